@@ -1,0 +1,25 @@
+//! The part of a connector that finds work and splits it into tasks.
+
+use async_trait::async_trait;
+use tokio::sync::watch;
+
+use crate::{Failure, Lease, Props, Reporter};
+
+#[async_trait]
+pub trait Connector: Send {
+    /// Runs until the worker drops the future. Returning `Ok` means that there is nothing more to
+    /// watch, and leaves the connector RUNNING; returning an error makes it FAILED.
+    async fn run(self: Box<Self>, context: ConnectorContext) -> Result<(), Failure>;
+}
+
+pub struct ConnectorContext {
+    /// The most tasks allowed. With `tasks.max` unset it grows with the number of workers.
+    pub max_tasks: watch::Receiver<usize>,
+    /// The task configs stored when the connector started, so that work can stay where it is.
+    pub previous_tasks: Vec<Props>,
+    /// The tasks that should run, each as the keys that it adds to the connector's config.
+    /// `None`, the initial value, leaves the stored tasks as they are.
+    pub tasks: watch::Sender<Option<Vec<Props>>>,
+    pub lease: Lease,
+    pub reporter: Reporter,
+}

@@ -1,0 +1,27 @@
+//! What a connector implements, and what the worker gives it.
+//!
+//! A [`Plugin`] describes a connector class and builds its two running parts. The [`Connector`]
+//! finds the work and splits it into task configs; each [`Task`] does one share. Neither knows
+//! how workers cluster or where configs and offsets are kept.
+
+pub mod config;
+mod connector;
+mod failure;
+mod lease;
+mod offsets;
+mod pipeline;
+mod plugin;
+mod report;
+mod task;
+
+pub use connector::{Connector, ConnectorContext};
+pub use failure::Failure;
+pub use lease::{AssignmentStamp, Lease};
+pub use offsets::{OffsetFields, OffsetStore, SourcePartition, StoredOffset};
+pub use pipeline::{Header, Pipeline, Plan, Record, Unchanged, Verdict};
+pub use plugin::{Plugin, Query, QueryError};
+pub use report::{Inspect, Problem, Reporter};
+pub use task::{Destinations, RecordSink, Task, TaskContext};
+
+/// Settings as users write them: text keys and text values.
+pub type Props = std::collections::BTreeMap<String, String>;

@@ -1,0 +1,87 @@
+//! How a running connector or task says what it cannot do, in the log and the API at once.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::Serialize;
+
+/// Something that is not being done, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    /// What is affected, such as `partition orders-3` or `group billing`.
+    pub subject: String,
+    /// From a fixed set of snake_case words, so that it can label a metric.
+    pub kind: &'static str,
+    pub cause: String,
+    /// What an operator can change to mend it.
+    pub remedy: Option<String>,
+    /// Milliseconds since the epoch.
+    pub since: u64,
+}
+
+/// Figures that are worked out only when someone asks.
+pub trait Inspect: Send + Sync {
+    fn details(&self) -> serde_json::Value;
+}
+
+/// One connector's or task's standing problems. The worker keeps a clone to read them.
+#[derive(Clone, Default)]
+pub struct Reporter(Arc<Mutex<Board>>);
+
+#[derive(Default)]
+struct Board {
+    problems: BTreeMap<String, Problem>,
+    inspector: Option<Arc<dyn Inspect>>,
+}
+
+impl Reporter {
+    /// Records a problem. It is logged when it is new or its cause changes, not on each retry.
+    pub fn raise(&self, subject: &str, kind: &'static str, cause: impl Into<String>, remedy: Option<String>) {
+        let cause = cause.into();
+        let mut board = self.board();
+        let standing = board.problems.get(subject);
+        if standing.is_some_and(|problem| problem.kind == kind && problem.cause == cause) {
+            return;
+        }
+        match &remedy {
+            Some(remedy) => tracing::warn!("{subject}: {cause}; {remedy}"),
+            None => tracing::warn!("{subject}: {cause}"),
+        }
+        let since = standing.map_or_else(epoch_millis, |problem| problem.since);
+        board.problems.insert(subject.to_owned(), Problem { subject: subject.to_owned(), kind, cause, remedy, since });
+    }
+
+    /// Says that the subject's problem, if it had one, is over.
+    pub fn resolve(&self, subject: &str) {
+        if self.board().problems.remove(subject).is_some() {
+            tracing::info!("{subject}: working again");
+        }
+    }
+
+    /// Drops the problem of a subject that is no longer ours.
+    pub fn forget(&self, subject: &str) {
+        self.board().problems.remove(subject);
+    }
+
+    pub fn set_inspector(&self, inspector: Arc<dyn Inspect>) {
+        self.board().inspector = Some(inspector);
+    }
+
+    pub fn problems(&self) -> Vec<Problem> {
+        self.board().problems.values().cloned().collect()
+    }
+
+    pub fn details(&self) -> Option<serde_json::Value> {
+        let inspector = self.board().inspector.clone();
+        inspector.map(|inspector| inspector.details())
+    }
+
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn epoch_millis() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as u64)
+}

@@ -1,0 +1,1 @@
+//! MirrorMaker 2's source, checkpoint and heartbeat connectors.

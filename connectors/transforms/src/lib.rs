@@ -1,0 +1,1 @@
+//! Connect's transforms, predicates and converters.

@@ -1,0 +1,1 @@
+//! Kafka Connect's REST API: routes, JSON types and a typed client.

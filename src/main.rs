@@ -1,0 +1,3 @@
+//! The `tain` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The shipped binary against real Apache Kafka.

@@ -1,0 +1,1 @@
+//! Starts real Kafka clusters and workers for the tests, the demo and the benchmark.
