@@ -1,3 +1,10 @@
 //! The `tain` command.
 
-fn main() {}
+mod cli;
+mod clock;
+mod logging;
+mod worker;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

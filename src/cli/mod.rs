@@ -1,0 +1,71 @@
+//! The command line: one file per command, and the exit statuses that they share.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::logging::{self, LogOptions};
+
+/// Mirrors Kafka clusters. Replaces MirrorMaker 2 and the Kafka Connect cluster under it.
+#[derive(Parser)]
+#[command(name = "tain", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    log: LogOptions,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// Why a command did not succeed.
+#[derive(Debug)]
+enum Exit {
+    /// Status 1, for a command that has already printed what it found.
+    Finding,
+    /// Status 1: something went wrong while running.
+    Failure(anyhow::Error),
+    /// Status 2: the arguments or the settings are bad.
+    Usage(anyhow::Error),
+}
+
+impl Exit {
+    fn usage(error: impl Into<anyhow::Error>) -> Self {
+        Self::Usage(error.into())
+    }
+
+    fn report(self) -> ExitCode {
+        let (status, error) = match self {
+            Self::Finding => return ExitCode::FAILURE,
+            Self::Failure(error) => (1, error),
+            Self::Usage(error) => (2, error),
+        };
+        eprintln!("error: {error:#}");
+        ExitCode::from(status)
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Exit {
+    fn from(error: E) -> Self {
+        Self::Failure(error.into())
+    }
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    logging::start(arguments.log);
+    run(arguments.command).map_or_else(Exit::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(command: Command) -> Result<(), Exit> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(dispatch(command));
+    // A blocking call to a dead cluster must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn dispatch(command: Command) -> Result<(), Exit> {
+    match command {}
+}

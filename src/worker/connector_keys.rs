@@ -1,0 +1,162 @@
+//! The keys that every connector has, whatever its class.
+
+use tain_connector::config::{ConfigDef, Importance, Kind, Setting, split_list};
+
+const COMMON: &str = "Common";
+const ERRORS: &str = "Error Handling";
+const EXACTLY_ONCE: &str = "Exactly Once Support";
+
+pub const NAME: Setting<String> = Setting::required("name", "The connector's name, unique in its cluster.")
+    .checked_by(usable_name)
+    .shown_as(COMMON, "Connector name");
+pub const CLASS: Setting<String> =
+    Setting::required("connector.class", "The connector's class, by full name, simple name or alias.")
+        .shown_as(COMMON, "Connector class");
+const VERSION: Setting<String> =
+    Setting::optional("connector.plugin.version", "Has no effect: each plugin is built in, in one version.")
+        .shown_as(COMMON, "Connector version");
+pub const TASKS_MAX: Setting<i32> = Setting::new(
+    "tasks.max",
+    "1",
+    "The most tasks to run. Left unset, a connector gets one for each worker. One task uses every core.",
+)
+.at_least(1)
+.importance(Importance::High)
+.shown_as(COMMON, "Tasks max");
+pub const TASKS_MAX_ENFORCE: Setting<bool> =
+    Setting::new("tasks.max.enforce", "true", "Whether a connector with more than `tasks.max` tasks fails.")
+        .shown_as(COMMON, "Enforce tasks max");
+pub const KEY_CONVERTER: Setting<String> =
+    Setting::optional("key.converter", "How record keys become bytes, in place of the worker's converter.")
+        .kind(Kind::Class)
+        .shown_as(COMMON, "Key converter class");
+pub const VALUE_CONVERTER: Setting<String> =
+    Setting::optional("value.converter", "How record values become bytes, in place of the worker's converter.")
+        .kind(Kind::Class)
+        .shown_as(COMMON, "Value converter class");
+pub const HEADER_CONVERTER: Setting<String> =
+    Setting::optional("header.converter", "How header values become bytes, in place of the worker's converter.")
+        .kind(Kind::Class)
+        .shown_as(COMMON, "Header converter class");
+const TRANSFORMS: Setting<Vec<String>> =
+    Setting::new("transforms", "", "Aliases of the transforms to run on each record, in order.")
+        .shown_as("Transforms", "Transforms");
+const PREDICATES: Setting<Vec<String>> =
+    Setting::new("predicates", "", "Aliases of the predicates that transforms may use.")
+        .shown_as("Predicates", "Predicates");
+const RELOAD: Setting<String> =
+    Setting::new("config.action.reload", "restart", "Has no effect: no built-in config provider's values expire.")
+        .one_of(&["none", "restart"])
+        .shown_as(COMMON, "Reload Action");
+const RETRY_TIMEOUT: Setting<i64> = Setting::new(
+    "errors.retry.timeout",
+    "0",
+    "Has no effect: no built-in transform or converter fails for a while only.",
+)
+.importance(Importance::Medium)
+.shown_as(ERRORS, "Retry Timeout for Errors");
+const RETRY_DELAY: Setting<i64> =
+    Setting::new("errors.retry.delay.max.ms", "60000", "Has no effect, like `errors.retry.timeout`.")
+        .importance(Importance::Medium)
+        .shown_as(ERRORS, "Maximum Delay Between Retries for Errors");
+const TOLERANCE: Setting<String> = Setting::new(
+    "errors.tolerance",
+    "none",
+    "`all` skips records that fail in a transform or converter. One that the target refuses is never skipped.",
+)
+.one_of(&["none", "all"])
+.importance(Importance::Medium)
+.shown_as(ERRORS, "Error Tolerance");
+const LOG_ERRORS: Setting<bool> =
+    Setting::new("errors.log.enable", "false", "Whether to log each record that fails in a transform or converter.")
+        .importance(Importance::Medium)
+        .shown_as(ERRORS, "Log Errors");
+const LOG_RECORDS: Setting<bool> =
+    Setting::new("errors.log.include.messages", "false", "Whether those lines also say which record it was.")
+        .importance(Importance::Medium)
+        .shown_as(ERRORS, "Log Error Details");
+pub const CREATION_GROUPS: Setting<Vec<String>> = Setting::new(
+    "topic.creation.groups",
+    "",
+    "Groups of rules for missing topics, each set under `topic.creation.<group>.`; `default` takes the rest.",
+)
+.checked_by(distinct)
+.shown_as("Topic Creation", "Topic Creation Groups");
+pub const EXACTLY_ONCE_SUPPORT: Setting<String> =
+    Setting::new("exactly.once.support", "requested", "`required` refuses to run without transactions.")
+        .one_of(&["requested", "required"])
+        .importance(Importance::Medium)
+        .shown_as(EXACTLY_ONCE, "Exactly once support");
+pub const BOUNDARY: Setting<String> =
+    Setting::new("transaction.boundary", "poll", "When a transactional task commits.")
+        .one_of(&["poll", "interval", "connector"])
+        .importance(Importance::Medium)
+        .shown_as(EXACTLY_ONCE, "Transaction Boundary");
+const BOUNDARY_INTERVAL: Setting<i64> = Setting::optional(
+    "transaction.boundary.interval.ms",
+    "The time between commits under `transaction.boundary=interval`.",
+)
+.at_least(0)
+.shown_as(EXACTLY_ONCE, "Transaction boundary interval");
+pub const OFFSETS_TOPIC: Setting<String> = Setting::optional(
+    "offsets.storage.topic",
+    "A topic of the connector's own for its offsets, on the cluster that its tasks write to.",
+)
+.checked_by(not_empty)
+.shown_as("offsets.topic", "Offsets topic");
+
+/// The keys that an mm2.properties file may set at its top level, for every flow.
+pub fn common() -> ConfigDef {
+    vec![
+        NAME.definition,
+        CLASS.definition,
+        VERSION.definition,
+        TASKS_MAX.definition,
+        TASKS_MAX_ENFORCE.definition,
+        KEY_CONVERTER.definition,
+        VALUE_CONVERTER.definition,
+        HEADER_CONVERTER.definition,
+        TRANSFORMS.definition,
+        PREDICATES.definition,
+        RELOAD.definition,
+        RETRY_TIMEOUT.definition,
+        RETRY_DELAY.definition,
+        TOLERANCE.definition,
+        LOG_ERRORS.definition,
+        LOG_RECORDS.definition,
+    ]
+}
+
+/// [`common`], and the keys that Connect adds for source connectors.
+pub fn all() -> ConfigDef {
+    let mut definitions = common();
+    definitions.extend([
+        CREATION_GROUPS.definition,
+        EXACTLY_ONCE_SUPPORT.definition,
+        BOUNDARY.definition,
+        BOUNDARY_INTERVAL.definition,
+        OFFSETS_TOPIC.definition,
+    ]);
+    definitions
+}
+
+pub(super) fn not_empty(text: &str) -> Result<(), String> {
+    if text.is_empty() { Err("String must be non-empty".to_owned()) } else { Ok(()) }
+}
+
+fn usable_name(name: &str) -> Result<(), String> {
+    not_empty(name)?;
+    if name.chars().any(char::is_control) {
+        Err("String may not contain control characters".to_owned())
+    } else {
+        Ok(())
+    }
+}
+
+fn distinct(list: &str) -> Result<(), String> {
+    let mut seen = std::collections::BTreeSet::new();
+    match split_list(list).find(|entry| !seen.insert(*entry)) {
+        Some(_) => Err("an entry is listed twice".to_owned()),
+        None => Ok(()),
+    }
+}

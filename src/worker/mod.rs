@@ -1,0 +1,3 @@
+//! The worker runtime.
+
+pub mod connector_keys;
