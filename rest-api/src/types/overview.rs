@@ -1,0 +1,100 @@
+//! What Tain tells beyond Connect, under `/tain/v1/`: members, problems and flows.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Health, TaskId};
+
+/// A cluster of workers, as one of them sees it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ClusterView {
+    pub group_id: String,
+    /// The worker that answers.
+    pub worker_id: String,
+    /// The leader's `worker_id`.
+    pub leader: Option<String>,
+    pub generation: Option<i64>,
+    pub members: Vec<Member>,
+    /// Why this worker runs nothing, while it stands by.
+    pub standby: Option<String>,
+    /// Things worth knowing that are not faults, such as `tasks.max` leaving workers idle.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Member {
+    pub worker_id: String,
+    /// The advertised URL, with no path.
+    pub url: String,
+    pub role: Role,
+    /// The connector instances assigned to this member.
+    pub connectors: Vec<String>,
+    pub tasks: Vec<TaskId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Leader,
+    Voter,
+    Learner,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Something that is not being done, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    /// What is affected, such as `partition orders-3`.
+    pub subject: String,
+    /// One of a fixed set of snake_case words.
+    pub kind: String,
+    pub cause: String,
+    pub remedy: Option<String>,
+    /// Milliseconds since the epoch.
+    pub since: u64,
+}
+
+/// What one running connector instance or task says about itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct InstanceReport {
+    pub connector: String,
+    /// Null for the connector instance.
+    pub task: Option<u32>,
+    pub worker_id: String,
+    pub problems: Vec<Problem>,
+    /// Figures whose shape the connector class chooses.
+    pub details: Option<serde_json::Value>,
+}
+
+/// The reports of a whole cluster, by connector and then by task.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Reports {
+    pub instances: Vec<InstanceReport>,
+    /// Workers whose instances are missing from the list.
+    pub unanswered: Vec<SilentWorker>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct SilentWorker {
+    pub worker_id: String,
+    pub cause: String,
+}
+
+/// One flow of dedicated mode.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct FlowInfo {
+    pub source: String,
+    pub target: String,
+    /// False for a flow that runs only to emit heartbeats.
+    pub enabled: bool,
+    /// Where this flow's API is mounted, such as `/flows/A/B`.
+    pub path: String,
+    pub health: Health,
+}
