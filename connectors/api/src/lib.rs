@@ -11,6 +11,7 @@ mod lease;
 mod offsets;
 mod pipeline;
 mod plugin;
+pub mod regex;
 mod report;
 mod task;
 

@@ -1,0 +1,233 @@
+//! Regular expressions in Java's syntax, as users' filters and routers are written.
+
+mod translate;
+
+use fancy_regex::{Captures, CompileError, Error, Regex, RegexBuilder};
+
+use crate::config::split_list;
+use translate::translate;
+
+/// Far above what any honest filter needs on a name, and a fraction of a second's work.
+const BACKTRACK_LIMIT: usize = 1_000_000;
+
+/// None of these repeats the pattern, which a config provider may have resolved.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RegexError {
+    #[error("Invalid regex: {0}")]
+    Syntax(String),
+    #[error("Invalid replacement: {0}")]
+    Replacement(&'static str),
+    #[error("the regex gave up after {BACKTRACK_LIMIT} steps of backtracking; write it without nested repeats")]
+    TooMuchWork,
+}
+
+#[derive(Clone, Debug)]
+pub struct JavaRegex {
+    whole: Regex,
+    anywhere: Regex,
+    /// Each named group with its number.
+    names: Vec<(String, usize)>,
+}
+
+impl JavaRegex {
+    pub fn new(pattern: &str) -> Result<Self, RegexError> {
+        let translation = translate(pattern)?;
+        let (whole, anywhere) = (compile_whole(&translation.pattern)?, compile(&translation.pattern)?);
+        Ok(Self { whole, anywhere, names: translation.names })
+    }
+
+    /// Whether the whole of `text` matches.
+    pub fn matches(&self, text: &str) -> Result<bool, RegexError> {
+        self.whole.is_match(text).map_err(|_| RegexError::TooMuchWork)
+    }
+
+    /// Java's `replaceFirst`: `$1` and `${name}` stand for groups, and a backslash quotes.
+    pub fn replace_first(&self, text: &str, replacement: &str) -> Result<String, RegexError> {
+        let captures = self.anywhere.captures(text).map_err(|_| RegexError::TooMuchWork)?;
+        let Some((found, captures)) = captures.and_then(|captures| Some((captures.get(0)?, captures))) else {
+            return Ok(text.to_owned());
+        };
+        let middle = self.expand(replacement, Some(&captures))?;
+        Ok([&text[..found.start()], &middle, &text[found.end()..]].concat())
+    }
+
+    /// Finds the faults of a replacement without waiting for a text that matches.
+    pub fn check_replacement(&self, replacement: &str) -> Result<(), RegexError> {
+        self.expand(replacement, None).map(drop)
+    }
+
+    fn expand(&self, replacement: &str, captures: Option<&Captures<'_, str>>) -> Result<String, RegexError> {
+        let mut expanded = String::new();
+        let mut rest = replacement.chars();
+        while let Some(next) = rest.next() {
+            match next {
+                '\\' => expanded.push(rest.next().ok_or(RegexError::Replacement("it ends in a backslash"))?),
+                '$' => {
+                    let (group, after) = self.group_reference(rest.as_str())?;
+                    expanded.extend(captures.and_then(|captures| captures.get(group)).map(|found| found.as_str()));
+                    rest = after.chars();
+                }
+                literal => expanded.push(literal),
+            }
+        }
+        Ok(expanded)
+    }
+
+    /// The group that `text` names just after a `$`, and what follows the name.
+    fn group_reference<'a>(&self, text: &'a str) -> Result<(usize, &'a str), RegexError> {
+        let groups = self.anywhere.captures_len() - 1;
+        let reference = match text.strip_prefix('{').and_then(|text| text.split_once('}')) {
+            Some((name, after)) => self.names.iter().find(|(known, _)| known == name).map(|named| (named.1, after)),
+            None => Some(group_number(text, groups).ok_or(RegexError::Replacement("a $ needs a group after it"))?),
+        };
+        reference.filter(|(group, _)| *group <= groups).ok_or(RegexError::Replacement("the regex has no such group"))
+    }
+}
+
+/// One digit, and as many more as still name one of `groups` groups; then the rest of `text`.
+fn group_number(text: &str, groups: usize) -> Option<(usize, &str)> {
+    let mut digits = text.chars().map_while(|digit| digit.to_digit(10)).map(|digit| digit as usize);
+    let (mut number, mut length) = (digits.next()?, 1);
+    for digit in digits {
+        if number * 10 + digit > groups {
+            break;
+        }
+        (number, length) = (number * 10 + digit, length + 1);
+    }
+    Some((number, &text[length..]))
+}
+
+/// MirrorMaker's filters: regexes between commas, of which one must match the whole name.
+#[derive(Clone, Debug)]
+pub struct PatternList(Option<Regex>);
+
+impl PatternList {
+    /// The entries become one alternation, as in Java, so an inline flag covers those after it.
+    pub fn new(list: &str) -> Result<Self, RegexError> {
+        let joined = split_list(list).collect::<Vec<_>>().join("|");
+        if joined.is_empty() {
+            return Ok(Self(None));
+        }
+        Ok(Self(Some(compile_whole(&translate(&joined)?.pattern)?)))
+    }
+
+    /// An empty list matches nothing.
+    pub fn matches(&self, name: &str) -> Result<bool, RegexError> {
+        self.0.as_ref().map_or(Ok(false), |regex| regex.is_match(name).map_err(|_| RegexError::TooMuchWork))
+    }
+}
+
+/// A [`crate::config::Check`] for a setting that holds one regex.
+pub fn check_regex(pattern: &str) -> Result<(), String> {
+    JavaRegex::new(pattern).map(drop).map_err(|error| error.to_string())
+}
+
+/// A [`crate::config::Check`] for a setting that holds a [`PatternList`].
+pub fn check_pattern_list(list: &str) -> Result<(), String> {
+    PatternList::new(list).map(drop).map_err(|error| match check_regex(list) {
+        Ok(()) => format!("{error}; every comma ends an entry, even inside braces or brackets"),
+        Err(_) => error.to_string(),
+    })
+}
+
+fn compile_whole(translated: &str) -> Result<Regex, RegexError> {
+    compile(&format!(r"\A(?:{translated})\z"))
+}
+
+fn compile(translated: &str) -> Result<Regex, RegexError> {
+    RegexBuilder::new(translated).backtrack_limit(BACKTRACK_LIMIT).build().map_err(|error| {
+        let reason = match &error {
+            Error::CompileError(error) => match **error {
+                CompileError::InvalidBackref(_) => "a back-reference names no group",
+                CompileError::LookBehindNotConst => "a look-behind has no fixed length",
+                _ => "it is too large, or names an unknown character property",
+            },
+            _ => "it is nested too deeply, or uses a construct that Tain does not support",
+        };
+        RegexError::Syntax(reason.to_owned())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn java_syntax_keeps_its_meaning() {
+        let cases = [
+            (r"[\w-.]+", "a-b.c", "a b"),
+            (r"\Qa.b\E.*", "a.bc", "axbc"),
+            (r"\w+", "a_1", "é"),
+            (r"\d", "7", "٣"),
+            (r"a\hb", "a b", "afb"),
+            (r"\<a\>", "<a>", "a"),
+            (r"\p{Punct}", "$", "¿"),
+            (r"\p{javaLowerCase}", "é", "É"),
+            (r"[[:alpha:]]", ":", "b"),
+            (r"[a-z&&[^aeiou]]", "b", "a"),
+            (r"[]a\-z]", "-", "b"),
+            (r"[a~~b]", "~", "c"),
+            (r"(?!tmp).*", "orders", "tmp-orders"),
+            (r"(?<x>a)(b)\2\k<x>", "abba", "abab"),
+            (r"(?x) a \  b # comment", "a b", "ab"),
+            (r"a.b", "a-b", "a\rb"),
+            (r"a|ab", "ab", "abc"),
+            (r"\x41\u0042\0103\cJ", "ABC\n", "ABC"),
+        ];
+        for (pattern, accepted, refused) in cases {
+            let regex = JavaRegex::new(pattern).unwrap_or_else(|error| panic!("{pattern}: {error}"));
+            assert_eq!((regex.matches(accepted), regex.matches(refused)), (Ok(true), Ok(false)), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn what_java_refuses_is_refused_without_repeating_it() {
+        for fault in ["|*", "**", "(", ")", "[", "{1", "{x}", "{2,1}", "\\", r"\y", "[z-a]", r"\p{Nope}", "(?P<n>a)"] {
+            let reason = check_regex(&format!("hunter{fault}")).expect_err(fault);
+            assert!(!reason.contains("hunter") && !reason.contains("Nope"), "{reason}");
+        }
+    }
+
+    #[test]
+    fn a_list_is_one_alternation_of_whole_names() {
+        let list = PatternList::new(" orders , (?i)pay.* ,logs ").unwrap();
+        let matched = ["orders", "ORDERS", "orders2", "Payments", "LOGS"].map(|name| list.matches(name).unwrap());
+        assert_eq!(matched, [true, false, false, true, true]);
+        assert_eq!(PatternList::new(" ").unwrap().matches(""), Ok(false));
+        assert!(check_pattern_list("a{1,3}").unwrap_err().contains("comma"));
+    }
+
+    #[test]
+    fn runaway_backtracking_is_an_error_not_a_miss() {
+        assert_eq!(JavaRegex::new(r"(a*)*\1b").unwrap().matches(&"a".repeat(60)), Err(RegexError::TooMuchWork));
+    }
+
+    #[test]
+    fn replacement_follows_java() {
+        let replace = |pattern, replacement| JavaRegex::new(pattern).unwrap().replace_first("abc", replacement);
+        assert_eq!(replace("(.*?)", "x-$1-y").unwrap(), "x--yabc");
+        assert_eq!(replace("(?<head>a)(x)?", r"${head}$1_z$2$10\$").unwrap(), "aa_za0$bc");
+        for bad in ["$2", "$", "$x", "${nope}", "\\"] {
+            assert!(matches!(replace("(a)", bad), Err(RegexError::Replacement(_))), "{bad}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_pattern_panics(pattern in r"[\\()\[\]{}?*+|^$<>=!:&,.0-2a-dikpxuQEé -]{0,12}") {
+            if let Ok(regex) = JavaRegex::new(&pattern) {
+                prop_assert!(regex.matches("ab-é").is_ok());
+            }
+        }
+
+        #[test]
+        fn quoted_text_matches_itself(text in r"[ -DF-~é]{0,12}") {
+            prop_assert_eq!(JavaRegex::new(&format!(r"\Q{text}\E")).unwrap().matches(&text), Ok(true));
+        }
+    }
+}
