@@ -1,15 +1,28 @@
 //! A Kafka client that moves record batches without opening them.
 
 mod budget;
+mod client;
+mod connection;
 mod error;
+mod librdkafka;
 mod metadata;
 mod partition;
 pub mod settings;
 
 pub use budget::{Budget, Reservation};
+pub use client::Client;
+pub use connection::Connection;
 pub use error::{Error, ErrorCode, Result};
+pub use librdkafka::RdkafkaContext;
 pub use metadata::{Broker, BrokerId, Metadata, PartitionMetadata, TopicMetadata};
-pub use partition::{TopicId, TopicPartition};
-pub use settings::ClientSettings;
+pub use partition::{TopicId, TopicPartition, partition_for_key};
+pub use settings::{ClientSettings, SettingsError};
 
 pub mod batch;
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(9092), failure_persistence: None, ..Config::default() }
+}

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use kafka_protocol::messages::MetadataResponse;
+use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
+
 use crate::{ErrorCode, TopicId, TopicPartition};
 
 pub type BrokerId = i32;
@@ -44,4 +47,57 @@ impl Metadata {
         let index = usize::try_from(partition.partition).ok()?;
         self.topics.get(&partition.topic)?.partitions.get(index)
     }
+
+    pub(crate) fn from_reply(reply: MetadataResponse) -> Result<Self, String> {
+        let mut metadata = Self {
+            cluster_id: reply.cluster_id.unwrap_or_default().to_string(),
+            controller: broker_id(reply.controller_id.0),
+            ..Self::default()
+        };
+        for broker in reply.brokers {
+            let (id, host) = (broker.node_id.0, broker.host.to_string());
+            let port = broker.port.try_into().map_err(|_| format!("broker {id} has the port {}", broker.port))?;
+            metadata.brokers.insert(id, Broker { host, port, rack: broker.rack.map(|rack| rack.to_string()) });
+        }
+        for topic in &reply.topics {
+            let name = topic.name.as_ref().ok_or("a topic has no name")?.as_str();
+            metadata.topics.insert(name.into(), TopicMetadata::from_reply(topic));
+        }
+        Ok(metadata)
+    }
+}
+
+impl Broker {
+    /// `host:port`, with an IPv6 host in brackets.
+    pub fn address(&self) -> String {
+        let Self { host, port, .. } = self;
+        if host.contains(':') && !host.starts_with('[') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+    }
+}
+
+impl TopicMetadata {
+    /// Brokers list partitions in any order. Under ZooKeeper they may hear of a new partition before the
+    /// one below it, which then counts as leaderless.
+    fn from_reply(topic: &MetadataResponseTopic) -> Self {
+        let unheard_of = PartitionMetadata { leader: None, leader_epoch: -1, replicas: 0 };
+        let mut partitions = vec![unheard_of; topic.partitions.len()];
+        for partition in &topic.partitions {
+            if let Some(slot) = usize::try_from(partition.partition_index).ok().and_then(|at| partitions.get_mut(at)) {
+                *slot = PartitionMetadata {
+                    leader: broker_id(partition.leader_id.0),
+                    leader_epoch: partition.leader_epoch,
+                    replicas: partition.replica_nodes.len(),
+                };
+            }
+        }
+        Self {
+            id: (!topic.topic_id.is_nil()).then_some(topic.topic_id),
+            error: ErrorCode::from_wire(topic.error_code),
+            partitions,
+        }
+    }
+}
+
+fn broker_id(id: i32) -> Option<BrokerId> {
+    (id >= 0).then_some(id)
 }

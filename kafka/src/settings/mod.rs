@@ -1,7 +1,13 @@
 //! Java's client settings, parsed once into a value that configures both of our Kafka clients.
 
+mod keys;
+mod parse;
+mod values;
+
 use std::time::Duration;
 
+pub use self::keys::{CONNECTION_KEYS, KeyUse, client_keys, known_key};
+pub use self::values::SettingsError;
 use crate::batch::Codec;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -10,8 +16,37 @@ pub struct ClientSettings {
     pub bootstrap_servers: Vec<String>,
     pub client_id: String,
     pub request_timeout: Duration,
+    /// How long an admin call goes on retrying: `default.api.timeout.ms`.
+    pub api_timeout: Duration,
+    pub retry_backoff: Backoff,
+    pub reconnect_backoff: Backoff,
+    pub socket: SocketSettings,
     pub consumer: ConsumerSettings,
     pub producer: ProducerSettings,
+}
+
+/// A pause that doubles with each failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Backoff {
+    pub first: Duration,
+    pub longest: Duration,
+}
+
+impl Backoff {
+    /// The pause after `failures` in a row, varied by a fifth so that clients do not return in step.
+    pub fn after(self, failures: u32) -> Duration {
+        let doubled = self.first.saturating_mul(1 << failures.saturating_sub(1).min(20));
+        doubled.min(self.longest).mul_f64(0.8 + 0.4 * fastrand::f64())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SocketSettings {
+    pub connect_timeout: Duration,
+    pub max_idle: Duration,
+    /// `None` lets the kernel size the buffer to the link, which a fixed size would stop.
+    pub send_buffer: Option<usize>,
+    pub receive_buffer: Option<usize>,
 }
 
 /// `None` means that the user did not set the key, which leaves the choice to us.

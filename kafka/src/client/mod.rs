@@ -1,0 +1,187 @@
+//! A cluster: finds its brokers and connects to them.
+
+mod pool;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{MetadataRequest, TopicName};
+use kafka_protocol::protocol::StrBytes;
+use tokio::time::Instant;
+
+use self::pool::Pool;
+use crate::{BrokerId, ClientSettings, Connection, Error, Metadata, Result};
+
+/// How long one address may stay silent before the next is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(500);
+/// Asking one broker keeps answers from going back in time. Moving on now and then escapes one that
+/// is cut off from its cluster.
+const LOYALTY: Duration = Duration::from_secs(60);
+
+/// Cheap to clone. Clones share their connections, and none is made before it is needed.
+#[derive(Clone, Debug)]
+pub struct Client(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    alias: String,
+    settings: Arc<ClientSettings>,
+    pool: Pool,
+    known: Mutex<Known>,
+}
+
+/// What the latest metadata said.
+#[derive(Debug, Default)]
+struct Known {
+    cluster_id: Option<String>,
+    addresses: BTreeMap<BrokerId, String>,
+    /// The address that answers whatever any broker can, and since when.
+    contact: Option<(String, Instant)>,
+}
+
+impl Client {
+    /// `alias` names the cluster in messages.
+    pub fn new(alias: &str, settings: ClientSettings) -> Self {
+        let settings = Arc::new(settings);
+        Self(Arc::new(Shared { alias: alias.into(), settings, pool: Pool::default(), known: Mutex::default() }))
+    }
+
+    pub fn alias(&self) -> &str {
+        &self.0.alias
+    }
+
+    pub fn settings(&self) -> &ClientSettings {
+        &self.0.settings
+    }
+
+    /// Describes the brokers and `topics`, or every topic for `None`. Never creates a topic.
+    pub async fn metadata(&self, topics: Option<&[Arc<str>]>) -> Result<Metadata> {
+        let mut metadata = match self.ask_for_metadata(topics).await {
+            Err(Error::Disconnected { .. }) => self.ask_for_metadata(topics).await,
+            outcome => outcome,
+        }?;
+        if self.known().cluster_id.as_ref().is_some_and(|id| *id != metadata.cluster_id) {
+            // Either the cluster was rebuilt, or a remembered address now belongs to another cluster.
+            // Only the bootstrap list can say which one the user means.
+            let bootstrap = self.first_to_answer(self.settings().bootstrap_servers.clone()).await?;
+            metadata = metadata_from(&bootstrap, topics).await?;
+        }
+        self.remember(&metadata);
+        Ok(metadata)
+    }
+
+    /// A connection of the caller's own, for requests that would hold up others.
+    pub async fn connect(&self, broker: BrokerId) -> Result<Connection> {
+        self.open(&self.address_of(broker).await?).await
+    }
+
+    /// The connection that all clones share.
+    pub async fn connection(&self, broker: BrokerId) -> Result<Connection> {
+        self.pooled(&self.address_of(broker).await?).await
+    }
+
+    /// A shared connection to whichever broker answers, or else to a bootstrap server.
+    pub(crate) async fn any_connection(&self) -> Result<Connection> {
+        let mut addresses = Vec::new();
+        {
+            let mut known = self.known();
+            known.contact.take_if(|(_, since)| since.elapsed() > LOYALTY);
+            let contact = known.contact.iter().map(|(address, _)| address.clone());
+            let brokers = shuffled(known.addresses.values());
+            for address in contact.chain(brokers).chain(shuffled(&self.settings().bootstrap_servers)) {
+                if !addresses.contains(&address) {
+                    addresses.push(address);
+                }
+            }
+        }
+        self.first_to_answer(addresses).await
+    }
+
+    async fn ask_for_metadata(&self, topics: Option<&[Arc<str>]>) -> Result<Metadata> {
+        let outcome = metadata_from(&self.any_connection().await?, topics).await;
+        if outcome.is_err() {
+            self.known().contact = None;
+        }
+        outcome
+    }
+
+    /// Makes the winner our contact. Of several failures, one that waiting cannot mend says the most.
+    async fn first_to_answer(&self, addresses: Vec<String>) -> Result<Connection> {
+        let mut untried = addresses.into_iter();
+        let mut attempts = FuturesUnordered::new();
+        let mut failure = Error::Unreachable { place: self.alias().into(), cause: "it has no address".into() };
+        loop {
+            attempts.extend(untried.next().map(|address| async move { (self.pooled(&address).await, address) }));
+            match tokio::time::timeout(HEAD_START, attempts.next()).await {
+                Ok(Some((Ok(connection), address))) => {
+                    let mut known = self.known();
+                    known.contact.take_if(|(contact, _)| *contact != address);
+                    known.contact.get_or_insert((address, Instant::now()));
+                    return Ok(connection);
+                }
+                Ok(Some((Err(error), _))) if failure.is_retriable() => failure = error,
+                Ok(None) => return Err(failure),
+                Ok(Some(_)) | Err(_) => {}
+            }
+        }
+    }
+
+    async fn address_of(&self, broker: BrokerId) -> Result<String> {
+        if !self.known().addresses.contains_key(&broker) {
+            self.metadata(Some(&[])).await?;
+        }
+        self.known().addresses.get(&broker).cloned().ok_or_else(|| Error::Unreachable {
+            place: format!("{} (broker {broker})", self.alias()),
+            cause: "the cluster does not list it as alive".into(),
+        })
+    }
+
+    async fn pooled(&self, address: &str) -> Result<Connection> {
+        self.0.pool.get(address, self.open(address)).await
+    }
+
+    async fn open(&self, address: &str) -> Result<Connection> {
+        // Boxed, or the handshake's state would sit in the future of every call.
+        Box::pin(Connection::open(self.alias(), address, self.0.settings.clone())).await
+    }
+
+    fn remember(&self, metadata: &Metadata) {
+        let mut known = self.known();
+        known.cluster_id = Some(metadata.cluster_id.clone());
+        known.addresses = metadata.brokers.iter().map(|(id, broker)| (*id, broker.address())).collect();
+        let wanted = || known.addresses.values().chain(&self.settings().bootstrap_servers);
+        self.0.pool.retain(|address| wanted().any(|wanted| wanted == address));
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn metadata_from(connection: &Connection, topics: Option<&[Arc<str>]>) -> Result<Metadata> {
+    let named = |topic: &Arc<str>| MetadataRequestTopic::default().with_name(Some(topic_name(topic)));
+    let request = MetadataRequest::default()
+        .with_topics(topics.map(|topics| topics.iter().map(named).collect()))
+        .with_allow_auto_topic_creation(false);
+    let place = || connection.place().to_owned();
+    let reply = connection.call(request).await?;
+    // A broker that has just started lists nothing, which must not read as "every topic is gone".
+    if reply.brokers.is_empty() {
+        return Err(Error::Unreachable { place: place(), cause: "it knows no live broker yet".into() });
+    }
+    Metadata::from_reply(reply).map_err(|cause| Error::Malformed { place: place(), cause })
+}
+
+pub(crate) fn topic_name(topic: &str) -> TopicName {
+    TopicName(StrBytes::from_string(topic.into()))
+}
+
+fn shuffled<'a>(addresses: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let mut addresses: Vec<_> = addresses.into_iter().cloned().collect();
+    fastrand::shuffle(&mut addresses);
+    addresses
+}

@@ -1,0 +1,47 @@
+//! The requests that we send, each with its reply and the versions that we speak.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::{Decodable, Encodable};
+
+pub(crate) trait Request: Encodable + Send + Sync {
+    const KEY: ApiKey;
+    const VERSIONS: RangeInclusive<i16>;
+    type Reply: Decodable + Send;
+}
+
+macro_rules! requests {
+    ($($key:ident $versions:expr, $request:ty => $reply:ty;)*) => {
+        $(impl Request for $request {
+            const KEY: ApiKey = ApiKey::$key;
+            const VERSIONS: RangeInclusive<i16> = $versions;
+            type Reply = $reply;
+        })*
+    };
+}
+
+// A range starts at the oldest version that has every field we rely on.
+requests! {
+    ApiVersions 3..=3, ApiVersionsRequest => ApiVersionsResponse;
+    ConsumerGroupDescribe 0..=1, ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse;
+    CreateAcls 1..=3, CreateAclsRequest => CreateAclsResponse;
+    CreatePartitions 0..=3, CreatePartitionsRequest => CreatePartitionsResponse;
+    CreateTopics 4..=7, CreateTopicsRequest => CreateTopicsResponse;
+    DescribeAcls 1..=3, DescribeAclsRequest => DescribeAclsResponse;
+    DescribeConfigs 1..=4, DescribeConfigsRequest => DescribeConfigsResponse;
+    DescribeGroups 0..=6, DescribeGroupsRequest => DescribeGroupsResponse;
+    DescribeProducers 0..=0, DescribeProducersRequest => DescribeProducersResponse;
+    DescribeTransactions 0..=0, DescribeTransactionsRequest => DescribeTransactionsResponse;
+    FindCoordinator 1..=6, FindCoordinatorRequest => FindCoordinatorResponse;
+    IncrementalAlterConfigs 0..=1, IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse;
+    InitProducerId 0..=5, InitProducerIdRequest => InitProducerIdResponse;
+    ListGroups 0..=5, ListGroupsRequest => ListGroupsResponse;
+    ListOffsets 2..=9, ListOffsetsRequest => ListOffsetsResponse;
+    Metadata 4..=12, MetadataRequest => MetadataResponse;
+    OffsetCommit 6..=9, OffsetCommitRequest => OffsetCommitResponse;
+    OffsetFetch 5..=9, OffsetFetchRequest => OffsetFetchResponse;
+    OffsetForLeaderEpoch 3..=4, OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse;
+    SaslAuthenticate 1..=2, SaslAuthenticateRequest => SaslAuthenticateResponse;
+    SaslHandshake 1..=1, SaslHandshakeRequest => SaslHandshakeResponse;
+}

@@ -1,0 +1,141 @@
+//! One pipelined connection to one broker.
+
+mod api;
+mod decode;
+mod frame;
+mod pipeline;
+mod session;
+#[cfg(test)]
+mod tests;
+mod transport;
+
+use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use kafka_protocol::messages::ApiKey;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::AbortHandle;
+
+pub(crate) use self::api::Request;
+use self::pipeline::Outgoing;
+use self::session::Peer;
+use crate::{ClientSettings, Error, ErrorCode, Result};
+
+/// Closes when its last clone and its last pending call are dropped. Once broken it stays broken, and
+/// every pending and later call fails with [`Error::Disconnected`].
+#[derive(Clone, Debug)]
+pub struct Connection(Arc<Handle>);
+
+#[derive(Debug)]
+struct Handle {
+    peer: Arc<Peer>,
+    /// Unbounded so that queueing never waits. Callers bound what they have in flight.
+    requests: mpsc::UnboundedSender<Outgoing>,
+    ended: watch::Receiver<Option<Error>>,
+    task: AbortHandle,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Connection {
+    pub(crate) async fn open(alias: &str, address: &str, settings: Arc<ClientSettings>) -> Result<Self> {
+        let place = format!("{alias} ({address})");
+        let stream = transport::open(&place, address, &settings).await?;
+        let peer = Arc::new(Peer { place, settings, versions: OnceLock::new() });
+        let (requests, queue) = mpsc::unbounded_channel();
+        let (ready, is_ready) = oneshot::channel();
+        let (end, ended) = watch::channel(None);
+        let task = tokio::spawn({
+            let peer = peer.clone();
+            async move { end.send_replace(Some(session::run(stream, &peer, queue, ready).await)) }
+        });
+        let connection = Self(Arc::new(Handle { peer, requests, ended, task: task.abort_handle() }));
+        match is_ready.await {
+            Ok(()) => Ok(connection),
+            Err(_) => Err(connection.ending().await),
+        }
+    }
+
+    /// The cluster's alias and the broker's address, for messages.
+    pub fn place(&self) -> &str {
+        &self.0.peer.place
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.0.requests.is_closed()
+    }
+
+    /// The newest of `ours` that the broker speaks too.
+    pub fn version(&self, key: ApiKey, ours: RangeInclusive<i16>) -> Result<i16> {
+        self.0.peer.version(key, ours)
+    }
+
+    /// Queues a request at once, so that the order of calls is the order on the wire, and resolves to the
+    /// reply's body. `reply_within` counts from the previous reply; `None` is for a request that gets
+    /// none (`acks=0`), which resolves to nothing once it is written.
+    pub fn send_raw(
+        &self,
+        key: ApiKey,
+        version: i16,
+        body: Vec<Bytes>,
+        reply_within: Option<Duration>,
+    ) -> impl Future<Output = Result<Bytes>> + Send + use<> {
+        let (reply, replied) = oneshot::channel();
+        // A closed queue drops the request, and with it `reply`.
+        self.0.requests.send(Outgoing { key, version, body, reply_within, reply }).ok();
+        let connection = self.clone();
+        async move {
+            let Ok(body) = replied.await else {
+                return Err(match connection.ending().await {
+                    lost @ Error::Disconnected { .. } => lost,
+                    other => Error::Disconnected { place: connection.place().into(), cause: other.to_string() },
+                });
+            };
+            Ok(body)
+        }
+    }
+
+    /// Sends `request` in the newest version that both sides speak.
+    pub(crate) async fn call<R: Request>(&self, request: R) -> Result<R::Reply> {
+        let peer = &self.0.peer;
+        let version = self.version_of::<R>()?;
+        let body = vec![encode(peer, version, &request)?];
+        decode::<R>(peer, version, self.send_raw(R::KEY, version, body, Some(peer.settings.request_timeout)).await?)
+    }
+
+    /// The version that [`Self::call`] will use.
+    pub(crate) fn version_of<R: Request>(&self) -> Result<i16> {
+        self.version(R::KEY, R::VERSIONS)
+    }
+
+    /// Turns a reply's error code into a refusal. `action` completes "refused to ...".
+    pub(crate) fn check(&self, code: i16, detail: Option<&str>, action: impl FnOnce() -> String) -> Result<()> {
+        let Some(code) = ErrorCode::from_wire(code) else { return Ok(()) };
+        let detail = detail.filter(|text| !text.is_empty()).map(str::to_owned);
+        Err(Error::Refused { place: self.place().into(), action: action(), code, detail })
+    }
+
+    async fn ending(&self) -> Error {
+        let ended = self.0.ended.clone().wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
+        ended.unwrap_or_else(|| Error::Disconnected { place: self.place().into(), cause: "shutting down".into() })
+    }
+}
+
+fn encode<R: Request>(peer: &Peer, version: i16, request: &R) -> Result<Bytes> {
+    let mut body = Vec::new();
+    request.encode(&mut body, version).map_err(|cause| Error::Unsupported {
+        place: peer.place.clone(),
+        what: format!("a way to say this in {:?} v{version}: {cause}", R::KEY),
+    })?;
+    Ok(body.into())
+}
+
+fn decode<R: Request>(peer: &Peer, version: i16, body: Bytes) -> Result<R::Reply> {
+    decode::decode(R::KEY, version, body).map_err(|cause| peer.malformed(cause))
+}
