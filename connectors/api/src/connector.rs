@@ -1,9 +1,11 @@
 //! The part of a connector that finds work and splits it into tasks.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use tokio::sync::watch;
 
-use crate::{Failure, Lease, Props, Reporter};
+use crate::{Failure, Lease, Pipeline, Props, Reporter};
 
 #[async_trait]
 pub trait Connector: Send {
@@ -20,6 +22,8 @@ pub struct ConnectorContext {
     /// The tasks that should run, each as the keys that it adds to the connector's config.
     /// `None`, the initial value, leaves the stored tasks as they are.
     pub tasks: watch::Sender<Option<Vec<Props>>>,
+    /// The same as the tasks', so that the connector knows which topics they will write.
+    pub pipeline: Arc<dyn Pipeline>,
     pub lease: Lease,
     pub reporter: Reporter,
 }

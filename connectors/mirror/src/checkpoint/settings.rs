@@ -1,0 +1,83 @@
+//! The checkpoint connector's keys, and their values in one connector.
+
+use std::time::Duration;
+
+use tain_connector::Props;
+use tain_connector::config::{ConfigDef, ConfigError, Kind, Setting};
+
+use crate::filter::{Exclusion, Filter, patterns};
+use crate::flow::keys::{self, Schedule, built_in};
+use crate::flow::{FlowSettings, ReplicationFactor, is_factor};
+
+const GROUPS: Setting<String> =
+    patterns("groups", ".*", "The consumer groups to follow, as Java regular expressions that match a whole name.");
+pub(crate) const GROUPS_EXCLUDE: Exclusion = Exclusion::new(
+    patterns("groups.exclude", "console-consumer-.*,connect-.*,__.*", "Groups to leave out even if `groups` matches."),
+    "groups.blacklist",
+);
+const GROUP_FILTER_CLASS: Setting<String> =
+    built_in!("group.filter.class", "Picks the groups.", ["org.apache.kafka.connect.mirror.DefaultGroupFilter"]);
+const REFRESH_GROUPS: Schedule = Schedule {
+    enabled: Setting::new("refresh.groups.enabled", "true", "Whether to keep looking for new groups."),
+    seconds: Setting::new("refresh.groups.interval.seconds", "10", "How often to look for new groups."),
+};
+const EMIT_CHECKPOINTS: Schedule = Schedule {
+    enabled: Setting::new(
+        "emit.checkpoints.enabled",
+        "true",
+        "Whether to write groups' translated offsets to a topic.",
+    ),
+    seconds: Setting::new("emit.checkpoints.interval.seconds", "5", "How often to write checkpoints."),
+};
+const SYNC_GROUPS: Schedule = Schedule {
+    enabled: Setting::new(
+        "sync.group.offsets.enabled",
+        "false",
+        "Whether to commit translated offsets on the target, for groups that are not active there.",
+    ),
+    seconds: Setting::new("sync.group.offsets.interval.seconds", "5", "How often to commit translated offsets."),
+};
+const REPLICATION_FACTOR: Setting<i16> = Setting::new(
+    "checkpoints.topic.replication.factor",
+    "3",
+    "Replicas of the checkpoints topic. Unset, a cluster with fewer brokers uses its own default.",
+)
+.checked_by(is_factor);
+
+pub(super) fn definitions() -> ConfigDef {
+    let mut definitions = keys::definitions();
+    definitions.extend([keys::POLL_TIMEOUT.definition, GROUPS.definition]);
+    definitions.extend([GROUPS_EXCLUDE.current.definition, GROUP_FILTER_CLASS.definition]);
+    definitions.extend([REFRESH_GROUPS, EMIT_CHECKPOINTS, SYNC_GROUPS].iter().flat_map(Schedule::definitions));
+    definitions.extend([REPLICATION_FACTOR.definition, keys::SYNCS_LOCATION.definition]);
+    definitions.extend(Filter::topic_definitions());
+    definitions.push(keys::METRIC_NAME_FORMATS.definition);
+    definitions
+}
+
+#[derive(Clone)]
+pub struct CheckpointSettings {
+    pub flow: FlowSettings,
+    pub groups: Filter,
+    pub topics: Filter,
+    /// `None` switches a job off.
+    pub refresh_groups: Option<Duration>,
+    pub emit_checkpoints: Option<Duration>,
+    pub sync_groups: Option<Duration>,
+    pub replication_factor: ReplicationFactor,
+}
+
+impl CheckpointSettings {
+    pub fn parse(config: &Props) -> Result<Self, ConfigError> {
+        GROUP_FILTER_CLASS.get(config)?;
+        Ok(Self {
+            flow: FlowSettings::parse(config)?,
+            groups: Filter::new(&GROUPS, &GROUPS_EXCLUDE, config)?,
+            topics: Filter::topics(config)?,
+            refresh_groups: REFRESH_GROUPS.get(config)?,
+            emit_checkpoints: EMIT_CHECKPOINTS.get(config)?,
+            sync_groups: SYNC_GROUPS.get(config)?,
+            replication_factor: ReplicationFactor::read(&REPLICATION_FACTOR, config)?,
+        })
+    }
+}

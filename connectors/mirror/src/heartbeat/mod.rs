@@ -1,0 +1,45 @@
+//! MirrorHeartbeatConnector, which writes a record a second for other flows to carry along.
+
+mod settings;
+
+use tain_connector::config::{ConfigDef, ConfigError};
+use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, Task};
+
+pub use settings::HeartbeatSettings;
+
+use crate::flow::{self, Side};
+use crate::formats::positions;
+
+pub const CLASS: &str = "org.apache.kafka.connect.mirror.MirrorHeartbeatConnector";
+
+pub(crate) struct HeartbeatPlugin;
+
+impl Plugin for HeartbeatPlugin {
+    fn class(&self) -> &'static str {
+        CLASS
+    }
+
+    fn task_class(&self) -> &'static str {
+        "org.apache.kafka.connect.mirror.MirrorHeartbeatTask"
+    }
+
+    fn definitions(&self) -> ConfigDef {
+        settings::definitions()
+    }
+
+    fn validate(&self, config: &Props) -> Vec<ConfigError> {
+        flow::validate(config, &[Side::Target])
+    }
+
+    fn check_offset(&self, partition: &SourcePartition, offset: &OffsetFields) -> Result<(), Failure> {
+        positions::check_heartbeat(partition, offset)
+    }
+
+    fn connector(&self, _config: &Props) -> Result<Box<dyn Connector>, Failure> {
+        Err(Failure::new("this build cannot write heartbeats"))
+    }
+
+    fn task(&self, _config: &Props) -> Result<Box<dyn Task>, Failure> {
+        Err(Failure::new("this build cannot write heartbeats"))
+    }
+}

@@ -1,0 +1,57 @@
+//! MirrorSourceConnector, which copies topics: their records, partitions, configs and ACLs.
+
+mod settings;
+mod task;
+
+use tain_connector::config::{ConfigDef, ConfigError};
+use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, Task};
+
+pub(crate) use settings::{CONFIGS_EXCLUDE, EMIT_OFFSET_SYNCS};
+pub use settings::{LeftOut, OnDataLoss, OnTopicRecreated, SourceSettings};
+
+use crate::Shared;
+use crate::filter::TOPICS_EXCLUDE;
+use crate::flow::{self, Side};
+use crate::formats::{ASSIGNED_PARTITIONS, positions};
+
+pub const CLASS: &str = "org.apache.kafka.connect.mirror.MirrorSourceConnector";
+
+pub(crate) struct SourcePlugin {
+    pub shared: Shared,
+}
+
+impl Plugin for SourcePlugin {
+    fn class(&self) -> &'static str {
+        CLASS
+    }
+
+    fn task_class(&self) -> &'static str {
+        "org.apache.kafka.connect.mirror.MirrorSourceTask"
+    }
+
+    fn definitions(&self) -> ConfigDef {
+        settings::definitions()
+    }
+
+    fn validate(&self, config: &Props) -> Vec<ConfigError> {
+        let mut errors = flow::validate(config, &[Side::Source, Side::Target]);
+        errors.extend([TOPICS_EXCLUDE, CONFIGS_EXCLUDE].iter().filter_map(|list| list.validate_former(config)));
+        errors
+    }
+
+    fn check_offset(&self, partition: &SourcePartition, offset: &OffsetFields) -> Result<(), Failure> {
+        positions::check_source(partition, offset)
+    }
+
+    fn live_task_keys(&self) -> &'static [&'static str] {
+        &[ASSIGNED_PARTITIONS]
+    }
+
+    fn connector(&self, _config: &Props) -> Result<Box<dyn Connector>, Failure> {
+        Err(Failure::new("this build cannot discover topics"))
+    }
+
+    fn task(&self, config: &Props) -> Result<Box<dyn Task>, Failure> {
+        Ok(Box::new(task::SourceTask::new(config, &self.shared)?))
+    }
+}
