@@ -1,0 +1,69 @@
+//! Packs records into a new batch.
+
+use super::{BatchError, Codec, HEADER_LEN, Header, NewBatch, Records, record};
+
+/// Reusable: [`Self::clear`] keeps the buffers, so that a record costs no allocation.
+#[derive(Debug, Default)]
+pub struct BatchBuilder {
+    records: Vec<u8>,
+    body: Vec<u8>,
+    count: i32,
+    base_timestamp: i64,
+    max_timestamp: i64,
+}
+
+impl BatchBuilder {
+    /// The most that a record adds to a batch beyond its body: length, attributes and two deltas.
+    pub const RECORD_OVERHEAD: usize = 5 + 1 + 10 + 5;
+
+    pub fn count(&self) -> usize {
+        self.count as usize
+    }
+
+    /// The size of the batch before compression.
+    pub fn size(&self) -> usize {
+        HEADER_LEN + self.records.len()
+    }
+
+    /// Adds a record by its [`super::RawRecord::body`].
+    pub fn push(&mut self, timestamp: i64, body: &[u8]) {
+        if self.count == 0 {
+            (self.base_timestamp, self.max_timestamp) = (timestamp, timestamp);
+        }
+        record::put_record(&mut self.records, self.count.into(), timestamp.wrapping_sub(self.base_timestamp), body);
+        self.max_timestamp = self.max_timestamp.max(timestamp);
+        self.count += 1;
+    }
+
+    pub fn push_fields<'h>(
+        &mut self,
+        timestamp: i64,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: impl ExactSizeIterator<Item = (&'h [u8], Option<&'h [u8]>)>,
+    ) {
+        let mut body = std::mem::take(&mut self.body);
+        body.clear();
+        record::put_body(&mut body, key, value, headers);
+        self.push(timestamp, &body);
+        self.body = body;
+    }
+
+    /// The records added so far, numbered from zero.
+    pub fn records(&self) -> Records<'_> {
+        let Self { count, base_timestamp, .. } = *self;
+        Records::new(Header { count, last_offset_delta: count - 1, base_timestamp, ..Header::EMPTY }, &self.records)
+    }
+
+    /// A batch of the records added so far. `level` is the codec's, or its default.
+    pub fn build(&self, codec: Codec, level: Option<i32>) -> Result<NewBatch, BatchError> {
+        let Self { count, base_timestamp, max_timestamp, .. } = *self;
+        let payload = codec.compress(&self.records, level)?.into();
+        Ok(NewBatch { codec, count, base_timestamp, max_timestamp, payload })
+    }
+
+    pub fn clear(&mut self) {
+        self.records.clear();
+        self.count = 0;
+    }
+}
