@@ -1,1 +1,5 @@
-//! The shipped binary against real Apache Kafka.
+//! The shipped binary against real Apache Kafka. `docs/testing.md` is the guide.
+
+pub mod support;
+
+mod rig;

@@ -1,1 +1,41 @@
 //! Starts real Kafka clusters and workers for the tests, the demo and the benchmark.
+//!
+//! The rig uses none of Tain's own crates, so that it judges them independently. Every call blocks, waits with a
+//! deadline, and panics with the cause when it cannot do its job. `docs/testing.md` is the guide.
+
+mod admin;
+mod audit;
+mod client;
+mod cluster;
+mod groups;
+mod http;
+mod java;
+mod ports;
+mod process;
+mod producer;
+mod properties;
+mod proxy;
+mod reader;
+mod record;
+mod scratch;
+mod segment;
+mod traffic;
+mod wait;
+mod worker;
+
+pub use audit::{Audit, Sent};
+pub use cluster::{Cluster, ClusterBuilder};
+pub use http::{Http, Reply};
+pub use java::{Jars, Jvm, Version};
+pub use ports::free_port;
+pub use process::{Output, Process, Signal, Usage, run};
+pub use producer::Producer;
+pub use properties::Properties;
+pub use proxy::{Exchange, FETCH, Hits, PRODUCE, Proxy, Verdict};
+pub use record::{Record, assert_same_records, numbered};
+pub use scratch::{scratch_dir, scratch_file, unique};
+pub use segment::{Batch, Codec};
+pub use traffic::Traffic;
+pub use wait::{DEADLINE, eventually, wait_for, wait_for_eq, wait_until};
+pub use worker::Engine::{self, Java, Tain};
+pub use worker::{Worker, tain, tain_binary};

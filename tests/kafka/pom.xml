@@ -1,0 +1,89 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- The Java programs that the tests run. Nothing is built: fetch.sh copies each profile's jars into a cache. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>tain</groupId>
+  <artifactId>test-kafka</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+
+  <dependencies>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-api</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+  </dependencies>
+
+  <profiles>
+    <!-- A broker, its tools, Connect and MirrorMaker 2. -->
+    <profile>
+      <id>kraft</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka_2.13</artifactId>
+          <version>${wanted.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka-tools</artifactId>
+          <version>${wanted.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-runtime</artifactId>
+          <version>${wanted.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-mirror</artifactId>
+          <version>${wanted.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <!-- An old broker, which brings ZooKeeper along. -->
+    <profile>
+      <id>zookeeper</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka_2.13</artifactId>
+          <version>${wanted.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <!-- A third party's client of Connect's REST API. -->
+    <profile>
+      <id>connect-client</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.sourcelab</groupId>
+          <artifactId>kafka-connect-client</artifactId>
+          <version>${wanted.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
+        <configuration>
+          <includeScope>runtime</includeScope>
+          <!-- slf4j-simple must be the only logging back end. -->
+          <excludeArtifactIds>slf4j-reload4j,slf4j-log4j12,log4j-slf4j-impl</excludeArtifactIds>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
+</project>

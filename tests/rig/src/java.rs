@@ -1,0 +1,98 @@
+//! The jars in the cache, and command lines that run them.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex};
+
+use crate::{Output, run};
+
+/// A release of Apache Kafka.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Version {
+    V4_3,
+    V3_9,
+    /// Runs on ZooKeeper, has no topic ids, and can store v0 and v1 message sets. Brokers only.
+    V2_7,
+}
+
+impl Display for Version {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::V4_3 => "4.3.1",
+            Self::V3_9 => "3.9.1",
+            Self::V2_7 => "2.7.2",
+        })
+    }
+}
+
+/// A class path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Jars {
+    /// The broker, the clients, the tools, Connect and MirrorMaker 2.
+    Kafka(Version),
+    /// `org.sourcelab:kafka-connect-client`.
+    ConnectClient,
+}
+
+/// What a JVM is tuned for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Jvm {
+    /// The least CPU over a short life.
+    Frugal,
+    /// Full speed, with the collector that Kafka's start scripts choose.
+    Production,
+}
+
+impl Jvm {
+    fn options(self) -> &'static [&'static str] {
+        match self {
+            Self::Frugal => &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xms192M", "-Xmx1G"],
+            Self::Production => &[
+                "-XX:+UseG1GC",
+                "-XX:MaxGCPauseMillis=20",
+                "-XX:InitiatingHeapOccupancyPercent=35",
+                "-XX:+ExplicitGCInvokesConcurrent",
+                "-Xms256M",
+                "-Xmx2G",
+            ],
+        }
+    }
+}
+
+impl Jars {
+    /// `java` with this class path, logging at `log_level`. Add a main class or a source file, and its arguments.
+    pub fn command(self, jvm: Jvm, log_level: &str) -> Command {
+        let mut java = Command::new("java");
+        java.args(jvm.options()).arg("-cp").arg(self.directory().join("*"));
+        java.arg(format!("-Dorg.slf4j.simpleLogger.defaultLogLevel={log_level}"));
+        java.args(["-Dorg.slf4j.simpleLogger.showDateTime=true", "-Dfile.encoding=UTF-8"]);
+        java
+    }
+
+    /// Runs a main class, or a one-file program given by its path, to its end.
+    #[track_caller]
+    pub fn run(self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Output {
+        run(self.command(Jvm::Frugal, "warn").arg(program).args(arguments))
+    }
+
+    /// Where the jars are. The first call fetches them, if the cache lacks them.
+    fn directory(self) -> PathBuf {
+        static FETCHED: LazyLock<Mutex<HashMap<Jars, PathBuf>>> = LazyLock::new(Mutex::default);
+        FETCHED.lock().expect("an earlier fetch failed").entry(self).or_insert_with(|| self.fetch()).clone()
+    }
+
+    fn fetch(self) -> PathBuf {
+        let set = match self {
+            Self::Kafka(version) => format!("kafka-{version}"),
+            Self::ConnectClient => "connect-client-4.0.5".to_owned(),
+        };
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../kafka/fetch.sh");
+        // A download takes as long as it takes, so this one child has no deadline.
+        let output = Command::new(script).arg(&set).output().expect("run tests/kafka/fetch.sh");
+        assert!(output.status.success(), "cannot fetch {set}:\n{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).trim_end().into()
+    }
+}

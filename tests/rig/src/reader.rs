@@ -1,0 +1,99 @@
+//! Reading whole topics with librdkafka. Records come sorted by partition, then offset.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::Consumer;
+use rdkafka::error::KafkaError;
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::{Cluster, DEADLINE, Record};
+
+const COMMITTED: &str = "read_committed";
+
+impl Cluster {
+    /// Every committed record that the topic holds now. The topic is waited for.
+    #[track_caller]
+    pub fn read(&self, topic: &str) -> Vec<Record> {
+        self.read_to_end(topic, COMMITTED)
+    }
+
+    /// As `read`, with the records of aborted and open transactions.
+    #[track_caller]
+    pub fn read_uncommitted(&self, topic: &str) -> Vec<Record> {
+        self.read_to_end(topic, "read_uncommitted")
+    }
+
+    /// Waits until the topic holds at least `count` committed records, and returns all that it holds.
+    #[track_caller]
+    pub fn wait_for_records(&self, topic: &str, count: usize) -> Vec<Record> {
+        self.read_until(topic, &format!("{count} records"), |records| records.len() >= count)
+    }
+
+    /// Waits until `enough` holds for the records in their order of arrival, and returns all that the topic holds.
+    #[track_caller]
+    pub fn read_until(&self, topic: &str, what: &str, mut enough: impl FnMut(&[Record]) -> bool) -> Vec<Record> {
+        let (records, arrived) = self.consume(topic, COMMITTED, |records, _| enough(records));
+        assert!(
+            arrived,
+            "waited {DEADLINE:?} for {what} in {topic}: it has {}, up to {:?}",
+            records.len(),
+            records.last()
+        );
+        self.read(topic)
+    }
+
+    /// As `read_until`, but returns what there is at the deadline.
+    pub(crate) fn read_at_best(&self, topic: &str, mut enough: impl FnMut(&[Record]) -> bool) -> Vec<Record> {
+        self.consume(topic, COMMITTED, |records, _| enough(records));
+        self.read(topic)
+    }
+
+    #[track_caller]
+    fn read_to_end(&self, topic: &str, isolation: &str) -> Vec<Record> {
+        let (mut records, ended) = self.consume(topic, isolation, |_, at_end| at_end);
+        assert!(ended, "waited {DEADLINE:?} for the end of {topic}, and read up to {:?}", records.last());
+        records.sort_by_key(|record| record.partition);
+        records
+    }
+
+    /// Reads until `done`, which is told whether each partition's end has been met. False means the deadline came first.
+    fn consume(
+        &self,
+        topic: &str,
+        isolation: &str,
+        mut done: impl FnMut(&[Record], bool) -> bool,
+    ) -> (Vec<Record>, bool) {
+        self.wait_for_topic(topic);
+        let consumer = self.consumer("rig", &[("isolation.level", isolation), ("enable.partition.eof", "true")]);
+        let (mut records, mut ended, mut assigned) = (Vec::new(), HashSet::new(), 0);
+        let deadline = Instant::now() + DEADLINE;
+        let mut idle = true;
+        while Instant::now() < deadline {
+            if idle {
+                // The topic may have gained partitions.
+                let mut new = TopicPartitionList::new();
+                for partition in assigned..self.partition_count(topic) {
+                    new.add_partition_offset(topic, partition as i32, Offset::Beginning).expect("list a partition");
+                }
+                assigned += new.count();
+                if new.count() > 0 {
+                    consumer.incremental_assign(&new).expect("assign partitions");
+                }
+            }
+            if done(&records, ended.len() == assigned) {
+                return (records, true);
+            }
+            let event = consumer.poll(Duration::from_millis(500));
+            idle = event.is_none();
+            match event {
+                Some(Ok(message)) => records.push(Record::from(&message)),
+                Some(Err(KafkaError::PartitionEOF(partition))) => _ = ended.insert(partition),
+                // librdkafka recovers from these by itself. If it does not, the deadline fails the test.
+                Some(Err(error)) => eprintln!("while reading {topic}: {error}"),
+                None => {}
+            }
+        }
+        (records, false)
+    }
+}

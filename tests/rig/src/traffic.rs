@@ -1,0 +1,68 @@
+//! Numbered records, written in the background.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crate::{Cluster, Producer, Sent, numbered, wait_until};
+
+const BURST_PAUSE: Duration = Duration::from_millis(50);
+const BURST_RECORDS_PER_PARTITION: usize = 5;
+
+/// Writes `numbered` records to every partition of a topic, up to 100 a second each, until stopped or dropped.
+/// It outlasts brokers that are away, and stores each record exactly once.
+pub struct Traffic {
+    partitions: usize,
+    stored: Arc<AtomicUsize>,
+    stop: Sender<()>,
+    writer: JoinHandle<()>,
+}
+
+impl Traffic {
+    pub fn start(cluster: &Cluster, topic: &str) -> Self {
+        Self::start_with(cluster, topic, cluster.producer(&[]))
+    }
+
+    pub fn start_with(cluster: &Cluster, topic: &str, producer: Producer) -> Self {
+        let partitions = cluster.partition_count(topic);
+        assert!(partitions > 0, "{topic} does not exist");
+        let (stop, stopped) = mpsc::channel();
+        let stored = Arc::new(AtomicUsize::new(0));
+        let (topic, count) = (topic.to_owned(), stored.clone());
+        let writer = thread::spawn(move || {
+            loop {
+                let first = count.load(Ordering::Relaxed);
+                let end = first + BURST_RECORDS_PER_PARTITION * partitions;
+                producer.send(&topic, numbered(first..end, partitions));
+                count.store(end, Ordering::Relaxed);
+                if stopped.recv_timeout(BURST_PAUSE) != Err(RecvTimeoutError::Timeout) {
+                    return;
+                }
+            }
+        });
+        Self { partitions, stored, stop, writer }
+    }
+
+    /// The records stored so far.
+    pub fn sent(&self) -> Sent {
+        Sent { count: self.stored.load(Ordering::Relaxed), partitions: self.partitions }
+    }
+
+    /// Waits until records that are yet to be written have reached every partition of `topic` on `cluster`.
+    #[track_caller]
+    pub fn wait_until_flowing(&self, cluster: &Cluster, topic: &str) {
+        let before = self.sent().count;
+        wait_until("more traffic", || self.sent().count > before);
+        let sent = self.sent();
+        cluster.read_until(topic, &format!("the first {} numbered records", sent.count), sent.arrival());
+    }
+
+    pub fn stop(self) -> Sent {
+        let Self { partitions, stored, stop, writer } = self;
+        drop(stop);
+        writer.join().expect("the traffic was not stored");
+        Sent { count: stored.load(Ordering::Relaxed), partitions }
+    }
+}
