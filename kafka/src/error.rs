@@ -32,6 +32,8 @@ impl ErrorCode {
     pub const GROUP_AUTHORIZATION_FAILED: Self = Self(30);
     pub const CLUSTER_AUTHORIZATION_FAILED: Self = Self(31);
     pub const INVALID_TIMESTAMP: Self = Self(32);
+    pub const UNSUPPORTED_SASL_MECHANISM: Self = Self(33);
+    pub const ILLEGAL_SASL_STATE: Self = Self(34);
     pub const UNSUPPORTED_VERSION: Self = Self(35);
     pub const TOPIC_ALREADY_EXISTS: Self = Self(36);
     pub const INVALID_PARTITIONS: Self = Self(37);
@@ -43,6 +45,7 @@ impl ErrorCode {
     pub const OUT_OF_ORDER_SEQUENCE_NUMBER: Self = Self(45);
     pub const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);
     pub const INVALID_PRODUCER_EPOCH: Self = Self(47);
+    pub const CONCURRENT_TRANSACTIONS: Self = Self(51);
     pub const SECURITY_DISABLED: Self = Self(54);
     pub const KAFKA_STORAGE_ERROR: Self = Self(56);
     pub const UNKNOWN_PRODUCER_ID: Self = Self(59);
@@ -64,7 +67,13 @@ impl ErrorCode {
     }
 
     pub fn is_retriable(self) -> bool {
-        ResponseError::try_from_code(self.0).is_some_and(|error| error.is_retriable())
+        self == Self::CONCURRENT_TRANSACTIONS
+            || ResponseError::try_from_code(self.0).is_some_and(|error| error.is_retriable())
+    }
+
+    /// Whether a group's or a transaction's coordinator is moving or still loading.
+    pub fn is_coordinator_change(self) -> bool {
+        matches!(self, Self::COORDINATOR_LOAD_IN_PROGRESS | Self::COORDINATOR_NOT_AVAILABLE | Self::NOT_COORDINATOR)
     }
 
     pub fn is_authorization(self) -> bool {

@@ -1,5 +1,6 @@
 //! A Kafka client that moves record batches without opening them.
 
+pub mod admin;
 mod budget;
 mod client;
 mod connection;

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{MetadataRequest, TopicName};
-use kafka_protocol::protocol::StrBytes;
 use tokio::time::Instant;
 
 use self::pool::Pool;
+use crate::admin::text;
 use crate::{BrokerId, ClientSettings, Connection, Error, Metadata, Result};
 
 /// How long one address may stay silent before the next is tried beside it.
@@ -163,7 +163,7 @@ impl Client {
 }
 
 async fn metadata_from(connection: &Connection, topics: Option<&[Arc<str>]>) -> Result<Metadata> {
-    let named = |topic: &Arc<str>| MetadataRequestTopic::default().with_name(Some(topic_name(topic)));
+    let named = |topic: &Arc<str>| MetadataRequestTopic::default().with_name(Some(text(topic)));
     let request = MetadataRequest::default()
         .with_topics(topics.map(|topics| topics.iter().map(named).collect()))
         .with_allow_auto_topic_creation(false);
@@ -174,10 +174,6 @@ async fn metadata_from(connection: &Connection, topics: Option<&[Arc<str>]>) -> 
         return Err(Error::Unreachable { place: place(), cause: "it knows no live broker yet".into() });
     }
     Metadata::from_reply(reply).map_err(|cause| Error::Malformed { place: place(), cause })
-}
-
-pub(crate) fn topic_name(topic: &str) -> TopicName {
-    TopicName(StrBytes::from_string(topic.into()))
 }
 
 fn shuffled<'a>(addresses: impl IntoIterator<Item = &'a String>) -> Vec<String> {

@@ -38,6 +38,7 @@ requests! {
     InitProducerId 0..=5, InitProducerIdRequest => InitProducerIdResponse;
     ListGroups 0..=5, ListGroupsRequest => ListGroupsResponse;
     ListOffsets 2..=9, ListOffsetsRequest => ListOffsetsResponse;
+    ListTransactions 0..=1, ListTransactionsRequest => ListTransactionsResponse;
     Metadata 4..=12, MetadataRequest => MetadataResponse;
     OffsetCommit 6..=9, OffsetCommitRequest => OffsetCommitResponse;
     OffsetFetch 5..=9, OffsetFetchRequest => OffsetFetchResponse;

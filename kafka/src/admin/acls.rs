@@ -1,0 +1,122 @@
+//! Lists and creates access rules.
+
+use kafka_protocol::messages::create_acls_request::AclCreation;
+use kafka_protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
+use kafka_protocol::messages::{CreateAclsRequest, DescribeAclsRequest};
+
+use super::routing::AnyBroker;
+use super::{Outcomes, text};
+use crate::{Client, Connection, Result};
+
+/// In a filter, the code that matches every value of any of the four enums.
+const ANY: i8 = 1;
+
+macro_rules! coded_enums {
+    ($($name:ident { $($variant:ident = $code:literal),* })*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $name {
+            $($variant = $code),*
+        }
+
+        impl $name {
+            fn from_wire(code: i8) -> Option<Self> {
+                [$(Self::$variant),*].into_iter().find(|known| *known as i8 == code)
+            }
+        }
+    )*};
+}
+
+coded_enums! {
+    ResourceType { Topic = 2, Group = 3, Cluster = 4, TransactionalId = 5, DelegationToken = 6, User = 7 }
+    PatternType { Literal = 3, Prefixed = 4 }
+    Permission { Deny = 2, Allow = 3 }
+    Operation {
+        All = 2, Read = 3, Write = 4, Create = 5, Delete = 6, Alter = 7, Describe = 8, ClusterAction = 9,
+        DescribeConfigs = 10, AlterConfigs = 11, IdempotentWrite = 12, CreateTokens = 13, DescribeTokens = 14,
+        TwoPhaseCommit = 15
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Acl {
+    pub resource_type: ResourceType,
+    pub resource_name: String,
+    pub pattern_type: PatternType,
+    /// Such as `User:alice`.
+    pub principal: String,
+    pub host: String,
+    pub operation: Operation,
+    pub permission: Permission,
+}
+
+impl Acl {
+    fn from_wire(resource: &DescribeAclsResource, entry: &AclDescription) -> Option<Self> {
+        Some(Self {
+            resource_type: ResourceType::from_wire(resource.resource_type)?,
+            resource_name: resource.resource_name.to_string(),
+            pattern_type: PatternType::from_wire(resource.pattern_type)?,
+            principal: entry.principal.to_string(),
+            host: entry.host.to_string(),
+            operation: Operation::from_wire(entry.operation)?,
+            permission: Permission::from_wire(entry.permission_type)?,
+        })
+    }
+
+    fn to_wire(&self) -> AclCreation {
+        AclCreation::default()
+            .with_resource_type(self.resource_type as i8)
+            .with_resource_name(text(&self.resource_name))
+            .with_resource_pattern_type(self.pattern_type as i8)
+            .with_principal(text(&self.principal))
+            .with_host(text(&self.host))
+            .with_operation(self.operation as i8)
+            .with_permission_type(self.permission as i8)
+    }
+}
+
+impl Client {
+    /// Every rule on topics. A cluster with no authorizer refuses with `SECURITY_DISABLED`.
+    pub async fn describe_acls(&self) -> Result<Vec<Acl>> {
+        self.routed_once(AnyBroker, (), describe).await
+    }
+
+    /// Creating a rule that exists succeeds.
+    pub async fn create_acls(&self, acls: &[Acl]) -> Outcomes<Acl, ()> {
+        self.routed(AnyBroker, acls.iter().cloned(), create).await
+    }
+}
+
+async fn describe(broker: Connection) -> Result<Vec<Acl>> {
+    let request = DescribeAclsRequest::default()
+        .with_resource_type_filter(ResourceType::Topic as i8)
+        .with_resource_name_filter(None)
+        .with_pattern_type_filter(ANY)
+        .with_principal_filter(None)
+        .with_host_filter(None)
+        .with_operation(ANY)
+        .with_permission_type(ANY);
+    let reply = broker.call(request).await?;
+    broker.check(reply.error_code, reply.error_message.as_deref(), || "list its ACLs".into())?;
+    let mut acls = Vec::new();
+    for resource in &reply.resources {
+        for entry in &resource.acls {
+            match Acl::from_wire(resource, entry) {
+                Some(acl) => acls.push(acl),
+                None => {
+                    tracing::warn!("{} has an ACL of an unknown kind on {}", broker.place(), resource.resource_name)
+                }
+            }
+        }
+    }
+    Ok(acls)
+}
+
+async fn create(broker: Connection, acls: Vec<Acl>) -> Result<Outcomes<Acl, ()>> {
+    let request = CreateAclsRequest::default().with_creations(acls.iter().map(Acl::to_wire).collect());
+    let outcomes = acls.into_iter().zip(broker.call(request).await?.results).map(|(acl, result)| {
+        let action = || format!("create an ACL for {} on {}", acl.principal, acl.resource_name);
+        let checked = broker.check(result.error_code, result.error_message.as_deref(), action);
+        (acl, checked)
+    });
+    Ok(outcomes.collect())
+}

@@ -1,0 +1,126 @@
+//! Lists and describes consumer groups, of the classic protocol and of KIP-848's.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::{ConsumerGroupDescribeRequest, DescribeGroupsRequest, ListGroupsRequest};
+
+use super::routing::Coordinator;
+use super::{Outcomes, text};
+use crate::{Client, Connection, Error, ErrorCode, Result};
+
+const DEAD: &str = "Dead";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct GroupListing {
+    pub groups: BTreeMap<String, ListedGroup>,
+    /// One for each broker whose groups are missing.
+    pub failures: Vec<Error>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListedGroup {
+    /// `consumer`, `connect`, or empty for a group that only holds commits.
+    pub protocol_type: String,
+    pub state: String,
+    /// Such as `classic`, `consumer` or `share`. Empty before Kafka 3.8.
+    pub group_type: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group {
+    /// Kafka's name for it, such as `Stable` or `Empty`. An unknown group is `Dead`.
+    pub state: String,
+    pub protocol_type: String,
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub client_id: String,
+    pub host: String,
+}
+
+impl Member {
+    /// Brokers print the host as Java prints an address, after a slash.
+    fn new(client_id: &str, host: &str) -> Self {
+        Self { client_id: client_id.into(), host: host.trim_start_matches('/').into() }
+    }
+}
+
+impl Client {
+    /// The groups that we may describe. Fails only when the brokers cannot be listed.
+    pub async fn list_groups(&self) -> Result<GroupListing> {
+        let mut listing = GroupListing::default();
+        for share in self.ask_every_broker(list).await? {
+            match share {
+                Ok(groups) => listing.groups.extend(groups),
+                Err(error) => listing.failures.push(error),
+            }
+        }
+        Ok(listing)
+    }
+
+    pub async fn describe_groups(&self, groups: &[String]) -> Outcomes<String, Group> {
+        self.routed(Coordinator::Group, groups.iter().cloned(), describe).await
+    }
+}
+
+async fn list(broker: Connection) -> Result<Vec<(String, ListedGroup)>> {
+    let reply = broker.call(ListGroupsRequest::default()).await?;
+    broker.check(reply.error_code, None, || "list its groups".into())?;
+    let groups = reply.groups.iter().map(|group| {
+        let listed = ListedGroup {
+            protocol_type: group.protocol_type.to_string(),
+            state: group.group_state.to_string(),
+            group_type: group.group_type.to_ascii_lowercase(),
+        };
+        (group.group_id.to_string(), listed)
+    });
+    Ok(groups.collect())
+}
+
+/// The classic request calls a KIP-848 group dead, however many members it has.
+async fn describe(coordinator: Connection, groups: Vec<String>) -> Result<Outcomes<String, Group>> {
+    let mut outcomes = describe_classic(&coordinator, &groups).await?;
+    let seems_dead = |name: &String| matches!(outcomes.get(name), Some(Ok(group)) if group.state == DEAD);
+    let doubtful: Vec<_> = groups.into_iter().filter(seems_dead).collect();
+    if !doubtful.is_empty() && coordinator.version_of::<ConsumerGroupDescribeRequest>().is_ok() {
+        outcomes.extend(describe_modern(&coordinator, &doubtful).await?);
+    }
+    Ok(outcomes)
+}
+
+async fn describe_classic(coordinator: &Connection, groups: &[String]) -> Result<Outcomes<String, Group>> {
+    let request = DescribeGroupsRequest::default().with_groups(groups.iter().map(|name| text(name)).collect());
+    let outcomes = coordinator.call(request).await?.groups.into_iter().map(|found| {
+        let group = Group {
+            state: found.group_state.to_string(),
+            protocol_type: found.protocol_type.to_string(),
+            members: found.members.iter().map(|member| Member::new(&member.client_id, &member.client_host)).collect(),
+        };
+        outcome(coordinator, &found.group_id, found.error_code, group)
+    });
+    Ok(outcomes.collect())
+}
+
+async fn describe_modern(coordinator: &Connection, groups: &[String]) -> Result<Outcomes<String, Group>> {
+    let request =
+        ConsumerGroupDescribeRequest::default().with_group_ids(groups.iter().map(|name| text(name)).collect());
+    let outcomes = coordinator.call(request).await?.groups.into_iter().map(|found| {
+        let members = found.members.iter().map(|member| Member::new(&member.client_id, &member.client_host)).collect();
+        let group = Group { state: found.group_state.to_string(), protocol_type: "consumer".into(), members };
+        outcome(coordinator, &found.group_id, found.error_code, group)
+    });
+    Ok(outcomes.collect())
+}
+
+fn outcome(coordinator: &Connection, name: &str, code: i16, group: Group) -> (String, Result<Group>) {
+    let outcome = match ErrorCode::from_wire(code) {
+        // Brokers from 3.7 to 3.9 offer the newer request, and refuse it while the protocol is off.
+        Some(ErrorCode::GROUP_ID_NOT_FOUND | ErrorCode::UNSUPPORTED_VERSION) => {
+            Ok(Group { state: DEAD.into(), protocol_type: String::new(), members: Vec::new() })
+        }
+        _ => coordinator.check(code, None, || format!("describe group {name}")).map(|()| group),
+    };
+    (name.into(), outcome)
+}

@@ -1,0 +1,75 @@
+//! Finds where partitions start and end, and the offset of a time.
+
+use kafka_protocol::messages::ListOffsetsRequest;
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+
+use super::routing::Leader;
+use super::{Outcomes, by_topic, text};
+use crate::settings::Isolation;
+use crate::{Client, Connection, Result, TopicPartition};
+
+/// The replica id of a client, as opposed to a follower.
+const CONSUMER: i32 = -1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OffsetAt {
+    Earliest,
+    /// The high watermark, or under `read_committed` the last stable offset.
+    Latest,
+    /// The first record whose timestamp is at least this many milliseconds after 1970.
+    Time(i64),
+}
+
+/// A field is -1 when the broker has no answer, as for a time after the last record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ListedOffset {
+    pub offset: i64,
+    pub timestamp: i64,
+    pub leader_epoch: i32,
+}
+
+impl Client {
+    pub async fn list_offsets(
+        &self,
+        partitions: &[TopicPartition],
+        at: OffsetAt,
+        isolation: Isolation,
+    ) -> Outcomes<TopicPartition, ListedOffset> {
+        self.routed(Leader, partitions.iter().cloned(), |leader, share| list(leader, share, at, isolation)).await
+    }
+}
+
+async fn list(
+    leader: Connection,
+    partitions: Vec<TopicPartition>,
+    at: OffsetAt,
+    isolation: Isolation,
+) -> Result<Outcomes<TopicPartition, ListedOffset>> {
+    // Negative times are the protocol's names for other questions.
+    let timestamp = match at {
+        OffsetAt::Earliest => -2,
+        OffsetAt::Latest => -1,
+        OffsetAt::Time(millis) => millis.max(0),
+    };
+    let asked = |key: &TopicPartition| {
+        ListOffsetsPartition::default().with_partition_index(key.partition).with_timestamp(timestamp)
+    };
+    let topics = by_topic(&partitions).map(|(topic, partitions)| {
+        ListOffsetsTopic::default().with_name(text(topic)).with_partitions(partitions.iter().map(asked).collect())
+    });
+    let request = ListOffsetsRequest::default()
+        .with_replica_id(CONSUMER.into())
+        .with_isolation_level((isolation == Isolation::ReadCommitted).into())
+        .with_topics(topics.collect());
+    let mut outcomes = Outcomes::new();
+    for topic in leader.call(request).await?.topics {
+        for found in topic.partitions {
+            let key = TopicPartition::new(topic.name.as_str(), found.partition_index);
+            let listed =
+                ListedOffset { offset: found.offset, timestamp: found.timestamp, leader_epoch: found.leader_epoch };
+            let checked = leader.check(found.error_code, None, || format!("list the offsets of {key}"));
+            outcomes.insert(key, checked.map(|()| listed));
+        }
+    }
+    Ok(outcomes)
+}
