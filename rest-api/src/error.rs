@@ -68,6 +68,10 @@ pub enum ApiError {
 }
 
 impl ApiError {
+    pub(crate) fn no_such_route() -> Self {
+        Self::NotFound("HTTP 404 Not Found".to_owned())
+    }
+
     pub fn status(&self) -> StatusCode {
         match self {
             Self::BadRequest(_) | Self::InvalidConfig(_) | Self::UnknownClass { .. } | Self::NotStopped(_) => {

@@ -1,12 +1,21 @@
 //! Kafka Connect's REST API, and Tain's own routes beside it.
 //!
-//! The routes know a worker only as the [`Worker`] trait, and speak in the JSON [`types`].
+//! A [`Server`] owns the sockets and decides who may ask what. The routes behind it know a worker
+//! only as the [`Worker`] trait, and speak in the JSON [`types`], which the [`Client`] reads back.
 
+mod client;
 mod error;
+mod limits;
+mod mount;
+mod routes;
+pub mod server;
 pub mod types;
 mod worker;
 
+pub use client::{Client, ClientError, ClientTls};
 pub use error::{ApiError, ApiResult};
+pub use mount::{Flow, Mount};
+pub use server::Server;
 pub use worker::{ConnectorReads, ConnectorWrites, Loggers, Overview, Plugins, Saved, Worker, WriteMode};
 
 /// The Kafka release whose API this is. Tools read it from `GET /` and choose their features by it.

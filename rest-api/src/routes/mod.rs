@@ -1,0 +1,97 @@
+//! The routes of one worker's API, and the OpenAPI document that is generated from them.
+
+mod body;
+mod connectors;
+mod extract;
+mod forward;
+mod life_cycle;
+mod loggers;
+mod offsets;
+mod overview;
+mod plugins;
+mod root;
+mod version_range;
+
+use std::sync::Arc;
+
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::mount::{Addressee, Mount};
+use crate::server::Access;
+use crate::types::{Config, ErrorBody};
+use crate::{ApiError, Worker};
+
+/// What every request to one process shares.
+pub(crate) struct Site {
+    pub mount: Mount,
+    pub access: Access,
+    /// For calls to other workers.
+    pub http: reqwest::Client,
+}
+
+/// What a handler works with. The server puts one in each request's extensions.
+#[derive(Clone)]
+pub(crate) struct Api {
+    pub site: Arc<Site>,
+    pub addressee: Addressee,
+}
+
+impl Api {
+    fn worker(&self) -> &dyn Worker {
+        &*self.addressee.worker
+    }
+
+    /// Applied to every config that leaves the API.
+    fn hide_secrets(&self, config: &mut Config) {
+        if let Access::Read { is_secret } = self.site.access {
+            config.iter_mut().filter(|(key, _)| is_secret(key)).for_each(|(_, value)| *value = "[hidden]".to_owned());
+        }
+    }
+}
+
+/// Which routes a listener serves. `admin.listeners` moves `/admin` to listeners of its own.
+#[derive(Clone, Copy)]
+pub(crate) enum Surface {
+    All,
+    WithoutAdmin,
+    AdminOnly,
+}
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Tain", description = "Kafka Connect's REST API, and Tain's own routes under /tain/v1."),
+    components(schemas(ErrorBody))
+)]
+struct Document;
+
+pub(crate) fn router(surface: Surface) -> Router {
+    let routes = OpenApiRouter::with_openapi(Document::openapi());
+    let (router, document) = match surface {
+        Surface::All => routes.merge(main_routes()).merge(loggers::routes()),
+        Surface::WithoutAdmin => routes.merge(main_routes()),
+        Surface::AdminOnly => routes.merge(loggers::routes()),
+    }
+    .split_for_parts();
+    let document = Json(Arc::new(document));
+    router
+        .route("/tain/v1/openapi.json", get(async move || document))
+        .route_layer(middleware::from_fn(forward::here_or_elsewhere))
+        .method_not_allowed_fallback(async || ApiError::MethodNotAllowed)
+        .fallback(async || ApiError::no_such_route())
+}
+
+fn main_routes() -> OpenApiRouter {
+    [
+        root::routes(),
+        connectors::routes(),
+        life_cycle::routes(),
+        offsets::routes(),
+        plugins::routes(),
+        overview::routes(),
+    ]
+    .into_iter()
+    .fold(OpenApiRouter::new(), OpenApiRouter::merge)
+}

@@ -1,0 +1,88 @@
+//! Who may call the API, and what they may do.
+
+use std::collections::BTreeMap;
+
+use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, Method};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use openssl::memcmp;
+use openssl::sha::sha256;
+
+use crate::{ApiError, ApiResult};
+
+/// `tain.rest.access`.
+#[derive(Clone, Copy)]
+pub enum Access {
+    Full,
+    /// Reads only, with the value of each secret key hidden.
+    Read {
+        is_secret: fn(&str) -> bool,
+    },
+    /// `/health` only.
+    None,
+}
+
+impl Access {
+    pub(super) fn check(self, method: &Method, route: &str) -> ApiResult<()> {
+        let refusal = match self {
+            Self::Read { .. } if !method.is_safe() => "This API only reads; set tain.rest.access=full to allow changes",
+            Self::None if route != "/health" => "This API is off; set tain.rest.access to read or full to open it",
+            _ => return Ok(()),
+        };
+        Err(ApiError::Forbidden(refusal.to_owned()))
+    }
+}
+
+/// The users of basic authentication. With none, no one is admitted.
+#[derive(Default)]
+pub struct Passwords {
+    /// Digests have one length, so comparing them takes the same time for every guess.
+    digests: BTreeMap<String, [u8; 32]>,
+}
+
+impl FromIterator<(String, String)> for Passwords {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(users: I) -> Self {
+        Self { digests: users.into_iter().map(|(user, password)| (user, sha256(password.as_bytes()))).collect() }
+    }
+}
+
+impl Passwords {
+    pub(super) fn admit(&self, headers: &HeaderMap) -> bool {
+        basic_credentials(headers).is_some_and(|(user, password)| {
+            let given = sha256(password.as_bytes());
+            self.digests.get(&user).is_some_and(|known| memcmp::eq(known, &given))
+        })
+    }
+}
+
+fn basic_credentials(headers: &HeaderMap) -> Option<(String, String)> {
+    let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let decoded = String::from_utf8(STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    let (user, password) = decoded.split_once(':')?;
+    scheme.eq_ignore_ascii_case("basic").then(|| (user.to_owned(), password.to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn header(scheme: &str, credentials: &str) -> HeaderMap {
+        HeaderMap::from_iter([(AUTHORIZATION, format!("{scheme} {}", STANDARD.encode(credentials)).parse().unwrap())])
+    }
+
+    proptest! {
+        #[test]
+        fn only_the_exact_password_admits(user in "[^:]{1,8}", password in ".{0,12}", extra in ".{1,3}") {
+            let passwords = Passwords::from_iter([(user.clone(), password.clone())]);
+            let right = format!("{user}:{password}");
+            prop_assert!(passwords.admit(&header("basic", &right)));
+            prop_assert!(!passwords.admit(&header("Bearer", &right)));
+            prop_assert!(!passwords.admit(&header("Basic", &(right.clone() + &extra))));
+            prop_assert!(!passwords.admit(&HeaderMap::new()));
+            prop_assert!(!Passwords::default().admit(&header("Basic", &right)));
+        }
+    }
+}

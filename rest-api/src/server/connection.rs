@@ -1,0 +1,104 @@
+//! Accepting connections and speaking HTTP/1.1 on them, within the limits.
+
+use std::error::Error;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use openssl::ssl::{Ssl, SslContext};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+use tokio_openssl::SslStream;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower::ServiceExt;
+
+use super::Scheme;
+use super::socket::Socket;
+use crate::limits;
+
+/// An `accept` that fails, as it does when the process is out of files, would fail again at once.
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(500);
+
+/// A listener's certificate and its rules for callers.
+pub trait TlsSource: Send + Sync {
+    /// Asked for each connection, so that a renewed certificate needs no restart.
+    fn context(&self) -> SslContext;
+
+    fn requires_client_certificate(&self) -> bool;
+}
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+pub async fn accept(socket: Socket, app: Router, tasks: TaskTracker, shutdown: CancellationToken) {
+    let slots = Arc::new(Semaphore::new(limits::CONNECTIONS));
+    let mut was_full = false;
+    while let Some(accepted) = shutdown.run_until_cancelled(socket.listener.accept()).await {
+        let (stream, caller) = match accepted {
+            Ok(connection) => connection,
+            Err(error) => {
+                tracing::warn!("cannot accept a connection on {}: {error}", socket.address);
+                tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                continue;
+            }
+        };
+        let slot = slots.clone().try_acquire_owned();
+        if slot.is_err() && !was_full {
+            tracing::warn!("{} has {} connections open, and closes new ones", socket.address, limits::CONNECTIONS);
+        }
+        was_full = slot.is_err();
+        let Ok(slot) = slot else { continue };
+        let connection = serve(stream, socket.tls.clone(), app.clone(), shutdown.clone());
+        tasks.spawn(async move {
+            if let Err(error) = connection.await {
+                tracing::debug!("the connection from {caller} ended: {error}");
+            }
+            drop(slot);
+        });
+    }
+}
+
+async fn serve(
+    stream: TcpStream,
+    tls: Option<Arc<dyn TlsSource>>,
+    app: Router,
+    shutdown: CancellationToken,
+) -> Result<(), Failure> {
+    let Some(tls) = tls else {
+        return serve_http(stream, Scheme::Http, app, shutdown).await;
+    };
+    let mut stream = SslStream::new(Ssl::new(&tls.context())?, stream)?;
+    let handshake = tokio::time::timeout(limits::IDLE, Pin::new(&mut stream).accept());
+    let Some(outcome) = shutdown.run_until_cancelled(handshake).await else { return Ok(()) };
+    outcome??;
+    serve_http(stream, Scheme::Https, app, shutdown).await
+}
+
+/// HTTP/1.1 alone, so the `Upgrade: h2c` that Java's HTTP client sends is ignored.
+async fn serve_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    scheme: Scheme,
+    app: Router,
+    shutdown: CancellationToken,
+) -> Result<(), Failure> {
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(scheme);
+        app.clone().oneshot(request)
+    });
+    let mut http = http1::Builder::new();
+    // Scripts that grep for `Location:` were written against Jetty.
+    http.timer(TokioTimer::new()).header_read_timeout(limits::IDLE).title_case_headers(true);
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+    if let Some(outcome) = shutdown.run_until_cancelled(connection.as_mut()).await {
+        return Ok(outcome?);
+    }
+    connection.as_mut().graceful_shutdown();
+    Ok(connection.await?)
+}

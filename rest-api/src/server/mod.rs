@@ -1,0 +1,152 @@
+//! The listeners of one process. They are bound first, since a worker must know its address before
+//! it starts, and served once the workers exist.
+
+mod access;
+mod address;
+mod connection;
+mod headers;
+mod layers;
+mod socket;
+
+use std::io;
+use std::sync::Arc;
+
+use axum::Router;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use self::access::{Access, Passwords};
+pub use self::address::{Advertised, ListenAddress, Scheme};
+pub use self::connection::TlsSource;
+pub use self::headers::{Cors, HeaderRules};
+use self::socket::Socket;
+use crate::routes::{Site, Surface};
+use crate::{ClientTls, Mount, limits};
+
+pub struct Settings {
+    pub main: Listeners,
+    /// `None` serves `/admin` on the main listeners; otherwise it is served only on these, if any.
+    pub admin: Option<Listeners>,
+    pub advertised: Advertised,
+    pub access: Access,
+    /// For calls to other workers.
+    pub client_tls: ClientTls,
+    /// This and the rest apply to the main listeners only, as in Connect.
+    pub passwords: Option<Passwords>,
+    pub cors: Option<Cors>,
+    pub response_headers: HeaderRules,
+}
+
+pub struct Listeners {
+    pub addresses: Vec<ListenAddress>,
+    /// Whether a port that is taken means the next free one, rather than an error.
+    pub or_next_free_port: bool,
+    /// Needed if any address is `https`.
+    pub tls: Option<Arc<dyn TlsSource>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BindError {
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: ListenAddress, cause: io::Error },
+    #[error("cannot set up calls to other workers: {0}")]
+    Client(#[from] reqwest::Error),
+}
+
+/// Bound listeners. Callers wait in the backlog until [`Server::serve`] runs.
+pub struct Server {
+    main: Vec<Socket>,
+    admin: Vec<Socket>,
+    settings: Settings,
+    http: reqwest::Client,
+    advertised_url: String,
+    worker_id: String,
+    port: u16,
+}
+
+impl Server {
+    /// Must be called within a tokio runtime.
+    pub fn bind(settings: Settings) -> Result<Self, BindError> {
+        let main = Socket::bind_all(&settings.main)?;
+        let admin = settings.admin.as_ref().map(Socket::bind_all).transpose()?.unwrap_or_default();
+        let bound: Vec<_> = main.iter().map(|socket| socket.address.clone()).collect();
+        let advertised = settings.advertised.complete(&bound);
+        let server = Self {
+            http: settings.client_tls.http_client_builder().build()?,
+            advertised_url: advertised.to_string(),
+            worker_id: advertised.authority(),
+            port: bound.first().map_or(advertised.port, |address| address.port),
+            main,
+            admin,
+            settings,
+        };
+        server.warn_of_open_listeners();
+        Ok(server)
+    }
+
+    /// Where other workers reach this one, with no path.
+    pub fn advertised_url(&self) -> &str {
+        &self.advertised_url
+    }
+
+    /// The advertised `host:port`.
+    pub fn worker_id(&self) -> &str {
+        &self.worker_id
+    }
+
+    /// The first listener's port, as bound.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// For calls to other workers, with the listener's certificate and trust.
+    pub fn http_client_builder(&self) -> reqwest::ClientBuilder {
+        self.settings.client_tls.http_client_builder()
+    }
+
+    /// Serves until `shutdown`, and then gives the requests in flight a moment to finish.
+    ///
+    /// `peer_routes` check their own signatures, so neither passwords nor [`Access`] apply to them.
+    pub async fn serve(self, mount: Mount, peer_routes: Router, shutdown: CancellationToken) {
+        let Settings { admin, access, passwords, cors, response_headers, .. } = self.settings;
+        let site = Arc::new(Site { mount, access, http: self.http });
+        let surface = if admin.is_some() { Surface::WithoutAdmin } else { Surface::All };
+        let public = layers::api(site.clone(), surface, passwords);
+        let main_app = layers::outermost(peer_routes.fallback_service(headers::apply(public, cors, response_headers)));
+        let admin_app = layers::outermost(layers::api(site, Surface::AdminOnly, None));
+
+        let tasks = TaskTracker::new();
+        for (sockets, app, what) in [(self.main, main_app, "REST API"), (self.admin, admin_app, "admin API")] {
+            for socket in sockets {
+                tracing::info!("the {what} listens on {}", socket.address);
+                tasks.spawn(connection::accept(socket, app.clone(), tasks.clone(), shutdown.clone()));
+            }
+        }
+        tasks.close();
+        shutdown.cancelled().await;
+        if tokio::time::timeout(limits::SHUTDOWN, tasks.wait()).await.is_err() {
+            tracing::warn!("stopping with {} requests unanswered", tasks.len());
+        }
+    }
+
+    fn warn_of_open_listeners(&self) {
+        let rights = match self.settings.access {
+            Access::Full => "change this worker and read its secrets",
+            Access::Read { .. } => "read this worker's state and settings",
+            Access::None => return,
+        };
+        for socket in self.main.iter().filter(|socket| socket.is_open() && self.settings.passwords.is_none()) {
+            tracing::warn!(
+                "anyone who can reach {} can {rights}; set tain.rest.auth.file, require client certificates, \
+                 or listen on localhost",
+                socket.address
+            );
+        }
+        for socket in self.admin.iter().filter(|socket| socket.is_open()) {
+            tracing::warn!(
+                "anyone who can reach {} can use /admin; require client certificates, or listen on localhost",
+                socket.address
+            );
+        }
+    }
+}
