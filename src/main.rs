@@ -3,6 +3,7 @@
 mod cli;
 mod clock;
 mod logging;
+mod settings;
 mod worker;
 
 fn main() -> std::process::ExitCode {

@@ -4,6 +4,7 @@
 //! finds the work and splits it into task configs; each [`Task`] does one share. Neither knows
 //! how workers cluster or where configs and offsets are kept.
 
+pub mod class;
 pub mod config;
 mod connector;
 mod failure;

@@ -1,0 +1,162 @@
+//! An mm2.properties file: which flows it asks for, and what keeps them from running.
+
+mod flow;
+mod layers;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use tain_connector::Props;
+use tain_connector::config::{ConfigError, Definition, Value, split_list};
+
+use super::{ConfigProviders, PropertiesFile, Resolved, SettingsError};
+pub use flow::Flow;
+use layers::Layers;
+
+const CLUSTERS: &str = "clusters";
+const HEARTBEATS: &str = "emit.heartbeats.enabled";
+const READ_ONLY: &str = "tain.read.only";
+
+/// The number of flows grows with the square of this.
+const MAX_CLUSTERS: usize = 100;
+
+pub struct MirrorFile {
+    file: PropertiesFile,
+    resolved: Resolved,
+    clusters: Vec<String>,
+    flows: Vec<Flow>,
+    faults: Vec<SettingsError>,
+}
+
+impl MirrorFile {
+    /// `targets` is `--clusters`: unless empty, only flows into those are kept. `connector_keys`
+    /// are the definitions of the connectors, whose keys the file may set at its top level.
+    pub fn load(path: &Path, targets: &[String], connector_keys: &[Definition]) -> Result<Self, SettingsError> {
+        let mirror = Self::layer(PropertiesFile::load(path)?, targets, connector_keys);
+        mirror.faults.first().cloned().map_or(Ok(mirror), Err)
+    }
+
+    /// Lays out the flows as far as it can, and notes every fault on the way.
+    pub(super) fn layer(file: PropertiesFile, targets: &[String], connector_keys: &[Definition]) -> Self {
+        let (resolved, errors) = match ConfigProviders::from_config(file.props()) {
+            Ok(providers) => providers.resolve_what_can_be(file.props()),
+            Err(error) => (Resolved { props: file.props().clone(), ..Resolved::default() }, vec![error]),
+        };
+        let faults = errors.into_iter().map(|error| file.locate(error)).collect();
+        let mut mirror = Self { file, resolved, clusters: Vec::new(), flows: Vec::new(), faults };
+        mirror.read_clusters(targets);
+
+        let (declared, props) = (connector_keys.iter().map(|known| known.key).collect(), mirror.file.props().clone());
+        let layers = Layers { file: &props, declared: &declared };
+        mirror.require_addresses(&layers);
+        mirror.add_flows(&layers, targets);
+        mirror
+    }
+
+    pub fn file(&self) -> &PropertiesFile {
+        &self.file
+    }
+
+    /// The whole file with references resolved, for the keys of the process, such as `listeners`.
+    pub fn top_level(&self) -> &Props {
+        &self.resolved.props
+    }
+
+    /// Every flow that runs a worker, in the order of `clusters`.
+    pub fn flows(&self) -> &[Flow] {
+        &self.flows
+    }
+
+    /// Traces an error in the flow's worker config to the file's key and line.
+    pub fn locate_in_worker(&self, flow: &Flow, mut error: ConfigError) -> SettingsError {
+        error.key = flow.worker_origins.get(&error.key).cloned().unwrap_or(format!("{}.{}", flow.target, error.key));
+        self.file.locate(error)
+    }
+
+    /// Traces an error in the config of one of the flow's connectors to the file's key and line.
+    pub fn locate_in_connector(&self, flow: &Flow, mut error: ConfigError) -> SettingsError {
+        error.key = flow.connector_origins.get(&error.key).cloned().unwrap_or(format!("{flow}.{}", error.key));
+        self.file.locate(error)
+    }
+
+    fn fault(&mut self, key: &str, message: impl Into<String>) {
+        self.note(self.file.error(key, message));
+    }
+
+    fn note(&mut self, fault: SettingsError) {
+        if !self.faults.contains(&fault) {
+            self.faults.push(fault);
+        }
+    }
+
+    fn read_clusters(&mut self, targets: &[String]) {
+        let listed = split_list(self.top_level().get(CLUSTERS).map_or("", String::as_str));
+        let mut seen = BTreeSet::new();
+        self.clusters = listed.filter(|alias| !alias.is_empty() && seen.insert(*alias)).map(str::to_owned).collect();
+        if self.clusters.len() < 2 {
+            self.fault(CLUSTERS, "must name at least two clusters, with commas between them, such as A, B");
+        } else if self.clusters.len() > MAX_CLUSTERS {
+            self.clusters.clear();
+            self.fault(CLUSTERS, format!("names more than the limit of {MAX_CLUSTERS} clusters"));
+        } else if let Some(unknown) = targets.iter().find(|target| !self.clusters.contains(target)) {
+            self.fault(
+                CLUSTERS,
+                format!("--clusters names {unknown}, which is not among {}", self.clusters.join(", ")),
+            );
+        }
+    }
+
+    fn require_addresses(&mut self, layers: &Layers) {
+        for alias in self.clusters.clone() {
+            if !layers.cluster(&alias).contains_key("bootstrap.servers") {
+                let message = format!("must be set, since {CLUSTERS} declares {alias}");
+                let fault = self.file.error(&format!("{alias}.bootstrap.servers"), message);
+                self.note(SettingsError { line: self.file.line_of(CLUSTERS), ..fault });
+            }
+        }
+    }
+
+    fn add_flows(&mut self, layers: &Layers, targets: &[String]) {
+        let clusters = self.clusters.clone();
+        for source in &clusters {
+            for target in clusters.iter().filter(|target| targets.is_empty() || targets.contains(target)) {
+                if source != target && self.runs(source, target) {
+                    self.flows.push(Flow::new(source, target, layers, &self.resolved.props));
+                }
+            }
+        }
+        if let ([], [], [first, second, ..]) = (&self.flows[..], &self.faults[..], &clusters[..]) {
+            let target = targets.first().unwrap_or(second);
+            let source = if target == first { second } else { first };
+            self.fault(
+                CLUSTERS,
+                format!("no flow is left to run; enable one, such as {source}->{target}.enabled=true"),
+            );
+        }
+    }
+
+    /// A direction that is not enabled still gets a worker for its heartbeats.
+    fn runs(&mut self, source: &str, target: &str) -> bool {
+        let enabled_key = format!("{source}->{target}.enabled");
+        let enabled = self.switch(&enabled_key).unwrap_or(false);
+        if self.switch(&format!("{target}.{READ_ONLY}")).unwrap_or(false) {
+            if enabled {
+                self.fault(&enabled_key, format!("this flow would write to {target}, which has {READ_ONLY}=true"));
+            }
+            return false;
+        }
+        let heartbeats = self.switch(&format!("{source}->{target}.{HEARTBEATS}")).or(self.switch(HEARTBEATS));
+        enabled || heartbeats.unwrap_or(true)
+    }
+
+    /// Java reads anything but `true` as false, and so leaves a flow off without a word.
+    fn switch(&mut self, key: &str) -> Option<bool> {
+        let text = self.top_level().get(key)?.trim().to_owned();
+        Some(bool::parse(&text).unwrap_or_else(|reason| {
+            self.note(self.file.locate(ConfigError::invalid(key, Some(&text), reason)));
+            false
+        }))
+    }
+}

@@ -1,0 +1,33 @@
+//! A fault in a settings file, with its place.
+
+use std::fmt;
+use std::path::PathBuf;
+
+/// Prints as `file:line: key: message`. Commands exit with status 2 on it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SettingsError {
+    pub path: PathBuf,
+    pub line: Option<usize>,
+    pub key: Option<String>,
+    pub message: String,
+}
+
+impl fmt::Display for SettingsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.path.display())?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        if let Some(key) = &self.key {
+            write!(f, ": {}", printable(key))?;
+        }
+        write!(f, ": {}", printable(&self.message))
+    }
+}
+
+impl std::error::Error for SettingsError {}
+
+/// A file's text must not start a new log line or drive the terminal.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}

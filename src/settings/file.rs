@@ -1,0 +1,99 @@
+//! A properties file that remembers where each key stands.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use tain_connector::Props;
+use tain_connector::config::{ConfigError, Fault};
+
+use super::providers::has_reference;
+use super::syntax::{self, Entry};
+use super::{ConfigProviders, Resolved, SettingsError, is_secret, text};
+
+/// Has no `Debug`, since it holds secrets.
+#[derive(Clone)]
+pub struct PropertiesFile {
+    path: PathBuf,
+    entries: Vec<Entry>,
+    props: Props,
+    lines: BTreeMap<String, usize>,
+}
+
+impl PropertiesFile {
+    pub fn load(path: &Path) -> Result<Self, SettingsError> {
+        Self::parse(path, &read_text(path)?)
+    }
+
+    pub(super) fn parse(path: &Path, text: &str) -> Result<Self, SettingsError> {
+        let entries = syntax::parse(text).map_err(|bad| SettingsError {
+            path: path.to_owned(),
+            line: Some(bad.line),
+            key: bad.key,
+            message: r"\u is not followed by a character's four hex digits; write a backslash as \\".to_owned(),
+        })?;
+        Ok(Self::from_entries(path, entries))
+    }
+
+    pub(super) fn from_entries(path: &Path, entries: Vec<Entry>) -> Self {
+        let props = entries.iter().map(|entry| (entry.key.clone(), entry.value.trim_ascii_end().to_owned())).collect();
+        let lines = entries.iter().map(|entry| (entry.key.clone(), entry.line)).collect();
+        Self { path: path.to_owned(), entries, props, lines }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The last value of each key, without the trailing blanks that no setting wants.
+    pub fn props(&self) -> &Props {
+        &self.props
+    }
+
+    /// Like [`Self::props`] with the trailing blanks kept, for a file of passwords.
+    pub fn verbatim(&self) -> Props {
+        self.entries.iter().map(|entry| (entry.key.clone(), entry.value.clone())).collect()
+    }
+
+    /// The line of the entry that counts for `key`.
+    pub fn line_of(&self, key: &str) -> Option<usize> {
+        self.lines.get(key).copied()
+    }
+
+    /// The settings once the config providers that the file declares have filled in their values.
+    pub fn resolve(&self) -> Result<Resolved, SettingsError> {
+        let providers = ConfigProviders::from_config(&self.props).map_err(|error| self.locate(error))?;
+        providers.resolve(&self.props).map_err(|error| self.locate(error))
+    }
+
+    /// Places an error about one of the file's own keys. A secret or resolved value is left out.
+    pub fn locate(&self, error: ConfigError) -> SettingsError {
+        let hidden = is_secret(&error.key) || self.props.get(&error.key).is_some_and(|value| has_reference(value));
+        let message = match error.fault {
+            Fault::Missing => "must be set".to_owned(),
+            Fault::Invalid { value: Some(value), reason } if !hidden => {
+                format!("invalid value \"{}\": {reason}", shortened(&value))
+            }
+            Fault::Invalid { reason, .. } => reason,
+        };
+        self.error(&error.key, message)
+    }
+
+    pub fn error(&self, key: &str, message: impl Into<String>) -> SettingsError {
+        let (line, key) = (self.line_of(key), Some(key.to_owned()));
+        SettingsError { path: self.path.clone(), line, key, message: message.into() }
+    }
+}
+
+pub(super) fn read_text(path: &Path) -> Result<String, SettingsError> {
+    text::read(path).map_err(|error| SettingsError {
+        path: path.to_owned(),
+        line: None,
+        key: None,
+        message: format!("cannot read the file: {error}"),
+    })
+}
+
+fn shortened(value: &str) -> String {
+    const MAX_CHARS: usize = 120;
+    value.char_indices().nth(MAX_CHARS).map_or_else(|| value.to_owned(), |(end, _)| format!("{}...", &value[..end]))
+}

@@ -1,0 +1,232 @@
+//! Config providers: `${alias:path:key}` references to files, directories and the environment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+
+use tain_connector::Props;
+use tain_connector::class::not_built_in;
+use tain_connector::config::{ConfigError, Setting, split_list, with_prefix};
+use tain_connector::regex::JavaRegex;
+
+use super::PropertiesFile;
+use super::file::read_text;
+
+const PACKAGE: &str = "org.apache.kafka.common.config.provider.";
+const ALIASES: Setting<Vec<String>> = Setting::new("config.providers", "", "Aliases of the config providers.");
+
+/// The providers that one config declares. Files are read anew on each call.
+#[derive(Clone, Debug, Default)]
+pub struct ConfigProviders(BTreeMap<String, Provider>);
+
+/// Has no `Debug`, since it holds secrets.
+#[derive(Clone, Default)]
+pub struct Resolved {
+    pub props: Props,
+    /// The keys in whose values a reference was replaced. Never show those values.
+    pub keys: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug)]
+enum Provider {
+    File(AllowedPaths),
+    Directory(AllowedPaths),
+    Environment(JavaRegex),
+}
+
+impl ConfigProviders {
+    /// Like Java, passes over an alias that has no class.
+    pub fn from_config(config: &Props) -> Result<Self, ConfigError> {
+        let mut providers = BTreeMap::new();
+        for alias in ALIASES.get(config)? {
+            let prefix = format!("{}.{alias}.", ALIASES.key());
+            let settings = with_prefix(config, &prefix);
+            if let Some(class) = settings.get("class") {
+                providers.insert(alias, Provider::new(class.trim(), &settings).map_err(|error| error.under(&prefix))?);
+            }
+        }
+        Ok(Self(providers))
+    }
+
+    /// One pass over every value. A reference that names nothing stays as it is, as in Java.
+    pub fn resolve(&self, config: &Props) -> Result<Resolved, ConfigError> {
+        let (resolved, errors) = self.resolve_what_can_be(config);
+        errors.into_iter().next().map_or(Ok(resolved), Err)
+    }
+
+    /// Like [`Self::resolve`], but a value that fails stays as it is and the others go on.
+    pub(super) fn resolve_what_can_be(&self, config: &Props) -> (Resolved, Vec<ConfigError>) {
+        let (mut resolved, mut errors) = (Resolved { props: config.clone(), keys: BTreeSet::new() }, Vec::new());
+        for (key, value) in &mut resolved.props {
+            match self.substitute(value) {
+                Ok(text) if text == *value => {}
+                Ok(text) => {
+                    *value = text;
+                    resolved.keys.insert(key.clone());
+                }
+                Err(reason) => errors.push(ConfigError::invalid(key, None, reason)),
+            }
+        }
+        (resolved, errors)
+    }
+
+    fn substitute(&self, value: &str) -> Result<String, String> {
+        let (mut text, mut copied) = (String::new(), 0);
+        for (start, reference) in references(value) {
+            if let Some(found) = self.look_up(reference)? {
+                text.extend([&value[copied..start], &found]);
+                copied = start + "${}".len() + reference.len();
+            }
+        }
+        Ok(text + &value[copied..])
+    }
+
+    pub(super) fn look_up(&self, reference: &str) -> Result<Option<String>, String> {
+        let Some((alias, rest)) = reference.split_once(':') else { return Ok(None) };
+        let (path, key) = rest.split_once(':').unwrap_or(("", rest));
+        self.0.get(alias).map_or(Ok(None), |provider| provider.get(path, key))
+    }
+}
+
+/// Each `${...}` in `value`: where it starts, and the text between its braces.
+pub(super) fn references(value: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let start = end + value[end..].find("${")?;
+        end = start + value[start..].find('}')?;
+        Some((start, &value[start + 2..end]))
+    })
+}
+
+pub(super) fn has_reference(value: &str) -> bool {
+    references(value).any(|(_, reference)| reference.contains(':'))
+}
+
+impl Provider {
+    fn new(class: &str, settings: &Props) -> Result<Self, ConfigError> {
+        match class.strip_prefix(PACKAGE).unwrap_or(class) {
+            "FileConfigProvider" => Ok(Self::File(AllowedPaths::new(settings)?)),
+            "DirectoryConfigProvider" => Ok(Self::Directory(AllowedPaths::new(settings)?)),
+            "EnvVarConfigProvider" => {
+                const KEY: &str = "param.allowlist.pattern";
+                let pattern = settings.get(KEY).map_or(".*", String::as_str);
+                let allowed =
+                    JavaRegex::new(pattern).map_err(|e| ConfigError::invalid(KEY, Some(pattern), e.to_string()));
+                allowed.map(Self::Environment)
+            }
+            _ => {
+                let known = ["FileConfigProvider", "DirectoryConfigProvider", "EnvVarConfigProvider"];
+                let reason = not_built_in(class, &known.map(|name| format!("{PACKAGE}{name}")));
+                Err(ConfigError::invalid("class", Some(class), reason))
+            }
+        }
+    }
+
+    fn get(&self, path: &str, key: &str) -> Result<Option<String>, String> {
+        match self {
+            Self::File(allowed) => allowed.admit(path).map_or(Ok(None), |path| property(&path, key)),
+            Self::Directory(allowed) => allowed.admit(path).map_or(Ok(None), |path| file_content(&path, key)),
+            Self::Environment(_) if !path.is_empty() => Err("the environment provider takes no path".to_owned()),
+            Self::Environment(allowed) => {
+                let allowed = allowed.matches(key).map_err(|error| error.to_string())?;
+                Ok(std::env::var(key).ok().filter(|_| allowed))
+            }
+        }
+    }
+}
+
+fn property(path: &Path, key: &str) -> Result<Option<String>, String> {
+    // Opening a pipe could block for ever.
+    if path.exists() && !path.is_file() {
+        return Err(format!("{} is not a regular file", path.display()));
+    }
+    Ok(PropertiesFile::load(path).map_err(|error| error.to_string())?.verbatim().remove(key))
+}
+
+fn file_content(directory: &Path, name: &str) -> Result<Option<String>, String> {
+    let path = directory.join(name);
+    if name.contains('/') || !path.is_file() {
+        return Ok(None);
+    }
+    read_text(&path).map(Some).map_err(|error| error.to_string())
+}
+
+/// `allowed.paths`. An empty list allows every path.
+#[derive(Clone, Debug)]
+struct AllowedPaths(Vec<PathBuf>);
+
+impl AllowedPaths {
+    fn new(settings: &Props) -> Result<Self, ConfigError> {
+        const KEY: &str = "param.allowed.paths";
+        let root = |path: &str| {
+            Some(normalized(path))
+                .filter(|root| root.is_absolute() && root.exists())
+                .ok_or_else(|| ConfigError::invalid(KEY, Some(path), "each path must be absolute and must exist"))
+        };
+        split_list(settings.get(KEY).map_or("", String::as_str)).map(root).collect::<Result<_, _>>().map(Self)
+    }
+
+    fn admit(&self, path: &str) -> Option<PathBuf> {
+        if self.0.is_empty() {
+            return (!path.is_empty()).then(|| path.into());
+        }
+        Some(normalized(path)).filter(|path| self.0.iter().any(|root| path.starts_with(root)))
+    }
+}
+
+/// Removes `.` and `..` without asking the file system.
+fn normalized(path: &str) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in Path::new(path).components() {
+        match component {
+            Component::ParentDir => drop(normal.pop()),
+            other => normal.push(other),
+        }
+    }
+    normal
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(root: &Path, value: &str) -> Result<String, String> {
+        let text = format!(
+            "config.providers=f,d,e\nvalue={value}
+             config.providers.f.class={PACKAGE}FileConfigProvider
+             config.providers.f.param.allowed.paths=ROOT/open
+             config.providers.d.class={PACKAGE}DirectoryConfigProvider
+             config.providers.e.class={PACKAGE}EnvVarConfigProvider
+             config.providers.e.param.allowlist.pattern=CARGO_PKG_.*"
+        );
+        let file = PropertiesFile::parse(Path::new("f"), &text.replace("ROOT", root.to_str().unwrap())).unwrap();
+        let resolved = file.resolve().map_err(|error| error.to_string())?;
+        assert_eq!(resolved.keys.contains("value"), resolved.props["value"] != file.props()["value"]);
+        Ok(resolved.props["value"].replace(root.to_str().unwrap(), "ROOT"))
+    }
+
+    #[test]
+    fn references_resolve_once_and_only_where_allowed() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir(root.path().join("open")).unwrap();
+        std::fs::write(root.path().join("open/p"), "user=ann \nagain=${e:CARGO_PKG_NAME}\n").unwrap();
+        std::fs::write(root.path().join("opened"), "user=bob\n").unwrap();
+        let resolve = |value| resolve(root.path(), value);
+
+        assert_eq!(resolve("<${f:ROOT/open/p:user}|${X}|${e:CARGO_PKG_NAME}>").unwrap(), "<ann |${X}|tain>");
+        assert_eq!(resolve("${f:ROOT/open/p:again}").unwrap(), "${e:CARGO_PKG_NAME}");
+        assert_eq!(resolve("${d:ROOT:opened}").unwrap(), "user=bob\n");
+        let left =
+            ["${f:ROOT/open/../opened:user}", "${d:ROOT/open:../opened}", "${e:PATH}", "${x:y}", "${e:", "${e:}"];
+        for value in left {
+            assert_eq!(resolve(value).unwrap(), value);
+        }
+        assert!(resolve("${f:ROOT/open/absent:user}").unwrap_err().starts_with("f:2: value: "));
+    }
+
+    #[test]
+    fn an_unknown_class_is_refused_by_name() {
+        let text = "config.providers=v\nconfig.providers.v.class=com.example.EnvConfigProvider";
+        let message = PropertiesFile::parse(Path::new("f"), text).unwrap().resolve().err().unwrap().to_string();
+        assert!(message.contains("com.example.EnvConfigProvider") && message.contains("EnvVarConfig"), "{message}");
+    }
+}
