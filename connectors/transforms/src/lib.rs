@@ -1,1 +1,20 @@
-//! Connect's transforms, predicates and converters.
+//! Connect's transforms, predicates and converters, giving the bytes that Java's give.
+//!
+//! [`build`] turns a connector's config into one [`tain_connector::Pipeline`]. To add a class,
+//! write its file in the folder of its kind and list it in `catalog.rs`.
+
+mod catalog;
+mod config;
+mod converters;
+mod date_pattern;
+mod literal;
+mod pipeline;
+mod predicates;
+mod tolerance;
+mod transforms;
+
+pub use catalog::{Entry, Kind, catalog, find};
+pub use config::{Warning, build, definitions_for, validate, validate_worker, warnings};
+
+#[cfg(test)]
+mod tests;

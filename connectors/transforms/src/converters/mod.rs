@@ -1,0 +1,30 @@
+//! What a converter is. Each file beside this one holds one.
+//!
+//! The mirror connectors emit nothing but bytes, so the only typed values are inserted headers.
+
+pub(crate) mod byte_array;
+pub(crate) mod json;
+pub(crate) mod simple_header;
+pub(crate) mod string;
+
+use std::borrow::Cow;
+
+use crate::literal::Literal;
+
+/// A key, a value or a header's value.
+pub(crate) type Field<'a> = Option<Cow<'a, [u8]>>;
+
+pub(crate) trait Converter: Send + Sync {
+    /// Whether [`Self::convert`] ever does anything.
+    fn changes_bytes(&self) -> bool {
+        false
+    }
+
+    /// `optional` says whether the field's schema allows null.
+    fn convert(&self, _field: &mut Field<'_>, _optional: bool) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Never called for [`Literal::Null`], which stays null.
+    fn convert_literal(&self, literal: &Literal) -> Result<Vec<u8>, String>;
+}
