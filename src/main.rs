@@ -2,6 +2,7 @@
 
 mod cli;
 mod clock;
+mod listener;
 mod logging;
 mod settings;
 mod worker;

@@ -20,3 +20,13 @@ pub use worker::{ConnectorReads, ConnectorWrites, Loggers, Overview, Plugins, Sa
 
 /// The Kafka release whose API this is. Tools read it from `GET /` and choose their features by it.
 pub const KAFKA_VERSION: &str = "4.3.1";
+
+/// The same cases on every run, so that a failure can be repeated.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(8083),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -89,6 +89,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn any_aliases_survive_the_path(source in ".+", target in ".+", route in "(/[a-z%]{1,5}){0,3}") {
             let path = format!("/flows/{}/{}{route}", segment(&source), segment(&target));

@@ -1,5 +1,8 @@
 //! The command line: one file per command, and the exit statuses that they share.
 
+mod remote;
+mod status;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -17,7 +20,10 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Show a running cluster: members, connectors, tasks and problems
+    Status(status::Arguments),
+}
 
 /// Why a command did not succeed.
 #[derive(Debug)]
@@ -67,5 +73,7 @@ fn run(command: Command) -> Result<(), Exit> {
 }
 
 async fn dispatch(command: Command) -> Result<(), Exit> {
-    match command {}
+    match command {
+        Command::Status(arguments) => status::run(arguments).await,
+    }
 }

@@ -130,6 +130,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn any_config_round_trips(config: ConfigPatch) {
             let SentConfig(read) = parse(&serde_json::to_vec(&config).unwrap()).unwrap();

@@ -74,6 +74,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn only_the_exact_password_admits(user in "[^:]{1,8}", password in ".{0,12}", extra in ".{1,3}") {
             let passwords = Passwords::from_iter([(user.clone(), password.clone())]);

@@ -150,6 +150,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn an_address_survives_its_text(host in prop_oneof!["[a-z0-9.-]{0,12}", any::<IpAddr>().prop_map(|ip| ip.to_string())], port: u16) {
             let address = ListenAddress { scheme: Scheme::Https, host, port };

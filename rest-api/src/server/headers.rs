@@ -173,6 +173,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn each_accepted_rule_gives_a_header(text in r#"("?(add|addDate|x) [a-c ]{0,2}:?[0-9]{0,20}[ ,"é]{0,2},?){0,3}"#) {
             if let Ok(rules) = text.parse::<HeaderRules>() {

@@ -1,0 +1,157 @@
+//! A snapshot as tables for a terminal.
+
+use std::fmt::Display;
+
+use comfy_table::{Table, presets};
+use tain_rest_api::types::{ClusterView, ConnectorStatus, HealthStatus, InstanceReport, InstanceStatus, State};
+
+use super::snapshot::{ClusterStatus, Snapshot};
+
+/// A dead cluster blocks every partition for one reason; the rest would scroll it away.
+const PROBLEMS_PER_INSTANCE: usize = 20;
+
+pub fn render(snapshot: &Snapshot, now: i64) -> String {
+    let blocks = snapshot.clusters.iter().flat_map(|status| {
+        let members = status.cluster.as_ref().map(members).unwrap_or_default();
+        [heading(status), members, instances(&status.connectors), findings(status, now)]
+    });
+    blocks.filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Names and causes come from users and brokers, and must not drive the terminal.
+pub fn plain(text: &impl Display) -> String {
+    text.to_string().replace(char::is_control, " ")
+}
+
+fn heading(status: &ClusterStatus) -> String {
+    let mut title = match (&status.flow, &status.cluster) {
+        (Some(flow), _) if flow.enabled => format!("Flow {}->{}", flow.source, flow.target),
+        (Some(flow), _) => format!("Flow {}->{} (heartbeats only)", flow.source, flow.target),
+        (None, Some(cluster)) => format!("Cluster {}", cluster.group_id),
+        (None, None) => "Connect cluster".to_owned(),
+    };
+    if let Some(generation) = status.cluster.as_ref().and_then(|cluster| cluster.generation) {
+        title += &format!(", generation {generation}");
+    }
+    let unwell = status.flow.as_ref().map(|flow| &flow.health).filter(|health| health.status != HealthStatus::Healthy);
+    let trouble = status.unavailable.as_ref().or(unwell.map(|health| &health.message));
+    let mut lines = vec![title];
+    lines.extend(trouble.map(|why| format!("Not running: {why}")));
+    if let Some(cluster) = &status.cluster {
+        lines.extend(cluster.standby.iter().map(|reason| format!("{} stands by: {reason}", cluster.worker_id)));
+        lines.extend(cluster.notes.iter().map(|note| format!("Note: {note}")));
+    }
+    paragraph(lines)
+}
+
+fn members(cluster: &ClusterView) -> String {
+    let rows = cluster.members.iter().map(|member| {
+        let (connectors, tasks) = (member.connectors.len().to_string(), member.tasks.len().to_string());
+        [member.worker_id.clone(), member.role.to_string(), connectors, tasks, member.url.clone()]
+    });
+    table(["WORKER", "ROLE", "CONNECTORS", "TASKS", "URL"], rows)
+}
+
+fn instances(connectors: &[ConnectorStatus]) -> String {
+    let rows = each_instance(connectors).map(|(name, task, status)| {
+        let task = task.map_or_else(|| "-".to_owned(), |id| id.to_string());
+        [name.to_owned(), task, status.state.to_string(), status.worker_id.clone()]
+    });
+    table(["CONNECTOR", "TASK", "STATE", "WORKER"], rows)
+}
+
+/// Each connector instance, followed by its tasks.
+fn each_instance(connectors: &[ConnectorStatus]) -> impl Iterator<Item = (&str, Option<u32>, &InstanceStatus)> {
+    connectors.iter().flat_map(|status| {
+        let tasks = status.tasks.iter().map(|task| (status.name.as_str(), Some(task.id), &task.status));
+        std::iter::once((status.name.as_str(), None, &status.connector)).chain(tasks)
+    })
+}
+
+fn findings(status: &ClusterStatus, now: i64) -> String {
+    let failed = each_instance(&status.connectors).filter(|(_, _, status)| status.state == State::Failed);
+    let failures = failed.map(|(name, task, status)| {
+        let cause = status.trace.as_deref().and_then(|trace| trace.lines().next()).unwrap_or("no cause was recorded");
+        format!("{} has failed: {cause}", instance_name(name, task))
+    });
+    let problems = status.reports.instances.iter().flat_map(|report| problems(report, now));
+    let silent = status.reports.unanswered.iter();
+    let silent = silent.map(|worker| format!("{} did not report: {}", worker.worker_id, worker.cause));
+    paragraph(failures.chain(problems).chain(silent))
+}
+
+fn problems(report: &InstanceReport, now: i64) -> Vec<String> {
+    let name = instance_name(&report.connector, report.task);
+    let mut lines = Vec::new();
+    for problem in report.problems.iter().take(PROBLEMS_PER_INSTANCE) {
+        let age = age((now as u64).saturating_sub(problem.since) / 1000);
+        lines.push(format!("{name}, {}, for {age}: {}", problem.subject, problem.cause));
+        lines.extend(problem.remedy.iter().map(|remedy| format!("  Remedy: {remedy}")));
+    }
+    if let more @ 1.. = report.problems.len().saturating_sub(PROBLEMS_PER_INSTANCE) {
+        lines.push(format!("{name} has {more} more; --json lists them all"));
+    }
+    lines
+}
+
+fn instance_name(connector: &str, task: Option<u32>) -> String {
+    task.map_or_else(|| connector.to_owned(), |id| format!("{connector} task {id}"))
+}
+
+fn age(seconds: u64) -> String {
+    match seconds {
+        0..120 => format!("{seconds} s"),
+        120..7200 => format!("{} min", seconds / 60),
+        _ => format!("{} h", seconds / 3600),
+    }
+}
+
+fn paragraph(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| plain(&line)).collect::<Vec<_>>().join("\n")
+}
+
+/// Empty when there are no rows.
+fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows.map(|row| row.map(|cell| plain(&cell))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    if table.is_empty() { String::new() } else { table.trim_fmt() }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn failures_and_problems_follow_the_tables_as_plain_text() {
+        let connectors = json!([{
+            "name": "m\u{1b}[2J", "type": "source", "connector": {"state": "RUNNING", "worker_id": "a:1"},
+            "tasks": [{"id": 0, "state": "FAILED", "worker_id": "b:1", "trace": "Boom: no disk\n\tat somewhere"}],
+        }]);
+        let problem =
+            json!({"subject": "partition t-3", "kind": "k", "cause": "too large", "remedy": "raise it", "since": 0});
+        let reports = json!({
+            "instances": [{"connector": "m", "task": 1, "worker_id": "a:1", "problems": [problem]}],
+            "unanswered": [{"worker_id": "c:1", "cause": "timed out"}],
+        });
+        let (connectors, reports) = (from_value(connectors).unwrap(), from_value(reports).unwrap());
+        let snapshot =
+            Snapshot { ok: false, clusters: vec![ClusterStatus { connectors, reports, ..Default::default() }] };
+        let expected = "\
+Connect cluster
+
+CONNECTOR  TASK  STATE    WORKER
+m [2J      -     RUNNING  a:1
+m [2J      0     FAILED   b:1
+
+m [2J task 0 has failed: Boom: no disk
+m task 1, partition t-3, for 3 min: too large
+  Remedy: raise it
+c:1 did not report: timed out";
+        assert_eq!(render(&snapshot, 200_000), expected);
+    }
+}

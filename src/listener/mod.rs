@@ -1,0 +1,100 @@
+//! The REST listeners of a process, set up from a worker's keys.
+
+mod keys;
+mod passwords;
+
+use std::fmt::Display;
+
+use tain_connector::Props;
+use tain_connector::config::{ConfigError, Setting, Value};
+use tain_rest_api::Server;
+use tain_rest_api::server::{Access, Advertised, BindError, Cors, ListenAddress, Listeners, Settings};
+
+pub use self::keys::definitions;
+use self::keys::*;
+use crate::settings::is_secret;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Worker,
+    Dedicated,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Settings(#[from] ConfigError),
+    #[error(transparent)]
+    Bind(#[from] BindError),
+}
+
+/// Must be called within a tokio runtime.
+pub fn bind(config: &Props, mode: Mode) -> Result<Server, Error> {
+    Ok(Server::bind(settings(config, mode)?)?)
+}
+
+/// Reads the keys and the files that they name, and opens no socket.
+pub fn settings(config: &Props, mode: Mode) -> Result<Settings, ConfigError> {
+    let addresses = addresses(&LISTENERS, config)?.filter(|addresses| !addresses.is_empty());
+    let main = Listeners {
+        addresses: addresses.ok_or_else(|| invalid(&LISTENERS, config, "a worker needs at least one listener"))?,
+        or_next_free_port: mode == Mode::Dedicated && !LISTENERS.is_set(config),
+        tls: None,
+    };
+    let admin = self::addresses(&ADMIN_LISTENERS, config)?;
+    Ok(Settings {
+        main,
+        admin: admin.map(|addresses| Listeners { addresses, or_next_free_port: false, tls: None }),
+        advertised: advertised(config)?,
+        access: access(config, mode)?,
+        client_tls: Default::default(),
+        passwords: passwords::load(config)?,
+        cors: cors(config)?,
+        response_headers: read(&RESPONSE_HEADERS, config, |rules| rules.parse())?.unwrap_or_default(),
+    })
+}
+
+fn addresses(setting: &Setting<Vec<String>>, config: &Props) -> Result<Option<Vec<ListenAddress>>, ConfigError> {
+    read(setting, config, |entries| entries.iter().map(|entry| entry.parse()).collect())
+}
+
+fn advertised(config: &Props) -> Result<Advertised, ConfigError> {
+    Ok(Advertised {
+        scheme: read(&ADVERTISED_LISTENER, config, |scheme| scheme.parse())?,
+        host: read(&ADVERTISED_HOST, config, |host| Advertised::host(&host))?.filter(|host| !host.is_empty()),
+        port: read(&ADVERTISED_PORT, config, |port| port.try_into().map_err(|_| "Value must be at most 65535"))?,
+    })
+}
+
+/// Java's dedicated mode has no public API, so a file brought from there must not open one that writes.
+fn access(config: &Props, mode: Mode) -> Result<Access, ConfigError> {
+    Ok(match (ACCESS.find(config)?.map(|text| text.to_ascii_lowercase()).as_deref(), mode) {
+        (Some("full"), _) | (None, Mode::Worker) => Access::Full,
+        (Some("none"), _) => Access::None,
+        _ => Access::Read { is_secret },
+    })
+}
+
+fn cors(config: &Props) -> Result<Option<Cors>, ConfigError> {
+    let origins = CORS_ORIGINS.get(config)?;
+    let methods = read(&CORS_METHODS, config, |mut methods| {
+        if methods.is_empty() {
+            methods = ["GET", "POST", "HEAD"].map(str::to_owned).into();
+        }
+        methods.iter().map(|method| method.to_ascii_uppercase().parse()).collect()
+    })?;
+    Ok(methods.filter(|_| !origins.is_empty()).map(|methods| Cors { origins, methods }))
+}
+
+/// A setting's value, if it has one, as `parse` reads it.
+fn read<V: Value, T, E: Display>(
+    setting: &Setting<V>,
+    config: &Props,
+    parse: impl FnOnce(V) -> Result<T, E>,
+) -> Result<Option<T>, ConfigError> {
+    setting.find(config)?.map(parse).transpose().map_err(|reason| invalid(setting, config, reason))
+}
+
+fn invalid<V: Value>(setting: &Setting<V>, config: &Props, reason: impl Display) -> ConfigError {
+    ConfigError::invalid(setting.key(), config.get(setting.key()).map(String::as_str), reason.to_string())
+}

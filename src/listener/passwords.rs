@@ -1,0 +1,120 @@
+//! Finding and reading the password file of basic authentication.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use tain_connector::Props;
+use tain_connector::class::{not_built_in, simple_name};
+use tain_connector::config::ConfigError;
+use tain_rest_api::server::Passwords;
+
+use super::invalid;
+use super::keys::{AUTH_FILE, EXTENSIONS};
+use crate::settings::PropertiesFile;
+
+const EXTENSION: &str = "org.apache.kafka.connect.rest.basic.auth.extension.BasicAuthSecurityRestExtension";
+
+/// Where a JVM started by Kafka's scripts gets its options, from the weakest to the strongest.
+const JVM_OPTION_VARIABLES: [&str; 3] = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "KAFKA_OPTS"];
+
+/// `None` when basic authentication is off.
+pub fn load(config: &Props) -> Result<Option<Passwords>, ConfigError> {
+    let refuse = |reason| invalid(&EXTENSIONS, config, reason);
+    let extensions = EXTENSIONS.get(config)?;
+    if let Some(unknown) = extensions.iter().find(|class| simple_name(class) != simple_name(EXTENSION)) {
+        return Err(refuse(not_built_in(unknown, &[EXTENSION])));
+    }
+    let path = match AUTH_FILE.find(config)? {
+        Some(path) => PathBuf::from(path),
+        None if extensions.is_empty() => return Ok(None),
+        None => path_from_jaas().map_err(|cause| refuse(format!("{cause}; set {} instead", AUTH_FILE.key())))?,
+    };
+    Ok(Some(read(&path)))
+}
+
+/// A bad file locks the API and leaves the copying alone.
+fn read(path: &Path) -> Passwords {
+    match PropertiesFile::load(path).map(|file| file.verbatim()) {
+        Ok(users) if !users.is_empty() => return users.into_iter().collect(),
+        Ok(_) => tracing::error!("the REST API admits no one: {} names no user", path.display()),
+        Err(error) => tracing::error!("the REST API admits no one: {error}"),
+    }
+    Passwords::default()
+}
+
+/// Java takes the path from the JVM's JAAS file, not from a worker key.
+fn path_from_jaas() -> Result<PathBuf, String> {
+    let options = JVM_OPTION_VARIABLES.map(|name| env::var(name).unwrap_or_default()).join(" ");
+    let jaas =
+        jaas_path(&options).ok_or("KAFKA_OPTS has no -Djava.security.auth.login.config to name the password file")?;
+    let text = fs::read_to_string(jaas).map_err(|error| format!("cannot read the JAAS file {jaas}: {error}"))?;
+    let file = file_option(&text).ok_or_else(|| format!("{jaas} has no KafkaConnect entry with a file option"))?;
+    Ok(file.into())
+}
+
+fn jaas_path(jvm_options: &str) -> Option<&str> {
+    let mut options = jvm_options.split_whitespace().rev();
+    let value = options.find_map(|option| option.strip_prefix("-Djava.security.auth.login.config="))?;
+    // A second `=` tells the JVM to read no other file.
+    Some(value.trim_start_matches('=').trim_matches(['"', '\'']))
+}
+
+/// The `file` option in the `KafkaConnect` entry.
+fn file_option(jaas: &str) -> Option<&str> {
+    let tokens: Vec<_> = tokens(jaas).collect();
+    let start = tokens.windows(2).position(|pair| pair == ["KafkaConnect", "{"])?;
+    let entry = tokens[start..].split(|token| *token == "}").next()?;
+    entry.windows(3).find(|option| option[..2] == ["file", "="]).map(|option| option[2].trim_matches(['"', '\'']))
+}
+
+/// Words, punctuation and quoted texts, with comments left out.
+fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
+    const PUNCTUATION: &str = "{}=;";
+    let pieces = std::iter::from_fn(move || {
+        rest = rest.trim_start();
+        let through = |from: usize, end: &str| rest[from..].find(end).map(|at| from + at + end.len());
+        let length = match rest.chars().next()? {
+            '/' if rest.starts_with("//") => through(2, "\n"),
+            '/' if rest.starts_with("/*") => through(2, "*/"),
+            '"' | '\'' => through(1, &rest[..1]),
+            first if PUNCTUATION.contains(first) => Some(1),
+            _ => rest.find(|c: char| c.is_whitespace() || PUNCTUATION.contains(c)),
+        };
+        let piece;
+        (piece, rest) = rest.split_at(length.unwrap_or(rest.len()));
+        Some(piece)
+    });
+    pieces.filter(|piece| !piece.starts_with("//") && !piece.starts_with("/*"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_comes_from_connects_own_entry() {
+        let jaas = r#"
+            KafkaClient { Other required file="/wrong" password="} KafkaConnect {"; };
+            // KafkaConnect { Old required file="/commented"; };
+            KafkaConnect{
+                PropertyFileLoginModule required /* file="/also commented" */
+                file = "/etc/kafka/connect users";
+            };"#;
+        assert_eq!(file_option(jaas), Some("/etc/kafka/connect users"));
+        assert_eq!(file_option(r#"KafkaConnect { A required; }; B { C required file="/x"; };"#), None);
+    }
+
+    #[test]
+    fn a_jaas_file_cut_anywhere_gives_the_path_or_a_part_of_it() {
+        let jaas = "/* é */ KafkaConnect { M required file='/é'; }; // é";
+        for (cut, _) in jaas.char_indices() {
+            assert!(file_option(&jaas[..cut]).is_none_or(|path| "/é".starts_with(path)), "{cut}");
+        }
+    }
+
+    #[test]
+    fn the_last_jvm_option_wins() {
+        let options = "-Djava.security.auth.login.config=/a -Xmx1G -Djava.security.auth.login.config==/b -server";
+        assert_eq!(jaas_path(options), Some("/b"));
+    }
+}
