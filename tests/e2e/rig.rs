@@ -7,7 +7,7 @@ fn each_version_returns_what_was_written() {
     for cluster in [shared::a(), shared::v3_9(), shared::v2_7()] {
         let topic = unique("rig");
         cluster.create_topic(&topic, 2, &[("retention.bytes", "1000000")]);
-        cluster.producer(&[("compression.type", "gzip")]).send(&topic, numbered(0..100, 2));
+        cluster.produce_batches(&topic, Codec::Gzip, 50, numbered(0..100, 2));
         cluster.commit(&topic, &topic, &[(1, 7)]);
         cluster.set_topic_config(&topic, "segment.ms", Some("600000"));
 
@@ -26,11 +26,11 @@ fn a_swallowed_response_makes_a_plain_producer_repeat_itself() {
     let (cluster, topic) = (shared::a(), unique("rig"));
     cluster.create_topic(&topic, 1, &[]);
     let proxy = Proxy::to_cluster(cluster);
-    let swallowed = proxy.swallow_response(PRODUCE, "value-3");
+    let swallowed = proxy.swallow_response(PRODUCE, "value-0");
 
     let producer = cluster.producer(&[("bootstrap.servers", &proxy.bootstrap()), ("enable.idempotence", "false")]);
-    producer.send(&topic, numbered(0..5, 1));
+    producer.send(&topic, numbered(0..1, 1));
 
     assert_eq!(swallowed.count(), 1);
-    assert_eq!(Sent { count: 5, partitions: 1 }.audit(cluster, &topic), Audit { repeated: 5, ..Audit::default() });
+    assert_eq!(Sent { count: 1, partitions: 1 }.audit(cluster, &topic), Audit { repeated: 1, ..Audit::default() });
 }

@@ -7,6 +7,7 @@ mod admin;
 mod audit;
 mod client;
 mod cluster;
+mod events;
 mod groups;
 mod http;
 mod java;
@@ -25,6 +26,7 @@ mod worker;
 
 pub use audit::{Audit, Sent};
 pub use cluster::{Cluster, ClusterBuilder};
+pub use events::events;
 pub use http::{Http, Reply};
 pub use java::{Jars, Jvm, Version};
 pub use ports::free_port;

@@ -9,7 +9,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 
-use crate::{Cluster, DEADLINE, Record};
+use crate::{Cluster, Codec, DEADLINE, Record};
 
 const POLL: Duration = Duration::from_millis(5);
 
@@ -38,14 +38,23 @@ impl Cluster {
         self.producer(&[]).send(topic, records);
     }
 
+    /// Writes `records` in batches of `per_batch` each. A partition's last batch, if it is shorter, takes two seconds.
+    #[track_caller]
+    pub fn produce_batches(
+        &self,
+        topic: &str,
+        codec: Codec,
+        per_batch: usize,
+        records: impl IntoIterator<Item: Borrow<Record>>,
+    ) {
+        let per_batch = per_batch.to_string();
+        let settings = [("compression.type", codec.name()), ("batch.num.messages", &per_batch), ("linger.ms", "2000")];
+        self.producer(&settings).send(topic, records);
+    }
+
     /// A producer with librdkafka's `settings`. With a `transactional.id` it is ready to `begin`.
     pub fn producer(&self, settings: &[(&str, &str)]) -> Producer {
-        let defaults = [
-            ("enable.idempotence", "true"),
-            // Batches end when they are full or flushed, and not by the clock, so that a test decides their shape.
-            ("linger.ms", "10000"),
-            ("message.max.bytes", "33554432"),
-        ];
+        let defaults = [("enable.idempotence", "true"), ("linger.ms", "10"), ("message.max.bytes", "33554432")];
         let config = self.client_config(&[&defaults, settings].concat());
         let producer = Producer(config.create_with_context(FirstFailure::default()).expect("create a producer"));
         if config.get("transactional.id").is_some() {
@@ -56,7 +65,7 @@ impl Cluster {
 }
 
 impl Producer {
-    /// Writes `records`, as one batch per partition if they fit, and returns once they are stored.
+    /// Writes `records`, and returns once they are stored.
     #[track_caller]
     pub fn send(&self, topic: &str, records: impl IntoIterator<Item: Borrow<Record>>) {
         records.into_iter().for_each(|record| self.enqueue(topic, record.borrow()));
