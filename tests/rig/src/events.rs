@@ -8,9 +8,9 @@ use crate::Record;
 
 const KINDS: [&str; 6] = ["viewed", "searched", "added", "removed", "ordered", "returned"];
 const WORDS: [&str; 32] = [
-    "account", "basket", "bright", "cable", "charger", "classic", "cotton", "delivery", "discount", "express", "garden",
-    "gift", "kettle", "kitchen", "lamp", "large", "leather", "member", "mobile", "notebook", "office", "outdoor",
-    "parcel", "payment", "regular", "review", "small", "steel", "summer", "voucher", "winter", "wireless",
+    "account", "basket", "bright", "cable", "charger", "classic", "cotton", "delivery", "discount", "express",
+    "garden", "gift", "kettle", "kitchen", "lamp", "large", "leather", "member", "mobile", "notebook", "office",
+    "outdoor", "parcel", "payment", "regular", "review", "small", "steel", "summer", "voucher", "winter", "wireless",
 ];
 const WORDS_PER_EVENT: usize = 46;
 

@@ -7,7 +7,8 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaError;
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::{Cluster, DEADLINE, Record};
+use crate::wait::patience;
+use crate::{Cluster, Record};
 
 const COMMITTED: &str = "read_committed";
 
@@ -34,12 +35,7 @@ impl Cluster {
     #[track_caller]
     pub fn read_until(&self, topic: &str, what: &str, mut enough: impl FnMut(&[Record]) -> bool) -> Vec<Record> {
         let (records, arrived) = self.consume(topic, COMMITTED, |records, _| enough(records));
-        assert!(
-            arrived,
-            "waited {DEADLINE:?} for {what} in {topic}: it has {}, up to {:?}",
-            records.len(),
-            records.last()
-        );
+        assert!(arrived, "waited in vain for {what} in {topic}: it has {}, up to {:?}", records.len(), records.last());
         self.read(topic)
     }
 
@@ -52,7 +48,7 @@ impl Cluster {
     #[track_caller]
     fn read_to_end(&self, topic: &str, isolation: &str) -> Vec<Record> {
         let (mut records, ended) = self.consume(topic, isolation, |_, at_end| at_end);
-        assert!(ended, "waited {DEADLINE:?} for the end of {topic}, and read up to {:?}", records.last());
+        assert!(ended, "waited in vain for the end of {topic}, and read up to {:?}", records.last());
         records.sort_by_key(|record| record.partition);
         records
     }
@@ -67,7 +63,7 @@ impl Cluster {
         self.wait_for_topic(topic);
         let consumer = self.consumer("rig", &[("isolation.level", isolation), ("enable.partition.eof", "true")]);
         let (mut records, mut ended, mut assigned) = (Vec::new(), HashSet::new(), 0);
-        let deadline = Instant::now() + DEADLINE;
+        let deadline = Instant::now() + patience();
         let mut idle = true;
         while Instant::now() < deadline {
             if idle {

@@ -7,6 +7,12 @@ use std::time::{Duration, Instant};
 /// How long anything may take. Only a failing test waits this long, so it is sized for a badly overloaded machine.
 pub const DEADLINE: Duration = Duration::from_secs(120);
 
+/// [`DEADLINE`], unless `TAIN_DEADLINE_SECONDS` asks for failures to show sooner.
+pub(crate) fn patience() -> Duration {
+    let seconds = |text: String| text.parse().expect("TAIN_DEADLINE_SECONDS is a whole number");
+    std::env::var("TAIN_DEADLINE_SECONDS").map(seconds).map_or(DEADLINE, Duration::from_secs)
+}
+
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 
@@ -15,7 +21,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 pub fn eventually<T, E: Display>(what: &str, attempt: impl FnMut() -> Result<T, E>) -> T {
     match retry(attempt) {
         Ok(value) => value,
-        Err(error) => panic!("waited {DEADLINE:?} for {what}: {error}"),
+        Err(error) => panic!("waited {:?} for {what}: {error}", patience()),
     }
 }
 
@@ -41,7 +47,7 @@ pub fn wait_for_eq<T: PartialEq<U> + Debug, U: Debug>(what: &str, expected: U, m
 
 /// The first success of `attempt`, or its last error at the deadline.
 pub(crate) fn retry<T, E>(mut attempt: impl FnMut() -> Result<T, E>) -> Result<T, E> {
-    let deadline = Instant::now() + DEADLINE;
+    let deadline = Instant::now() + patience();
     let mut pause = FIRST_PAUSE;
     loop {
         match attempt() {
