@@ -1,25 +1,30 @@
 //! A Kafka client that moves record batches without opening them.
 
 pub mod admin;
+pub mod batch;
 mod budget;
 mod client;
 mod connection;
 mod error;
 mod librdkafka;
+mod links;
+mod log;
 mod metadata;
 mod partition;
+pub mod reader;
 pub mod settings;
+pub mod writer;
 
 pub use budget::{Budget, Reservation};
 pub use client::Client;
 pub use connection::Connection;
 pub use error::{Error, ErrorCode, Result};
 pub use librdkafka::RdkafkaContext;
+pub use links::Links;
+pub use log::{LogReader, LogRecord, Page};
 pub use metadata::{Broker, BrokerId, Metadata, PartitionMetadata, TopicMetadata};
 pub use partition::{TopicId, TopicPartition, partition_for_key};
 pub use settings::{ClientSettings, SettingsError};
-
-pub mod batch;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

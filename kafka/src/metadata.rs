@@ -48,6 +48,17 @@ impl Metadata {
         self.topics.get(&partition.topic)?.partitions.get(index)
     }
 
+    pub fn topic_id(&self, topic: &str) -> Option<TopicId> {
+        self.topics.get(topic)?.id
+    }
+
+    /// The partition's leader, or why it has none.
+    pub fn leader(&self, partition: &TopicPartition) -> Result<BrokerId, ErrorCode> {
+        let topic_error = self.topics.get(&partition.topic).and_then(|topic| topic.error);
+        let found = self.partition(partition).ok_or(topic_error.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))?;
+        found.leader.ok_or(ErrorCode::LEADER_NOT_AVAILABLE)
+    }
+
     pub(crate) fn from_reply(reply: MetadataResponse) -> Result<Self, String> {
         let mut metadata = Self {
             cluster_id: reply.cluster_id.unwrap_or_default().to_string(),

@@ -6,6 +6,8 @@
 mod acls;
 mod commits;
 mod configs;
+mod distance;
+mod epochs;
 mod groups;
 mod offsets;
 mod producers;

@@ -9,7 +9,7 @@ use crate::settings::Isolation;
 use crate::{Client, Connection, Result, TopicPartition};
 
 /// The replica id of a client, as opposed to a follower.
-const CONSUMER: i32 = -1;
+pub(super) const CONSUMER: i32 = -1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OffsetAt {

@@ -9,7 +9,7 @@ use kafka_protocol::messages::FindCoordinatorRequest;
 use tokio::time::Instant;
 
 use super::{Outcomes, text};
-use crate::{BrokerId, Client, Connection, Error, ErrorCode, Metadata, Result, TopicPartition};
+use crate::{BrokerId, Client, Connection, Error, ErrorCode, Result, TopicPartition};
 
 /// Finds the broker in charge of each item.
 pub(crate) trait Route<K>: Send + Sync {
@@ -134,7 +134,7 @@ impl Client {
         Error::Malformed { place: self.alias().into(), cause: "it leaves out something that was asked for".into() }
     }
 
-    pub(super) fn refusal(&self, action: String, code: ErrorCode) -> Error {
+    pub(crate) fn refusal(&self, action: String, code: ErrorCode) -> Error {
         Error::Refused { place: self.alias().into(), action, code, detail: None }
     }
 }
@@ -185,16 +185,10 @@ impl Route<TopicPartition> for Leader {
         topics.dedup();
         let metadata = client.metadata(Some(&topics)).await?;
         let located = |key: &TopicPartition| {
-            leader(&metadata, key).map(Some).map_err(|code| client.refusal(format!("name the leader of {key}"), code))
+            metadata.leader(key).map(Some).map_err(|code| client.refusal(format!("name the leader of {key}"), code))
         };
         Ok(keys.iter().map(|key| (key.clone(), located(key))).collect())
     }
-}
-
-fn leader(metadata: &Metadata, partition: &TopicPartition) -> Result<BrokerId, ErrorCode> {
-    let topic_error = metadata.topics.get(&partition.topic).and_then(|topic| topic.error);
-    let found = metadata.partition(partition).ok_or(topic_error.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))?;
-    found.leader.ok_or(ErrorCode::LEADER_NOT_AVAILABLE)
 }
 
 impl Route<String> for Coordinator {

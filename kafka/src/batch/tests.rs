@@ -2,7 +2,6 @@ use bytes::BufMut;
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -67,7 +66,7 @@ fn legacy_wrapper(codec: Codec) -> Vec<u8> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn built_records_read_back_the_same(records in records(), codec in codec()) {

@@ -33,6 +33,7 @@ requests! {
     DescribeGroups 0..=6, DescribeGroupsRequest => DescribeGroupsResponse;
     DescribeProducers 0..=0, DescribeProducersRequest => DescribeProducersResponse;
     DescribeTransactions 0..=0, DescribeTransactionsRequest => DescribeTransactionsResponse;
+    Fetch 12..=17, FetchRequest => FetchResponse;
     FindCoordinator 1..=6, FindCoordinatorRequest => FindCoordinatorResponse;
     IncrementalAlterConfigs 0..=1, IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse;
     InitProducerId 0..=5, InitProducerIdRequest => InitProducerIdResponse;
@@ -43,6 +44,7 @@ requests! {
     OffsetCommit 6..=9, OffsetCommitRequest => OffsetCommitResponse;
     OffsetFetch 5..=9, OffsetFetchRequest => OffsetFetchResponse;
     OffsetForLeaderEpoch 3..=4, OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse;
+    Produce 7..=13, ProduceRequest => ProduceResponse;
     SaslAuthenticate 1..=2, SaslAuthenticateRequest => SaslAuthenticateResponse;
     SaslHandshake 1..=1, SaslHandshakeRequest => SaslHandshakeResponse;
 }

@@ -19,6 +19,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::AbortHandle;
 
 pub(crate) use self::api::Request;
+pub(crate) use self::decode::is_flexible;
 use self::pipeline::Outgoing;
 use self::session::Peer;
 use crate::{ClientSettings, Error, ErrorCode, Result};
@@ -107,6 +108,15 @@ impl Connection {
         let version = self.version_of::<R>()?;
         let body = vec![encode(peer, version, &request)?];
         decode::<R>(peer, version, self.send_raw(R::KEY, version, body, Some(peer.settings.request_timeout)).await?)
+    }
+
+    /// The two halves of [`Self::call`], for use around [`Self::send_raw`].
+    pub(crate) fn encode<R: Request>(&self, version: i16, request: &R) -> Result<Bytes> {
+        encode(&self.0.peer, version, request)
+    }
+
+    pub(crate) fn decode<R: Request>(&self, version: i16, body: Bytes) -> Result<R::Reply> {
+        decode::<R>(&self.0.peer, version, body)
     }
 
     /// The version that [`Self::call`] will use.

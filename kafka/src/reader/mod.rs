@@ -1,0 +1,312 @@
+//! Decides what to fetch from which broker, and what the replies mean. It does no I/O.
+//!
+//! Each broker has one fetch in flight, for all the partitions that it serves us.
+
+mod aborted;
+mod fetcher;
+mod wire;
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+pub use self::aborted::{AbortedTransaction, Visibility};
+use self::fetcher::Fetcher;
+pub use self::wire::{Fetch, FetchReply, PartitionFetch, PartitionReply};
+use crate::batch::Batches;
+use crate::settings::{ConsumerSettings, Isolation};
+use crate::{BrokerId, Budget, Error, ErrorCode, Metadata, Reservation, TopicId, TopicPartition};
+
+/// Java's `max.partition.fetch.bytes`, where a partition's fetch size starts.
+const FIRST_FETCH_BYTES: usize = 1 << 20;
+/// How long a broker may hold a fetch while a paused partition may want to join the next one.
+const SHORT_WAIT: Duration = Duration::from_millis(10);
+/// How long to read from a follower before the leader gets to choose again (KIP-392).
+const FOLLOWER_TERM: Duration = Duration::from_secs(300);
+
+/// A place in a log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// The next offset to read.
+    pub offset: i64,
+    /// The leader epoch of what came before it, or -1. It lets a broker tell that its log
+    /// no longer holds what we read (KIP-320).
+    pub epoch: i32,
+}
+
+impl Position {
+    pub fn at(offset: i64) -> Self {
+        Self { offset, epoch: -1 }
+    }
+
+    /// Where to go on after `batches`, fetched from here. A damaged one is not passed.
+    pub(crate) fn after(self, batches: &[u8]) -> Self {
+        let last = Batches::new(batches).map_while(Result::ok).last().map(|batch| batch.header);
+        last.filter(|header| header.end_offset() > self.offset)
+            .map_or(self, |header| Self { offset: header.end_offset(), epoch: header.leader_epoch })
+    }
+}
+
+/// How far a partition's log reached when a broker last said.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LogBounds {
+    pub start: i64,
+    /// The first offset of the oldest open transaction, or else the high watermark.
+    pub stable: i64,
+    pub end: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ReadEvent {
+    /// `batches` may be empty, and its first batch may begin before `from`.
+    Fetched { from: i64, batches: Bytes, aborted: Vec<AbortedTransaction>, bounds: LogBounds },
+    /// The log does not hold our position, or holds other records there than it did.
+    /// The partition is no longer read.
+    Invalid,
+    /// The partition is no longer read.
+    Refused(ErrorCode),
+    /// Trying again, on another broker if the metadata says so.
+    Retrying(String),
+}
+
+struct Cursor {
+    topic_id: Option<TopicId>,
+    position: Position,
+    fetch_bytes: usize,
+    paused: bool,
+    /// The broker that serves the partition. `None` waits for metadata.
+    broker: Option<BrokerId>,
+    leader_epoch: i32,
+    /// Set while `broker` is a follower.
+    follower_until: Option<Instant>,
+}
+
+pub struct Reader {
+    settings: ConsumerSettings,
+    budget: Budget,
+    cursors: HashMap<TopicPartition, Cursor>,
+    fetchers: BTreeMap<BrokerId, Fetcher>,
+    wants_metadata: bool,
+    wants_budget: bool,
+}
+
+impl Reader {
+    /// The least that is worth asking a broker for.
+    pub const LEAST_FETCH_BYTES: usize = 64 << 10;
+
+    pub fn new(settings: ConsumerSettings, budget: Budget) -> Self {
+        let (cursors, fetchers) = Default::default();
+        Self { settings, budget, cursors, fetchers, wants_metadata: false, wants_budget: false }
+    }
+
+    /// Starts to read `partition` at `position`, as long as its topic keeps the id that it has in `metadata`.
+    pub fn assign(&mut self, partition: &TopicPartition, position: Position, metadata: &Metadata) {
+        self.remove(partition);
+        let cursor = Cursor {
+            topic_id: metadata.topic_id(&partition.topic),
+            position,
+            fetch_bytes: self.settings.partition_fetch_max_bytes.unwrap_or(FIRST_FETCH_BYTES),
+            paused: false,
+            broker: None,
+            leader_epoch: -1,
+            follower_until: None,
+        };
+        self.cursors.insert(partition.clone(), cursor);
+        self.route(partition, metadata);
+    }
+
+    pub fn remove(&mut self, partition: &TopicPartition) {
+        self.update(partition, |cursor| cursor.broker = None);
+        self.cursors.remove(partition);
+    }
+
+    /// Goes back to `position`. Whatever is in flight for the partition is ignored.
+    pub fn seek(&mut self, partition: &TopicPartition, position: Position) {
+        self.update(partition, |cursor| cursor.position = position);
+    }
+
+    pub fn set_paused(&mut self, partition: &TopicPartition, paused: bool) {
+        if self.cursors.get(partition).is_some_and(|cursor| cursor.paused != paused) {
+            self.update(partition, |cursor| cursor.paused = paused);
+        }
+    }
+
+    pub fn fetch_bytes(&self, partition: &TopicPartition) -> usize {
+        self.cursors.get(partition).map_or(FIRST_FETCH_BYTES, |cursor| cursor.fetch_bytes)
+    }
+
+    /// Doubles the partition's fetch size, for one that round trips hold back, unless the user fixed it.
+    pub fn grow(&mut self, partition: &TopicPartition) {
+        if self.settings.partition_fetch_max_bytes.is_none() {
+            let most = self.most_per_fetch();
+            self.update(partition, |cursor| cursor.fetch_bytes = (cursor.fetch_bytes * 2).min(most));
+        }
+    }
+
+    /// Whether a partition waits to learn its leader.
+    pub fn wants_metadata(&self) -> bool {
+        self.wants_metadata
+    }
+
+    /// Whether a fetch waits for [`Self::LEAST_FETCH_BYTES`] of the budget.
+    pub fn wants_budget(&self) -> bool {
+        self.wants_budget
+    }
+
+    /// When [`Self::poll`] has something to do that no event will prompt.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.fetchers.values().filter_map(Fetcher::deadline).min()
+    }
+
+    pub fn on_metadata(&mut self, metadata: &Metadata) {
+        self.wants_metadata = false;
+        for partition in self.cursors.keys().cloned().collect::<Vec<_>>() {
+            self.route(&partition, metadata);
+        }
+    }
+
+    /// The fetches to send now, each with the part of the budget that its reply may fill.
+    pub fn poll(&mut self, now: Instant) -> Vec<(Fetch, Reservation)> {
+        self.wants_budget = false;
+        let most = self.most_per_fetch();
+        // Idle long polls hold their reservations, so a tiny budget must still cover every broker.
+        let least = Self::LEAST_FETCH_BYTES.min(most / self.fetchers.len().max(1)).max(1);
+        let mut due: Vec<_> = self.fetchers.iter_mut().filter_map(|(id, f)| f.is_due(now).then_some((id, f))).collect();
+        // Whoever has waited longest gets the budget first.
+        due.sort_by_key(|(_, fetcher)| fetcher.last_sent());
+        let mut fetches = Vec::new();
+        for (&broker, fetcher) in due {
+            let Some(reservation) = self.budget.reserve(least, fetcher.appetite(least, most)) else {
+                self.wants_budget = true;
+                break;
+            };
+            let settings = &self.settings;
+            let mut fetch = Fetch {
+                rack: settings.rack.clone(),
+                min_bytes: settings.fetch_min_bytes,
+                max_wait: settings.fetch_max_wait,
+                ..Fetch::new(broker, settings.isolation.unwrap_or(Isolation::ReadCommitted), reservation.bytes())
+            };
+            if fetcher.has_paused() {
+                fetch.max_wait = fetch.max_wait.min(SHORT_WAIT);
+            }
+            fetcher.fill(&mut fetch, now);
+            fetches.push((fetch, reservation));
+        }
+        fetches
+    }
+
+    pub fn on_reply(
+        &mut self,
+        broker: BrokerId,
+        reply: Result<FetchReply, Error>,
+        now: Instant,
+    ) -> Vec<(TopicPartition, ReadEvent)> {
+        let Some(fetcher) = self.fetchers.get_mut(&broker) else { return Vec::new() };
+        match reply {
+            Ok(reply) => {
+                let current = fetcher.on_reply(reply, now);
+                current.into_iter().filter_map(|(partition, reply)| self.on_partition(partition, reply, now)).collect()
+            }
+            Err(error) if fetcher.on_error(&error, now) => Vec::new(),
+            Err(error) => {
+                let partitions = fetcher.partitions();
+                partitions.into_iter().map(|partition| self.retry(partition, error.to_string())).collect()
+            }
+        }
+    }
+
+    fn on_partition(
+        &mut self,
+        partition: TopicPartition,
+        reply: PartitionReply,
+        now: Instant,
+    ) -> Option<(TopicPartition, ReadEvent)> {
+        let cursor = self.cursors.get(&partition)?;
+        let (from, follower_until) = (cursor.position.offset, cursor.follower_until);
+        let invalid = reply.diverged || reply.error == Some(ErrorCode::OFFSET_OUT_OF_RANGE);
+        let event = match reply.error {
+            // A follower may simply be behind, so only the leader's word counts.
+            _ if invalid && follower_until.is_some() => {
+                return Some(self.retry(partition, "the follower does not have our position".to_owned()));
+            }
+            _ if invalid => ReadEvent::Invalid,
+            Some(code) if code.is_retriable() && code != ErrorCode::CORRUPT_MESSAGE => {
+                return Some(self.retry(partition, format!("the broker answered {code}")));
+            }
+            Some(code) => ReadEvent::Refused(code),
+            None => {
+                self.advance(&partition, &reply, now);
+                let PartitionReply { batches, aborted, bounds, .. } = reply;
+                return Some((partition, ReadEvent::Fetched { from, batches, aborted, bounds }));
+            }
+        };
+        self.remove(&partition);
+        Some((partition, event))
+    }
+
+    fn advance(&mut self, partition: &TopicPartition, reply: &PartitionReply, now: Instant) {
+        self.update(partition, |cursor| {
+            cursor.position = cursor.position.after(&reply.batches);
+            if let Some(follower) = reply.preferred_replica {
+                (cursor.broker, cursor.follower_until) = (Some(follower), Some(now + FOLLOWER_TERM));
+            } else if cursor.follower_until.is_some_and(|until| until <= now) {
+                (cursor.broker, cursor.follower_until) = (None, None);
+            }
+        });
+        self.wants_metadata |= self.cursors[partition].broker.is_none();
+    }
+
+    /// The next metadata puts the partition back, and so paces the retries.
+    fn retry(&mut self, partition: TopicPartition, cause: String) -> (TopicPartition, ReadEvent) {
+        self.update(&partition, |cursor| (cursor.broker, cursor.follower_until) = (None, None));
+        self.wants_metadata = true;
+        (partition, ReadEvent::Retrying(cause))
+    }
+
+    fn route(&mut self, partition: &TopicPartition, metadata: &Metadata) {
+        let known = metadata.partition(partition);
+        self.update(partition, |cursor| {
+            // A broker with stale metadata may name a deposed leader.
+            let Some(known) =
+                known.filter(|known| known.leader_epoch >= cursor.leader_epoch || cursor.broker.is_none())
+            else {
+                return;
+            };
+            if cursor.follower_until.is_none() || known.leader_epoch != cursor.leader_epoch {
+                (cursor.broker, cursor.follower_until) = (known.leader, None);
+            }
+            cursor.leader_epoch = known.leader_epoch;
+        });
+        self.wants_metadata |= self.cursors.get(partition).is_some_and(|cursor| cursor.broker.is_none());
+    }
+
+    /// Changes a cursor, and tells the fetchers that it leaves, joins or stays with.
+    fn update(&mut self, partition: &TopicPartition, change: impl FnOnce(&mut Cursor)) {
+        let Some(cursor) = self.cursors.get_mut(partition) else { return };
+        let before = cursor.broker;
+        change(cursor);
+        if before != cursor.broker
+            && let Some(fetcher) = before.and_then(|broker| self.fetchers.get_mut(&broker))
+        {
+            fetcher.remove(partition);
+        }
+        if let Some(broker) = cursor.broker {
+            let wanted = PartitionFetch {
+                partition: partition.clone(),
+                topic_id: cursor.topic_id,
+                position: cursor.position,
+                leader_epoch: cursor.leader_epoch,
+                max_bytes: cursor.fetch_bytes,
+            };
+            self.fetchers.entry(broker).or_default().set(wanted, cursor.paused);
+        }
+    }
+
+    /// A quarter of the budget, so that some replies drain while others arrive.
+    fn most_per_fetch(&self) -> usize {
+        let share = (self.budget.capacity() / 4).clamp(1, 256 << 20);
+        self.settings.fetch_max_bytes.map_or(share, |set| set.clamp(1, share))
+    }
+}

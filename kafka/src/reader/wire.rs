@@ -1,0 +1,197 @@
+//! The Fetch request and its reply.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
+use kafka_protocol::messages::fetch_response::PartitionData;
+use kafka_protocol::messages::{ApiKey, FetchRequest, FetchResponse, TopicName};
+use kafka_protocol::protocol::StrBytes;
+
+use super::{AbortedTransaction, LogBounds, Position};
+use crate::settings::Isolation;
+use crate::{BrokerId, Connection, ErrorCode, Reservation, Result, TopicId, TopicPartition};
+
+/// Kafka 2.7. The first version to report a diverging log, and the last to name topics (KIP-516).
+const BY_NAME: i16 = 12;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fetch {
+    pub broker: BrokerId,
+    pub isolation: Isolation,
+    pub rack: Option<String>,
+    pub min_bytes: usize,
+    pub max_bytes: usize,
+    pub max_wait: Duration,
+    pub session_id: i32,
+    /// 0 starts a session, and -1 does without one.
+    pub session_epoch: i32,
+    pub partitions: Vec<PartitionFetch>,
+    pub forgotten: Vec<PartitionFetch>,
+    /// Whether every partition of the session has a topic id.
+    pub by_id: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PartitionFetch {
+    pub partition: TopicPartition,
+    pub topic_id: Option<TopicId>,
+    pub position: Position,
+    pub leader_epoch: i32,
+    pub max_bytes: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FetchReply {
+    pub throttle: Duration,
+    pub session_id: i32,
+    pub partitions: Vec<PartitionReply>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PartitionReply {
+    /// Empty when the reply names the topic by its id.
+    pub topic: Arc<str>,
+    pub topic_id: Option<TopicId>,
+    pub partition: i32,
+    pub error: Option<ErrorCode>,
+    pub diverged: bool,
+    pub preferred_replica: Option<BrokerId>,
+    pub bounds: LogBounds,
+    pub aborted: Vec<AbortedTransaction>,
+    pub batches: Bytes,
+}
+
+impl Fetch {
+    /// A fetch of nothing yet, outside any session, that does not wait.
+    pub fn new(broker: BrokerId, isolation: Isolation, max_bytes: usize) -> Self {
+        Self {
+            broker,
+            isolation,
+            rack: None,
+            min_bytes: 1,
+            max_bytes,
+            max_wait: Duration::ZERO,
+            session_id: 0,
+            session_epoch: -1,
+            partitions: Vec::new(),
+            forgotten: Vec::new(),
+            by_id: false,
+        }
+    }
+
+    /// `timeout` counts from the end of the fetch's own wait. The reply's batches hold `reservation`.
+    pub fn send(
+        &self,
+        connection: &Connection,
+        timeout: Duration,
+        reservation: Option<Reservation>,
+    ) -> impl Future<Output = Result<FetchReply>> + Send + use<> {
+        let sent = self.encode(connection).map(|(version, body)| {
+            (version, connection.send_raw(ApiKey::Fetch, version, vec![body], Some(timeout + self.max_wait)))
+        });
+        let connection = connection.clone();
+        async move {
+            let (version, reply) = sent?;
+            let mut body = reply.await?;
+            if let Some(reservation) = reservation {
+                body = reservation.attach(body);
+            }
+            let response = connection.decode::<FetchRequest>(version, body)?;
+            connection.check(response.error_code, None, || "fetch".to_owned())?;
+            Ok(FetchReply::from(response))
+        }
+    }
+
+    fn encode(&self, connection: &Connection) -> Result<(i16, Bytes)> {
+        let version = connection.version_of::<FetchRequest>()?.min(if self.by_id { i16::MAX } else { BY_NAME });
+        let name_and_id = |group: &[PartitionFetch]| {
+            let first = &group[0];
+            match first.topic_id.filter(|_| version > BY_NAME) {
+                Some(id) => (TopicName::default(), id),
+                None => (TopicName(StrBytes::from_string(first.partition.topic.to_string())), TopicId::nil()),
+            }
+        };
+        let same_topic = |a: &PartitionFetch, b: &PartitionFetch| a.partition.topic == b.partition.topic;
+        let topics = self.partitions.chunk_by(same_topic).map(|group| {
+            let (name, id) = name_and_id(group);
+            FetchTopic::default()
+                .with_topic(name)
+                .with_topic_id(id)
+                .with_partitions(group.iter().map(Into::into).collect())
+        });
+        let forgotten = self.forgotten.chunk_by(same_topic).map(|group| {
+            let (name, id) = name_and_id(group);
+            let partitions = group.iter().map(|fetch| fetch.partition.partition).collect();
+            ForgottenTopic::default().with_topic(name).with_topic_id(id).with_partitions(partitions)
+        });
+        let request = FetchRequest::default()
+            .with_max_wait_ms(narrow(self.max_wait.as_millis()))
+            .with_min_bytes(narrow(self.min_bytes.min(self.max_bytes)))
+            .with_max_bytes(narrow(self.max_bytes))
+            .with_isolation_level((self.isolation == Isolation::ReadCommitted).into())
+            .with_session_id(self.session_id)
+            .with_session_epoch(self.session_epoch)
+            .with_rack_id(self.rack.clone().map(StrBytes::from_string).unwrap_or_default())
+            .with_topics(topics.collect())
+            .with_forgotten_topics_data(forgotten.collect());
+        Ok((version, connection.encode(version, &request)?))
+    }
+}
+
+fn narrow(number: impl TryInto<i32>) -> i32 {
+    number.try_into().unwrap_or(i32::MAX)
+}
+
+impl From<&PartitionFetch> for FetchPartition {
+    fn from(fetch: &PartitionFetch) -> Self {
+        Self::default()
+            .with_partition(fetch.partition.partition)
+            .with_current_leader_epoch(fetch.leader_epoch)
+            .with_fetch_offset(fetch.position.offset)
+            .with_last_fetched_epoch(fetch.position.epoch)
+            .with_partition_max_bytes(narrow(fetch.max_bytes))
+    }
+}
+
+impl From<FetchResponse> for FetchReply {
+    fn from(response: FetchResponse) -> Self {
+        let partitions = response.responses.into_iter().flat_map(|topic| {
+            let (name, id) = (Arc::from(topic.topic.as_str()), Some(topic.topic_id).filter(|id| !id.is_nil()));
+            topic.partitions.into_iter().map(move |data| PartitionReply::new(Arc::clone(&name), id, data))
+        });
+        Self {
+            throttle: Duration::from_millis(response.throttle_time_ms.try_into().unwrap_or(0)),
+            session_id: response.session_id,
+            partitions: partitions.collect(),
+        }
+    }
+}
+
+impl PartitionReply {
+    fn new(topic: Arc<str>, topic_id: Option<TopicId>, data: PartitionData) -> Self {
+        let aborted = data.aborted_transactions.unwrap_or_default().into_iter();
+        Self {
+            topic,
+            topic_id,
+            partition: data.partition_index,
+            error: ErrorCode::from_wire(data.error_code),
+            diverged: data.diverging_epoch.end_offset >= 0,
+            preferred_replica: Some(data.preferred_read_replica.0).filter(|broker| *broker >= 0),
+            bounds: LogBounds {
+                start: data.log_start_offset,
+                stable: data.last_stable_offset,
+                end: data.high_watermark,
+            },
+            aborted: aborted
+                .map(|aborted| AbortedTransaction {
+                    first_offset: aborted.first_offset,
+                    producer_id: aborted.producer_id.0,
+                })
+                .collect(),
+            // An empty slice would still pin the whole reply.
+            batches: data.records.filter(|records| !records.is_empty()).unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! Decides which batches go to which broker, and what the replies mean. It does no I/O.
+//!
+//! Batches are written in *streams*. A stream has one producer id and epoch, keeps its order, and
+//! ends at the first batch that it cannot be sure of. One request carries a batch of many streams.
+
+mod stream;
+mod wire;
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use self::stream::{Outcome, Stream};
+pub use self::wire::{BatchReply, Produce, ProduceReply, SealedBatch};
+use crate::batch::{NewBatch, Producer};
+use crate::settings::ProducerSettings;
+use crate::{BrokerId, Budget, Error, ErrorCode, Metadata, TopicId, TopicPartition};
+
+/// A broker remembers a producer's last five batches, so it can recognise no more resent ones.
+const MAX_IN_FLIGHT: usize = 5;
+/// Large enough that a request's fixed cost vanishes, and far below `socket.request.max.bytes`.
+const REQUEST_BYTES: usize = 4 << 20;
+
+/// Where a batch goes. With an id, a namesake of the topic does not count.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Destination {
+    pub partition: TopicPartition,
+    pub topic_id: Option<TopicId>,
+}
+
+/// `T` is what the caller attached to the batch.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WriteEvent<T> {
+    /// Acknowledgements come in the stream's order. `offset` is unknown under `acks=0`.
+    Acknowledged { tag: T, offset: Option<i64>, log_start: i64, bytes: usize },
+    /// The batch is not stored. The stream is closed.
+    Rejected { tag: T, bytes: usize, code: ErrorCode, detail: Option<String> },
+    /// What the log holds past the last acknowledgement is not known. The stream is closed.
+    Doubtful(String),
+    /// A newer epoch of the producer has written. The stream is closed.
+    Fenced,
+    /// The same batch will be sent again.
+    Retrying(String),
+}
+
+/// The requests of one broker.
+struct Link<K> {
+    /// Streams that may have a batch for this broker, in turn.
+    ready: VecDeque<K>,
+    in_flight: HashMap<u64, Vec<Ticket<K>>>,
+    /// Whether the last request was answered. Until then there may be no connection to pipeline on.
+    answering: bool,
+    throttled_until: Option<Instant>,
+    last_request: u64,
+    /// A moving average.
+    request_bytes: usize,
+}
+
+/// Names a batch in flight, even if its stream is closed and reopened meanwhile.
+struct Ticket<K> {
+    key: K,
+    batch: u64,
+}
+
+pub struct Writer<K, T> {
+    settings: ProducerSettings,
+    metadata: Arc<Metadata>,
+    streams: HashMap<K, Stream<T>>,
+    links: BTreeMap<BrokerId, Link<K>>,
+    /// Streams that wait for metadata, which thereby paces their retries.
+    unrouted: Vec<K>,
+    /// Numbers both batches and requests.
+    next_id: u64,
+}
+
+impl<K: Clone + Eq + Hash, T> Writer<K, T> {
+    pub fn new(settings: ProducerSettings) -> Self {
+        let (metadata, streams, links, unrouted) = Default::default();
+        Self { settings, metadata, streams, links, unrouted, next_id: 0 }
+    }
+
+    /// Starts a stream at sequence zero, so `producer` must bear an epoch that has never been used.
+    pub fn open(&mut self, key: K, producer: Producer) {
+        let most = if producer == Producer::ANONYMOUS { 1 } else { MAX_IN_FLIGHT };
+        let window = self.settings.max_in_flight.map_or(most, |set| set.clamp(1, most));
+        self.streams.insert(key, Stream::new(producer, window));
+    }
+
+    /// Forgets a stream. Its batches in flight may still be stored.
+    pub fn close(&mut self, key: &K) {
+        self.streams.remove(key);
+    }
+
+    pub fn push(&mut self, key: &K, destination: Destination, batch: NewBatch, tag: T) {
+        if let Some(stream) = self.streams.get_mut(key) {
+            self.next_id += 1;
+            stream.push(self.next_id, destination, batch, tag);
+            self.schedule(key);
+        }
+    }
+
+    /// Drops the stream's batches that no broker can have seen, and moves the rest out of the
+    /// replies that they were cut from, so that a stuck stream holds little of `budget`.
+    /// Returns the tag of the last batch kept.
+    pub fn shed(&mut self, key: &K, budget: &Budget) -> Option<&T> {
+        self.streams.get_mut(key)?.shed(budget)
+    }
+
+    /// The bytes of the stream's batches that are not yet acknowledged.
+    pub fn pending_bytes(&self, key: &K) -> usize {
+        self.streams.get(key).map_or(0, Stream::pending_bytes)
+    }
+
+    /// Whether the stream has batches waiting that only round trips hold back: its window is full,
+    /// and its broker's requests average less than `small_bytes`. Gives that broker.
+    pub fn held_back_by(&self, key: &K, small_bytes: usize) -> Option<BrokerId> {
+        let stream = self.streams.get(key).filter(|stream| stream.is_backlogged())?;
+        let broker = self.leader(stream.next_destination()?)?;
+        (self.links.get(&broker)?.request_bytes < small_bytes).then_some(broker)
+    }
+
+    /// How long the stream's oldest batch has gone without an acknowledgement since it was first due.
+    pub fn stalled_for(&self, key: &K, now: Instant) -> Duration {
+        self.streams.get(key).and_then(Stream::waiting_since).map_or(Duration::ZERO, |since| now - since)
+    }
+
+    pub fn wants_metadata(&self) -> bool {
+        !self.unrouted.is_empty()
+    }
+
+    /// When [`Self::poll`] has something to do that no event will prompt.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.links.values().filter_map(|link| link.throttled_until).min()
+    }
+
+    pub fn on_metadata(&mut self, metadata: Arc<Metadata>, now: Instant) -> Vec<(K, WriteEvent<T>)> {
+        self.metadata = metadata;
+        let mut leaderless = Vec::new();
+        for key in std::mem::take(&mut self.unrouted) {
+            let Some(stream) = self.streams.get_mut(&key) else { continue };
+            stream.scheduled = false;
+            self.schedule(&key);
+            if self.unrouted.last() == Some(&key)
+                && let Some(stream) = self.streams.get_mut(&key)
+                && let Some(destination) = stream.next_destination()
+            {
+                let cause = format!("{} does not exist or has no leader", destination.partition);
+                stream.note_waiting(now);
+                leaderless.push((key, WriteEvent::Retrying(cause)));
+            }
+        }
+        leaderless
+    }
+
+    /// The requests to send now, in order. It stops once they hold `allowance` bytes.
+    pub fn poll(&mut self, now: Instant, mut allowance: usize) -> Vec<Produce> {
+        let mut requests = Vec::new();
+        while allowance > 0
+            && let Some(broker) = self.next_broker(now)
+        {
+            if let Some(request) = self.fill(broker, allowance, now) {
+                allowance = allowance.saturating_sub(request.bytes());
+                requests.push(request);
+            }
+        }
+        requests
+    }
+
+    pub fn on_reply(
+        &mut self,
+        broker: BrokerId,
+        request: u64,
+        reply: Result<ProduceReply, Error>,
+        now: Instant,
+    ) -> Vec<(K, WriteEvent<T>)> {
+        let Some(link) = self.links.get_mut(&broker) else { return Vec::new() };
+        let tickets = link.in_flight.remove(&request).unwrap_or_default();
+        link.answering = reply.is_ok();
+        if let Ok(ProduceReply { throttle, .. }) = reply
+            && !throttle.is_zero()
+        {
+            link.throttled_until = Some(now + throttle);
+        }
+        let mut events = Vec::with_capacity(tickets.len());
+        for (index, Ticket { key, batch }) in tickets.into_iter().enumerate() {
+            let Some(stream) = self.streams.get_mut(&key) else { continue };
+            let outcome = match &reply {
+                Ok(reply) => Outcome::of_reply(reply.batches.get(index)),
+                Err(error) => Outcome::of_error(error),
+            };
+            stream.settle(batch, outcome, now, |event| events.push((key.clone(), event)));
+            if stream.is_closed() {
+                self.streams.remove(&key);
+            } else {
+                self.schedule(&key);
+            }
+        }
+        events
+    }
+
+    /// Puts the stream in line at its leader, if it has a batch to send and is not in line yet.
+    fn schedule(&mut self, key: &K) {
+        let Some(stream) = self.streams.get(key).filter(|stream| !stream.scheduled) else { return };
+        let Some(destination) = stream.sendable() else { return };
+        // Batches in flight and those behind them must share a connection to keep their order.
+        let leader = stream.broker().or_else(|| self.leader(destination));
+        let Some(stream) = self.streams.get_mut(key) else { return };
+        stream.scheduled = true;
+        let retrying = stream.take_retry();
+        match leader.filter(|_| !retrying) {
+            Some(broker) => self.links.entry(broker).or_insert_with(Link::new).ready.push_back(key.clone()),
+            None => self.unrouted.push(key.clone()),
+        }
+    }
+
+    fn leader(&self, destination: &Destination) -> Option<BrokerId> {
+        let id = self.metadata.topic_id(&destination.partition.topic);
+        let same_topic = destination.topic_id.is_none() || destination.topic_id == id;
+        self.metadata.partition(&destination.partition).filter(|_| same_topic)?.leader
+    }
+
+    /// The broker with a batch waiting and the fewest requests in flight.
+    fn next_broker(&mut self, now: Instant) -> Option<BrokerId> {
+        let open = self.links.iter_mut().filter_map(|(&broker, link)| {
+            link.throttled_until.take_if(|until| *until <= now);
+            let window = if link.answering { MAX_IN_FLIGHT } else { 1 };
+            let open = !link.ready.is_empty() && link.in_flight.len() < window && link.throttled_until.is_none();
+            // Rotating the tie keeps one broker from taking all of a small allowance.
+            open.then_some((link.in_flight.len(), link.last_request, broker))
+        });
+        open.min().map(|(.., broker)| broker)
+    }
+
+    fn fill(&mut self, broker: BrokerId, allowance: usize, now: Instant) -> Option<Produce> {
+        let room = self.settings.max_request_size.unwrap_or(REQUEST_BYTES).min(allowance);
+        let link = self.links.get_mut(&broker)?;
+        let (mut batches, mut tickets, mut passed) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut bytes, mut taken) = (0, HashSet::new());
+        while let Some(key) = link.ready.pop_front() {
+            let Some(stream) = self.streams.get_mut(&key).filter(|stream| stream.scheduled) else { continue };
+            if !batches.is_empty() && bytes + stream.next_size() > room {
+                link.ready.push_front(key);
+                break;
+            }
+            stream.scheduled = false;
+            // A broker takes one batch per partition per request, and several streams may share one.
+            if stream.sendable().is_some_and(|destination| taken.insert(destination.partition.clone()))
+                && let Some((batch, sealed)) = stream.send(broker, now)
+            {
+                bytes += sealed.size();
+                tickets.push(Ticket { key: key.clone(), batch });
+                batches.push(sealed);
+            }
+            passed.push(key);
+        }
+        let request = (!batches.is_empty()).then(|| {
+            self.next_id += 1;
+            link.in_flight.insert(self.next_id, tickets);
+            link.last_request = self.next_id;
+            link.request_bytes = (link.request_bytes * 7 + bytes) / 8;
+            Produce { broker, id: self.next_id, acks: self.settings.acks, batches }
+        });
+        for key in &passed {
+            self.schedule(key);
+        }
+        request
+    }
+}
+
+impl<K> Link<K> {
+    fn new() -> Self {
+        let (ready, in_flight) = Default::default();
+        Self { ready, in_flight, answering: false, throttled_until: None, last_request: 0, request_bytes: 0 }
+    }
+}

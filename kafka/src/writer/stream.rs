@@ -1,0 +1,261 @@
+//! One producer's batches in order: their sequence numbers, their window and their retries.
+//!
+//! Two facts about brokers shape it. A broker recognises a resent batch by its sequence alone, so a
+//! sequence that may have been stored is only ever sent again with the same bytes. And a broker
+//! with no state for a producer accepts any sequence, so that a batch can overtake a failed one.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use super::{BatchReply, Destination, SealedBatch, WriteEvent};
+use crate::batch::{NewBatch, Producer};
+use crate::{BrokerId, Budget, Error, ErrorCode};
+
+/// A broker expires producer state by *record* time, so old records can lose it at any pause.
+const IDLE: Duration = Duration::from_secs(1);
+
+/// What became of one attempt to produce one batch.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Outcome {
+    Stored {
+        offset: Option<i64>,
+        log_start: i64,
+    },
+    /// Not stored by this attempt, which is worth repeating.
+    NotStored(String),
+    Unknown(String),
+    Rejected(ErrorCode, Option<String>),
+}
+
+impl Outcome {
+    pub fn of_reply(reply: Option<&BatchReply>) -> Self {
+        let Some(reply) = reply else { return Self::Unknown("the broker's reply left the batch out".to_owned()) };
+        let Some(code) = reply.error else { return Self::Stored { offset: reply.offset, log_start: reply.log_start } };
+        let cause = format!("the broker answered {code}");
+        match code {
+            ErrorCode::NOT_ENOUGH_REPLICAS => Self::NotStored(cause),
+            // Brokers before 2.4 had only this code for a record that fails validation (KIP-467).
+            ErrorCode::CORRUPT_MESSAGE => Self::Rejected(code, reply.detail.clone()),
+            // A leader that is deposed while it waits for its replicas answers NOT_LEADER, though
+            // the batch is in its log and perhaps in its successor's.
+            _ if code.is_retriable() || code == ErrorCode::UNKNOWN_SERVER_ERROR => Self::Unknown(cause),
+            _ => Self::Rejected(code, reply.detail.clone()),
+        }
+    }
+
+    pub fn of_error(error: &Error) -> Self {
+        match error {
+            Error::Unreachable { .. } | Error::Unsupported { .. } => Self::NotStored(error.to_string()),
+            _ => Self::Unknown(error.to_string()),
+        }
+    }
+}
+
+struct Entry<T> {
+    id: u64,
+    destination: Destination,
+    batch: NewBatch,
+    tag: T,
+    /// Whether an earlier attempt may have stored it.
+    in_doubt: bool,
+    /// Whether its payload is a copy that pins no fetch reply.
+    detached: bool,
+    /// The current attempt's outcome, kept until those before it are settled.
+    outcome: Option<Outcome>,
+}
+
+pub(super) struct Stream<T> {
+    /// Whether the writer has the stream in a line.
+    pub scheduled: bool,
+    producer: Producer,
+    window: usize,
+    entries: VecDeque<Entry<T>>,
+    /// How many entries, from the front, are in flight, all to `broker` and one destination.
+    sent: usize,
+    broker: BrokerId,
+    /// Per destination, the sequence of its first unacknowledged batch.
+    sequences: HashMap<Destination, i32>,
+    pending_bytes: usize,
+    /// The last acknowledgement, if nothing has gone wrong since.
+    proven_at: Option<Instant>,
+    waiting_since: Option<Instant>,
+    retry: bool,
+    closed: bool,
+}
+
+impl<T> Stream<T> {
+    pub fn new(producer: Producer, window: usize) -> Self {
+        Self {
+            scheduled: false,
+            producer,
+            window,
+            entries: VecDeque::new(),
+            sent: 0,
+            broker: -1,
+            sequences: HashMap::new(),
+            pending_bytes: 0,
+            proven_at: None,
+            waiting_since: None,
+            retry: false,
+            closed: false,
+        }
+    }
+
+    pub fn push(&mut self, id: u64, destination: Destination, batch: NewBatch, tag: T) {
+        self.pending_bytes += batch.size();
+        self.entries.push_back(Entry { id, destination, batch, tag, in_doubt: false, detached: false, outcome: None });
+    }
+
+    pub fn pending_bytes(&self) -> usize {
+        self.pending_bytes
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    pub fn is_backlogged(&self) -> bool {
+        self.proven_at.is_some() && self.sent > 0 && self.entries.len() > self.sent
+    }
+
+    pub fn waiting_since(&self) -> Option<Instant> {
+        self.waiting_since
+    }
+
+    pub fn note_waiting(&mut self, now: Instant) {
+        self.waiting_since.get_or_insert(now);
+    }
+
+    /// The broker that has batches in flight.
+    pub fn broker(&self) -> Option<BrokerId> {
+        (self.sent > 0).then_some(self.broker)
+    }
+
+    /// Whether the next send follows a failure, and so should wait for fresh metadata.
+    pub fn take_retry(&mut self) -> bool {
+        std::mem::take(&mut self.retry)
+    }
+
+    pub fn next_destination(&self) -> Option<&Destination> {
+        self.entries.get(self.sent).map(|entry| &entry.destination)
+    }
+
+    pub fn next_size(&self) -> usize {
+        self.entries.get(self.sent).map_or(0, |entry| entry.batch.size())
+    }
+
+    /// Where the next batch goes, if the window lets it go now.
+    pub fn sendable(&self) -> Option<&Destination> {
+        let next = self.next_destination()?;
+        let pipelines = || self.proven_at.is_some() && self.sent < self.window && self.entries[0].destination == *next;
+        (self.sent == 0 || pipelines()).then_some(next)
+    }
+
+    pub fn send(&mut self, broker: BrokerId, now: Instant) -> Option<(u64, SealedBatch)> {
+        let destination = self.sendable()?.clone();
+        if self.sent == 0 {
+            self.proven_at.take_if(|at| now - *at > IDLE);
+            self.note_waiting(now);
+            self.retry = false;
+        }
+        let sequence = if self.producer == Producer::ANONYMOUS {
+            -1
+        } else {
+            let first = self.sequences.get(&destination).copied().unwrap_or(0);
+            self.entries.range(..self.sent).fold(first, |sequence, entry| after(sequence, entry.batch.count))
+        };
+        let Entry { id, batch, .. } = &self.entries[self.sent];
+        (self.sent, self.broker) = (self.sent + 1, broker);
+        Some((
+            *id,
+            SealedBatch { destination, header: batch.seal(self.producer, sequence), payload: batch.payload.clone() },
+        ))
+    }
+
+    /// Takes in the outcome of batch `id`, and gives `emit` whatever that decides.
+    pub fn settle(&mut self, id: u64, outcome: Outcome, now: Instant, mut emit: impl FnMut(WriteEvent<T>)) {
+        let Some(entry) = self.entries.range_mut(..self.sent).find(|entry| entry.id == id) else { return };
+        if !matches!(outcome, Outcome::Stored { .. }) {
+            self.proven_at = None;
+        }
+        entry.outcome = Some(outcome);
+        while let Some(&Outcome::Stored { offset, log_start }) =
+            self.entries.front().and_then(|entry| entry.outcome.as_ref())
+        {
+            self.acknowledge(offset, log_start, now, &mut emit);
+        }
+        // A failure is judged once everything sent behind it has come back too.
+        if self.sent > 0 && self.entries.range(..self.sent).all(|entry| entry.outcome.is_some()) {
+            let event = self.judge_failure();
+            self.closed = !matches!(event, WriteEvent::Retrying(_));
+            emit(event);
+        }
+    }
+
+    fn acknowledge(&mut self, offset: Option<i64>, log_start: i64, now: Instant, emit: &mut impl FnMut(WriteEvent<T>)) {
+        let Some(Entry { destination, batch, tag, .. }) = self.entries.pop_front() else { return };
+        self.sent -= 1;
+        self.pending_bytes -= batch.size();
+        let clean =
+            self.entries.range(..self.sent).all(|entry| matches!(entry.outcome, None | Some(Outcome::Stored { .. })));
+        // The proof is only for the destination that gave it.
+        let stays = self.entries.front().is_none_or(|next| next.destination == destination);
+        self.proven_at = (clean && stays).then_some(now);
+        self.waiting_since = (self.sent > 0).then_some(now);
+        let sequence = self.sequences.entry(destination).or_insert(0);
+        *sequence = after(*sequence, batch.count);
+        emit(WriteEvent::Acknowledged { tag, offset, log_start, bytes: batch.size() });
+    }
+
+    fn judge_failure(&mut self) -> WriteEvent<T> {
+        let sent = std::mem::take(&mut self.sent);
+        let mut outcomes = Vec::with_capacity(sent);
+        for entry in self.entries.range_mut(..sent) {
+            entry.in_doubt |= matches!(entry.outcome, Some(Outcome::Unknown(_)));
+            outcomes.extend(entry.outcome.take());
+        }
+        let fenced = |code| matches!(code, ErrorCode::INVALID_PRODUCER_EPOCH | ErrorCode::PRODUCER_FENCED);
+        let lost_track = |code| {
+            matches!(
+                code,
+                ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
+                    | ErrorCode::DUPLICATE_SEQUENCE_NUMBER
+                    | ErrorCode::UNKNOWN_PRODUCER_ID
+            )
+        };
+        let overtaken = outcomes.iter().any(|outcome| matches!(outcome, Outcome::Stored { .. }));
+        match outcomes.swap_remove(0) {
+            Outcome::Rejected(code, _) if fenced(code) => WriteEvent::Fenced,
+            Outcome::NotStored(cause) | Outcome::Unknown(cause) if !overtaken => {
+                self.retry = true;
+                WriteEvent::Retrying(cause)
+            }
+            Outcome::Rejected(code, _) if lost_track(code) || self.entries[0].in_doubt => {
+                WriteEvent::Doubtful(format!("the broker answered {code}"))
+            }
+            Outcome::Rejected(code, detail) if let Some(Entry { tag, batch, .. }) = self.entries.pop_front() => {
+                WriteEvent::Rejected { tag, bytes: batch.size(), code, detail }
+            }
+            _ => WriteEvent::Doubtful("the broker stored a batch behind one that failed".to_owned()),
+        }
+    }
+
+    pub fn shed(&mut self, budget: &Budget) -> Option<&T> {
+        let doubted = self.entries.iter().rposition(|entry| entry.in_doubt).map_or(0, |last| last + 1);
+        self.entries.truncate(doubted.max(self.sent));
+        for entry in self.entries.iter_mut().filter(|entry| !entry.detached) {
+            entry.batch.payload = budget.charge(Bytes::copy_from_slice(&entry.batch.payload));
+            entry.detached = true;
+        }
+        self.pending_bytes = self.entries.iter().map(|entry| entry.batch.size()).sum();
+        self.waiting_since.take_if(|_| self.entries.is_empty());
+        self.entries.back().map(|entry| &entry.tag)
+    }
+}
+
+/// Sequences wrap from the largest 32-bit number to zero.
+fn after(sequence: i32, records: i32) -> i32 {
+    sequence.wrapping_add(records) & i32::MAX
+}
