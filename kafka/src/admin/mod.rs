@@ -11,7 +11,7 @@ mod epochs;
 mod groups;
 mod offsets;
 mod producers;
-mod routing;
+pub(crate) mod routing;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -36,6 +36,6 @@ pub(crate) fn text<T: From<StrBytes>>(text: &str) -> T {
 }
 
 /// Sorted partitions, a topic at a time, as requests list them.
-fn by_topic(partitions: &[TopicPartition]) -> impl Iterator<Item = (&str, &[TopicPartition])> {
+pub(crate) fn by_topic(partitions: &[TopicPartition]) -> impl Iterator<Item = (&str, &[TopicPartition])> {
     partitions.chunk_by(|left, right| left.topic == right.topic).map(|run| (&*run[0].topic, run))
 }
