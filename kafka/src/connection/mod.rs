@@ -15,7 +15,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
-use kafka_protocol::protocol::Decodable;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::AbortHandle;
 
@@ -108,7 +107,7 @@ impl Connection {
         let peer = &self.0.peer;
         let version = self.version_of::<R>()?;
         let body = vec![encode(peer, version, &request)?];
-        self.decode(R::KEY, version, self.send_raw(R::KEY, version, body, Some(peer.settings.request_timeout)).await?)
+        decode::<R>(peer, version, self.send_raw(R::KEY, version, body, Some(peer.settings.request_timeout)).await?)
     }
 
     /// The two halves of [`Self::call`], for use around [`Self::send_raw`].
@@ -118,11 +117,6 @@ impl Connection {
 
     pub(crate) fn decode<R: Request>(&self, version: i16, body: Bytes) -> Result<R::Reply> {
         decode::<R>(&self.0.peer, version, body)
-    }
-
-    /// Decodes the body of a reply from [`Self::send_raw`].
-    pub(crate) fn decode<T: Decodable>(&self, key: ApiKey, version: i16, body: Bytes) -> Result<T> {
-        self.0.peer.decode(key, version, body)
     }
 
     /// The version that [`Self::call`] will use.
@@ -150,4 +144,8 @@ fn encode<R: Request>(peer: &Peer, version: i16, request: &R) -> Result<Bytes> {
         what: format!("a way to say this in {:?} v{version}: {cause}", R::KEY),
     })?;
     Ok(body.into())
+}
+
+fn decode<R: Request>(peer: &Peer, version: i16, body: Bytes) -> Result<R::Reply> {
+    decode::decode(R::KEY, version, body).map_err(|cause| peer.malformed(cause))
 }

@@ -6,9 +6,7 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
-use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
-use kafka_protocol::protocol::Decodable;
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest};
 use tokio::sync::{mpsc, oneshot};
 
 use super::pipeline::{self, Outgoing, Sender};
@@ -36,8 +34,8 @@ impl Peer {
             })
     }
 
-    pub fn decode<T: Decodable>(&self, key: ApiKey, version: i16, body: Bytes) -> Result<T> {
-        decode::decode(key, version, body).map_err(|cause| Error::Malformed { place: self.place.clone(), cause })
+    pub fn malformed(&self, cause: String) -> Error {
+        Error::Malformed { place: self.place.clone(), cause }
     }
 
     /// Before the greeting has ended, no caller's request was sent.
@@ -103,14 +101,14 @@ impl Session<'_> {
             let what = "the protocol of Kafka 2.7 or later".into();
             return Err(Error::Unsupported { place: self.peer.place.clone(), what });
         }
-        let reply: ApiVersionsResponse = self.peer.decode(ApiKey::ApiVersions, version, body)?;
+        let reply = decode::<ApiVersionsRequest>(self.peer, version, body)?;
         let versions = reply.api_keys.iter().map(|api| (api.api_key, api.min_version..=api.max_version));
         self.peer.versions.get_or_init(|| versions.collect());
         Ok(())
     }
 
     /// Sends a request of our own and waits for its reply, while callers' requests stay queued.
-    async fn exchange<R: Request>(&mut self, version: i16, request: &R) -> Result<Bytes> {
+    async fn exchange<R: Request>(&mut self, version: i16, request: &R) -> Result<bytes::Bytes> {
         let (reply, replied) = oneshot::channel();
         let body = vec![encode(self.peer, version, request)?];
         let reply_within = Some(self.peer.settings.request_timeout);
