@@ -8,9 +8,13 @@ pub mod filter;
 pub mod flow;
 pub mod formats;
 pub mod heartbeat;
+mod internal_topic;
+mod placement;
 pub mod policy;
+mod rounds;
 mod shared;
 pub mod source;
+mod tail;
 mod warnings;
 
 use std::sync::Arc;

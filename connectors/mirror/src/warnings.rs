@@ -38,3 +38,10 @@ pub fn warnings(config: &Props) -> Vec<Warning> {
     }
     warnings
 }
+
+/// A dedicated flow gives all three connectors one config, so each logs only the keys that are `its_own`.
+pub(crate) fn log(config: &Props, its_own: impl Fn(&str) -> bool) {
+    for Warning { key, message } in warnings(config).iter().filter(|warning| its_own(&warning.key)) {
+        tracing::warn!("{key} {message}");
+    }
+}

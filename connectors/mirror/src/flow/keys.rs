@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tain_connector::Props;
+use tain_connector::class::{not_built_in, simple_name};
 use tain_connector::config::{ConfigDef, ConfigError, Definition, Importance, Kind, Setting};
 use tain_kafka::settings::CONNECTION_KEYS;
 
@@ -18,11 +19,8 @@ pub(crate) use built_in;
 
 /// The place of `class`, by its full or simple name, among `classes`.
 pub(crate) fn find_class(class: &str, classes: &[&str]) -> Result<usize, String> {
-    let is_named = |known: &&str| *known == class || known.rsplit('.').next() == Some(class);
-    classes
-        .iter()
-        .position(is_named)
-        .ok_or_else(|| format!("Tain cannot load Java classes, and has only these built in: {}", classes.join(", ")))
+    let is_named = |known: &&str| *known == class || simple_name(known) == class;
+    classes.iter().position(is_named).ok_or_else(|| not_built_in(class, classes))
 }
 
 pub(super) const POLICY_CLASSES: [&str; 2] = [

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigError, Fault};
-use tain_kafka::ClientSettings;
+use tain_kafka::{Client, ClientSettings};
 
 pub use clients::{ClientKind, Side};
+pub use replication::ReplicationFactor;
 pub(crate) use replication::is_factor;
-pub use replication::{BROKER_DEFAULT, ReplicationFactor};
 
 use crate::formats::TASK_INDEX;
 use crate::policy::{Naming, Policy};
@@ -65,6 +65,11 @@ impl FlowSettings {
         let name = self.config.get("name").map_or("", String::as_str);
         let task = self.config.get(TASK_INDEX).map(|index| format!("-{index}")).unwrap_or_default();
         clients::parse(&self.config, side, kind, &format!("{self}|{name}{task}|{role}"))
+    }
+
+    /// A client for admin calls. It connects on first use.
+    pub fn admin(&self, side: Side, role: &str) -> Result<Client, ConfigError> {
+        Ok(Client::new(self.alias(side), self.client(side, ClientKind::Admin, role)?))
     }
 
     /// What the policy calls the copy of `topic`, before any transform renames it.

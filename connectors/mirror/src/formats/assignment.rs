@@ -5,6 +5,8 @@ use tain_connector::config::{ConfigError, split_list};
 use tain_kafka::TopicPartition;
 
 pub const TASK_INDEX: &str = "task.index";
+/// Only where the tasks share a rate limit.
+pub const TASK_COUNT: &str = "tain.task.count";
 pub const ASSIGNED_PARTITIONS: &str = "task.assigned.partitions";
 pub const ASSIGNED_GROUPS: &str = "task.assigned.groups";
 

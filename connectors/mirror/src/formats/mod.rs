@@ -5,7 +5,7 @@ pub mod positions;
 mod records;
 
 pub use assignment::{
-    ASSIGNED_GROUPS, ASSIGNED_PARTITIONS, TASK_INDEX, assigned_groups, assigned_partitions, print_groups,
+    ASSIGNED_GROUPS, ASSIGNED_PARTITIONS, TASK_COUNT, TASK_INDEX, assigned_groups, assigned_partitions, print_groups,
     print_partitions,
 };
-pub use records::{Checkpoint, Heartbeat, MalformedRecord, OffsetSync};
+pub use records::{Checkpoint, Heartbeat, MalformedRecord, OffsetSync, record};

@@ -2,6 +2,7 @@
 //! because Java's readers fail on one.
 
 use bytes::{Buf, BufMut, TryGetError};
+use tain_connector::Record;
 use tain_kafka::TopicPartition;
 
 const VERSION: i16 = 0;
@@ -120,6 +121,12 @@ impl Heartbeat {
             timestamp: value.try_get_i64()?,
         })
     }
+}
+
+/// One of the three kinds, ready for a task's sink.
+pub fn record(topic: &str, timestamp: i64, key: Vec<u8>, value: Vec<u8>) -> Record<'static> {
+    let (key, value) = (Some(key.into()), Some(value.into()));
+    Record { topic: topic.to_owned().into(), partition: 0, timestamp, key, value, headers: Vec::new() }
 }
 
 /// Brokers hold names and metadata to the same 16-bit length, so nothing real is cut.

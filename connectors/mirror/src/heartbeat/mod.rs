@@ -1,6 +1,8 @@
 //! MirrorHeartbeatConnector, which writes a record a second for other flows to carry along.
 
+mod connector;
 mod settings;
+mod task;
 
 use tain_connector::config::{ConfigDef, ConfigError};
 use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, Task};
@@ -35,11 +37,11 @@ impl Plugin for HeartbeatPlugin {
         positions::check_heartbeat(partition, offset)
     }
 
-    fn connector(&self, _config: &Props) -> Result<Box<dyn Connector>, Failure> {
-        Err(Failure::new("this build cannot write heartbeats"))
+    fn connector(&self, config: &Props) -> Result<Box<dyn Connector>, Failure> {
+        Ok(Box::new(connector::HeartbeatConnector(HeartbeatSettings::parse(config)?)))
     }
 
-    fn task(&self, _config: &Props) -> Result<Box<dyn Task>, Failure> {
-        Err(Failure::new("this build cannot write heartbeats"))
+    fn task(&self, config: &Props) -> Result<Box<dyn Task>, Failure> {
+        Ok(Box::new(task::HeartbeatTask(HeartbeatSettings::parse(config)?)))
     }
 }

@@ -1,6 +1,15 @@
 //! MirrorSourceConnector, which copies topics: their records, partitions, configs and ACLs.
 
+mod acls;
+mod announcer;
+mod config_sync;
+mod configs;
+mod connector;
+mod creation;
+mod discovery;
+mod loops;
 mod settings;
+mod survey;
 mod task;
 
 use tain_connector::config::{ConfigDef, ConfigError};
@@ -12,7 +21,7 @@ pub use settings::{LeftOut, OnDataLoss, OnTopicRecreated, SourceSettings};
 use crate::Shared;
 use crate::filter::TOPICS_EXCLUDE;
 use crate::flow::{self, Side};
-use crate::formats::{ASSIGNED_PARTITIONS, positions};
+use crate::formats::{ASSIGNED_PARTITIONS, TASK_COUNT, positions};
 
 pub const CLASS: &str = "org.apache.kafka.connect.mirror.MirrorSourceConnector";
 
@@ -44,11 +53,11 @@ impl Plugin for SourcePlugin {
     }
 
     fn live_task_keys(&self) -> &'static [&'static str] {
-        &[ASSIGNED_PARTITIONS]
+        &[ASSIGNED_PARTITIONS, TASK_COUNT]
     }
 
-    fn connector(&self, _config: &Props) -> Result<Box<dyn Connector>, Failure> {
-        Err(Failure::new("this build cannot discover topics"))
+    fn connector(&self, config: &Props) -> Result<Box<dyn Connector>, Failure> {
+        Ok(Box::new(connector::SourceConnector::new(config)?))
     }
 
     fn task(&self, config: &Props) -> Result<Box<dyn Task>, Failure> {

@@ -133,6 +133,9 @@ pub struct SourceSettings {
     pub sync_acls: Option<Duration>,
     pub replication_factor: ReplicationFactor,
     pub syncs_replication_factor: ReplicationFactor,
+    /// `topic.creation.*` is set, so the worker creates the topics that a transform names.
+    pub worker_creates_topics: bool,
+    pub has_filter_transform: bool,
     pub emit_offset_syncs: bool,
     pub offset_lag_max: i64,
     /// Bytes per second, for the whole connector.
@@ -183,6 +186,8 @@ impl SourceSettings {
             sync_acls: SYNC_ACLS.get(config)?,
             replication_factor: ReplicationFactor::read(replication_factor, config)?,
             syncs_replication_factor: ReplicationFactor::read(&SYNCS_REPLICATION_FACTOR, config)?,
+            worker_creates_topics: config.keys().any(|key| key.starts_with("topic.creation.")),
+            has_filter_transform: super::loops::has_filter(config),
             emit_offset_syncs: EMIT_OFFSET_SYNCS.get(config)?,
             offset_lag_max: OFFSET_LAG_MAX.get(config)?,
             rate_limit: RATE_LIMIT.find(config)?.map(i64::unsigned_abs),
@@ -213,7 +218,6 @@ impl SourceSettings {
 #[cfg(test)]
 pub(crate) mod tests {
     use super::*;
-    use crate::flow::BROKER_DEFAULT;
     use crate::flow::tests::flow_config;
 
     pub fn settings(entries: &[(&str, &str)]) -> SourceSettings {
@@ -236,11 +240,15 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn only_an_unset_replication_factor_gives_way_on_a_small_cluster() {
-        let factor = |entries: &[(&str, &str)], brokers| settings(entries).replication_factor.on(brokers);
-        assert_eq!((factor(&[], 3), factor(&[], 1)), (2, BROKER_DEFAULT));
-        assert_eq!(factor(&[("target.cluster.replication.factor", "3")], 1), 3);
-        assert_eq!(factor(&[("target.cluster.replication.factor", "3"), ("replication.factor", "2")], 1), 2);
+    fn the_clusters_replication_factor_stands_in_for_the_flows() {
+        let factor = |entries: &[(&str, &str)]| settings(entries).replication_factor;
+        assert_eq!(factor(&[]), ReplicationFactor { wanted: 2, is_default: true });
+        let of_cluster = ("target.cluster.replication.factor", "3");
+        assert_eq!(factor(&[of_cluster]), ReplicationFactor { wanted: 3, is_default: false });
+        assert_eq!(
+            factor(&[of_cluster, ("replication.factor", "2")]),
+            ReplicationFactor { wanted: 2, is_default: false }
+        );
     }
 
     #[test]

@@ -1,0 +1,76 @@
+//! Tells the operator, once each, what is mirrored under which name and what deserves a second look.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tain_kafka::Metadata;
+use tracing::{info, warn};
+
+use super::SourceSettings;
+use super::discovery::Counts;
+use super::survey::{Mirrored, Survey, replica_count};
+use crate::rounds::some_of;
+
+pub(super) struct Announcer<'a> {
+    settings: &'a SourceSettings,
+    /// `None` before the first round.
+    told: Option<Counts>,
+    thin_copies: BTreeSet<Arc<str>>,
+}
+
+impl<'a> Announcer<'a> {
+    pub fn new(settings: &'a SourceSettings) -> Self {
+        Self { settings, told: None, thin_copies: BTreeSet::new() }
+    }
+
+    pub fn tell(&mut self, survey: &Survey, assigned: &Counts, source: &Metadata, target: &Metadata) {
+        let source_alias = &self.settings.flow.source_alias;
+        if self.told.is_none() && survey.mirrored.is_empty() && survey.refused.is_empty() {
+            info!("none of the {} topics that {source_alias} lists is selected for mirroring", source.topics.len());
+        }
+        let mut told = self.told.replace(assigned.clone()).unwrap_or_default();
+        for ((name, topic), &partitions) in survey.mirrored.iter().zip(assigned.values()) {
+            let before = told.remove(name).unwrap_or(0);
+            if partitions != before && partitions > 0 {
+                self.tell_of_topic(name, topic, partitions, before == 0);
+            }
+        }
+        for name in told.keys().filter(|name| !source.topics.contains_key(*name)) {
+            info!("no longer mirroring {name}, which {source_alias} has stopped listing; its copy stays");
+        }
+        self.warn_of_thin_copies(survey, target);
+    }
+
+    fn tell_of_topic(&self, name: &str, topic: &Mirrored, partitions: i32, is_new: bool) {
+        let size = if partitions == 1 { "1 partition".to_owned() } else { format!("{partitions} partitions") };
+        match topic.destination.topic() {
+            Some(copy) => info!("mirroring {name} as {copy} ({size})"),
+            None => info!("mirroring {name} ({size}) to where the transforms send it"),
+        }
+        if is_new && self.settings.flow.policy.was_internal_before_4_0(name) {
+            warn!("MirrorMaker 3.x took {name} for an internal topic; add it to topics.exclude to keep it out");
+        }
+    }
+
+    fn warn_of_thin_copies(&mut self, survey: &Survey, target: &Metadata) {
+        let before = std::mem::take(&mut self.thin_copies);
+        let mut news = Vec::new();
+        for topic in survey.mirrored.values() {
+            let Some((name, copy)) = topic.destination.topic().and_then(|name| target.topics.get_key_value(name))
+            else {
+                continue;
+            };
+            let replicas = replica_count(copy);
+            if (1..topic.replicas).contains(&replicas)
+                && self.thin_copies.insert(name.clone())
+                && !before.contains(name)
+            {
+                news.push(format!("{name} ({replicas} of {})", topic.replicas));
+            }
+        }
+        if !news.is_empty() {
+            let copies = some_of(news);
+            warn!("copies with fewer replicas than their source: {copies}; replication.factor decides for new ones");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Finds the topics to mirror, makes room for them on the target, and only then hands them to tasks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tain_kafka::{Error, Metadata, TopicPartition};
+use tokio::sync::watch;
+
+use super::announcer::Announcer;
+use super::connector::Mirror;
+use super::creation::Creator;
+use super::loops::{LoopGuard, Opposite};
+use super::survey::{Destination, Survey, partition_count};
+use crate::placement::Work;
+use crate::rounds::{self, Job, Problems};
+
+/// The source topics whose copies exist and follow them, with the copies' names.
+pub(super) type Copies = Arc<BTreeMap<Arc<str>, Arc<str>>>;
+
+/// How many partitions each topic has.
+pub(super) type Counts = BTreeMap<Arc<str>, i32>;
+
+pub(super) async fn run(
+    mirror: &Mirror,
+    opposite: Option<Opposite>,
+    partitions: watch::Sender<Option<BTreeSet<TopicPartition>>>,
+    copies: watch::Sender<Option<Copies>>,
+) {
+    let mut job = Job::new("topic discovery", &mirror.settings.flow, &mirror.context.reporter);
+    let mut discovery = Discovery::new(mirror, opposite);
+    let mut unsettled = 0;
+    loop {
+        let Some((source, target)) = job.attempt(discovery.list()).await else { continue };
+        let round = discovery.round(&source, &target).await;
+        partitions.send_replace(Some(discovery.partitions()));
+        copies.send_replace(Some(round.copies));
+
+        unsettled = if round.is_settled { 0 } else { unsettled + 1 };
+        let retry = (unsettled > 0).then(|| rounds::soon(unsettled));
+        let Some(pause) = retry.into_iter().chain(mirror.settings.refresh_topics).min() else { return };
+        if mirror.settings.refresh_topics.is_none() {
+            discovery.only_listing = Some(source);
+        }
+        tokio::time::sleep(pause).await;
+    }
+}
+
+struct Discovery<'a> {
+    mirror: &'a Mirror,
+    /// With refresh off, later rounds only finish the first one's work.
+    only_listing: Option<Metadata>,
+    /// What the tasks have, by source topic.
+    assigned: Counts,
+    loops: LoopGuard<'a>,
+    creator: Creator<'a>,
+    announcer: Announcer<'a>,
+    problems: Problems,
+}
+
+struct Round {
+    copies: Copies,
+    /// The target's listing showed every partition that is needed.
+    is_settled: bool,
+}
+
+impl<'a> Discovery<'a> {
+    fn new(mirror: &'a Mirror, opposite: Option<Opposite>) -> Self {
+        let mut assigned = Counts::new();
+        for partition in mirror.context.previous_tasks.iter().flat_map(TopicPartition::listed_in) {
+            *assigned.entry(partition.topic).or_default() += 1;
+        }
+        Self {
+            mirror,
+            only_listing: None,
+            assigned,
+            loops: LoopGuard::new(mirror, opposite),
+            creator: Creator::new(mirror),
+            announcer: Announcer::new(&mirror.settings),
+            problems: Problems::new("topic", &mirror.context.reporter),
+        }
+    }
+
+    async fn list(&self) -> Result<(Metadata, Metadata), Error> {
+        let Mirror { source, target, .. } = self.mirror;
+        match &self.only_listing {
+            Some(listing) => Ok((listing.clone(), target.metadata(None).await?)),
+            None => tokio::try_join!(source.metadata(None), target.metadata(None)),
+        }
+    }
+
+    async fn round(&mut self, source: &Metadata, target: &Metadata) -> Round {
+        let mut survey = Survey::take(&self.mirror.settings, &*self.mirror.context.pipeline, source, target);
+        self.loops.refuse_loops(&mut survey, source).await;
+        for (topic, refusal) in &survey.refused {
+            self.problems.raise(topic, refusal.kind, format!("left out: {}", refusal.cause), refusal.remedy.clone());
+        }
+        let made = self.creator.make_room(survey.shortfalls(target), &mut self.problems).await;
+        self.problems.end_round(|topic| survey.mirrored.contains_key(topic));
+
+        let listed = |name: &str| target.topics.get(name).map_or(0, partition_count);
+        let room = |name: &str| made.get(name).copied().unwrap_or_else(|| listed(name));
+        let before = std::mem::take(&mut self.assigned);
+        for (name, topic) in &survey.mirrored {
+            self.assigned.insert(name.clone(), topic.ready(room, before.get(name).copied().unwrap_or(0)));
+        }
+        self.announcer.tell(&survey, &self.assigned, source, target);
+
+        let copies = survey.mirrored.iter().filter_map(|(name, topic)| match &topic.destination {
+            Destination::Copy(copy) if listed(copy) > 0 => Some((name.clone(), copy.clone())),
+            _ => None,
+        });
+        let is_settled = survey.mirrored.values().all(|topic| topic.ready(listed, -1) == topic.partitions);
+        Round { copies: Arc::new(copies.collect()), is_settled }
+    }
+
+    fn partitions(&self) -> BTreeSet<TopicPartition> {
+        let of_topic = |(topic, &count): (&Arc<str>, &i32)| {
+            let topic = topic.clone();
+            (0..count).map(move |partition| TopicPartition::new(topic.clone(), partition))
+        };
+        self.assigned.iter().flat_map(of_topic).collect()
+    }
+}

@@ -1,0 +1,229 @@
+//! Decides from the two clusters' listings which topics are mirrored, and what the target lacks.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use tain_connector::{Pipeline, Plan};
+use tain_kafka::{Metadata, TopicMetadata};
+
+use super::{LeftOut, SourceSettings};
+
+/// Where a source topic's records go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Destination {
+    /// The topic that the policy names. It follows the source's partitions, configs and ACLs.
+    Copy(Arc<str>),
+    /// A topic that a transform names, and that others may feed too. It is created and grown, but not synced.
+    Routed(Arc<str>),
+    /// It depends on the record, or `topic.creation.*` is in charge of it.
+    Unmanaged,
+}
+
+impl Destination {
+    pub fn topic(&self) -> Option<&Arc<str>> {
+        match self {
+            Self::Copy(topic) | Self::Routed(topic) => Some(topic),
+            Self::Unmanaged => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Mirrored {
+    pub destination: Destination,
+    /// Records reach a topic of the source's own name.
+    pub keeps_name: bool,
+    /// 0 when the source lists the topic but cannot describe it yet.
+    pub partitions: i32,
+    pub replicas: usize,
+}
+
+/// A selected topic that is not mirrored after all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Refusal {
+    pub kind: &'static str,
+    pub cause: String,
+    pub remedy: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Survey {
+    /// By their names on the source.
+    pub mirrored: BTreeMap<Arc<str>, Mirrored>,
+    pub refused: BTreeMap<Arc<str>, Refusal>,
+}
+
+/// A target topic with too few partitions, or none at all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Shortfall {
+    /// The source topic that needs the most partitions there.
+    pub source: Arc<str>,
+    pub partitions: i32,
+    pub exists: bool,
+}
+
+impl Survey {
+    pub fn take(settings: &SourceSettings, pipeline: &dyn Pipeline, source: &Metadata, target: &Metadata) -> Self {
+        let mut survey = Self::default();
+        for (name, topic) in &source.topics {
+            let described = match settings.select(name) {
+                Ok(()) => describe(settings, pipeline, name, topic),
+                Err(LeftOut::Undecided(error)) => {
+                    Err(Refusal { kind: "filter", cause: error.to_string(), remedy: None })
+                }
+                Err(_) => continue,
+            };
+            match described {
+                Ok(mirrored) => drop(survey.mirrored.insert(name.clone(), mirrored)),
+                Err(refusal) => survey.refuse(name, refusal),
+            }
+        }
+        survey.refuse_own_copies(source, target);
+        survey
+    }
+
+    pub fn refuse(&mut self, topic: &Arc<str>, refusal: Refusal) {
+        self.mirrored.remove(topic);
+        self.refused.insert(topic.clone(), refusal);
+    }
+
+    /// When both aliases name one cluster, the flow must not read what it writes. Topic ids tell;
+    /// cluster ids do not, since test clusters are often formatted with the same one.
+    fn refuse_own_copies(&mut self, source: &Metadata, target: &Metadata) {
+        let destinations = self.mirrored.values().filter_map(|topic| topic.destination.topic());
+        let written: HashSet<_> = destinations.filter_map(|name| target.topics.get(name)?.id).collect();
+        for (name, topic) in &source.topics {
+            if self.mirrored.contains_key(name) && topic.id.is_some_and(|id| written.contains(&id)) {
+                let cause = "the source and the target are one cluster, and this flow writes the topic itself";
+                let remedy = Some("check both bootstrap.servers, or exclude the topic".to_owned());
+                self.refuse(name, Refusal { kind: "loop", cause: cause.to_owned(), remedy });
+            }
+        }
+    }
+
+    /// By the names on the target.
+    pub fn shortfalls(&self, target: &Metadata) -> BTreeMap<Arc<str>, Shortfall> {
+        let mut shortfalls = BTreeMap::<Arc<str>, Shortfall>::new();
+        for (source, topic) in &self.mirrored {
+            let Some(name) = topic.destination.topic() else { continue };
+            let present = target.topics.get(name).map(partition_count);
+            let covered = shortfalls.get(name).map(|other| other.partitions).or(present).unwrap_or(0);
+            // A topic listed without partitions is still being created.
+            if topic.partitions > covered && present != Some(0) {
+                let shortfall =
+                    Shortfall { source: source.clone(), partitions: topic.partitions, exists: present.is_some() };
+                shortfalls.insert(name.clone(), shortfall);
+            }
+        }
+        shortfalls
+    }
+}
+
+impl Mirrored {
+    /// How many partitions a task may have: those that the target has too, and those it had `before`.
+    pub fn ready(&self, on_target: impl FnOnce(&str) -> i32, before: i32) -> i32 {
+        if self.partitions == 0 {
+            return before;
+        }
+        let room = self.destination.topic().map_or(self.partitions, |name| on_target(name));
+        room.max(before).min(self.partitions)
+    }
+}
+
+fn describe(
+    settings: &SourceSettings,
+    pipeline: &dyn Pipeline,
+    name: &str,
+    topic: &TopicMetadata,
+) -> Result<Mirrored, Refusal> {
+    let copy = settings.flow.remote_topic(name);
+    let plan =
+        pipeline.plan(&copy).map_err(|cause| Refusal { kind: "transform", cause: cause.to_string(), remedy: None })?;
+    let written = match plan {
+        Plan::Unchanged { topic } | Plan::HeadersOnly { topic } | Plan::PerRecord { topic } => Some(topic),
+        Plan::Scatter => None,
+    };
+    let keeps_name = written.as_deref() == Some(name);
+    let destination = match written {
+        Some(written) if written == copy => Destination::Copy(written.into()),
+        Some(written) if !settings.worker_creates_topics => Destination::Routed(written.into()),
+        _ => Destination::Unmanaged,
+    };
+    Ok(Mirrored { destination, keeps_name, partitions: partition_count(topic), replicas: replica_count(topic) })
+}
+
+pub(super) fn partition_count(topic: &TopicMetadata) -> i32 {
+    i32::try_from(topic.partitions.len()).unwrap_or(i32::MAX)
+}
+
+/// The least, since a partition that is being moved has extra replicas.
+pub(super) fn replica_count(topic: &TopicMetadata) -> usize {
+    topic.partitions.iter().map(|partition| partition.replicas).min().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use tain_connector::{Failure, Record, Unchanged, Verdict};
+    use tain_kafka::{PartitionMetadata, TopicId};
+
+    use super::*;
+    use crate::source::settings::tests::settings;
+
+    /// Each topic as (name, id, partitions).
+    fn listing(topics: &[(&str, u128, usize)]) -> Metadata {
+        let topic = |&(name, id, partitions): &(&str, u128, usize)| {
+            let partitions = vec![PartitionMetadata::default(); partitions];
+            (name.into(), TopicMetadata { id: Some(TopicId::from_u128(id)), error: None, partitions })
+        };
+        Metadata { topics: topics.iter().map(topic).collect(), ..Metadata::default() }
+    }
+
+    fn shortfall(target: &str, source: &str, partitions: i32, exists: bool) -> (Arc<str>, Shortfall) {
+        (target.into(), Shortfall { source: source.into(), partitions, exists })
+    }
+
+    struct IntoOneTopic;
+
+    impl Pipeline for IntoOneTopic {
+        fn plan(&self, _: &str) -> Result<Plan, Failure> {
+            Ok(Plan::Unchanged { topic: "all".to_owned() })
+        }
+
+        fn apply(&self, _: &mut Record<'_>) -> Result<Verdict, Failure> {
+            Ok(Verdict::Keep)
+        }
+    }
+
+    #[test]
+    fn missing_topics_are_created_and_short_ones_grown() {
+        let source = listing(&[("new", 1, 2), ("short", 2, 3), ("wide", 3, 1), ("B.back", 4, 1), ("starting", 5, 0)]);
+        let target = listing(&[("A.short", 6, 1), ("A.wide", 7, 4)]);
+        let survey = Survey::take(&settings(&[]), &Unchanged, &source, &target);
+        let expected = [shortfall("A.new", "new", 2, false), shortfall("A.short", "short", 3, true)];
+        assert_eq!(survey.shortfalls(&target), expected.into());
+    }
+
+    #[test]
+    fn a_topic_fed_by_several_gets_the_most_partitions_unless_the_worker_creates_it() {
+        let (source, target) = (listing(&[("a", 1, 2), ("b", 2, 5), ("c", 3, 1)]), listing(&[]));
+        let lacking = |entries| Survey::take(&settings(entries), &IntoOneTopic, &source, &target).shortfalls(&target);
+        assert_eq!(lacking(&[]), [shortfall("all", "b", 5, false)].into());
+        assert!(lacking(&[("topic.creation.default.partitions", "9")]).is_empty());
+    }
+
+    #[test]
+    fn a_flow_within_one_cluster_does_not_copy_its_own_copies() {
+        let cluster = listing(&[("t", 1, 1), ("A.t", 2, 1)]);
+        let survey = Survey::take(&settings(&[]), &Unchanged, &cluster, &cluster);
+        assert!(survey.mirrored.keys().eq([&"t".into()]) && survey.refused["A.t"].kind == "loop");
+    }
+
+    #[test]
+    fn a_partition_waits_for_the_target_but_is_not_taken_back() {
+        let destination = Destination::Copy("A.t".into());
+        let topic = Mirrored { destination, keeps_name: false, partitions: 4, replicas: 1 };
+        assert_eq!([topic.ready(|_| 0, 0), topic.ready(|_| 2, 0), topic.ready(|_| 9, 0)], [0, 2, 4]);
+        assert_eq!([topic.ready(|_| 0, 3), topic.ready(|_| 9, 6)], [3, 4]);
+        assert_eq!(Mirrored { partitions: 0, ..topic }.ready(|_| 4, 4), 4);
+    }
+}
