@@ -9,6 +9,7 @@ pub mod flow;
 pub mod formats;
 pub mod heartbeat;
 mod internal_topic;
+pub mod offset_map;
 mod placement;
 pub mod policy;
 mod rounds;

@@ -1,5 +1,62 @@
 //! What the connectors and tasks of one process have in common.
 
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use tain_connector::config::ConfigError;
+use tain_kafka::{Client, ClientSettings};
+
+use crate::FlowSettings;
+use crate::flow::{ClientKind, Side};
+use crate::offset_map::MapTopic;
+
 /// Clones refer to the same state.
 #[derive(Clone, Default)]
-pub struct Shared {}
+pub struct Shared {
+    maps: Followers<MapTopic>,
+}
+
+impl Shared {
+    /// The flow's map topic, which a process reads once however many tasks use it.
+    pub fn map(&self, flow: &FlowSettings) -> Result<Arc<MapTopic>, ConfigError> {
+        let (settings, topic) = (flow.client(Side::Target, ClientKind::Admin, "offset-map")?, flow.map_topic());
+        Ok(self
+            .maps
+            .get(settings, &topic, |settings| MapTopic::follow(Client::new(&flow.target_alias, settings), &topic)))
+    }
+}
+
+/// Readers of a topic, each alive while someone holds it.
+struct Followers<T>(Arc<Mutex<Vec<Follower<T>>>>);
+
+struct Follower<T> {
+    settings: ClientSettings,
+    topic: String,
+    reader: Weak<T>,
+}
+
+impl<T> Followers<T> {
+    /// Only those with the same address and credentials share a reader.
+    fn get(&self, settings: ClientSettings, topic: &str, start: impl FnOnce(ClientSettings) -> T) -> Arc<T> {
+        let anonymous = ClientSettings { client_id: String::new(), ..settings.clone() };
+        let mut followers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        followers.retain(|follower| follower.reader.strong_count() > 0);
+        let same = followers.iter().find(|follower| follower.settings == anonymous && follower.topic == topic);
+        same.and_then(|follower| follower.reader.upgrade()).unwrap_or_else(|| {
+            let reader = Arc::new(start(settings));
+            followers.push(Follower { settings: anonymous, topic: topic.to_owned(), reader: Arc::downgrade(&reader) });
+            reader
+        })
+    }
+}
+
+impl<T> Clone for Followers<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T> Default for Followers<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}

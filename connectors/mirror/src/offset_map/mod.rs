@@ -1,0 +1,21 @@
+//! The offset map: which target offset holds each source record. It is kept on the target, so it
+//! outlives the source, in a topic that also holds claims, failover marks and seeks.
+//!
+//! Its promise: a translated offset never skips a record. It is exact wherever a range was copied
+//! once, and says when it is not.
+
+mod provenance;
+mod records;
+mod run;
+mod runs;
+mod state;
+#[cfg(test)]
+mod tests;
+mod topic;
+
+pub(crate) use provenance::Provenance;
+pub use records::{Claim, FORMAT_VERSION, Key, Mark, Route, Scope, Seek};
+pub use run::Run;
+pub use runs::{Runs, Translation};
+pub use state::{MapState, PartitionMap};
+pub use topic::{MapError, MapTopic};

@@ -1,0 +1,161 @@
+//! The records of the map topic. Keys and values are JSON, so that any console consumer shows them.
+//!
+//! Compaction works on a key's bytes, so the order of its fields is part of the format.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tain_connector::AssignmentStamp;
+use tain_kafka::batch::Producer;
+use tain_kafka::{LogRecord, TopicId, TopicPartition};
+use uuid::Uuid;
+
+use super::run::Packed;
+
+/// Raised by any change that an older reader must not pass over.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// A source partition and the topic that it is copied to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Route {
+    #[serde(flatten)]
+    pub source: TopicPartition,
+    /// Empty where a transform picks the topic record by record.
+    pub target: Arc<str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Key {
+    /// The round is in the key, so that compaction never lets a late claim replace a newer one.
+    Claim {
+        #[serde(flatten)]
+        route: Route,
+        round: u64,
+    },
+    Head(Route),
+    Chunk {
+        #[serde(flatten)]
+        route: Route,
+        id: u64,
+    },
+    Mark(Scope),
+    Seek(TopicPartition),
+}
+
+/// A task's right to write a partition. The first claim of a round wins.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub round: u64,
+    /// Random, so that a claimant knows its own claim.
+    pub token: Uuid,
+    pub producer_id: i64,
+    pub producer_epoch: i16,
+    /// The assignment under which it was made.
+    pub cluster: Uuid,
+    pub generation: i64,
+    pub epoch: u64,
+    pub task: u32,
+    /// The owner has committed its last position and writes no more.
+    pub released: bool,
+}
+
+impl Claim {
+    pub fn producer(&self) -> Producer {
+        Producer { id: self.producer_id, epoch: self.producer_epoch }
+    }
+
+    pub fn assignment(&self) -> AssignmentStamp {
+        AssignmentStamp { cluster: self.cluster, generation: self.generation, epoch: self.epoch }
+    }
+
+    pub fn record(&self, route: &Route) -> LogRecord {
+        Key::Claim { route: route.clone(), round: self.round }.with(self)
+    }
+}
+
+/// A partition's newest runs. It is written after the chunks that it counts.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Head {
+    /// Of the claim under which it was written.
+    pub round: u64,
+    pub source_id: Option<TopicId>,
+    pub target_id: Option<TopicId>,
+    /// Chunks with lower ids belong to it.
+    pub next_chunk: u64,
+    pub runs: Option<Packed>,
+    pub repeats: Vec<Range<i64>>,
+    pub seek: Option<Uuid>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Chunk {
+    pub round: u64,
+    pub runs: Packed,
+}
+
+/// What a failover took. Topics go by their names on the source.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Flow,
+    Topic(Arc<str>),
+    Group(String),
+}
+
+/// While it stands, its scope is left alone on the target.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// Milliseconds since 1970.
+    pub at: u64,
+}
+
+/// An operator's order to go on from `offset`. It is obeyed once.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seek {
+    pub id: Uuid,
+    pub offset: i64,
+    /// Milliseconds since 1970.
+    pub at: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    body: T,
+}
+
+impl Key {
+    pub fn with(&self, value: &impl Serialize) -> LogRecord {
+        LogRecord::new(json(self), versioned(value))
+    }
+
+    pub fn tombstone(&self) -> LogRecord {
+        LogRecord::tombstone(json(self))
+    }
+}
+
+pub(super) fn versioned(body: &impl Serialize) -> Vec<u8> {
+    json(&Versioned { version: FORMAT_VERSION, body })
+}
+
+fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("our records have only text keys")
+}
+
+/// The version of a value that this build must not guess at.
+pub(super) fn newer_version(value: &[u8]) -> Option<u32> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        version: u32,
+    }
+    serde_json::from_slice::<Envelope>(value).ok().map(|it| it.version).filter(|&version| version > FORMAT_VERSION)
+}
+
+/// `None` is a tombstone.
+pub(super) fn parse<T: DeserializeOwned>(value: Option<&[u8]>) -> serde_json::Result<Option<T>> {
+    value.map(serde_json::from_slice).transpose()
+}

@@ -1,0 +1,205 @@
+//! One partition's runs: how they grow, how they are cut, and how they translate.
+//!
+//! Runs rise in both offsets. A *hole* is a source range between two runs that the map knows nothing
+//! of: another mirror copied it, retention took it first, or its runs were thinned out.
+
+use std::ops::Range;
+
+use super::run::{Packed, Run};
+
+/// A plain topic needs one run for ever, but each transaction and each compacted gap adds one.
+/// 512 chunks of 256 runs keep 131,072 of them exact in about 600 KB.
+const CHUNK_RUNS: usize = if cfg!(test) { 4 } else { 256 };
+const MAX_CHUNKS: usize = if cfg!(test) { 8 } else { 512 };
+const MAX_REPEATS: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Translation {
+    pub offset: i64,
+    /// Otherwise a consumer that starts at `offset` may read some records again.
+    pub exact: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Runs {
+    /// The older runs, by ids that rise and are never used again.
+    pub(super) chunks: Vec<(u64, Packed)>,
+    pub(super) next_chunk: u64,
+    /// The newest runs. Empty only when there are no chunks either.
+    pub(super) tail: Vec<Run>,
+    /// Source ranges that were copied again after they were mapped.
+    pub(super) repeats: Vec<Range<i64>>,
+}
+
+impl Runs {
+    pub fn first(&self) -> Option<Run> {
+        self.chunks.first().map(|(_, chunk)| chunk.first).or(self.tail.first().copied())
+    }
+
+    /// Its ends are where the map ends.
+    pub fn last(&self) -> Option<Run> {
+        self.tail.last().copied()
+    }
+
+    /// The target offset of the first copied record at or after `source`. In a hole and past the
+    /// end it is the end of the run before; before the first run there is no answer. It may lie
+    /// below the target's log start.
+    pub fn translate(&self, source: i64) -> Option<Translation> {
+        let (Some(run), next) = self.around(|run| run.scanned_from <= source) else { return None };
+        let offset = run.target + (source - run.source).clamp(0, run.len);
+        let known = if next.is_some() { run.len > 0 && source < run.source_end() } else { source <= run.source_end() };
+        Some(Translation { offset, exact: known && !self.repeats.iter().any(|range| range.contains(&source)) })
+    }
+
+    /// The source offset of the first record that a consumer at `target` has not read.
+    pub fn translate_back(&self, target: i64) -> Option<Translation> {
+        let (offset, exact) = match self.around(|run| run.target < target) {
+            (Some(run), _) if target < run.target_end() => (run.source + (target - run.target), true),
+            (Some(run), Some(next)) if next.scanned_from == run.source_end() => (next.source, true),
+            (Some(run), next) => (run.source_end(), next.is_none()),
+            (None, first) => (first.filter(|first| first.target == target)?.source, true),
+        };
+        Some(Translation { offset, exact })
+    }
+
+    /// The last run that `reached` holds for, and the one after it.
+    fn around(&self, reached: impl Fn(&Run) -> bool) -> (Option<Run>, Option<Run>) {
+        let within = |runs: &[Run], following: Option<Run>| {
+            let (before, after) = runs.split_at(runs.partition_point(&reached));
+            (before.last().copied(), after.first().copied().or(following))
+        };
+        if self.tail.first().is_none_or(&reached) {
+            return within(&self.tail, None);
+        }
+        let (before, after) = self.chunks.split_at(self.chunks.partition_point(|(_, chunk)| reached(&chunk.first)));
+        let following = after.first().map(|(_, chunk)| chunk.first).or(self.tail.first().copied());
+        within(&before.last().map(|(_, chunk)| chunk.runs()).unwrap_or_default(), following)
+    }
+
+    /// Notes that the offsets in `source` hold nothing to copy. `target` is where the next copy will
+    /// land at the earliest, and counts only where the range does not continue the map.
+    pub fn skip(&mut self, source: Range<i64>, target: i64) {
+        let Range { start, end } = source;
+        match self.tail.last_mut() {
+            Some(last) if start > last.source_end() => {
+                let target = target.max(last.target_end());
+                self.push(Run { scanned_from: start, source: end, target, len: 0 });
+            }
+            Some(last) if end <= last.source_end() => {}
+            Some(last) if last.len == 0 => last.source = end,
+            Some(&mut last) => {
+                self.push(Run { scanned_from: last.source_end(), source: end, target: last.target_end(), len: 0 });
+            }
+            None => self.push(Run { scanned_from: start, source: end, target, len: 0 }),
+        }
+    }
+
+    /// Notes an acknowledged copy. The first copy of a record counts, and a later one adds nothing.
+    pub fn copy(&mut self, mut run: Run) {
+        let Some(last) = self.last() else { return self.push(run) };
+        let mapped = (last.source_end() - run.source).clamp(0, run.len);
+        if mapped > 0 && self.translate(run.source).is_none_or(|known| known.offset != run.target) {
+            self.note_repeat(run.source..run.source + mapped);
+        }
+        run = Run { source: run.source + mapped, target: run.target + mapped, len: run.len - mapped, ..run };
+        run.scanned_from = run.scanned_from.max(last.source_end());
+        if run.len == 0 {
+            return;
+        }
+        if run.target < last.target_end() {
+            // The target has given these offsets out again, so what they held is gone.
+            self.cut_target(run.target);
+        }
+        match self.tail.last_mut() {
+            Some(last) if last.len == 0 && last.source == run.scanned_from => {
+                *last = Run { scanned_from: last.scanned_from, ..run };
+            }
+            Some(last) if (last.source_end(), last.target_end()) == (run.source, run.target) => last.len += run.len,
+            _ => self.push(run),
+        }
+    }
+
+    /// Forgets the source from `offset` on, because its log no longer holds those records.
+    pub fn cut_source(&mut self, offset: i64) {
+        if let Some(run) = self.pop_while(|run| run.scanned_from > offset) {
+            run.source = run.source.min(offset);
+            run.len = run.len.min(offset - run.source);
+        }
+        self.trim_repeats();
+    }
+
+    /// Forgets the target from `offset` on. The map then ends where copying has to resume.
+    pub fn cut_target(&mut self, offset: i64) {
+        if let Some(run) = self.pop_while(|run| run.target > offset) {
+            run.len = run.len.min(offset - run.target);
+        }
+        self.trim_repeats();
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self { next_chunk: self.next_chunk, ..Self::default() };
+    }
+
+    /// Drops the chunks that both logs have outlived. The first stays, so that a group that is
+    /// older still has a run before it.
+    pub fn forget_before(&mut self, source_start: i64, target_start: i64) {
+        let outlived =
+            |(_, chunk): &(u64, Packed)| chunk.first.source <= source_start && chunk.first.target <= target_start;
+        let last_outlived = self.chunks.partition_point(outlived).saturating_sub(1);
+        if last_outlived > 1 {
+            self.chunks.drain(1..last_outlived);
+        }
+    }
+
+    fn push(&mut self, run: Run) {
+        if self.tail.len() >= CHUNK_RUNS {
+            self.chunks.extend(Packed::new(&self.tail).map(|chunk| (self.next_chunk, chunk)));
+            self.next_chunk += 1;
+            self.tail.clear();
+        }
+        self.tail.push(run);
+        if self.chunks.len() > MAX_CHUNKS {
+            self.thin();
+        }
+    }
+
+    /// Folds the second chunk into the first, keeping runs that are evenly spread over both.
+    fn thin(&mut self) {
+        let (_, second) = self.chunks.remove(1);
+        let mut runs = [self.chunks[0].1.runs(), second.runs()].concat();
+        let (first, last) = (runs[0].source, runs[runs.len() - 1].source);
+        let spacing = (last - first) / CHUNK_RUNS as i64 + 1;
+        runs.dedup_by_key(|run| (run.source - first) / spacing);
+        if let Some(thinned) = Packed::new(&runs) {
+            self.chunks[0].1 = thinned;
+        }
+    }
+
+    /// Returns the run that is then the last.
+    fn pop_while(&mut self, doomed: impl Fn(&Run) -> bool) -> Option<&mut Run> {
+        self.tail.retain(|run| !doomed(run));
+        while self.tail.is_empty() {
+            self.tail = self.chunks.pop()?.1.runs();
+            self.tail.retain(|run| !doomed(run));
+        }
+        self.tail.last_mut()
+    }
+
+    fn note_repeat(&mut self, range: Range<i64>) {
+        let full = self.repeats.len() >= MAX_REPEATS;
+        match self.repeats.last_mut() {
+            Some(last) if full || (range.start <= last.end && last.start <= range.end) => {
+                *last = last.start.min(range.start)..last.end.max(range.end);
+            }
+            _ => self.repeats.push(range),
+        }
+    }
+
+    fn trim_repeats(&mut self) {
+        let end = self.last().map_or(0, |last| last.source_end());
+        self.repeats.retain_mut(|range| {
+            range.end = range.end.min(end);
+            !range.is_empty()
+        });
+    }
+}

@@ -1,0 +1,173 @@
+//! What the map topic says, once its records are applied in order.
+
+use std::collections::BTreeMap;
+
+use tain_kafka::{LogRecord, TopicId, TopicPartition};
+use uuid::Uuid;
+
+use super::records::{Chunk, Head, parse};
+use super::run::Packed;
+use super::{Claim, Key, Mark, Route, Runs, Scope, Seek};
+
+/// One route's runs, and the topics that they are true of.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PartitionMap {
+    pub source_id: Option<TopicId>,
+    pub target_id: Option<TopicId>,
+    pub runs: Runs,
+    /// The last seek whose position is known to be committed.
+    pub seek: Option<Uuid>,
+}
+
+#[derive(Debug, Default)]
+pub struct MapState {
+    routes: BTreeMap<Route, Stored>,
+    marks: BTreeMap<Scope, Mark>,
+    seeks: BTreeMap<TopicPartition, Seek>,
+    /// Counts the records that may change who copies what.
+    pub(super) orders: u64,
+}
+
+#[derive(Debug, Default)]
+struct Stored {
+    claim: Option<Claim>,
+    /// The round of the latest head.
+    round: u64,
+    chunks: BTreeMap<u64, Packed>,
+    /// Put together at each head, so that it is never seen half written.
+    map: Option<PartitionMap>,
+}
+
+impl MapState {
+    pub fn map(&self, route: &Route) -> Option<&PartitionMap> {
+        self.routes.get(route)?.map.as_ref()
+    }
+
+    pub fn maps(&self) -> impl Iterator<Item = (&Route, &PartitionMap)> {
+        self.routes.iter().filter_map(|(route, stored)| Some((route, stored.map.as_ref()?)))
+    }
+
+    /// Usually one, but a partition may be copied to several topics, or its policy may have changed.
+    pub fn maps_from(&self, source: &TopicPartition) -> impl Iterator<Item = (&Route, &PartitionMap)> {
+        let routes = self.routes.range(Route { source: source.clone(), target: "".into() }..);
+        let routes = routes.take_while(move |(route, _)| route.source == *source);
+        routes.filter_map(|(route, stored)| Some((route, stored.map.as_ref()?)))
+    }
+
+    pub fn claim(&self, route: &Route) -> Option<&Claim> {
+        self.routes.get(route)?.claim.as_ref()
+    }
+
+    /// The lowest round that a new claim may take.
+    pub(crate) fn next_round(&self, route: &Route) -> u64 {
+        let last = |stored: &Stored| stored.claim.as_ref().map_or(0, |claim| claim.round).max(stored.round);
+        self.routes.get(route).map_or(0, last).saturating_add(1)
+    }
+
+    pub fn marks(&self) -> &BTreeMap<Scope, Mark> {
+        &self.marks
+    }
+
+    /// The mark that stands over `scope`: its own, or the whole flow's.
+    pub fn mark_over(&self, scope: &Scope) -> Option<&Mark> {
+        self.marks.get(scope).or_else(|| self.marks.get(&Scope::Flow))
+    }
+
+    pub fn seek(&self, source: &TopicPartition) -> Option<&Seek> {
+        self.seeks.get(source)
+    }
+
+    /// The records that would make `map` the route's map. Every prefix of them leaves a map that is
+    /// true, though it may have holes.
+    pub fn changes(&self, route: &Route, round: u64, map: &PartitionMap) -> Vec<LogRecord> {
+        if self.map(route) == Some(map) {
+            return Vec::new();
+        }
+        let none = BTreeMap::new();
+        let stored = self.routes.get(route).map_or(&none, |stored| &stored.chunks);
+        let Runs { chunks, next_chunk, tail, repeats } = &map.runs;
+        let key = |id| Key::Chunk { route: route.clone(), id };
+        let dropped = stored.keys().filter(|id| chunks.binary_search_by_key(id, |(kept, _)| kept).is_err());
+        let mut records: Vec<_> = dropped.map(|&id| key(id).tombstone()).collect();
+        let changed = chunks.iter().filter(|(id, runs)| stored.get(id) != Some(runs));
+        records.extend(changed.map(|(id, runs)| key(*id).with(&Chunk { round, runs: runs.clone() })));
+        let PartitionMap { source_id, target_id, seek, .. } = *map;
+        let (runs, repeats) = (Packed::new(tail), repeats.clone());
+        let head = Head { round, source_id, target_id, next_chunk: *next_chunk, runs, repeats, seek };
+        records.push(Key::Head(route.clone()).with(&head));
+        records
+    }
+
+    /// A malformed record changes nothing.
+    pub fn apply(&mut self, record: &LogRecord) -> serde_json::Result<()> {
+        let value = record.value.as_deref();
+        match serde_json::from_slice(record.key.as_deref().unwrap_or_default())? {
+            Key::Claim { route, .. } => {
+                // A tombstone only tidies away a claim that has been outdone.
+                if let Some(claim) = parse(value)? {
+                    self.routes.entry(route).or_default().apply_claim(claim);
+                    self.orders += 1;
+                }
+            }
+            Key::Head(route) => {
+                let head = parse(value)?;
+                self.routes.entry(route).or_default().apply_head(head);
+            }
+            Key::Chunk { route, id } => {
+                let chunk = parse(value)?;
+                self.routes.entry(route).or_default().apply_chunk(id, chunk);
+            }
+            Key::Mark(scope) => {
+                put(&mut self.marks, scope, parse(value)?);
+                self.orders += 1;
+            }
+            Key::Seek(source) => {
+                put(&mut self.seeks, source, parse(value)?);
+                self.orders += 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    };
+}
+
+impl Stored {
+    fn apply_claim(&mut self, claim: Claim) {
+        let wins = self.claim.as_ref().is_none_or(|standing| {
+            let void = claim.assignment() < standing.assignment();
+            let amends = (claim.round, claim.token) == (standing.round, standing.token);
+            amends || (claim.round > standing.round && !void)
+        });
+        if wins {
+            self.claim = Some(claim);
+        }
+    }
+
+    fn apply_chunk(&mut self, id: u64, chunk: Option<Chunk>) {
+        if chunk.as_ref().is_none_or(|chunk| chunk.round >= self.round) {
+            put(&mut self.chunks, id, chunk.map(|chunk| chunk.runs));
+        }
+    }
+
+    /// A former owner's last head counts until its successor has written one.
+    fn apply_head(&mut self, head: Option<Head>) {
+        let Some(Head { round, source_id, target_id, next_chunk, runs, repeats, seek }) = head else {
+            self.map = None;
+            return;
+        };
+        if round < self.round {
+            return;
+        }
+        let precedes = |chunk: &Packed| runs.as_ref().is_some_and(|tail| chunk.first.source <= tail.first.scanned_from);
+        let chunks = self.chunks.range(..next_chunk).filter(|(_, chunk)| precedes(chunk));
+        let chunks = chunks.map(|(id, chunk)| (*id, chunk.clone())).collect();
+        let runs = Runs { chunks, next_chunk, tail: runs.map(|tail| tail.runs()).unwrap_or_default(), repeats };
+        (self.round, self.map) = (round, Some(PartitionMap { source_id, target_id, runs, seek }));
+    }
+}

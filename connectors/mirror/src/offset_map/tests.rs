@@ -1,0 +1,269 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+use tain_kafka::{LogRecord, TopicPartition};
+use uuid::Uuid;
+
+use super::records::newer_version;
+use super::*;
+
+#[derive(Clone, Debug)]
+enum Step {
+    /// Source offsets with nothing to copy, then records.
+    Copy {
+        gap: i64,
+        records: i64,
+    },
+    Skip(i64),
+    /// Someone else writes to the target.
+    Foreign(i64),
+    /// Retention takes records before they are copied.
+    Lose(i64),
+    Rewind(i64),
+    TruncateSource(i64),
+    TruncateTarget(i64),
+    Store,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        20 => (0..3_i64, 1..5_i64).prop_map(|(gap, records)| Step::Copy { gap, records }),
+        3 => (1..4_i64).prop_map(Step::Skip),
+        3 => (1..4_i64).prop_map(Step::Foreign),
+        1 => (1..4_i64).prop_map(Step::Lose),
+        1 => (1..9_i64).prop_map(Step::Rewind),
+        1 => (1..20_i64).prop_map(Step::TruncateSource),
+        1 => (1..20_i64).prop_map(Step::TruncateTarget),
+        3 => Just(Step::Store),
+    ]
+}
+
+/// Two logs, record by record, beside the map that is told of them.
+#[derive(Default)]
+struct Model {
+    /// Whether each source offset holds a record.
+    source: Vec<bool>,
+    /// The source offset that each target offset holds a copy of.
+    target: Vec<Option<i64>>,
+    position: i64,
+    /// Whether anything happened that may cost exactness.
+    troubled: bool,
+    map: PartitionMap,
+    state: MapState,
+}
+
+impl Model {
+    fn scan(&mut self, offsets: impl Iterator<Item = bool>) {
+        for holds_record in offsets {
+            let (at, target) = (self.position, self.target.len() as i64);
+            if at as usize == self.source.len() {
+                self.source.push(holds_record);
+            }
+            if self.source[at as usize] {
+                self.map.runs.copy(Run { scanned_from: at, source: at, target, len: 1 });
+                self.target.push(Some(at));
+            } else {
+                self.map.runs.skip(at..at + 1, target);
+            }
+            self.position += 1;
+        }
+    }
+
+    fn apply(&mut self, step: &Step) {
+        let repeat = |value, count: i64| std::iter::repeat_n(value, count as usize);
+        self.troubled |= matches!(step, Step::Lose(_) | Step::Rewind(_));
+        match *step {
+            Step::Copy { gap, records } => self.scan(repeat(false, gap).chain(repeat(true, records))),
+            Step::Skip(count) => self.scan(repeat(false, count)),
+            Step::Foreign(count) => self.target.extend((0..count).map(|_| None)),
+            Step::Lose(count) => {
+                self.position += count;
+                self.source.resize(self.source.len().max(self.position as usize), false);
+            }
+            Step::Rewind(count) => self.position = (self.position - count).max(0),
+            Step::TruncateSource(count) => {
+                let end = (self.source.len() as i64 - count).max(0);
+                self.source.truncate(end as usize);
+                self.target.iter_mut().for_each(|copy| *copy = copy.filter(|source| *source < end));
+                self.position = self.position.min(end);
+                self.map.runs.cut_source(end);
+            }
+            Step::TruncateTarget(count) => {
+                self.target.truncate(self.target.len().saturating_sub(count as usize));
+                self.map.runs.cut_target(self.target.len() as i64);
+                self.position = self.position.min(self.map.runs.last().map_or(0, |run| run.source_end()));
+            }
+            Step::Store => self.store(),
+        }
+        // Thinning has begun.
+        self.troubled |= self.map.runs.chunks.len() >= 8;
+    }
+
+    fn store(&mut self) {
+        for record in self.state.changes(&route(), 1, &self.map) {
+            self.state.apply(&record).unwrap();
+        }
+        assert_eq!(self.state.map(&route()), Some(&self.map));
+    }
+
+    fn copies_from(&self, target: i64) -> impl Iterator<Item = i64> {
+        self.target.iter().skip(target as usize).flatten().copied()
+    }
+}
+
+fn route() -> Route {
+    Route { source: TopicPartition::new("t", 2), target: "A.t".into() }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn translation_never_skips_and_is_exact_when_it_says_so(steps in vec(step(), 1..90)) {
+        let mut model = Model::default();
+        steps.iter().for_each(|step| model.apply(step));
+        model.store();
+        let end = model.map.runs.last().map_or(-1, |run| run.source_end());
+        for commit in 0..=model.source.len() as i64 + 2 {
+            let translation = model.map.runs.translate(commit);
+            prop_assert!(model.troubled || commit > end || translation.is_some_and(|it| it.exact), "at {}", commit);
+            let Some(Translation { offset, exact }) = translation else { continue };
+            prop_assert!(offset <= model.target.len() as i64);
+            for unread in model.copies_from(0).filter(|source| *source >= commit) {
+                prop_assert!(model.copies_from(offset).any(|source| source == unread), "{} skips {}", commit, unread);
+            }
+            if exact && commit < end && let Some(first) = model.target.get(offset as usize).copied().flatten() {
+                let wanted = model.copies_from(0).filter(|source| *source >= commit).min();
+                prop_assert!(wanted.is_none_or(|wanted| wanted == first) || model.troubled, "at {}", commit);
+            }
+        }
+    }
+
+    #[test]
+    fn translating_back_never_skips(steps in vec(step(), 1..90)) {
+        let mut model = Model::default();
+        steps.iter().for_each(|step| model.apply(step));
+        for commit in 0..=model.target.len() {
+            let Some(back) = model.map.runs.translate_back(commit as i64) else { continue };
+            let read = &model.target[..commit];
+            let mapped_from = model.map.runs.first().map_or(0, |run| run.scanned_from);
+            let unread = (mapped_from..model.source.len() as i64)
+                .find(|&at| model.source[at as usize] && !read.contains(&Some(at)));
+            prop_assert!(model.troubled || unread.is_none_or(|unread| back.offset <= unread));
+            let copied = model.copies_from(0).filter(|at| *at >= mapped_from && !read.contains(&Some(*at))).min();
+            prop_assert!(!model.map.runs.repeats.is_empty() || copied.is_none_or(|unread| back.offset <= unread));
+            let rereads = read.iter().flatten().any(|&at| at >= back.offset);
+            prop_assert!(model.troubled || (back.exact && !rereads));
+        }
+    }
+
+    #[test]
+    fn any_bytes_are_applied_or_passed_over(key in prop::sample::select(fixed_records()), edits in vec((any::<prop::sample::Index>(), b'+'..b':'), 1..4)) {
+        let mut value = key.2.as_bytes().to_vec();
+        for (at, byte) in edits {
+            *at.get_mut(&mut value) = byte;
+        }
+        let mut state = MapState::default();
+        if state.apply(&LogRecord::new(key.1, value)).is_err() {
+            prop_assert_eq!(state.maps().count() + state.marks().len(), 0);
+        }
+        for (_, map) in state.maps() {
+            prop_assert!(map.runs.translate(i64::MAX).is_none_or(|it| it.offset >= 0));
+        }
+    }
+}
+
+fn claim(round: u64, token: u128, generation: i64) -> Claim {
+    let (token, cluster) = (Uuid::from_u128(token), Uuid::from_u128(1));
+    Claim { round, token, producer_id: 9, producer_epoch: 3, cluster, generation, epoch: 5, task: 0, released: false }
+}
+
+fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
+    let mut map = PartitionMap { source_id: Some(Uuid::from_u128(2)), ..PartitionMap::default() };
+    for run in 0..5 {
+        map.runs.copy(Run { scanned_from: (run * 11 - 1).max(0), source: run * 11, target: run * 10, len: 10 });
+    }
+    map.runs.copy(Run { scanned_from: 3, source: 3, target: 50, len: 2 });
+    let [chunk, head] = MapState::default().changes(&route(), 4, &map).try_into().unwrap();
+    vec![
+        (
+            claim(4, 7, 6).record(&route()),
+            r#"{"claim":{"topic":"t","partition":2,"target":"A.t","round":4}}"#,
+            r#"{"version":1,"round":4,"token":"00000000-0000-0000-0000-000000000007","producer_id":9,"producer_epoch":3,"cluster":"00000000-0000-0000-0000-000000000001","generation":6,"epoch":5,"task":0,"released":false}"#,
+        ),
+        (
+            chunk,
+            r#"{"chunk":{"topic":"t","partition":2,"target":"A.t","id":0}}"#,
+            r#"{"version":1,"round":4,"runs":[[0,0,0,10],[0,1,0,10],[0,1,0,10],[0,1,0,10]]}"#,
+        ),
+        (
+            head,
+            r#"{"head":{"topic":"t","partition":2,"target":"A.t"}}"#,
+            r#"{"version":1,"round":4,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5}],"seek":null}"#,
+        ),
+        (Key::Mark(Scope::Flow).with(&Mark { at: 8 }), r#"{"mark":"flow"}"#, r#"{"version":1,"at":8}"#),
+        (
+            Key::Mark(Scope::Topic("t".into())).with(&Mark { at: 8 }),
+            r#"{"mark":{"topic":"t"}}"#,
+            r#"{"version":1,"at":8}"#,
+        ),
+        (
+            Key::Seek(route().source).with(&Seek { id: Uuid::from_u128(3), offset: 70, at: 8 }),
+            r#"{"seek":{"topic":"t","partition":2}}"#,
+            r#"{"version":1,"id":"00000000-0000-0000-0000-000000000003","offset":70,"at":8}"#,
+        ),
+    ]
+}
+
+#[test]
+fn version_1_records_keep_their_bytes_and_their_meaning() {
+    let mut state = MapState::default();
+    for (record, key, value) in fixed_records() {
+        assert_eq!(record, LogRecord::new(key, value));
+        state.apply(&record).unwrap();
+    }
+    let runs = &state.map(&route()).unwrap().runs;
+    assert_eq!(runs.translate(25), Some(Translation { offset: 23, exact: true }));
+    assert_eq!(runs.translate(4), Some(Translation { offset: 4, exact: false }));
+    assert_eq!(state.claim(&route()), Some(&claim(4, 7, 6)));
+    assert_eq!((state.marks().len(), state.seek(&route().source).unwrap().offset), (2, 70));
+}
+
+#[test]
+fn a_version_1_offset_header_keeps_its_bytes() {
+    let source_id = Some(Uuid::from_u128(2));
+    let provenance = Provenance { source_id, target_id: None, source_epoch: 3, target_offset: Some(40), seek: None };
+    let bytes = r#"{"version":1,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":3,"target_offset":40,"seek":null}"#;
+    assert_eq!(provenance.encode(), bytes);
+    assert_eq!(Provenance::decode(bytes.as_bytes()), Ok(Some(provenance)));
+}
+
+#[test]
+fn a_newer_format_is_recognised_whatever_else_it_holds() {
+    assert_eq!(newer_version(br#"{"runs":"new shape","version":2}"#), Some(2));
+    assert_eq!(newer_version(br#"{"version":1}"#), None);
+    assert!(matches!(Provenance::decode(br#"{"version":2}"#), Err(MapError::NewerFormat { version: 2, .. })));
+}
+
+#[test]
+fn the_first_claim_of_a_round_wins_unless_its_assignment_is_older() {
+    let winner = |claims: &[Claim]| {
+        let mut state = MapState::default();
+        claims.iter().for_each(|claim| state.apply(&claim.record(&route())).unwrap());
+        state.claim(&route()).unwrap().token.as_u128()
+    };
+    assert_eq!(winner(&[claim(1, 1, 6), claim(1, 2, 7)]), 1);
+    assert_eq!(winner(&[claim(1, 1, 6), claim(2, 2, 5)]), 1);
+    assert_eq!(winner(&[claim(2, 1, 6), claim(1, 2, 7)]), 1);
+    assert_eq!(winner(&[claim(1, 1, 6), claim(2, 2, 6)]), 2);
+    assert_eq!(winner(&[claim(1, 1, 6), Claim { cluster: Uuid::nil(), ..claim(2, 2, 0) }]), 2);
+}
+
+#[test]
+fn outlived_chunks_go_and_old_groups_still_translate() {
+    let mut runs = Runs::default();
+    (0..25).for_each(|run| runs.copy(Run { scanned_from: run * 2, source: run * 2 + 1, target: run, len: 1 }));
+    runs.forget_before(40, 20);
+    assert_eq!(runs.chunks.len(), 3);
+    assert_eq!(runs.translate(20), Some(Translation { offset: 4, exact: false }));
+    assert_eq!(runs.translate(41), Some(Translation { offset: 20, exact: true }));
+}

@@ -1,0 +1,252 @@
+//! Follows the map topic, and writes to it.
+
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::{Duration, Instant};
+
+use tain_connector::Failure;
+use tain_kafka::admin::OffsetAt;
+use tain_kafka::settings::Isolation;
+use tain_kafka::{Client, Error, ErrorCode, LogReader, LogRecord, Page, TopicPartition};
+use tokio::sync::{Notify, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::records::newer_version;
+use super::{FORMAT_VERSION, MapState};
+use crate::flow::ReplicationFactor;
+
+const POLL: Duration = Duration::from_secs(1);
+/// How long a wait for the follower may go without it getting anywhere.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MapError {
+    #[error(transparent)]
+    Kafka(#[from] Error),
+    #[error("{place} has format version {version}, and this Tain reads only up to {FORMAT_VERSION}; upgrade it")]
+    NewerFormat { place: String, version: u32 },
+    #[error("reading {0} has made no progress for {PATIENCE:?}")]
+    Stalled(String),
+}
+
+impl From<MapError> for Failure {
+    fn from(error: MapError) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+/// A local copy of the topic, kept current for as long as a handle lives.
+pub struct MapTopic {
+    shared: Arc<Shared>,
+    _follower: AbortOnDropHandle<()>,
+}
+
+struct Shared {
+    client: Client,
+    partition: TopicPartition,
+    state: RwLock<MapState>,
+    progress: watch::Sender<Progress>,
+    /// Cuts short the follower's pause after a failure.
+    nudge: Notify,
+}
+
+#[derive(Clone, Default)]
+struct Progress {
+    position: i64,
+    /// When the latest read that reached the end began.
+    reached_end: Option<Instant>,
+    /// Why the topic counts as empty: it is missing, or we have never been allowed to see it.
+    absent: Option<Error>,
+    /// When the latest attempt began, if it failed.
+    failed: Option<(Instant, MapError)>,
+}
+
+impl MapTopic {
+    /// Nothing acts on the target unless it has read to the topic's end this recently, so a mark
+    /// is obeyed everywhere this long after it is written.
+    pub const FRESH_FOR: Duration = Duration::from_secs(5);
+
+    pub fn follow(client: Client, topic: &str) -> Self {
+        let (state, progress, nudge) = Default::default();
+        let shared = Arc::new(Shared { client, partition: TopicPartition::new(topic, 0), state, progress, nudge });
+        Self { _follower: AbortOnDropHandle::new(tokio::spawn(Arc::clone(&shared).follow())), shared }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.shared.partition.topic
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.shared.client
+    }
+
+    /// Creates the topic unless it exists.
+    pub async fn create(&self, factor: ReplicationFactor) -> Result<(), Error> {
+        // Only closed segments are compacted, and every start reads the whole topic.
+        let segments = [("segment.bytes", "16777216"), ("segment.ms", "3600000")];
+        let mut topic = factor.internal_topic(self.name());
+        topic.configs.extend(segments.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        self.client().ensure_topic(&topic).await.map(drop)
+    }
+
+    /// Do not hold it across an await. It is complete only after [`Self::catch_up`].
+    pub fn state(&self) -> RwLockReadGuard<'_, MapState> {
+        self.shared.state.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Why there is no map to read or write, if there is none.
+    pub fn absence(&self) -> Option<Error> {
+        self.shared.progress.borrow().absent.clone()
+    }
+
+    /// Whether the state may be acted on; see [`Self::FRESH_FOR`].
+    pub fn is_fresh(&self) -> bool {
+        self.shared.progress.borrow().reached_end.is_some_and(|at| at.elapsed() < Self::FRESH_FOR)
+    }
+
+    /// Why the latest read failed, if it did.
+    pub fn failure(&self) -> Option<MapError> {
+        self.shared.progress.borrow().failed.clone().map(|(_, error)| error)
+    }
+
+    /// Changes whenever a claim, a mark or a seek may have.
+    pub fn orders(&self) -> u64 {
+        self.state().orders
+    }
+
+    /// Waits until the state holds everything that was written before the call.
+    pub async fn catch_up(&self) -> Result<(), MapError> {
+        let Shared { client, partition, .. } = &*self.shared;
+        let began = Instant::now();
+        let ends =
+            client.list_offsets(std::slice::from_ref(partition), OffsetAt::Latest, Isolation::ReadUncommitted).await;
+        match ends.into_values().next().transpose() {
+            Ok(end) => self.reach(began, end.map_or(0, |end| end.offset)).await,
+            Err(error) if means_absent(&error) => self.reach(began, i64::MAX).await,
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Returns once the records are in the topic and in the state.
+    pub async fn write(&self, records: &[LogRecord]) -> Result<(), MapError> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        self.client().append(&self.shared.partition, records).await?;
+        self.catch_up().await
+    }
+
+    /// Waits until the follower is at `offset`, or an attempt that began after `since` has gone as far as it can.
+    async fn reach(&self, since: Instant, offset: i64) -> Result<(), MapError> {
+        let mut watched = self.shared.progress.subscribe();
+        loop {
+            let Progress { position, reached_end, absent, failed } = watched.borrow_and_update().clone();
+            match failed {
+                Some((began, error)) if began >= since => return Err(error),
+                None if reached_end.is_some_and(|at| at >= since || (absent.is_none() && position >= offset)) => {
+                    return Ok(());
+                }
+                _ if failed.is_some() || absent.is_some() => self.shared.nudge.notify_one(),
+                _ => {}
+            }
+            if tokio::time::timeout(PATIENCE, watched.changed()).await.is_err() {
+                return Err(MapError::Stalled(self.name().to_owned()));
+            }
+        }
+    }
+}
+
+fn means_absent(error: &Error) -> bool {
+    matches!(
+        error.code(),
+        Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::TOPIC_AUTHORIZATION_FAILED | ErrorCode::INVALID_TOPIC)
+    )
+}
+
+impl Shared {
+    async fn follow(self: Arc<Self>) {
+        let mut reader = None;
+        loop {
+            let began = Instant::now();
+            match self.read(&mut reader, began).await {
+                Ok(()) => continue,
+                Err(MapError::Kafka(error)) if LogReader::lost_its_place(&error) => {
+                    self.start_over(&mut reader);
+                    continue;
+                }
+                // A right that is taken away must not make standing marks vanish.
+                Err(MapError::Kafka(error)) if means_absent(&error) && (reader.is_none() || error.is_retriable()) => {
+                    self.start_over(&mut reader);
+                    self.progress.send_replace(Progress {
+                        reached_end: Some(began),
+                        absent: Some(error),
+                        ..Progress::default()
+                    });
+                }
+                Err(error) => self.progress.send_modify(|progress| progress.failed = Some((began, error))),
+            }
+            tokio::time::timeout(POLL, self.nudge.notified()).await.ok();
+        }
+    }
+
+    async fn read(&self, slot: &mut Option<LogReader>, began: Instant) -> Result<(), MapError> {
+        let (reader, wait) = match slot {
+            Some(reader) => (reader, if self.progress.borrow().failed.is_some() { Duration::ZERO } else { POLL }),
+            None => {
+                let metadata = self.client.metadata(Some(std::slice::from_ref(&self.partition.topic))).await?;
+                if let Err(code) = metadata.leader(&self.partition) {
+                    let (place, action) =
+                        (self.client.alias().to_owned(), format!("describe {}", self.partition.topic));
+                    return Err(Error::Refused { place, action, code, detail: None }.into());
+                }
+                (slot.insert(self.reader_at(0)), Duration::ZERO)
+            }
+        };
+        let from = reader.position();
+        let page = reader.next(wait).await?;
+        if let Err(error) = self.apply(&page) {
+            *reader = self.reader_at(from);
+            return Err(error);
+        }
+        self.progress.send_modify(|progress| {
+            (progress.position, progress.absent, progress.failed) = (reader.position(), None, None);
+            if progress.position >= page.bounds.end {
+                progress.reached_end = Some(began);
+            }
+        });
+        Ok(())
+    }
+
+    fn apply(&self, page: &Page) -> Result<(), MapError> {
+        let topic = &self.partition.topic;
+        if let Some(version) = page.records.iter().find_map(|(_, record)| newer_version(record.value.as_ref()?)) {
+            return Err(MapError::NewerFormat { place: topic.to_string(), version });
+        }
+        let mut state = self.state_mut();
+        for (offset, record) in &page.records {
+            if let Err(error) = state.apply(record) {
+                tracing::warn!("passing over the malformed record at offset {offset} of {topic}: {error}");
+            }
+        }
+        Ok(())
+    }
+
+    /// An open transaction must not hide a claim or a mark.
+    fn reader_at(&self, offset: i64) -> LogReader {
+        LogReader::new(self.client.clone(), self.partition.clone(), offset, Isolation::ReadUncommitted)
+    }
+
+    fn start_over(&self, reader: &mut Option<LogReader>) {
+        if reader.take().is_some() {
+            tracing::warn!("{} was deleted or truncated; reading what is left of it", self.partition.topic);
+            self.progress.send_replace(Progress::default());
+            let mut state = self.state_mut();
+            let orders = state.orders + 1;
+            *state = MapState::default();
+            state.orders = orders;
+        }
+    }
+
+    fn state_mut(&self) -> RwLockWriteGuard<'_, MapState> {
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
