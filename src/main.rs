@@ -2,11 +2,20 @@
 
 mod cli;
 mod clock;
+mod cluster;
 mod listener;
 mod logging;
 mod settings;
+mod store;
 mod worker;
 
 fn main() -> std::process::ExitCode {
     cli::main()
+}
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(8083), failure_persistence: None, ..Config::default() }
 }

@@ -1,7 +1,10 @@
 //! The command line: one file per command, and the exit statuses that they share.
 
+mod host;
+mod mirror;
 mod remote;
 mod status;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -21,6 +24,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Mirror the clusters of an mm2.properties file, as connect-mirror-maker.sh does
+    Mirror(mirror::Arguments),
+    /// Run a Kafka Connect worker, as connect-distributed.sh does
+    Worker(worker::Arguments),
     /// Show a running cluster: members, connectors, tasks and problems
     Status(status::Arguments),
 }
@@ -65,6 +72,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<(), Exit> {
+    // Before librdkafka can, which would have OpenSSL torn down at exit under its running threads.
+    openssl::init();
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(dispatch(command));
     // A blocking call to a dead cluster must not hold up the exit.
@@ -74,6 +83,8 @@ fn run(command: Command) -> Result<(), Exit> {
 
 async fn dispatch(command: Command) -> Result<(), Exit> {
     match command {
+        Command::Mirror(arguments) => mirror::run(arguments).await,
+        Command::Worker(arguments) => worker::run(arguments).await,
         Command::Status(arguments) => status::run(arguments).await,
     }
 }

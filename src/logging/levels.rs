@@ -2,8 +2,9 @@
 //! paths or of the Java class that does the same job.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::str::FromStr;
+
+use tain_rest_api::types::Level;
 
 const ROOT: &str = "root";
 
@@ -26,49 +27,6 @@ const JAVA_NAMES: &[(&str, &str)] = &[
     ("tain::store", "org.apache.kafka.connect.storage"),
     ("tain::worker", "org.apache.kafka.connect.runtime.Worker"),
 ];
-
-/// Log4j's levels, from the quietest up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
-    Off,
-    Fatal,
-    Error,
-    Warn,
-    Info,
-    Debug,
-    Trace,
-    All,
-}
-
-impl Level {
-    const EACH: [Self; 8] =
-        [Self::Off, Self::Fatal, Self::Error, Self::Warn, Self::Info, Self::Debug, Self::Trace, Self::All];
-
-    pub(super) fn admits(self, line: &tracing::Level) -> bool {
-        self >= match *line {
-            tracing::Level::ERROR => Self::Error,
-            tracing::Level::WARN => Self::Warn,
-            tracing::Level::INFO => Self::Info,
-            tracing::Level::DEBUG => Self::Debug,
-            tracing::Level::TRACE => Self::Trace,
-        }
-    }
-}
-
-impl fmt::Display for Level {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_ascii_uppercase())
-    }
-}
-
-impl FromStr for Level {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let named = Self::EACH.into_iter().find(|level| level.to_string().eq_ignore_ascii_case(text.trim()));
-        named.ok_or_else(|| format!("invalid log level '{text}': use off, error, warn, info, debug or trace"))
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Logger {
@@ -111,16 +69,37 @@ impl Levels {
         changed
     }
 
+    /// The logger that sets the level of `name`, if any module or logger goes by that name.
+    pub fn inherited(&self, name: &str) -> Option<&Logger> {
+        let known = self.loggers.contains_key(name)
+            || JAVA_NAMES.iter().any(|(path, java)| *path == name || java.starts_with(name));
+        self.latest(|logger| logger == ROOT || name.starts_with(logger)).filter(|_| known)
+    }
+
+    pub(super) fn admits(&self, module: &str, line: &tracing::Level) -> bool {
+        self.of(module)
+            <= match *line {
+                tracing::Level::ERROR => Level::Error,
+                tracing::Level::WARN => Level::Warn,
+                tracing::Level::INFO => Level::Info,
+                tracing::Level::DEBUG => Level::Debug,
+                tracing::Level::TRACE => Level::Trace,
+            }
+    }
+
     /// Libraries stay silent unless a logger names them: their failures reach us as errors, which
     /// we log with the cluster and the topic that they concern.
-    pub(super) fn of(&self, module: &str) -> Level {
+    fn of(&self, module: &str) -> Level {
         let java_names = || JAVA_NAMES.iter().filter(|(path, _)| module.starts_with(path)).map(|(_, java)| java);
         let covers = |name: &str| match name {
             ROOT => is_ours(module),
             _ => module.starts_with(name) || java_names().any(|java| java.starts_with(name)),
         };
-        let covering = self.loggers.iter().filter(|(name, _)| covers(name));
-        covering.max_by_key(|(_, logger)| logger.turn).map_or(Level::Off, |(_, logger)| logger.level)
+        self.latest(covers).map_or(Level::Off, |logger| logger.level)
+    }
+
+    fn latest(&self, covers: impl Fn(&str) -> bool) -> Option<&Logger> {
+        self.loggers.iter().filter(|(name, _)| covers(name)).map(|(_, logger)| logger).max_by_key(|logger| logger.turn)
     }
 }
 
@@ -131,7 +110,8 @@ impl FromStr for Levels {
         let mut levels = Self::default();
         for entry in tain_connector::config::split_list(text) {
             let (name, level) = entry.split_once('=').unwrap_or((ROOT, entry));
-            levels.set(name.trim(), level.parse()?, None);
+            let level = Level::named(level).ok_or("a level is one of off, error, warn, info, debug and trace")?;
+            levels.set(name.trim(), level, None);
         }
         Ok(levels)
     }

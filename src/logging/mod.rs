@@ -6,13 +6,14 @@ use std::io::IsTerminal;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 use clap::{Args, ValueEnum};
+use tain_rest_api::types::Level;
 use tracing::subscriber::Interest;
 use tracing::{Metadata, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
-pub use levels::{Level, Levels};
+pub use levels::{Levels, Logger};
 
 static LEVELS: LazyLock<RwLock<Levels>> = LazyLock::new(RwLock::default);
 
@@ -64,7 +65,7 @@ impl LevelGate {
     fn admits(metadata: &Metadata<'_>) -> bool {
         // Our spans name the flow, connector and task of the lines within, whatever their level.
         (metadata.is_span() && levels::is_ours(metadata.target()))
-            || LEVELS.read().unwrap_or_else(PoisonError::into_inner).of(metadata.target()).admits(metadata.level())
+            || LEVELS.read().unwrap_or_else(PoisonError::into_inner).admits(metadata.target(), metadata.level())
     }
 }
 

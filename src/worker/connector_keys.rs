@@ -2,6 +2,8 @@
 
 use tain_connector::config::{ConfigDef, Importance, Kind, Setting, split_list};
 
+use super::settings::topic_name;
+
 const COMMON: &str = "Common";
 const ERRORS: &str = "Error Handling";
 const EXACTLY_ONCE: &str = "Exactly Once Support";
@@ -102,7 +104,7 @@ pub const OFFSETS_TOPIC: Setting<String> = Setting::optional(
     "offsets.storage.topic",
     "A topic of the connector's own for its offsets, on the cluster that its tasks write to.",
 )
-.checked_by(not_empty)
+.checked_by(topic_name)
 .shown_as("offsets.topic", "Offsets topic");
 
 /// The keys that an mm2.properties file may set at its top level, for every flow.

@@ -1,3 +1,82 @@
-//! The worker runtime.
+//! A Connect worker. `tain worker` runs one, and `tain mirror` one for each flow.
+//!
+//! The [`supervisor`] runs the [`job`]s that the cluster assigns here. The [`leader`] alone changes
+//! connectors and task configs, and [`api`] answers the REST routes from memory wherever it can.
 
+mod api;
+pub mod clients;
 pub mod connector_keys;
+mod destinations;
+mod janitor;
+mod job;
+mod leader;
+mod offsets;
+mod peers;
+pub mod plugins;
+mod runtime;
+pub mod settings;
+mod sink;
+mod startup;
+mod supervisor;
+mod topic_creation;
+mod validation;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tain_connector::{Props, Reporter};
+use tain_kafka::settings::Backoff;
+use tain_kafka::{Budget, Client};
+
+use crate::cluster::{Address, Host};
+use runtime::Runtime;
+pub use settings::{ProcessSettings, WorkerSettings};
+pub use validation::check_connector;
+
+/// The pause before another try at anything that is retried for ever.
+const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
+
+/// What the workers of one process share.
+pub struct Process {
+    pub budget: Budget,
+    pub host: Host,
+    pub address: Address,
+}
+
+/// Where a worker's connectors come from.
+pub enum Mode {
+    /// From the REST API.
+    Distributed,
+    /// From a flow of an mm2.properties file, which is submitted once, at start.
+    Dedicated { flow: String, target: String, connectors: BTreeMap<String, Props> },
+}
+
+pub struct Worker {
+    process: Arc<Process>,
+    settings: Arc<WorkerSettings>,
+    mode: Mode,
+    client: Client,
+    /// Why the worker has not started yet.
+    obstacles: Reporter,
+    runtime: OnceLock<Arc<Runtime>>,
+}
+
+impl Worker {
+    /// Connects to nothing until [`Self::run`].
+    pub fn new(process: Arc<Process>, settings: WorkerSettings, mode: Mode) -> Self {
+        let alias = match &mode {
+            Mode::Distributed => "the worker's cluster",
+            Mode::Dedicated { target, .. } => target,
+        };
+        let client = Client::new(alias, settings.client.clone());
+        Self {
+            process,
+            settings: Arc::new(settings),
+            mode,
+            client,
+            obstacles: Reporter::default(),
+            runtime: OnceLock::new(),
+        }
+    }
+}

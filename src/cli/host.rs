@@ -1,0 +1,91 @@
+//! The process around one or several workers: its listener, its signals and its exit.
+
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use tain_connector::Props;
+use tain_kafka::Budget;
+use tain_rest_api::{Mount, Server};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::Exit;
+use crate::cluster::{Address, Host};
+use crate::listener;
+use crate::settings::PropertiesFile;
+use crate::worker::{Mode, Process, ProcessSettings, Worker, WorkerSettings};
+
+pub struct WorkerHost {
+    server: Server,
+    process: Arc<Process>,
+    signals: Signals,
+    workers: Vec<Arc<Worker>>,
+}
+
+impl WorkerHost {
+    /// Binds the listener that `props`, the resolved settings of `file`, ask for.
+    pub fn open(file: &PropertiesFile, props: &Props, mode: listener::Mode) -> Result<Self, Exit> {
+        let signals =
+            Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
+        let settings = ProcessSettings::parse(props).map_err(|error| Exit::usage(file.locate(error)))?;
+        let server = listener::bind(props, mode).map_err(|error| match error {
+            listener::Error::Settings(error) => Exit::usage(file.locate(error)),
+            listener::Error::Bind(error) => error.into(),
+        })?;
+        let process = Process {
+            budget: Budget::new(settings.buffer_bytes),
+            host: Host::open(settings.data_dir.as_deref(), server.port(), server.http_client_builder())?,
+            address: Address { worker_id: server.worker_id().to_owned(), url: server.advertised_url().to_owned() },
+        };
+        Ok(Self { server, process: Arc::new(process), signals, workers: Vec::new() })
+    }
+
+    pub fn add(&mut self, settings: WorkerSettings, mode: Mode) -> Arc<Worker> {
+        let worker = Arc::new(Worker::new(self.process.clone(), settings, mode));
+        self.workers.push(worker.clone());
+        worker
+    }
+
+    /// Runs the workers until a signal, and returns once each has drained, committed and left.
+    pub async fn run(self, mount: Mount) -> Result<(), Exit> {
+        let Self { server, process, mut signals, workers } = self;
+        let (stop, close) = (CancellationToken::new(), CancellationToken::new());
+        // Peers need the listener until the workers have handed over their work.
+        let listener = tokio::spawn(server.serve(mount, process.host.routes(), close.clone()));
+        let mut running: JoinSet<_> = workers.into_iter().map(|worker| worker.run(stop.clone())).collect();
+        let mut outcome = Ok(());
+        loop {
+            tokio::select! {
+                ended = running.join_next() => {
+                    let Some(ended) = ended else { break };
+                    outcome = outcome.and(ended.map_err(Exit::from).and_then(|ended| Ok(ended?)));
+                }
+                name = signals.next() => {
+                    if stop.is_cancelled() {
+                        return Err(anyhow!("a second signal cut the shutdown short").into());
+                    }
+                    tracing::info!("{name} received: draining and committing; another exits at once");
+                }
+            }
+            stop.cancel();
+        }
+        close.cancel();
+        listener.await?;
+        outcome.inspect(|()| tracing::info!("stopped"))
+    }
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    async fn next(&mut self) -> &'static str {
+        tokio::select! {
+            _ = self.terminate.recv() => "SIGTERM",
+            _ = self.interrupt.recv() => "SIGINT",
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! What can go wrong with an internal topic.
+
+use tain_connector::Failure;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error(transparent)]
+    Kafka(#[from] tain_kafka::Error),
+    #[error("cannot start a client for {cluster}: {cause}")]
+    Client { cluster: String, cause: String },
+    /// The topic exists, but would lose or reorder what we store. Only an operator can mend it.
+    #[error("topic {topic} on {cluster} cannot hold a worker's state: {fault}")]
+    Unusable { cluster: String, topic: String, fault: String },
+    #[error("cannot read topic {topic} on {cluster}: {cause}")]
+    Read { cluster: String, topic: String, cause: String },
+    /// Any of the records may have been stored.
+    #[error("cannot write to topic {topic} on {cluster}: {cause}")]
+    Write { cluster: String, topic: String, cause: String },
+    #[error("a record is larger than topic {topic} on {cluster} or max.request.size allows")]
+    TooLarge { cluster: String, topic: String },
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::new(error.to_string())
+    }
+}

@@ -1,0 +1,62 @@
+//! An offsets topic: the worker's, or one that a connector has to itself.
+
+mod record;
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use tain_connector::{SourcePartition, StoredOffset};
+use tain_kafka::admin::NewTopic;
+use tokio::sync::watch;
+
+use super::entry::Entry;
+use super::log::Log;
+use super::{Access, StoreError, topic};
+
+pub struct OffsetTopic {
+    log: Log,
+    /// The latest record of each key, kept as bytes since few are ever looked at.
+    latest: watch::Receiver<BTreeMap<Bytes, Entry>>,
+}
+
+impl OffsetTopic {
+    pub async fn open(access: &Access, topic: &NewTopic) -> Result<Self, StoreError> {
+        let partitions = topic::prepare(&access.admin, topic).await?;
+        let (writer, latest) = watch::channel(BTreeMap::new());
+        let apply = move |_, entry: Entry| {
+            let deleted = record::decode(&entry)?.offset.is_none();
+            writer.send_modify(|latest| {
+                drop(if deleted { latest.remove(&entry.key) } else { latest.insert(entry.key.clone(), entry) });
+            });
+            Ok(())
+        };
+        Ok(Self { log: Log::open(access, topic.name.clone(), partitions, apply).await?, latest })
+    }
+
+    pub async fn read_to_end(&self) -> Result<(), StoreError> {
+        self.log.read_to_end().await
+    }
+
+    pub fn get(&self, connector: &str, partition: &SourcePartition) -> Option<StoredOffset> {
+        record::decode(self.latest.borrow().get(&record::key(connector, partition))?).ok()?.offset
+    }
+
+    /// The offsets that [`Self::get`] finds for `connector`, in a stable order.
+    pub fn list(&self, connector: &str) -> Vec<(SourcePartition, StoredOffset)> {
+        let found = |(key, entry): (&Bytes, &Entry)| {
+            let record = record::decode(entry).ok()?;
+            (*key == record::key(connector, &record.partition)).then_some((record.partition, record.offset?))
+        };
+        self.latest.borrow().iter().filter_map(found).collect()
+    }
+
+    /// Returns once Kafka has acknowledged every entry. `None` deletes an offset.
+    pub async fn write(
+        &self,
+        connector: &str,
+        offsets: &[(SourcePartition, Option<StoredOffset>)],
+    ) -> Result<(), StoreError> {
+        let encode = |(partition, offset): &(_, Option<_>)| record::encode(connector, partition, offset.as_ref());
+        self.log.append(&offsets.iter().map(encode).collect::<Vec<_>>()).await
+    }
+}

@@ -1,0 +1,114 @@
+//! The records of the offsets topic, in Java's bytes.
+//!
+//! Java looks an offset up by the bytes of its key, so the order of a partition's fields is part
+//! of the format. It is the order in which a `HashMap` yields them.
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+use tain_connector::{OffsetFields, SourcePartition, StoredOffset};
+
+use crate::store::entry::{Entry, Malformed, to_json};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct OffsetRecord {
+    pub connector: String,
+    pub partition: SourcePartition,
+    pub offset: Option<StoredOffset>,
+}
+
+pub(super) fn key(connector: &str, partition: &SourcePartition) -> Bytes {
+    to_json(&json!([connector, in_hash_map_order(partition)])).into()
+}
+
+pub(super) fn encode(connector: &str, partition: &SourcePartition, offset: Option<&StoredOffset>) -> Entry {
+    Entry {
+        key: key(connector, partition),
+        value: offset.map(|offset| to_json(&in_hash_map_order(&offset.fields)).into()),
+        provenance: offset.and_then(|offset| offset.provenance.clone()),
+    }
+}
+
+pub(super) fn decode(entry: &Entry) -> Result<OffsetRecord, Malformed> {
+    let (connector, partition): (String, Option<SourcePartition>) = serde_json::from_slice(&entry.key)
+        .map_err(|_| Malformed("its key is not a connector's name and a partition".to_owned()))?;
+    let offset = entry.fields()?.map(|fields| StoredOffset { fields: fields.0, provenance: entry.provenance.clone() });
+    Ok(OffsetRecord { connector, partition: partition.unwrap_or_default(), offset })
+}
+
+fn in_hash_map_order(fields: &OffsetFields) -> Value {
+    // A `HashMap` starts with 16 buckets, and doubles them once it is three quarters full.
+    let buckets = (fields.len() * 4).div_ceil(3).next_power_of_two().max(16);
+    let bucket = |name: &str| {
+        let hash = name.encode_utf16().fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+        (hash ^ (hash >> 16)) as usize % buckets
+    };
+    let mut fields: Vec<_> = fields.clone().into_iter().collect();
+    fields.sort_by(|(left, _), (right, _)| (bucket(left), left).cmp(&(bucket(right), right)));
+    Value::Object(fields.into_iter().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn fields(value: Value) -> OffsetFields {
+        serde_json::from_value(value).unwrap()
+    }
+
+    #[test]
+    fn keys_have_javas_bytes() {
+        let cases = [
+            (
+                "mm2",
+                json!({"topic": "orders", "partition": 0, "cluster": "A"}),
+                r#"["mm2",{"cluster":"A","partition":0,"topic":"orders"}]"#,
+            ),
+            (
+                "cp",
+                json!({"group": "g1", "partition": 0, "topic": "A.orders"}),
+                r#"["cp",{"partition":0,"topic":"A.orders","group":"g1"}]"#,
+            ),
+            (
+                "hb",
+                json!({"targetClusterAlias": "B", "sourceClusterAlias": "A"}),
+                r#"["hb",{"sourceClusterAlias":"A","targetClusterAlias":"B"}]"#,
+            ),
+            ("é→😀", json!({}), r#"["é→\uD83D\uDE00",{}]"#),
+        ];
+        for (connector, partition, bytes) in cases {
+            assert_eq!(key(connector, &fields(partition)), bytes);
+        }
+    }
+
+    #[test]
+    fn provenance_stays_out_of_the_value() {
+        let offset = StoredOffset { fields: fields(json!({"offset": 41})), provenance: Some("ours".into()) };
+        let entry = encode("c", &SourcePartition::new(), Some(&offset));
+        assert_eq!((entry.value.unwrap(), entry.provenance.unwrap()), (r#"{"offset":41}"#.into(), "ours".into()));
+    }
+
+    #[test]
+    fn a_key_or_value_of_another_shape_is_malformed() {
+        for (key, value) in [("c", "{}"), (r#"["c"]"#, "{}"), (r#"[1,{}]"#, "{}"), (r#"["c",{}]"#, "41")] {
+            assert!(decode(&Entry::text(key, Some(value))).is_err(), "{key} {value}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_key_names_its_partition_in_whatever_order_the_fields_come(
+            connector in ".*",
+            numbers in prop::collection::btree_map(".{0,6}", any::<i64>(), 0..20),
+        ) {
+            let field = |(name, number): (&String, &i64)| (name.clone(), json!(number));
+            let partition: SourcePartition = numbers.iter().map(field).collect();
+            let entry = encode(&connector, &numbers.iter().rev().map(field).collect(), None);
+            prop_assert_eq!(&entry.key, &key(&connector, &partition));
+            prop_assert_eq!(decode(&entry), Ok(OffsetRecord { connector, partition, offset: None }));
+        }
+    }
+}

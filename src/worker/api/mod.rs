@@ -1,0 +1,34 @@
+//! The worker as the REST routes know it.
+
+mod loggers;
+mod offsets;
+mod overview;
+mod plugins;
+mod reads;
+mod writes;
+
+use std::sync::Arc;
+
+use tain_rest_api::{ApiError, ApiResult};
+
+use super::Worker;
+use super::runtime::Runtime;
+use crate::store::StoredConnector;
+
+impl Worker {
+    fn started(&self) -> ApiResult<&Arc<Runtime>> {
+        self.runtime.get().ok_or_else(|| ApiError::Unavailable(self.progress()))
+    }
+
+    /// What keeps the worker from starting.
+    fn progress(&self) -> String {
+        match self.obstacles.problems().first() {
+            Some(obstacle) => format!("Worker is still starting up: {}: {}", obstacle.subject, obstacle.cause),
+            None => "Worker is still starting up.".to_owned(),
+        }
+    }
+
+    fn stored(&self, name: &str) -> ApiResult<StoredConnector> {
+        self.started()?.stores.configs.connector(name).ok_or_else(|| ApiError::ConnectorNotFound(name.to_owned()))
+    }
+}

@@ -1,0 +1,111 @@
+//! The worker's health, its cluster, and what its jobs say about themselves.
+
+use async_trait::async_trait;
+use tain_connector::{Query, QueryError, Reporter};
+use tain_rest_api::types::{ClusterView, Health, HealthStatus, InstanceReport, Member, Problem, Role, TaskId};
+use tain_rest_api::{ApiError, ApiResult, Overview};
+
+use crate::cluster::{self, Job};
+use crate::store::ConfigState;
+use crate::worker::Worker;
+use crate::worker::connector_keys::TASKS_MAX;
+use crate::worker::validation::require_valid;
+
+#[async_trait]
+impl Overview for Worker {
+    fn kafka_cluster_id(&self) -> ApiResult<String> {
+        Ok(self.started()?.kafka_cluster_id.clone())
+    }
+
+    fn health(&self) -> Health {
+        let Some(runtime) = self.runtime.get().filter(|_| self.obstacles.problems().is_empty()) else {
+            return Health { status: HealthStatus::Starting, message: self.progress() };
+        };
+        let message = match &runtime.view.borrow().standby {
+            Some(reason) => format!("Worker is standing by: {reason}"),
+            None => "Worker has completed startup and is ready to handle requests.".to_owned(),
+        };
+        Health { status: HealthStatus::Healthy, message }
+    }
+
+    fn cluster(&self) -> ClusterView {
+        let (group_id, worker_id) = (self.settings.group_id.clone(), self.process.address.worker_id.clone());
+        let Some(runtime) = self.runtime.get() else {
+            return ClusterView { group_id, worker_id, standby: Some(self.progress()), ..ClusterView::default() };
+        };
+        let view = runtime.view.borrow().clone();
+        ClusterView {
+            group_id,
+            worker_id,
+            members: view.members.iter().map(member).collect(),
+            notes: idle_worker_notes(&runtime.stores.configs.state(), view.workers()),
+            leader: view.leader.map(|leader| leader.worker_id),
+            generation: view.generation,
+            standby: view.standby,
+        }
+    }
+
+    fn local_reports(&self, connector: Option<&str>) -> Vec<InstanceReport> {
+        let jobs = self.runtime.get().map(|runtime| runtime.jobs.borrow().clone()).unwrap_or_default();
+        let asked = jobs.iter().filter(|(job, _)| connector.is_none_or(|name| name == job.connector()));
+        asked.map(|(job, handle)| report(job, &self.process.address.worker_id, &handle.reporter())).collect()
+    }
+
+    async fn query(&self, connector: &str, collection: &str, item: Option<&str>) -> ApiResult<serde_json::Value> {
+        let valid = require_valid(&self.settings, &self.stored(connector)?.config)
+            .map_err(|failure| ApiError::Internal(failure.to_string()))?;
+        let query = Query { collection: collection.to_owned(), item: item.map(str::to_owned) };
+        valid.plugin.query(&valid.config, &query).await.map_err(|error| match error {
+            QueryError::NotFound(message) => ApiError::NotFound(message),
+            QueryError::Failed(failure) => ApiError::Internal(failure.to_string()),
+        })
+    }
+}
+
+fn member(member: &cluster::Member) -> Member {
+    let (mut connectors, mut tasks) = (Vec::new(), Vec::new());
+    for job in member.jobs.iter().cloned() {
+        match job {
+            Job::Connector(name) => connectors.push(name),
+            Job::Task(connector, task) => tasks.push(TaskId { connector, task }),
+        }
+    }
+    let role = match member.role {
+        cluster::Role::Leader => Role::Leader,
+        cluster::Role::Voter => Role::Voter,
+        cluster::Role::Learner => Role::Learner,
+    };
+    Member { worker_id: member.address.worker_id.clone(), url: member.address.url.clone(), role, connectors, tasks }
+}
+
+fn idle_worker_notes(configs: &ConfigState, workers: usize) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (name, stored) in configs.connectors() {
+        let tasks = stored.tasks.len();
+        let is_at_limit = TASKS_MAX.is_set(&stored.config) && TASKS_MAX.get(&stored.config) == Ok(tasks as i32);
+        if is_at_limit && tasks < workers {
+            notes.push(format!("tasks.max={tasks} is the limit for {name}, so it uses {tasks} of {workers} workers"));
+        }
+    }
+    notes
+}
+
+fn report(job: &Job, worker_id: &str, reporter: &Reporter) -> InstanceReport {
+    let problem = |tain_connector::Problem { subject, kind, cause, remedy, since }| Problem {
+        subject,
+        kind: kind.to_owned(),
+        cause,
+        remedy,
+        since,
+    };
+    InstanceReport {
+        connector: job.connector().to_owned(),
+        task: match job {
+            Job::Connector(_) => None,
+            Job::Task(_, index) => Some(*index),
+        },
+        worker_id: worker_id.to_owned(),
+        problems: reporter.problems().into_iter().map(problem).collect(),
+        details: reporter.details(),
+    }
+}

@@ -1,0 +1,122 @@
+//! The changes to the config topic that only the leader makes, one at a time.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tain_connector::Props;
+use tain_rest_api::{ApiError, ApiResult};
+use tokio::sync::MutexGuard;
+use tokio::time::timeout;
+
+use super::peers::TaskSet;
+use super::runtime::Runtime;
+use crate::store::{ConfigRecord, ConfigStore, StoreError, StoredConnector, Target};
+
+/// Long enough for an election, and shorter than the tools' own timeouts.
+const ELECTION_PATIENCE: Duration = Duration::from_secs(5);
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::TooLarge { .. } => Self::BadRequest(error.to_string()),
+            _ => Self::Internal(error.to_string()),
+        }
+    }
+}
+
+/// The leader's turn to change the config topic, which it has just read to the end.
+pub(super) struct Turn<'a> {
+    runtime: &'a Runtime,
+    _exclusive: MutexGuard<'a, ()>,
+}
+
+impl Runtime {
+    pub async fn lead(&self) -> ApiResult<Turn<'_>> {
+        let mut view = self.view.clone();
+        // Whether or not one turns up, the next line gives the answer.
+        timeout(ELECTION_PATIENCE, view.wait_for(|view| view.leader.is_some())).await.map(drop).ok();
+        self.require_leadership()?;
+        let _exclusive = self.leading.lock().await;
+        self.stores.configs.read_to_end().await?;
+        Ok(Turn { runtime: self, _exclusive })
+    }
+
+    fn require_leadership(&self) -> ApiResult<()> {
+        let view = self.view.borrow();
+        match (&view.leader, &view.standby) {
+            _ if view.leading => Ok(()),
+            (Some(leader), _) if *leader != self.process.address => {
+                Err(ApiError::Elsewhere { url: leader.url.clone() })
+            }
+            (_, Some(reason)) => Err(ApiError::Rebalancing(reason.clone())),
+            _ => Err(ApiError::Rebalancing("the workers are electing a leader".to_owned())),
+        }
+    }
+}
+
+impl Turn<'_> {
+    pub fn connector(&self, name: &str) -> Option<StoredConnector> {
+        self.runtime.stores.configs.connector(name)
+    }
+
+    /// The store, unless the leadership has moved since the turn began.
+    fn store(&self) -> ApiResult<&ConfigStore> {
+        let moved = |_| ApiError::Rebalancing("the leader changed during the request".to_owned());
+        self.runtime.require_leadership().map(|()| &self.runtime.stores.configs).map_err(moved)
+    }
+
+    pub async fn write(&self, records: &[ConfigRecord]) -> ApiResult<()> {
+        Ok(self.store()?.write(records).await?)
+    }
+
+    /// A new connector's target state goes first, so that it never runs in another. It is written
+    /// even if it is the default, where a create that failed halfway has left one behind.
+    pub async fn put_connector(&self, name: &str, config: Props, target: Option<Target>) -> ApiResult<()> {
+        let leftover = self.runtime.stores.configs.state().has_early_target(name);
+        if target.is_some() || leftover {
+            let target = Some(target.unwrap_or_default());
+            self.store()?.append(&[ConfigRecord::Target { connector: name.to_owned(), target }]).await?;
+        }
+        self.write(&[ConfigRecord::Connector { name: name.to_owned(), config: Some(config) }]).await
+    }
+
+    pub async fn delete_connector(&self, name: &str) -> ApiResult<()> {
+        // The other order would resume a paused connector if the second write failed.
+        self.store()?.append(&[ConfigRecord::Connector { name: name.to_owned(), config: None }]).await?;
+        self.write(&[ConfigRecord::Target { connector: name.to_owned(), target: None }]).await
+    }
+
+    pub async fn stop_connector(&self, name: &str) -> ApiResult<()> {
+        self.write(&[
+            ConfigRecord::Commit { connector: name.to_owned(), tasks: 0 },
+            ConfigRecord::Target { connector: name.to_owned(), target: Some(Target::Stopped) },
+        ])
+        .await
+    }
+
+    pub async fn store_tasks(&self, TaskSet { connector, revision, tasks }: TaskSet) -> ApiResult<()> {
+        let is_current = |stored: StoredConnector| stored.revision == revision && stored.target == Target::Started;
+        if !self.connector(&connector).is_some_and(is_current) {
+            return Err(ApiError::Rebalancing(format!("connector {connector} has changed since it made these tasks")));
+        }
+        let task = |(index, config)| ConfigRecord::Task { connector: connector.clone(), index, config };
+        let records: Vec<_> = (0..).zip(tasks).map(task).collect();
+        self.store()?.append(&records).await?;
+        tracing::debug!("storing {} task configs of {connector:?}", records.len());
+        self.write(&[ConfigRecord::Commit { connector, tasks: records.len() as u32 }]).await
+    }
+
+    /// Stores those of a dedicated node's connectors that are missing or differ.
+    pub async fn submit(&self, configs: BTreeMap<String, Props>) -> ApiResult<()> {
+        let mut records = Vec::new();
+        for (name, config) in configs {
+            match self.connector(&name) {
+                Some(stored) if *stored.config == config => continue,
+                Some(_) => tracing::info!("the file's config of {name:?} replaces the stored one"),
+                None => {}
+            }
+            records.push(ConfigRecord::Connector { name, config: Some(config) });
+        }
+        self.write(&records).await
+    }
+}

@@ -1,0 +1,110 @@
+//! One connector's offsets: in the worker's topic, and in its own if it names one.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tain_connector::config::ConfigError;
+use tain_connector::{Failure, OffsetStore, Props, SourcePartition, StoredOffset};
+use tain_kafka::Client;
+use tain_kafka::admin::NewTopic;
+use tokio::sync::OnceCell;
+
+use super::clients::{ConnectorClients, same_cluster};
+use super::connector_keys::OFFSETS_TOPIC;
+use super::runtime::Runtime;
+use crate::store::{Access, OffsetTopic, Producer, StoreError};
+
+/// How long the copy in the worker's topic may hold up a commit that is already safe.
+const COPY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(1);
+
+pub(super) struct ConnectorOffsets {
+    runtime: Arc<Runtime>,
+    connector: String,
+    own: Option<OwnTopic>,
+}
+
+/// Opened on first use, on the cluster that the connector's tasks write to (KIP-618).
+struct OwnTopic {
+    clients: ConnectorClients,
+    topic: NewTopic,
+    opened: OnceCell<OffsetTopic>,
+}
+
+impl ConnectorOffsets {
+    pub fn new(runtime: &Arc<Runtime>, connector: &str, config: &Props) -> Result<Self, ConfigError> {
+        let worker = &runtime.settings;
+        let mut own = None;
+        if let Some(name) = OFFSETS_TOPIC.find(config)? {
+            let clients = ConnectorClients::parse(worker, config)?;
+            let topic = NewTopic { name: name.into(), ..worker.topics.offset.clone() };
+            if topic.name != worker.topics.offset.name || !same_cluster(&clients.producer, &worker.client) {
+                own = Some(OwnTopic { clients, topic, opened: OnceCell::new() });
+            }
+        }
+        Ok(Self { runtime: runtime.clone(), connector: connector.to_owned(), own })
+    }
+
+    /// Waits until all that was committed before the call can be seen.
+    pub async fn refresh(&self) -> Result<(), StoreError> {
+        if let Some(own) = self.own().await? {
+            own.read_to_end().await?;
+        }
+        self.shared().read_to_end().await
+    }
+
+    /// Every offset as far as it has been read, or `None` if the connector's own topic has not been.
+    pub fn list(&self) -> Option<Vec<(SourcePartition, StoredOffset)>> {
+        let mut offsets = self.shared().list(&self.connector);
+        if let Some(own) = &self.own {
+            let own = own.opened.get()?;
+            offsets.retain(|(partition, _)| own.get(&self.connector, partition).is_none());
+            offsets.extend(own.list(&self.connector));
+        }
+        Some(offsets)
+    }
+
+    fn shared(&self) -> &OffsetTopic {
+        &self.runtime.stores.offsets
+    }
+
+    async fn own(&self) -> Result<Option<&OffsetTopic>, StoreError> {
+        let Some(OwnTopic { clients, topic, opened }) = &self.own else { return Ok(None) };
+        let open = || async {
+            let client = |settings: &_| Client::new(&self.runtime.alias_of(settings), Clone::clone(settings));
+            let access = Access {
+                admin: client(&clients.admin),
+                reader: client(&clients.consumer),
+                group_id: self.runtime.settings.group_id.clone(),
+                producer: Producer::one_at_a_time(&client(&clients.producer))?,
+            };
+            OffsetTopic::open(&access, topic).await
+        };
+        opened.get_or_try_init(open).await.map(Some)
+    }
+}
+
+#[async_trait]
+impl OffsetStore for ConnectorOffsets {
+    /// The worker's topic answers for what the connector's own lacks, so a connector that gains
+    /// one keeps its positions.
+    async fn read(&self, partitions: &[SourcePartition]) -> Result<Vec<Option<StoredOffset>>, Failure> {
+        self.refresh().await?;
+        let topics = [self.own().await?, Some(self.shared())];
+        let find = |partition| topics.iter().flatten().find_map(|topic| topic.get(&self.connector, partition));
+        Ok(partitions.iter().map(find).collect())
+    }
+
+    async fn commit(&self, offsets: Vec<(SourcePartition, Option<StoredOffset>)>) -> Result<(), Failure> {
+        let Some(own) = self.own().await? else { return Ok(self.shared().write(&self.connector, &offsets).await?) };
+        // Deleting from the connector's topic alone would uncover the older offset in the worker's.
+        let (deleted, kept): (Vec<_>, Vec<_>) = offsets.iter().cloned().partition(|(_, offset)| offset.is_none());
+        self.shared().write(&self.connector, &deleted).await?;
+        own.write(&self.connector, &offsets).await?;
+        match tokio::time::timeout(COPY_TIMEOUT, self.shared().write(&self.connector, &kept)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!("the worker's copy of the offsets is behind: {error}"),
+            Err(_) => tracing::warn!("the worker's copy of the offsets is behind: Kafka is slow to acknowledge it"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! A worker from its first connection to its leaving the cluster.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tain_connector::Props;
+use tokio::sync::{Mutex, mpsc, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span, error_span};
+
+use super::peers::Request;
+use super::runtime::Runtime;
+use super::supervisor::Supervisor;
+use super::{Mode, RETRY, Worker, janitor};
+use crate::cluster::Cluster;
+use crate::store::{Command, StoreError, Stores};
+
+/// Far more restart and log level requests than people make at once.
+const WAITING_COMMANDS: usize = 1024;
+const INTERNAL_TOPICS: &str = "internal topics";
+const SUBMISSION: &str = "the file's connectors";
+
+impl Worker {
+    /// Works until `stop`, then drains, commits and leaves. An unreachable cluster is tried for ever.
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) -> Result<(), StoreError> {
+        let span = match &self.mode {
+            Mode::Distributed => Span::none(),
+            Mode::Dedicated { flow, .. } => error_span!("flow", name = flow),
+        };
+        let life = async {
+            let (commands, received) = mpsc::channel(WAITING_COMMANDS);
+            if let Some(runtime) = stop.run_until_cancelled(self.connect(commands)).await.transpose()? {
+                self.work(runtime, received, &stop).await;
+            }
+            Ok(())
+        };
+        life.instrument(span).await
+    }
+
+    /// Fails only for a lone worker's unusable topic. A flow waits for it to be mended, so that it
+    /// stops no other.
+    async fn connect(&self, commands: mpsc::Sender<Command>) -> Result<Arc<Runtime>, StoreError> {
+        let mut failures = 0;
+        loop {
+            match self.open(commands.clone()).await {
+                Ok(runtime) => {
+                    self.obstacles.resolve(INTERNAL_TOPICS);
+                    return Ok(runtime);
+                }
+                Err(error @ StoreError::Unusable { .. }) if matches!(self.mode, Mode::Distributed) => {
+                    return Err(error);
+                }
+                Err(error) => {
+                    self.obstacles.raise(INTERNAL_TOPICS, "unavailable", format!("{error}; still trying"), None)
+                }
+            }
+            failures += 1;
+            sleep(RETRY.after(failures)).await;
+        }
+    }
+
+    async fn open(&self, commands: mpsc::Sender<Command>) -> Result<Arc<Runtime>, StoreError> {
+        let (process, settings, client) = (self.process.clone(), self.settings.clone(), self.client.clone());
+        let kafka_cluster_id = client.metadata(Some(&[])).await?.cluster_id;
+        let stores = Stores::open(&client, &settings.group_id, &settings.topics, commands).await?;
+        let cluster = Cluster::start(&process.host, settings.cluster.clone(), client.clone(), process.address.clone());
+        let (view, jobs, leading) = (cluster.view(), watch::Sender::default(), Mutex::default());
+        let runtime =
+            Arc::new(Runtime { process, settings, client, kafka_cluster_id, stores, cluster, view, jobs, leading });
+        runtime.serve_peers();
+        Ok(self.runtime.get_or_init(|| runtime).clone())
+    }
+
+    async fn work(&self, runtime: Arc<Runtime>, commands: mpsc::Receiver<Command>, stop: &CancellationToken) {
+        tracing::info!("worker {} of group {} has started", self.process.address.worker_id, self.settings.group_id);
+        let may_start = watch::Sender::new(false);
+        let duties = async {
+            if let Mode::Dedicated { connectors, .. } = &self.mode {
+                self.submit(&runtime, connectors).await;
+            }
+            may_start.send_replace(true);
+            janitor::run(&runtime).await;
+        };
+        let membership = async {
+            stop.run_until_cancelled(duties).await;
+            may_start.send_replace(false);
+            runtime.cluster.leave().await;
+        };
+        let mut supervisor = Supervisor::new(runtime.clone());
+        tokio::select! {
+            () = supervisor.run(commands, may_start.subscribe()) => {}
+            () = membership => {}
+        }
+        supervisor.finish().await;
+    }
+
+    /// No job starts here before this returns, so none starts from a config that the file replaces.
+    async fn submit(&self, runtime: &Runtime, connectors: &BTreeMap<String, Props>) {
+        let request = Request::Submit(connectors.clone());
+        let mut view = runtime.view.clone();
+        let mut failures = 0;
+        while let Err(refusal) = runtime.ask_leader(&request).await {
+            failures += 1;
+            if refusal.is_worth_reporting(failures) && view.borrow().standby.is_none() {
+                self.obstacles.raise(SUBMISSION, "not_stored", format!("not stored yet: {refusal}"), None);
+            }
+            // A change in the cluster, such as a new leader, is worth a try at once.
+            timeout(RETRY.after(failures), view.changed()).await.ok();
+        }
+        self.obstacles.resolve(SUBMISSION);
+    }
+}

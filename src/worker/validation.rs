@@ -1,0 +1,155 @@
+//! Resolves a connector's or a task's config and finds what is wrong with it. It talks to no cluster.
+
+use std::collections::BTreeSet;
+
+use tain_connector::class::not_built_in;
+use tain_connector::config::{ConfigDef, ConfigError, Fault};
+use tain_connector::{Failure, Plugin, Props};
+
+use super::clients::ConnectorClients;
+use super::connector_keys::{self, BOUNDARY, CLASS, EXACTLY_ONCE_SUPPORT, OFFSETS_TOPIC};
+use super::plugins;
+use super::settings::WorkerSettings;
+use super::topic_creation::TopicCreation;
+use crate::settings::{ConfigProviders, Resolved, is_secret};
+
+/// A config that has passed every check. Has no `Debug`, since it holds secrets.
+#[derive(Clone)]
+pub(super) struct Valid {
+    pub plugin: &'static dyn Plugin,
+    /// With provider references resolved.
+    pub config: Props,
+}
+
+/// Every fault of a config that may still hold provider references.
+pub fn check_connector(worker: &WorkerSettings, raw: &Props) -> Vec<ConfigError> {
+    validate(worker, raw).err().unwrap_or_default()
+}
+
+/// For a config that is about to run.
+pub(super) fn require_valid(worker: &WorkerSettings, raw: &Props) -> Result<Valid, Failure> {
+    validate(worker, raw).map_err(|errors| {
+        let lines: Vec<_> = errors.iter().map(ConfigError::to_string).collect();
+        Failure::new(lines.join("\n"))
+    })
+}
+
+/// The keys of a connector of this class, in the order that validation lists them.
+pub(super) fn definitions(plugin: &dyn Plugin) -> ConfigDef {
+    let mut definitions = connector_keys::all();
+    definitions.extend(plugin.definitions());
+    definitions
+}
+
+fn validate(worker: &WorkerSettings, raw: &Props) -> Result<Valid, Vec<ConfigError>> {
+    let plugin = plugin_of(raw).map_err(|error| vec![error])?;
+    let Resolved { props: config, keys: hidden } = resolve(worker, raw).map_err(|error| vec![error])?;
+    let mut errors: Vec<_> = definitions(plugin).iter().filter_map(|known| known.text(&config).err()).collect();
+    errors.extend(plugin.validate(&config));
+    errors.extend(tain_transforms::validate(&config));
+    errors.extend(worker.override_policy.refusals(&config));
+    errors.extend(ConnectorClients::parse(worker, &config).err());
+    errors.extend(TopicCreation::parse(&config).err().filter(|_| worker.creates_topics));
+    errors.extend(conflicts(worker, &config));
+
+    let mut seen = BTreeSet::new();
+    errors.retain(|error| seen.insert(error.key.clone()));
+    let errors: Vec<_> = errors.into_iter().map(|error| conceal(error, &config, &hidden)).collect();
+    if errors.is_empty() { Ok(Valid { plugin, config }) } else { Err(errors) }
+}
+
+fn plugin_of(raw: &Props) -> Result<&'static dyn Plugin, ConfigError> {
+    let class = CLASS.get(raw)?;
+    plugins::find(&class).ok_or_else(|| {
+        let known: Vec<_> = plugins::connectors().map(Plugin::class).collect();
+        ConfigError::invalid(CLASS.key(), Some(&class), not_built_in(&class, &known))
+    })
+}
+
+/// The worker's providers go first, and a connector's own get what those leave.
+pub(super) fn resolve(worker: &WorkerSettings, raw: &Props) -> Result<Resolved, ConfigError> {
+    let by_worker = worker.providers.resolve(raw)?;
+    if !worker.allows_connector_providers {
+        return Ok(by_worker);
+    }
+    let mut resolved = ConfigProviders::from_config(raw)?.resolve(&by_worker.props)?;
+    resolved.keys.extend(by_worker.keys);
+    Ok(resolved)
+}
+
+/// What the config asks for that this worker cannot give.
+fn conflicts(worker: &WorkerSettings, config: &Props) -> impl Iterator<Item = ConfigError> {
+    let stores = [&*worker.topics.config.name, &*worker.topics.status.name];
+    let refused: [(_, &[&str], _); 3] = [
+        (EXACTLY_ONCE_SUPPORT, &["required"], "This worker does not have exactly-once source support enabled."),
+        (BOUNDARY, &["connector"], "This connector does not define its own transaction boundaries."),
+        (OFFSETS_TOPIC, &stores, "The worker keeps its configs or its statuses in this topic."),
+    ];
+    let errors = refused.map(|(setting, values, reason)| {
+        let value = setting.get(config).ok()?;
+        let is_refused = values.iter().any(|refused| refused.eq_ignore_ascii_case(&value));
+        is_refused.then(|| ConfigError::invalid(setting.key(), Some(&value), reason))
+    });
+    errors.into_iter().flatten()
+}
+
+/// A reason may quote a part of the value, such as one entry of a list, so a provider's value
+/// takes such a reason with it.
+fn conceal(mut error: ConfigError, config: &Props, resolved: &BTreeSet<String>) -> ConfigError {
+    if let (true, Fault::Invalid { reason, .. }) = (resolved.contains(&error.key), &mut error.fault) {
+        let value = config.get(&error.key).map_or("", String::as_str);
+        let mut parts = value.split(|c: char| c == ',' || c.is_whitespace()).filter(|part| !part.is_empty());
+        if parts.any(|part| reason.contains(part)) {
+            *reason = "the value that a config provider gave is not valid for this key".to_owned();
+        }
+    }
+    if resolved.contains(&error.key) || is_secret(&error.key) { error.hidden() } else { error }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::settings::tests::{props, worker};
+    use super::*;
+
+    const HEARTBEATS: &str = "name=h connector.class=MirrorHeartbeat source.cluster.alias=A
+                              source.cluster.bootstrap.servers=a:1 target.cluster.bootstrap.servers=b:1";
+
+    fn faults(worker_keys: &str, keys: &str) -> Vec<ConfigError> {
+        check_connector(&worker(worker_keys).unwrap(), &props(&format!("{HEARTBEATS} {keys}")))
+    }
+
+    #[test]
+    fn each_bad_key_gets_one_error() {
+        assert_eq!(faults("", ""), []);
+        for entry in [
+            "connector.class=FileStreamSource",
+            "tasks.max=0",
+            "emit.heartbeats.interval.seconds=often",
+            "producer.override.acks=some",
+            "exactly.once.support=required",
+            "transaction.boundary=connector",
+            "offsets.storage.topic=c",
+            "value.converter=com.example.Avro",
+        ] {
+            let keys: Vec<_> = faults("", entry).into_iter().map(|error| error.key).collect();
+            assert_eq!(keys, [entry.split_once('=').unwrap().0]);
+        }
+    }
+
+    #[test]
+    fn no_error_shows_what_a_provider_resolved() {
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("secret"), "hunter2").unwrap();
+        let provider = "config.providers=dir
+                        config.providers.dir.class=org.apache.kafka.common.config.provider.DirectoryConfigProvider";
+        for key in ["tasks.max", "producer.override.bootstrap.servers", "value.converter", "replication.policy.class"] {
+            let entry = format!("{key}=${{dir:{}:secret}}", directory.path().display());
+            for errors in [faults(provider, &entry), faults("", &format!("{provider} {entry}"))] {
+                let message = errors[0].to_string();
+                assert!(message.contains("[hidden]") && !message.contains("hunter2"), "{message}");
+            }
+            let unresolved = faults("tain.connector.providers.enable=false", &format!("{provider} {entry}"));
+            assert!(unresolved[0].to_string().contains("${dir:"), "{}", unresolved[0]);
+        }
+    }
+}
