@@ -2,12 +2,31 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
 use tain_connector::Props;
+use tain_connector::config::{ConfigDef, ConfigError, Importance, Setting};
 
-const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(4);
-/// Below this a lease would run out during an ordinary election.
-const MIN_SESSION_TIMEOUT: Duration = Duration::from_secs(1);
+const SESSION_TIMEOUT: Setting<i32> = Setting::new(
+    "session.timeout.ms",
+    "4000",
+    "How long a worker may write without hearing from the leader, and so how long a dead worker's jobs wait.",
+)
+.at_least(ClusterSettings::MIN_SESSION_TIMEOUT.as_millis() as i64)
+.importance(Importance::Medium);
+const REBALANCE_DELAY: Setting<i32> = Setting::new(
+    "scheduled.rebalance.max.delay.ms",
+    "0",
+    "How much longer a dead worker's jobs wait for a worker to join, before the others take them.",
+)
+.at_least(0);
+const MEMBERS_TOPIC: Setting<String> = Setting::optional(
+    "tain.members.topic",
+    "The topic through which workers find each other. Unset, it is `mm2-members.<group.id>.internal`.",
+)
+.checked_by(topic_name);
+
+/// These two belong to the worker's own settings, which describe them.
+const GROUP_ID: Setting<String> = Setting::required("group.id", "");
+const REPLICATION_FACTOR: Setting<i16> = Setting::optional("config.storage.replication.factor", "");
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClusterSettings {
@@ -16,31 +35,26 @@ pub struct ClusterSettings {
     /// The config topic's, if the user set one.
     pub(super) replication_factor: Option<i16>,
     pub(super) session_timeout: Duration,
-    /// How long a dead worker's jobs wait for it to come back.
     pub(super) rebalance_delay: Duration,
 }
 
 impl ClusterSettings {
-    pub fn from_worker(props: &Props) -> Result<Self> {
-        let group_id = props.get("group.id").map(|id| id.trim().to_owned()).context("group.id is required")?;
-        let members_topic = match props.get("tain.members.topic") {
-            Some(name) => name.trim().to_owned(),
-            None => format!("mm2-members.{}.internal", topic_safe(&group_id)),
-        };
-        let millis =
-            |key| Ok::<_, anyhow::Error>(number::<u32>(props, key)?.map(|ms| Duration::from_millis(ms.into())));
-        let session_timeout = millis("session.timeout.ms")?.unwrap_or(DEFAULT_SESSION_TIMEOUT);
-        ensure!(
-            session_timeout >= MIN_SESSION_TIMEOUT,
-            "session.timeout.ms must be at least {}",
-            MIN_SESSION_TIMEOUT.as_millis()
-        );
+    /// A leader must hear from its voters every half of this, and Raft asks three times a second.
+    pub(super) const MIN_SESSION_TIMEOUT: Duration = Duration::from_secs(1);
+
+    pub fn definitions() -> ConfigDef {
+        vec![SESSION_TIMEOUT.definition, REBALANCE_DELAY.definition, MEMBERS_TOPIC.definition]
+    }
+
+    pub fn from_worker(props: &Props) -> Result<Self, ConfigError> {
+        let millis = |ms: i32| Duration::from_millis(ms.unsigned_abs().into());
+        let group_id = GROUP_ID.get(props)?;
         Ok(Self {
+            members_topic: MEMBERS_TOPIC.find(props)?.unwrap_or_else(|| default_topic(&group_id)),
+            replication_factor: REPLICATION_FACTOR.find(props)?,
+            session_timeout: millis(SESSION_TIMEOUT.get(props)?),
+            rebalance_delay: millis(REBALANCE_DELAY.get(props)?),
             group_id,
-            members_topic,
-            replication_factor: number(props, "config.storage.replication.factor")?,
-            session_timeout,
-            rebalance_delay: millis("scheduled.rebalance.max.delay.ms")?.unwrap_or_default(),
         })
     }
 
@@ -49,16 +63,39 @@ impl ClusterSettings {
     }
 }
 
-fn number<T: std::str::FromStr>(props: &Props, key: &str) -> Result<Option<T>> {
-    let parse = |text: &String| text.trim().parse().ok().with_context(|| format!("{key} is not a number in its range"));
-    props.get(key).map(parse).transpose()
+fn suits_a_topic(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"._-".contains(&byte)
 }
 
-/// A group id may hold any character, and a topic name may not. The escape keeps two ids apart.
-fn topic_safe(group_id: &str) -> String {
-    let spell = |byte: u8| match byte {
-        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'_' | b'-' => char::from(byte).to_string(),
-        _ => format!("_{byte:02x}"),
-    };
-    group_id.bytes().map(spell).collect()
+fn topic_name(name: &str) -> Result<(), String> {
+    let legal = (1..250).contains(&name.len()) && name.bytes().all(suits_a_topic);
+    if legal { Ok(()) } else { Err("A topic name has 1 to 249 letters, digits, '.', '_' or '-'".into()) }
+}
+
+/// A group id may hold any character, and a topic name may not.
+fn default_topic(group_id: &str) -> String {
+    let spell = |byte| if suits_a_topic(byte) { char::from(byte).to_string() } else { format!("_{byte:02x}") };
+    format!("mm2-members.{}.internal", group_id.bytes().map(spell).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(pairs: &[(&str, &str)]) -> Result<ClusterSettings, ConfigError> {
+        ClusterSettings::from_worker(&pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect())
+    }
+
+    #[test]
+    fn any_group_id_names_a_topic() {
+        assert_eq!(parse(&[("group.id", "A-mm2")]).unwrap().members_topic, "mm2-members.A-mm2.internal");
+        assert_eq!(parse(&[("group.id", "a b/é")]).unwrap().members_topic, "mm2-members.a_20b_2f_c3_a9.internal");
+    }
+
+    #[test]
+    fn a_bad_value_is_refused_by_its_key() {
+        for (key, value) in [("session.timeout.ms", "999"), ("tain.members.topic", "a b")] {
+            assert_eq!(parse(&[("group.id", "g"), (key, value)]).unwrap_err().key, key);
+        }
+    }
 }
