@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Fetches the jars that pom.xml names into the cache, once, and prints where they are.
-# Usage: fetch.sh [SET...], where SET is a key of PROFILES.
+# Usage: fetch.sh all | SET..., where SET is a key of PROFILES.
 set -euo pipefail
 
 declare -A PROFILES=(
@@ -26,7 +26,7 @@ fetch() {
 mkdir -p "$cache"
 exec 9>"$cache/lock"
 flock 9
-(($#)) || set -- "${!PROFILES[@]}"
+[[ $* != all ]] || set -- "${!PROFILES[@]}"
 for set; do
     fetch "$set"
     echo "$cache/$set"

@@ -7,7 +7,7 @@ const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 
 #[test]
 fn the_four_line_file_mirrors_every_topic() {
-    let [source, target] = [(); 2].map(|()| std::thread::spawn(Cluster::start)).map(|start| start.join().unwrap());
+    let [source, target] = Cluster::start_two(Cluster::builder);
     source.create_topic("orders", 3, &[]);
     source.produce("orders", numbered(0..300, 3));
     let (src, dst) = (source.bootstrap(), target.bootstrap());

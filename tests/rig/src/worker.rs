@@ -7,6 +7,9 @@ use std::{env, fs};
 
 use crate::{Http, Jars, Jvm, Process, Properties, Version, free_port, scratch_dir, wait_until};
 
+const MIRROR_MAKER: &str = "org.apache.kafka.connect.mirror.MirrorMaker";
+const CONNECT: &str = "org.apache.kafka.connect.cli.ConnectDistributed";
+
 /// Who does the work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
@@ -35,7 +38,12 @@ impl Engine {
 
     /// As `mirror`. `adjust` may add arguments after the file, or environment variables.
     pub fn mirror_with(self, settings: &Properties, adjust: impl FnOnce(&mut Command)) -> Worker {
-        self.start(self.command("mirror", "org.apache.kafka.connect.mirror.MirrorMaker"), settings, adjust)
+        self.start(self.command("mirror", MIRROR_MAKER, Jvm::Frugal), settings, adjust)
+    }
+
+    /// As `mirror`, but Java runs as it would in production.
+    pub fn mirror_at_full_speed(self, settings: &Properties) -> Worker {
+        self.start(self.command("mirror", MIRROR_MAKER, Jvm::Production), settings, |_| {})
     }
 
     /// Starts `tain worker` or Java's ConnectDistributed, and waits until it is healthy.
@@ -47,13 +55,13 @@ impl Engine {
 
     /// As `worker`, but returns at once. `adjust` may add arguments after the file, or environment variables.
     pub fn worker_with(self, settings: &Properties, adjust: impl FnOnce(&mut Command)) -> Worker {
-        self.start(self.command("worker", "org.apache.kafka.connect.cli.ConnectDistributed"), settings, adjust)
+        self.start(self.command("worker", CONNECT, Jvm::Frugal), settings, adjust)
     }
 
-    fn command(self, subcommand: &str, main_class: &str) -> Command {
+    fn command(self, subcommand: &str, main_class: &str, jvm: Jvm) -> Command {
         let (mut command, first_argument) = match self {
             Self::Tain => (tain(&[]), subcommand),
-            Self::Java(version) => (Jars::Kafka(version).command(Jvm::Frugal, "info"), main_class),
+            Self::Java(version) => (Jars::Kafka(version).command(jvm, "info"), main_class),
         };
         command.arg(first_argument);
         command
@@ -101,6 +109,12 @@ impl Worker {
     /// Its `tain.data.dir`, unless the settings chose another.
     pub fn data_dir(&self) -> PathBuf {
         self.home.data_dir()
+    }
+}
+
+impl From<Worker> for Process {
+    fn from(worker: Worker) -> Self {
+        worker.process
     }
 }
 

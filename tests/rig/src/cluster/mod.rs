@@ -3,10 +3,10 @@
 mod builder;
 mod config;
 
-use std::fs;
 use std::net::{Ipv4Addr, TcpStream};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::{fs, thread};
 
 pub use builder::ClusterBuilder;
 
@@ -25,6 +25,12 @@ impl Cluster {
     /// One new 4.3.1 broker.
     pub fn start() -> Self {
         Self::builder().start()
+    }
+
+    /// Two new clusters of one shape, started side by side.
+    pub fn start_two(shape: impl Fn() -> ClusterBuilder + Sync) -> [Self; 2] {
+        let start = || shape().start();
+        thread::scope(|scope| [scope.spawn(start), scope.spawn(start)].map(|one| one.join().expect("start a cluster")))
     }
 
     pub fn builder() -> ClusterBuilder {

@@ -2,9 +2,7 @@
 
 use std::thread;
 
-use tain_rig::{Cluster, Properties, Record, assert_same_records, unique};
-
-use super::shared;
+use crate::{Cluster, Properties, Record, assert_same_records, shared, unique};
 
 const REPLICATED: [&str; 7] = [
     "",

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use tain_rig::{Cluster, Version};
+use crate::{Cluster, Version};
 
 macro_rules! shared_cluster {
     ($name:ident, $version:ident) => {

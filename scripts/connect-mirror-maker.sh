@@ -1,0 +1,15 @@
+#!/bin/sh
+# Stands in for Kafka's script of this name: runs `tain mirror`, which it finds on the PATH.
+# With -daemon, Tain runs in the background and logs to $LOG_DIR/mirrorMaker.out (by default in ../logs from here).
+set -eu
+
+[ $# -gt 0 ] || { echo "usage: $0 [-daemon] mm2.properties [--clusters ALIAS...]" >&2; exit 2; }
+command -v tain >/dev/null || { echo "$0: there is no tain on the PATH" >&2; exit 127; }
+[ "$1" = -daemon ] || exec tain mirror "$@"
+
+shift
+log=${LOG_DIR:-$(dirname "$0")/../logs}/mirrorMaker.out
+mkdir -p "$(dirname "$log")"
+true >>"$log"
+nohup tain mirror "$@" >>"$log" 2>&1 </dev/null &
+echo "Started tain as process $!; its log is $log" >&2

@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# Sourced by the scripts that build Tain and run Kafka: moves to the checkout's root, and installs what is missing.
+
+[[ -z ${TAIN_BIN:-} ]] || TAIN_BIN=$(realpath "$TAIN_BIN")
+cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/../.." || exit
+
+has() { command -v "$1" >/dev/null; }
+
+has_jdk_17() {
+    has javac && [[ $(javac -version 2>&1) =~ javac\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 17))
+}
+
+# Whether the machine has what a Debian package of this name provides.
+is_installed() {
+    case $1 in
+        build-essential) has cc && has c++ && has make ;;
+        default-jdk-headless) has_jdk_17 ;;
+        libssl-dev) has pkg-config && pkg-config --exists openssl ;;
+        zlib1g-dev) has pkg-config && pkg-config --exists zlib ;;
+        maven) has mvn ;;
+        python3-venv) has python3 && python3 -c 'import ensurepip, venv' 2>/dev/null ;;
+        util-linux) has setpriv && has flock ;;
+        *) has "$1" ;;
+    esac
+}
+
+fail() {
+    printf '%s\n' "$@" >&2
+    exit 1
+}
+
+# Installs those of the named Debian packages that are missing, or says what to install.
+need() {
+    local package missing=() as_root=()
+    for package; do is_installed "$package" || missing+=("$package"); done
+    ((${#missing[@]})) || return 0
+
+    ((EUID == 0)) || as_root=(sudo)
+    if ! has apt-get || ! has "${as_root[0]:-env}"; then
+        fail "Install these, or what your system calls them, and run this again: ${missing[*]}" \
+            "(The names are Debian's. The JDK must be 17 or later.)"
+    fi
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+    for package in "${missing[@]}"; do
+        is_installed "$package" || fail "$package is installed, but it is too old or not first on the PATH."
+    done
+}
+
+# Makes the machine ready to build Tain, and fetches the named sets of jars.
+set_up() {
+    [[ $(uname) == Linux ]] || fail "The rig that runs Kafka needs Linux."
+    has cargo || fail "Install Rust 1.95 or later, and run this again."
+    need build-essential pkg-config libssl-dev zlib1g-dev default-jdk-headless maven util-linux
+    tests/kafka/fetch.sh "$@" >/dev/null
+    # Every client and child holds a few files open, and the usual soft limit is 1024.
+    (($(ulimit -Sn) >= 4096)) || ulimit -Sn 4096
+}
+
+# Builds one of the rig's programs under a Cargo profile, with Tain unless TAIN_BIN names one, and runs it.
+run_rig_program() {
+    local program=$1 profile=$2
+    shift 2
+    local binaries=(--bin "$program")
+    [[ -n ${TAIN_BIN:-} ]] || binaries+=(--bin tain)
+    # With the whole workspace selected, the two share one build of their dependencies.
+    cargo build --workspace --locked --profile "$profile" "${binaries[@]}"
+    exec "${CARGO_TARGET_DIR:-target}/${profile/#dev/debug}/$program" "$@"
+}

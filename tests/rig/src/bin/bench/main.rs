@@ -1,0 +1,38 @@
+//! Measures Tain beside Java's MirrorMaker 2, in one run on the same brokers. `docs/testing.md` has the method.
+
+mod bare_loop;
+mod contender;
+mod drain;
+mod report;
+mod wire;
+mod workload;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Measures Tain beside Java's MirrorMaker 2, in one run on the same brokers.
+#[derive(Parser)]
+#[command(name = "scripts/bench.sh", args_conflicts_with_subcommands = true)]
+struct Arguments {
+    #[command(subcommand)]
+    mode: Option<Mode>,
+    #[command(flatten)]
+    drain: drain::Options,
+}
+
+#[derive(Subcommand)]
+enum Mode {
+    /// Time each engine as it copies a backlog (the default).
+    Drain(drain::Options),
+    /// Be the bare loop. The benchmark runs it as a child, so that it is measured as the other engines are.
+    #[command(hide = true)]
+    BareLoop(bare_loop::Options),
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    match arguments.mode.unwrap_or(Mode::Drain(arguments.drain)) {
+        Mode::Drain(options) => drain::run(&options),
+        Mode::BareLoop(options) => bare_loop::run(&options),
+    }
+}

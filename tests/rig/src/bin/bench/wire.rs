@@ -1,0 +1,181 @@
+//! Just enough of Kafka's protocol to move raw batches through one broker, with no recovery from any error.
+
+use std::io::{IoSlice, Read, Write};
+use std::net::TcpStream;
+
+use anyhow::{Context, Result, ensure};
+use bytes::{Buf, BufMut};
+
+// An API's key and version. None of these versions has tagged fields.
+const PRODUCE: (i16, i16) = (0, 7);
+const FETCH: (i16, i16) = (1, 10);
+const LIST_OFFSETS: (i16, i16) = (2, 1);
+
+const MAX_IN_FLIGHT: usize = 5;
+const PARTITION_FETCH_BYTES: i32 = 1 << 20;
+const NO_REPLICA: i32 = -1;
+const NULL_STRING: i16 = -1;
+
+/// A connection for one topic, whose partitions are the indexes of the slices passed to it.
+pub struct Connection {
+    socket: TcpStream,
+    topic: String,
+    response: Vec<u8>,
+    produces_in_flight: usize,
+}
+
+impl Connection {
+    pub fn open(address: &str, topic: &str) -> Result<Self> {
+        let socket = TcpStream::connect(address).with_context(|| format!("cannot connect to {address}"))?;
+        socket.set_nodelay(true)?;
+        Ok(Self { socket, topic: topic.to_owned(), response: Vec::new(), produces_in_flight: 0 })
+    }
+
+    /// Sends one batch for each partition that has one. Waits only while five requests are unanswered.
+    pub fn produce(&mut self, batches: &[Option<&[u8]>]) -> Result<()> {
+        if self.produces_in_flight == MAX_IN_FLIGHT {
+            self.await_produce()?;
+        }
+        let entry = |(partition, batch): (i32, &Option<_>)| batch.map(|batch: &[u8]| (partition, batch.len() as i32));
+        let entries: Vec<_> =
+            (0..).zip(batches).filter_map(entry).map(|(p, size)| [p, size].map(i32::to_be_bytes)).collect();
+        let mut head = Vec::new();
+        head.put_i16(NULL_STRING); // transactional id
+        head.put_i16(-1); // acks=all
+        head.put_i32(120_000); // timeout
+        self.put_topic(&mut head, entries.len());
+        let partitions =
+            entries.iter().zip(batches.iter().flatten()).flat_map(|(entry, batch)| [entry.as_flattened(), batch]);
+        self.produces_in_flight += 1;
+        self.send(PRODUCE, [head.as_slice()].into_iter().chain(partitions))
+    }
+
+    /// Waits until every produce is acknowledged.
+    pub fn flush(&mut self) -> Result<()> {
+        (0..self.produces_in_flight).try_for_each(|_| self.await_produce())
+    }
+
+    fn await_produce(&mut self) -> Result<()> {
+        self.produces_in_flight -= 1;
+        let mut body = self.receive()?;
+        for _ in 0..skip_topic(&mut body) {
+            partition_without_error(&mut body)?;
+            body.advance(3 * 8); // base offset, append time, log start
+        }
+        Ok(())
+    }
+
+    /// Each partition's batches from its offset on. The last one may be cut short.
+    pub fn fetch(&mut self, offsets: &[i64]) -> Result<Vec<&mut [u8]>> {
+        let mut request = Vec::new();
+        // Then the longest wait, and the fewest and most bytes.
+        [NO_REPLICA, 500, 1, i32::MAX].into_iter().for_each(|field| request.put_i32(field));
+        request.put_i8(0); // read_uncommitted
+        [0, -1].into_iter().for_each(|field| request.put_i32(field)); // no fetch session
+        self.put_topic(&mut request, offsets.len());
+        for (partition, &offset) in (0..).zip(offsets) {
+            request.put_i32(partition);
+            request.put_i32(-1); // leader epoch
+            request.put_i64(offset);
+            request.put_i64(-1); // log start
+            request.put_i32(PARTITION_FETCH_BYTES);
+        }
+        request.put_i32(0); // forgotten topics
+        self.send(FETCH, [request.as_slice()])?;
+
+        let mut body = self.receive()?;
+        let size = body.len();
+        body.advance(4 + 2 + 4); // throttle time, error, session id
+        let mut ranges = Vec::new();
+        for expected in 0..skip_topic(&mut body) {
+            ensure!(partition_without_error(&mut body)? == expected, "the broker reordered the partitions");
+            body.advance(3 * 8 + 4); // three offsets, and no aborted transactions
+            let length = body.get_i32().max(0) as usize;
+            ranges.push((size - body.len(), length));
+            body.advance(length);
+        }
+        let (mut rest, mut position) = (&mut self.response[4..], 0);
+        let take = |(start, length)| {
+            let taken = rest.split_off_mut(..start + length - position).context("the response is cut short")?;
+            position = start + length;
+            Ok(taken.split_at_mut(taken.len() - length).1)
+        };
+        ranges.into_iter().map(take).collect()
+    }
+
+    /// Each partition's end offset, or 0 while it does not exist.
+    pub fn end_offsets(&mut self, partitions: usize) -> Result<Vec<i64>> {
+        let mut request = NO_REPLICA.to_be_bytes().to_vec();
+        self.put_topic(&mut request, partitions);
+        for partition in 0..partitions as i32 {
+            request.put_i32(partition);
+            request.put_i64(-1); // latest
+        }
+        self.send(LIST_OFFSETS, [request.as_slice()])?;
+
+        let mut body = self.receive()?;
+        let mut offsets = vec![0; partitions];
+        for _ in 0..skip_topic(&mut body) {
+            let partition = body.get_i32() as usize;
+            body.advance(2 + 8); // an error, which comes with the offset -1, and a timestamp
+            offsets[partition] = body.get_i64().max(0);
+        }
+        Ok(offsets)
+    }
+
+    fn put_topic(&self, request: &mut Vec<u8>, partitions: usize) {
+        request.put_i32(1);
+        request.put_i16(self.topic.len() as i16);
+        request.put_slice(self.topic.as_bytes());
+        request.put_i32(partitions as i32);
+    }
+
+    fn send<'a>(&mut self, (key, version): (i16, i16), body: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
+        const HEADER_SIZE: usize = 10;
+        let body: Vec<&[u8]> = body.into_iter().collect();
+        let mut header = Vec::new();
+        header.put_i32((HEADER_SIZE + body.iter().map(|part| part.len()).sum::<usize>()) as i32);
+        header.put_i16(key);
+        header.put_i16(version);
+        header.put_i32(0); // correlation id: responses come in order anyway
+        header.put_i16(NULL_STRING); // client id
+
+        let mut slices = vec![IoSlice::new(&header)];
+        slices.extend(body.iter().map(|part| IoSlice::new(part)));
+        let mut unsent = slices.as_mut_slice();
+        while !unsent.is_empty() {
+            let written = self.socket.write_vectored(unsent)?;
+            IoSlice::advance_slices(&mut unsent, written);
+        }
+        Ok(())
+    }
+
+    /// The next response, after its correlation id.
+    fn receive(&mut self) -> Result<&[u8]> {
+        let mut length = [0; 4];
+        self.socket.read_exact(&mut length).context("the broker closed the connection")?;
+        self.response.resize(u32::from_be_bytes(length) as usize, 0);
+        self.socket.read_exact(&mut self.response)?;
+        Ok(&self.response[4..])
+    }
+}
+
+/// Passes over the name of a response's only topic, and returns its number of partitions.
+fn skip_topic(body: &mut &[u8]) -> i32 {
+    body.advance(4);
+    let name_length = body.get_i16() as usize;
+    body.advance(name_length);
+    body.get_i32()
+}
+
+fn partition_without_error(body: &mut &[u8]) -> Result<i32> {
+    let (partition, error) = (body.get_i32(), body.get_i16());
+    ensure!(error == 0, "partition {partition} got the error code {error}");
+    Ok(partition)
+}
+
+/// Gives a stored batch the base offset and leader epoch that a broker expects of a producer. The CRC covers neither.
+pub fn reset_position(batch: &mut [u8]) {
+    batch[..8].fill(0);
+    batch[12..16].fill(0xff);
+}

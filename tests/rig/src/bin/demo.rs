@@ -1,0 +1,111 @@
+//! Starts two Kafka clusters, mirrors one into the other with Tain, and shows that the copy equals the source.
+
+use std::thread;
+use std::time::Duration;
+
+use clap::Parser;
+use comfy_table::Table;
+use comfy_table::presets::NOTHING;
+use tain_rig::{Cluster, Codec, Properties, Tain, Traffic, Worker, assert_same_records, events, tain_binary};
+
+const PARTITIONS: usize = 3;
+const BATCH_RECORDS: usize = 100;
+const BACKLOG_RECORDS: usize = 30_000;
+const BACKLOGS: [(&str, Codec); 2] = [("orders", Codec::Lz4), ("clicks", Codec::Zstd)];
+const LIVE_TOPIC: &str = "ticks";
+
+/// Mirrors sample traffic between two real Kafka clusters on this machine.
+#[derive(Parser)]
+#[command(name = "scripts/demo.sh")]
+struct Arguments {
+    /// Leave the clusters, the mirror and the traffic running until Ctrl-C.
+    #[arg(long)]
+    keep: bool,
+}
+
+fn main() {
+    let arguments = Arguments::parse();
+
+    step("Starting two Apache Kafka clusters");
+    let [source, target] = Cluster::start_two(Cluster::builder);
+
+    step("Writing sample traffic to the first");
+    for (topic, codec) in BACKLOGS {
+        source.create_topic(topic, PARTITIONS, &[]);
+        source.produce_batches(topic, codec, BATCH_RECORDS, events(0..BACKLOG_RECORDS, PARTITIONS));
+        println!("{topic}: {BACKLOG_RECORDS} JSON events, compressed with {}", codec.name());
+    }
+    source.create_topic(LIVE_TOPIC, PARTITIONS, &[]);
+    let traffic = Traffic::start(&source, LIVE_TOPIC);
+    println!("{LIVE_TOPIC}: a live stream");
+
+    step("Running `tain mirror` on this file");
+    let settings = Properties::new()
+        .with("clusters", "src,dst")
+        .with("src.bootstrap.servers", source.bootstrap())
+        .with("dst.bootstrap.servers", target.bootstrap())
+        .with("src->dst.enabled", true);
+    println!("{settings}");
+    let tain = Tain.mirror(&settings);
+    for (topic, _) in BACKLOGS {
+        target.wait_for_records(&remote(topic), BACKLOG_RECORDS);
+    }
+    traffic.wait_until_flowing(&target, &remote(LIVE_TOPIC));
+    print!("{}", tain.log());
+
+    step("Reading both clusters with another client, and comparing every record");
+    traffic.stop();
+    println!("{}", compare(&source, &target));
+
+    if arguments.keep {
+        keep_running(&source, &target, &tain);
+    }
+    step("Stopping");
+    assert_eq!(tain.terminate(), 0, "Tain did not stop cleanly");
+    println!("The copy equals the source. Run with --keep to look around.");
+}
+
+fn step(title: &str) {
+    println!("\n== {title}");
+}
+
+fn remote(topic: &str) -> String {
+    format!("src.{topic}")
+}
+
+/// Panics at the first record that differs.
+fn compare(source: &Cluster, target: &Cluster) -> Table {
+    let mut table = Table::new();
+    table.load_style(NOTHING).set_header(["Topic", "Records", "Copy", "Equal records", "Batches forwarded unopened"]);
+    for topic in BACKLOGS.map(|(topic, _)| topic).into_iter().chain([LIVE_TOPIC]) {
+        let copy = remote(topic);
+        let originals = source.read(topic);
+        let copies = target.wait_for_records(&copy, originals.len());
+        assert_same_records(&originals, &copies);
+
+        let (mut forwarded, mut total) = (0, 0);
+        for partition in 0..PARTITIONS {
+            let (batches, copied) = (source.batches(topic, partition), target.batches(&copy, partition));
+            forwarded += batches.iter().filter(|batch| copied.iter().any(|c| c.payload() == batch.payload())).count();
+            total += batches.len();
+        }
+        let counts = [originals.len(), copies.len()].map(|count| count.to_string());
+        table.add_row([topic, &counts[0], &copy, &counts[1], &format!("{forwarded} of {total}")]);
+    }
+    table
+}
+
+fn keep_running(source: &Cluster, target: &Cluster, tain: &Worker) -> ! {
+    let _traffic = Traffic::start(source, LIVE_TOPIC);
+    step("Running until Ctrl-C");
+    println!("source    {}", source.bootstrap());
+    println!("target    {}", target.bootstrap());
+    println!("settings  {}", tain.settings_file().display());
+    println!("log       {}", tain.log_file().display());
+    println!("status    {} status --url {} --watch", tain_binary().display(), tain.url());
+    println!("API       curl {}/connectors", tain.url());
+    loop {
+        tain.assert_running();
+        thread::sleep(Duration::from_secs(1));
+    }
+}
