@@ -246,7 +246,7 @@ impl<'a> Translator<'a> {
     /// Inside a class fancy-regex undoes the escape of these operators, so each gets a class of its own.
     fn push_range(&mut self, range: RangeInclusive<char>) {
         const OPERATORS: [char; 4] = ['-', '&', '~', ':'];
-        for operator in OPERATORS.iter().filter(|operator| range.contains(operator)) {
+        for operator in OPERATORS.iter().filter(|operator| range.contains(*operator)) {
             self.out.extend(['[', *operator, ']']);
         }
         let mut plain = range.filter(|member| !OPERATORS.contains(member));
