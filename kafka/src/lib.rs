@@ -12,7 +12,9 @@ mod log;
 mod metadata;
 mod partition;
 pub mod reader;
+mod sasl;
 pub mod settings;
+pub mod tls;
 pub mod writer;
 
 pub use budget::{Budget, Reservation};

@@ -3,15 +3,19 @@
 //! Only what is listed here reaches it, because some of its keys load libraries and run commands.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
+use tokio::runtime::{self, Handle, RuntimeFlavor};
 use tokio::time::Instant;
 
-use crate::{Client, Result};
+use crate::sasl::{Sasl, Token};
+use crate::tls::{Stamp, TlsSettings, certificates_pem};
+use crate::{Client, Error, Result, SettingsError};
 
 /// librdkafka reports every failed attempt to connect, several times a second.
 const QUIET_PERIOD: Duration = Duration::from_secs(60);
@@ -53,7 +57,11 @@ impl Client {
 
     /// Each librdkafka client needs one of these to be created with.
     pub fn rdkafka_context(&self) -> RdkafkaContext {
-        RdkafkaContext { client: self.clone(), trouble: Arc::default() }
+        RdkafkaContext {
+            client: self.clone(),
+            stores: self.settings().tls.as_ref().map(TlsSettings::stamp),
+            trouble: Arc::default(),
+        }
     }
 
     fn rdkafka_config(&self) -> Result<ClientConfig> {
@@ -77,8 +85,56 @@ impl Client {
             .set("reconnect.backoff.ms", millis(reconnect.first.min(reconnect.longest), 0, 3_600_000))
             .set("reconnect.backoff.max.ms", millis(reconnect.longest, 0, 3_600_000))
             .set_log_level(RDKafkaLogLevel::Warning);
+        let protocol = match (&settings.sasl, &settings.tls) {
+            (None, None) => "plaintext",
+            (None, Some(_)) => "ssl",
+            (Some(_), None) => "sasl_plaintext",
+            (Some(_), Some(_)) => "sasl_ssl",
+        };
+        config.set("security.protocol", protocol);
+        let rejected = |cause: String| Error::Authentication { place: self.alias().into(), cause };
+        settings
+            .tls
+            .iter()
+            .try_for_each(|tls| set_tls(&mut config, tls))
+            .map_err(|cause| rejected(cause.to_string()))?;
+        settings
+            .sasl
+            .iter()
+            .try_for_each(|sasl| set_sasl(&mut config, sasl))
+            .map_err(|cause| rejected(cause.into()))?;
         Ok(config)
     }
+}
+
+/// We open the stores and hand over PEM, since librdkafka reads no JKS.
+fn set_tls(config: &mut ClientConfig, tls: &TlsSettings) -> Result<(), SettingsError> {
+    config.set("ssl.endpoint.identification.algorithm", if tls.verify_host { "https" } else { "none" });
+    if let Some(trusted) = tls.trusted()? {
+        config.set("ssl.ca.pem", certificates_pem(&trusted));
+    }
+    if let Some(identity) = tls.identity()? {
+        config.set("ssl.key.pem", identity.key_pem()).set("ssl.certificate.pem", identity.chain_pem());
+    }
+    if let Some(list) = tls.cipher_list() {
+        config.set("ssl.cipher.suites", list);
+    }
+    Ok(())
+}
+
+fn set_sasl(config: &mut ClientConfig, sasl: &Sasl) -> Result<(), &'static str> {
+    config.set("sasl.mechanism", sasl.mechanism());
+    match sasl {
+        Sasl::Scram { delegated: true, .. } => {
+            return Err("a delegation token (tokenauth=true) does not work on a cluster that holds internal topics");
+        }
+        Sasl::Plain(account) | Sasl::Scram { account, .. } => {
+            config.set("sasl.username", account.username.reveal()).set("sasl.password", account.password.reveal());
+        }
+        // The context serves the tokens.
+        Sasl::OAuth(_) => {}
+    }
+    Ok(())
 }
 
 /// librdkafka refuses a value outside its own range, where Java takes it.
@@ -90,6 +146,7 @@ fn millis(duration: Duration, least: u128, most: u128) -> String {
 #[derive(Clone, Debug)]
 pub struct RdkafkaContext {
     client: Client,
+    stores: Option<[Stamp; 2]>,
     trouble: Arc<Mutex<Trouble>>,
 }
 
@@ -100,6 +157,30 @@ struct Trouble {
 }
 
 impl RdkafkaContext {
+    /// Whether a key store or trust store has changed. librdkafka reads them once, so its client must
+    /// then be made anew.
+    pub fn is_stale(&self) -> bool {
+        self.client.settings().tls.as_ref().map(TlsSettings::stamp) != self.stores
+    }
+
+    /// librdkafka asks from whichever thread polls it, so the fetch gets a thread and a runtime of its own.
+    fn wait_for_token(&self) -> Result<Token, String> {
+        let Some(Sasl::OAuth(oauth)) = &self.client.settings().sasl else { return Err("OAuth is not set up".into()) };
+        let fetch = || {
+            let runtime =
+                runtime::Builder::new_current_thread().enable_all().build().map_err(|cause| cause.to_string())?;
+            let token = self.client.tokens().get_out_of_turn(self.client.alias(), oauth);
+            runtime.block_on(token).map_err(|cause| cause.to_string())
+        };
+        let wait = || {
+            std::thread::scope(|scope| scope.spawn(fetch).join()).unwrap_or_else(|_| Err("the fetch panicked".into()))
+        };
+        match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+            Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(wait),
+            _ => wait(),
+        }
+    }
+
     /// Why a connection failed, if one did in the last minute.
     pub fn last_error(&self) -> Option<String> {
         let trouble = self.trouble.lock().unwrap_or_else(PoisonError::into_inner);
@@ -108,6 +189,18 @@ impl RdkafkaContext {
 }
 
 impl ClientContext for RdkafkaContext {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        let token = self.wait_for_token()?;
+        let expiry = SystemTime::UNIX_EPOCH.elapsed()? + token.time_left();
+        Ok(OAuthToken {
+            token: token.text.reveal().into(),
+            principal_name: self.client.alias().into(),
+            lifetime_ms: expiry.as_millis().try_into()?,
+        })
+    }
+
     /// Whatever matters among these lines also arrives as an error.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(cluster = self.client.alias(), facility, "{message}");

@@ -67,6 +67,9 @@ impl Metadata {
         };
         for broker in reply.brokers {
             let (id, host) = (broker.node_id.0, broker.host.to_string());
+            if host.contains(char::is_control) {
+                return Err(format!("broker {id} has the host {host:?}"));
+            }
             let port = broker.port.try_into().map_err(|_| format!("broker {id} has the port {}", broker.port))?;
             metadata.brokers.insert(id, Broker { host, port, rack: broker.rack.map(|rack| rack.to_string()) });
         }

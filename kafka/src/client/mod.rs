@@ -14,6 +14,8 @@ use tokio::time::Instant;
 
 use self::pool::Pool;
 use crate::admin::text;
+use crate::connection::Dialer;
+use crate::sasl::Tokens;
 use crate::{BrokerId, ClientSettings, Connection, Error, Metadata, Result};
 
 /// How long one address may stay silent before the next is tried beside it.
@@ -28,8 +30,7 @@ pub struct Client(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    alias: String,
-    settings: Arc<ClientSettings>,
+    dialer: Arc<Dialer>,
     pool: Pool,
     known: Mutex<Known>,
 }
@@ -46,16 +47,20 @@ struct Known {
 impl Client {
     /// `alias` names the cluster in messages.
     pub fn new(alias: &str, settings: ClientSettings) -> Self {
-        let settings = Arc::new(settings);
-        Self(Arc::new(Shared { alias: alias.into(), settings, pool: Pool::default(), known: Mutex::default() }))
+        let dialer = Arc::new(Dialer::new(alias, settings));
+        Self(Arc::new(Shared { dialer, pool: Pool::default(), known: Mutex::default() }))
     }
 
     pub fn alias(&self) -> &str {
-        &self.0.alias
+        &self.0.dialer.alias
     }
 
     pub fn settings(&self) -> &ClientSettings {
-        &self.0.settings
+        &self.0.dialer.settings
+    }
+
+    pub(crate) fn tokens(&self) -> &Tokens {
+        &self.0.dialer.tokens
     }
 
     /// Describes the brokers and `topics`, or every topic for `None`. Never creates a topic.
@@ -146,7 +151,7 @@ impl Client {
 
     async fn open(&self, address: &str) -> Result<Connection> {
         // Boxed, or the handshake's state would sit in the future of every call.
-        Box::pin(Connection::open(self.alias(), address, self.0.settings.clone())).await
+        Box::pin(Connection::open(self.0.dialer.clone(), address)).await
     }
 
     fn remember(&self, metadata: &Metadata) {

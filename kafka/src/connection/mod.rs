@@ -3,6 +3,7 @@
 mod api;
 mod decode;
 mod frame;
+mod login;
 mod pipeline;
 mod session;
 #[cfg(test)]
@@ -10,7 +11,7 @@ mod tests;
 mod transport;
 
 use std::ops::RangeInclusive;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -22,7 +23,8 @@ pub(crate) use self::api::Request;
 pub(crate) use self::decode::is_flexible;
 use self::pipeline::Outgoing;
 use self::session::Peer;
-use crate::{ClientSettings, Error, ErrorCode, Result};
+pub(crate) use self::transport::Dialer;
+use crate::{Error, ErrorCode, Result};
 
 /// Closes when its last clone and its last pending call are dropped. Once broken it stays broken, and
 /// every pending and later call fails with [`Error::Disconnected`].
@@ -45,10 +47,10 @@ impl Drop for Handle {
 }
 
 impl Connection {
-    pub(crate) async fn open(alias: &str, address: &str, settings: Arc<ClientSettings>) -> Result<Self> {
-        let place = format!("{alias} ({address})");
-        let stream = transport::open(&place, address, &settings).await?;
-        let peer = Arc::new(Peer { place, settings, versions: OnceLock::new() });
+    pub(crate) async fn open(dialer: Arc<Dialer>, address: &str) -> Result<Self> {
+        let place = format!("{} ({address})", dialer.alias);
+        let stream = dialer.open(&place, address).await?;
+        let peer = Arc::new(Peer::new(place, dialer));
         let (requests, queue) = mpsc::unbounded_channel();
         let (ready, is_ready) = oneshot::channel();
         let (end, ended) = watch::channel(None);
@@ -57,10 +59,14 @@ impl Connection {
             async move { end.send_replace(Some(session::run(stream, &peer, queue, ready).await)) }
         });
         let connection = Self(Arc::new(Handle { peer, requests, ended, task: task.abort_handle() }));
-        match is_ready.await {
-            Ok(()) => Ok(connection),
-            Err(_) => Err(connection.ending().await),
+        if is_ready.await.is_ok() {
+            return Ok(connection);
         }
+        Err(match connection.ending().await {
+            // No caller's request was sent yet.
+            Error::Disconnected { place, cause } => Error::Unreachable { place, cause },
+            other => other,
+        })
     }
 
     /// The cluster's alias and the broker's address, for messages.
@@ -104,19 +110,19 @@ impl Connection {
 
     /// Sends `request` in the newest version that both sides speak.
     pub(crate) async fn call<R: Request>(&self, request: R) -> Result<R::Reply> {
-        let peer = &self.0.peer;
         let version = self.version_of::<R>()?;
-        let body = vec![encode(peer, version, &request)?];
-        decode::<R>(peer, version, self.send_raw(R::KEY, version, body, Some(peer.settings.request_timeout)).await?)
+        let body = vec![self.encode(version, &request)?];
+        let reply_within = Some(self.0.peer.dialer.settings.request_timeout);
+        self.decode::<R>(version, self.send_raw(R::KEY, version, body, reply_within).await?)
     }
 
     /// The two halves of [`Self::call`], for use around [`Self::send_raw`].
     pub(crate) fn encode<R: Request>(&self, version: i16, request: &R) -> Result<Bytes> {
-        encode(&self.0.peer, version, request)
+        self.0.peer.encode(version, request)
     }
 
     pub(crate) fn decode<R: Request>(&self, version: i16, body: Bytes) -> Result<R::Reply> {
-        decode::<R>(&self.0.peer, version, body)
+        self.0.peer.decode(R::KEY, version, body)
     }
 
     /// The version that [`Self::call`] will use.
@@ -135,17 +141,4 @@ impl Connection {
         let ended = self.0.ended.clone().wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
         ended.unwrap_or_else(|| Error::Disconnected { place: self.place().into(), cause: "shutting down".into() })
     }
-}
-
-fn encode<R: Request>(peer: &Peer, version: i16, request: &R) -> Result<Bytes> {
-    let mut body = Vec::new();
-    request.encode(&mut body, version).map_err(|cause| Error::Unsupported {
-        place: peer.place.clone(),
-        what: format!("a way to say this in {:?} v{version}: {cause}", R::KEY),
-    })?;
-    Ok(body.into())
-}
-
-fn decode<R: Request>(peer: &Peer, version: i16, body: Bytes) -> Result<R::Reply> {
-    decode::decode(R::KEY, version, body).map_err(|cause| peer.malformed(cause))
 }

@@ -12,7 +12,7 @@ use tokio::io::{AsyncBufReadExt, BufReader, ReadHalf, WriteHalf};
 use tokio::sync::{mpsc, oneshot};
 
 use super::frame::{self, Header};
-use super::transport::Stream;
+use super::transport::{Dialer, Stream};
 use crate::ClientSettings;
 
 /// Takes a small reply in one system call. A large one bypasses it.
@@ -36,21 +36,23 @@ struct Awaited {
 pub(super) struct Sender {
     stream: WriteHalf<Box<dyn Stream>>,
     awaited: mpsc::UnboundedSender<Awaited>,
-    settings: Arc<ClientSettings>,
+    dialer: Arc<Dialer>,
     correlation_id: i32,
 }
 
 pub(super) struct Receiver {
     stream: BufReader<ReadHalf<Box<dyn Stream>>>,
     awaited: mpsc::UnboundedReceiver<Awaited>,
+    /// The request whose reply is being read, counting from 1.
+    pub reading: Option<i32>,
 }
 
-pub(super) fn split(stream: Box<dyn Stream>, settings: Arc<ClientSettings>) -> (Sender, Receiver) {
+pub(super) fn split(stream: Box<dyn Stream>, dialer: Arc<Dialer>) -> (Sender, Receiver) {
     let (read_half, write_half) = tokio::io::split(stream);
     let (announce, awaited) = mpsc::unbounded_channel();
     (
-        Sender { stream: write_half, awaited: announce, settings, correlation_id: 0 },
-        Receiver { stream: BufReader::with_capacity(READ_AHEAD, read_half), awaited },
+        Sender { stream: write_half, awaited: announce, dialer, correlation_id: 0 },
+        Receiver { stream: BufReader::with_capacity(READ_AHEAD, read_half), awaited, reading: None },
     )
 }
 
@@ -59,7 +61,7 @@ impl Sender {
         let Outgoing { key, version, body, reply_within, reply } = request;
         self.correlation_id = self.correlation_id.checked_add(1).unwrap_or(0);
         let header = Header { key, version, correlation_id: self.correlation_id };
-        let ClientSettings { client_id, request_timeout, .. } = &*self.settings;
+        let ClientSettings { client_id, request_timeout, .. } = &self.dialer.settings;
         // A broker reads nothing while it works on an earlier request, so allow as long as for a reply.
         let patience = reply_within.unwrap_or(*request_timeout);
         let written = frame::write_request(&mut self.stream, header, client_id, &body, patience);
@@ -75,10 +77,12 @@ impl Sender {
 }
 
 impl Receiver {
-    pub async fn run(mut self) -> io::Result<Infallible> {
+    pub async fn run(&mut self) -> io::Result<Infallible> {
         loop {
             let Awaited { header, patience, reply } = self.next_awaited().await?;
+            self.reading = Some(header.correlation_id);
             let body = frame::read_reply(&mut self.stream, header, patience).await?;
+            self.reading = None;
             // The caller may have stopped waiting.
             reply.send(body).ok();
         }

@@ -1,56 +1,88 @@
-//! A connection's life: the greeting, then callers' requests until something breaks.
+//! A connection's life: the greeting and the login, then callers' requests until something breaks.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
 use std::ops::RangeInclusive;
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 
-use kafka_protocol::messages::{ApiKey, ApiVersionsRequest};
+use bytes::Bytes;
+use futures::FutureExt;
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
+use kafka_protocol::protocol::Decodable;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::unconstrained;
+use tokio::time::Instant;
 
 use super::pipeline::{self, Outgoing, Sender};
-use super::transport::Stream;
-use super::{Request, decode, encode};
-use crate::{ClientSettings, Error, ErrorCode, Result};
+use super::transport::{Dialer, Stream};
+use super::{Request, decode};
+use crate::{Error, ErrorCode, Result, tls};
 
 /// What a connection's handles and its task both know.
 #[derive(Debug)]
 pub(super) struct Peer {
     pub place: String,
-    pub settings: Arc<ClientSettings>,
-    pub versions: OnceLock<HashMap<i16, RangeInclusive<i16>>>,
+    pub dialer: Arc<Dialer>,
+    versions: OnceLock<HashMap<i16, RangeInclusive<i16>>>,
 }
 
 impl Peer {
+    pub fn new(place: String, dialer: Arc<Dialer>) -> Self {
+        Self { place, dialer, versions: OnceLock::new() }
+    }
+
     pub fn version(&self, key: ApiKey, ours: RangeInclusive<i16>) -> Result<i16> {
         let theirs = self.versions.get().and_then(|versions| versions.get(&(key as i16)));
-        let newest = theirs.map(|theirs| *theirs.end().min(ours.end()));
-        newest
-            .filter(|newest| ours.contains(newest) && theirs.is_some_and(|theirs| theirs.contains(newest)))
-            .ok_or_else(|| Error::Unsupported {
-                place: self.place.clone(),
-                what: format!("{key:?} requests of version {} to {}", ours.start(), ours.end()),
-            })
+        let newest = theirs.and_then(|theirs| ours.clone().rfind(|version| theirs.contains(version)));
+        newest.ok_or_else(|| self.lacks(format!("{key:?} requests of version {} to {}", ours.start(), ours.end())))
     }
 
-    pub fn malformed(&self, cause: String) -> Error {
-        Error::Malformed { place: self.place.clone(), cause }
+    pub fn encode<R: Request>(&self, version: i16, request: &R) -> Result<Bytes> {
+        let mut body = Vec::new();
+        let encoded = request.encode(&mut body, version);
+        encoded.map(|()| body.into()).map_err(|cause| self.lacks(format!("a way to say this in {:?}: {cause}", R::KEY)))
     }
 
-    /// Before the greeting has ended, no caller's request was sent.
+    pub fn decode<T: Decodable>(&self, key: ApiKey, version: i16, body: Bytes) -> Result<T> {
+        decode::decode(key, version, body).map_err(|cause| Error::Malformed { place: self.place.clone(), cause })
+    }
+
+    pub fn rejected(&self, cause: String) -> Error {
+        Error::Authentication { place: self.place.clone(), cause }
+    }
+
+    fn lacks(&self, what: String) -> Error {
+        Error::Unsupported { place: self.place.clone(), what }
+    }
+
     fn broken(&self, cause: io::Error) -> Error {
-        let cause = match cause.kind() {
-            io::ErrorKind::UnexpectedEof => "the broker closed the connection".into(),
-            _ => cause.to_string(),
-        };
-        let place = self.place.clone();
-        if self.versions.get().is_some() {
-            Error::Disconnected { place, cause }
-        } else {
-            Error::Unreachable { place, cause }
+        if let Some(alert) = tls::explain_alert(&cause).filter(|_| self.versions.get().is_none()) {
+            return self.rejected(alert);
+        }
+        let cause = if is_hang_up(&cause) { HUNG_UP.into() } else { cause.to_string() };
+        Error::Disconnected { place: self.place.clone(), cause }
+    }
+
+    /// A broker that dislikes our settings often just hangs up, and which request it left unanswered tells why.
+    fn hint(&self, unanswered: i32) -> Option<&'static str> {
+        let settings = &self.dialer.settings;
+        match unanswered {
+            1 if settings.tls.is_some() => {
+                Some("does it want a client certificate that it trusts (ssl.keystore.location)?")
+            }
+            1 => Some("does it want TLS (security.protocol)?"),
+            2 if settings.sasl.is_none() => Some("does it want SASL (security.protocol)?"),
+            _ => None,
         }
     }
+}
+
+const HUNG_UP: &str = "the broker closed the connection";
+
+fn is_hang_up(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe)
 }
 
 /// Drives a connection, and returns what ended it.
@@ -60,17 +92,29 @@ pub(super) async fn run(
     requests: mpsc::UnboundedReceiver<Outgoing>,
     ready: oneshot::Sender<()>,
 ) -> Error {
-    let (sender, receiver) = pipeline::split(stream, peer.settings.clone());
-    tokio::select! {
+    let (sender, mut receiver) = pipeline::split(stream, peer.dialer.clone());
+    let mut serving = pin!(Session { peer, sender, logins: 0 }.serve(requests, ready));
+    let (ending, is_serving) = tokio::select! {
         biased;
-        Err(cause) = receiver.run() => peer.broken(cause),
-        Err(error) = Session { peer, sender }.serve(requests, ready) => error,
+        Err(cause) = receiver.run() => (peer.broken(cause), true),
+        Err(error) = &mut serving => (error, false),
+    };
+    let hint = receiver.reading.and_then(|request| peer.hint(request));
+    drop(receiver);
+    // A broker says why it refuses a login and hangs up at once, so its last reply may still be unread.
+    let refusal = is_serving.then(|| unconstrained(serving).now_or_never()).flatten().and_then(Result::err);
+    match (refusal.filter(|refusal| !refusal.is_retriable()).unwrap_or(ending), hint) {
+        (Error::Disconnected { place, cause }, Some(hint)) if cause == HUNG_UP => {
+            Error::Disconnected { place, cause: format!("{cause}; {hint}") }
+        }
+        (error, _) => error,
     }
 }
 
-struct Session<'a> {
-    peer: &'a Peer,
+pub(super) struct Session<'a> {
+    pub peer: &'a Peer,
     sender: Sender,
+    pub logins: u64,
 }
 
 impl Session<'_> {
@@ -80,12 +124,17 @@ impl Session<'_> {
         ready: oneshot::Sender<()>,
     ) -> Result<Infallible> {
         self.greet().await?;
+        let mut next_login = self.log_in().await?;
         ready.send(()).ok();
-        let idle = self.peer.settings.socket.max_idle;
+        let idle = self.peer.dialer.settings.socket.max_idle;
         loop {
             let Ok(Some(request)) = tokio::time::timeout(idle, requests.recv()).await else {
                 return Err(self.peer.broken(io::Error::other(format!("it was idle for {idle:?}"))));
             };
+            // A session may lapse while nothing is sent, as long as a login comes next.
+            if next_login.is_some_and(|due| due <= Instant::now()) {
+                next_login = self.log_in().await?;
+            }
             self.sender.send(request).await.map_err(|cause| self.peer.broken(cause))?;
         }
     }
@@ -98,20 +147,24 @@ impl Session<'_> {
         let body = self.exchange(version, &request).await?;
         // A broker that refuses our version answers in its own, but the code always comes first.
         if body.first_chunk().and_then(|code| ErrorCode::from_wire(i16::from_be_bytes(*code))).is_some() {
-            let what = "the protocol of Kafka 2.7 or later".into();
-            return Err(Error::Unsupported { place: self.peer.place.clone(), what });
+            return Err(self.peer.lacks("the protocol of Kafka 2.7 or later".into()));
         }
-        let reply = decode::<ApiVersionsRequest>(self.peer, version, body)?;
+        let reply: ApiVersionsResponse = self.peer.decode(ApiKey::ApiVersions, version, body)?;
         let versions = reply.api_keys.iter().map(|api| (api.api_key, api.min_version..=api.max_version));
         self.peer.versions.get_or_init(|| versions.collect());
         Ok(())
     }
 
     /// Sends a request of our own and waits for its reply, while callers' requests stay queued.
-    async fn exchange<R: Request>(&mut self, version: i16, request: &R) -> Result<bytes::Bytes> {
+    pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Reply> {
+        let version = self.peer.version(R::KEY, R::VERSIONS)?;
+        self.peer.decode(R::KEY, version, self.exchange(version, request).await?)
+    }
+
+    async fn exchange<R: Request>(&mut self, version: i16, request: &R) -> Result<Bytes> {
         let (reply, replied) = oneshot::channel();
-        let body = vec![encode(self.peer, version, request)?];
-        let reply_within = Some(self.peer.settings.request_timeout);
+        let body = vec![self.peer.encode(version, request)?];
+        let reply_within = Some(self.peer.dialer.settings.request_timeout);
         let sent = self.sender.send(Outgoing { key: R::KEY, version, body, reply_within, reply }).await;
         sent.map_err(|cause| self.peer.broken(cause))?;
         replied.await.map_err(|_| self.peer.broken(io::ErrorKind::UnexpectedEof.into()))

@@ -6,6 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
+use crate::ClientSettings;
 
 const PATIENT: Option<Duration> = Some(Duration::from_secs(60));
 
@@ -37,7 +38,7 @@ async fn connect() -> (Connection, Script) {
         script.reply(id, b"\0\0\x02\0\0\0\x03\0\x08\0\0\0\0\0\0").await;
         script
     };
-    let (connection, script) = tokio::join!(Connection::open("test", &address, Arc::new(settings)), greet);
+    let (connection, script) = tokio::join!(Connection::open(Dialer::new("test", settings).into(), &address), greet);
     (connection.unwrap(), script)
 }
 
@@ -102,6 +103,6 @@ async fn a_reply_to_another_request_is_never_delivered() {
 async fn an_idle_connection_notices_that_the_broker_left() {
     let (connection, script) = connect().await;
     drop(script);
-    assert!(connection.ending().await.to_string().ends_with("the broker closed the connection"));
+    assert!(connection.ending().await.to_string().contains("the broker closed the connection"));
     assert!(connection.is_closed());
 }

@@ -4,25 +4,52 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use futures::FutureExt;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufWriter};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 
 use super::frame::within;
+use crate::sasl::Tokens;
 use crate::settings::SocketSettings;
+use crate::tls::Connector;
 use crate::{ClientSettings, Error, Result};
 
 /// Below the idle limits of common load balancers and NAT gateways, which drop a flow silently.
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
 
+/// TLS has no vectored write, and would give each small part of a request a record and a system call.
+const TLS_RECORD: usize = 16 << 10;
+
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-pub(super) async fn open(place: &str, address: &str, settings: &ClientSettings) -> Result<Box<dyn Stream>> {
-    let unreachable = |cause: io::Error| Error::Unreachable { place: place.into(), cause: cause.to_string() };
-    Ok(Box::new(dial(address, &settings.socket).await.map_err(unreachable)?))
+/// Opens a client's connections, and keeps the credentials that they share.
+#[derive(Debug)]
+pub(crate) struct Dialer {
+    pub alias: String,
+    pub settings: ClientSettings,
+    pub tokens: Tokens,
+    tls: Connector,
+}
+
+impl Dialer {
+    pub fn new(alias: &str, settings: ClientSettings) -> Self {
+        Self { alias: alias.into(), settings, tokens: Tokens::default(), tls: Connector::default() }
+    }
+
+    pub(super) async fn open(&self, place: &str, address: &str) -> Result<Box<dyn Stream>> {
+        let unreachable = |cause: io::Error| Error::Unreachable { place: place.into(), cause: cause.to_string() };
+        let tcp = dial(address, &self.settings.socket).await.map_err(unreachable)?;
+        let Some(tls) = &self.settings.tls else { return Ok(Box::new(tcp)) };
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+        let handshake = self.tls.connect(place, host, tls, tcp).map(Ok);
+        let stream =
+            within(self.settings.request_timeout, "no TLS handshake", handshake).await.map_err(unreachable)??;
+        Ok(Box::new(BufWriter::with_capacity(TLS_RECORD, stream)))
+    }
 }
 
 /// Looks the name up afresh, since brokers move, and tries each of its addresses.

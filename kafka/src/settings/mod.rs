@@ -8,7 +8,10 @@ use std::time::Duration;
 
 pub use self::keys::{CONNECTION_KEYS, KeyUse, client_keys, known_key};
 pub use self::values::SettingsError;
+pub(crate) use self::values::{Parsed, Secret, Values};
 use crate::batch::Codec;
+use crate::sasl::Sasl;
+use crate::tls::TlsSettings;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClientSettings {
@@ -21,8 +24,17 @@ pub struct ClientSettings {
     pub retry_backoff: Backoff,
     pub reconnect_backoff: Backoff,
     pub socket: SocketSettings,
+    pub tls: Option<TlsSettings>,
+    pub sasl: Option<Sasl>,
     pub consumer: ConsumerSettings,
     pub producer: ProducerSettings,
+}
+
+impl ClientSettings {
+    /// Opens the key store and the trust store, as a connection would.
+    pub fn check_stores(&self) -> Result<(), SettingsError> {
+        self.tls.iter().try_for_each(|tls| tls.trusted().and(tls.identity()).map(drop))
+    }
 }
 
 /// A pause that doubles with each failure.

@@ -14,7 +14,13 @@ impl ClientSettings {
     /// Reads no file: key stores are opened with each connection.
     pub fn parse(settings: &BTreeMap<String, String>) -> Result<Self, SettingsError> {
         let values = Values(settings);
-        values.choice("security.protocol", &[("PLAINTEXT", ())])?;
+        let protocols = [
+            ("PLAINTEXT", (false, false)),
+            ("SSL", (false, true)),
+            ("SASL_PLAINTEXT", (true, false)),
+            ("SASL_SSL", (true, true)),
+        ];
+        let (uses_sasl, uses_tls) = values.choice("security.protocol", &protocols)?.unwrap_or_default();
         let fits = |id: &str| (id.len() <= i16::MAX as usize).then(|| id.to_owned());
         Ok(Self {
             bootstrap_servers: bootstrap_servers(values)?,
@@ -24,6 +30,8 @@ impl ClientSettings {
             retry_backoff: backoff(values, "retry", 100)?,
             reconnect_backoff: backoff(values, "reconnect", 50)?,
             socket: socket(values)?,
+            tls: uses_tls.then(|| TlsSettings::parse(settings)).transpose()?,
+            sasl: uses_sasl.then(|| Sasl::parse(values)).transpose()?,
             consumer: consumer(values)?,
             producer: producer(values)?,
         })

@@ -1,6 +1,7 @@
 //! Reads typed values from Java's keys, and says what is wrong with them.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -16,6 +17,26 @@ pub struct SettingsError {
     /// `None` for a secret, and for a key that is missing.
     pub value: Option<String>,
     pub reason: String,
+}
+
+/// Text that no log may show.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Secret(String);
+
+impl Secret {
+    pub fn new(text: &str) -> Self {
+        Self(text.into())
+    }
+
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[hidden]")
+    }
 }
 
 pub(crate) type Parsed<T> = Result<T, SettingsError>;
@@ -48,6 +69,20 @@ impl<'a> Values<'a> {
         self.parsed(key, &format!("one of {}", names.join(", ")), |text| {
             choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|(_, choice)| *choice)
         })
+    }
+
+    pub fn secret(self, key: &str) -> Parsed<Option<Secret>> {
+        self.parsed(key, "free of NUL characters", |text| (!text.contains('\0')).then(|| Secret::new(text)))
+    }
+
+    /// Refuses any class but those of Kafka's whose work we do, given by their simple names.
+    pub fn built_in_class(self, key: &str, built_in: &[&str]) -> Parsed<()> {
+        let Some(class) = self.text(key) else { return Ok(()) };
+        match class.rsplit('.').next().unwrap_or(class) {
+            name if built_in.contains(&name) => Ok(()),
+            name if name.starts_with("IAM") => Err(self.error(key, "MSK IAM is not supported")),
+            _ => Err(self.error(key, format!("Java classes cannot be loaded; built in: {}", built_in.join(", ")))),
+        }
     }
 
     pub fn flag(self, key: &str) -> Parsed<Option<bool>> {

@@ -1,0 +1,85 @@
+//! Logs in by SASL, and again on the same connection before its session ends (KIP-368).
+
+use std::time::Duration;
+
+use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use tokio::time::Instant;
+
+use super::session::Session;
+use crate::sasl::{Conversation, Sasl};
+use crate::{Error, ErrorCode, Result};
+
+/// A broker hangs up on a login that comes within a second of the one before.
+const SHORTEST_SESSION: Duration = Duration::from_millis(1100);
+
+impl Session<'_> {
+    /// Returns when to log in again, if the broker limits the session. Replies to requests already sent
+    /// keep arriving meanwhile, since a broker takes a connection's requests in order.
+    pub(super) async fn log_in(&mut self) -> Result<Option<Instant>> {
+        let dialer = &self.peer.dialer;
+        let Some(sasl) = &dialer.settings.sasl else { return Ok(None) };
+        let token = match sasl {
+            Sasl::OAuth(oauth) => Some(dialer.tokens.get(&dialer.alias, oauth).await?),
+            _ => None,
+        };
+        self.agree_on(sasl.mechanism()).await?;
+        let started = Instant::now();
+        let (conversation, first) = Conversation::start(sasl, token.as_ref());
+        let lifetime = self.converse(sasl, conversation, first).await.inspect_err(|error| {
+            if !error.is_retriable() {
+                dialer.tokens.forget();
+            }
+        })?;
+        self.logins += 1;
+        tracing::debug!(logins = self.logins, ?lifetime, "logged in to {}", self.peer.place);
+        // The margin is for requests that wait at the broker, and varies so that connections take turns.
+        let renewal = |lifetime: Duration| lifetime.mul_f64(0.7 + 0.1 * fastrand::f64()).max(SHORTEST_SESSION);
+        Ok(lifetime.and_then(|lifetime| started.checked_add(renewal(lifetime))))
+    }
+
+    async fn agree_on(&mut self, mechanism: &'static str) -> Result<()> {
+        let reply = self.call(&SaslHandshakeRequest::default().with_mechanism(mechanism.into())).await?;
+        let Some(code) = ErrorCode::from_wire(reply.error_code) else { return Ok(()) };
+        let offered: Vec<_> = reply.mechanisms.iter().map(|name| name.as_str()).collect();
+        Err(self.peer.rejected(match code {
+            ErrorCode::UNSUPPORTED_SASL_MECHANISM => {
+                format!("sasl.mechanism is {mechanism}, and the listener offers only {}", offered.join(", "))
+            }
+            ErrorCode::ILLEGAL_SASL_STATE => "the listener does not use SASL (see security.protocol)".into(),
+            other => format!("the SASL handshake failed with {other}"),
+        }))
+    }
+
+    async fn converse(
+        &mut self,
+        sasl: &Sasl,
+        mut conversation: Conversation<'_>,
+        mut message: String,
+    ) -> Result<Option<Duration>> {
+        loop {
+            let reply = self.call(&SaslAuthenticateRequest::default().with_auth_bytes(message.into())).await?;
+            if let Some(code) = ErrorCode::from_wire(reply.error_code) {
+                return Err(self.refusal(sasl, reply.error_message.map_or(code.to_string(), |said| said.to_string())));
+            }
+            match conversation.answer(&reply.auth_bytes).map_err(|cause| self.peer.rejected(cause))? {
+                Some(answer) => message = answer,
+                None => {
+                    return Ok(u64::try_from(reply.session_lifetime_ms)
+                        .ok()
+                        .filter(|ms| *ms > 0)
+                        .map(Duration::from_millis));
+                }
+            }
+        }
+    }
+
+    fn refusal(&self, sasl: &Sasl, said: String) -> Error {
+        self.peer.rejected(match sasl {
+            Sasl::OAuth(_) => format!("the broker rejected the OAuth token ({said})"),
+            Sasl::Plain(account) | Sasl::Scram { account, .. } => {
+                let said = said.replace(account.password.reveal(), "[hidden]");
+                format!("the broker rejected the user name or password in sasl.jaas.config ({said})")
+            }
+        })
+    }
+}
