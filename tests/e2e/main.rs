@@ -2,5 +2,6 @@
 
 pub mod support;
 
+mod admin;
 mod copying;
 mod rig;

@@ -12,6 +12,7 @@ mod flow;
 mod groups;
 mod http;
 mod java;
+pub mod pki;
 mod ports;
 mod process;
 mod producer;
