@@ -14,7 +14,7 @@ mod tests;
 mod topic;
 
 pub(crate) use provenance::Provenance;
-pub use records::{Claim, FORMAT_VERSION, Key, Mark, Route, Scope, Seek};
+pub use records::{Claim, Direction, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Route, Scope, Seek};
 pub use run::Run;
 pub use runs::{Runs, Translation};
 pub use state::{MapState, PartitionMap};

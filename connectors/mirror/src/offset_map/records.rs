@@ -2,6 +2,7 @@
 //!
 //! Compaction works on a key's bytes, so the order of its fields is part of the format.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -42,6 +43,8 @@ pub enum Key {
         id: u64,
     },
     Mark(Scope),
+    /// By the group's name.
+    Move(String),
     Seek(TopicPartition),
 }
 
@@ -83,6 +86,8 @@ pub(super) struct Head {
     pub round: u64,
     pub source_id: Option<TopicId>,
     pub target_id: Option<TopicId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_epoch: Option<i32>,
     /// Chunks with lower ids belong to it.
     pub next_chunk: u64,
     pub runs: Option<Packed>,
@@ -110,6 +115,35 @@ pub enum Scope {
 pub struct Mark {
     /// Milliseconds since 1970.
     pub at: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Failover,
+    Failback,
+}
+
+/// A group's latest move. It is written before the commits that it lists, so that a rerun can tell
+/// which of them were made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Move {
+    pub direction: Direction,
+    /// Milliseconds since 1970.
+    pub at: u64,
+    pub done: bool,
+    /// By the topic's name on the cluster that the group moved to.
+    pub commits: BTreeMap<Arc<str>, Vec<MovedCommit>>,
+}
+
+/// The partition, the commit that the group had there, and the one that it was given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MovedCommit(pub i32, pub Option<i64>, pub i64);
+
+impl Move {
+    pub fn commit(&self, partition: &TopicPartition) -> Option<MovedCommit> {
+        self.commits.get(&partition.topic)?.iter().copied().find(|commit| commit.0 == partition.partition)
+    }
 }
 
 /// An operator's order to go on from `offset`. It is obeyed once.

@@ -7,22 +7,32 @@ use uuid::Uuid;
 
 use super::records::{Chunk, Head, parse};
 use super::run::Packed;
-use super::{Claim, Key, Mark, Route, Runs, Scope, Seek};
+use super::{Claim, Key, Mark, Move, Route, Run, Runs, Scope, Seek};
 
 /// One route's runs, and the topics that they are true of.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PartitionMap {
     pub source_id: Option<TopicId>,
     pub target_id: Option<TopicId>,
+    /// The leader epoch of the source batch at which the runs end.
+    pub source_epoch: Option<i32>,
     pub runs: Runs,
     /// The last seek whose position is known to be committed.
     pub seek: Option<Uuid>,
+}
+
+impl PartitionMap {
+    /// Oldest first, unpacked a chunk at a time.
+    pub fn each_run(&self) -> impl Iterator<Item = Run> {
+        self.runs.chunks.iter().flat_map(|(_, chunk)| chunk.runs()).chain(self.runs.tail.iter().copied())
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct MapState {
     routes: BTreeMap<Route, Stored>,
     marks: BTreeMap<Scope, Mark>,
+    moves: BTreeMap<String, Move>,
     seeks: BTreeMap<TopicPartition, Seek>,
     /// Counts the records that may change who copies what.
     pub(super) orders: u64,
@@ -73,6 +83,11 @@ impl MapState {
         self.marks.get(scope).or_else(|| self.marks.get(&Scope::Flow))
     }
 
+    /// By group.
+    pub fn moves(&self) -> &BTreeMap<String, Move> {
+        &self.moves
+    }
+
     pub fn seek(&self, source: &TopicPartition) -> Option<&Seek> {
         self.seeks.get(source)
     }
@@ -91,9 +106,9 @@ impl MapState {
         let mut records: Vec<_> = dropped.map(|&id| key(id).tombstone()).collect();
         let changed = chunks.iter().filter(|(id, runs)| stored.get(id) != Some(runs));
         records.extend(changed.map(|(id, runs)| key(*id).with(&Chunk { round, runs: runs.clone() })));
-        let PartitionMap { source_id, target_id, seek, .. } = *map;
+        let PartitionMap { source_id, target_id, source_epoch, seek, .. } = *map;
         let (runs, repeats) = (Packed::new(tail), repeats.clone());
-        let head = Head { round, source_id, target_id, next_chunk: *next_chunk, runs, repeats, seek };
+        let head = Head { round, source_id, target_id, source_epoch, next_chunk: *next_chunk, runs, repeats, seek };
         records.push(Key::Head(route.clone()).with(&head));
         records
     }
@@ -121,6 +136,7 @@ impl MapState {
                 put(&mut self.marks, scope, parse(value)?);
                 self.orders += 1;
             }
+            Key::Move(group) => put(&mut self.moves, group, parse(value)?),
             Key::Seek(source) => {
                 put(&mut self.seeks, source, parse(value)?);
                 self.orders += 1;
@@ -157,7 +173,7 @@ impl Stored {
 
     /// A former owner's last head counts until its successor has written one.
     fn apply_head(&mut self, head: Option<Head>) {
-        let Some(Head { round, source_id, target_id, next_chunk, runs, repeats, seek }) = head else {
+        let Some(Head { round, source_id, target_id, source_epoch, next_chunk, runs, repeats, seek }) = head else {
             self.map = None;
             return;
         };
@@ -168,6 +184,6 @@ impl Stored {
         let chunks = self.chunks.range(..next_chunk).filter(|(_, chunk)| precedes(chunk));
         let chunks = chunks.map(|(id, chunk)| (*id, chunk.clone())).collect();
         let runs = Runs { chunks, next_chunk, tail: runs.map(|tail| tail.runs()).unwrap_or_default(), repeats };
-        (self.round, self.map) = (round, Some(PartitionMap { source_id, target_id, runs, seek }));
+        (self.round, self.map) = (round, Some(PartitionMap { source_id, target_id, source_epoch, runs, seek }));
     }
 }

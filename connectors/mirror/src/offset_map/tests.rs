@@ -178,7 +178,8 @@ fn claim(round: u64, token: u128, generation: i64) -> Claim {
 }
 
 fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
-    let mut map = PartitionMap { source_id: Some(Uuid::from_u128(2)), ..PartitionMap::default() };
+    let mut map =
+        PartitionMap { source_id: Some(Uuid::from_u128(2)), source_epoch: Some(6), ..PartitionMap::default() };
     for run in 0..5 {
         map.runs.copy(Run { scanned_from: (run * 11 - 1).max(0), source: run * 11, target: run * 10, len: 10 });
     }
@@ -198,13 +199,23 @@ fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
         (
             head,
             r#"{"head":{"topic":"t","partition":2,"target":"A.t"}}"#,
-            r#"{"version":1,"round":4,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5}],"seek":null}"#,
+            r#"{"version":1,"round":4,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":6,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5}],"seek":null}"#,
         ),
         (Key::Mark(Scope::Flow).with(&Mark { at: 8 }), r#"{"mark":"flow"}"#, r#"{"version":1,"at":8}"#),
         (
             Key::Mark(Scope::Topic("t".into())).with(&Mark { at: 8 }),
             r#"{"mark":{"topic":"t"}}"#,
             r#"{"version":1,"at":8}"#,
+        ),
+        (
+            Key::Move("g".into()).with(&Move {
+                direction: Direction::Failover,
+                at: 8,
+                done: true,
+                commits: [("A.t".into(), vec![MovedCommit(0, None, 5), MovedCommit(2, Some(3), 7)])].into(),
+            }),
+            r#"{"move":"g"}"#,
+            r#"{"version":1,"direction":"failover","at":8,"done":true,"commits":{"A.t":[[0,null,5],[2,3,7]]}}"#,
         ),
         (
             Key::Seek(route().source).with(&Seek { id: Uuid::from_u128(3), offset: 70, at: 8 }),
@@ -225,6 +236,7 @@ fn version_1_records_keep_their_bytes_and_their_meaning() {
     assert_eq!(runs.translate(25), Some(Translation { offset: 23, exact: true }));
     assert_eq!(runs.translate(4), Some(Translation { offset: 4, exact: false }));
     assert_eq!(state.claim(&route()), Some(&claim(4, 7, 6)));
+    assert_eq!(state.moves()["g"].commit(&TopicPartition::new("A.t", 2)), Some(MovedCommit(2, Some(3), 7)));
     assert_eq!((state.marks().len(), state.seek(&route().source).unwrap().offset), (2, 70));
 }
 
