@@ -7,6 +7,7 @@ pub mod checkpoint;
 pub mod filter;
 pub mod flow;
 pub mod formats;
+pub mod groups;
 pub mod heartbeat;
 mod internal_topic;
 pub mod offset_map;

@@ -10,6 +10,7 @@ use tain_kafka::{Error, ErrorCode};
 use tokio::time::{sleep, timeout};
 
 use crate::FlowSettings;
+use crate::offset_map::MapError;
 
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(5) };
 /// A refusal needs a person to mend it, so asking more often only fills the broker's log.
@@ -44,11 +45,11 @@ impl Job {
     }
 
     /// Runs one round, after a pause if the last one failed. A failure is reported and gives `None`.
-    pub async fn attempt<T>(&mut self, round: impl Future<Output = Result<T, Error>>) -> Option<T> {
+    pub async fn attempt<T, E: Into<MapError>>(&mut self, round: impl Future<Output = Result<T, E>>) -> Option<T> {
         if self.failures > 0 {
             sleep(self.pause).await;
         }
-        let outcome = timeout(self.limit, round).await;
+        let outcome = timeout(self.limit, round).await.map(|outcome| outcome.map_err(Into::into));
         self.failures += 1;
         self.pause = BACKOFF.after(self.failures);
         match outcome {
@@ -57,12 +58,13 @@ impl Job {
                 self.reporter.resolve(&self.subject);
                 return Some(value);
             }
-            Ok(Err(error)) => {
+            Ok(Err(MapError::Kafka(error))) => {
                 if !error.is_retriable() {
                     self.pause = self.after_refusal;
                 }
                 self.reporter.raise(&self.subject, kind_of(&error), error.to_string(), remedy_for(&error));
             }
+            Ok(Err(error)) => self.reporter.raise(&self.subject, "offset_map", error.to_string(), None),
             Err(_) => {
                 let cause = format!("no answer within admin.timeout.ms ({} ms)", self.limit.as_millis());
                 self.reporter.raise(&self.subject, "unreachable", cause, None);

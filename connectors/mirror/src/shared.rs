@@ -7,12 +7,16 @@ use tain_kafka::{Client, ClientSettings};
 
 use crate::FlowSettings;
 use crate::flow::{ClientKind, Side};
+use crate::groups::{JavaSyncs, LastCheckpoints};
 use crate::offset_map::MapTopic;
+use crate::tail::{Digest, SharedTail};
 
 /// Clones refer to the same state.
 #[derive(Clone, Default)]
 pub struct Shared {
     maps: Followers<MapTopic>,
+    syncs: Followers<SharedTail<JavaSyncs>>,
+    checkpoints: Followers<SharedTail<LastCheckpoints>>,
 }
 
 impl Shared {
@@ -22,6 +26,20 @@ impl Shared {
         Ok(self
             .maps
             .get(settings, &topic, |settings| MapTopic::follow(Client::new(&flow.target_alias, settings), &topic)))
+    }
+
+    /// Another flow's map topic on the same cluster as `map`.
+    pub(crate) fn map_beside(&self, map: &MapTopic, topic: &str) -> Arc<MapTopic> {
+        self.maps.get(map.client().settings().clone(), topic, |_| MapTopic::follow(map.client().clone(), topic))
+    }
+
+    pub(crate) fn syncs(&self, flow: &FlowSettings) -> Result<Arc<SharedTail<JavaSyncs>>, ConfigError> {
+        let role = format!("offset-syncs-{}-consumer", flow.syncs_side);
+        self.syncs.tail(flow, flow.syncs_side, &role, &flow.offset_syncs_topic())
+    }
+
+    pub(crate) fn checkpoints(&self, flow: &FlowSettings) -> Result<Arc<SharedTail<LastCheckpoints>>, ConfigError> {
+        self.checkpoints.tail(flow, Side::Target, "checkpoints-target-consumer", &flow.checkpoints_topic())
     }
 }
 
@@ -46,6 +64,19 @@ impl<T> Followers<T> {
             followers.push(Follower { settings: anonymous, topic: topic.to_owned(), reader: Arc::downgrade(&reader) });
             reader
         })
+    }
+}
+
+impl<D: Digest> Followers<SharedTail<D>> {
+    fn tail(
+        &self,
+        flow: &FlowSettings,
+        side: Side,
+        role: &str,
+        topic: &str,
+    ) -> Result<Arc<SharedTail<D>>, ConfigError> {
+        let settings = flow.client(side, ClientKind::Consumer, role)?;
+        Ok(self.get(settings, topic, |settings| SharedTail::new(&Client::new(flow.alias(side), settings), topic)))
     }
 }
 

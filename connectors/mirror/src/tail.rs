@@ -1,9 +1,16 @@
 //! Reads a small one-partition topic up to its end, again and again.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, Error, LogReader, LogRecord, TopicPartition};
+use tain_kafka::{Client, Error, ErrorCode, LogReader, LogRecord, TopicPartition};
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
+
+/// How long one read of a shared topic may hold up a round. The next read goes on from there.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Tasks that ask within this time of each other share one read.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+const AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 /// What is known from the records read so far.
 pub(crate) trait Digest: Default {
@@ -37,6 +44,15 @@ impl<D: Digest> Tail<D> {
         }
     }
 
+    /// A missing topic has no records, and is no error.
+    async fn catch_up_if_present(&mut self) -> Result<(), Error> {
+        let listing = self.client.metadata(Some(std::slice::from_ref(&self.partition.topic))).await?;
+        match listing.leader(&self.partition) {
+            Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => Ok(()),
+            _ => self.catch_up().await,
+        }
+    }
+
     async fn read_to_end(&mut self) -> Result<(), Error> {
         let mut end = None;
         while end.is_none_or(|end| self.reader.position() < end) {
@@ -52,5 +68,49 @@ impl<D: Digest> Tail<D> {
             }
         }
         Ok(())
+    }
+}
+
+/// A topic that a process reads once for all its tasks, and that they can do without.
+pub(crate) struct SharedTail<D>(Mutex<Shared<D>>);
+
+struct Shared<D> {
+    tail: Tail<D>,
+    /// Part of a log may be out of date in ways that only its end shows.
+    was_whole: bool,
+    next_read: Instant,
+    failure: Option<Error>,
+}
+
+impl<D: Digest> SharedTail<D> {
+    pub fn new(client: &Client, topic: &str) -> Self {
+        Self(Mutex::new(Shared {
+            tail: Tail::new(client, topic),
+            was_whole: false,
+            next_read: Instant::now(),
+            failure: None,
+        }))
+    }
+
+    /// What the topic says, or `None` while it has never been read to its end.
+    pub async fn read(&self) -> Option<MappedMutexGuard<'_, D>> {
+        let mut shared = self.0.lock().await;
+        if shared.next_read <= Instant::now() {
+            shared.refresh().await;
+        }
+        MutexGuard::try_map(shared, |shared| shared.was_whole.then_some(&mut shared.tail.digest)).ok()
+    }
+}
+
+impl<D: Digest> Shared<D> {
+    async fn refresh(&mut self) {
+        let outcome = tokio::time::timeout(PATIENCE, self.tail.catch_up_if_present()).await;
+        self.was_whole |= outcome == Ok(Ok(()));
+        let failure = outcome.ok().and_then(Result::err);
+        if let (Some(error), None) = (&failure, &self.failure) {
+            tracing::warn!("going on without {}: {error}", self.tail.partition.topic);
+        }
+        self.next_read = Instant::now() + if failure.is_some() { AFTER_FAILURE } else { FRESH_FOR };
+        self.failure = failure;
     }
 }

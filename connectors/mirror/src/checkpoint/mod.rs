@@ -1,9 +1,16 @@
 //! MirrorCheckpointConnector, which tells the target where each consumer group would resume.
 
+mod connector;
+mod emitter;
+mod query;
 mod settings;
+mod skips;
+mod task;
 
+use async_trait::async_trait;
+use serde_json::Value;
 use tain_connector::config::{ConfigDef, ConfigError};
-use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, Task};
+use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, Query, QueryError, SourcePartition, Task};
 
 pub use settings::CheckpointSettings;
 pub(crate) use settings::GROUPS_EXCLUDE;
@@ -11,7 +18,8 @@ pub(crate) use settings::GROUPS_EXCLUDE;
 use crate::Shared;
 use crate::filter::TOPICS_EXCLUDE;
 use crate::flow::{self, Side};
-use crate::formats::positions;
+use crate::formats::{ASSIGNED_GROUPS, positions};
+use crate::groups::Groups;
 
 pub const CLASS: &str = "org.apache.kafka.connect.mirror.MirrorCheckpointConnector";
 
@@ -19,6 +27,7 @@ pub(crate) struct CheckpointPlugin {
     pub shared: Shared,
 }
 
+#[async_trait]
 impl Plugin for CheckpointPlugin {
     fn class(&self) -> &'static str {
         CLASS
@@ -42,11 +51,31 @@ impl Plugin for CheckpointPlugin {
         positions::check_checkpoint(partition, offset)
     }
 
-    fn connector(&self, _config: &Props) -> Result<Box<dyn Connector>, Failure> {
-        Err(Failure::new("this build cannot translate offsets"))
+    fn live_task_keys(&self) -> &'static [&'static str] {
+        &[ASSIGNED_GROUPS]
     }
 
-    fn task(&self, _config: &Props) -> Result<Box<dyn Task>, Failure> {
-        Err(Failure::new("this build cannot translate offsets"))
+    fn connector(&self, config: &Props) -> Result<Box<dyn Connector>, Failure> {
+        let (settings, shared) = (CheckpointSettings::parse(config)?, self.shared.clone());
+        Ok(Box::new(connector::CheckpointConnector { config: config.clone(), settings, shared }))
+    }
+
+    fn task(&self, config: &Props) -> Result<Box<dyn Task>, Failure> {
+        Ok(Box::new(task::CheckpointTask { settings: CheckpointSettings::parse(config)?, shared: self.shared.clone() }))
+    }
+
+    async fn query(&self, config: &Props, query: &Query) -> Result<Value, QueryError> {
+        let settings = CheckpointSettings::parse(config).map_err(Failure::from)?;
+        if query.collection != "groups" {
+            return Err(QueryError::NotFound(format!("{CLASS} has no {}, only groups", query.collection)));
+        }
+        if !settings.flow.enabled {
+            return Err(QueryError::NotFound(format!("{} is not enabled, so it has no groups", settings.flow)));
+        }
+        let groups = Groups::open(settings, &self.shared).map_err(Failure::from)?;
+        Ok(match &query.item {
+            Some(name) => serde_json::json!(query::one(&groups, name).await?),
+            None => serde_json::json!(query::list(&groups).await?),
+        })
     }
 }

@@ -80,4 +80,14 @@ impl CheckpointSettings {
             replication_factor: ReplicationFactor::read(&REPLICATION_FACTOR, config)?,
         })
     }
+
+    /// Whether commits on a source topic are translated. Those on a topic that came from the target are not.
+    pub fn follows(&self, topic: &str) -> bool {
+        let FlowSettings { policy, target_alias, .. } = &self.flow;
+        !policy.is_internal(topic) && !policy.has_visited(topic, target_alias) && self.topics.accepts(topic) == Ok(true)
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        self.flow.enabled && (self.emit_checkpoints.is_some() || self.sync_groups.is_some())
+    }
 }

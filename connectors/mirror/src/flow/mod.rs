@@ -105,6 +105,11 @@ pub fn map_topic(source_alias: &str) -> String {
     format!("mm2-offset-map.{source_alias}.internal")
 }
 
+/// The source's alias, if `topic` is a map topic.
+pub(crate) fn flow_of_map_topic(topic: &str) -> Option<&str> {
+    topic.strip_prefix("mm2-offset-map.")?.strip_suffix(".internal")
+}
+
 fn read_policy(config: &Props) -> Result<Policy, ConfigError> {
     let class = keys::find_class(&keys::POLICY_CLASS.get(config)?, &keys::POLICY_CLASSES);
     let separator = keys::SEPARATOR.get(config)?;

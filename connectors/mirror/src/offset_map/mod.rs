@@ -4,6 +4,7 @@
 //! Its promise: a translated offset never skips a record. It is exact wherever a range was copied
 //! once, and says when it is not.
 
+mod groups;
 mod provenance;
 mod records;
 mod run;
@@ -13,6 +14,7 @@ mod state;
 mod tests;
 mod topic;
 
+pub use groups::{GroupCommits, GroupRecords, GroupTopic, Note, SourceCommit, TopicCommits, TopicNotes};
 pub(crate) use provenance::Provenance;
 pub use records::{Claim, Direction, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Route, Scope, Seek};
 pub use run::Run;

@@ -13,6 +13,7 @@ use tain_kafka::batch::Producer;
 use tain_kafka::{LogRecord, TopicId, TopicPartition};
 use uuid::Uuid;
 
+use super::GroupTopic;
 use super::run::Packed;
 
 /// Raised by any change that an older reader must not pass over.
@@ -46,6 +47,10 @@ pub enum Key {
     /// By the group's name.
     Move(String),
     Seek(TopicPartition),
+    /// The topic goes by its name on the source.
+    Commits(GroupTopic),
+    /// The topic goes by its name on the target.
+    Notes(GroupTopic),
 }
 
 /// A task's right to write a partition. The first claim of a round wins.

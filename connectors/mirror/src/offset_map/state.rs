@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::records::{Chunk, Head, parse};
 use super::run::Packed;
-use super::{Claim, Key, Mark, Move, Route, Run, Runs, Scope, Seek};
+use super::{Claim, GroupRecords, Key, Mark, Move, Route, Run, Runs, Scope, Seek};
 
 /// One route's runs, and the topics that they are true of.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -34,6 +34,7 @@ pub struct MapState {
     marks: BTreeMap<Scope, Mark>,
     moves: BTreeMap<String, Move>,
     seeks: BTreeMap<TopicPartition, Seek>,
+    groups: GroupRecords,
     /// Counts the records that may change who copies what.
     pub(super) orders: u64,
 }
@@ -92,6 +93,10 @@ impl MapState {
         self.seeks.get(source)
     }
 
+    pub fn groups(&self) -> &GroupRecords {
+        &self.groups
+    }
+
     /// The records that would make `map` the route's map. Every prefix of them leaves a map that is
     /// true, though it may have holes.
     pub fn changes(&self, route: &Route, round: u64, map: &PartitionMap) -> Vec<LogRecord> {
@@ -137,6 +142,8 @@ impl MapState {
                 self.orders += 1;
             }
             Key::Move(group) => put(&mut self.moves, group, parse(value)?),
+            Key::Commits(key) => self.groups.put_commits(key, parse(value)?),
+            Key::Notes(key) => self.groups.put_notes(key, parse(value)?),
             Key::Seek(source) => {
                 put(&mut self.seeks, source, parse(value)?);
                 self.orders += 1;

@@ -1,15 +1,16 @@
 //! Copies the ACLs of mirrored topics, by Java's rules: readers keep their rights, writers get none.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
+use tain_kafka::ErrorCode;
 use tain_kafka::admin::{Acl, Operation, PatternType, Permission, ResourceType};
-use tain_kafka::{Error, ErrorCode};
 use tokio::sync::watch;
 use tracing::info;
 
 use super::SourceSettings;
 use super::connector::Mirror;
 use super::discovery::Copies;
+use crate::offset_map::MapError;
 use crate::rounds::Job;
 
 pub(super) async fn run(mirror: &Mirror, mut copies: watch::Receiver<Option<Copies>>) {
@@ -31,25 +32,27 @@ pub(super) async fn run(mirror: &Mirror, mut copies: watch::Receiver<Option<Copi
 }
 
 /// Whether the source has an authorizer.
-async fn sync(mirror: &Mirror) -> Result<bool, Error> {
+async fn sync(mirror: &Mirror) -> Result<bool, MapError> {
     let originals = match mirror.source.describe_acls().await {
         Err(error) if error.code() == Some(ErrorCode::SECURITY_DISABLED) => return Ok(false),
         described => described?,
     };
-    let mut missing: BTreeSet<_> = originals.iter().filter_map(|acl| for_target(&mirror.settings, acl)).collect();
+    let copy = |acl| Some((for_target(&mirror.settings, acl)?, acl));
+    let mut missing: BTreeMap<_, _> = originals.iter().filter_map(copy).collect();
     if missing.is_empty() {
         return Ok(true);
     }
     for present in mirror.target.describe_acls().await? {
         missing.remove(&present);
     }
-    mirror.lease().await;
+    mirror.prepare_to_write().await?;
+    missing.retain(|_, original| !mirror.is_marked(&original.resource_name));
     let mut outcome = Ok(true);
-    for (acl, created) in mirror.target.create_acls(&Vec::from_iter(missing)).await {
+    for (acl, created) in mirror.target.create_acls(&Vec::from_iter(missing.into_keys())).await {
         let Acl { permission, operation, resource_name, principal, .. } = acl;
         match created {
             Ok(()) => info!("copied the ACL {permission:?} {operation:?} on {resource_name} for {principal}"),
-            Err(error) => outcome = outcome.and(Err(error)),
+            Err(error) => outcome = outcome.and(Err(error.into())),
         }
     }
     outcome

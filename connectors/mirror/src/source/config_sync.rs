@@ -31,7 +31,7 @@ pub(super) async fn run(mirror: &Mirror, mut copies: watch::Receiver<Option<Copi
         let due: Vec<_> = current.iter().filter(|(topic, _)| is_full_round || !compared.contains_key(*topic)).collect();
         for pairs in due.chunks(TOPICS_PER_CALL) {
             let changes = compare(mirror, pairs, &mut problems).await;
-            apply(mirror, pairs, &changes, &mut problems).await;
+            apply(mirror, pairs, changes, &mut problems).await;
         }
         if is_full_round {
             problems.end_round(|topic| current.contains_key(topic));
@@ -63,12 +63,17 @@ async fn compare(mirror: &Mirror, pairs: &[Pair<'_>], problems: &mut Problems) -
     changes
 }
 
-async fn apply(mirror: &Mirror, pairs: &[Pair<'_>], changes: &BTreeMap<Arc<str>, Changes>, problems: &mut Problems) {
+async fn apply(mirror: &Mirror, pairs: &[Pair<'_>], mut changes: BTreeMap<Arc<str>, Changes>, problems: &mut Problems) {
     if changes.is_empty() {
         return;
     }
-    mirror.lease().await;
-    let outcomes = mirror.target.alter_topic_configs(changes).await;
+    let prepared = mirror.prepare_to_write().await;
+    for &(topic, copy) in pairs.iter().filter(|(topic, _)| prepared.is_err() || mirror.is_marked(topic)) {
+        if let (Some(_), Err(error)) = (changes.remove(copy), &prepared) {
+            problems.raise(topic, "offset_map", error, None);
+        }
+    }
+    let outcomes = mirror.target.alter_topic_configs(&changes).await;
     for &(topic, copy) in pairs {
         match outcomes.get(copy).zip(changes.get(copy)) {
             Some((Ok(()), changes)) => tracing::info!("{copy} follows the configs of {topic}: {}", describe(changes)),

@@ -1,5 +1,7 @@
 //! Runs the source connector's jobs side by side, so that none delays the first record.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use tain_connector::{Connector, ConnectorContext, Failure, Props};
 use tain_kafka::Client;
@@ -9,12 +11,14 @@ use super::loops::Opposite;
 use super::{SourceSettings, acls, config_sync, discovery};
 use crate::flow::Side;
 use crate::internal_topic::InternalTopic;
-use crate::{placement, warnings};
+use crate::offset_map::{MapError, MapTopic, Scope};
+use crate::{Shared, placement, warnings};
 
 pub(super) struct SourceConnector {
     config: Props,
     settings: SourceSettings,
     opposite: Option<Opposite>,
+    shared: Shared,
 }
 
 /// What each of the jobs works with.
@@ -22,20 +26,26 @@ pub(super) struct Mirror {
     pub settings: SourceSettings,
     pub source: Client,
     pub target: Client,
+    map: Arc<MapTopic>,
     pub context: ConnectorContext,
 }
 
 impl SourceConnector {
-    pub fn new(config: &Props) -> Result<Self, Failure> {
+    pub fn new(config: &Props, shared: &Shared) -> Result<Self, Failure> {
         let settings = SourceSettings::parse(config)?;
-        Ok(Self { config: config.clone(), opposite: Opposite::in_file(&settings.flow, config)?, settings })
+        Ok(Self {
+            config: config.clone(),
+            opposite: Opposite::in_file(&settings.flow, config)?,
+            settings,
+            shared: shared.clone(),
+        })
     }
 }
 
 #[async_trait]
 impl Connector for SourceConnector {
     async fn run(self: Box<Self>, context: ConnectorContext) -> Result<(), Failure> {
-        let Self { config, settings, opposite } = *self;
+        let Self { config, settings, opposite, shared } = *self;
         if !settings.flow.enabled {
             context.tasks.send_replace(Some(Vec::new()));
             return Ok(());
@@ -43,7 +53,7 @@ impl Connector for SourceConnector {
         warnings::log(&config, |key| !key.starts_with("groups"));
         let source = settings.flow.admin(Side::Source, "replication-source-admin")?;
         let target = settings.flow.admin(Side::Target, "replication-target-admin")?;
-        let mirror = Mirror { settings, source, target, context };
+        let mirror = Mirror { map: shared.map(&settings.flow)?, settings, source, target, context };
 
         let (partitions, partitions_seen) = watch::channel(None);
         let (copies, copies_seen) = watch::channel(None);
@@ -59,9 +69,15 @@ impl Connector for SourceConnector {
 }
 
 impl Mirror {
-    /// Waits until this worker may write.
-    pub async fn lease(&self) {
+    /// Comes before each write: waits for the worker's lease, and brings the failover marks up to date.
+    pub async fn prepare_to_write(&self) -> Result<(), MapError> {
         self.context.lease.clone().acquired().await;
+        self.map.catch_up().await
+    }
+
+    /// Whether a failover has taken the source topic, which leaves its copy to the target's users.
+    pub fn is_marked(&self, topic: &str) -> bool {
+        self.map.state().mark_over(&Scope::Topic(topic.into())).is_some()
     }
 
     async fn create_syncs_topic(&self) {

@@ -10,6 +10,7 @@ use super::configs::{self, TOPICS_PER_CALL, TopicConfigs};
 use super::connector::Mirror;
 use super::discovery::Counts;
 use super::survey::Shortfall;
+use crate::offset_map::MapError;
 use crate::rounds::Problems;
 
 pub(super) struct Creator<'a> {
@@ -33,7 +34,15 @@ impl<'a> Creator<'a> {
     }
 
     /// Returns the new partition counts of the topics for which it worked.
-    pub async fn make_room(&mut self, shortfalls: BTreeMap<Arc<str>, Shortfall>, problems: &mut Problems) -> Counts {
+    pub async fn make_room(
+        &mut self,
+        mut shortfalls: BTreeMap<Arc<str>, Shortfall>,
+        problems: &mut Problems,
+    ) -> Result<Counts, MapError> {
+        if !shortfalls.is_empty() {
+            self.mirror.prepare_to_write().await?;
+            shortfalls.retain(|_, shortfall| !self.mirror.is_marked(&shortfall.source));
+        }
         let (short, missing): (Vec<_>, Vec<_>) = shortfalls.into_iter().partition(|(_, shortfall)| shortfall.exists);
         let mut made = Counts::new();
         for chunk in short.chunks(TOPICS_PER_CALL) {
@@ -45,12 +54,11 @@ impl<'a> Creator<'a> {
                 orders = self.create(orders, &mut made, problems).await;
             }
         }
-        made
+        Ok(made)
     }
 
     async fn grow(&self, short: &[(Arc<str>, Shortfall)], made: &mut Counts, problems: &mut Problems) {
         let totals = short.iter().map(|(name, shortfall)| (name.clone(), shortfall.partitions)).collect();
-        self.mirror.lease().await;
         let outcomes = self.mirror.target.create_partitions(&totals).await;
         for (name, shortfall) in short {
             match outcomes.get(name) {
@@ -83,7 +91,6 @@ impl<'a> Creator<'a> {
     /// Returns the orders that are worth another try at once, with fewer configs.
     async fn create(&mut self, orders: Vec<Order>, made: &mut Counts, problems: &mut Problems) -> Vec<Order> {
         let topics: Vec<_> = orders.iter().map(|order| self.new_topic(order)).collect();
-        self.mirror.lease().await;
         let mut outcomes = self.mirror.target.create_topics(&topics).await;
         let mut again = Vec::new();
         for (mut order, topic) in orders.into_iter().zip(&topics) {

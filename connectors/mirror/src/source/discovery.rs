@@ -11,6 +11,7 @@ use super::connector::Mirror;
 use super::creation::Creator;
 use super::loops::{LoopGuard, Opposite};
 use super::survey::{Destination, Survey, partition_count};
+use crate::offset_map::MapError;
 use crate::placement::Work;
 use crate::rounds::{self, Job, Problems};
 
@@ -30,17 +31,13 @@ pub(super) async fn run(
     let mut discovery = Discovery::new(mirror, opposite);
     let mut unsettled = 0;
     loop {
-        let Some((source, target)) = job.attempt(discovery.list()).await else { continue };
-        let round = discovery.round(&source, &target).await;
+        let Some(round) = job.attempt(discovery.round()).await else { continue };
         partitions.send_replace(Some(discovery.partitions()));
         copies.send_replace(Some(round.copies));
 
         unsettled = if round.is_settled { 0 } else { unsettled + 1 };
         let retry = (unsettled > 0).then(|| rounds::soon(unsettled));
         let Some(pause) = retry.into_iter().chain(mirror.settings.refresh_topics).min() else { return };
-        if mirror.settings.refresh_topics.is_none() {
-            discovery.only_listing = Some(source);
-        }
         tokio::time::sleep(pause).await;
     }
 }
@@ -80,21 +77,24 @@ impl<'a> Discovery<'a> {
         }
     }
 
-    async fn list(&self) -> Result<(Metadata, Metadata), Error> {
+    async fn list(&mut self) -> Result<(Metadata, Metadata), Error> {
         let Mirror { source, target, .. } = self.mirror;
-        match &self.only_listing {
-            Some(listing) => Ok((listing.clone(), target.metadata(None).await?)),
-            None => tokio::try_join!(source.metadata(None), target.metadata(None)),
+        if let Some(listing) = &self.only_listing {
+            return Ok((listing.clone(), target.metadata(None).await?));
         }
+        let (source, target) = tokio::try_join!(source.metadata(None), target.metadata(None))?;
+        self.only_listing = self.mirror.settings.refresh_topics.is_none().then(|| source.clone());
+        Ok((source, target))
     }
 
-    async fn round(&mut self, source: &Metadata, target: &Metadata) -> Round {
+    async fn round(&mut self) -> Result<Round, MapError> {
+        let (source, target) = &self.list().await?;
         let mut survey = Survey::take(&self.mirror.settings, &*self.mirror.context.pipeline, source, target);
         self.loops.refuse_loops(&mut survey, source).await;
         for (topic, refusal) in &survey.refused {
             self.problems.raise(topic, refusal.kind, format!("left out: {}", refusal.cause), refusal.remedy.clone());
         }
-        let made = self.creator.make_room(survey.shortfalls(target), &mut self.problems).await;
+        let made = self.creator.make_room(survey.shortfalls(target), &mut self.problems).await?;
         self.problems.end_round(|topic| survey.mirrored.contains_key(topic));
 
         let listed = |name: &str| target.topics.get(name).map_or(0, partition_count);
@@ -109,8 +109,9 @@ impl<'a> Discovery<'a> {
             Destination::Copy(copy) if listed(copy) > 0 => Some((name.clone(), copy.clone())),
             _ => None,
         });
-        let is_settled = survey.mirrored.values().all(|topic| topic.ready(listed, -1) == topic.partitions);
-        Round { copies: Arc::new(copies.collect()), is_settled }
+        let mut unmarked = survey.mirrored.iter().filter(|(name, _)| !self.mirror.is_marked(name));
+        let is_settled = unmarked.all(|(_, topic)| topic.ready(listed, -1) == topic.partitions);
+        Ok(Round { copies: Arc::new(copies.collect()), is_settled })
     }
 
     fn partitions(&self) -> BTreeSet<TopicPartition> {

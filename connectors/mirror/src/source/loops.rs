@@ -14,6 +14,7 @@ use super::SourceSettings;
 use super::connector::Mirror;
 use super::survey::{Refusal, Survey};
 use crate::FlowSettings;
+use crate::policy::Naming;
 use crate::rounds::epoch_millis;
 use crate::tail::{Digest, Tail};
 
@@ -47,6 +48,14 @@ impl Opposite {
         let routed = transforms(&self.config, "RegexRouter").fold(self.settings.flow.remote_topic(topic), route);
         self.settings.select(topic).is_ok() && routed == topic
     }
+}
+
+/// Whether a dedicated file gives this flow and its opposite the identity policy, with nothing to break a loop.
+pub(crate) fn loops_in_file(config: &Props) -> bool {
+    let keeps_names = |flow: &FlowSettings| flow.enabled && flow.policy.naming == Naming::Identity;
+    let Some(flow) = FlowSettings::parse(config).ok().filter(keeps_names) else { return false };
+    !has_filter(config)
+        && matches!(Opposite::in_file(&flow, config), Ok(Some(opposite)) if keeps_names(&opposite.settings.flow))
 }
 
 pub(super) fn has_filter(config: &Props) -> bool {

@@ -15,6 +15,7 @@ mod task;
 use tain_connector::config::{ConfigDef, ConfigError};
 use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, Task};
 
+pub(crate) use loops::loops_in_file;
 pub(crate) use settings::{CONFIGS_EXCLUDE, EMIT_OFFSET_SYNCS};
 pub use settings::{LeftOut, OnDataLoss, OnTopicRecreated, SourceSettings};
 
@@ -57,7 +58,7 @@ impl Plugin for SourcePlugin {
     }
 
     fn connector(&self, config: &Props) -> Result<Box<dyn Connector>, Failure> {
-        Ok(Box::new(connector::SourceConnector::new(config)?))
+        Ok(Box::new(connector::SourceConnector::new(config, &self.shared)?))
     }
 
     fn task(&self, config: &Props) -> Result<Box<dyn Task>, Failure> {

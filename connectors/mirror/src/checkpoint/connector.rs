@@ -1,0 +1,110 @@
+//! Finds the groups that read mirrored topics, and hands them to tasks.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use tain_connector::{Connector, ConnectorContext, Failure, Props};
+use tain_kafka::Error;
+use tokio::sync::watch;
+
+use super::CheckpointSettings;
+use crate::groups::Groups;
+use crate::internal_topic::InternalTopic;
+use crate::placement::{self, Work};
+use crate::rounds::{Job, Problems};
+use crate::{Shared, warnings};
+
+/// Each batch that finds a group rewrites the task configs, so these are larger than a task's.
+const GROUPS_PER_LOOK: usize = 1000;
+
+type Followed = watch::Sender<Option<BTreeSet<String>>>;
+
+pub(super) struct CheckpointConnector {
+    pub config: Props,
+    pub settings: CheckpointSettings,
+    pub shared: Shared,
+}
+
+#[async_trait]
+impl Connector for CheckpointConnector {
+    async fn run(self: Box<Self>, context: ConnectorContext) -> Result<(), Failure> {
+        if !self.settings.has_work() {
+            context.tasks.send_replace(Some(Vec::new()));
+            return Ok(());
+        }
+        warnings::log(&self.config, |key| key.starts_with("groups"));
+        let groups = Groups::open(self.settings, &self.shared)?;
+        let CheckpointSettings { flow, emit_checkpoints, replication_factor, .. } = &groups.settings;
+        let topic = replication_factor.internal_topic(&flow.checkpoints_topic());
+        let mut topic = InternalTopic::new(&groups.target, topic, flow, &context);
+        // Before any task writes, or a broker that creates topics by itself would choose the shape.
+        let is_missing = emit_checkpoints.is_some() && !topic.try_to_create(&context).await;
+
+        let (followed, followed_seen) = watch::channel(None);
+        tokio::join!(
+            discover(&groups, &context, followed),
+            placement::keep_dealt(followed_seen, &context, false),
+            futures::future::OptionFuture::from(is_missing.then(|| topic.create(&context))),
+        );
+        Ok(())
+    }
+}
+
+async fn discover(groups: &Groups, context: &ConnectorContext, followed: Followed) {
+    let mut job = Job::new("group discovery", &groups.settings.flow, &context.reporter);
+    let mut discovery = Discovery {
+        groups,
+        known: context.previous_tasks.iter().flat_map(String::listed_in).collect(),
+        followed,
+        problems: Problems::new("group", &context.reporter),
+    };
+    loop {
+        if job.attempt(discovery.round()).await.is_some() {
+            let Some(interval) = groups.settings.refresh_groups else { return };
+            tokio::time::sleep(interval).await;
+        }
+    }
+}
+
+struct Discovery<'a> {
+    groups: &'a Groups,
+    /// The groups that tasks have.
+    known: BTreeSet<String>,
+    followed: Followed,
+    problems: Problems,
+}
+
+impl Discovery<'_> {
+    /// A broker that does not answer fails the round, but only after the other brokers' groups are handed out.
+    async fn round(&mut self) -> Result<(), Error> {
+        let listing = self.groups.list().await;
+        // A group that has left the source stays with a task until that has cleared its stored commits.
+        let stored = self.selected(self.groups.stored_groups());
+        let listed = self.selected(listing.groups);
+        self.problems.end_round(|_| false);
+        let mut known = self.selected(self.known.clone());
+        known.retain(|group| listing.failure.is_some() || listed.contains(group));
+        self.known = &known | &stored;
+
+        let newcomers: Vec<_> = listed.difference(&self.known).cloned().collect();
+        for batch in newcomers.chunks(GROUPS_PER_LOOK) {
+            let fetched =
+                self.groups.patiently(async { Ok(self.groups.fetch_commits(batch).await) }).await.unwrap_or_default();
+            // One that cannot be read goes to a task too, which says why.
+            let is_idle = |group: &String| matches!(fetched.get(group), Some(Ok(commits)) if commits.is_empty());
+            self.known.extend(batch.iter().filter(|group| !is_idle(group)).cloned());
+            self.followed.send_replace(Some(self.known.clone()));
+        }
+        self.followed.send_replace(Some(self.known.clone()));
+        listing.failure.map_or(Ok(()), Err)
+    }
+
+    fn selected(&mut self, groups: impl IntoIterator<Item = String>) -> BTreeSet<String> {
+        let is_selected = |group: &String| {
+            let verdict = self.groups.settings.groups.accepts(group);
+            verdict.inspect_err(|error| self.problems.raise(group, "filter", error, None)).unwrap_or(false)
+        };
+        // A task config cannot list a group with no name.
+        groups.into_iter().filter(|group| !group.is_empty()).filter(is_selected).collect()
+    }
+}

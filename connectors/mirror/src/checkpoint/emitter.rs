@@ -1,0 +1,108 @@
+//! Writes checkpoints, each only when it says something new.
+
+use std::collections::HashSet;
+
+use tain_connector::{Failure, StoredOffset, TaskContext};
+
+use crate::formats::{self, Checkpoint, positions};
+use crate::groups::{Groups, Landing, LastCheckpoints, Position, Positions};
+
+#[derive(Default)]
+pub(super) struct Emitter {
+    /// Only what the target has acknowledged, and only of this task's groups.
+    last: LastCheckpoints,
+}
+
+impl Emitter {
+    /// Drops the groups that have gone to other tasks, and reads back what was written for new ones.
+    pub async fn follow(&mut self, groups: &Groups, assigned: &[String]) {
+        let ours: HashSet<_> = assigned.iter().collect();
+        self.last.0.retain(|group, _| ours.contains(group));
+        if self.last.0.len() < ours.len() {
+            let written = groups.checkpoints.read().await;
+            for group in assigned {
+                self.last.0.entry(group.clone()).or_insert_with(|| {
+                    written.as_ref().and_then(|written| written.0.get(group).cloned()).unwrap_or_default()
+                });
+            }
+        }
+    }
+
+    pub async fn emit(
+        &mut self,
+        topic: &str,
+        positions: &Positions,
+        at: i64,
+        context: &TaskContext,
+    ) -> Result<(), Failure> {
+        let due: Vec<_> = positions.iter().flat_map(|(group, positions)| self.due(group, positions)).collect();
+        if due.is_empty() {
+            return Ok(());
+        }
+        let record = |checkpoint: &Checkpoint| formats::record(topic, at, checkpoint.key(), checkpoint.value());
+        context.sink.send(due.iter().map(record).collect()).await?;
+        // Nothing reads these offsets back, but tools expect the offsets API to list them.
+        let mut offsets = Vec::new();
+        for checkpoint in due {
+            let partition = positions::checkpoint_partition(&checkpoint.group, &checkpoint.partition);
+            if self.last.put(checkpoint).is_none() {
+                offsets.push((partition, Some(StoredOffset { fields: positions::offset(0), provenance: None })));
+            }
+        }
+        if offsets.is_empty() { Ok(()) } else { context.offsets.commit(offsets).await }
+    }
+
+    fn due<'a>(&'a self, group: &'a str, positions: &'a [Position]) -> impl Iterator<Item = Checkpoint> + 'a {
+        positions.iter().filter_map(move |Position { commit, landing, .. }| {
+            let landing = landing.as_ref().ok()?;
+            let checkpoint = Checkpoint {
+                group: group.to_owned(),
+                partition: landing.partition.clone(),
+                upstream: commit.offset,
+                downstream: landing.offset,
+                metadata: commit.metadata.clone(),
+            };
+            let last = self.last.get(group, &landing.partition);
+            last.is_none_or(|last| replaces(&checkpoint, landing, last)).then_some(checkpoint)
+        })
+    }
+}
+
+/// A checkpoint goes down only with the group, or after the map was cut.
+fn replaces(new: &Checkpoint, landing: &Landing, last: &Checkpoint) -> bool {
+    new != last
+        && (new.downstream > last.downstream || new.upstream < last.upstream || landing.overrules(last.downstream))
+}
+
+#[cfg(test)]
+mod tests {
+    use tain_kafka::TopicPartition;
+
+    use super::*;
+    use crate::groups::Inexact;
+    use crate::offset_map::SourceCommit;
+
+    /// Whether a new translation is written after the checkpoint 180 to 80.
+    fn is_due(upstream: i64, offset: i64, inexact: Option<Inexact>, map_end: i64) -> bool {
+        let partition = TopicPartition::new("A.t", 0);
+        let mut emitter = Emitter::default();
+        let (group, metadata) = ("g".to_owned(), String::new());
+        emitter.last.put(Checkpoint { group, partition: partition.clone(), upstream: 180, downstream: 80, metadata });
+        let landing = Ok(Landing { partition, offset, inexact, map_end: Some(map_end) });
+        let commit = SourceCommit { offset: upstream, ..SourceCommit::default() };
+        emitter.due("g", &[Position { source: TopicPartition::new("t", 0), commit, landing }]).count() == 1
+    }
+
+    #[test]
+    fn an_idle_group_is_silent_and_a_moving_one_is_followed_both_ways() {
+        assert!(!is_due(180, 80, None, 100));
+        assert!(is_due(190, 90, None, 100));
+        assert!(is_due(110, 1, Some(Inexact::CopiedByJava), 100));
+    }
+
+    #[test]
+    fn a_checkpoint_falls_after_a_cut_but_not_with_a_coarser_map() {
+        assert!(is_due(180, 60, Some(Inexact::AheadOfCopy), 60));
+        assert!(!is_due(185, 60, Some(Inexact::Coarse), 100));
+    }
+}

@@ -1,0 +1,138 @@
+//! Answers the REST API's questions about groups, from the clusters and not from any task.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+use tain_connector::{Failure, QueryError};
+
+use super::skips::Skip;
+use crate::groups::{GROUPS_PER_BATCH, Groups, Placement, Purpose, Standing, Step, Unplaced};
+use crate::offset_map::MapError;
+use crate::rounds::some_of;
+
+#[derive(Serialize)]
+pub(super) struct GroupList {
+    /// Why the source's own list is missing or incomplete.
+    source_error: Option<String>,
+    groups: Vec<Summary>,
+}
+
+#[derive(Serialize)]
+struct Summary {
+    group: String,
+    /// Every commit translates to the very record.
+    exact: bool,
+    /// Why the group, or part of it, gets no checkpoint or no sync.
+    skipped: Option<String>,
+    /// Why the commits are those last stored.
+    source_error: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct GroupReport {
+    #[serde(flatten)]
+    summary: Summary,
+    partitions: Vec<PartitionReport>,
+}
+
+#[derive(Serialize)]
+struct PartitionReport {
+    topic: Arc<str>,
+    partition: i32,
+    source_offset: i64,
+    target_topic: Option<Arc<str>>,
+    target_offset: Option<i64>,
+    exact: bool,
+    /// Why there is no target offset, or why it is not exact.
+    reason: Option<String>,
+    /// What the group has committed on the target.
+    target_commit: Option<i64>,
+}
+
+pub(super) async fn list(groups: &Groups) -> Result<GroupList, Failure> {
+    let (listing, caught_up) = tokio::join!(groups.list(), groups.map.catch_up());
+    caught_up?;
+    let outage = listing.failure.as_ref().filter(|_| listing.groups.is_empty());
+    let names: BTreeSet<_> = listing.groups.iter().cloned().chain(groups.stored_groups()).collect();
+    let (selected, others): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| left_out(groups, name).is_none());
+    let summary =
+        |group: String| Summary { skipped: left_out(groups, &group), group, exact: false, source_error: None };
+    let mut summaries: Vec<_> = others.into_iter().map(summary).collect();
+    for batch in selected.chunks(GROUPS_PER_BATCH) {
+        let standings = match outage {
+            Some(error) => groups.stored(batch, error),
+            None => groups.standings(batch).await?,
+        };
+        summaries.extend(report(groups, standings).await?.into_iter().map(|report| report.summary));
+    }
+    summaries.sort_by(|one, other| one.group.cmp(&other.group));
+    Ok(GroupList { source_error: listing.failure.map(|error| error.to_string()), groups: summaries })
+}
+
+pub(super) async fn one(groups: &Groups, name: &str) -> Result<GroupReport, QueryError> {
+    let standings = groups.standings(&[name.to_owned()]).await.map_err(Failure::from)?;
+    let is_blank = standings.values().all(|standing| standing.commits.is_empty());
+    if let Some(error) = standings.values().find_map(|standing| standing.stale.as_ref()).filter(|_| is_blank) {
+        return Err(Failure::new(format!("no commits of group {name} are stored, and {error}")).into());
+    }
+    let known = if is_blank { groups.list().await.groups } else { BTreeSet::new() };
+    let found = report(groups, standings).await.map_err(Failure::from)?.pop();
+    found.filter(|_| !is_blank || known.contains(name)).ok_or_else(|| {
+        let known = if known.is_empty() { "none".to_owned() } else { some_of(&known) };
+        QueryError::NotFound(format!("{} has no group {name}; it has {known}", groups.source.alias()))
+    })
+}
+
+fn left_out(groups: &Groups, name: &str) -> Option<String> {
+    match groups.settings.groups.accepts(name) {
+        Ok(accepted) => (!accepted).then(|| "`groups` and `groups.exclude` do not select it".to_owned()),
+        Err(error) => Some(error.to_string()),
+    }
+}
+
+async fn report(groups: &Groups, standings: BTreeMap<String, Standing>) -> Result<Vec<GroupReport>, MapError> {
+    let placements = groups.plan(groups.translate(&standings).await?, Purpose::Sync).await?;
+    let report = |((group, placement), standing): ((String, Placement), Standing)| {
+        let partitions: Vec<_> = placement.steps.iter().map(partition_report).collect();
+        let summary = Summary {
+            exact: !partitions.is_empty() && partitions.iter().all(|partition| partition.exact),
+            skipped: left_out(groups, &group).or_else(|| skipped(groups, placement)),
+            source_error: standing.stale.map(|error| error.to_string()),
+            group,
+        };
+        GroupReport { summary, partitions }
+    };
+    Ok(placements.into_iter().zip(standings.into_values()).map(report).collect())
+}
+
+fn skipped(groups: &Groups, placement: Placement) -> Option<String> {
+    if placement.steps.is_empty() {
+        Some("it has no commit on a topic that the flow selects".to_owned())
+    } else if groups.settings.sync_groups.is_none() {
+        let positions: Vec<_> = placement.steps.into_iter().map(|step| step.position).collect();
+        Skip::in_positions(&positions).map(|skip| skip.reason)
+    } else if placement.unplaced == Some(Unplaced::Marked) {
+        Some(Unplaced::Marked.to_string())
+    } else {
+        Skip::in_placement(&placement).map(|skip| skip.reason)
+    }
+}
+
+fn partition_report(Step { position, present, .. }: &Step) -> PartitionReport {
+    let landing = position.landing.as_ref();
+    let reason = match landing {
+        Ok(landing) => landing.inexact.map(|inexact| inexact.to_string()),
+        Err(untranslated) => Some(untranslated.to_string()),
+    };
+    PartitionReport {
+        topic: position.source.topic.clone(),
+        partition: position.source.partition,
+        source_offset: position.commit.offset,
+        target_topic: landing.ok().map(|landing| landing.partition.topic.clone()),
+        target_offset: landing.ok().map(|landing| landing.offset),
+        exact: reason.is_none(),
+        reason,
+        target_commit: *present,
+    }
+}

@@ -1,0 +1,271 @@
+//! Reads where groups stand on the source, and keeps that in the map topic for when the source is gone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tain_kafka::admin::{Commit, Outcomes};
+use tain_kafka::{Error, LogRecord, Metadata, TopicPartition};
+use tokio::time::timeout;
+
+use super::{Groups, translate};
+use crate::offset_map::{GroupCommits, GroupTopic, Key, MapError, Scope, SourceCommit, TopicCommits};
+use crate::rounds::epoch_millis;
+
+/// A disaster is when these reads hang, and also when someone is waiting for the answer.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Kafka's default `offsets.retention.minutes`.
+const KEEP_MILLIS: i64 = 7 * 24 * 3600 * 1000;
+
+type Commits = BTreeMap<TopicPartition, Commit>;
+
+/// Where a group stands on the source.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Standing {
+    /// On the topics that the flow selects.
+    pub commits: GroupCommits,
+    /// Why the source could not be asked, in which case `commits` are those last stored.
+    pub stale: Option<Error>,
+}
+
+/// What a listing of the source's groups found.
+pub struct Listing {
+    /// Every group that can hold offsets, whether or not the filter takes it.
+    pub groups: BTreeSet<String>,
+    /// Why some may be missing.
+    pub failure: Option<Error>,
+}
+
+impl Groups {
+    pub async fn list(&self) -> Listing {
+        match self.patiently(self.source.list_groups()).await {
+            Ok(listing) => {
+                let groups = listing.groups.into_iter();
+                let with_offsets = groups.filter(|(_, group)| !matches!(&*group.protocol_type, "connect" | "share"));
+                Listing {
+                    groups: with_offsets.map(|(name, _)| name).collect(),
+                    failure: listing.failures.into_iter().next(),
+                }
+            }
+            Err(error) => Listing { groups: BTreeSet::new(), failure: Some(error) },
+        }
+    }
+
+    /// The groups whose commits are in the map topic, as far as it has been read.
+    pub fn stored_groups(&self) -> Vec<String> {
+        self.map.state().groups().commits().keys().cloned().collect()
+    }
+
+    /// The stored commits of `groups`, for a source that is known to be down.
+    pub fn stored(&self, groups: &[String], stale: &Error) -> BTreeMap<String, Standing> {
+        let standing = |group: &String| Standing { commits: self.stored_commits(group), stale: Some(stale.clone()) };
+        groups.iter().map(|group| (group.clone(), standing(group))).collect()
+    }
+
+    /// Asks the source, and falls back on the stored commits for each group that it does not answer for.
+    pub async fn standings(&self, groups: &[String]) -> Result<BTreeMap<String, Standing>, MapError> {
+        let (fetched, caught_up) = tokio::join!(self.patiently(self.fetch(groups)), self.map.catch_up());
+        caught_up?;
+        let (listing, fetched) = match fetched {
+            Ok(fetched) => fetched,
+            Err(error) => return Ok(self.stored(groups, &error)),
+        };
+        let now = epoch_millis();
+        let standing = |(group, fetched): (String, Result<Commits, Error>)| {
+            let stored = self.stored_commits(&group);
+            let standing = match fetched {
+                Ok(fetched) => Standing { commits: merge(stored, fetched, &listing, now), stale: None },
+                Err(error) => Standing { commits: stored, stale: Some(error) },
+            };
+            (group, standing)
+        };
+        let mut standings = fetched.into_iter().map(standing).collect();
+        self.ask_java(&mut standings).await;
+        Ok(standings)
+    }
+
+    /// Writes what has changed to the map topic, if there is one.
+    pub async fn store(&self, standings: &BTreeMap<String, Standing>) -> Result<(), MapError> {
+        if self.map.absence().is_some() {
+            return Ok(());
+        }
+        let mut records = Vec::new();
+        for (group, standing) in standings.iter().filter(|(_, standing)| standing.stale.is_none()) {
+            records.extend(self.changes(group, &standing.commits));
+        }
+        self.map.write(&records).await
+    }
+
+    fn changes(&self, group: &str, commits: &GroupCommits) -> Vec<LogRecord> {
+        let (map, none) = (self.map.state(), GroupCommits::new());
+        let stored = map.groups().commits().get(group).unwrap_or(&none);
+        let key = |topic: &Arc<str>| GroupTopic { group: group.to_owned(), topic: topic.clone() };
+        let changed = commits.iter().filter(|&(topic, commits)| stored.get(topic) != Some(commits));
+        let mut records: Vec<_> = changed.map(|(topic, commits)| Key::Commits(key(topic)).with(commits)).collect();
+        // A failback needs to know what a failover took.
+        let is_marked = |topic: &Arc<str>| {
+            [Scope::Group(group.to_owned()), Scope::Topic(topic.clone())]
+                .iter()
+                .any(|scope| map.mark_over(scope).is_some())
+        };
+        let ended: Vec<_> = stored.keys().filter(|topic| !commits.contains_key(*topic) && !is_marked(topic)).collect();
+        records.extend(ended.iter().map(|topic| Key::Commits(key(topic)).tombstone()));
+        if commits.is_empty() && ended.len() == stored.len() {
+            let noted = map.groups().notes(group).into_iter().flat_map(BTreeMap::keys);
+            records.extend(noted.map(|topic| Key::Notes(key(topic)).tombstone()));
+        }
+        records
+    }
+
+    fn stored_commits(&self, group: &str) -> GroupCommits {
+        let mut commits = self.map.state().groups().commits().get(group).cloned().unwrap_or_default();
+        commits.retain(|topic, _| self.settings.follows(topic));
+        commits
+    }
+
+    /// The groups' commits on the topics that the flow selects.
+    pub(crate) async fn fetch_commits(&self, groups: &[String]) -> Outcomes<String, Commits> {
+        let mut fetched = self.source.fetch_group_offsets(groups).await;
+        let mut verdicts = BTreeMap::new();
+        for commits in fetched.values_mut().flatten() {
+            commits.retain(|TopicPartition { topic, .. }, _| {
+                *verdicts.entry(topic.clone()).or_insert_with(|| self.settings.follows(topic))
+            });
+        }
+        fetched
+    }
+
+    /// Topic ids are read before the commits. Read after, an old commit could get a new topic's id,
+    /// and skip that topic's first records.
+    async fn fetch(&self, groups: &[String]) -> Result<(Metadata, Outcomes<String, Commits>), Error> {
+        let mut topics: BTreeSet<_> = groups.iter().flat_map(|group| self.stored_commits(group).into_keys()).collect();
+        loop {
+            let listing = self.source.metadata(Some(&Vec::from_iter(topics.iter().cloned()))).await?;
+            let fetched = self.fetch_commits(groups).await;
+            let known = topics.len();
+            topics.extend(fetched.values().flatten().flat_map(Commits::keys).map(|partition| partition.topic.clone()));
+            if topics.len() == known {
+                return Ok((listing, fetched));
+            }
+        }
+    }
+
+    /// Java's topics are read only if a commit lies before the map, which is rare once a takeover has settled.
+    async fn ask_java(&self, standings: &mut BTreeMap<String, Standing>) {
+        let before_map = self.before_map(standings);
+        if before_map.is_empty() {
+            return;
+        }
+        // One after the other: tasks that took the two locks in different orders would wait for ever.
+        let syncs = self.syncs.read().await;
+        let checkpoints = self.checkpoints.read().await;
+        for (group, source, target) in before_map {
+            let topic = standings.get_mut(&group).and_then(|standing| standing.commits.get_mut(&source.topic));
+            let Some(commit) = topic.and_then(|topic| topic.partitions.get_mut(&source.partition)) else { continue };
+            let passed = checkpoints
+                .as_ref()
+                .and_then(|all| all.get(&group, &target))
+                .filter(|last| last.upstream <= commit.offset);
+            let synced = syncs.as_ref().and_then(|syncs| syncs.translate(&source, commit.offset));
+            let answers = [commit.by_java, synced, passed.map(|last| last.downstream)];
+            commit.by_java = answers.into_iter().flatten().max();
+        }
+    }
+
+    /// Each as (group, source partition, target partition).
+    fn before_map(&self, standings: &BTreeMap<String, Standing>) -> Vec<(String, TopicPartition, TopicPartition)> {
+        let map = self.map.state();
+        let mut found = Vec::new();
+        for (group, standing) in standings {
+            for (source, _, commit) in translate::each_commit(&standing.commits) {
+                let Ok((target, map)) = translate::route(&self.settings.flow, &map, &source) else { continue };
+                if map.is_none_or(|map| map.runs.translate(commit.offset).is_none()) {
+                    found.push((group.clone(), source.clone(), TopicPartition::new(target, source.partition)));
+                }
+            }
+        }
+        found
+    }
+
+    pub(crate) async fn patiently<T>(&self, read: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let cause = format!("no answer in {} s", PATIENCE.as_secs());
+        timeout(PATIENCE, read)
+            .await
+            .unwrap_or(Err(Error::Unreachable { place: self.source.alias().to_owned(), cause }))
+    }
+}
+
+/// A group's commits after a fetch. Those on a topic that the source has lost stay for a week:
+/// a source that comes back empty is a disaster, and the copy is still there to resume on.
+fn merge(mut stored: GroupCommits, fetched: Commits, source: &Metadata, now: i64) -> GroupCommits {
+    let mut merged = GroupCommits::new();
+    for (TopicPartition { topic, partition }, Commit { offset, metadata, .. }) in fetched {
+        let topic_id = source.topic_id(&topic);
+        let before = stored.get(&topic).filter(|before| before.topic_id == topic_id);
+        let passed =
+            before.and_then(|before| before.partitions.get(&partition)).filter(|before| before.offset <= offset);
+        let commit = SourceCommit { offset, metadata, by_java: passed.and_then(|before| before.by_java) };
+        let commits =
+            merged.entry(topic).or_insert_with(|| TopicCommits { topic_id, at: now, ..TopicCommits::default() });
+        commits.partitions.insert(partition, commit);
+    }
+    let exists = |topic: &str| source.topics.get(topic).is_some_and(|listed| listed.error.is_none());
+    // Without its topic's id, a commit could later be taken for one on a new topic of that name.
+    merged.retain(|topic, _| exists(topic));
+    for (topic, commits) in &mut merged {
+        let same =
+            |before: &TopicCommits| before.topic_id == commits.topic_id && before.partitions == commits.partitions;
+        commits.at = stored.remove(topic).filter(same).map_or(now, |before| before.at);
+    }
+    let is_lost = |topic: &str, before: &TopicCommits| {
+        !exists(topic) || translate::differ(source.topic_id(topic), before.topic_id)
+    };
+    merged.extend(
+        stored
+            .into_iter()
+            .filter(|(topic, before)| is_lost(topic, before) && now.saturating_sub(before.at) < KEEP_MILLIS),
+    );
+    merged
+}
+
+#[cfg(test)]
+mod tests {
+    use tain_kafka::{TopicId, TopicMetadata};
+
+    use super::*;
+
+    fn source_with(topic_id: u128) -> Metadata {
+        let topic = TopicMetadata { id: Some(TopicId::from_u128(topic_id)), ..TopicMetadata::default() };
+        Metadata { topics: [("t".into(), topic)].into(), ..Metadata::default() }
+    }
+
+    fn fetched(offset: i64) -> Commits {
+        [(TopicPartition::new("t", 0), Commit { offset, metadata: String::new(), leader_epoch: -1 })].into()
+    }
+
+    #[test]
+    fn an_idle_group_changes_nothing() {
+        let first = merge(GroupCommits::new(), fetched(5), &source_with(1), 1000);
+        assert_eq!(merge(first.clone(), fetched(5), &source_with(1), 2000), first);
+        assert_eq!(merge(first, fetched(6), &source_with(1), 2000)["t"].at, 2000);
+    }
+
+    #[test]
+    fn commits_end_with_the_groups_offsets_but_outlast_their_topic() {
+        let stored = merge(GroupCommits::new(), fetched(5), &source_with(1), 0);
+        let after = |source: Metadata, now| merge(stored.clone(), Commits::new(), &source, now);
+        assert!(after(source_with(1), 1).is_empty());
+        assert_eq!(after(Metadata::default(), 1), stored);
+        assert_eq!(after(source_with(2), 1), stored);
+        assert!(after(Metadata::default(), KEEP_MILLIS).is_empty());
+    }
+
+    #[test]
+    fn javas_answer_holds_until_the_group_goes_back() {
+        let mut stored = merge(GroupCommits::new(), fetched(5), &source_with(1), 0);
+        stored.values_mut().flat_map(|topic| topic.partitions.values_mut()).for_each(|commit| commit.by_java = Some(3));
+        let by_java =
+            |offset, id| merge(stored.clone(), fetched(offset), &source_with(id), 0)["t"].partitions[&0].by_java;
+        assert_eq!([by_java(6, 1), by_java(4, 1), by_java(6, 2)], [Some(3), None, None]);
+    }
+}

@@ -1,0 +1,102 @@
+//! Moves consumer groups' positions from the source to the target, in three steps: read the
+//! commits, translate them, and place the group. The checkpoint task, the REST API and the
+//! failover commands all take these same steps.
+//!
+//! A group may read a record again, but it is never placed past one that it has not read.
+
+mod commits;
+mod feeders;
+mod java;
+mod moves;
+mod placing;
+mod translate;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tain_connector::config::ConfigError;
+use tain_kafka::admin::OffsetAt;
+use tain_kafka::settings::Isolation;
+use tain_kafka::{Client, TopicPartition};
+
+pub use commits::{Listing, Standing};
+pub(crate) use java::{JavaSyncs, LastCheckpoints};
+pub use moves::{Move, Purpose, Stay, Step};
+pub use placing::{Placement, Unplaced};
+pub use translate::{Inexact, Landing, Position, Untranslated};
+
+use crate::Shared;
+use crate::checkpoint::CheckpointSettings;
+use crate::flow::Side;
+use crate::offset_map::{MapError, MapTopic};
+use crate::tail::SharedTail;
+
+/// How many groups to take through the steps at once. The first are done while the rest wait,
+/// and a reply stays within a few megabytes.
+pub const GROUPS_PER_BATCH: usize = 200;
+
+/// Each group's positions, in the order of the source's partitions.
+pub type Positions = BTreeMap<String, Vec<Position>>;
+
+/// One flow's groups. It writes nothing to the source.
+pub struct Groups {
+    pub settings: CheckpointSettings,
+    pub source: Client,
+    pub target: Client,
+    pub map: Arc<MapTopic>,
+    syncs: Arc<SharedTail<JavaSyncs>>,
+    pub(crate) checkpoints: Arc<SharedTail<LastCheckpoints>>,
+    feeders: feeders::Feeders,
+}
+
+impl Groups {
+    /// Starts to follow the map topic. The source is not contacted until it is needed.
+    pub fn open(settings: CheckpointSettings, shared: &Shared) -> Result<Self, ConfigError> {
+        let flow = &settings.flow;
+        Ok(Self {
+            source: flow.admin(Side::Source, "checkpoint-source-admin")?,
+            target: flow.admin(Side::Target, "checkpoint-target-admin")?,
+            map: shared.map(flow)?,
+            syncs: shared.syncs(flow)?,
+            checkpoints: shared.checkpoints(flow)?,
+            feeders: feeders::Feeders::new(shared),
+            settings,
+        })
+    }
+
+    /// Where each of the groups' commits lands on the target. It needs only the target.
+    pub async fn translate(&self, standings: &BTreeMap<String, Standing>) -> Result<Positions, MapError> {
+        self.map.catch_up().await?;
+        let topics = Vec::from_iter(self.target_topics(standings));
+        let listing = self.target.metadata(Some(&topics)).await?;
+        let mut positions: Positions = {
+            let (flow, map) = (&self.settings.flow, self.map.state());
+            let of_group = |standing: &Standing| translate::positions(flow, &map, &listing, &standing.commits);
+            standings.iter().map(|(group, standing)| (group.clone(), of_group(standing))).collect()
+        };
+        self.keep_within_logs(&mut positions).await;
+        Ok(positions)
+    }
+
+    fn target_topics(&self, standings: &BTreeMap<String, Standing>) -> BTreeSet<Arc<str>> {
+        let (flow, map) = (&self.settings.flow, self.map.state());
+        let partitions = standings.values().flat_map(|standing| translate::each_commit(&standing.commits));
+        partitions.filter_map(|(source, ..)| Some(translate::route(flow, &map, &source).ok()?.0)).collect()
+    }
+
+    /// A commit below the log's start would leave the consumer to `auto.offset.reset`, which may skip everything.
+    async fn keep_within_logs(&self, positions: &mut Positions) {
+        let landings = positions.values().flatten().filter_map(|position| position.landing.as_ref().ok());
+        let partitions: BTreeSet<TopicPartition> = landings.map(|landing| landing.partition.clone()).collect();
+        let starts =
+            self.target.list_offsets(&Vec::from_iter(partitions), OffsetAt::Earliest, Isolation::ReadUncommitted).await;
+        for position in positions.values_mut().flatten() {
+            let Ok(landing) = &mut position.landing else { continue };
+            match starts.get(&landing.partition) {
+                Some(Ok(start)) => landing.raise_to(start.offset),
+                Some(Err(error)) => position.landing = Err(Untranslated::Target(error.clone())),
+                None => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Decides whether a group's commit on the target may be replaced by its translated position.
+
+use super::Landing;
+use crate::offset_map::Note;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The periodic sync. It obeys marks, leaves crowded partitions alone, and follows no rewind.
+    Sync,
+    /// An operator's order. Only the group's own progress on the target holds it back.
+    Failover,
+}
+
+/// What placing a group does in one partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub position: super::Position,
+    /// The group's commit on the target beforehand.
+    pub present: Option<i64>,
+    pub action: Result<Move, Stay>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Move {
+    Forward,
+    Back,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Stay {
+    #[error("the target's commit is already there")]
+    InPlace,
+    #[error("the group has committed a higher offset on the target")]
+    AheadOnTarget,
+    #[error("the target has a higher commit from an earlier sync, which only a failover lowers")]
+    SyncedHigher,
+    #[error("the topic has been failed over")]
+    Marked,
+    #[error("the target partition is fed by {0}, so one source's offset cannot place the group")]
+    Crowded(String),
+    #[error(transparent)]
+    Untranslated(#[from] super::Untranslated),
+    #[error(transparent)]
+    Refused(#[from] tain_kafka::Error),
+}
+
+/// `source` is the offset that `landing` translates, and `present` the group's commit on the target.
+pub(super) fn decide(
+    purpose: Purpose,
+    source: i64,
+    landing: &Landing,
+    present: Option<i64>,
+    note: Option<Note>,
+) -> Result<Move, Stay> {
+    let Some(present) = present.filter(|present| *present >= landing.offset) else { return Ok(Move::Forward) };
+    if present == landing.offset {
+        return Err(Stay::InPlace);
+    }
+    let note = note.filter(|note| note.explains(present)).ok_or(Stay::AheadOnTarget)?;
+    match (source < note.source, purpose) {
+        (true, Purpose::Failover) => Ok(Move::Back),
+        (true, Purpose::Sync) if landing.map_end.is_none_or(|end| present <= end) => Err(Stay::SyncedHigher),
+        _ if landing.overrules(present) => Ok(Move::Back),
+        // The map has lost detail since that commit was worked out.
+        _ => Err(Stay::InPlace),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tain_kafka::TopicPartition;
+
+    use super::*;
+    use crate::groups::Inexact;
+
+    /// Tain has committed 80 for the source's 180.
+    const NOTE: Option<Note> = Some(Note { source: 180, target: 80, replaces: Some(70) });
+
+    fn landing(offset: i64, inexact: Option<Inexact>, map_end: i64) -> Landing {
+        Landing { partition: TopicPartition::new("t", 0), offset, inexact, map_end: Some(map_end) }
+    }
+
+    #[test]
+    fn a_missing_or_lower_commit_is_raised() {
+        let decided = |present| decide(Purpose::Sync, 100, &landing(0, None, 0), present, None);
+        assert_eq!([decided(None), decided(Some(0))], [Ok(Move::Forward), Err(Stay::InPlace)]);
+        assert_eq!(decide(Purpose::Sync, 190, &landing(90, None, 100), Some(85), NOTE), Ok(Move::Forward));
+    }
+
+    #[test]
+    fn the_groups_own_commit_is_never_lowered() {
+        for purpose in [Purpose::Sync, Purpose::Failover] {
+            assert_eq!(decide(purpose, 110, &landing(10, None, 20), Some(81), NOTE), Err(Stay::AheadOnTarget));
+        }
+    }
+
+    #[test]
+    fn only_a_failover_follows_a_rewind() {
+        let decided = |purpose| decide(purpose, 110, &landing(10, None, 100), Some(80), NOTE);
+        assert_eq!([decided(Purpose::Sync), decided(Purpose::Failover)], [Err(Stay::SyncedHigher), Ok(Move::Back)]);
+    }
+
+    #[test]
+    fn our_commit_comes_down_after_a_cut_but_not_after_thinning() {
+        let decided = |landing, present| decide(Purpose::Sync, 180, &landing, Some(present), NOTE);
+        assert_eq!(decided(landing(60, Some(Inexact::AheadOfCopy), 60), 80), Ok(Move::Back));
+        assert_eq!(decided(landing(65, None, 100), 70), Ok(Move::Back));
+        assert_eq!(decided(landing(60, Some(Inexact::Coarse), 100), 80), Err(Stay::InPlace));
+    }
+}

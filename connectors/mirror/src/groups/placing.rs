@@ -1,0 +1,192 @@
+//! Places groups on the target: plans the commits that their positions call for, and makes them.
+
+use std::collections::BTreeMap;
+
+use tain_kafka::admin::{Commit, Group, Outcomes};
+use tain_kafka::{Error, ErrorCode, LogRecord, TopicPartition};
+use tokio::time::{Instant, timeout_at};
+
+use super::feeders::Crowded;
+use super::moves::{self, Purpose, Stay, Step};
+use super::{Groups, Landing, Position, Positions};
+use crate::offset_map::{GroupTopic, Key, MapError, MapState, MapTopic, Note, Scope, TopicNotes};
+
+type Commits = BTreeMap<TopicPartition, Commit>;
+
+/// What placing one group does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub steps: Vec<Step>,
+    /// Why none of the steps is taken, if none is.
+    pub unplaced: Option<Unplaced>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unplaced {
+    #[error("the group is active on the target, so its offsets there are left alone")]
+    Active,
+    #[error("the group has been failed over")]
+    Marked,
+    #[error(transparent)]
+    Refused(Error),
+}
+
+impl Placement {
+    /// The steps that change a commit on the target.
+    pub fn moves(&self) -> impl Iterator<Item = (&Step, &Landing)> {
+        let steps = self.steps.iter().filter(|step| step.action.is_ok() && self.unplaced.is_none());
+        steps.filter_map(|step| Some((step, step.position.landing.as_ref().ok()?)))
+    }
+
+    fn obey_marks(&mut self, group: &str, map: &MapState) {
+        if map.mark_over(&Scope::Group(group.to_owned())).is_some() {
+            self.unplaced = Some(Unplaced::Marked);
+        }
+        for step in &mut self.steps {
+            if map.marks().contains_key(&Scope::Topic(step.position.source.topic.clone())) {
+                step.action = Err(Stay::Marked);
+            }
+        }
+    }
+
+    fn commits(&self) -> Commits {
+        let commit = |(step, landing): (&Step, &Landing)| {
+            let metadata = step.position.commit.metadata.clone();
+            (landing.partition.clone(), Commit { offset: landing.offset, metadata, leader_epoch: -1 })
+        };
+        self.moves().map(commit).collect()
+    }
+
+    fn take_outcome(&mut self, outcome: Result<Outcomes<TopicPartition, ()>, Error>) {
+        match outcome {
+            Ok(mut partitions) => {
+                for step in &mut self.steps {
+                    let landing = step.position.landing.as_ref().ok();
+                    if let Some(Err(error)) = landing.and_then(|landing| partitions.remove(&landing.partition)) {
+                        step.action = Err(error.into());
+                    }
+                }
+            }
+            // A member has joined since the plan.
+            Err(error) if error.code() == Some(ErrorCode::UNKNOWN_MEMBER_ID) => self.unplaced = Some(Unplaced::Active),
+            Err(error) => self.unplaced = Some(Unplaced::Refused(error)),
+        }
+    }
+}
+
+impl Groups {
+    /// What [`Self::place`] would do, with nothing written.
+    pub async fn plan(&self, positions: Positions, purpose: Purpose) -> Result<BTreeMap<String, Placement>, MapError> {
+        let crowded = if purpose == Purpose::Sync { self.crowded().await? } else { Default::default() };
+        let names: Vec<_> = positions.keys().cloned().collect();
+        // In this order, so that a group that is found empty has made its last commit before the read.
+        let mut described = self.target.describe_groups(&names).await;
+        let mut committed = self.target.fetch_group_offsets(&names).await;
+        let map = self.map.state();
+        let plan = |(group, positions): (String, Vec<Position>)| {
+            let (present, unreadable) = match committed.remove(&group).transpose() {
+                Ok(present) => (present.unwrap_or_default(), None),
+                Err(error) => (Commits::new(), Some(Unplaced::Refused(error))),
+            };
+            let step = |position| plan_step(&group, position, &present, &map, &crowded, purpose);
+            let steps = positions.into_iter().map(step).collect();
+            let mut placement =
+                Placement { steps, unplaced: described.remove(&group).and_then(obstacle).or(unreadable) };
+            if purpose == Purpose::Sync {
+                placement.obey_marks(&group, &map);
+            }
+            (group, placement)
+        };
+        Ok(positions.into_iter().map(plan).collect())
+    }
+
+    /// Commits each group's positions on the target, and says what became of each. One group's
+    /// failure stops no other, and doing it twice is harmless.
+    pub async fn place(&self, positions: Positions, purpose: Purpose) -> Result<BTreeMap<String, Placement>, MapError> {
+        let mut placements = self.plan(positions, purpose).await?;
+        if placements.values().all(|placement| placement.moves().next().is_none()) {
+            return Ok(placements);
+        }
+        if self.map.absence().is_none() {
+            let notes: Vec<_> =
+                placements.iter().flat_map(|(group, plan)| notes(group, plan, &self.map.state())).collect();
+            self.map.write(&notes).await?;
+        }
+        let mut window = self.settings.flow.admin_timeout;
+        let began = Instant::now();
+        if purpose == Purpose::Sync {
+            // A failover waits this long after its mark, and counts on no sync coming later.
+            window = MapTopic::FRESH_FOR;
+            self.map.catch_up().await?;
+            placements.iter_mut().for_each(|(group, placement)| placement.obey_marks(group, &self.map.state()));
+        }
+        let commits = placements.iter().map(|(group, placement)| (group.clone(), placement.commits()));
+        let commits = commits.filter(|(_, commits)| !commits.is_empty()).collect();
+        for (group, outcome) in self.commit_by(began + window, &commits).await {
+            placements.entry(group).and_modify(|placement| placement.take_outcome(outcome));
+        }
+        Ok(placements)
+    }
+
+    async fn commit_by(
+        &self,
+        deadline: Instant,
+        commits: &BTreeMap<String, Commits>,
+    ) -> Outcomes<String, Outcomes<TopicPartition, ()>> {
+        if Instant::now() < deadline
+            && let Ok(outcomes) = timeout_at(deadline, self.target.commit_group_offsets(commits)).await
+        {
+            return outcomes;
+        }
+        let cause = "it did not confirm the commit in time".to_owned();
+        let late = Error::Disconnected { place: self.target.alias().to_owned(), cause };
+        commits.keys().map(|group| (group.clone(), Err(late.clone()))).collect()
+    }
+}
+
+fn obstacle(described: Result<Group, Error>) -> Option<Unplaced> {
+    match described {
+        Ok(group) => (!group.members.is_empty()).then_some(Unplaced::Active),
+        Err(error) => Some(Unplaced::Refused(error)),
+    }
+}
+
+fn plan_step(
+    group: &str,
+    position: Position,
+    present: &Commits,
+    map: &MapState,
+    crowded: &Crowded,
+    purpose: Purpose,
+) -> Step {
+    let landing = match &position.landing {
+        Ok(landing) => landing,
+        Err(reason) => return Step { action: Err(reason.clone().into()), present: None, position },
+    };
+    let present = present.get(&landing.partition).map(|commit| commit.offset);
+    let note = map.groups().note(group, &landing.partition);
+    let action = match crowded.get(&landing.partition) {
+        Some(feeders) => Err(Stay::Crowded(feeders.clone())),
+        None => moves::decide(purpose, position.commit.offset, landing, present, note),
+    };
+    Step { position, present, action }
+}
+
+/// The records that tell the commits about to be made from the group's own.
+fn notes(group: &str, placement: &Placement, map: &MapState) -> Vec<LogRecord> {
+    let stored = |topic: &str| map.groups().notes(group).and_then(|notes| notes.get(topic));
+    let mut topics = BTreeMap::<_, TopicNotes>::new();
+    for (step, Landing { partition, offset, .. }) in placement.moves() {
+        let notes =
+            topics.entry(&partition.topic).or_insert_with(|| stored(&partition.topic).cloned().unwrap_or_default());
+        let earlier = notes.partitions.get(&partition.partition);
+        let replaces = step.present.filter(|present| earlier.is_some_and(|earlier| earlier.explains(*present)));
+        notes
+            .partitions
+            .insert(partition.partition, Note { source: step.position.commit.offset, target: *offset, replaces });
+    }
+    let changed = topics.into_iter().filter(|(topic, notes)| stored(topic) != Some(notes));
+    changed
+        .map(|(topic, notes)| Key::Notes(GroupTopic { group: group.to_owned(), topic: topic.clone() }).with(&notes))
+        .collect()
+}

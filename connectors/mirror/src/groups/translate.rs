@@ -1,0 +1,223 @@
+//! Decides where a commit on the source lands on the target.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use tain_kafka::{Error, Metadata, TopicId, TopicPartition};
+
+use crate::FlowSettings;
+use crate::offset_map::{GroupCommits, MapState, PartitionMap, SourceCommit, TopicCommits};
+
+/// A group's place in one partition, on both clusters.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub source: TopicPartition,
+    pub commit: SourceCommit,
+    pub landing: Result<Landing, Untranslated>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Landing {
+    pub partition: TopicPartition,
+    /// The next offset to read.
+    pub offset: i64,
+    /// Why the group may not resume at the very record, if it may not.
+    pub inexact: Option<Inexact>,
+    /// The target offset at which the partition's map ends, if it has one.
+    pub map_end: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum Inexact {
+    #[error("the group is ahead of the copy")]
+    AheadOfCopy,
+    #[error("Tain did not copy this range, so Java's offset syncs place it")]
+    CopiedByJava,
+    #[error("this range was copied twice, or the map has no detail of it")]
+    Coarse,
+    #[error("the target has deleted records that the group has not read")]
+    DeletedOnTarget,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Untranslated {
+    #[error("the flow has not begun to copy the partition")]
+    NotCopied,
+    #[error("copying began at offset {0}, past the group's commit")]
+    BeforeCopy(i64),
+    #[error("transforms send the partition to several topics")]
+    Scattered,
+    #[error("the commit and the copy belong to different topics of that name")]
+    Recreated,
+    #[error("the target has no partition {0}")]
+    NoTarget(TopicPartition),
+    #[error(transparent)]
+    Target(Error),
+}
+
+impl Landing {
+    pub(super) fn raise_to(&mut self, log_start: i64) {
+        if self.offset < log_start {
+            (self.offset, self.inexact) = (log_start, Some(Inexact::DeletedOnTarget));
+        }
+    }
+
+    /// Whether an `earlier` translation, above this one, is now known to be wrong. Translations
+    /// fall when the map is cut, but also when it is thinned, and then the earlier one was better.
+    pub fn overrules(&self, earlier: i64) -> bool {
+        self.inexact.is_none() || self.map_end.is_some_and(|end| earlier > end)
+    }
+}
+
+pub(super) fn each_commit(
+    commits: &GroupCommits,
+) -> impl Iterator<Item = (TopicPartition, &TopicCommits, &SourceCommit)> {
+    commits.iter().flat_map(|(name, topic)| {
+        topic.partitions.iter().map(move |(&number, commit)| (TopicPartition::new(name.clone(), number), topic, commit))
+    })
+}
+
+pub(super) fn positions(
+    flow: &FlowSettings,
+    map: &MapState,
+    target: &Metadata,
+    commits: &GroupCommits,
+) -> Vec<Position> {
+    let position = |(source, topic, commit): (TopicPartition, &TopicCommits, &SourceCommit)| {
+        let landing = route(flow, map, &source).and_then(|(name, map)| {
+            land(TopicPartition::new(name, source.partition), map, target, topic.topic_id, commit)
+        });
+        Position { source, commit: commit.clone(), landing }
+    };
+    each_commit(commits).map(position).collect()
+}
+
+/// The topic that the policy names, unless the map shows that a transform sends the partition to one other.
+pub(super) fn route<'a>(
+    flow: &FlowSettings,
+    map: &'a MapState,
+    source: &TopicPartition,
+) -> Result<(Arc<str>, Option<&'a PartitionMap>), Untranslated> {
+    let by_policy = flow.remote_topic(&source.topic);
+    let routes: Vec<_> = map.maps_from(source).collect();
+    match (routes.iter().find(|(route, _)| *route.target == by_policy), &routes[..]) {
+        (Some((route, map)), _) => Ok((route.target.clone(), Some(map))),
+        (None, []) => Ok((by_policy.into(), None)),
+        (None, [(route, map)]) if !route.target.is_empty() => Ok((route.target.clone(), Some(map))),
+        (None, _) => Err(Untranslated::Scattered),
+    }
+}
+
+fn land(
+    partition: TopicPartition,
+    map: Option<&PartitionMap>,
+    target: &Metadata,
+    source_id: Option<TopicId>,
+    commit: &SourceCommit,
+) -> Result<Landing, Untranslated> {
+    let (offset, inexact) = offset_in(map, commit)?;
+    if target.partition(&partition).is_none() {
+        return Err(Untranslated::NoTarget(partition));
+    }
+    let target_id = target.topic_id(&partition.topic);
+    if map.is_some_and(|map| differ(map.source_id, source_id) || differ(map.target_id, target_id)) {
+        return Err(Untranslated::Recreated);
+    }
+    Ok(Landing { partition, offset, inexact, map_end: map.and_then(|map| map.runs.last()).map(|run| run.target_end()) })
+}
+
+fn offset_in(map: Option<&PartitionMap>, commit: &SourceCommit) -> Result<(i64, Option<Inexact>), Untranslated> {
+    let runs = map.map(|map| &map.runs);
+    let (first, last) = (runs.and_then(|runs| runs.first()), runs.and_then(|runs| runs.last()));
+    match (runs.and_then(|runs| runs.translate(commit.offset)), commit.by_java) {
+        (Some(found), _) if found.exact => Ok((found.offset, None)),
+        (Some(found), _) if last.is_some_and(|last| commit.offset > last.source_end()) => {
+            Ok((found.offset, Some(Inexact::AheadOfCopy)))
+        }
+        (Some(found), _) => Ok((found.offset, Some(Inexact::Coarse))),
+        // Whatever Java's records say, the group has read nothing that Tain copied.
+        (None, Some(offset)) => {
+            Ok((first.map_or(offset, |first| offset.min(first.target)), Some(Inexact::CopiedByJava)))
+        }
+        (None, None) => {
+            Err(first.map_or(Untranslated::NotCopied, |first| Untranslated::BeforeCopy(first.scanned_from)))
+        }
+    }
+}
+
+/// A broker that has no ids contradicts nothing.
+pub(super) fn differ(one: Option<TopicId>, other: Option<TopicId>) -> bool {
+    one.zip(other).is_some_and(|(one, other)| one != other)
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use tain_kafka::{PartitionMetadata, TopicMetadata};
+
+    use super::*;
+    use crate::flow::tests::flow_config;
+    use crate::offset_map::{Route, Run, Runs};
+
+    const SOURCE_ID: Option<TopicId> = Some(TopicId::from_u128(1));
+    const TARGET_ID: Option<TopicId> = Some(TopicId::from_u128(2));
+
+    /// A map in which offsets 100 to 200 of each source's partition 0 went to 50 to 150 of its target.
+    pub fn map_of(routes: &[(&str, &str)]) -> MapState {
+        let mut runs = Runs::default();
+        runs.copy(Run { scanned_from: 100, source: 100, target: 50, len: 100 });
+        let map = PartitionMap { source_id: SOURCE_ID, target_id: TARGET_ID, runs, ..PartitionMap::default() };
+        let mut state = MapState::default();
+        for &(source, target) in routes {
+            let route = Route { source: TopicPartition::new(source, 0), target: target.into() };
+            state.changes(&route, 1, &map).iter().for_each(|record| state.apply(record).unwrap());
+        }
+        state
+    }
+
+    fn landing(
+        map: &MapState,
+        topic_id: Option<TopicId>,
+        offset: i64,
+        by_java: Option<i64>,
+    ) -> Result<Landing, Untranslated> {
+        let topic = TopicMetadata { id: TARGET_ID, error: None, partitions: vec![PartitionMetadata::default()] };
+        let target = Metadata {
+            topics: ["A.t", "routed"].map(|name| (name.into(), topic.clone())).into(),
+            ..Metadata::default()
+        };
+        let partitions = [(0, SourceCommit { offset, by_java, ..SourceCommit::default() })].into();
+        let commits = [("t".into(), TopicCommits { topic_id, at: 0, partitions })].into();
+        positions(&FlowSettings::parse(&flow_config(&[])).unwrap(), map, &target, &commits).remove(0).landing
+    }
+
+    #[test]
+    fn the_map_answers_first_and_java_only_before_it() {
+        let map = map_of(&[("t", "A.t")]);
+        let landed = |offset, by_java| landing(&map, SOURCE_ID, offset, by_java).map(|it| (it.offset, it.inexact));
+        assert_eq!(landed(130, Some(7)), Ok((80, None)));
+        assert_eq!(landed(200, None), Ok((150, None)));
+        assert_eq!(landed(201, None), Ok((150, Some(Inexact::AheadOfCopy))));
+        assert_eq!(landed(99, Some(7)), Ok((7, Some(Inexact::CopiedByJava))));
+        assert_eq!(landed(99, Some(70)), Ok((50, Some(Inexact::CopiedByJava))));
+        assert_eq!(landed(99, None), Err(Untranslated::BeforeCopy(100)));
+    }
+
+    #[test]
+    fn a_commit_on_an_earlier_topic_of_the_same_name_is_not_translated() {
+        assert_eq!(
+            landing(&map_of(&[("t", "A.t")]), Some(TopicId::from_u128(9)), 130, None),
+            Err(Untranslated::Recreated)
+        );
+    }
+
+    #[test]
+    fn a_routed_partition_lands_where_the_map_says() {
+        let topic = |routes| landing(&map_of(routes), SOURCE_ID, 130, None).map(|it| it.partition.topic);
+        assert_eq!(topic(&[("t", "routed")]), Ok("routed".into()));
+        assert_eq!(topic(&[("t", "routed"), ("t", "A.t")]), Ok("A.t".into()));
+        assert_eq!(topic(&[("t", "")]), Err(Untranslated::Scattered));
+        assert_eq!(topic(&[("t", "gone")]), Err(Untranslated::NoTarget(TopicPartition::new("gone", 0))));
+        assert_eq!(topic(&[]), Err(Untranslated::NotCopied));
+    }
+}

@@ -1,0 +1,151 @@
+//! What the map topic keeps of consumer groups: where each stands on the source, so that it can be
+//! moved when the source is dead, and what Tain has committed for it on the target.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tain_kafka::{TopicId, TopicPartition};
+
+/// One record per group and topic keeps each small, and leaves idle topics alone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupTopic {
+    pub group: String,
+    pub topic: Arc<str>,
+}
+
+/// A group's commits on one source topic.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicCommits {
+    /// An offset means nothing in a later topic of the same name.
+    pub topic_id: Option<TopicId>,
+    /// When they were last seen to change, in milliseconds since 1970.
+    pub at: i64,
+    pub partitions: BTreeMap<i32, SourceCommit>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceCommit {
+    pub offset: i64,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub metadata: String,
+    /// For an offset before the map: what Java's records said, since its syncs die with the source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by_java: Option<i64>,
+}
+
+/// A group's commits, by the topics' names on the source.
+pub type GroupCommits = BTreeMap<Arc<str>, TopicCommits>;
+
+/// The commits that Tain has made for a group on one target topic.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicNotes {
+    pub partitions: BTreeMap<i32, Note>,
+}
+
+/// Written before the commit that it describes, which may then fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    /// The source offset that was translated.
+    pub source: i64,
+    pub target: i64,
+    /// Tain's commit before this one, if that still stood.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<i64>,
+}
+
+impl Note {
+    /// Whether a commit on the target is Tain's, and not the group's own.
+    pub fn explains(&self, commit: i64) -> bool {
+        commit == self.target || Some(commit) == self.replaces
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct GroupRecords {
+    commits: BTreeMap<String, GroupCommits>,
+    notes: BTreeMap<String, BTreeMap<Arc<str>, TopicNotes>>,
+}
+
+impl GroupRecords {
+    /// Every group whose source commits are stored.
+    pub fn commits(&self) -> &BTreeMap<String, GroupCommits> {
+        &self.commits
+    }
+
+    /// By the topics' names on the target.
+    pub fn notes(&self, group: &str) -> Option<&BTreeMap<Arc<str>, TopicNotes>> {
+        self.notes.get(group)
+    }
+
+    pub fn note(&self, group: &str, target: &TopicPartition) -> Option<Note> {
+        self.notes(group)?.get(&target.topic)?.partitions.get(&target.partition).copied()
+    }
+
+    pub(super) fn put_commits(&mut self, key: GroupTopic, commits: Option<TopicCommits>) {
+        put(&mut self.commits, key, commits);
+    }
+
+    pub(super) fn put_notes(&mut self, key: GroupTopic, notes: Option<TopicNotes>) {
+        put(&mut self.notes, key, notes);
+    }
+}
+
+fn put<V>(groups: &mut BTreeMap<String, BTreeMap<Arc<str>, V>>, key: GroupTopic, value: Option<V>) {
+    if let Some(value) = value {
+        groups.entry(key.group).or_default().insert(key.topic, value);
+    } else if let Some(topics) = groups.get_mut(&key.group) {
+        topics.remove(&key.topic);
+        if topics.is_empty() {
+            groups.remove(&key.group);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tain_kafka::LogRecord;
+
+    use super::*;
+    use crate::offset_map::{Key, MapState};
+
+    fn key() -> GroupTopic {
+        GroupTopic { group: "g".to_owned(), topic: "t".into() }
+    }
+
+    #[test]
+    fn stored_commits_keep_their_bytes() {
+        let stored = LogRecord::new(
+            r#"{"commits":{"group":"g","topic":"t"}}"#,
+            concat!(
+                r#"{"version":1,"topic_id":"00000000-0000-0000-0000-000000000001","at":1000,"#,
+                r#""partitions":{"0":{"offset":7},"2":{"offset":9,"metadata":"m","by_java":5}}}"#,
+            ),
+        );
+        let plain = SourceCommit { offset: 7, ..SourceCommit::default() };
+        let full = SourceCommit { offset: 9, metadata: "m".to_owned(), by_java: Some(5) };
+        let partitions = [(0, plain), (2, full)].into();
+        let commits = TopicCommits { topic_id: Some(TopicId::from_u128(1)), at: 1000, partitions };
+        assert_eq!(Key::Commits(key()).with(&commits), stored);
+
+        let mut state = MapState::default();
+        state.apply(&stored).unwrap();
+        assert_eq!(state.groups().commits()["g"]["t"], commits);
+        state.apply(&Key::Commits(key()).tombstone()).unwrap();
+        assert!(state.groups().commits().is_empty());
+    }
+
+    #[test]
+    fn notes_keep_their_bytes() {
+        let stored = LogRecord::new(
+            r#"{"notes":{"group":"g","topic":"t"}}"#,
+            r#"{"version":1,"partitions":{"3":{"source":9,"target":8,"replaces":4}}}"#,
+        );
+        let note = Note { source: 9, target: 8, replaces: Some(4) };
+        assert_eq!(Key::Notes(key()).with(&TopicNotes { partitions: [(3, note)].into() }), stored);
+
+        let mut state = MapState::default();
+        state.apply(&stored).unwrap();
+        assert_eq!(state.groups().note("g", &TopicPartition::new("t", 3)), Some(note));
+    }
+}
