@@ -4,4 +4,5 @@ pub mod support;
 
 mod admin;
 mod copying;
+mod rest;
 mod rig;

@@ -1,0 +1,99 @@
+//! Any worker of a cluster answers any call.
+
+use std::slice;
+
+use serde_json::{Value, json};
+
+use super::{Mirror, assert_refused, wait_for_states};
+use crate::support::*;
+
+/// Waits until all of `workers` see each other, and returns the leader's position among them.
+pub fn wait_for_leader(workers: &[Http]) -> usize {
+    wait_for("one leader of all the workers", || {
+        let views: Vec<Value> = workers.iter().map(|http| http.poll("/tain/v1/cluster")).collect::<Option<_>>()?;
+        let agree = |view: &Value| {
+            view["leader"] == views[0]["leader"] && view["members"].as_array().is_some_and(|all| all.len() == views.len())
+        };
+        views.iter().position(|view| view["worker_id"] == view["leader"]).filter(|_| views.iter().all(agree))
+    })
+}
+
+/// Repeats a write for as long as the answer is the 409 that says to.
+pub fn persist(http: &Http, method: &str, path: &str, body: Option<&Value>) -> Reply {
+    eventually(&format!("{method} {path}"), || match http.send(method, path, body) {
+        reply if reply.status == 409 && reply.text.contains("rebalance") => Err(reply.text),
+        reply => Ok(reply),
+    })
+}
+
+#[test]
+fn a_follower_forwards_writes_and_gathers_reports() {
+    let mirror = Mirror::new();
+    mirror.flow.topic("more", 3, &[]);
+    let settings = mirror.worker_settings();
+    let workers = [Tain.worker(&settings), Tain.worker(&settings), Tain.worker(&settings)];
+    let all = workers.each_ref().map(Worker::http);
+    let at = (wait_for_leader(&all) + 1) % 3;
+    let follower = &all[at];
+    let (name, connector) = ("a%2Fb-%3E", "/connectors/a%2Fb-%3E");
+
+    let new = json!({"name": "a/b->", "config": mirror.config(json!({"tasks.max": 3}))});
+    assert_refused(&follower.post("/connectors?forward=false", &new), 409, "rebalance");
+    let created = persist(follower, "POST", "/connectors", Some(&new));
+    assert_eq!(created.expect(201)["name"], "a/b->");
+    assert_eq!(created.header("Location"), Some(&*(workers[at].url() + connector)));
+    assert_refused(&persist(follower, "POST", "/connectors", Some(&new)), 409, "already exists");
+
+    for http in &all {
+        wait_for_states(http, name, &["RUNNING"; 4]);
+        for route in ["restart", "tasks/0/restart", "tasks/1/restart", "tasks/2/restart"] {
+            persist(http, "POST", &format!("{connector}/{route}"), None).expect(204);
+        }
+        persist(http, "POST", &format!("{connector}/restart?includeTasks=true&onlyFailed=true"), None).expect(202);
+    }
+    wait_for_eq("a report of each instance", json!([[null, 0, 1, 2], []]), || {
+        let reports = follower.get(&format!("/tain/v1{connector}")).expect(200);
+        let tasks: Vec<_> = reports["instances"].as_array().unwrap().iter().map(|report| &report["task"]).collect();
+        json!([tasks, reports["unanswered"]])
+    });
+
+    persist(follower, "PUT", "/admin/loggers/tain_kafka?scope=cluster", Some(&json!({"level": "ERROR"}))).expect(204);
+    for http in &all {
+        wait_for_eq("the level", "ERROR", || http.get("/admin/loggers/tain_kafka").json()["level"].take());
+    }
+    persist(follower, "PUT", &format!("{connector}/stop"), None).expect(204);
+    wait_for_states(follower, name, &["STOPPED"]);
+    persist(follower, "PATCH", &format!("{connector}/offsets"), Some(&mirror.offsets(3))).expect(200);
+    assert_eq!(follower.get(&format!("{connector}/offsets")).expect(200), mirror.offsets(3));
+    persist(follower, "DELETE", connector, None).expect(204);
+}
+
+#[test]
+fn a_write_to_a_frozen_leader_is_safe_to_retry() {
+    let mirror = Mirror::new();
+    let settings = mirror.worker_settings();
+    let workers = [Tain.worker(&settings), Tain.worker(&settings)];
+    let all = workers.each_ref().map(Worker::http);
+    let leader = wait_for_leader(&all);
+    let survivor = &all[1 - leader];
+
+    workers[leader].freeze();
+    // Any answer but success or the 409 ends `persist`, and fails here.
+    persist(survivor, "PUT", "/connectors/m/config", Some(&mirror.config(json!({})))).expect(201);
+    wait_for_leader(slice::from_ref(survivor));
+    mirror.flow.assert_mirrored(&mirror.topic);
+}
+
+#[test]
+fn a_report_names_the_worker_that_did_not_answer() {
+    // The lease is long, so that the dead worker stays a member while we ask.
+    let settings = worker_settings(shared::b()).with("session.timeout.ms", 30_000);
+    let workers = [Tain.worker(&settings), Tain.worker(&settings)];
+    let leader = wait_for_leader(&workers.each_ref().map(Worker::http));
+    let dead = &workers[1 - leader];
+    dead.kill();
+
+    let status = run(&tain(&["status", "--url", &workers[leader].url()]));
+    let finding = format!("127.0.0.1:{} did not report: no answer from {}", dead.port(), dead.url());
+    assert!(status.code == 1 && status.stdout.contains(&finding), "{}", status.stdout);
+}

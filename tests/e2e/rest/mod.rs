@@ -1,0 +1,96 @@
+//! The REST API, as the tools that people already have use it.
+
+mod against_java;
+mod clients;
+mod dedicated;
+mod examples;
+mod forwarding;
+mod life_cycle;
+mod likeness;
+mod listeners;
+mod status;
+mod table;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// A topic of ten records in one partition, and a source connector's config that copies it.
+struct Mirror {
+    flow: Flow<'static>,
+    topic: String,
+}
+
+impl Mirror {
+    fn new() -> Self {
+        let flow = Flow::shared();
+        let topic = flow.topic("orders", 1, &[]);
+        flow.source.produce(&topic, numbered(0..10, 1));
+        Self { flow, topic }
+    }
+
+    fn worker_settings(&self) -> Properties {
+        worker_settings(self.flow.target).with("offset.flush.interval.ms", 200)
+    }
+
+    fn worker(&self) -> Worker {
+        Tain.worker(&self.worker_settings())
+    }
+
+    /// With the keys of `extra` on top.
+    fn config(&self, extra: Value) -> Value {
+        let mut config = json!({
+            "connector.class": "org.apache.kafka.connect.mirror.MirrorSourceConnector",
+            "source.cluster.alias": self.flow.source_alias,
+            "source.cluster.bootstrap.servers": self.flow.source.bootstrap(),
+            "target.cluster.alias": self.flow.target_alias,
+            "target.cluster.bootstrap.servers": self.flow.target.bootstrap(),
+            "topics": self.flow.name(".*"),
+            "heartbeats.replication.enabled": "false",
+            "replication.factor": "1",
+            "offset-syncs.topic.replication.factor": "1",
+        });
+        extra.as_object().expect("keys and values").iter().for_each(|(key, value)| config[key] = value.clone());
+        config
+    }
+
+    fn remote(&self) -> String {
+        self.flow.remote(&self.topic)
+    }
+
+    /// The topic's partition, as the offsets routes name it.
+    fn partition(&self) -> Value {
+        json!({"cluster": self.flow.source_alias, "partition": 0, "topic": self.topic})
+    }
+
+    /// What the offsets route gives when `last` is the last record copied.
+    fn offsets(&self, last: u64) -> Value {
+        json!({"offsets": [{"partition": self.partition(), "offset": {"offset": last}}]})
+    }
+}
+
+/// The connector's state and then its tasks', from a status.
+fn states(status: &Value) -> Vec<String> {
+    let instances = std::iter::once(&status["connector"]).chain(status["tasks"].as_array().into_iter().flatten());
+    instances.filter_map(|instance| instance["state"].as_str().map(str::to_owned)).collect()
+}
+
+/// No states stands for no status.
+#[track_caller]
+fn wait_for_states(http: &Http, connector: &str, expected: &[&str]) {
+    let path = format!("/connectors/{connector}/status");
+    wait_for_eq(&format!("{path} on {http:?}"), expected, || states(&http.get(&path).json()));
+}
+
+/// Asserts that `reply` is Connect's error for `status`, and that its message holds `cause`.
+#[track_caller]
+fn assert_refused(reply: &Reply, status: u16, cause: &str) {
+    let error = reply.expect(status);
+    assert_eq!(error["error_code"], status);
+    assert!(error["message"].as_str().is_some_and(|message| message.contains(cause)), "no \"{cause}\" in {error}");
+}
+
+/// A path in the repository.
+fn in_repository(path: &str) -> String {
+    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+}
