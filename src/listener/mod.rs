@@ -2,16 +2,18 @@
 
 mod keys;
 mod passwords;
+mod tls;
 
 use std::fmt::Display;
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigError, Setting, Value};
 use tain_rest_api::Server;
-use tain_rest_api::server::{Access, Advertised, BindError, Cors, ListenAddress, Listeners, Settings};
+use tain_rest_api::server::{Access, Advertised, BindError, Cors, ListenAddress, Listeners, Scheme, Settings};
 
 pub use self::keys::definitions;
 use self::keys::*;
+use self::tls::{ADMIN_PREFIX, MAIN_PREFIX, TlsKeys};
 use crate::settings::is_secret;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,27 +37,36 @@ pub fn bind(config: &Props, mode: Mode) -> Result<Server, Error> {
 
 /// Reads the keys and the files that they name, and opens no socket.
 pub fn settings(config: &Props, mode: Mode) -> Result<Settings, ConfigError> {
-    let addresses = addresses(&LISTENERS, config)?.filter(|addresses| !addresses.is_empty());
-    let main = Listeners {
-        addresses: addresses.ok_or_else(|| invalid(&LISTENERS, config, "a worker needs at least one listener"))?,
-        or_next_free_port: mode == Mode::Dedicated && !LISTENERS.is_set(config),
-        tls: None,
-    };
-    let admin = self::addresses(&ADMIN_LISTENERS, config)?;
+    let main = listeners(&LISTENERS, MAIN_PREFIX, config)?.filter(|main| !main.addresses.is_empty());
+    let mut main = main.ok_or_else(|| invalid(&LISTENERS, config, "a worker needs at least one listener"))?;
+    main.or_next_free_port = mode == Mode::Dedicated && !LISTENERS.is_set(config);
+    let advertised = advertised(config)?;
+    // Otherwise the unprefixed `ssl.*` keys are meant for Kafka alone.
+    let peers_use_tls =
+        main.tls.is_some() || advertised.scheme == Some(Scheme::Https) || tls::has_keys(config, MAIN_PREFIX);
     Ok(Settings {
         main,
-        admin: admin.map(|addresses| Listeners { addresses, or_next_free_port: false, tls: None }),
-        advertised: advertised(config)?,
+        admin: listeners(&ADMIN_LISTENERS, ADMIN_PREFIX, config)?,
+        advertised,
         access: access(config, mode)?,
-        client_tls: Default::default(),
+        client_tls: if peers_use_tls { TlsKeys::parse(config, MAIN_PREFIX)?.for_calls()? } else { Default::default() },
         passwords: passwords::load(config)?,
         cors: cors(config)?,
         response_headers: read(&RESPONSE_HEADERS, config, |rules| rules.parse())?.unwrap_or_default(),
     })
 }
 
-fn addresses(setting: &Setting<Vec<String>>, config: &Props) -> Result<Option<Vec<ListenAddress>>, ConfigError> {
-    read(setting, config, |entries| entries.iter().map(|entry| entry.parse()).collect())
+fn listeners(
+    setting: &Setting<Vec<String>>,
+    tls_prefix: &'static str,
+    config: &Props,
+) -> Result<Option<Listeners>, ConfigError> {
+    let parse =
+        |entries: Vec<String>| entries.iter().map(|entry| entry.parse()).collect::<Result<Vec<ListenAddress>, _>>();
+    let Some(addresses) = read(setting, config, parse)? else { return Ok(None) };
+    let uses_tls = addresses.iter().any(|address| address.scheme == Scheme::Https);
+    let tls = uses_tls.then(|| TlsKeys::parse(config, tls_prefix)?.for_listening()).transpose()?;
+    Ok(Some(Listeners { addresses, or_next_free_port: false, tls }))
 }
 
 fn advertised(config: &Props) -> Result<Advertised, ConfigError> {

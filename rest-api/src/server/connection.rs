@@ -29,7 +29,7 @@ const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(500);
 
 /// A listener's certificate and its rules for callers.
 pub trait TlsSource: Send + Sync {
-    /// Asked for each connection, so that a renewed certificate needs no restart.
+    /// Asked for each connection, so that a renewed certificate needs no restart. May block.
     fn context(&self) -> SslContext;
 
     fn requires_client_certificate(&self) -> bool;
@@ -74,7 +74,8 @@ async fn serve(
     let Some(tls) = tls else {
         return serve_http(stream, Scheme::Http, app, shutdown).await;
     };
-    let mut stream = SslStream::new(Ssl::new(&tls.context())?, stream)?;
+    let context = tokio::task::spawn_blocking(move || tls.context()).await?;
+    let mut stream = SslStream::new(Ssl::new(&context)?, stream)?;
     let handshake = tokio::time::timeout(limits::IDLE, Pin::new(&mut stream).accept());
     let Some(outcome) = shutdown.run_until_cancelled(handshake).await else { return Ok(()) };
     outcome??;

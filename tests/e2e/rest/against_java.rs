@@ -10,7 +10,7 @@ use crate::support::*;
 #[test]
 fn tain_answers_as_java_does() {
     let mirror = Mirror::new();
-    
+
     let java = Java(Version::V4_3).worker_with(&mirror.worker_settings(), |_| {});
     let tain = mirror.worker();
     java.wait_until_healthy();
@@ -66,7 +66,8 @@ fn send(worker: &Worker, request: &Request, text: &str) -> Reply {
     let Request { method, path, body, content_type, .. } = request;
     eventually(&format!("an answer to {method} {path} from {}", worker.url()), || {
         let reply = worker.http().try_send(method, path, &[("Content-Type", content_type)], body.clone()).unwrap();
-        let is_busy = [409, 500].contains(&reply.status) && ["rebalanc", "stale"].iter().any(|word| reply.text.contains(word));
+        let is_busy =
+            [409, 500].contains(&reply.status) && ["rebalanc", "stale"].iter().any(|word| reply.text.contains(word));
         let is_early = request.repeat_until_text && !reply.text.contains(text);
         if is_busy || is_early { Err(reply.text) } else { Ok(reply) }
     })

@@ -63,7 +63,9 @@ fn strimzi_reconciles_a_connector() {
     call("GET", "/NAME/config", None).expect(404);
     call("POST", "", Some(&json!({"name": NAME, "config": desired, "initial_state": "RUNNING"}))).expect(201);
     wait_for_states(&http, ENCODED, &["RUNNING", "RUNNING"]);
-    wait_for_eq("its topics", json!({NAME: {"topics": [mirror.remote()]}}), || call("GET", "/NAME/topics", None).expect(200));
+    wait_for_eq("its topics", json!({NAME: {"topics": [mirror.remote()]}}), || {
+        call("GET", "/NAME/topics", None).expect(200)
+    });
     assert_eq!(call("GET", "/NAME/config", None).expect(200), desired, "any difference would be PUT for ever");
     assert_eq!(call("GET", "", None).expect(200), json!([NAME]));
     let restart = call("POST", "/NAME/restart?includeTasks=true&onlyFailed=true", None).expect(202);

@@ -12,7 +12,8 @@ pub fn wait_for_leader(workers: &[Http]) -> usize {
     wait_for("one leader of all the workers", || {
         let views: Vec<Value> = workers.iter().map(|http| http.poll("/tain/v1/cluster")).collect::<Option<_>>()?;
         let agree = |view: &Value| {
-            view["leader"] == views[0]["leader"] && view["members"].as_array().is_some_and(|all| all.len() == views.len())
+            view["leader"] == views[0]["leader"]
+                && view["members"].as_array().is_some_and(|all| all.len() == views.len())
         };
         views.iter().position(|view| view["worker_id"] == view["leader"]).filter(|_| views.iter().all(agree))
     })

@@ -55,8 +55,10 @@ fn offsets_move_the_copy_and_outlive_the_connector() {
     assert_refused(&http.delete("/connectors/m/offsets"), 400, "STOPPED state");
     http.send("PUT", "/connectors/m/stop", None).expect(204);
     // With no wait for the task: its last commit must not undo the reset.
-    eventually("the reset", || Some(http.delete("/connectors/m/offsets")).filter(|reply| reply.status != 409).ok_or(409))
-        .expect(200);
+    eventually("the reset", || {
+        Some(http.delete("/connectors/m/offsets")).filter(|reply| reply.status != 409).ok_or(409)
+    })
+    .expect(200);
     assert_eq!(http.get("/connectors/m/offsets").expect(200), json!({"offsets": []}));
     http.send("PUT", "/connectors/m/resume", None).expect(202);
     copied(13);
@@ -109,7 +111,8 @@ fn a_failure_stays_until_a_restart() {
 
 #[test]
 fn odd_names_round_trip_through_the_topics() {
-    let names = ["a->b.Mirror", "two words", "a:b", "a/b/", "é日本", "100%", "a?b#c", "a\\b", "m-0", "\"<&>'", "status"];
+    let names =
+        ["a->b.Mirror", "two words", "a:b", "a/b/", "é日本", "100%", "a?b#c", "a\\b", "m-0", "\"<&>'", "status"];
     let mirror = Mirror::new();
     let worker = mirror.worker();
     let http = worker.http();
@@ -120,7 +123,11 @@ fn odd_names_round_trip_through_the_topics() {
         created.expect(201);
         assert_eq!(Http::new(created.header("Location").unwrap()).get("").expect(200)["name"], name);
     }
-    assert_refused(&http.post("/connectors", &json!({"name": "..", "config": mirror.config(json!({}))})), 400, "no URL");
+    assert_refused(
+        &http.post("/connectors", &json!({"name": "..", "config": mirror.config(json!({}))})),
+        400,
+        "no URL",
+    );
 
     assert_eq!(worker.terminate(), 0);
     worker.start_again();

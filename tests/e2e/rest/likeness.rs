@@ -82,7 +82,8 @@ fn definitions(json: &Value) -> Facts {
 /// A validation's name, and the keys that it found errors in.
 fn verdicts(json: &Value) -> Facts {
     let values = entries(&json["configs"]).map(|entry| &entry["value"]);
-    let faulty = values.filter(|value| value["errors"] != json!([])).map(|value| format!("an error in {}", value["name"]));
+    let faulty =
+        values.filter(|value| value["errors"] != json!([])).map(|value| format!("an error in {}", value["name"]));
     faulty.chain([format!("the name {}", json["name"])]).collect()
 }
 

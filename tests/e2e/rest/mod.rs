@@ -8,6 +8,7 @@ mod forwarding;
 mod life_cycle;
 mod likeness;
 mod listeners;
+mod security;
 mod status;
 mod table;
 
@@ -79,7 +80,7 @@ fn states(status: &Value) -> Vec<String> {
 #[track_caller]
 fn wait_for_states(http: &Http, connector: &str, expected: &[&str]) {
     let path = format!("/connectors/{connector}/status");
-    wait_for_eq(&format!("{path} on {http:?}"), expected, || states(&http.get(&path).json()));
+    wait_for_eq(&format!("{}{path}", http.url()), expected, || states(&http.get(&path).json()));
 }
 
 /// Asserts that `reply` is Connect's error for `status`, and that its message holds `cause`.

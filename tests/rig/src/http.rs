@@ -1,18 +1,21 @@
 //! A small blocking HTTP client for a worker's REST API.
 
+use std::fs;
 use std::sync::LazyLock;
 
 use reqwest::header::HeaderMap;
-use reqwest::{Client, Method};
+use reqwest::{Certificate, Client, ClientBuilder, Identity, Method};
 use serde_json::Value;
 
 use crate::DEADLINE;
 use crate::client::block_on;
 
 /// Sends requests to one server. Paths start with `/` and are sent as they are.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Http {
     base_url: String,
+    client: Client,
+    login: Option<(String, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -24,7 +27,28 @@ pub struct Reply {
 
 impl Http {
     pub fn new(base_url: impl Into<String>) -> Self {
-        Self { base_url: base_url.into() }
+        static CLIENT: LazyLock<Client> = LazyLock::new(|| builder().build().expect("build a client"));
+        Self { base_url: base_url.into(), client: CLIENT.clone(), login: None }
+    }
+
+    /// Trusts only the PEM file `authority`. `identity` is a PEM file with a PKCS#8 key and then its chain.
+    pub fn with_tls(self, authority: &str, identity: Option<&str>) -> Self {
+        let read = |path| fs::read(path).expect("read a PEM file");
+        let mut builder =
+            builder().tls_certs_only(Certificate::from_pem_bundle(&read(authority)).expect("an authority"));
+        if let Some(pem) = identity.map(read) {
+            builder = builder.identity(Identity::from_pkcs8_pem(&pem, &pem).expect("a key and its chain"));
+        }
+        Self { client: builder.build().expect("build a client"), ..self }
+    }
+
+    /// Uses basic authentication.
+    pub fn with_login(self, user: &str, password: &str) -> Self {
+        Self { login: Some((user.to_owned(), password.to_owned())), ..self }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.base_url
     }
 
     #[track_caller]
@@ -65,12 +89,11 @@ impl Http {
         headers: &[(&str, &str)],
         body: impl Into<Vec<u8>>,
     ) -> reqwest::Result<Reply> {
-        // Idle connections are not kept, because their server may be restarted.
-        static CLIENT: LazyLock<Client> = LazyLock::new(|| {
-            Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(DEADLINE).build().expect("build a client")
-        });
         let method = Method::from_bytes(method.as_bytes()).expect("an HTTP method");
-        let bare = CLIENT.request(method, format!("{}{path}", self.base_url)).body(body.into());
+        let mut bare = self.client.request(method, format!("{}{path}", self.base_url)).body(body.into());
+        if let Some((user, password)) = &self.login {
+            bare = bare.basic_auth(user, Some(password));
+        }
         let request = headers.iter().fold(bare, |request, (name, value)| request.header(*name, *value));
         block_on(async {
             let response = request.send().await?;
@@ -83,6 +106,11 @@ impl Http {
     pub fn poll(&self, path: &str) -> Option<Value> {
         self.try_send("GET", path, &[], "").ok().filter(|reply| reply.status == 200).map(|reply| reply.json())
     }
+}
+
+/// Idle connections are not kept, because their server may be restarted.
+fn builder() -> ClientBuilder {
+    Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(DEADLINE)
 }
 
 impl Reply {
