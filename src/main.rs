@@ -5,6 +5,8 @@ mod clock;
 mod cluster;
 mod listener;
 mod logging;
+#[cfg(test)]
+mod reference;
 mod settings;
 mod store;
 mod worker;

@@ -3,12 +3,14 @@
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
+pub(super) const PROVENANCE_HEADER: &str = "tain";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub key: Bytes,
     /// `None` is a tombstone.
     pub value: Option<Bytes>,
-    /// The `tain` header, which only offsets carry.
+    /// The [`PROVENANCE_HEADER`], which only offsets carry.
     pub provenance: Option<Bytes>,
 }
 

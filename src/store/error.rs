@@ -1,6 +1,8 @@
 //! What can go wrong with an internal topic.
 
+use rdkafka::error::KafkaError;
 use tain_connector::Failure;
+use tain_kafka::Client;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
@@ -18,6 +20,17 @@ pub enum StoreError {
     Write { cluster: String, topic: String, cause: String },
     #[error("a record is larger than topic {topic} on {cluster} or max.request.size allows")]
     TooLarge { cluster: String, topic: String },
+}
+
+impl StoreError {
+    /// librdkafka's own message for a bad setting quotes the value, which may be a secret.
+    pub(super) fn client(client: &Client, error: &KafkaError) -> Self {
+        let cause = match error {
+            KafkaError::ClientConfig(_, _, key, _) => format!("librdkafka refuses the value of {key}"),
+            other => other.to_string(),
+        };
+        Self::Client { cluster: client.alias().to_owned(), cause }
+    }
 }
 
 impl From<StoreError> for Failure {

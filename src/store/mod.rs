@@ -4,7 +4,9 @@
 //! that reading never needs the network.
 
 mod config;
+mod detached;
 mod entry;
+mod follower;
 mod error;
 mod log;
 mod offset;
@@ -20,7 +22,7 @@ pub use config::{Command, ConfigRecord, ConfigState, ConfigStore, StoredConnecto
 pub use error::StoreError;
 pub use log::Access;
 pub use offset::OffsetTopic;
-pub use producer::{Outgoing, Producer};
+pub use producer::{Idempotence, Outgoing, Producer};
 pub use status::{Discovery, Status, StatusRecord, StatusState, StatusStore};
 
 /// How to create each topic that is missing.
@@ -46,7 +48,7 @@ impl Stores {
         topics: &InternalTopics,
         commands: mpsc::Sender<Command>,
     ) -> Result<Self, StoreError> {
-        let producer = Producer::one_at_a_time(client)?;
+        let producer = Producer::new(client.clone(), Idempotence::Off);
         let access = Access { admin: client.clone(), reader: client.clone(), group_id: group_id.to_owned(), producer };
         let (configs, offsets, statuses) = tokio::try_join!(
             ConfigStore::open(&access, &topics.config, commands),

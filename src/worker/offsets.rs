@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use super::clients::{ConnectorClients, same_cluster};
 use super::connector_keys::OFFSETS_TOPIC;
 use super::runtime::Runtime;
-use crate::store::{Access, OffsetTopic, Producer, StoreError};
+use crate::store::{Access, Idempotence, OffsetTopic, Producer, StoreError};
 
 /// How long the copy in the worker's topic may hold up a commit that is already safe.
 const COPY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(1);
@@ -75,7 +75,7 @@ impl ConnectorOffsets {
                 admin: client(&clients.admin),
                 reader: client(&clients.consumer),
                 group_id: self.runtime.settings.group_id.clone(),
-                producer: Producer::one_at_a_time(&client(&clients.producer))?,
+                producer: Producer::new(client(&clients.producer), Idempotence::Off),
             };
             OffsetTopic::open(&access, topic).await
         };

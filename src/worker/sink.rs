@@ -7,13 +7,12 @@ use async_trait::async_trait;
 use rdkafka::message::{Header, OwnedHeaders};
 use tain_connector::{Destinations, Failure, Pipeline, Record, RecordSink, Verdict};
 use tain_kafka::Client;
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::Mutex;
 
-use crate::store::{Outgoing, Producer, StoreError};
+use crate::store::{Idempotence, Outgoing, Producer};
 
 pub(super) struct TaskSink {
-    client: Client,
-    producer: OnceCell<Producer>,
+    producer: Producer,
     pipeline: Arc<dyn Pipeline>,
     destinations: Arc<dyn Destinations>,
     /// The topics that took the last write, and so are known to exist.
@@ -22,15 +21,9 @@ pub(super) struct TaskSink {
 
 impl TaskSink {
     pub fn new(client: Client, pipeline: Arc<dyn Pipeline>, destinations: Arc<dyn Destinations>) -> Self {
-        Self { client, producer: OnceCell::new(), pipeline, destinations, prepared: Mutex::default() }
-    }
-
-    /// Connect's default is no idempotence, which needs no right on the cluster itself.
-    async fn connect(&self) -> Result<Producer, StoreError> {
-        match self.client.settings().producer.idempotence {
-            Some(true) => Producer::new(&self.client, self.client.rdkafka_producer()?),
-            _ => Producer::one_at_a_time(&self.client),
-        }
+        let asked = client.settings().producer.idempotence == Some(true);
+        let producer = Producer::new(client, if asked { Idempotence::On } else { Idempotence::Off });
+        Self { producer, pipeline, destinations, prepared: Mutex::default() }
     }
 }
 
@@ -51,7 +44,7 @@ impl RecordSink for TaskSink {
         for topic in topics.difference(&std::mem::take(&mut *prepared)) {
             self.destinations.prepare(topic).await?;
         }
-        self.producer.get_or_try_init(|| self.connect()).await?.send(kept.iter().map(outgoing).collect()).await?;
+        self.producer.send(kept.iter().map(outgoing).collect()).await?;
         topics.iter().for_each(|topic| self.destinations.written(topic));
         *prepared = topics;
         Ok(())

@@ -6,3 +6,5 @@ mod admin;
 mod copying;
 mod rest;
 mod rig;
+mod takeover;
+mod worker;

@@ -7,6 +7,7 @@ mod admin;
 mod audit;
 mod client;
 mod cluster;
+mod connect;
 mod events;
 mod flow;
 mod groups;
@@ -29,6 +30,7 @@ mod worker;
 
 pub use audit::{Audit, Sent};
 pub use cluster::{Cluster, ClusterBuilder};
+pub use connect::{states, wait_for_states};
 pub use events::events;
 pub use flow::{Flow, worker_settings};
 pub use http::{Http, Reply};

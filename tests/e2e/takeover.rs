@@ -1,0 +1,141 @@
+//! Tain takes over from Java on Java's topics, and hands back, while records keep coming.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Java abandons a task that is slow to stop, and would then repeat its last records by itself.
+const PATIENT_STOP: [(&str, u32); 2] = [("task.shutdown.graceful.timeout.ms", 60_000), ("offset.flush.timeout.ms", 60_000)];
+
+/// One connector with a topic of its own, under traffic.
+struct Stream {
+    /// As it stands in a URL.
+    name: &'static str,
+    flow: Flow<'static>,
+    remote: String,
+    traffic: Traffic,
+}
+
+impl Stream {
+    fn start(name: &'static str) -> Self {
+        let flow = Flow::shared();
+        let topic = flow.topic("orders", 3, &[]);
+        Self { name, remote: flow.remote(&topic), traffic: Traffic::start(flow.source, &topic), flow }
+    }
+
+    fn path(&self, rest: &str) -> String {
+        format!("/connectors/{}/{rest}", self.name)
+    }
+
+    fn config(&self, extra: Value) -> Value {
+        let mut config = self.flow.source_connector(extra);
+        config["name"] = self.name.into();
+        config
+    }
+
+    fn wait_until_flowing(&self) {
+        self.traffic.wait_until_flowing(self.flow.target, &self.remote);
+    }
+
+    fn copied(&self) -> Vec<i64> {
+        self.flow.target.end_offsets(&self.remote)
+    }
+
+    /// Java refuses a request while it rebalances.
+    fn ask(&self, worker: &Worker, action: &str, body: Option<&Value>) {
+        wait_until(action, || worker.http().send("PUT", &self.path(action), body).status < 300);
+    }
+
+    /// A status may still be the previous worker's, so this waits for `worker`'s own.
+    #[track_caller]
+    fn wait_for(&self, worker: &Worker, state: &str, tasks: usize) {
+        let own = json!([state, format!("127.0.0.1:{}", worker.port())]);
+        wait_for_eq(&format!("{} to be {state}", self.name), vec![own; tasks + 1], || {
+            let status = worker.http().poll(&self.path("status")).unwrap_or_default();
+            let instances = std::iter::once(&status["connector"]).chain(status["tasks"].as_array().into_iter().flatten());
+            instances.map(|instance| json!([instance["state"], instance["worker_id"]])).collect::<Vec<_>>()
+        });
+    }
+
+    fn assert_exact(self) {
+        self.traffic.stop().assert_copied_exactly(self.flow.target, &self.remote);
+    }
+}
+
+fn swap_connect_workers(version: Version) {
+    let (first, second) = (Stream::start("a-%3Eb%20%C3%A9%F0%9F%98%80"), Stream::start("second"));
+    // With all 25 partitions, an offset in the wrong one would be found out.
+    let settings = worker_settings(first.flow.target).without("offset.storage.partitions").with_all(PATIENT_STOP);
+
+    let java = Java(version).worker(&settings);
+    first.ask(&java, "config", Some(&first.flow.source_connector(json!({"tasks.max": "2"}))));
+    second.ask(&java, "config", Some(&second.config(json!({}))));
+    first.wait_until_flowing();
+    second.wait_until_flowing();
+    second.ask(&java, "pause", None);
+    second.wait_for(&java, "PAUSED", 1);
+    let config = eventually("the config", || java.http().poll(&first.path("config")).ok_or("no answer"));
+    java.terminate();
+    let held = second.copied();
+
+    let tain = Tain.worker(&settings);
+    first.wait_until_flowing();
+    first.wait_for(&tain, "RUNNING", 2);
+    second.wait_for(&tain, "PAUSED", 1);
+    assert_eq!(tain.http().get(&first.path("config")).expect(200), config);
+    assert_eq!(second.copied(), held, "a paused connector copied");
+    let edited = second.config(json!({"offset.lag.max": "7"}));
+    second.ask(&tain, "config", Some(&edited));
+    second.ask(&tain, "resume", None);
+    second.wait_until_flowing();
+    first.ask(&tain, "pause", None);
+    first.wait_for(&tain, "PAUSED", 2);
+    assert_eq!(tain.terminate(), 0);
+    assert_eq!(tain.log_lines(&["passing over"]), [""; 0]);
+    let held = first.copied();
+
+    let java = Java(version).worker(&settings);
+    second.wait_until_flowing();
+    first.wait_for(&java, "PAUSED", 2);
+    assert_eq!(first.copied(), held, "a paused connector copied");
+    wait_for_eq("the edited config", Some(edited), || java.http().poll(&second.path("config")));
+    first.ask(&java, "resume", None);
+    first.assert_exact();
+    second.assert_exact();
+    assert_eq!(java.log_lines(&["ERROR", "BackingStore"]), [""; 0]);
+}
+
+fn swap_dedicated_nodes(version: Version) {
+    let stream = Stream::start("MirrorSourceConnector");
+    let patient = PATIENT_STOP.map(|(key, value)| (stream.flow.target_key(key), value));
+    let settings = stream.flow.settings().without("offset.storage.partitions").with_all(patient);
+    for engine in [Java(version), Tain] {
+        let mirror = engine.mirror(&settings);
+        stream.wait_until_flowing();
+        let status = mirror.terminate();
+        assert!(engine != Tain || status == 0, "Tain exited with {status}");
+    }
+    let _java = Java(version).mirror(&settings);
+    stream.wait_until_flowing();
+    stream.assert_exact();
+}
+
+#[test]
+fn a_connect_worker_of_4_3_is_replaced_and_comes_back() {
+    swap_connect_workers(Version::V4_3);
+}
+
+#[test]
+fn a_connect_worker_of_3_9_is_replaced_and_comes_back() {
+    swap_connect_workers(Version::V3_9);
+}
+
+#[test]
+fn a_dedicated_node_of_4_3_is_replaced_and_comes_back() {
+    swap_dedicated_nodes(Version::V4_3);
+}
+
+#[test]
+fn a_dedicated_node_of_3_9_is_replaced_and_comes_back() {
+    swap_dedicated_nodes(Version::V3_9);
+}

@@ -1,0 +1,42 @@
+//! Connectors on a Connect worker, Tain's or Java's.
+
+use serde_json::{Value, json};
+
+use crate::{Flow, Http, wait_for_eq};
+
+impl Flow<'_> {
+    /// A source connector's config that mirrors only this flow's names, with the keys of `extra` on top.
+    pub fn source_connector(&self, extra: Value) -> Value {
+        let mut config = json!({
+            "connector.class": "org.apache.kafka.connect.mirror.MirrorSourceConnector",
+            "source.cluster.alias": self.source_alias,
+            "source.cluster.bootstrap.servers": self.source.bootstrap(),
+            "target.cluster.alias": self.target_alias,
+            "target.cluster.bootstrap.servers": self.target.bootstrap(),
+            "topics": self.name(".*"),
+            "heartbeats.replication.enabled": "false",
+            "replication.factor": "1",
+            "offset-syncs.topic.replication.factor": "1",
+        });
+        extra.as_object().expect("keys and values").iter().for_each(|(key, value)| config[key] = value.clone());
+        config
+    }
+
+    /// A source partition, as the offsets topic and the offsets routes name it.
+    pub fn source_partition(&self, topic: &str, partition: usize) -> Value {
+        json!({"cluster": self.source_alias, "partition": partition, "topic": topic})
+    }
+}
+
+/// The connector's state and then its tasks', from a status.
+pub fn states(status: &Value) -> Vec<String> {
+    let instances = std::iter::once(&status["connector"]).chain(status["tasks"].as_array().into_iter().flatten());
+    instances.filter_map(|instance| instance["state"].as_str().map(str::to_owned)).collect()
+}
+
+/// No states stands for no status.
+#[track_caller]
+pub fn wait_for_states(http: &Http, connector: &str, expected: &[&str]) {
+    let path = format!("/connectors/{connector}/status");
+    wait_for_eq(&format!("{path} on {http:?}"), expected, || states(&http.poll(&path).unwrap_or_default()));
+}
