@@ -68,7 +68,7 @@ impl Log {
             let Some(partition) = behind else { return Ok(()) };
             if !matches!(timeout(STALL_TIMEOUT, progress.changed()).await, Ok(Ok(()))) {
                 let trouble = progress.borrow().trouble.clone();
-let reason = trouble.as_deref().unwrap_or("a transaction may be open there");
+                let reason = trouble.as_deref().unwrap_or("a transaction may be open there");
                 return Err(StoreError::Read {
                     cluster: self.access.reader.alias().to_owned(),
                     topic: self.topic.to_string(),

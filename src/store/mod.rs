@@ -6,8 +6,8 @@
 mod config;
 mod detached;
 mod entry;
-mod follower;
 mod error;
+mod follower;
 mod log;
 mod offset;
 mod producer;

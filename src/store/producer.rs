@@ -66,7 +66,9 @@ impl Producer {
     fn connected(&self) -> Result<Arc<Connected>, StoreError> {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
         match &*current {
-            Some(sound) if !sound.context.is_stale() && sound.producer.client().fatal_error().is_none() => Ok(sound.clone()),
+            Some(sound) if !sound.context.is_stale() && sound.producer.client().fatal_error().is_none() => {
+                Ok(sound.clone())
+            }
             _ => Ok(current.insert(Arc::new(self.connect()?)).clone()),
         }
     }
@@ -80,7 +82,8 @@ impl Producer {
             config.set("enable.idempotence", "false").set("max.in.flight.requests.per.connection", "1");
         }
         let context = self.client.rdkafka_context();
-        let producer = config.create_with_context(context.clone()).map_err(|error| StoreError::client(&self.client, &error))?;
+        let producer =
+            config.create_with_context(context.clone()).map_err(|error| StoreError::client(&self.client, &error))?;
         Ok(Connected { producer: Detached::new(producer), context })
     }
 

@@ -76,7 +76,9 @@ async fn list_topics(runtime: Arc<Runtime>, connector: String, task: u32, unlist
             }
             Err(error) => {
                 failures += 1;
-                tracing::warn!("the list of active topics is behind: {error}");
+                if failures == 1 {
+                    tracing::warn!("the list of active topics is behind until this is mended: {error}");
+                }
                 tokio::time::sleep(RETRY.after(failures)).await;
             }
         }

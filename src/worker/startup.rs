@@ -102,7 +102,9 @@ impl Worker {
         let mut failures = 0;
         while let Err(refusal) = runtime.ask_leader(&request).await {
             failures += 1;
-            if refusal.is_worth_reporting(failures) && view.borrow().standby.is_none() {
+            if view.borrow_and_update().standby.is_some() {
+                self.obstacles.forget(SUBMISSION);
+            } else if refusal.is_worth_reporting(failures) {
                 self.obstacles.raise(SUBMISSION, "not_stored", format!("not stored yet: {refusal}"), None);
             }
             // A change in the cluster, such as a new leader, is worth a try at once.

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// Java abandons a task that is slow to stop, and would then repeat its last records by itself.
-const PATIENT_STOP: [(&str, u32); 2] = [("task.shutdown.graceful.timeout.ms", 60_000), ("offset.flush.timeout.ms", 60_000)];
+const PATIENT_STOP: [(&str, u32); 2] =
+    [("task.shutdown.graceful.timeout.ms", 60_000), ("offset.flush.timeout.ms", 60_000)];
 
 /// One connector with a topic of its own, under traffic.
 struct Stream {
@@ -52,7 +53,8 @@ impl Stream {
         let own = json!([state, format!("127.0.0.1:{}", worker.port())]);
         wait_for_eq(&format!("{} to be {state}", self.name), vec![own; tasks + 1], || {
             let status = worker.http().poll(&self.path("status")).unwrap_or_default();
-            let instances = std::iter::once(&status["connector"]).chain(status["tasks"].as_array().into_iter().flatten());
+            let instances =
+                std::iter::once(&status["connector"]).chain(status["tasks"].as_array().into_iter().flatten());
             instances.map(|instance| json!([instance["state"], instance["worker_id"]])).collect::<Vec<_>>()
         });
     }

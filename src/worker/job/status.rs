@@ -72,7 +72,9 @@ impl Publisher {
                 }
                 Err(error) => {
                     (written, failures) = (None, failures + 1);
-                    tracing::warn!("the API shows an old state: {error}");
+                    if failures == 1 {
+                        tracing::warn!("the API shows an old state until this is mended: {error}");
+                    }
                     sleep(RETRY.after(failures)).await;
                 }
             }

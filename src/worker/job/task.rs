@@ -1,6 +1,7 @@
 //! The life of a task.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tain_connector::{Failure, Props, TaskContext};
 use tain_kafka::Client;
@@ -19,6 +20,9 @@ use crate::worker::runtime::Runtime;
 use crate::worker::sink::TaskSink;
 use crate::worker::topic_creation::TopicCreation;
 use crate::worker::validation::{Valid, require_valid, resolve};
+
+/// A wait for new task configs is a problem only once it has lasted this long.
+const USUAL_PLANNING_TIME: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(actor: &mut Actor, index: u32) {
     while let Some(stored) = actor.stored() {
@@ -39,14 +43,15 @@ pub(super) async fn run(actor: &mut Actor, index: u32) {
 /// A task does not start while it is paused, nor from a config that has since been replaced.
 async fn hold(actor: &mut Actor, stored: &StoredConnector) {
     let reporter = actor.fresh_reporter();
-    if stored.target == Target::Started {
-        actor.report(State::Unassigned);
-        let cause = "waiting for the connector to make tasks from its new config";
-        reporter.raise("task", "config_outdated", cause, None);
-    } else {
-        actor.report(State::Paused);
+    let is_wanted = stored.target == Target::Started;
+    actor.report(if is_wanted { State::Unassigned } else { State::Paused });
+    if timeout(USUAL_PLANNING_TIME, actor.wait_until(|now| now != stored)).await.is_err() {
+        if is_wanted {
+            let cause = "waiting for the connector to make tasks from its new config";
+            reporter.raise("task", "config_outdated", cause, Some("see the connector's own problems".to_owned()));
+        }
+        actor.wait_until(|now| now != stored).await;
     }
-    actor.wait_until(|now| now != stored).await;
 }
 
 /// The config that a task was last given, against which each new task set is compared.
@@ -107,6 +112,10 @@ async fn serve(actor: &mut Actor, attempt: &mut Attempt) -> Result<(), Failure> 
             break;
         }
         let paused = stored.target != Target::Started;
+        // Or it would resume with the old config, until the connector had caught up.
+        if paused && stored.tasks_outdated {
+            break;
+        }
         controls.paused.send_if_modified(|known| std::mem::replace(known, paused) != paused);
         actor.report(if paused { State::Paused } else { State::Running });
         tokio::select! {

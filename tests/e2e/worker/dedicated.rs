@@ -40,9 +40,12 @@ fn an_edited_file_wins_over_a_stored_config_that_names_a_dead_cluster() {
 fn a_disabled_direction_only_beats_and_logs_no_trouble() {
     let flow = Flow::shared();
     filled_topic(&flow, "orders");
-    let tain = Tain.mirror_with(&flow.settings().without(&flow.key("enabled")).with("emit.heartbeats.enabled", true), |command| {
-        command.args(["--clusters", &flow.target_alias]);
-    });
+    let tain = Tain.mirror_with(
+        &flow.settings().without(&flow.key("enabled")).with("emit.heartbeats.enabled", true),
+        |command| {
+            command.args(["--clusters", &flow.target_alias]);
+        },
+    );
 
     let http = Http::new(format!("{}/flows/{}/{}", tain.url(), flow.source_alias, flow.target_alias));
     wait_for_states(&http, "MirrorHeartbeatConnector", &["RUNNING", "RUNNING"]);

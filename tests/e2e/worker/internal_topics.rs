@@ -49,7 +49,11 @@ fn malformed_records_are_reported_and_passed_over() {
     let sound = [
         ("config", "connector-c".to_owned(), config.to_string()),
         ("offset", offset_key(&flow, "c", &topic), r#"{"offset":6}"#.to_owned()),
-        ("status", "status-connector-gone".to_owned(), r#"{"state":"RUNNING","worker_id":"w:1","generation":3}"#.into()),
+        (
+            "status",
+            "status-connector-gone".to_owned(),
+            r#"{"state":"RUNNING","worker_id":"w:1","generation":3}"#.into(),
+        ),
     ];
     for (kind, key, value) in sound {
         flow.target.create_topic(&store(&settings, kind), 1, &COMPACT);
@@ -80,7 +84,10 @@ fn an_offset_of_an_aborted_transaction_skips_nothing() {
     let producer = flow.target.producer(&[("transactional.id", &flow.name("java"))]);
     let store_offset = |offset: i64| {
         producer.begin();
-        producer.send(&offsets, [Record::new(json!({"offset": offset}).to_string()).with_key(offset_key(&flow, "c", &topic))]);
+        producer.send(
+            &offsets,
+            [Record::new(json!({"offset": offset}).to_string()).with_key(offset_key(&flow, "c", &topic))],
+        );
     };
     store_offset(1);
     producer.commit();

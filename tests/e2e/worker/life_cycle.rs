@@ -11,7 +11,8 @@ use crate::support::*;
 fn history(cluster: &Cluster, settings: &Properties) -> Vec<String> {
     let records = cluster.read(&store(settings, "status"));
     let reports = records.iter().filter(|record| record.key_text() == "status-task-c-0");
-    let mut states: Vec<_> = reports.map(|report| report.value_text().split('"').nth(3).unwrap_or("").to_owned()).collect();
+    let mut states: Vec<_> =
+        reports.map(|report| report.value_text().split('"').nth(3).unwrap_or("").to_owned()).collect();
     states.dedup();
     states
 }
