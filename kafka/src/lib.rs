@@ -13,6 +13,8 @@ mod metadata;
 mod partition;
 pub mod reader;
 mod sasl;
+#[cfg(test)]
+mod scripted;
 pub mod settings;
 pub mod tls;
 pub mod writer;

@@ -162,7 +162,9 @@ impl<K: Key> Route<K> for BrokerId {
 }
 
 impl<K: Key> Route<K> for AnyBroker {
-    async fn locate(&self, _: &Client, keys: &[K]) -> Result<Outcomes<K, Option<BrokerId>>> {
+    async fn locate(&self, client: &Client, keys: &[K]) -> Result<Outcomes<K, Option<BrokerId>>> {
+        // Catches a remembered address that now belongs to another cluster, before we change anything there.
+        client.metadata(Some(&[])).await?;
         all_to(keys, None)
     }
 }
@@ -193,7 +195,7 @@ impl Route<TopicPartition> for Leader {
 
 impl Route<String> for Coordinator {
     async fn locate(&self, client: &Client, keys: &[String]) -> Result<Outcomes<String, Option<BrokerId>>> {
-        // Keeps brokers' addresses current, and catches one that now belongs to another cluster.
+        // Keeps the brokers' addresses current.
         client.metadata(Some(&[])).await?;
         let connection = client.any_connection().await?;
         let request = || FindCoordinatorRequest::default().with_key_type(*self as i8);

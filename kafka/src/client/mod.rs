@@ -1,6 +1,8 @@
 //! A cluster: finds its brokers and connects to them.
 
 mod pool;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -44,6 +46,13 @@ struct Known {
     contact: Option<(String, Instant)>,
 }
 
+impl Known {
+    fn forget_brokers(&mut self) {
+        self.addresses.clear();
+        self.contact = None;
+    }
+}
+
 impl Client {
     /// `alias` names the cluster in messages.
     pub fn new(alias: &str, settings: ClientSettings) -> Self {
@@ -72,6 +81,7 @@ impl Client {
         if self.known().cluster_id.as_ref().is_some_and(|id| *id != metadata.cluster_id) {
             // Either the cluster was rebuilt, or a remembered address now belongs to another cluster.
             // Only the bootstrap list can say which one the user means.
+            self.known().forget_brokers();
             let bootstrap = self.first_to_answer(self.settings().bootstrap_servers.clone()).await?;
             metadata = metadata_from(&bootstrap, topics).await?;
         }

@@ -162,6 +162,14 @@ mod tests {
     }
 
     #[test]
+    fn a_fetch_past_the_trusted_size_is_read_whole_and_no_further() {
+        let (fetch, size) = (Header { key: ApiKey::Fetch, version: 11, ..METADATA }, TRUSTED_SIZE + 5);
+        let bytes = [&(size as u32).to_be_bytes()[..], b"\0\0\0\x07", &vec![0; size - 5], b"!next"].concat();
+        let body = read(&bytes, fetch).unwrap();
+        assert_eq!((body.len(), body.last()), (size - 4, Some(&b'!')));
+    }
+
+    #[test]
     fn other_protocols_are_named() {
         let greeting = Header { key: ApiKey::ApiVersions, ..METADATA };
         for (reply, named) in [(&b"\x15\x03\x03\0\x02"[..], "TLS"), (b"HTTP/1.1 400", "HTTP"), (b"SSH-2.0", "Kafka")] {

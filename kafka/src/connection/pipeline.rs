@@ -31,6 +31,7 @@ struct Awaited {
     header: Header,
     patience: Duration,
     reply: oneshot::Sender<Bytes>,
+    _unanswered: Arc<()>,
 }
 
 pub(super) struct Sender {
@@ -38,6 +39,8 @@ pub(super) struct Sender {
     awaited: mpsc::UnboundedSender<Awaited>,
     dialer: Arc<Dialer>,
     correlation_id: i32,
+    /// Each awaited reply holds a clone.
+    unanswered: Arc<()>,
 }
 
 pub(super) struct Receiver {
@@ -51,12 +54,16 @@ pub(super) fn split(stream: Box<dyn Stream>, dialer: Arc<Dialer>) -> (Sender, Re
     let (read_half, write_half) = tokio::io::split(stream);
     let (announce, awaited) = mpsc::unbounded_channel();
     (
-        Sender { stream: write_half, awaited: announce, dialer, correlation_id: 0 },
+        Sender { stream: write_half, awaited: announce, dialer, correlation_id: 0, unanswered: Arc::default() },
         Receiver { stream: BufReader::with_capacity(READ_AHEAD, read_half), awaited, reading: None },
     )
 }
 
 impl Sender {
+    pub fn awaits_replies(&self) -> bool {
+        Arc::strong_count(&self.unanswered) > 1
+    }
+
     pub async fn send(&mut self, request: Outgoing) -> io::Result<()> {
         let Outgoing { key, version, body, reply_within, reply } = request;
         self.correlation_id = self.correlation_id.checked_add(1).unwrap_or(0);
@@ -66,7 +73,8 @@ impl Sender {
         let patience = reply_within.unwrap_or(*request_timeout);
         let written = frame::write_request(&mut self.stream, header, client_id, &body, patience);
         if reply_within.is_some() {
-            self.awaited.send(Awaited { header, patience, reply }).map_err(|_| io::ErrorKind::BrokenPipe)?;
+            let awaited = Awaited { header, patience, reply, _unanswered: self.unanswered.clone() };
+            self.awaited.send(awaited).map_err(|_| io::ErrorKind::BrokenPipe)?;
             written.await
         } else {
             written.await?;
@@ -79,7 +87,7 @@ impl Sender {
 impl Receiver {
     pub async fn run(&mut self) -> io::Result<Infallible> {
         loop {
-            let Awaited { header, patience, reply } = self.next_awaited().await?;
+            let Awaited { header, patience, reply, _unanswered } = self.next_awaited().await?;
             self.reading = Some(header.correlation_id);
             let body = frame::read_reply(&mut self.stream, header, patience).await?;
             self.reading = None;

@@ -128,8 +128,10 @@ impl Session<'_> {
         ready.send(()).ok();
         let idle = self.peer.dialer.settings.socket.max_idle;
         loop {
-            let Ok(Some(request)) = tokio::time::timeout(idle, requests.recv()).await else {
-                return Err(self.peer.broken(io::Error::other(format!("it was idle for {idle:?}"))));
+            let request = match tokio::time::timeout(idle, requests.recv()).await {
+                Ok(Some(request)) => request,
+                Err(_) if self.sender.awaits_replies() => continue,
+                _ => return Err(self.peer.broken(io::Error::other(format!("it was idle for {idle:?}")))),
             };
             // A session may lapse while nothing is sent, as long as a login comes next.
             if next_login.is_some_and(|due| due <= Instant::now()) {

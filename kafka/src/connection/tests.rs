@@ -1,45 +1,21 @@
 //! A connection against a peer that misbehaves on cue.
 
-use std::collections::BTreeMap;
-
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::AsyncReadExt;
 
 use super::*;
-use crate::ClientSettings;
+use crate::scripted::{Script, listen, settings};
 
 const PATIENT: Option<Duration> = Some(Duration::from_secs(60));
 
-/// The broker's end of a connection.
-struct Script(TcpStream);
-
-impl Script {
-    /// A request's correlation id and what follows the client id.
-    async fn read(&mut self) -> (i32, Vec<u8>) {
-        let mut frame = vec![0; self.0.read_u32().await.unwrap() as usize];
-        self.0.read_exact(&mut frame).await.unwrap();
-        (i32::from_be_bytes(frame[4..8].try_into().unwrap()), frame.split_off(10 + usize::from(frame[9])))
-    }
-
-    async fn reply(&mut self, correlation_id: i32, body: &[u8]) {
-        let frame = [&(body.len() as u32 + 4).to_be_bytes()[..], &correlation_id.to_be_bytes(), body].concat();
-        self.0.write_all(&frame).await.unwrap();
-    }
+async fn connect() -> (Connection, Script) {
+    connect_with(&[]).await
 }
 
-/// The peer offers Produce v3 to v8 and nothing else.
-async fn connect() -> (Connection, Script) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    let settings = ClientSettings::parse(&BTreeMap::from([("bootstrap.servers".into(), address.clone())])).unwrap();
-    let greet = async {
-        let mut script = Script(listener.accept().await.unwrap().0);
-        let (id, _) = script.read().await;
-        script.reply(id, b"\0\0\x02\0\0\0\x03\0\x08\0\0\0\0\0\0").await;
-        script
-    };
-    let (connection, script) = tokio::join!(Connection::open(Dialer::new("test", settings).into(), &address), greet);
-    (connection.unwrap(), script)
+async fn connect_with(more: &[(&str, &str)]) -> (Connection, Script) {
+    let (listener, address) = listen().await;
+    let dialer = Dialer::new("test", settings(&address, more));
+    let (connection, script) = tokio::join!(Connection::open(dialer.into(), &address), Script::accept(&listener));
+    (connection.unwrap(), script.unwrap())
 }
 
 fn produce(
@@ -68,7 +44,7 @@ async fn requests_go_out_in_call_order_before_any_is_awaited() {
     drop(produce(&connection, "abandoned", PATIENT));
     let last = produce(&connection, "last", PATIENT);
     drop(connection);
-    let seen = [script.read().await, script.read().await, script.read().await, script.read().await];
+    let seen = [script.read().await.unwrap(), script.read().await.unwrap(), script.read().await.unwrap(), script.read().await.unwrap()];
     assert_eq!(seen[1].1, b"unanswered!");
     for index in [0, 2, 3] {
         script.reply(seen[index].0, &seen[index].1).await;
@@ -94,7 +70,7 @@ async fn a_timeout_fails_everything_pending_and_later() {
 async fn a_reply_to_another_request_is_never_delivered() {
     let (connection, mut script) = connect().await;
     let call = produce(&connection, "mine", PATIENT);
-    let (id, _) = script.read().await;
+    let (id, _) = script.read().await.unwrap();
     script.reply(id + 1, b"not mine").await;
     assert!(matches!(call.await, Err(Error::Disconnected { .. })));
 }
@@ -105,4 +81,15 @@ async fn an_idle_connection_notices_that_the_broker_left() {
     drop(script);
     assert!(connection.ending().await.to_string().contains("the broker closed the connection"));
     assert!(connection.is_closed());
+}
+
+#[tokio::test]
+async fn a_connection_that_awaits_a_reply_is_not_idle() {
+    let (connection, mut script) = connect_with(&[("connections.max.idle.ms", "1000")]).await;
+    let call = produce(&connection, "slow", PATIENT);
+    let (id, _) = script.read().await.unwrap();
+    assert!(tokio::time::timeout(Duration::from_millis(1200), connection.ending()).await.is_err());
+    script.reply(id, b"late").await;
+    assert_eq!(call.await.unwrap(), "late");
+    assert!(connection.ending().await.to_string().ends_with("it was idle for 1s"));
 }
