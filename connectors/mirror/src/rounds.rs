@@ -79,7 +79,7 @@ pub(crate) fn soon(unsettled: u32) -> Duration {
     Backoff { longest: AFTER_REFUSAL, ..BACKOFF }.after(unsettled)
 }
 
-fn kind_of(error: &Error) -> &'static str {
+pub(crate) fn kind_of(error: &Error) -> &'static str {
     match error {
         Error::Unreachable { .. } | Error::Disconnected { .. } => "unreachable",
         Error::Authentication { .. } => "authentication",
@@ -88,7 +88,7 @@ fn kind_of(error: &Error) -> &'static str {
     }
 }
 
-fn remedy_for(error: &Error) -> Option<String> {
+pub(crate) fn remedy_for(error: &Error) -> Option<String> {
     error.code().is_some_and(ErrorCode::is_authorization).then(|| "grant Tain's principal that right".to_owned())
 }
 
@@ -131,7 +131,7 @@ impl Problems {
     }
 
     fn subject(&self, name: &str) -> String {
-        format!("{} {name}", self.noun)
+        format!("{} {name}", self.noun).trim_start().to_owned()
     }
 }
 

@@ -5,12 +5,17 @@ use bytes::BufMut;
 /// Takes a signed number off the front of `bytes`, unless it is cut short or too long.
 #[inline]
 pub fn take(bytes: &mut &[u8]) -> Option<i64> {
-    let mut zigzag = 0u64;
+    take_unsigned(bytes).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+}
+
+#[inline]
+pub fn take_unsigned(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
     for (index, &byte) in bytes.iter().enumerate().take(10) {
-        zigzag |= u64::from(byte & 0x7f) << (7 * index);
+        value |= u64::from(byte & 0x7f) << (7 * index);
         if byte < 0x80 {
             *bytes = &bytes[index + 1..];
-            return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+            return Some(value);
         }
     }
     None

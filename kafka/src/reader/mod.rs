@@ -4,7 +4,8 @@
 
 mod aborted;
 mod fetcher;
-mod wire;
+mod reply;
+mod request;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -13,7 +14,8 @@ use bytes::Bytes;
 
 pub use self::aborted::{AbortedTransaction, Visibility};
 use self::fetcher::Fetcher;
-pub use self::wire::{Fetch, FetchReply, PartitionFetch, PartitionReply};
+pub use self::reply::{FetchReply, PartitionReply};
+pub use self::request::{Fetch, PartitionFetch};
 use crate::batch::Batches;
 use crate::settings::{ConsumerSettings, Isolation};
 use crate::{BrokerId, Budget, Error, ErrorCode, Metadata, Reservation, TopicId, TopicPartition};
@@ -100,11 +102,17 @@ impl Reader {
         Self { settings, budget, cursors, fetchers, wants_metadata: false, wants_budget: false }
     }
 
-    /// Starts to read `partition` at `position`, as long as its topic keeps the id that it has in `metadata`.
-    pub fn assign(&mut self, partition: &TopicPartition, position: Position, metadata: &Metadata) {
+    /// Starts to read `partition` at `position`, for as long as its topic has `topic_id`.
+    pub fn assign(
+        &mut self,
+        partition: &TopicPartition,
+        position: Position,
+        topic_id: Option<TopicId>,
+        metadata: &Metadata,
+    ) {
         self.remove(partition);
         let cursor = Cursor {
-            topic_id: metadata.topic_id(&partition.topic),
+            topic_id,
             position,
             fetch_bytes: self.settings.partition_fetch_max_bytes.unwrap_or(FIRST_FETCH_BYTES),
             paused: false,

@@ -107,9 +107,14 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         self.streams.get_mut(key)?.shed(budget)
     }
 
-    /// The bytes of the stream's batches that are not yet acknowledged.
-    pub fn pending_bytes(&self, key: &K) -> usize {
-        self.streams.get(key).map_or(0, Stream::pending_bytes)
+    /// Whether every batch of the stream is acknowledged.
+    pub fn is_idle(&self, key: &K) -> bool {
+        self.streams.get(key).is_none_or(Stream::is_idle)
+    }
+
+    /// The bytes of the stream's batches that wait to be sent.
+    pub fn unsent_bytes(&self, key: &K) -> usize {
+        self.streams.get(key).map_or(0, Stream::unsent_bytes)
     }
 
     /// Whether the stream has batches waiting that only round trips hold back: its window is full,

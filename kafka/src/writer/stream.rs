@@ -108,8 +108,12 @@ impl<T> Stream<T> {
         self.entries.push_back(Entry { id, destination, batch, tag, in_doubt: false, detached: false, outcome: None });
     }
 
-    pub fn pending_bytes(&self) -> usize {
-        self.pending_bytes
+    pub fn is_idle(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn unsent_bytes(&self) -> usize {
+        self.pending_bytes - self.entries.range(..self.sent).map(|entry| entry.batch.size()).sum::<usize>()
     }
 
     pub fn is_closed(&self) -> bool {

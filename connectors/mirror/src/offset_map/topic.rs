@@ -98,6 +98,12 @@ impl MapTopic {
         self.shared.progress.borrow().absent.clone()
     }
 
+    /// Whether the topic is known to exist.
+    pub fn is_present(&self) -> bool {
+        let progress = self.shared.progress.borrow();
+        progress.reached_end.is_some() && progress.absent.is_none()
+    }
+
     /// Whether the state may be acted on; see [`Self::FRESH_FOR`].
     pub fn is_fresh(&self) -> bool {
         self.shared.progress.borrow().reached_end.is_some_and(|at| at.elapsed() < Self::FRESH_FOR)

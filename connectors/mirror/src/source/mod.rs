@@ -2,12 +2,15 @@
 
 mod acls;
 mod announcer;
+mod commit;
 mod config_sync;
 mod configs;
 mod connector;
+mod copy;
 mod creation;
 mod discovery;
 mod loops;
+mod open;
 mod settings;
 mod survey;
 mod task;

@@ -1,17 +1,15 @@
-//! The Fetch request and its reply.
+//! The Fetch request.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
-use kafka_protocol::messages::fetch_response::PartitionData;
-use kafka_protocol::messages::{ApiKey, FetchRequest, FetchResponse, TopicName};
+use kafka_protocol::messages::{ApiKey, FetchRequest, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
-use super::{AbortedTransaction, LogBounds, Position};
+use super::{FetchReply, Position};
 use crate::settings::Isolation;
-use crate::{BrokerId, Connection, ErrorCode, Reservation, Result, TopicId, TopicPartition};
+use crate::{BrokerId, Connection, Error, Reservation, Result, TopicId, TopicPartition};
 
 /// Kafka 2.7. The first version to report a diverging log, and the last to name topics (KIP-516).
 const BY_NAME: i16 = 12;
@@ -40,27 +38,6 @@ pub struct PartitionFetch {
     pub position: Position,
     pub leader_epoch: i32,
     pub max_bytes: usize,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct FetchReply {
-    pub throttle: Duration,
-    pub session_id: i32,
-    pub partitions: Vec<PartitionReply>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct PartitionReply {
-    /// Empty when the reply names the topic by its id.
-    pub topic: Arc<str>,
-    pub topic_id: Option<TopicId>,
-    pub partition: i32,
-    pub error: Option<ErrorCode>,
-    pub diverged: bool,
-    pub preferred_replica: Option<BrokerId>,
-    pub bounds: LogBounds,
-    pub aborted: Vec<AbortedTransaction>,
-    pub batches: Bytes,
 }
 
 impl Fetch {
@@ -98,9 +75,12 @@ impl Fetch {
             if let Some(reservation) = reservation {
                 body = reservation.attach(body);
             }
-            let response = connection.decode::<FetchRequest>(version, body)?;
-            connection.check(response.error_code, None, || "fetch".to_owned())?;
-            Ok(FetchReply::from(response))
+            let (code, reply) = FetchReply::decode(body, version > BY_NAME).ok_or_else(|| Error::Malformed {
+                place: connection.place().to_owned(),
+                cause: format!("Fetch v{version}: a length runs past the end"),
+            })?;
+            connection.check(code, None, || "fetch".to_owned())?;
+            Ok(reply)
         }
     }
 
@@ -152,46 +132,5 @@ impl From<&PartitionFetch> for FetchPartition {
             .with_fetch_offset(fetch.position.offset)
             .with_last_fetched_epoch(fetch.position.epoch)
             .with_partition_max_bytes(narrow(fetch.max_bytes))
-    }
-}
-
-impl From<FetchResponse> for FetchReply {
-    fn from(response: FetchResponse) -> Self {
-        let partitions = response.responses.into_iter().flat_map(|topic| {
-            let (name, id) = (Arc::from(topic.topic.as_str()), Some(topic.topic_id).filter(|id| !id.is_nil()));
-            topic.partitions.into_iter().map(move |data| PartitionReply::new(Arc::clone(&name), id, data))
-        });
-        Self {
-            throttle: Duration::from_millis(response.throttle_time_ms.try_into().unwrap_or(0)),
-            session_id: response.session_id,
-            partitions: partitions.collect(),
-        }
-    }
-}
-
-impl PartitionReply {
-    fn new(topic: Arc<str>, topic_id: Option<TopicId>, data: PartitionData) -> Self {
-        let aborted = data.aborted_transactions.unwrap_or_default().into_iter();
-        Self {
-            topic,
-            topic_id,
-            partition: data.partition_index,
-            error: ErrorCode::from_wire(data.error_code),
-            diverged: data.diverging_epoch.end_offset >= 0,
-            preferred_replica: Some(data.preferred_read_replica.0).filter(|broker| *broker >= 0),
-            bounds: LogBounds {
-                start: data.log_start_offset,
-                stable: data.last_stable_offset,
-                end: data.high_watermark,
-            },
-            aborted: aborted
-                .map(|aborted| AbortedTransaction {
-                    first_offset: aborted.first_offset,
-                    producer_id: aborted.producer_id.0,
-                })
-                .collect(),
-            // An empty slice would still pin the whole reply.
-            batches: data.records.filter(|records| !records.is_empty()).unwrap_or_default(),
-        }
     }
 }

@@ -1,0 +1,158 @@
+//! Why a partition is not being copied, in words that say what to change.
+
+use tain_connector::Failure;
+use tain_kafka::batch::BatchError;
+use tain_kafka::{Error, ErrorCode, TopicPartition};
+
+use crate::offset_map::MapError;
+use crate::rounds::{kind_of, remedy_for};
+
+const PASS_IT: &str = "pass it with `tain seek`";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blockage {
+    pub kind: &'static str,
+    pub cause: String,
+    pub remedy: Option<String>,
+    pub reach: Reach,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Every partition has it, so it is reported once.
+    Task,
+    Partition,
+    /// Only a change to the connector's config can mend it.
+    ForGood,
+}
+
+impl Blockage {
+    pub fn new(kind: &'static str, cause: impl Into<String>) -> Self {
+        Self { kind, cause: cause.into(), remedy: None, reach: Reach::Partition }
+    }
+
+    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    pub fn reach(self, reach: Reach) -> Self {
+        Self { reach, ..self }
+    }
+
+    pub fn corrupt(offset: i64, error: &BatchError) -> Self {
+        Self::new("corrupt_batch", format!("the source batch at offset {offset} is corrupt: {error}"))
+            .remedy(format!("repair the source's replica, or {PASS_IT}"))
+    }
+
+    pub fn transform(offset: i64, failure: &Failure) -> Self {
+        Self::new("transform", format!("the record at offset {offset} fails in a transform or converter: {failure}"))
+            .remedy(format!("set errors.tolerance=all, or {PASS_IT}"))
+            .reach(Reach::ForGood)
+    }
+
+    pub fn over_request_size(offset: i64, bytes: usize, limit: usize) -> Self {
+        Self::new("record_too_large", format!("the record at offset {offset} takes {bytes} bytes"))
+            .remedy(format!("raise the producer's max.request.size from {limit}, or {PASS_IT}"))
+    }
+
+    /// The source will not serve the partition.
+    pub fn unreadable(offset: i64, code: ErrorCode) -> Self {
+        let cause = format!("the source refuses to serve offset {offset}: {code}");
+        match code {
+            _ if code.is_authorization() => {
+                Self::new("not_authorized", cause).remedy("grant Tain's principal Read on the source topic")
+            }
+            ErrorCode::CORRUPT_MESSAGE => {
+                Self::new("corrupt_batch", cause).remedy(format!("repair the source's replica, or {PASS_IT}"))
+            }
+            _ => Self::new("refused", cause),
+        }
+    }
+
+    /// The target refuses the batch that starts with the source's `offset`.
+    pub fn rejected(target: &str, offset: i64, bytes: usize, code: ErrorCode, detail: Option<&str>) -> Self {
+        let (kind, remedy) = match code {
+            ErrorCode::MESSAGE_TOO_LARGE => {
+                ("record_too_large", format!("raise max.message.bytes of {target} to {bytes} or more, or {PASS_IT}"))
+            }
+            ErrorCode::RECORD_LIST_TOO_LARGE => {
+                ("record_too_large", format!("raise segment.bytes of {target} to {bytes} or more, or {PASS_IT}"))
+            }
+            ErrorCode::INVALID_TIMESTAMP => (
+                "invalid_timestamp",
+                format!(
+                    "raise message.timestamp.before.max.ms or message.timestamp.after.max.ms of {target} \
+                     (message.timestamp.difference.max.ms before Kafka 3.6), or {PASS_IT}"
+                ),
+            ),
+            ErrorCode::INVALID_RECORD | ErrorCode::CORRUPT_MESSAGE => (
+                "invalid_record",
+                format!("if it has no key, take compact out of cleanup.policy of {target}; or {PASS_IT}"),
+            ),
+            ErrorCode::UNSUPPORTED_FOR_MESSAGE_FORMAT | ErrorCode::UNSUPPORTED_COMPRESSION_TYPE => {
+                ("refused", format!("raise message.format.version of {target} to 2.1 or later"))
+            }
+            ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
+                ("not_authorized", "grant Tain's principal IdempotentWrite on the target cluster".to_owned())
+            }
+            _ if code.is_authorization() => ("not_authorized", format!("grant Tain's principal Write on {target}")),
+            _ => ("refused", "see the target broker's log".to_owned()),
+        };
+        // The broker's words for a bad timestamp hold the current time, and would be logged at every retry.
+        let detail = detail.filter(|_| code != ErrorCode::INVALID_TIMESTAMP);
+        let detail = detail.map(|detail| format!(" ({detail})")).unwrap_or_default();
+        Self::new(kind, format!("the target refuses the record at offset {offset}: {code}{detail}")).remedy(remedy)
+    }
+
+    /// A cluster's metadata gives `partition` no leader.
+    pub fn leaderless(alias: &str, partition: &TopicPartition, code: ErrorCode) -> Self {
+        match code {
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => {
+                Self::new("missing_partition", format!("{partition} does not exist on {alias}"))
+                    .remedy("create the topic, or add partitions to it")
+            }
+            _ if code.is_authorization() => Self::new("not_authorized", format!("{alias} hides {partition}: {code}"))
+                .remedy("grant Tain's principal Describe on the topic"),
+            _ => Self::new("offline_partition", format!("{partition} has no leader on {alias}: {code}"))
+                .remedy("bring one of its replicas back"),
+        }
+    }
+
+    pub fn stalled(trouble: Option<&str>) -> Self {
+        let cause = trouble.unwrap_or("the broker has not answered yet");
+        Self::new("target_unavailable", format!("the target acknowledges nothing: {cause}"))
+    }
+
+    pub fn open_transaction(offset: i64, owner: &str) -> Self {
+        Self::new("open_transaction", format!("it waits for a transaction that {owner} has open from offset {offset}"))
+            .remedy("if it hangs, abort it with kafka-transactions.sh")
+    }
+
+    pub fn failed_over(grows: bool) -> Self {
+        let growth = if grows { ", and it still grows on the source" } else { "" };
+        Self::new("failed_over", format!("it has been failed over, so copying is stopped{growth}"))
+            .remedy("`tain failback` resumes it")
+    }
+}
+
+impl From<Error> for Blockage {
+    fn from(error: Error) -> Self {
+        Self { remedy: remedy_for(&error), ..Self::new(kind_of(&error), error.to_string()) }
+    }
+}
+
+impl From<MapError> for Blockage {
+    fn from(error: MapError) -> Self {
+        match error {
+            MapError::Kafka(error) => error.into(),
+            _ => Self::new("offset_map", error.to_string()),
+        }
+    }
+}
+
+/// What the offset store and the worker fail with.
+impl From<Failure> for Blockage {
+    fn from(failure: Failure) -> Self {
+        Self::new("worker", failure.to_string())
+    }
+}

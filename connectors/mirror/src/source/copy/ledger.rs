@@ -1,0 +1,69 @@
+//! How far one partition has been copied: what a commit stores.
+
+use std::ops::Range;
+
+use tain_kafka::reader::Position;
+use uuid::Uuid;
+
+use crate::offset_map::{Claim, PartitionMap, Provenance, Run};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ledger {
+    /// `None` where there is no map topic to claim in.
+    pub claim: Option<Claim>,
+    /// Every record before it is acknowledged, or is not to be copied.
+    pub position: Position,
+    /// The target offset after our last copy. Unknown where records scatter over topics, and with
+    /// `acks=0`; the map then stays as it is.
+    pub target_offset: Option<i64>,
+    pub map: PartitionMap,
+    /// The last seek that was obeyed.
+    pub seek: Option<Uuid>,
+}
+
+impl Ledger {
+    pub fn provenance(&self) -> Provenance {
+        let Self { map, position, target_offset, seek, .. } = self;
+        let (source_id, target_id) = (map.source_id, map.target_id);
+        Provenance { source_id, target_id, source_epoch: position.epoch, target_offset: *target_offset, seek: *seek }
+    }
+
+    /// Notes that the records at `spans`, and no others before `end`, lie on the target from `target` on.
+    pub fn copied(&mut self, spans: &[Range<i64>], end: Position, mut target: Option<i64>) {
+        let mut scanned_from = self.position.offset;
+        if let Some(target) = &mut target {
+            for span in spans {
+                self.map.runs.copy(Run {
+                    scanned_from,
+                    source: span.start,
+                    target: *target,
+                    len: span.end - span.start,
+                });
+                (scanned_from, *target) = (span.end, *target + (span.end - span.start));
+            }
+        }
+        (self.position, self.target_offset) = (end, target);
+    }
+
+    /// Notes that there is nothing to copy before `end`. Returns whether that is news.
+    pub fn passed(&mut self, end: Position) -> bool {
+        if end.offset <= self.position.offset {
+            return false;
+        }
+        if let Some(target) = self.target_offset {
+            self.map.runs.skip(self.position.offset..end.offset, target);
+        }
+        self.position = end;
+        true
+    }
+
+    /// Goes back to the first record that the target lost when its log was cut at `cut`. Where the
+    /// map does not reach that far back, only the source's start is safe.
+    pub fn rewind_to_target(&mut self, cut: i64, source_start: i64) {
+        self.map.runs.cut_target(cut);
+        let resume = self.map.runs.last().map_or(source_start, |run| run.source_end());
+        if resume < self.position.offset {
+            self.position = Position::at(resume);
+        }
+    }
+}

@@ -1,0 +1,338 @@
+//! How lanes come, open, close, have their ledgers committed, and go.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tain_connector::{Failure, Plan};
+use tain_kafka::TopicPartition;
+
+use super::lane::{Blocked, Flow, Lane, Phase, Storage};
+use super::{Blockage, Command, Copier};
+use crate::flow::Side;
+use crate::offset_map::{MapState, Route, Scope};
+use crate::source::commit::Entry;
+use crate::source::open::{Opened, Refusal, Request, Round};
+
+/// How long a lane that has to close waits for its batches in flight.
+const DRAIN: Duration = Duration::from_secs(2);
+/// How long a partition's new task waits for its old one to let go, and how often it looks.
+const HANDOVER: Duration = Duration::from_secs(4);
+const HANDOVER_POLL: Duration = Duration::from_millis(50);
+/// Lanes that are due within this of each other open in one round.
+const OPEN_TOGETHER: Duration = Duration::from_millis(250);
+/// An upset that repeats this often with no progress between is reported as a blockage.
+const UPSETS_BEFORE_BLOCKED: u32 = 3;
+
+pub(super) enum Closing {
+    /// Nothing is wrong, or the remedy is already in place. It opens again as soon as it may.
+    Asked,
+    /// Opening it again should mend it.
+    Upset(String),
+    Blocked(Blockage),
+}
+
+impl Copier {
+    /// Makes `partitions` the task's share. `remote` gives the policy's name for a topic.
+    pub fn assign(
+        &mut self,
+        partitions: &[TopicPartition],
+        remote: impl Fn(&str) -> String,
+        now: Instant,
+    ) -> Result<(), Failure> {
+        let wanted: BTreeSet<_> = partitions.iter().collect();
+        self.wind_down(|partition| !wanted.contains(partition), true, now);
+        let mut topics = HashMap::new();
+        for partition in wanted {
+            if let Some(lane) = self.lanes.get_mut(partition) {
+                lane.leaving = false;
+                continue;
+            }
+            if !topics.contains_key(&partition.topic) {
+                let remote: Arc<str> = remote(&partition.topic).into();
+                let plan = self.settings.pipeline.plan(&remote)?;
+                let target: Arc<str> = match &plan {
+                    Plan::Unchanged { topic } | Plan::HeadersOnly { topic } | Plan::PerRecord { topic } => {
+                        topic.as_str().into()
+                    }
+                    Plan::Scatter => Arc::default(),
+                };
+                topics.insert(partition.topic.clone(), (remote, target, Arc::new(plan)));
+            }
+            let (remote, target, plan) = topics[&partition.topic].clone();
+            self.lanes
+                .insert(partition.clone(), Lane::new(Route { source: partition.clone(), target }, remote, plan, now));
+        }
+        self.next_opening = Some(now);
+        Ok(())
+    }
+
+    pub fn set_paused(&mut self, paused: bool, now: Instant) {
+        self.paused = paused;
+        self.next_opening = Some(now);
+        if paused {
+            self.wind_down(|_| true, false, now);
+        }
+    }
+
+    /// Drains, commits and releases every lane. Poll on until [`Self::is_finished`].
+    pub fn stop(&mut self, now: Instant) {
+        self.stopping = true;
+        self.wind_down(|_| true, true, now);
+    }
+
+    pub fn is_finished(&self) -> bool {
+        let syncing = self.syncing.is_running() || self.syncs.as_ref().is_some_and(|syncs| syncs.has_due());
+        self.is_committed() && (!syncing || self.syncing.failure().is_some())
+    }
+
+    /// Whether all that is left of a stop is to write offset syncs, which are not worth a long wait.
+    pub fn is_committed(&self) -> bool {
+        self.stopping && self.lanes.is_empty()
+    }
+
+    pub(super) fn wind_down(&mut self, affects: impl Fn(&TopicPartition) -> bool, leaving: bool, now: Instant) {
+        for partition in self.partitions_where(|partition, _| affects(partition)) {
+            self.lanes.entry(partition.clone()).and_modify(|lane| lane.leaving |= leaving);
+            self.wind_down_one(&partition, now);
+        }
+    }
+
+    fn wind_down_one(&mut self, partition: &TopicPartition, now: Instant) {
+        match self.lanes.get(partition).map(|lane| &lane.phase) {
+            Some(Phase::Copying(_) | Phase::Draining { .. }) => self.drain(partition, now + DRAIN, now),
+            Some(Phase::Starting(_)) => self.close(partition, Closing::Asked, now),
+            Some(Phase::Closed { .. }) => self.tidy(partition),
+            // A stop does not wait for a cluster that may be dead, and opening has written no record.
+            Some(Phase::Opening) if self.stopping => drop(self.lanes.remove(partition)),
+            Some(Phase::Opening) | None => {}
+        }
+    }
+
+    pub(super) fn partitions_where(&self, test: impl Fn(&TopicPartition, &Lane) -> bool) -> Vec<TopicPartition> {
+        let mut partitions: Vec<_> =
+            self.lanes.iter().filter(|(key, lane)| test(key, lane)).map(|(key, _)| key.clone()).collect();
+        // The same events must give the same commands, whatever the hasher's seed.
+        partitions.sort_unstable();
+        partitions
+    }
+
+    /// Obeys the claims, marks and seeks in the map topic.
+    pub fn review(&mut self, state: &MapState, now: Instant) {
+        self.wants_review = false;
+        for partition in self.partitions_where(|_, _| true) {
+            let Some(lane) = self.lanes.get_mut(&partition) else { continue };
+            let marked = state.mark_over(&Scope::Topic(partition.topic.clone())).is_some();
+            let seek = state.seek(&partition).map(|seek| seek.id);
+            let obeyed = lane.ledger.as_ref().is_some_and(|ledger| [ledger.seek, ledger.map.seek].contains(&seek));
+            let sought = seek.is_some() && !obeyed;
+            let news = (lane.seen_seek, lane.marked) != (seek, marked);
+            (lane.seen_seek, lane.marked) = (seek, marked);
+            lane.end_at_mark.take_if(|_| !marked);
+            let ours = lane.ledger.as_ref().and_then(|ledger| ledger.claim.as_ref());
+            let standing = state.claim(&lane.route);
+            let (taken, vanished) = match (ours, standing) {
+                (Some(ours), Some(standing)) => (standing.token != ours.token, false),
+                (ours, standing) => (false, ours.is_some() && standing.is_none()),
+            };
+            match &mut lane.phase {
+                Phase::Opening => {}
+                Phase::Closed { .. } if taken => (lane.ledger, lane.storage.changed) = (None, false),
+                Phase::Closed { retry_at } if news => {
+                    (*retry_at, self.next_opening) = (now, Some(now));
+                }
+                Phase::Closed { .. } => {}
+                _ if taken => self.disown(&partition, now),
+                _ if marked || sought || vanished => {
+                    // Committing writes the whole map again into a topic that has lost it.
+                    lane.storage.changed |= vanished;
+                    self.wind_down_one(&partition, now);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Another owner has the partition, so what we have not committed is its to find.
+    pub(super) fn disown(&mut self, partition: &TopicPartition, now: Instant) {
+        if let Some(lane) = self.lanes.get_mut(partition) {
+            (lane.ledger, lane.storage.changed) = (None, false);
+            let blockage = Blockage::new("fenced", "another task has claimed it")
+                .remedy("if this lasts, two mirrors are copying it to the same topic: stop one");
+            self.close(partition, Closing::Blocked(blockage), now);
+        }
+    }
+
+    pub(super) fn close(&mut self, partition: &TopicPartition, closing: Closing, now: Instant) {
+        let Some(lane) = self.lanes.get_mut(partition) else { return };
+        self.reader.remove(partition);
+        self.writer.close(partition);
+        let retry_at = if matches!(closing, Closing::Asked) { now } else { lane.back_off(now) };
+        let blockage = match closing {
+            Closing::Asked => None,
+            Closing::Upset(cause) if lane.failures < UPSETS_BEFORE_BLOCKED => {
+                tracing::info!("partition {partition}: {cause}; opening it again");
+                None
+            }
+            Closing::Upset(cause) => Some(Blockage::new("unstable", cause)),
+            Closing::Blocked(blockage) => Some(blockage),
+        };
+        if let Some(blockage) = blockage {
+            let has_work = |at: &i64| lane.flow().is_some() && lane.bounds.is_some_and(|bounds| *at < bounds.stable);
+            let at = lane.position().map(|position| position.offset).filter(has_work);
+            lane.blocked = Some(Blocked { blockage, at });
+        }
+        lane.phase = Phase::Closed { retry_at };
+        self.next_opening = Some(self.next_opening.map_or(retry_at, |next| next.min(retry_at)));
+        self.tidy(partition);
+    }
+
+    /// Has a closed lane's ledger committed, and lets a lane that is leaving go once it is.
+    fn tidy(&mut self, partition: &TopicPartition) {
+        let Some(lane) = self.lanes.get_mut(partition) else { return };
+        if let Some(claim) = lane.ledger.as_mut().and_then(|ledger| ledger.claim.as_mut())
+            && lane.leaving
+            && !claim.released
+        {
+            (claim.released, lane.storage.changed) = (true, true);
+        }
+        if lane.storage.changed {
+            self.committing.want();
+        } else if lane.leaving && lane.is_stored() {
+            self.lanes.remove(partition);
+            self.syncs.iter_mut().for_each(|syncs| syncs.forget(partition));
+        }
+    }
+
+    pub(super) fn may_open(&self) -> bool {
+        !self.paused && !self.stopping
+    }
+
+    pub(super) fn open_due_lanes(&mut self, now: Instant) {
+        if self.next_opening.take_if(|at| *at <= now).is_none() || !self.may_open() {
+            return;
+        }
+        let mut requests = Vec::new();
+        for lane in self.lanes.values_mut().filter(|lane| lane.is_stored() && !lane.leaving) {
+            let Phase::Closed { retry_at } = lane.phase else { continue };
+            if retry_at > now + OPEN_TOGETHER {
+                self.next_opening = Some(self.next_opening.map_or(retry_at, |next| next.min(retry_at)));
+                continue;
+            }
+            lane.phase = Phase::Opening;
+            let (routed, patient) = (lane.route.target != lane.remote, now < lane.assigned_at + HANDOVER);
+            requests.push(Request { route: lane.route.clone(), routed, patient });
+        }
+        if !requests.is_empty() {
+            requests.sort_unstable_by(|a, b| a.route.cmp(&b.route));
+            let (source_topics, target_topics) = (self.topics(Side::Source), self.topics(Side::Target));
+            self.commands.push(Command::Open { requests, source_topics, target_topics });
+        }
+    }
+
+    pub(super) fn on_round(&mut self, round: Round, now: Instant) {
+        for (side, metadata) in round.metadata {
+            self.on_metadata(side, metadata, now);
+        }
+        for (partition, outcome) in round.outcomes {
+            self.on_opened(&partition, outcome, now);
+        }
+    }
+
+    pub(super) fn on_opened(&mut self, partition: &TopicPartition, outcome: Result<Opened, Refusal>, now: Instant) {
+        let Some(lane) = self.lanes.get_mut(partition).filter(|lane| matches!(lane.phase, Phase::Opening)) else {
+            return;
+        };
+        match outcome {
+            Ok(opened) => self.start(partition, opened, now),
+            Err(Refusal::Blocked(blockage)) => self.close(partition, Closing::Blocked(blockage), now),
+            Err(Refusal::Marked { source_end }) => {
+                lane.end_at_mark = lane.end_at_mark.or(source_end);
+                let blockage = Blockage::failed_over(source_end > lane.end_at_mark);
+                self.close(partition, Closing::Blocked(blockage), now);
+            }
+            Err(Refusal::NotReleased) => {
+                lane.phase = Phase::Closed { retry_at: now + HANDOVER_POLL };
+                self.next_opening =
+                    Some(self.next_opening.map_or(now + HANDOVER_POLL, |at| at.min(now + HANDOVER_POLL)));
+                self.tidy(partition);
+            }
+        }
+    }
+
+    fn start(&mut self, partition: &TopicPartition, mut opened: Opened, now: Instant) {
+        let Some(lane) = self.lanes.get_mut(partition) else { return };
+        if lane.limits.described != opened.max_bytes {
+            (lane.limits.described, lane.limits.learned) = (opened.max_bytes, None);
+        }
+        self.incidents.extend(opened.incidents.drain(..).map(|incident| (partition.clone(), incident)));
+        if opened.compare_until.is_some() {
+            let rules = lane.rules(&self.settings, usize::MAX);
+            return self.commands.push(Command::Compare { route: lane.route.clone(), opened: Box::new(opened), rules });
+        }
+        let Opened { ledger, producer, bounds, is_stored, .. } = opened;
+        lane.blocked.take_if(|blocked| blocked.at.is_some_and(|at| at != ledger.position.offset));
+        (lane.ledger, lane.bounds, lane.phase) = (Some(ledger), Some(bounds), Phase::Starting(producer));
+        lane.storage.changed = !is_stored;
+        // The map may have had news for it while it was opening.
+        self.wants_review = true;
+        if lane.leaving || !self.may_open() {
+            self.close(partition, Closing::Asked, now);
+        } else if is_stored {
+            self.begin_copying(partition);
+        } else {
+            self.committing.want();
+        }
+    }
+
+    fn begin_copying(&mut self, partition: &TopicPartition) {
+        let Some(lane) = self.lanes.get_mut(partition) else { return };
+        let (&Phase::Starting(producer), Some(ledger)) = (&lane.phase, &mut lane.ledger) else { return };
+        if ledger.map.seek != ledger.seek {
+            // Now that its position is stored, the map tells `tain seek` so.
+            (ledger.map.seek, lane.storage.changed) = (ledger.seek, true);
+            self.committing.want();
+        }
+        self.reader.assign(partition, ledger.position, ledger.map.source_id, &self.source);
+        self.writer.open(partition.clone(), producer);
+        lane.phase = Phase::Copying(Flow::new(ledger.position));
+    }
+
+    pub(super) fn commit_if_due(&mut self, now: Instant) {
+        if !self.committing.begin(now, Some(self.settings.commit_interval)) {
+            return;
+        }
+        let mut entries = Vec::new();
+        for partition in self.partitions_where(|_, lane| lane.storage.changed) {
+            let Some(Lane { route, ledger: Some(ledger), storage, .. }) = self.lanes.get_mut(&partition) else {
+                continue;
+            };
+            *storage = Storage { changed: false, committing: true };
+            entries.push(Entry { route: route.clone(), ledger: ledger.clone() });
+            self.syncs.iter_mut().for_each(|syncs| syncs.settle(&partition));
+        }
+        if entries.is_empty() {
+            self.committing.end(Ok(()), now);
+        } else {
+            self.commands.push(Command::Commit(entries));
+        }
+    }
+
+    pub(super) fn on_committed(&mut self, outcome: Result<(), Blockage>, now: Instant) {
+        let failed = outcome.is_err();
+        self.committing.end(outcome, now);
+        for partition in self.partitions_where(|_, lane| lane.storage.committing) {
+            let Some(lane) = self.lanes.get_mut(&partition) else { continue };
+            lane.storage =
+                Storage { changed: lane.storage.changed || (failed && lane.ledger.is_some()), committing: false };
+            match lane.phase {
+                Phase::Starting(_) if lane.is_stored() => self.begin_copying(&partition),
+                Phase::Closed { .. } => {
+                    self.next_opening = Some(now);
+                    self.tidy(&partition);
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! The data path of one task, as a state machine with no I/O: [`Event`]s go in, [`Command`]s come out.
+//!
+//! ```text
+//! reader ──fetched──▶ classify, rebuild ──pieces──▶ writer ──acknowledged──▶ ledger ──▶ commit
+//! ```
+//!
+//! Each partition is a [`lane`], and fails alone. Whatever goes wrong, the lane closes, its ledger
+//! is committed, and it is opened again from what is stored.
+
+mod blockage;
+mod classify;
+mod flowing;
+mod lane;
+mod ledger;
+mod life;
+mod pace;
+mod rebuild;
+mod report;
+mod syncs;
+mod upkeep;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tain_connector::Pipeline;
+use tain_kafka::reader::{Fetch, FetchReply, Reader};
+use tain_kafka::settings::{ConsumerSettings, ProducerSettings};
+use tain_kafka::writer::{Produce, ProduceReply, Writer};
+use tain_kafka::{BrokerId, Budget, Error, Metadata, Reservation, TopicPartition};
+
+pub use self::blockage::{Blockage, Reach};
+pub use self::classify::{Fetched, Prepared, Rules};
+use self::lane::Lane;
+pub use self::ledger::Ledger;
+use self::pace::Pace;
+pub use self::rebuild::{Cargo, Piece};
+pub use self::report::{PartitionReport, Totals};
+use self::syncs::Syncs;
+use self::upkeep::Chore;
+use super::commit::Entry;
+use super::open::{Incident, Opened, Refusal, Request, Round};
+use crate::flow::Side;
+use crate::formats::OffsetSync;
+use crate::offset_map::Route;
+
+pub struct CopySettings {
+    pub consumer: ConsumerSettings,
+    pub producer: ProducerSettings,
+    pub pipeline: Arc<dyn Pipeline>,
+    pub budget: Budget,
+    pub commit_interval: Duration,
+    /// `offset.lag.max`, or `None` for no offset syncs.
+    pub sync_lag: Option<i64>,
+}
+
+pub enum Command {
+    Fetch(Fetch, Reservation),
+    Produce(Produce),
+    /// Codec work, which must stay off the I/O threads.
+    Prepare {
+        partition: TopicPartition,
+        job: u64,
+        fetched: Fetched,
+        rules: Rules,
+    },
+    /// `routed` are target topics that a transform has picked, each with the partitions that it needs.
+    Describe {
+        side: Side,
+        topics: Vec<Arc<str>>,
+        routed: BTreeMap<Arc<str>, i32>,
+    },
+    Open {
+        requests: Vec<Request>,
+        source_topics: Vec<Arc<str>>,
+        target_topics: Vec<Arc<str>>,
+    },
+    Compare {
+        route: Route,
+        opened: Box<Opened>,
+        rules: Rules,
+    },
+    Commit(Vec<Entry>),
+    Sync(Vec<OffsetSync>),
+    /// Time an idle round trip to a target broker.
+    Measure(BrokerId),
+    /// Find whose transaction is open at the offset.
+    Explain(TopicPartition, i64),
+}
+
+pub enum Event {
+    Fetched(BrokerId, Result<FetchReply, Error>),
+    Produced(BrokerId, u64, Result<ProduceReply, Error>),
+    Prepared {
+        partition: TopicPartition,
+        job: u64,
+        prepared: Prepared,
+    },
+    Described(Side, Result<Metadata, Blockage>),
+    Opened(Round),
+    Compared(TopicPartition, Box<Result<Opened, Refusal>>),
+    Committed(Result<(), Blockage>),
+    /// After a failure it gives the syncs back.
+    Synced(Result<(), (Vec<OffsetSync>, Blockage)>),
+    Measured(BrokerId, Option<Duration>),
+    Explained(TopicPartition, String),
+}
+
+pub struct Copier {
+    settings: CopySettings,
+    lanes: HashMap<TopicPartition, Lane>,
+    reader: Reader,
+    writer: Writer<TopicPartition, Cargo>,
+    source: Arc<Metadata>,
+    target: Arc<Metadata>,
+    pace: Option<Pace>,
+    syncs: Option<Syncs>,
+    describing: [Chore; 2],
+    committing: Chore,
+    syncing: Chore,
+    /// Whether each target broker is far away, once that is measured.
+    distances: BTreeMap<BrokerId, Option<bool>>,
+    commands: Vec<Command>,
+    /// When some closed lane may be due to open.
+    next_opening: Option<Instant>,
+    next_upkeep: Instant,
+    next_job: u64,
+    paused: bool,
+    stopping: bool,
+    wants_review: bool,
+    /// Since when the task has not been allowed to write.
+    held_since: Option<Instant>,
+    incidents: Vec<(TopicPartition, Incident)>,
+    written: BTreeSet<Arc<str>>,
+}
+
+impl Copier {
+    pub fn new(settings: CopySettings, now: Instant) -> Self {
+        Self {
+            lanes: HashMap::new(),
+            reader: Reader::new(settings.consumer.clone(), settings.budget.clone()),
+            writer: Writer::new(settings.producer.clone()),
+            source: Arc::default(),
+            target: Arc::default(),
+            pace: None,
+            syncs: settings.sync_lag.map(Syncs::new),
+            describing: [Chore::new(now), Chore::new(now)],
+            committing: Chore::new(now),
+            syncing: Chore::new(now),
+            distances: BTreeMap::new(),
+            commands: Vec::new(),
+            next_opening: None,
+            next_upkeep: now,
+            next_job: 0,
+            paused: false,
+            stopping: false,
+            wants_review: false,
+            held_since: None,
+            incidents: Vec::new(),
+            written: BTreeSet::new(),
+            settings,
+        }
+    }
+
+    pub fn set_rate_limit(&mut self, bytes_per_second: u64, now: Instant) {
+        self.pace.get_or_insert_with(|| Pace::new(bytes_per_second, now)).set_rate(bytes_per_second);
+    }
+
+    pub fn handle(&mut self, event: Event, now: Instant) {
+        match event {
+            Event::Fetched(broker, reply) => {
+                for (partition, event) in self.reader.on_reply(broker, reply, now) {
+                    self.on_read(&partition, event, now);
+                }
+            }
+            Event::Produced(broker, request, reply) => {
+                for (partition, event) in self.writer.on_reply(broker, request, reply, now) {
+                    self.on_write(&partition, event, now);
+                }
+            }
+            Event::Prepared { partition, job, prepared } => self.on_prepared(&partition, job, prepared, now),
+            Event::Described(side, metadata) => self.on_described(side, metadata, now),
+            Event::Opened(round) => self.on_round(round, now),
+            Event::Compared(partition, opened) => self.on_opened(&partition, *opened, now),
+            Event::Committed(outcome) => self.on_committed(outcome, now),
+            Event::Synced(outcome) => self.on_synced(outcome, now),
+            Event::Measured(broker, round_trip) => self.on_measured(broker, round_trip),
+            Event::Explained(partition, owner) => self.on_explained(&partition, owner),
+        }
+    }
+
+    /// What to do now. `leased` says whether the worker may write at all, and `informed` whether it
+    /// has read the map topic recently enough to know of every failover mark.
+    pub fn poll(&mut self, now: Instant, leased: bool, informed: bool) -> Vec<Command> {
+        if now >= self.next_upkeep {
+            self.upkeep(now, leased && informed);
+        }
+        if leased {
+            self.open_due_lanes(now);
+            self.commit_if_due(now);
+            self.sync_if_due(now);
+        }
+        if leased && informed {
+            let allowance = self.pace.as_mut().map_or(usize::MAX, |pace| pace.allowance(now));
+            for request in self.writer.poll(now, allowance) {
+                self.pace.iter_mut().for_each(|pace| pace.spend(request.bytes()));
+                self.commands.push(Command::Produce(request));
+            }
+        }
+        let fetches = self.reader.poll(now).into_iter();
+        self.commands.extend(fetches.map(|(fetch, reservation)| Command::Fetch(fetch, reservation)));
+        self.describe_if_due(now);
+        std::mem::take(&mut self.commands)
+    }
+
+    /// When to poll again if nothing happens before.
+    pub fn deadline(&self, now: Instant) -> Instant {
+        let chores = self.describing.iter().chain([&self.committing, &self.syncing]).map(Chore::deadline);
+        let paced = self.pace.as_ref().and_then(|pace| pace.deadline(now));
+        let timers = chores.chain([self.next_opening, paced, self.reader.deadline(), self.writer.deadline()]);
+        // One that has passed waits for something else, such as the lease.
+        timers.flatten().filter(|at| *at > now).fold(self.next_upkeep, Instant::min)
+    }
+
+    /// Whether to call [`Self::review`] even though the map topic has no news.
+    pub fn wants_review(&self) -> bool {
+        self.wants_review
+    }
+
+    /// Whether a fetch waits for room in the budget.
+    pub fn wants_budget(&self) -> bool {
+        self.reader.wants_budget()
+    }
+}

@@ -1,0 +1,125 @@
+//! Claims partitions. A partition keeps its producer id from owner to owner, and each claim raises
+//! the epoch, so that the new owner's first write makes brokers refuse a frozen predecessor's.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tain_kafka::batch::Producer;
+use tain_kafka::{Error, TopicPartition};
+use uuid::Uuid;
+
+use super::{Refusal, Request};
+use crate::offset_map::{Claim, Key, MapError, Route};
+use crate::source::copy::Blockage;
+use crate::source::task::Services;
+
+const IDS_AT_ONCE: usize = 64;
+
+pub(super) struct Claimed {
+    pub claim: Option<Claim>,
+    pub producer: Producer,
+    /// Whether earlier owners wrote under the same producer id.
+    pub inherited: bool,
+}
+
+/// When a partition moves between tasks both run at once, and only the old one knows when its last
+/// write has landed. A predecessor with our own task number has been stopped by the worker.
+pub(super) fn await_release(services: &Services, request: &Request) -> Result<(), Refusal> {
+    let state = services.map.state();
+    let held = state.claim(&request.route).is_some_and(|claim| !claim.released && claim.task != services.task);
+    if held && request.patient { Err(Refusal::NotReleased) } else { Ok(()) }
+}
+
+pub(super) fn lost() -> Refusal {
+    Blockage::new("fenced", "a task with a newer assignment has claimed it").into()
+}
+
+/// Leaves out the partitions whose claims lost.
+pub(super) async fn claim(
+    services: &Services,
+    requests: &[Request],
+    has_map: bool,
+) -> Result<BTreeMap<TopicPartition, Claimed>, Blockage> {
+    let assignment = services.lease.held().ok_or_else(|| Blockage::new("no_lease", "the worker holds no lease"))?;
+    let mut claims = producers(services, requests, has_map).await?;
+    if !has_map {
+        return Ok(claims);
+    }
+    let (token, mut records) = (Uuid::new_v4(), Vec::new());
+    let mut outdone = Vec::new();
+    for (Request { route, .. }, Claimed { claim, producer, .. }) in requests.iter().zip(claims.values_mut()) {
+        let state = services.map.state();
+        let (cluster, generation, epoch) = (assignment.cluster, assignment.generation, assignment.epoch);
+        let (round, task, released) = (state.next_round(route), services.task, false);
+        let (producer_id, producer_epoch) = (producer.id, producer.epoch);
+        let ours = Claim { round, token, producer_id, producer_epoch, cluster, generation, epoch, task, released };
+        // The producer was worked out from the standing claim, which must still be the one that we outbid.
+        if state.claim(route).is_none_or(|standing| {
+            standing.producer_id != producer_id || standing.producer_epoch < producer_epoch || producer_id < 0
+        }) {
+            records.push(ours.record(route));
+            outdone.extend(state.claim(route).map(|standing| (route.clone(), standing.round)));
+        }
+        *claim = Some(ours);
+    }
+    match services.map.write(&records).await {
+        Err(MapError::Kafka(error)) if error.code().is_some_and(|code| code.is_authorization()) => {
+            services.go_without_map(&error);
+            return producers(services, requests, false).await;
+        }
+        outcome => outcome?,
+    }
+    services.go_with_map();
+    let won = |route: &Route| services.map.state().claim(route).is_some_and(|claim| claim.token == token);
+    for request in requests.iter().filter(|request| !won(&request.route)) {
+        claims.remove(&request.route.source);
+    }
+    let tombstones = outdone
+        .into_iter()
+        .filter(|(route, _)| won(route))
+        .map(|(route, round)| Key::Claim { route, round }.tombstone());
+    services.map.write(&tombstones.collect::<Vec<_>>()).await?;
+    Ok(claims)
+}
+
+/// The next epoch of each partition's producer, or else a new producer. Brokers keep producer state
+/// per partition, so partitions can share a new id unless a transform may route two to one.
+async fn producers(
+    services: &Services,
+    requests: &[Request],
+    has_map: bool,
+) -> Result<BTreeMap<TopicPartition, Claimed>, Blockage> {
+    let next_epoch = |request: &Request| {
+        let standing = services.map.state().claim(&request.route).filter(|_| has_map)?.producer();
+        // Brokers keep the highest epoch for themselves.
+        (standing.id >= 0 && standing.epoch < i16::MAX - 1)
+            .then_some(Producer { epoch: standing.epoch + 1, ..standing })
+    };
+    let inherited: Vec<_> =
+        requests.iter().map(|request| next_epoch(request).filter(|_| services.idempotent)).collect();
+    let heirless = || requests.iter().zip(&inherited).filter(|(_, producer)| producer.is_none());
+    let wanted =
+        heirless().filter(|(request, _)| request.routed).count() + usize::from(heirless().any(|(it, _)| !it.routed));
+    let mut fresh = new_producers(services, wanted).await?.into_iter();
+    let mut shared = None;
+    let claimed = requests.iter().zip(&inherited).map(|(request, inherited)| {
+        let mut next = || fresh.next().unwrap_or(Producer::ANONYMOUS);
+        let producer =
+            inherited.unwrap_or_else(|| if request.routed { next() } else { *shared.get_or_insert_with(next) });
+        (request.route.source.clone(), Claimed { claim: None, producer, inherited: inherited.is_some() })
+    });
+    Ok(claimed.collect())
+}
+
+/// Gives none where idempotence is switched off or refused.
+async fn new_producers(services: &Services, count: usize) -> Result<Vec<Producer>, Error> {
+    let asked =
+        stream::iter(0..if services.idempotent { count } else { 0 }).map(|_| services.target.init_producer_id());
+    match asked.buffered(IDS_AT_ONCE).map_ok(|(id, epoch)| Producer { id, epoch }).try_collect().await {
+        Err(error) if error.code().is_some_and(|code| code.is_authorization()) => {
+            services.go_without_idempotence(&error);
+            Ok(Vec::new())
+        }
+        outcome => outcome,
+    }
+}

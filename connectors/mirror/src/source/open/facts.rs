@@ -1,0 +1,128 @@
+//! Asks both clusters and the offsets topic for what validation needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tain_connector::StoredOffset;
+use tain_kafka::admin::{ListedOffset, OffsetAt, Outcomes};
+use tain_kafka::reader::Position;
+use tain_kafka::settings::{Isolation, OffsetReset};
+use tain_kafka::{Client, Metadata, TopicPartition};
+use tokio::join;
+
+use super::Request;
+use super::validate::{Facts, Log, Stored};
+use crate::formats::positions;
+use crate::offset_map::Provenance;
+use crate::rounds::epoch_millis;
+use crate::source::copy::Blockage;
+use crate::source::task::Services;
+
+pub(super) struct Findings {
+    pub facts: Facts,
+    /// The target topic's `max.message.bytes`.
+    pub max_bytes: Option<usize>,
+    /// Whether the target topic has `message.timestamp.type=LogAppendTime`.
+    pub stamps_time: bool,
+}
+
+pub(super) async fn gather(
+    services: &Services,
+    requests: &[Request],
+    source: &Metadata,
+    target: &Metadata,
+) -> Result<Vec<(TopicPartition, Result<Findings, Blockage>)>, Blockage> {
+    let settings = &services.settings;
+    let sources: Vec<_> = requests.iter().map(|request| request.route.source.clone()).collect();
+    let targets: Vec<_> = requests.iter().filter_map(Request::target).collect();
+    let topics: Vec<Arc<str>> = BTreeSet::from_iter(targets.iter().map(|it| it.topic.clone())).into_iter().collect();
+
+    // The offsets come first: read later, one could be ahead of the logs' ends and pass for a truncation.
+    let keys: Vec<_> = sources.iter().map(|it| positions::source_partition(&settings.flow.source_alias, it)).collect();
+    let stored: Vec<_> =
+        services.offsets.read(&keys).await?.iter().map(|offset| offset.as_ref().map_or(Ok(None), parse)).collect();
+    let (mut epochs, mut unplaced) = (BTreeMap::new(), Vec::new());
+    for (partition, stored) in sources.iter().zip(&stored) {
+        match stored {
+            Ok(Some(Stored { provenance: Some(it), .. })) if it.source_epoch >= 0 => {
+                epochs.insert(partition.clone(), it.source_epoch);
+            }
+            Ok(None) => unplaced.push(partition.clone()),
+            _ => {}
+        }
+    }
+    let maps: Vec<_> =
+        requests.iter().map(|it| services.map.state().map(&it.route).cloned().unwrap_or_default()).collect();
+    let (source_logs, target_logs, epoch_ends, resets, configs) = join!(
+        logs(&services.source, source, &sources),
+        logs(&services.target, target, &targets),
+        services.source.epoch_ends(&epochs),
+        resets(&services.source, &unplaced),
+        services.target_admin.describe_topic_configs(&topics),
+    );
+
+    let findings = |request: &Request, stored: Result<_, Blockage>, map| {
+        let partition = &request.route.source;
+        let log = source_logs[partition].clone()?;
+        let reset = match resets.get(partition).cloned().transpose()? {
+            // No record is as late as `by_duration` asks.
+            Some(listed) if listed.offset < 0 => Some(log.end),
+            listed => listed.map(|listed| listed.offset),
+        };
+        // Without the right to describe the topic, its limit is learned from refusals.
+        let config = |key: &str| configs.get(&request.route.target)?.as_ref().ok()?.get(key)?.value.as_deref();
+        let facts = Facts {
+            stored: stored?,
+            map,
+            seek: services.map.state().seek(partition).cloned(),
+            source: log,
+            source_leader_epoch: source.partition(partition).map_or(-1, |it| it.leader_epoch),
+            source_epoch_end: epoch_ends.get(partition).cloned().transpose()?.flatten(),
+            target: request.target().map(|partition| target_logs[&partition].clone()).transpose()?,
+            reset,
+            on_topic_recreated: settings.on_topic_recreated,
+            on_data_loss: settings.on_data_loss,
+        };
+        let max_bytes = config("max.message.bytes").and_then(|value| value.parse().ok());
+        Ok(Findings { facts, max_bytes, stamps_time: config("message.timestamp.type") == Some("LogAppendTime") })
+    };
+    let all = requests.iter().zip(stored).zip(maps);
+    Ok(all.map(|((request, stored), map)| (request.route.source.clone(), findings(request, stored, map))).collect())
+}
+
+fn parse(offset: &StoredOffset) -> Result<Option<Stored>, Blockage> {
+    let provenance = offset.provenance.as_deref().map_or(Ok(None), Provenance::decode)?;
+    let next = positions::last_copied(&offset.fields).map(|last| last.saturating_add(1)).or(provenance.map(|_| 0));
+    Ok(next.map(|next| Stored { next, provenance }))
+}
+
+/// A log's end is its leader's, since a write may be there and not yet below the high watermark.
+async fn logs(client: &Client, metadata: &Metadata, partitions: &[TopicPartition]) -> Outcomes<TopicPartition, Log> {
+    let epoch = |partition: &TopicPartition| Some((partition.clone(), metadata.partition(partition)?.leader_epoch));
+    let epochs = partitions.iter().filter_map(epoch).filter(|(_, epoch)| *epoch >= 0).collect();
+    let (starts, watermarks, ends) = join!(
+        client.list_offsets(partitions, OffsetAt::Earliest, Isolation::ReadUncommitted),
+        client.list_offsets(partitions, OffsetAt::Latest, Isolation::ReadUncommitted),
+        client.epoch_ends(&epochs),
+    );
+    let log = |partition: &TopicPartition| {
+        let end = ends.get(partition).cloned().transpose()?.flatten().map_or(0, |end: Position| end.offset);
+        let (start, watermark) = (starts[partition].clone()?.offset, watermarks[partition].clone()?.offset);
+        Ok(Log { id: metadata.topic_id(&partition.topic), start, end: end.max(watermark) })
+    };
+    partitions.iter().map(|partition| (partition.clone(), log(partition))).collect()
+}
+
+/// Where `auto.offset.reset` starts each partition. It is empty for `none`.
+async fn resets(client: &Client, partitions: &[TopicPartition]) -> Outcomes<TopicPartition, ListedOffset> {
+    let consumer = &client.settings().consumer;
+    let at = match consumer.offset_reset {
+        OffsetReset::Earliest => OffsetAt::Earliest,
+        OffsetReset::Latest => OffsetAt::Latest,
+        OffsetReset::Ago(age) => {
+            OffsetAt::Time(epoch_millis().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX)))
+        }
+        OffsetReset::Refuse => return Outcomes::new(),
+    };
+    client.list_offsets(partitions, at, consumer.isolation.unwrap_or(Isolation::ReadCommitted)).await
+}

@@ -1,0 +1,249 @@
+//! Opening partitions: the one path for a start, a crash, a move, a truncation and a doubtful write.
+//!
+//! 1. [`claim`] each partition, which fences whoever wrote it before.
+//! 2. [`validate`] its stored position against both logs.
+//! 3. [`compare`] what the target holds past that position with the source.
+//!
+//! The first two steps take many partitions per round trip.
+
+mod claim;
+mod compare;
+mod facts;
+mod validate;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join;
+use tain_kafka::admin::OffsetAt;
+use tain_kafka::batch::Producer;
+use tain_kafka::reader::LogBounds;
+use tain_kafka::settings::Isolation;
+use tain_kafka::{LogReader, Metadata, TopicPartition};
+use tokio::time::timeout;
+
+use self::claim::Claimed;
+use self::compare::Comparison;
+use self::facts::Findings;
+pub use self::validate::Incident;
+use self::validate::Start;
+use super::copy::{Blockage, Fetched, Ledger, Reach, Rules};
+use super::task::{Services, off_the_io_threads};
+use crate::flow::Side;
+use crate::offset_map::{Route, Scope};
+
+/// How long a comparison may go without getting anywhere, as when replicas lag behind the leader.
+const COMPARE_PATIENCE: Duration = Duration::from_secs(20);
+const COMPARE_POLL: Duration = Duration::from_millis(200);
+/// After a failover the source is often dead, and the mark has to be reported all the same.
+const GLANCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub route: Route,
+    /// A transform chose the target topic, so other source topics may feed it too.
+    pub routed: bool,
+    /// Whether to wait for another task that has not let go of it yet.
+    pub patient: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Opened {
+    pub ledger: Ledger,
+    pub producer: Producer,
+    pub bounds: LogBounds,
+    /// The target topic's `max.message.bytes`.
+    pub max_bytes: Option<usize>,
+    /// The target's end, while copies that were never committed may lie before it.
+    pub compare_until: Option<i64>,
+    /// Whether the ledger is just what is stored.
+    pub is_stored: bool,
+    pub incidents: Vec<Incident>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Refusal {
+    Blocked(Blockage),
+    Marked { source_end: Option<i64> },
+    NotReleased,
+}
+
+#[derive(Default)]
+pub struct Round {
+    pub metadata: Vec<(Side, Metadata)>,
+    pub outcomes: BTreeMap<TopicPartition, Result<Opened, Refusal>>,
+}
+
+impl Request {
+    /// `None` where a transform picks the topic record by record.
+    fn target(&self) -> Option<TopicPartition> {
+        let Route { source, target } = &self.route;
+        (!target.is_empty()).then(|| TopicPartition::new(target.clone(), source.partition))
+    }
+}
+
+impl Round {
+    /// Takes the requests that `judge` refuses out of the round.
+    fn sift(&mut self, requests: &mut Vec<Request>, mut judge: impl FnMut(&Request) -> Result<(), Refusal>) {
+        requests.retain(|request| {
+            judge(request).map_err(|refusal| self.outcomes.insert(request.route.source.clone(), Err(refusal))).is_ok()
+        });
+    }
+}
+
+impl From<Blockage> for Refusal {
+    fn from(blockage: Blockage) -> Self {
+        Self::Blocked(blockage)
+    }
+}
+
+/// `topics` are all of the task's, by side, so that the round's metadata serves the whole task.
+pub(super) async fn open(services: &Services, mut requests: Vec<Request>, topics: [Vec<Arc<str>>; 2]) -> Round {
+    let mut round = Round::default();
+    if let Err(blockage) = try_open(services, &mut requests, topics, &mut round).await {
+        round.sift(&mut requests, |_| Err(blockage.clone().reach(Reach::Task).into()));
+    }
+    round
+}
+
+async fn try_open(
+    services: &Services,
+    requests: &mut Vec<Request>,
+    [source_topics, target_topics]: [Vec<Arc<str>>; 2],
+    round: &mut Round,
+) -> Result<(), Blockage> {
+    let has_map = services.read_map().await?;
+    hold_marked(services, requests, round).await;
+    round.sift(requests, |request| claim::await_release(services, request));
+    if requests.is_empty() {
+        return Ok(());
+    }
+    let routed: BTreeMap<_, _> =
+        requests.iter().filter_map(|it| Some((it.target().filter(|_| it.routed)?.topic, ()))).collect();
+    for topic in routed.into_keys() {
+        if let Err(failure) = services.destinations.prepare(&topic).await {
+            let blockage = Blockage::from(failure);
+            round.sift(requests, |it| if it.route.target == topic { Err(blockage.clone().into()) } else { Ok(()) });
+        }
+    }
+    let (source, target) =
+        try_join(services.source.metadata(Some(&source_topics)), services.target.metadata(Some(&target_topics)))
+            .await?;
+    round.sift(requests, |request| {
+        let sides = [
+            (&services.source, &source, Some(request.route.source.clone())),
+            (&services.target, &target, request.target()),
+        ];
+        sides.into_iter().try_for_each(|(client, metadata, partition)| {
+            match partition.map(|it| (metadata.leader(&it), it)) {
+                Some((Err(code), partition)) => Err(Blockage::leaderless(client.alias(), &partition, code).into()),
+                _ => Ok(()),
+            }
+        })
+    });
+
+    let mut claims = claim::claim(services, requests, has_map).await?;
+    round.sift(requests, |request| claims.contains_key(&request.route.source).then_some(()).ok_or_else(claim::lost));
+    for (partition, findings) in facts::gather(services, requests, &source, &target).await? {
+        let Some(claimed) = claims.remove(&partition) else { continue };
+        round.outcomes.insert(partition, findings.and_then(|findings| decide(findings, claimed)).map_err(Into::into));
+    }
+    round.metadata = vec![(Side::Source, source), (Side::Target, target)];
+    Ok(())
+}
+
+async fn hold_marked(services: &Services, requests: &mut Vec<Request>, round: &mut Round) {
+    let is_marked =
+        |partition: &&TopicPartition| services.map.state().mark_over(&Scope::Topic(partition.topic.clone())).is_some();
+    let marked: Vec<_> = requests.iter().map(|request| &request.route.source).filter(is_marked).cloned().collect();
+    if marked.is_empty() {
+        return;
+    }
+    let listing = services.source.list_offsets(&marked, OffsetAt::Latest, Isolation::ReadUncommitted);
+    let ends = timeout(GLANCE, listing).await.unwrap_or_default();
+    round.sift(requests, |Request { route, .. }| match marked.binary_search(&route.source) {
+        Ok(_) => {
+            Err(Refusal::Marked { source_end: ends.get(&route.source).and_then(|end| Some(end.as_ref().ok()?.offset)) })
+        }
+        Err(_) => Ok(()),
+    });
+}
+
+fn decide(findings: Findings, Claimed { claim, producer, inherited }: Claimed) -> Result<Opened, Blockage> {
+    let Findings { facts, max_bytes, stamps_time } = findings;
+    let Start { mut ledger, incidents } = facts.validate()?;
+    let target_end = facts.target.map(|target| target.end);
+    // A target that stamps its own time leaves too little to recognise a record by.
+    let compare_until = target_end.filter(|end| ledger.target_offset < Some(*end) && inherited && !stamps_time);
+    if compare_until.is_none() {
+        ledger.target_offset = target_end;
+    }
+    let same = |stored: validate::Stored| {
+        stored.next == ledger.position.offset && stored.provenance == Some(ledger.provenance())
+    };
+    let is_stored = facts.stored.is_some_and(same) && (claim.is_none() || ledger.map == facts.map);
+    let bounds = LogBounds { start: facts.source.start, stable: facts.source.end, end: facts.source.end };
+    Ok(Opened { ledger: Ledger { claim, ..ledger }, producer, bounds, max_bytes, compare_until, is_stored, incidents })
+}
+
+/// Moves the ledger past the copies that the target already has. In any doubt it stops, and the
+/// rest is copied again.
+pub(super) async fn compare(
+    services: &Services,
+    route: &Route,
+    mut opened: Opened,
+    rules: Rules,
+) -> Result<Opened, Refusal> {
+    let Some(end) = opened.compare_until.take() else { return Ok(opened) };
+    let _turn = services.comparisons.acquire().await;
+    let (ledger, target) = (&opened.ledger, TopicPartition::new(route.target.clone(), route.source.partition));
+    let isolation = services.source.settings().consumer.isolation.unwrap_or(Isolation::ReadCommitted);
+    let mut readers = [
+        LogReader::new(services.source.clone(), route.source.clone(), ledger.position.offset, isolation),
+        LogReader::new(
+            services.target_reader.clone(),
+            target,
+            ledger.target_offset.unwrap_or(end),
+            Isolation::ReadUncommitted,
+        ),
+    ];
+    let mut comparison = Comparison::new(ledger.clone(), rules, opened.producer.id, end);
+    let (mut doubt, mut idle) = (None, Duration::ZERO);
+    while let Some(side) = comparison.wants().filter(|_| doubt.is_none()) {
+        let reader = &mut readers[side as usize];
+        let from = reader.position();
+        match reader.next_batches(COMPARE_POLL).await {
+            Ok(reply) if reader.position() > from => {
+                idle = Duration::ZERO;
+                let step = move || {
+                    match side {
+                        Side::Source => comparison.on_source(Fetched::new(reply.batches, from, reply.aborted)),
+                        Side::Target => comparison.on_target(&reply.batches),
+                    }
+                    comparison
+                };
+                comparison = off_the_io_threads(step).await;
+            }
+            // The source's log does not lag behind what was copied from it.
+            Ok(_) if side == Side::Source => doubt = Some("the source ends before the copies do".to_owned()),
+            Ok(_) => {
+                idle += COMPARE_POLL;
+                doubt = (idle >= COMPARE_PATIENCE).then(|| "the target's replicas lag behind its leader".to_owned());
+            }
+            // Copying could not go on either, so nothing is gained by giving up.
+            Err(error) if error.is_retriable() => return Err(Blockage::from(error).into()),
+            Err(error) => doubt = Some(error.to_string()),
+        }
+    }
+    let (partition, records) = (&route.source, comparison.records());
+    if !comparison.is_complete() {
+        let (why, from) = (doubt.as_deref().unwrap_or("the records differ"), comparison.ledger.position.offset);
+        tracing::warn!(
+            "partition {partition}: records from offset {from} may be repeated, since comparing stopped: {why}"
+        );
+    } else if records > 0 {
+        tracing::info!("partition {partition}: {records} uncommitted records are already on the target");
+    }
+    Ok(Opened { ledger: Ledger { target_offset: Some(end), ..comparison.ledger }, is_stored: false, ..opened })
+}

@@ -1,0 +1,220 @@
+//! Holds a stored position against both logs, and decides where copying starts. It does no I/O.
+
+use serde::Serialize;
+use tain_kafka::TopicId;
+use tain_kafka::reader::Position;
+
+use crate::offset_map::{PartitionMap, Provenance, Seek};
+use crate::source::copy::{Blockage, Ledger, Reach};
+use crate::source::{OnDataLoss, OnTopicRecreated};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Log {
+    pub id: Option<TopicId>,
+    pub start: i64,
+    pub end: i64,
+}
+
+/// An entry of Connect's offsets topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stored {
+    pub next: i64,
+    pub provenance: Option<Provenance>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Facts {
+    pub stored: Option<Stored>,
+    pub map: PartitionMap,
+    pub seek: Option<Seek>,
+    pub source: Log,
+    pub source_leader_epoch: i32,
+    /// Where the source says that the stored leader epoch ends.
+    pub source_epoch_end: Option<Position>,
+    /// `None` where records scatter over topics.
+    pub target: Option<Log>,
+    /// Where `auto.offset.reset` would start.
+    pub reset: Option<i64>,
+    pub on_topic_recreated: OnTopicRecreated,
+    pub on_data_loss: OnDataLoss,
+}
+
+/// Something that happened to the data, which copying has gone on from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Incident {
+    pub kind: &'static str,
+    pub message: String,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Start {
+    /// Its target offset is below the target's end if copies that were never committed may lie there.
+    pub ledger: Ledger,
+    pub incidents: Vec<Incident>,
+}
+
+impl Incident {
+    pub const DATA_LOST: &str = "data_lost";
+
+    pub fn target_truncated(cut: i64, resume: i64) -> Self {
+        let message =
+            format!("the target's log was truncated at offset {cut}; copying again from source offset {resume}");
+        Self { kind: "target_truncated", message }
+    }
+}
+
+impl Facts {
+    pub fn validate(&self) -> Result<Start, Blockage> {
+        let provenance = self.stored.and_then(|stored| stored.provenance);
+        let mut start = Start { ledger: self.blank_ledger(provenance), incidents: Vec::new() };
+        let seek = self.seek.as_ref().filter(|seek| ![start.ledger.seek, self.map.seek].contains(&Some(seek.id)));
+        match (seek, self.stored) {
+            (Some(seek), _) => {
+                let offset = seek.offset.clamp(self.source.start, self.source.end.max(self.source.start));
+                (start.ledger.position, start.ledger.seek) = (Position::at(offset), Some(seek.id));
+                start.note("seek", format!("going on from offset {offset}, as `tain seek` asked"));
+                self.fit_map(&mut start.ledger);
+            }
+            (None, Some(Stored { next, provenance: Some(provenance) })) => self.resume(&mut start, next, provenance)?,
+            (None, Some(Stored { next, .. })) if next > self.source.end => {
+                self.recreated(
+                    &mut start,
+                    &format!("the source ends at {}, before the stored offset", self.source.end),
+                )?;
+            }
+            (None, Some(Stored { next, .. })) => {
+                start.ledger.position = Position::at(next);
+                self.fit_map(&mut start.ledger);
+            }
+            (None, None) => {
+                start.ledger.position = Position::at(self.reset.ok_or_else(no_position)?);
+                self.fit_map(&mut start.ledger);
+            }
+        }
+        self.pass_lost_records(&mut start)?;
+        self.seed_map(&mut start.ledger);
+        Ok(start)
+    }
+
+    fn blank_ledger(&self, provenance: Option<Provenance>) -> Ledger {
+        let (source_id, target_id) = (self.source.id, self.target.and_then(|target| target.id));
+        let mut map = PartitionMap { source_id, target_id, ..self.map.clone() };
+        if differ(self.map.source_id, source_id) || differ(self.map.target_id, target_id) {
+            map.runs.clear();
+        }
+        let seek = provenance.and_then(|provenance| provenance.seek).or(map.seek);
+        let target_offset = self.target.map(|target| target.end);
+        Ledger { claim: None, position: Position::at(self.source.start), target_offset, map, seek }
+    }
+
+    /// Goes on from a position of our own, which says what it was true of.
+    fn resume(&self, start: &mut Start, next: i64, provenance: Provenance) -> Result<(), Blockage> {
+        if differ(provenance.source_id, self.source.id) {
+            return self.recreated(start, "the source topic was deleted and made again");
+        }
+        if differ(provenance.target_id, start.ledger.map.target_id) {
+            return self.recreated(start, "the target topic was deleted and made again");
+        }
+        start.ledger.position = Position { offset: next, epoch: provenance.source_epoch };
+        let mut comparable = provenance.target_offset;
+        if let Some(cut) = self.divergence(start.ledger.position) {
+            // Without an election a log does not diverge, and without ids nothing else shows a new topic.
+            let no_election = self.source_epoch_end.is_none_or(|end| end.epoch == self.source_leader_epoch);
+            if self.source.id.is_none() && no_election {
+                return self.recreated(start, "the source's log is not the one that was copied");
+            }
+            start.ledger.map.runs.cut_source(cut);
+            (start.ledger.position, comparable) = (Position::at(cut), None);
+            let message =
+                format!("the source's log was truncated at offset {cut}, after records up to {next} were copied");
+            start.note("source_truncated", message + "; copying on from there");
+        } else if self.source_epoch_end.is_none() {
+            start.ledger.position.epoch = -1;
+        }
+        match self.target {
+            Some(target) if provenance.target_offset.is_some_and(|offset| offset > target.end) => {
+                start.ledger.rewind_to_target(target.end, self.source.start);
+                start.incidents.push(Incident::target_truncated(target.end, start.ledger.position.offset));
+            }
+            Some(target) => start.ledger.target_offset = comparable.or(Some(target.end)),
+            None => {}
+        }
+        self.fit_map(&mut start.ledger);
+        Ok(())
+    }
+
+    /// The offset from which the source's log may differ from what we read before `position`.
+    fn divergence(&self, position: Position) -> Option<i64> {
+        match self.source_epoch_end.filter(|_| position.epoch >= 0) {
+            Some(end) if end.offset < position.offset => Some(end.offset.max(self.source.start)),
+            // Our last epoch is not in the log at all, and nothing says where it began.
+            Some(end) if end.epoch < position.epoch => Some(self.source.start),
+            Some(_) => None,
+            None => {
+                let epoch_went_back = position.epoch > self.source_leader_epoch && self.source_leader_epoch >= 0;
+                (position.offset > self.source.end || epoch_went_back).then_some(self.source.start)
+            }
+        }
+    }
+
+    fn recreated(&self, start: &mut Start, what: &str) -> Result<(), Blockage> {
+        if self.on_topic_recreated == OnTopicRecreated::Block {
+            let remedy = "choose a position with `tain seek`, or set tain.on.topic.recreated=copy";
+            return Err(Blockage::new("topic_recreated", what).remedy(remedy));
+        }
+        start.ledger.map.runs.clear();
+        start.ledger.position = Position::at(self.source.start);
+        start.note("topic_recreated", format!("{what}; copying from the source's start"));
+        Ok(())
+    }
+
+    /// The map may be ahead of the position, and so of a truncated target.
+    fn fit_map(&self, ledger: &mut Ledger) {
+        if let Some(target) = self.target {
+            ledger.map.runs.cut_target(target.end);
+        }
+    }
+
+    fn pass_lost_records(&self, start: &mut Start) -> Result<(), Blockage> {
+        let (first, last) = (start.ledger.position.offset, self.source.start - 1);
+        if first > last {
+            return Ok(());
+        }
+        let message = format!("offsets {first} to {last} were lost: the source deleted them before they were copied");
+        if self.on_data_loss == OnDataLoss::Block {
+            let remedy = "choose a position with `tain seek`, or set tain.on.data.loss=continue";
+            return Err(Blockage::new(Incident::DATA_LOST, message).remedy(remedy));
+        }
+        start.ledger.position = Position::at(self.source.start);
+        start.note(Incident::DATA_LOST, message);
+        Ok(())
+    }
+
+    /// An empty run lets a partition translate before it has a copy (KAFKA-10048). It points at the
+    /// target's end, so it is left out where another mirror may have copied past our position.
+    fn seed_map(&self, ledger: &mut Ledger) {
+        let Some(target) = self.target.filter(|target| ledger.target_offset == Some(target.end)) else { return };
+        let next = ledger.position.offset;
+        if target.start == target.end || next >= self.source.end {
+            let from_the_start = next == self.source.start && ledger.map.runs.last().is_none() && self.stored.is_none();
+            ledger.map.runs.skip(if from_the_start { 0 } else { next }..next, target.end);
+        }
+    }
+}
+
+impl Start {
+    fn note(&mut self, kind: &'static str, message: String) {
+        self.incidents.push(Incident { kind, message });
+    }
+}
+
+/// A cluster that gains ids in an upgrade still has the same topics.
+fn differ(then: Option<TopicId>, now: Option<TopicId>) -> bool {
+    then.is_some() && then != now
+}
+
+fn no_position() -> Blockage {
+    Blockage::new("no_position", "it has no stored offset, and auto.offset.reset is none")
+        .remedy("choose a position with `tain seek`, or set auto.offset.reset")
+        .reach(Reach::ForGood)
+}

@@ -1,0 +1,154 @@
+//! The clusters, stores and reporter that a task's jobs work with.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tain_connector::{Destinations, Failure, Lease, OffsetStore, Props, Reporter, TaskContext};
+use tain_kafka::{Client, Error, ErrorCode, LogRecord, Metadata, TopicPartition};
+use tokio::sync::Semaphore;
+
+use crate::Shared;
+use crate::flow::{ClientKind, Side};
+use crate::formats::OffsetSync;
+use crate::offset_map::MapTopic;
+use crate::source::SourceSettings;
+use crate::source::copy::Blockage;
+
+/// Each comparison holds two connections and a few megabytes.
+const COMPARISONS_AT_ONCE: usize = 16;
+const MAP_SUBJECT: &str = "the offset map";
+
+pub(in crate::source) struct Services {
+    pub settings: SourceSettings,
+    pub task: u32,
+    pub source: Client,
+    /// With the task's producer settings, as mirrored records are written in Java.
+    pub target: Client,
+    pub target_admin: Client,
+    pub target_reader: Client,
+    pub idempotent: bool,
+    pub map: Arc<MapTopic>,
+    pub offsets: Arc<dyn OffsetStore>,
+    pub destinations: Arc<dyn Destinations>,
+    pub lease: Lease,
+    pub comparisons: Semaphore,
+    syncs: Client,
+    reporter: Reporter,
+}
+
+impl Services {
+    pub fn new(settings: SourceSettings, shared: &Shared, context: &TaskContext) -> Result<Self, Failure> {
+        let flow = &settings.flow;
+        let client =
+            |side, kind, role| flow.client(side, kind, role).map(|settings| Client::new(flow.alias(side), settings));
+        let producer = &context.producer.producer;
+        Ok(Self {
+            task: context.index,
+            source: client(Side::Source, ClientKind::Consumer, "replication-consumer")?,
+            target: Client::new(&flow.target_alias, context.producer.clone()),
+            target_admin: client(Side::Target, ClientKind::Admin, "replication-target-admin")?,
+            target_reader: client(Side::Target, ClientKind::Consumer, "replication-target-consumer")?,
+            idempotent: producer.idempotence != Some(false) && producer.acks == -1,
+            map: shared.map(flow)?,
+            offsets: Arc::clone(&context.offsets),
+            destinations: Arc::clone(&context.destinations),
+            lease: context.lease.clone(),
+            comparisons: Semaphore::new(COMPARISONS_AT_ONCE),
+            syncs: client(
+                flow.syncs_side,
+                ClientKind::Producer,
+                &format!("offset-syncs-{}-producer", flow.syncs_side),
+            )?,
+            reporter: context.reporter.clone(),
+            settings,
+        })
+    }
+
+    /// Reads the map topic to its end, and returns whether there is one.
+    pub async fn read_map(&self) -> Result<bool, Blockage> {
+        if !self.map.is_present() {
+            match self.map.create(self.settings.syncs_replication_factor).await {
+                Err(error @ Error::Refused { .. }) if !error.is_retriable() => self.go_without_map(&error),
+                outcome => outcome?,
+            }
+        }
+        self.map.catch_up().await?;
+        Ok(self.map.is_present())
+    }
+
+    pub async fn create_map(&self) -> Result<(), Blockage> {
+        self.map.create(self.settings.syncs_replication_factor).await?;
+        Ok(self.map.catch_up().await?)
+    }
+
+    pub fn go_without_map(&self, error: &Error) {
+        let cause = format!("as with Java, a crash repeats records and groups translate inexactly, because {error}");
+        let remedy = format!("let Tain create, read and write {}, then restart the task", self.map.name());
+        self.reporter.raise(MAP_SUBJECT, "no_offset_map", cause, Some(remedy));
+    }
+
+    pub fn go_with_map(&self) {
+        self.reporter.resolve(MAP_SUBJECT);
+    }
+
+    pub fn go_without_idempotence(&self, error: &Error) {
+        let cause =
+            format!("retries and crashes may repeat records, and one batch is in flight at a time, because {error}");
+        let remedy = "grant Tain's principal IdempotentWrite on the target cluster, then restart the task".to_owned();
+        self.reporter.raise("idempotence", "no_idempotence", cause, Some(remedy));
+    }
+
+    /// `routed` topics are created first if they are missing, each with its count of partitions.
+    pub async fn describe(
+        &self,
+        side: Side,
+        topics: &[Arc<str>],
+        routed: BTreeMap<Arc<str>, i32>,
+    ) -> Result<Metadata, Blockage> {
+        for (topic, partitions) in routed {
+            let subject = format!("topic {topic}");
+            match self.create_routed(topic, partitions).await {
+                Ok(()) => self.reporter.resolve(&subject),
+                Err(Blockage { kind, cause, remedy, .. }) => self.reporter.raise(&subject, kind, cause, remedy),
+            }
+        }
+        let client = if side == Side::Source { &self.source } else { &self.target };
+        Ok(client.metadata(Some(topics)).await?)
+    }
+
+    async fn create_routed(&self, topic: Arc<str>, partitions: i32) -> Result<(), Blockage> {
+        self.destinations.prepare(&topic).await?;
+        if !self.settings.worker_creates_topics {
+            self.target_admin
+                .ensure_topic(&self.settings.replication_factor.topic(topic, partitions, Props::new()))
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn write_syncs(&self, syncs: &[OffsetSync]) -> Result<(), Blockage> {
+        let records: Vec<_> = syncs.iter().map(|sync| LogRecord::new(sync.key(), sync.value())).collect();
+        let partition = TopicPartition::new(self.settings.flow.offset_syncs_topic(), 0);
+        self.syncs.append(&partition, &records).await.map(drop).map_err(|error| match error.code() {
+            Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::TOPIC_AUTHORIZATION_FAILED) => {
+                Blockage::from(error)
+                    .remedy("set offset-syncs.topic.location=target, or emit.offset-syncs.enabled=false")
+            }
+            _ => error.into(),
+        })
+    }
+
+    /// Names the producer as well as the source will tell: brokers before 3.0 do not.
+    pub async fn owner_of_transaction(&self, partition: &TopicPartition, offset: i64) -> String {
+        let producers =
+            self.source.describe_producers(std::slice::from_ref(partition)).await.into_values().flatten().flatten();
+        let Some(id) = producers.filter(|it| it.transaction_start == Some(offset)).map(|it| it.producer_id).next()
+        else {
+            return "a producer".to_owned();
+        };
+        match self.source.list_transactions(&[id]).await.ok().and_then(|mut names| names.remove(&id)) {
+            Some(name) => format!("producer {id} (transactional id {name})"),
+            None => format!("producer {id}"),
+        }
+    }
+}
