@@ -1,40 +1,43 @@
-//! Decides which worker runs which job.
+//! Decides which worker runs which job. `docs/cluster.md` tells how.
+//!
+//! `rules` makes every decision and does no I/O. The `driver` feeds it from the members topic,
+//! Raft and peer calls, and carries out what it asks for.
 
+mod driver;
+mod host;
+mod java;
+mod journal;
+mod kafka_link;
+mod members_topic;
+mod peer;
+mod raft;
+mod rules;
 mod settings;
+mod shared;
 mod view;
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
-use tain_connector::{AssignmentStamp, Lease};
+use tain_connector::Lease;
 use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::Instrument;
+use uuid::Uuid;
 
-pub use settings::ClusterSettings;
-pub use view::{Address, Job, Member, Role, View};
+use self::driver::Driver;
+pub use self::host::Host;
+use self::rules::{Identity, Key, Node, Peer};
+pub use self::settings::ClusterSettings;
+use self::shared::Shared;
+pub use self::view::{Address, Job, Member, Role, View};
 
-/// What the workers of one process share.
-#[derive(Clone)]
-pub struct Host;
-
-impl Host {
-    /// `data_dir` is `tain.data.dir`, whose default depends on the listener's `port`. `http` carries
-    /// the TLS settings for calls to other workers.
-    pub fn open(_data_dir: Option<&Path>, _port: u16, _http: reqwest::ClientBuilder) -> anyhow::Result<Self> {
-        Ok(Self)
-    }
-
-    /// The routes that other workers call. They check signatures, so basic auth must pass them by.
-    pub fn routes(&self) -> axum::Router {
-        axum::Router::new()
-    }
-}
+/// The recipient may first have to read the config topic to its end, or fence producers.
+const CALL_LIMIT: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Debug)]
 pub enum Recipient {
@@ -53,86 +56,114 @@ pub enum CallError {
 }
 
 /// The right to run one job. Drop it once the job has stopped, and another worker may start it.
-pub struct Tenure(watch::Sender<Option<(AssignmentStamp, Instant)>>);
+pub struct Tenure {
+    shared: Arc<Shared>,
+    job: Job,
+    lease: Lease,
+}
 
 impl Tenure {
     /// Stays valid while the job drains, and ends with the tenure.
     pub fn lease(&self) -> Lease {
-        Lease::new(self.0.subscribe())
+        self.lease.clone()
     }
 }
 
-type Handler = Box<dyn Fn(Value) -> BoxFuture<'static, serde_json::Result<Value>> + Send + Sync>;
+impl Drop for Tenure {
+    fn drop(&mut self) {
+        self.shared.release(&self.job);
+    }
+}
 
 /// One worker's place in its cluster.
 #[derive(Clone)]
 pub struct Cluster {
-    view: watch::Sender<View>,
-    handler: Arc<OnceLock<Handler>>,
+    host: Host,
+    shared: Arc<Shared>,
+    stopped: CancellationToken,
+    _in_use: Arc<DropGuard>,
 }
 
 impl Cluster {
     /// Joins in the background. Until that succeeds, [`View::standby`] says why not.
-    pub fn start(_host: &Host, _settings: ClusterSettings, _client: tain_kafka::Client, address: Address) -> Self {
-        let member = Member { address: address.clone(), role: Role::Leader, leaving: false, jobs: BTreeSet::new() };
-        let view = View {
-            generation: Some(0),
-            leader: Some(address),
-            leading: true,
-            members: vec![member],
-            ..View::default()
-        };
-        Self { view: watch::Sender::new(view), handler: Arc::default() }
+    pub fn start(host: &Host, settings: ClusterSettings, client: tain_kafka::Client, address: Address) -> Self {
+        let peer = Peer { node: host.data_dir.node_id(&address.url), address };
+        // Two random UUIDs hold 244 bits from the operating system's generator.
+        let secret = Key(openssl::sha::sha256([Uuid::new_v4(), Uuid::new_v4()].map(Uuid::into_bytes).as_flattened()));
+        let me = Identity { peer, run: fastrand::u64(..), secret, born: Instant::now() };
+        let shared = Arc::new(Shared::new(Node::new(me, settings.clone())));
+
+        let (stopped, abandoned) = (CancellationToken::new(), CancellationToken::new());
+        let driver = Driver::run(host.clone(), shared.clone(), settings, client, abandoned.clone());
+        let running = stopped.clone().drop_guard();
+        host.runtime.spawn(driver.map(|()| drop(running)).in_current_span());
+        Self { host: host.clone(), shared, stopped, _in_use: Arc::new(abandoned.drop_guard()) }
     }
 
+    /// Hold no borrow of it while you call another method here, or drop a [`Tenure`].
     pub fn view(&self) -> watch::Receiver<View> {
-        self.view.subscribe()
+        self.shared.view.subscribe()
     }
 
     /// Says which jobs the config topic asks for. Every worker does, and the leader's word counts.
     pub fn set_wanted(&self, jobs: BTreeSet<Job>) {
-        self.view.send_if_modified(|view| {
-            let changed = view.ours != jobs;
-            view.epoch += u64::from(changed);
-            view.members[0].jobs = jobs.clone();
-            view.ours = jobs;
-            changed
-        });
+        self.shared.tell(|node, _| node.set_wanted(jobs));
     }
 
     /// Call before starting a job of [`View::ours`]. `None` means that the view has moved on.
     pub fn take(&self, job: &Job) -> Option<Tenure> {
-        let view = self.view.borrow();
-        let stamp = AssignmentStamp { epoch: view.epoch, ..AssignmentStamp::default() };
-        let terms = (stamp, Instant::now() + Duration::from_secs(86_400));
-        view.ours.contains(job).then(|| Tenure(watch::Sender::new(Some(terms))))
+        let lease = self.shared.take(job)?;
+        Some(Tenure { shared: self.shared.clone(), job: job.clone(), lease })
     }
 
-    /// Sets what answers [`call`](Self::call), once. It runs on the runtime of whoever calls this.
+    /// Sets what answers [`call`](Self::call), once. It runs on the runtime of whoever calls this,
+    /// and to its end even if the caller hangs up.
     pub fn serve<M, R, F>(&self, handler: impl Fn(M) -> F + Send + Sync + 'static)
     where
-        M: DeserializeOwned,
-        R: Serialize,
+        M: DeserializeOwned + Send,
+        R: Serialize + Send + 'static,
         F: Future<Output = R> + Send + 'static,
     {
-        self.handler.get_or_init(|| {
-            Box::new(move |message| {
-                let reply = serde_json::from_value(message).map(&handler);
-                async move { serde_json::to_value(reply?.await) }.boxed()
+        let runtime = tokio::runtime::Handle::current();
+        let start = Arc::new(move |message| runtime.spawn(handler(message)));
+        self.shared.handler.get_or_init(|| {
+            Box::new(move |body| {
+                let start = start.clone();
+                async move { peer::answer(&body, |message| start(message)).await }.boxed()
             })
         });
     }
 
     /// Sends a signed message to a worker, which may be this one, and returns its handler's answer.
-    pub async fn call<R: DeserializeOwned>(&self, _to: Recipient, message: &impl Serialize) -> Result<R, CallError> {
-        let handler = self.handler.get().ok_or(CallError::NoLeader)?;
-        let exchange = async { serde_json::from_value(handler(serde_json::to_value(message)?).await?) };
-        exchange.await.map_err(|error| CallError::Failed { url: String::new(), cause: error.to_string() })
+    pub async fn call<R: DeserializeOwned>(&self, to: Recipient, message: &impl Serialize) -> Result<R, CallError> {
+        let (Address { url, .. }, leader) = match to {
+            Recipient::Leader => (self.shared.view.borrow().leader.clone().ok_or(CallError::NoLeader)?, true),
+            Recipient::Worker(address) => (address, false),
+        };
+        let (me, generation) = self.shared.read(|node| (node.me().clone(), node.generation().cloned()));
+        let outcome = if url == me.address.url {
+            self.call_ourselves(message).await.map_err(|error| error.to_string())
+        } else {
+            let caller = self.host.caller(&self.shared, &generation.ok_or(CallError::NoLeader)?);
+            let mut view = self.view();
+            // A frozen leader never answers, and its successor can.
+            let replaced = view.wait_for(|view| view.leader.as_ref().is_some_and(|leader| leader.url != url)).map(drop);
+            tokio::select! {
+                outcome = caller.call_worker(&url, message, CALL_LIMIT) => outcome,
+                () = replaced, if leader => Err("it is no longer the leader".to_owned()),
+            }
+        };
+        outcome.map_err(|cause| CallError::Failed { url, cause })
+    }
+
+    async fn call_ourselves<R: DeserializeOwned>(&self, message: &impl Serialize) -> anyhow::Result<R> {
+        Ok(serde_json::from_slice(&self.shared.handle_message(serde_json::to_vec(message)?).await?)?)
     }
 
     /// Empties [`View::ours`], waits until every tenure is dropped, hands over and leaves.
     /// Keep the listener up until it returns.
     pub async fn leave(&self) {
-        self.set_wanted(BTreeSet::new());
+        self.shared.tell(|node, _| node.leave());
+        self.stopped.cancelled().await;
     }
 }

@@ -132,6 +132,7 @@ pub fn definitions() -> ConfigDef {
         PROVIDERS.definition,
         CONNECTOR_PROVIDERS.definition,
     ]);
+    definitions.extend(ClusterSettings::definitions());
     definitions
 }
 
@@ -189,8 +190,7 @@ impl WorkerSettings {
             group_id: GROUP_ID.get(&props)?,
             client: clients::parse(&props)?,
             topics: internal_topics(&props)?,
-            cluster: ClusterSettings::from_worker(&props)
-                .map_err(|error| ConfigError::invalid("session.timeout.ms", None, error.to_string()))?,
+            cluster: ClusterSettings::from_worker(&props)?,
             commit_interval: millis(COMMIT_INTERVAL)?,
             stop_timeout: millis(STOP_TIMEOUT)?,
             override_policy: OverridePolicy::parse(&props)?,

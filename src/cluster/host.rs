@@ -1,0 +1,44 @@
+//! What the workers of one process share: a data directory, a thread, and the peer routes.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::runtime::{Builder, Handle};
+
+use super::peer::{Caller, Directory, Realm};
+use super::raft::DataDir;
+use super::rules::Generation;
+use super::shared::Shared;
+
+#[derive(Clone)]
+pub struct Host {
+    pub(super) data_dir: Arc<DataDir>,
+    pub(super) endpoints: Arc<Directory>,
+    http: reqwest::Client,
+    /// Apart from the data path, whose load must not cost a lease.
+    pub(super) runtime: Handle,
+}
+
+impl Host {
+    /// `data_dir` is `tain.data.dir`, whose default depends on the listener's `port`. `http` carries
+    /// the TLS settings for calls to other workers.
+    pub fn open(data_dir: Option<&Path>, port: u16, http: reqwest::ClientBuilder) -> Result<Self> {
+        let http = http.build()?;
+        let runtime = Builder::new_current_thread().enable_all().thread_name("cluster-disk").build()?;
+        let handle = runtime.handle().clone();
+        let thread = std::thread::Builder::new().name("cluster".into());
+        thread.spawn(move || runtime.block_on(std::future::pending::<()>())).context("cannot start a thread")?;
+        Ok(Self { data_dir: Arc::new(DataDir::open(data_dir, port)), endpoints: Arc::default(), http, runtime: handle })
+    }
+
+    /// The routes that other workers call. They check signatures, so basic auth must pass them by.
+    pub fn routes(&self) -> axum::Router {
+        self.endpoints.routes()
+    }
+
+    pub(super) fn caller(&self, shared: &Shared, generation: &Generation) -> Caller {
+        let realm = Realm { group: shared.group.borrow().clone(), generation: generation.id, key: generation.key };
+        Caller::new(self.http.clone(), realm)
+    }
+}

@@ -1,0 +1,147 @@
+//! Creates the members topic, follows it, and appends to it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use tain_kafka::admin::{NewTopic, OffsetAt};
+
+use tain_kafka::settings::Isolation;
+use tain_kafka::{Client, Error, LogReader, LogRecord, Page, Result, TopicPartition};
+
+use super::ClusterSettings;
+use super::kafka_link::{KafkaLink, is_denial};
+use super::rules::{Entry, Node, Record};
+use super::shared::Shared;
+
+/// Enough to hold the last renewal, even after a crowd has announced itself.
+const BACKLOG: i64 = 128;
+const OPENING_LIMIT: Duration = Duration::from_secs(15);
+const LONG_POLL: Duration = Duration::from_secs(1);
+const RETENTION: Duration = Duration::from_hours(24);
+
+pub struct MembersTopic {
+    shared: Arc<Shared>,
+    link: KafkaLink,
+    partition: TopicPartition,
+    replication_factor: Option<i16>,
+    timeout: Duration,
+    /// Keeps a lasting fault to one line of the log.
+    read_fails: AtomicBool,
+    write_fails: AtomicBool,
+}
+
+impl MembersTopic {
+    pub fn new(shared: Arc<Shared>, client: &Client, settings: &ClusterSettings) -> Self {
+        Self {
+            shared,
+            link: KafkaLink::like(client),
+            partition: TopicPartition::new(settings.members_topic(), 0),
+            replication_factor: settings.replication_factor,
+            timeout: settings.session_timeout,
+            read_fails: AtomicBool::new(false),
+            write_fails: AtomicBool::new(false),
+        }
+    }
+
+    /// Runs for ever. After any failure it opens the topic anew, which may have been replaced.
+    pub async fn follow(&self) {
+        let mut reader = None;
+        loop {
+            let asked = Instant::now();
+            let outcome = match reader.take() {
+                Some(reader) => self.link.within(LONG_POLL + self.timeout / 2, |_| self.read(reader)).await,
+                None => self.link.within(OPENING_LIMIT, |client| self.open(client)).await.map(Some),
+            };
+            self.report(&self.read_fails, "read", outcome.as_ref().err(), asked);
+            match outcome {
+                Ok(next) => reader = next,
+                Err(_) => tokio::time::sleep(self.timeout.min(LONG_POLL * 4) / 8).await,
+            }
+        }
+    }
+
+    pub async fn write(&self, record: Record) {
+        let asked = Instant::now();
+        let append = |client: Client| async move {
+            let value = record.encode().map_err(|error| malformed(&client, error))?;
+            client.append(&self.partition, &[LogRecord { key: None, value: Some(value.into()) }]).await
+        };
+        let outcome = self.link.within(self.timeout, append).await;
+        self.report(&self.write_fails, "write to", outcome.as_ref().err(), asked);
+    }
+
+    async fn open(&self, client: Client) -> Result<LogReader> {
+        let start = if client.ensure_topic(&self.definition()).await? {
+            0
+        } else {
+            let (first, end) = tokio::try_join!(self.offset(&client, OffsetAt::Earliest), self.offset(&client, OffsetAt::Latest))?;
+            first.max(end - BACKLOG)
+        };
+        let kafka_cluster = client.metadata(Some(&[])).await?.cluster_id;
+        let mut reader = LogReader::new(client, self.partition.clone(), start, Isolation::ReadUncommitted);
+        let page = reader.next(Duration::ZERO).await?;
+        self.shared.group.send_replace(format!("{kafka_cluster}/{}", self.partition.topic));
+        self.shared.tell(|node, now| {
+            node.topic_opened(reader.topic_id(), start.max(page.bounds.start));
+            self.deliver(&page, &reader, node, now);
+        });
+        Ok(reader)
+    }
+
+    /// Gives the reader back, unless retention has overtaken it and so hidden what happened.
+    async fn read(&self, mut reader: LogReader) -> Result<Option<LogReader>> {
+        let position = reader.position();
+        let page = reader.next(LONG_POLL).await?;
+        if page.bounds.start > position {
+            return Ok(None);
+        }
+        self.shared.tell(|node, now| self.deliver(&page, &reader, node, now));
+        Ok(Some(reader))
+    }
+
+    fn deliver(&self, page: &Page, reader: &LogReader, node: &mut Node, now: Instant) {
+        let decode = |(offset, record): &(i64, LogRecord)| Some((*offset, Entry::decode(record.value.as_ref()?).ok()?));
+        let entries: Vec<_> = page.records.iter().filter_map(decode).collect();
+        let (partition, foreign) = (&self.partition, page.records.len() - entries.len());
+        if foreign > 0 {
+            tracing::warn!("skipped {foreign} records before offset {} of {partition} that are not Tain's", reader.position());
+        }
+        node.topic_read(&entries, reader.position() >= page.bounds.end, now);
+    }
+
+    async fn offset(&self, client: &Client, at: OffsetAt) -> Result<i64> {
+        let mut listed = client.list_offsets(std::slice::from_ref(&self.partition), at, Isolation::ReadUncommitted).await;
+        let listed = listed.remove(&self.partition).ok_or_else(|| malformed(client, "it lists no offset"))?;
+        Ok(listed?.offset)
+    }
+
+    fn definition(&self) -> NewTopic {
+        let configs = [("cleanup.policy", "delete".to_owned()), ("retention.ms", RETENTION.as_millis().to_string())];
+        NewTopic {
+            name: self.partition.topic.clone(),
+            partitions: 1,
+            replication_factor: self.replication_factor.unwrap_or(3),
+            factor_is_default: self.replication_factor.is_none(),
+            configs: BTreeMap::from(configs.map(|(key, value)| (key.to_owned(), value))),
+        }
+    }
+
+    fn report(&self, failing: &AtomicBool, verb: &str, error: Option<&Error>, asked: Instant) {
+        let was_failing = failing.swap(error.is_some(), Ordering::Relaxed);
+        let Some(error) = error else { return };
+        let cause = match is_denial(error) {
+            true => format!("{error}. Workers need Describe, Read and Write on it, and Create unless it exists"),
+            false => error.to_string(),
+        };
+        if !was_failing {
+            tracing::warn!("cannot {verb} the members topic {}: {cause}", self.partition.topic);
+        }
+        self.shared.tell(|node, now| node.topic_failed(cause, is_denial(error).then_some(asked), now));
+    }
+}
+
+fn malformed(client: &Client, cause: impl ToString) -> Error {
+    Error::Malformed { place: client.alias().to_owned(), cause: cause.to_string() }
+}

@@ -1,0 +1,208 @@
+//! What the leader of one Raft term decides: leases, the next assignment, and changes to Raft.
+//!
+//! No job has two leases at once, because:
+//!
+//! 1. A lease ends within one timeout of the sending of a renewal that counted, and within one
+//!    timeout of the heartbeat that asked for it.
+//! 2. A job moves only once its owner has released it, or has been silent for a timeout since our
+//!    own first renewal. Any earlier leader's renewals lie before that one.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::assignment::Assignment;
+use super::discovery::millis;
+use super::heartbeat::{Grant, Heartbeat, Notice};
+use super::quorum::{Change, Office};
+use super::record::NodeId;
+use super::roster::Roster;
+use crate::cluster::{ClusterSettings, Job};
+
+/// What the rest of the worker knows when the leader decides.
+pub struct Situation<'a> {
+    /// `None` leaves the set of jobs as it is.
+    pub wanted: Option<&'a BTreeSet<Job>>,
+    pub patience: Duration,
+    pub leaving: bool,
+    /// We read no renewals ourselves, and so cannot blame a worker that reads none.
+    pub deaf: bool,
+}
+
+/// The jobs of dead workers, kept for their return (`scheduled.rebalance.max.delay.ms`).
+struct Reserved {
+    jobs: BTreeSet<Job>,
+    until: Instant,
+}
+
+pub struct Leadership {
+    me: NodeId,
+    timeout: Duration,
+    rebalance_delay: Duration,
+    office: Office,
+    assignment: Arc<Assignment>,
+    roster: Roster,
+    /// When our latest renewal that counted was sent.
+    renewed: Option<Instant>,
+    /// No lease that we grant goes past this.
+    authority_ends: Instant,
+    observed: Instant,
+    reserved: Option<Reserved>,
+    /// `None` while a change is under way.
+    change_after: Option<Instant>,
+    closing: bool,
+}
+
+impl Leadership {
+    pub fn new(me: NodeId, settings: &ClusterSettings, now: Instant) -> Self {
+        Self {
+            me,
+            timeout: settings.session_timeout,
+            rebalance_delay: settings.rebalance_delay,
+            office: Office::default(),
+            assignment: Arc::default(),
+            roster: Roster::new(now),
+            renewed: None,
+            authority_ends: now,
+            observed: now,
+            reserved: None,
+            change_after: Some(now),
+            closing: false,
+        }
+    }
+
+    pub fn term(&self) -> u64 {
+        self.office.term
+    }
+
+    pub fn observe(&mut self, office: Office, assignment: Arc<Assignment>, now: Instant) {
+        // After a stall of our own, the workers' heartbeats are still waiting to be read.
+        if now - self.observed > self.timeout / 4 {
+            self.roster.listen_anew(now);
+        }
+        (self.office, self.assignment, self.observed) = (office, assignment, now);
+    }
+
+    pub fn has_quorum(&self, now: Instant) -> bool {
+        self.office.quorum_at.is_some_and(|at| now - at < self.timeout / 2)
+    }
+
+    /// Whether the other workers have been told to follow us.
+    pub fn is_established(&self, now: Instant) -> bool {
+        self.renewed.is_some() && self.has_quorum(now) && !self.closing
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing
+    }
+
+    pub fn renewal_due(&self, now: Instant) -> bool {
+        self.renewed.is_none_or(|sent| now - sent >= self.timeout / 5)
+    }
+
+    pub fn renewal_counted(&mut self, sent: Instant, now: Instant) {
+        if now >= self.authority_ends {
+            self.roster.listen_anew(now);
+        }
+        self.renewed = Some(sent);
+        self.authority_ends = self.authority_ends.max(sent + self.timeout);
+    }
+
+    /// The broker denied us the members topic. Workers share their rights, so nobody can claim a
+    /// generation either, unless it happened in an earlier break in our authority.
+    pub fn access_denied(&mut self, asked: Instant, now: Instant) {
+        if now < self.authority_ends && self.has_quorum(now) {
+            self.authority_ends = self.authority_ends.max(asked + self.timeout);
+        }
+    }
+
+    pub fn grant(&mut self, heartbeat: &Heartbeat, now: Instant) -> Option<Grant> {
+        self.roster.hear(heartbeat, now);
+        let node = heartbeat.from.node;
+        if now >= self.authority_ends || self.closing || self.roster.is_expired(node) {
+            return None;
+        }
+        let notice = match (self.assignment.workers.contains_key(&node), heartbeat.report.leaving) {
+            (true, _) => None,
+            (false, true) => (!self.office.nodes.contains(&node)).then_some(Notice::Farewell),
+            (false, false) => (self.roster.known_for(node, now) > self.timeout && !self.reaches(node, now))
+                .then_some(Notice::Unreachable),
+        };
+        Some(Grant {
+            lease_ms: millis(self.authority_ends - now),
+            epoch: self.assignment.epoch,
+            assignment: (heartbeat.report.epoch != self.assignment.epoch).then(|| self.assignment.clone()),
+            voters: self.office.voters.clone(),
+            notice,
+        })
+    }
+
+    /// The next change to make. There is one at a time, until [`Self::change_ended`].
+    pub fn decide(&mut self, situation: &Situation, now: Instant) -> Option<Change> {
+        if now >= self.authority_ends || !self.is_established(now) || self.change_after.is_none_or(|at| now < at) {
+            return None;
+        }
+        let change = match self.next_assignment(situation, now) {
+            Some(assignment) => Change::Assign(Arc::new(assignment)),
+            None if situation.leaving => self.next_step_down(now)?,
+            None => self.next_membership(now)?,
+        };
+        self.change_after = None;
+        Some(change)
+    }
+
+    pub fn change_ended(&mut self, succeeded: bool, now: Instant) {
+        self.change_after = Some(if succeeded { now } else { now + self.timeout / 16 });
+    }
+
+    fn reaches(&self, node: NodeId, now: Instant) -> bool {
+        node == self.me || self.office.reaches(node, self.timeout / 2, now)
+    }
+
+    fn next_assignment(&mut self, situation: &Situation, now: Instant) -> Option<Assignment> {
+        for node in self.roster.expire(&self.assignment, situation.patience, now) {
+            let until = now + self.rebalance_delay;
+            let reserved = self.reserved.get_or_insert(Reserved { jobs: BTreeSet::new(), until });
+            reserved.jobs.extend(self.assignment.jobs_of(node).map(|(job, _)| job.clone()));
+        }
+        let deaf_before = now.checked_sub(self.timeout).filter(|_| !situation.deaf);
+        let workers = self.roster.workers(&self.assignment, |node| self.reaches(node, now), deaf_before);
+        let joins = workers.keys().any(|node| !self.assignment.workers.contains_key(node));
+        self.reserved.take_if(|reserved| joins || now >= reserved.until);
+
+        let mut wanted = situation.wanted.map_or_else(|| self.assignment.lasting_jobs(), BTreeSet::clone);
+        if let Some(reserved) = &self.reserved {
+            wanted.retain(|job| !reserved.jobs.contains(job));
+        }
+        self.assignment.next(workers, &wanted, |node, epoch, job| self.roster.has_released(node, epoch, job))
+    }
+
+    fn next_membership(&self, now: Instant) -> Option<Change> {
+        let Office { nodes, voters, joint, .. } = &self.office;
+        if let Some(peer) = self.roster.applicants().find(|peer| !nodes.contains(&peer.node)) {
+            return Some(Change::AddLearner(peer.clone()));
+        }
+        let fit = self.assignment.fit_workers().filter(|node| nodes.contains(node));
+        let chosen = self.office.choose_voters(self.me, fit, |node| self.reaches(node, now));
+        if *joint || chosen != *voters {
+            return Some(Change::SetVoters(chosen));
+        }
+        let needed = |node: &NodeId| {
+            self.assignment.workers.contains_key(node) || self.roster.applicants().any(|peer| peer.node == *node)
+        };
+        let gone: BTreeSet<NodeId> = nodes.difference(voters).copied().filter(|node| !needed(node)).collect();
+        (!gone.is_empty()).then_some(Change::RemoveLearners(gone))
+    }
+
+    /// Once our own jobs have moved: hands over to a voter, or seats one first, or sees the other
+    /// leavers off and closes the generation.
+    fn next_step_down(&mut self, now: Instant) -> Option<Change> {
+        if self.assignment.workers.contains_key(&self.me) {
+            return None;
+        }
+        let ready = |node: &NodeId| self.office.voters.contains(node) && !self.office.joint && self.reaches(*node, now);
+        let change = self.assignment.fit_workers().find(ready).map(Change::HandOver).or_else(|| self.next_membership(now));
+        self.closing = change.is_none() && self.assignment.workers.is_empty();
+        change
+    }
+}

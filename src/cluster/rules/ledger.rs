@@ -1,0 +1,174 @@
+//! What the members topic says: which generation is current, and who leads it.
+//!
+//! Claims, renewals and closings are *bids*. A bid counts only if no other bid lies between the
+//! offset that its writer had read to and its own, which makes the topic a compare-and-swap
+//! register. So the writer of a bid that counts knew of all earlier ones, every reader reaches the
+//! same verdict on it, and a newcomer needs only the last few records.
+
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::record::{Entry, Key, Kind, Peer};
+
+/// Names a generation among those of all clusters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct GenerationId {
+    /// The id of the members topic.
+    pub cluster: Uuid,
+    /// The offset of the claim that started it.
+    pub number: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Generation {
+    pub id: GenerationId,
+    pub key: Key,
+    pub leader: Peer,
+    /// The leader's Raft term, or 0 until the founder has elected itself.
+    pub term: u64,
+    /// The leader's `session.timeout.ms`.
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Someone may hold a lease, but we have not seen who.
+    Unknown,
+    /// Nobody holds a lease.
+    Vacant,
+    Led(Generation),
+}
+
+pub struct Ledger {
+    topic: Option<Uuid>,
+    /// Whatever lies before the first record that we read is taken to be a bid.
+    last_bid: i64,
+    standing: Standing,
+    longest_timeout: Duration,
+}
+
+impl Ledger {
+    /// For a reader that begins at `start`, before which nobody held a lease if `vacant`.
+    pub fn new(topic: Option<Uuid>, start: i64, vacant: bool) -> Self {
+        let standing = if vacant { Standing::Vacant } else { Standing::Unknown };
+        Self { topic, last_bid: start - 1, standing, longest_timeout: Duration::ZERO }
+    }
+
+    pub fn standing(&self) -> &Standing {
+        &self.standing
+    }
+
+    /// No lease of this generation is longer, even while a rolling restart changes the setting.
+    pub fn longest_timeout(&self) -> Duration {
+        self.longest_timeout
+    }
+
+    /// Returns whether the entry is a bid that counts.
+    pub fn read(&mut self, offset: i64, entry: &Entry) -> bool {
+        let record = match entry {
+            Entry::Record(record) if record.kind == Kind::Announce => return false,
+            Entry::Record(record) => record,
+            Entry::Newer => {
+                self.last_bid = offset;
+                if self.standing == Standing::Vacant {
+                    self.standing = Standing::Unknown;
+                }
+                return true;
+            }
+        };
+        let previous = std::mem::replace(&mut self.last_bid, offset);
+        if record.read_to <= previous || record.read_to > offset {
+            return false;
+        }
+        match record.kind {
+            Kind::Claim { key, timeout_ms } => {
+                self.longest_timeout = Duration::ZERO;
+                self.follow(offset, 0, key, timeout_ms, &record.writer);
+            }
+            Kind::Renew { generation, term, key, timeout_ms } => {
+                self.follow(generation, term, key, timeout_ms, &record.writer);
+            }
+            Kind::Close | Kind::Announce => self.standing = Standing::Vacant,
+        }
+        true
+    }
+
+    fn follow(&mut self, number: i64, term: u64, key: Key, timeout_ms: u32, leader: &Peer) {
+        // With no topic ids (before Kafka 2.8) a recreated topic would number its generations anew
+        // under the old name, and they would be outranked for ever. So none is ranked against another.
+        let unranked = || Uuid::from_slice(&key.derive(number).0[..16]).unwrap_or_default();
+        let id = GenerationId { cluster: self.topic.unwrap_or_else(unranked), number };
+        let timeout = Duration::from_millis(timeout_ms.into());
+        self.longest_timeout = self.longest_timeout.max(timeout);
+        self.standing = Standing::Led(Generation { id, key, leader: leader.clone(), term, timeout });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::record::Record;
+    use super::*;
+    use crate::cluster::Address;
+
+    const CLAIM: Kind = Kind::Claim { key: Key([1; 32]), timeout_ms: 4000 };
+
+    fn entry(kind: Kind, node: u64, read_to: i64) -> Entry {
+        let writer = Peer { node, address: Address::default() };
+        Entry::Record(Record { kind, writer, run: 0, clock_ms: 0, read_to })
+    }
+
+    fn leader(ledger: &Ledger) -> Option<(i64, u64)> {
+        let Standing::Led(generation) = ledger.standing() else { return None };
+        Some((generation.id.number, generation.leader.node))
+    }
+
+    #[test]
+    fn the_first_of_two_claims_wins_and_announcements_void_nothing() {
+        let mut ledger = Ledger::new(None, 0, true);
+        assert!(!ledger.read(0, &entry(Kind::Announce, 3, 0)));
+        assert!(ledger.read(1, &entry(CLAIM, 1, 0)));
+        assert!(!ledger.read(2, &entry(CLAIM, 2, 1)));
+        assert_eq!(leader(&ledger), Some((1, 1)));
+    }
+
+    #[test]
+    fn a_renewal_that_missed_a_claim_is_void_even_to_a_newcomer() {
+        let stale = entry(Kind::Renew { generation: 0, term: 1, key: Key([0; 32]), timeout_ms: 4000 }, 1, 10);
+        let mut witness = Ledger::new(None, 10, false);
+        assert!(witness.read(10, &entry(CLAIM, 2, 10)));
+        assert!(!witness.read(11, &stale));
+        assert_eq!(leader(&witness), Some((10, 2)));
+
+        let mut newcomer = Ledger::new(None, 11, false);
+        assert!(!newcomer.read(11, &stale));
+        assert_eq!(newcomer.standing(), &Standing::Unknown);
+    }
+
+    #[test]
+    fn a_later_version_ends_a_vacancy() {
+        let mut ledger = Ledger::new(None, 0, true);
+        assert!(ledger.read(0, &Entry::Newer));
+        assert_eq!(ledger.standing(), &Standing::Unknown);
+    }
+
+    proptest! {
+        #[test]
+        fn a_late_reader_counts_no_bid_that_an_early_one_voids(
+            log in prop::collection::vec((any::<bool>(), 0..4i64), 1..30),
+            start in 0..30i64,
+        ) {
+            let (mut early, mut late) = (Ledger::new(None, 0, true), Ledger::new(None, start, false));
+            for (offset, (bids, behind)) in (0..).zip(log) {
+                let read_to = 0.max(offset - behind);
+                let entry = entry(if bids { CLAIM } else { Kind::Announce }, 1, read_to);
+                let counts = early.read(offset, &entry);
+                if offset >= start {
+                    prop_assert_eq!(late.read(offset, &entry), counts && read_to >= start);
+                }
+            }
+        }
+    }
+}

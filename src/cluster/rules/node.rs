@@ -1,0 +1,290 @@
+//! One worker's part in the cluster, as a state machine: events go in, and actions come out.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use uuid::Uuid;
+
+use super::discovery::{Bid, Discovery, Identity};
+use super::heartbeat::{Grant, Heartbeat, Notice, Occasion, Pulse, Report};
+use super::holder::Holder;
+use super::leadership::{Leadership, Situation};
+use super::ledger::{Generation, GenerationId};
+use super::quorum::{Change, RaftStatus};
+use super::record::{Entry, Kind, NodeId, Peer, Record};
+use crate::cluster::{ClusterSettings, Job};
+
+#[derive(Debug)]
+pub enum Action {
+    /// Append to the members topic, and report only a failure.
+    Write(Record),
+    /// Stop Raft, and start it for this generation: as its only voter if we `found` it.
+    Enter { generation: Generation, found: bool },
+    /// Stop Raft.
+    Exit,
+    /// Always ends in [`Node::answered`].
+    Send(Call),
+    /// Always ends in [`Node::change_ended`].
+    Change { generation: GenerationId, term: u64, change: Change },
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub generation: GenerationId,
+    pub to: Peer,
+    pub heartbeat: Heartbeat,
+    pub sent: Instant,
+}
+
+/// Whether workers of Kafka Connect itself are in our `group.id`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Java {
+    Unknown { cause: Option<String> },
+    Absent,
+    Present { hosts: String },
+}
+
+pub struct Node {
+    pub(super) settings: ClusterSettings,
+    pub(super) discovery: Discovery,
+    pub(super) leadership: Option<Leadership>,
+    pub(super) holder: Holder,
+    pub(super) java: Java,
+    pub(super) leaving: bool,
+    /// Why the members topic cannot be used, while that lasts.
+    pub(super) topic_trouble: Option<String>,
+    /// Why the latest heartbeat brought no grant.
+    pub(super) leader_trouble: Option<String>,
+    pub(super) entered: Option<GenerationId>,
+    /// The offset of our own latest claim that counted.
+    founded: Option<i64>,
+    wanted: Option<BTreeSet<Job>>,
+    pulse: Pulse,
+}
+
+impl Node {
+    pub fn new(me: Identity, settings: ClusterSettings) -> Self {
+        Self {
+            holder: Holder::new(me.peer.node),
+            discovery: Discovery::new(me, settings.session_timeout),
+            leadership: None,
+            java: Java::Unknown { cause: None },
+            leaving: false,
+            topic_trouble: None,
+            leader_trouble: None,
+            entered: None,
+            founded: None,
+            wanted: None,
+            pulse: Pulse::default(),
+            settings,
+        }
+    }
+
+    pub fn me(&self) -> &Peer {
+        &self.discovery.me().peer
+    }
+
+    /// Our Raft log is lost, so we join again as a stranger.
+    pub fn rename(&mut self, node: NodeId) {
+        self.discovery.rename(node);
+        self.holder.rename(node);
+        (self.entered, self.founded, self.leadership) = (None, None, None);
+    }
+
+    pub fn set_wanted(&mut self, jobs: BTreeSet<Job>) {
+        self.wanted = Some(jobs);
+    }
+
+    pub fn java(&self) -> &Java {
+        &self.java
+    }
+
+    pub fn set_java(&mut self, java: Java) {
+        self.java = java;
+    }
+
+    pub fn leave(&mut self) {
+        self.leaving = true;
+    }
+
+    pub fn take(&mut self, job: &Job, now: Instant) -> bool {
+        self.takes_work() && self.holder.take(job, now)
+    }
+
+    pub fn release(&mut self, job: &Job) {
+        self.holder.release(job);
+    }
+
+    pub fn holder(&self) -> &Holder {
+        &self.holder
+    }
+
+    /// The generation that we are in.
+    pub fn generation(&self) -> Option<&Generation> {
+        self.discovery.generation().filter(|generation| Some(generation.id) == self.entered)
+    }
+
+    pub(super) fn takes_work(&self) -> bool {
+        !self.leaving && self.java == Java::Absent
+    }
+
+    pub fn has_drained(&self) -> bool {
+        self.leaving && self.holder.is_idle()
+    }
+
+    /// Whether staying would help nobody. Without a lease we cannot be heard anyway.
+    pub fn has_left(&self, now: Instant) -> bool {
+        let dismissed = self.holder.granted().is_some_and(|granted| granted.notice == Some(Notice::Farewell));
+        self.has_drained() && (dismissed || !self.holder.has_lease(now))
+    }
+
+    pub fn topic_opened(&mut self, topic: Option<Uuid>, start: i64) {
+        self.discovery.opened(topic, start);
+        self.founded = None;
+    }
+
+    pub fn topic_read(&mut self, entries: &[(i64, Entry)], reached_end: bool, now: Instant) {
+        for (offset, entry) in entries {
+            let Some(bid) = self.discovery.read(*offset, entry, now) else { continue };
+            self.topic_trouble = None;
+            self.holder.saw_renewal();
+            match (bid, &mut self.leadership) {
+                (Bid::Ours { kind: Kind::Claim { .. }, .. }, _) => self.founded = Some(*offset),
+                (Bid::Ours { kind: Kind::Renew { generation, term, .. }, sent }, Some(leadership))
+                    if term == leadership.term() && self.entered.is_some_and(|id| id.number == generation) =>
+                {
+                    leadership.renewal_counted(sent, now);
+                }
+                _ => {}
+            }
+        }
+        if reached_end {
+            self.discovery.reached_end();
+        }
+    }
+
+    /// `denied` is when the request was made, if the broker answered that we lack the right.
+    pub fn topic_failed(&mut self, cause: String, denied: Option<Instant>, now: Instant) {
+        self.topic_trouble = Some(cause);
+        self.discovery.failed(now);
+        if let Some((leadership, asked)) = self.leadership.as_mut().zip(denied) {
+            leadership.access_denied(asked, now);
+        }
+    }
+
+    pub fn heartbeat(&mut self, generation: GenerationId, heartbeat: &Heartbeat, now: Instant) -> Option<Grant> {
+        self.leadership.as_mut().filter(|_| self.entered == Some(generation))?.grant(heartbeat, now)
+    }
+
+    /// `Ok(None)` means that the recipient is in no position to grant a lease.
+    pub fn answered(&mut self, call: &Call, answer: Result<Option<Grant>, String>) {
+        if self.pulse.answered(call.heartbeat.serial) {
+            self.leader_trouble = answer.as_ref().err().cloned();
+        }
+        if let (Ok(Some(grant)), true) = (answer, self.entered == Some(call.generation)) {
+            self.holder.accept(call.generation, grant, call.sent);
+        }
+    }
+
+    pub fn change_ended(&mut self, generation: GenerationId, term: u64, succeeded: bool, now: Instant) {
+        let current = self.entered == Some(generation);
+        if let Some(leadership) = self.leadership.as_mut().filter(|leadership| current && leadership.term() == term) {
+            leadership.change_ended(succeeded, now);
+        }
+    }
+
+    /// Call it after every event, and at least every sixteenth of the timeout.
+    pub fn poll(&mut self, raft: Option<RaftStatus>, now: Instant) -> Vec<Action> {
+        let mut actions = Vec::from_iter(self.follow_ledger());
+        let raft = raft.filter(|raft| Some(raft.generation) == self.entered);
+        let replicated_epoch = raft.as_ref().map_or(0, |raft| raft.assignment.epoch);
+        self.follow_raft(raft, now);
+        // Our own grant can change our report, which the leader in us should hear before it decides.
+        while let Some(call) = self.next_heartbeat(replicated_epoch, now) {
+            if call.to.node == self.me().node {
+                let grant = self.heartbeat(call.generation, &call.heartbeat, now);
+                self.answered(&call, Ok(grant));
+            } else {
+                actions.push(Action::Send(call));
+            }
+        }
+        actions.extend(self.next_change(now));
+        actions.extend(self.next_record(now).map(Action::Write));
+        actions
+    }
+
+    fn follow_ledger(&mut self) -> Option<Action> {
+        self.discovery.standing()?;
+        let generation = self.discovery.generation().cloned();
+        let id = generation.as_ref().map(|generation| generation.id);
+        if std::mem::replace(&mut self.entered, id) == id {
+            return None;
+        }
+        self.leadership = None;
+        self.leader_trouble = None;
+        self.holder.forget();
+        Some(generation.map_or(Action::Exit, |generation| Action::Enter {
+            found: self.founded == Some(generation.id.number),
+            generation,
+        }))
+    }
+
+    fn follow_raft(&mut self, raft: Option<RaftStatus>, now: Instant) {
+        let me = self.me().node;
+        // The members topic may tell of our successor before Raft does. Raft ranks leaders this way.
+        let known = self.discovery.generation().map(|generation| (generation.term, generation.leader.node));
+        let Some((office, assignment)) = raft
+            .and_then(|raft| Some((raft.leading?, raft.assignment)))
+            .filter(|(office, _)| known <= Some((office.term, me)))
+        else {
+            self.leadership = None;
+            return;
+        };
+        self.leadership.take_if(|leadership| leadership.term() != office.term);
+        let leadership = self.leadership.get_or_insert_with(|| Leadership::new(me, &self.settings, now));
+        leadership.observe(office, assignment, now);
+    }
+
+    fn next_heartbeat(&mut self, replicated_epoch: u64, now: Instant) -> Option<Call> {
+        let Generation { id, leader, term, timeout, .. } = self.generation()?.clone();
+        let report = Report {
+            epoch: self.holder.epoch(),
+            draining: self.holder.draining(),
+            leaving: self.leaving,
+            deaf: self.discovery.hears_nothing(now),
+        };
+        let settled = self.holder.has_lease(now) && !self.leaving;
+        let interval = timeout.max(ClusterSettings::MIN_SESSION_TIMEOUT) / if settled { 8 } else { 32 };
+        let occasion = Occasion { leader: leader.node, term, replicated_epoch, report };
+        let serial = self.pulse.due(&occasion, interval, now)?;
+        let heartbeat = Heartbeat { from: self.me().clone(), run: self.discovery.me().run, serial, report: occasion.report };
+        Some(Call { generation: id, to: leader, heartbeat, sent: now })
+    }
+
+    fn next_change(&mut self, now: Instant) -> Option<Action> {
+        let nothing = BTreeSet::new();
+        let situation = Situation {
+            wanted: match self.java {
+                Java::Absent => self.wanted.as_ref(),
+                Java::Present { .. } => Some(&nothing),
+                Java::Unknown { .. } => None,
+            },
+            patience: self.discovery.patience(),
+            leaving: self.leaving,
+            deaf: self.discovery.hears_nothing(now),
+        };
+        let leadership = self.leadership.as_mut()?;
+        let change = leadership.decide(&situation, now)?;
+        Some(Action::Change { generation: self.entered?, term: leadership.term(), change })
+    }
+
+    fn next_record(&mut self, now: Instant) -> Option<Record> {
+        let current = self.generation().is_some();
+        match self.leadership.as_ref().filter(|leadership| current && leadership.has_quorum(now)) {
+            Some(leadership) if leadership.is_closing() => self.discovery.close(now),
+            Some(leadership) if leadership.renewal_due(now) => self.discovery.renew(leadership.term(), now),
+            None if !self.leaving => self.discovery.seek(now),
+            _ => None,
+        }
+    }
+}

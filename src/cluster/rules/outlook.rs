@@ -1,0 +1,106 @@
+//! Turns a worker's state into its [`View`], and says why it stands by when it does.
+
+use std::time::Instant;
+
+use super::assignment::Condition;
+use super::heartbeat::Notice;
+use super::holder::Granted;
+use super::node::{Java, Node};
+use super::record::NodeId;
+use crate::cluster::{Member, Role, View};
+
+/// Why a worker takes no work.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Standby {
+    #[error("joining the cluster")]
+    Joining,
+    #[error("waiting for a leader")]
+    NoLeader,
+    #[error("Java workers are in the group {group:?} ({hosts}); Tain takes over when the last one has stopped")]
+    Java { group: String, hosts: String },
+    #[error("cannot tell yet whether Java workers are in the group {group:?}: {cause}")]
+    GroupUnknown { group: String, cause: String },
+    #[error("cannot use the members topic {topic}: {cause}")]
+    Topic { topic: String, cause: String },
+    #[error(
+        "cannot reach the leader at {url}: {cause}. If that worker is running, open the way to it or correct its \
+         rest.advertised.host.name and rest.advertised.port"
+    )]
+    LeaderUnreachable { url: String, cause: String },
+    #[error(
+        "the leader cannot reach this worker at {url}. Set rest.advertised.host.name and rest.advertised.port to an \
+         address that the other workers can reach"
+    )]
+    Unreachable { url: String },
+}
+
+impl Node {
+    pub fn view(&self, now: Instant) -> View {
+        let granted = self.holder.granted();
+        let beside_java = matches!(self.java, Java::Present { .. });
+        let leading = self.java == Java::Absent && self.leadership.as_ref().is_some_and(|ours| ours.is_established(now));
+        let followed = self.generation().map(|generation| &generation.leader).filter(|leader| {
+            if leader.node == self.me().node { leading } else { self.holder.has_lease(now) && !beside_java }
+        });
+        let leader = if leading { Some(self.me()) } else { followed };
+        let jobs = granted.filter(|_| self.takes_work()).into_iter().flat_map(|granted| granted.assignment.jobs.keys());
+        View {
+            generation: self.entered.map(|id| id.number),
+            epoch: self.holder.epoch(),
+            leader: leader.map(|leader| leader.address.clone()),
+            leading,
+            members: granted.map(|granted| members(granted, leader.map(|leader| leader.node))).unwrap_or_default(),
+            ours: jobs.filter(|job| self.holder.should_run(job, now)).cloned().collect(),
+            standby: self.standby(now).map(|reason| reason.to_string()),
+        }
+    }
+
+    pub fn standby(&self, now: Instant) -> Option<Standby> {
+        let group = self.settings.group_id.clone();
+        match &self.java {
+            Java::Present { hosts } => Some(Standby::Java { group, hosts: hosts.clone() }),
+            Java::Unknown { cause: Some(cause) } => Some(Standby::GroupUnknown { group, cause: cause.clone() }),
+            Java::Unknown { cause: None } => self.obstacle(now).or(Some(Standby::Joining)),
+            Java::Absent => self.obstacle(now),
+        }
+    }
+
+    fn obstacle(&self, now: Instant) -> Option<Standby> {
+        let topic = |cause: &str| Standby::Topic { topic: self.settings.members_topic.clone(), cause: cause.to_owned() };
+        let Some(granted) = self.holder.granted().filter(|_| self.holder.has_lease(now)) else {
+            return Some(match (&self.topic_trouble, self.generation().zip(self.leader_trouble.clone())) {
+                (Some(cause), _) => topic(cause),
+                // A leader that no longer renews is dead, and its address is not to blame.
+                (None, Some((generation, cause))) if !self.discovery.hears_nothing(now) => {
+                    Standby::LeaderUnreachable { url: generation.leader.address.url.clone(), cause }
+                }
+                (None, _) => Standby::NoLeader,
+            });
+        };
+        match granted.assignment.workers.get(&self.me().node).map(|worker| worker.condition) {
+            Some(Condition::CutOff) => Some(topic(self.topic_trouble.as_deref().unwrap_or("nothing arrives from it"))),
+            None if granted.notice == Some(Notice::Unreachable) => {
+                Some(Standby::Unreachable { url: self.me().address.url.clone() })
+            }
+            None if !self.leaving => Some(Standby::Joining),
+            _ => None,
+        }
+    }
+}
+
+fn members(granted: &Granted, leader: Option<NodeId>) -> Vec<Member> {
+    let mut members: Vec<Member> = (granted.assignment.workers.iter())
+        .map(|(&node, worker)| Member {
+            address: worker.address.clone(),
+            role: match (Some(node) == leader, granted.voters.contains(&node)) {
+                (true, _) => Role::Leader,
+                (false, true) => Role::Voter,
+                (false, false) => Role::Learner,
+            },
+            leaving: worker.condition == Condition::Leaving,
+            jobs: granted.assignment.jobs_of(node).map(|(job, _)| job.clone()).collect(),
+        })
+        .collect();
+    members.sort_by(|a, b| a.address.worker_id.cmp(&b.address.worker_id));
+    members
+}
