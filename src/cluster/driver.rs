@@ -63,10 +63,17 @@ pub struct Driver {
 
 impl Driver {
     /// Runs until the worker has left, or until `abandoned`.
-    pub async fn run(host: Host, shared: Arc<Shared>, settings: ClusterSettings, client: Client, abandoned: CancellationToken) {
+    pub async fn run(
+        host: Host,
+        shared: Arc<Shared>,
+        settings: ClusterSettings,
+        client: Client,
+        abandoned: CancellationToken,
+    ) {
         let topic = Arc::new(MembersTopic::new(shared.clone(), &client, &settings));
         let timeout = settings.session_timeout;
-        let mut driver = Self { host, shared: shared.clone(), timeout, topic: topic.clone(), seat: None, tasks: JoinSet::new() };
+        let mut driver =
+            Self { host, shared: shared.clone(), timeout, topic: topic.clone(), seat: None, tasks: JoinSet::new() };
         tokio::select! {
             () = driver.drive() => {}
             () = topic.follow() => {}
@@ -79,7 +86,9 @@ impl Driver {
     async fn drive(&mut self) {
         let mut drained: Option<Instant> = None;
         while !self.shared.read(|node| node.has_left(Instant::now())) {
-            if self.shared.read(|node| node.has_drained()) && drained.get_or_insert_with(Instant::now).elapsed() > self.timeout {
+            if self.shared.read(|node| node.has_drained())
+                && drained.get_or_insert_with(Instant::now).elapsed() > self.timeout
+            {
                 return tracing::warn!("leaving without a handover, because no leader has confirmed one");
             }
             // Made before the poll, so that it misses nothing that happens during it.
@@ -140,7 +149,8 @@ impl Driver {
     }
 
     fn send(&mut self, call: Call) {
-        let (shared, caller, limit) = (self.shared.clone(), self.seat.as_ref().map(|seat| seat.caller.clone()), self.timeout / 2);
+        let (shared, caller, limit) =
+            (self.shared.clone(), self.seat.as_ref().map(|seat| seat.caller.clone()), self.timeout / 2);
         self.spawn(async move {
             let answer = match caller {
                 Some(caller) => caller.call_node(&call.to, Route::Heartbeat, &call.heartbeat, limit).await,

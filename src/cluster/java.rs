@@ -52,7 +52,10 @@ pub async fn watch(shared: &Shared, link: KafkaLink, group: &str) {
 
 async fn has_never_had_a_group(client: Client) -> Result<bool> {
     let metadata = client.metadata(Some(&[Arc::from(GROUPS_TOPIC)])).await?;
-    Ok(metadata.topics.get(GROUPS_TOPIC).is_some_and(|topic| topic.error == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)))
+    Ok(metadata
+        .topics
+        .get(GROUPS_TOPIC)
+        .is_some_and(|topic| topic.error == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)))
 }
 
 async fn look(client: Client, group: &str) -> Result<Java> {

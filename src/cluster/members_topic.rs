@@ -76,7 +76,8 @@ impl MembersTopic {
         let start = if client.ensure_topic(&self.definition()).await? {
             0
         } else {
-            let (first, end) = tokio::try_join!(self.offset(&client, OffsetAt::Earliest), self.offset(&client, OffsetAt::Latest))?;
+            let (first, end) =
+                tokio::try_join!(self.offset(&client, OffsetAt::Earliest), self.offset(&client, OffsetAt::Latest))?;
             first.max(end - BACKLOG)
         };
         let kafka_cluster = client.metadata(Some(&[])).await?.cluster_id;
@@ -106,13 +107,17 @@ impl MembersTopic {
         let entries: Vec<_> = page.records.iter().filter_map(decode).collect();
         let (partition, foreign) = (&self.partition, page.records.len() - entries.len());
         if foreign > 0 {
-            tracing::warn!("skipped {foreign} records before offset {} of {partition} that are not Tain's", reader.position());
+            tracing::warn!(
+                "skipped {foreign} records before offset {} of {partition} that are not Tain's",
+                reader.position()
+            );
         }
         node.topic_read(&entries, reader.position() >= page.bounds.end, now);
     }
 
     async fn offset(&self, client: &Client, at: OffsetAt) -> Result<i64> {
-        let mut listed = client.list_offsets(std::slice::from_ref(&self.partition), at, Isolation::ReadUncommitted).await;
+        let mut listed =
+            client.list_offsets(std::slice::from_ref(&self.partition), at, Isolation::ReadUncommitted).await;
         let listed = listed.remove(&self.partition).ok_or_else(|| malformed(client, "it lists no offset"))?;
         Ok(listed?.offset)
     }

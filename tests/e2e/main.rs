@@ -3,6 +3,7 @@
 pub mod support;
 
 mod admin;
+mod cluster;
 mod copying;
 mod rest;
 mod rig;

@@ -64,7 +64,11 @@ impl RaftNetworkV2<Types> for Link {
         Ok(self.call(Route::Append, request).await?)
     }
 
-    async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Result<VoteResponse<Types>, RPCError<Types>> {
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         Ok(self.call(Route::Vote, request).await?)
     }
 

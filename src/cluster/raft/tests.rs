@@ -33,7 +33,9 @@ fn open(path: &Path) -> Arc<DataDir> {
 /// What the next process finds. sled may keep its lock for a while after it is dropped.
 fn restart(path: &Path) -> TempDir {
     let copy = TempDir::new().unwrap();
-    assert!(std::process::Command::new("cp").arg("-a").arg(path.join(".")).arg(copy.path()).status().unwrap().success());
+    assert!(
+        std::process::Command::new("cp").arg("-a").arg(path.join(".")).arg(copy.path()).status().unwrap().success()
+    );
     copy
 }
 
@@ -84,7 +86,8 @@ async fn version_1_has_these_bytes() {
     assert_eq!(identity.replace(char::is_numeric, ""), r#"{"version":,"id":}"#);
     assert!(identity.starts_with(r#"{"version":1,"#));
     let stored = directory.load("kafka/members/", "00000000-0000-0000-0000-000000000001/2/7/").unwrap();
-    let stored: Vec<_> = stored.iter().map(|(key, value)| format!("{key} {}", String::from_utf8_lossy(value))).collect();
+    let stored: Vec<_> =
+        stored.iter().map(|(key, value)| format!("{key} {}", String::from_utf8_lossy(value))).collect();
     let id = r#"{"leader_id":{"term":3,"node_id":7},"index""#;
     let membership = r#"{"configs":[[7]],"nodes":{"7":{"worker_id":"a:8083","url":"http://a:8083"}}}"#;
     let empty = concat!(

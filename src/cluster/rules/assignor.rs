@@ -103,7 +103,9 @@ mod tests {
     fn jobs() -> impl Strategy<Value = BTreeSet<Job>> {
         prop::collection::vec(0..9u32, 0..6).prop_map(|task_counts| {
             let of_connector = |(name, tasks): (usize, u32)| {
-                (0..tasks).map(move |index| Job::Task(name.to_string(), index)).chain([Job::Connector(name.to_string())])
+                (0..tasks)
+                    .map(move |index| Job::Task(name.to_string(), index))
+                    .chain([Job::Connector(name.to_string())])
             };
             task_counts.into_iter().enumerate().flat_map(of_connector).collect()
         })

@@ -151,7 +151,8 @@ impl Discovery {
 
     /// What a worker that does not lead should write now.
     pub fn seek(&mut self, now: Instant) -> Option<Record> {
-        let waited = self.silence.as_ref().is_some_and(|silence| silence.last_sent >= silence.first_read + self.patience());
+        let waited =
+            self.silence.as_ref().is_some_and(|silence| silence.last_sent >= silence.first_read + self.patience());
         if waited || *self.standing()? == Standing::Vacant {
             let key = self.me.secret.derive(self.read_to);
             return self.write(Kind::Claim { key, timeout_ms: millis(self.timeout) }, now);

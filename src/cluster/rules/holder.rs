@@ -107,7 +107,8 @@ impl Holder {
     pub fn terms(&self, job: &Job) -> Option<(AssignmentStamp, Instant)> {
         let Granted { generation, assignment, until, .. } = self.granted.as_ref()?;
         let placement = assignment.jobs.get(job).filter(|placement| placement.owner == self.me)?;
-        let stamp = AssignmentStamp { cluster: generation.cluster, generation: generation.number, epoch: assignment.epoch };
+        let stamp =
+            AssignmentStamp { cluster: generation.cluster, generation: generation.number, epoch: assignment.epoch };
         (self.tenures.get(job) == Some(&(*generation, placement.since))).then_some((stamp, *until))
     }
 

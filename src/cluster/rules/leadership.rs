@@ -201,7 +201,8 @@ impl Leadership {
             return None;
         }
         let ready = |node: &NodeId| self.office.voters.contains(node) && !self.office.joint && self.reaches(*node, now);
-        let change = self.assignment.fit_workers().find(ready).map(Change::HandOver).or_else(|| self.next_membership(now));
+        let change =
+            self.assignment.fit_workers().find(ready).map(Change::HandOver).or_else(|| self.next_membership(now));
         self.closing = change.is_none() && self.assignment.workers.is_empty();
         change
     }

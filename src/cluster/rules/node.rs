@@ -257,7 +257,8 @@ impl Node {
         let interval = timeout.max(ClusterSettings::MIN_SESSION_TIMEOUT) / if settled { 8 } else { 32 };
         let occasion = Occasion { leader: leader.node, term, replicated_epoch, report };
         let serial = self.pulse.due(&occasion, interval, now)?;
-        let heartbeat = Heartbeat { from: self.me().clone(), run: self.discovery.me().run, serial, report: occasion.report };
+        let heartbeat =
+            Heartbeat { from: self.me().clone(), run: self.discovery.me().run, serial, report: occasion.report };
         Some(Call { generation: id, to: leader, heartbeat, sent: now })
     }
 

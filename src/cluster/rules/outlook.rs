@@ -38,7 +38,8 @@ impl Node {
     pub fn view(&self, now: Instant) -> View {
         let granted = self.holder.granted();
         let beside_java = matches!(self.java, Java::Present { .. });
-        let leading = self.java == Java::Absent && self.leadership.as_ref().is_some_and(|ours| ours.is_established(now));
+        let leading =
+            self.java == Java::Absent && self.leadership.as_ref().is_some_and(|ours| ours.is_established(now));
         let followed = self.generation().map(|generation| &generation.leader).filter(|leader| {
             if leader.node == self.me().node { leading } else { self.holder.has_lease(now) && !beside_java }
         });
@@ -66,7 +67,8 @@ impl Node {
     }
 
     fn obstacle(&self, now: Instant) -> Option<Standby> {
-        let topic = |cause: &str| Standby::Topic { topic: self.settings.members_topic.clone(), cause: cause.to_owned() };
+        let topic =
+            |cause: &str| Standby::Topic { topic: self.settings.members_topic.clone(), cause: cause.to_owned() };
         let Some(granted) = self.holder.granted().filter(|_| self.holder.has_lease(now)) else {
             return Some(match (&self.topic_trouble, self.generation().zip(self.leader_trouble.clone())) {
                 (Some(cause), _) => topic(cause),

@@ -114,7 +114,8 @@ mod tests {
 
     use super::*;
 
-    const WRITER: &str = r#""node":18446744073709551615,"worker_id":"a:8083","url":"http://a:8083","run":2,"clock_ms":3,"read_to":4"#;
+    const WRITER: &str =
+        r#""node":18446744073709551615,"worker_id":"a:8083","url":"http://a:8083","run":2,"clock_ms":3,"read_to":4"#;
     const KEY: &str = r#""key":"BwcHBwcHBwcHBwcHBwcHBwcHBwcHBwcHBwcHBwcHBwc=","timeout_ms":4000"#;
 
     #[test]
@@ -123,7 +124,10 @@ mod tests {
         for (kind, fields) in [
             (Kind::Announce, r#""announce""#.to_owned()),
             (Kind::Claim { key, timeout_ms }, format!(r#""claim",{KEY}"#)),
-            (Kind::Renew { generation: 5, term: 6, key, timeout_ms }, format!(r#""renew","generation":5,"term":6,{KEY}"#)),
+            (
+                Kind::Renew { generation: 5, term: 6, key, timeout_ms },
+                format!(r#""renew","generation":5,"term":6,{KEY}"#),
+            ),
             (Kind::Close, r#""close""#.to_owned()),
         ] {
             let address = Address { worker_id: "a:8083".into(), url: "http://a:8083".into() };

@@ -36,7 +36,8 @@ impl Raft {
         let was_leading = self.replicas.get(&self.leader).is_none_or(|replica| replica.leading.is_some());
         if !majority(self.leader) || !was_leading {
             let overdue = self.office.quorum_at.is_none_or(|at| now - at > ELECTION);
-            let candidates = self.office.voters.iter().copied().filter(|&voter| reaches(voter, voter) && majority(voter));
+            let candidates =
+                self.office.voters.iter().copied().filter(|&voter| reaches(voter, voter) && majority(voter));
             match rng.choice(Vec::from_iter(candidates)) {
                 Some(winner) if overdue || self.office.voters.len() == 1 => self.elect(winner),
                 _ => return,
@@ -52,12 +53,14 @@ impl Raft {
     }
 
     fn replicate(&mut self, reaches: impl Fn(NodeId, NodeId) -> bool, now: Instant) {
-        let reached: Vec<NodeId> = self.office.nodes.iter().copied().filter(|&node| reaches(self.leader, node)).collect();
+        let reached: Vec<NodeId> =
+            self.office.nodes.iter().copied().filter(|&node| reaches(self.leader, node)).collect();
         self.office.quorum_at = Some(now);
         self.office.answered_at.extend(reached.iter().map(|&node| (node, now)));
         for node in reached {
             let leading = (node == self.leader).then(|| self.office.clone());
-            self.replicas.insert(node, RaftStatus { generation: self.generation, assignment: self.assignment.clone(), leading });
+            self.replicas
+                .insert(node, RaftStatus { generation: self.generation, assignment: self.assignment.clone(), leading });
         }
     }
 
@@ -70,7 +73,9 @@ impl Raft {
         match change {
             Change::Assign(next) if next.follows(&self.assignment) => self.assignment = next,
             Change::AddLearner(peer) => drop(self.office.nodes.insert(peer.node)),
-            Change::SetVoters(voters) if voters.is_subset(&self.office.nodes) && majority(&voters) => self.office.voters = voters,
+            Change::SetVoters(voters) if voters.is_subset(&self.office.nodes) && majority(&voters) => {
+                self.office.voters = voters
+            }
             Change::RemoveLearners(gone) if gone.is_disjoint(&self.office.voters) => {
                 self.office.nodes.retain(|node| !gone.contains(node));
             }

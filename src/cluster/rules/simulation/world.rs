@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use tain_connector::AssignmentStamp;
 use uuid::Uuid;
 
-use super::super::{Action, Call, Change, Entry, GenerationId, Identity, Java, Key, Node, NodeId, Peer, Record};
 use super::super::heartbeat::Grant;
+use super::super::{Action, Call, Change, Entry, GenerationId, Identity, Java, Key, Node, NodeId, Peer, Record};
 use super::TIMEOUT;
 use super::faults::Faults;
 use super::raft::Raft;
@@ -24,9 +24,16 @@ enum Event {
     Append(Record, Instant),
     /// A fetch reaches the broker.
     Fetch(Instant),
-    Fetched { end: usize },
-    TopicFailed { denied: Option<Instant> },
-    Heartbeat { caller: (usize, u64), call: Call },
+    Fetched {
+        end: usize,
+    },
+    TopicFailed {
+        denied: Option<Instant>,
+    },
+    Heartbeat {
+        caller: (usize, u64),
+        call: Call,
+    },
     Answer(Call, Result<Option<Grant>, String>),
     Change(GenerationId, u64, Change),
     Stopped(Job),
@@ -95,7 +102,8 @@ impl World {
         let mut node = Node::new(Identity { peer, run, secret: Key([0; 32]), born: self.now }, self.settings.clone());
         node.set_java(Java::Absent);
         node.set_wanted(self.wanted.clone());
-        let process = Process { run, node, paused_until: self.now, position: None, jobs: BTreeMap::new(), drained: None };
+        let process =
+            Process { run, node, paused_until: self.now, position: None, jobs: BTreeMap::new(), drained: None };
         self.processes.insert(worker, process);
         self.schedule(Duration::ZERO, (worker, run), Event::Tick);
     }
@@ -157,8 +165,10 @@ impl World {
         let workers = self.processes.len();
         let agrees = |process: &Process| {
             let view = process.node.view(self.now);
-            let voters = process.node.generation().and_then(|generation| self.rafts.get(&generation.id)).map(Raft::voters);
-            let ready = view.standby.is_none() && view.members.len() == workers && view.ours.iter().eq(process.jobs.keys());
+            let voters =
+                process.node.generation().and_then(|generation| self.rafts.get(&generation.id)).map(Raft::voters);
+            let ready =
+                view.standby.is_none() && view.members.len() == workers && view.ours.iter().eq(process.jobs.keys());
             ready && voters == Some((workers - 1) / 2 * 2 + 1)
         };
         self.leases().map(|(job, ..)| job.clone()).collect::<BTreeSet<_>>() == self.wanted
@@ -243,8 +253,8 @@ impl World {
                 self.schedule(TICK, me, Event::Tick);
                 self.transmit_kafka(me, Event::Fetch(now));
                 if let Some(generation) = generation {
- self.with_raft(generation, None);
-}
+                    self.with_raft(generation, None);
+                }
             }
             Event::Fetched { end } => {
                 let start = *process.position.get_or_insert_with(|| {
@@ -282,7 +292,10 @@ impl World {
         let Self { processes, faults, rafts, rng, now, .. } = self;
         let awake = |node: NodeId| {
             let is_it = |process: &Process| process.node.me().node == node && process.node.entered == Some(generation);
-            processes.iter().find(|(_, process)| is_it(process) && process.paused_until <= *now).map(|(&worker, _)| worker)
+            processes
+                .iter()
+                .find(|(_, process)| is_it(process) && process.paused_until <= *now)
+                .map(|(&worker, _)| worker)
         };
         let connected = |a, b| a == b || !(faults.cuts.contains(&(a, b)) || faults.cuts.contains(&(b, a)));
         let reaches = |from, to| awake(from).zip(awake(to)).is_some_and(|(a, b)| connected(a, b));

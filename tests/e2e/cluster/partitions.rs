@@ -1,0 +1,85 @@
+//! Workers that lose their peers, or Kafka.
+
+use super::*;
+
+/// A worker whose peers reach it, and which reaches the target cluster, only through proxies.
+struct Wired {
+    worker: Worker,
+    peers: Proxy,
+    kafka: Proxy,
+}
+
+fn wired(busy: &Busy) -> [Wired; 3] {
+    std::array::from_fn(|_| {
+        let port = free_port();
+        let (peers, kafka) = (Proxy::to_port(port), Proxy::to_cluster(busy.flow.target));
+        // A connector's config is shared, so only the worker's own clients and its tasks' producers take this way.
+        let settings = (busy.flow.settings())
+            .with("listeners", format!("http://127.0.0.1:{port}"))
+            .with("rest.advertised.port", peers.port())
+            .with(busy.flow.key("bootstrap.servers"), kafka.bootstrap())
+            .with(busy.flow.key("producer.bootstrap.servers"), kafka.bootstrap());
+        Wired { worker: Tain.mirror(&settings), peers, kafka }
+    })
+}
+
+/// Waits until the three share the work, and gives the leader first.
+fn settled<'a>(busy: &Busy, all: &'a [Wired; 3]) -> [&'a Wired; 3] {
+    let leader = busy.shared_by(all.iter().map(|wired| &wired.worker)).leader;
+    let mut ranked = all.each_ref();
+    ranked.sort_by_cached_key(|wired| View::of(&wired.worker).ok().map(|view| view.worker_id) != leader);
+    ranked
+}
+
+#[test]
+fn workers_cut_off_from_their_peers_stand_by_while_one_copies() {
+    let busy = Busy::start();
+    let all = wired(&busy);
+
+    settled(&busy, &all);
+    all.iter().for_each(|wired| wired.peers.stall());
+    let alone = wait_for("one worker to go on alone", || {
+        all.iter().find(|wired| View::of(&wired.worker).is_ok_and(|view| view.members.len() == 1))
+    });
+    busy.shared_by([&alone.worker]);
+    for other in all.iter().filter(|other| other.worker.port() != alone.worker.port()) {
+        wait_for_standby(&other.worker, "cannot reach the leader");
+    }
+
+    all.iter().for_each(|wired| wired.peers.heal());
+    settled(&busy, &all);
+    busy.assert_nothing_lost_or_reordered();
+}
+
+#[test]
+fn a_worker_cut_off_from_kafka_loses_its_jobs_to_those_that_reach_it() {
+    let busy = Busy::start();
+    let all = wired(&busy);
+
+    for (rank, sever) in [(2, Proxy::cut as fn(&Proxy)), (0, Proxy::stall)] {
+        let ranked = settled(&busy, &all);
+        let (victim, witness) = (ranked[rank], &ranked[1].worker);
+        let id = View::of(&victim.worker).unwrap().worker_id;
+        sever(&victim.kafka);
+        wait_for_standby(&victim.worker, "members topic");
+        wait_until("its tasks to move", || {
+            View::of(witness)
+                .is_ok_and(|view| !view.owners().is_empty() && view.owners().values().all(|owner| *owner != id))
+        });
+        busy.wait_until_flowing();
+        victim.kafka.heal();
+    }
+
+    // With Kafka gone for all of them there is nobody better, so nothing moves.
+    settled(&busy, &all);
+    all.iter().for_each(|wired| wired.kafka.cut());
+    let held =
+        |wired: &Wired| View::of(&wired.worker).map(|view| view.members.iter().all(|member| !member.tasks.is_empty()));
+    for wired in &all {
+        wait_for_standby(&wired.worker, "members topic");
+        assert_eq!(held(wired), Ok(true));
+    }
+    all.iter().for_each(|wired| wired.kafka.heal());
+    settled(&busy, &all);
+    busy.assert_nothing_lost_or_reordered();
+}
