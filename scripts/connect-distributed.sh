@@ -3,7 +3,7 @@
 # With -daemon, Tain runs in the background and logs to $LOG_DIR/connectDistributed.out (by default in ../logs from here).
 set -eu
 
-[ $# -gt 0 ] || { echo "usage: $0 [-daemon] worker.properties" >&2; exit 2; }
+[ "${*:--daemon}" != -daemon ] || { echo "usage: $0 [-daemon] worker.properties" >&2; exit 2; }
 command -v tain >/dev/null || { echo "$0: there is no tain on the PATH" >&2; exit 127; }
 [ "$1" = -daemon ] || exec tain worker "$@"
 

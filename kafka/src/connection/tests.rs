@@ -44,7 +44,12 @@ async fn requests_go_out_in_call_order_before_any_is_awaited() {
     drop(produce(&connection, "abandoned", PATIENT));
     let last = produce(&connection, "last", PATIENT);
     drop(connection);
-    let seen = [script.read().await.unwrap(), script.read().await.unwrap(), script.read().await.unwrap(), script.read().await.unwrap()];
+    let seen = [
+        script.read().await.unwrap(),
+        script.read().await.unwrap(),
+        script.read().await.unwrap(),
+        script.read().await.unwrap(),
+    ];
     assert_eq!(seen[1].1, b"unanswered!");
     for index in [0, 2, 3] {
         script.reply(seen[index].0, &seen[index].1).await;

@@ -80,6 +80,7 @@ pub(super) fn zookeeper(directory: &Path, port: u16) -> Properties {
         .with("clientPortAddress", "127.0.0.1")
         .with("clientPort", port)
         .with("admin.enableServer", false)
+        .with("4lw.commands.whitelist", "dump")
         .with("forceSync", "no")
 }
 

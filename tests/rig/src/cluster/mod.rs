@@ -3,6 +3,7 @@
 mod builder;
 mod config;
 
+use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -11,7 +12,7 @@ use std::{fs, thread};
 pub use builder::ClusterBuilder;
 
 use crate::admin::Admin;
-use crate::{Process, Version, wait_until};
+use crate::{Process, Version, wait_for_eq, wait_until};
 
 /// Brokers that run until this is dropped. They are numbered from 0, and those numbers are their ids.
 pub struct Cluster {
@@ -68,6 +69,10 @@ impl Cluster {
 
     /// Starts a broker that has ended, on its old ports and data, and waits until it serves.
     pub fn start_broker(&self, id: usize) {
+        if let Some(port) = self.plan.zookeeper_port {
+            // A broker exits if it finds the registration of its former self.
+            wait_for_eq("ZooKeeper to forget the broker", false, || is_registered(port, id));
+        }
         self.brokers[id].start_again();
         self.wait_until_serving();
     }
@@ -110,4 +115,10 @@ impl Cluster {
             running.iter().all(|id| listed.contains(id))
         });
     }
+}
+
+fn is_registered(zookeeper_port: u16, broker: usize) -> bool {
+    let mut zookeeper = TcpStream::connect((Ipv4Addr::LOCALHOST, zookeeper_port)).expect("reach ZooKeeper");
+    let sessions = zookeeper.write_all(b"dump").and_then(|()| io::read_to_string(zookeeper)).expect("ask ZooKeeper");
+    sessions.lines().any(|line| line.trim() == format!("/brokers/ids/{broker}"))
 }
