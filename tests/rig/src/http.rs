@@ -11,7 +11,7 @@ use crate::DEADLINE;
 use crate::client::block_on;
 
 /// Sends requests to one server. Paths start with `/` and are sent as they are.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Http {
     base_url: String,
     client: Client,
