@@ -42,7 +42,8 @@ impl Ledger {
                 (scanned_from, *target) = (span.end, *target + (span.end - span.start));
             }
         }
-        (self.position, self.target_offset) = (end, target);
+        self.target_offset = target;
+        self.move_to(end);
     }
 
     /// Notes that there is nothing to copy before `end`. Returns whether that is news.
@@ -53,8 +54,16 @@ impl Ledger {
         if let Some(target) = self.target_offset {
             self.map.runs.skip(self.position.offset..end.offset, target);
         }
-        self.position = end;
+        self.move_to(end);
         true
+    }
+
+    /// Moves the position, and keeps the map's epoch true of the batch at which its runs end.
+    pub fn move_to(&mut self, position: Position) {
+        self.position = position;
+        if self.map.runs.last().is_none_or(|run| run.source_end() <= position.offset) {
+            self.map.source_epoch = Some(position.epoch).filter(|epoch| *epoch >= 0);
+        }
     }
 
     /// Goes back to the first record that the target lost when its log was cut at `cut`. Where the
@@ -63,7 +72,7 @@ impl Ledger {
         self.map.runs.cut_target(cut);
         let resume = self.map.runs.last().map_or(source_start, |run| run.source_end());
         if resume < self.position.offset {
-            self.position = Position::at(resume);
+            self.move_to(Position::at(resume));
         }
     }
 }

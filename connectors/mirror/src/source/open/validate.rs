@@ -101,6 +101,7 @@ impl Facts {
         let mut map = PartitionMap { source_id, target_id, ..self.map.clone() };
         if differ(self.map.source_id, source_id) || differ(self.map.target_id, target_id) {
             map.runs.clear();
+            map.source_epoch = None;
         }
         let seek = provenance.and_then(|provenance| provenance.seek).or(map.seek);
         let target_offset = self.target.map(|target| target.end);
@@ -124,7 +125,8 @@ impl Facts {
                 return self.recreated(start, "the source's log is not the one that was copied");
             }
             start.ledger.map.runs.cut_source(cut);
-            (start.ledger.position, comparable) = (Position::at(cut), None);
+            start.ledger.move_to(Position::at(cut));
+            comparable = None;
             let message =
                 format!("the source's log was truncated at offset {cut}, after records up to {next} were copied");
             start.note("source_truncated", message + "; copying on from there");
@@ -163,7 +165,7 @@ impl Facts {
             return Err(Blockage::new("topic_recreated", what).remedy(remedy));
         }
         start.ledger.map.runs.clear();
-        start.ledger.position = Position::at(self.source.start);
+        start.ledger.move_to(Position::at(self.source.start));
         start.note("topic_recreated", format!("{what}; copying from the source's start"));
         Ok(())
     }
