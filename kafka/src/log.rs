@@ -21,15 +21,17 @@ const SETTLING: Duration = Duration::from_secs(3);
 pub struct LogRecord {
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
+    /// Written, but not read back.
+    pub header: Option<(&'static str, Bytes)>,
 }
 
 impl LogRecord {
     pub fn new(key: impl Into<Bytes>, value: impl Into<Bytes>) -> Self {
-        Self { key: Some(key.into()), value: Some(value.into()) }
+        Self { key: Some(key.into()), value: Some(value.into()), header: None }
     }
 
     pub fn tombstone(key: impl Into<Bytes>) -> Self {
-        Self { key: Some(key.into()), value: None }
+        Self { key: Some(key.into()), value: None, header: None }
     }
 }
 
@@ -44,8 +46,9 @@ impl Client {
     pub async fn append(&self, partition: &TopicPartition, records: &[LogRecord]) -> Result<i64> {
         let now = std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64);
         let (mut builder, mut first) = (BatchBuilder::default(), None);
-        for (index, LogRecord { key, value }) in records.iter().enumerate() {
-            builder.push_fields(now, key.as_deref(), value.as_deref(), std::iter::empty());
+        for (index, LogRecord { key, value, header }) in records.iter().enumerate() {
+            let headers = header.iter().map(|(name, value)| (name.as_bytes(), Some(&value[..])));
+            builder.push_fields(now, key.as_deref(), value.as_deref(), headers);
             if builder.size() >= APPEND_BYTES || index + 1 == records.len() {
                 let offset = self.settling(|| self.append_batch(partition, &builder)).await?;
                 first.get_or_insert(offset);
@@ -239,7 +242,7 @@ fn records_of(reply: &PartitionReply, from: i64) -> Result<Vec<(i64, LogRecord)>
             if record.offset >= from {
                 let fields = record.fields()?;
                 let [key, value] = [fields.key, fields.value].map(|field| field.map(Bytes::copy_from_slice));
-                records.push((record.offset, LogRecord { key, value }));
+                records.push((record.offset, LogRecord { key, value, header: None }));
             }
         }
     }

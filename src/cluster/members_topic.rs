@@ -66,7 +66,7 @@ impl MembersTopic {
         let asked = Instant::now();
         let append = |client: Client| async move {
             let value = record.encode().map_err(|error| malformed(&client, error))?;
-            client.append(&self.partition, &[LogRecord { key: None, value: Some(value.into()) }]).await
+            client.append(&self.partition, &[LogRecord { key: None, value: Some(value.into()), header: None }]).await
         };
         let outcome = self.link.within(self.timeout, append).await;
         self.report(&self.write_fails, "write to", outcome.as_ref().err(), asked);

@@ -7,6 +7,7 @@
 pub mod class;
 pub mod config;
 mod connector;
+mod exactly_once;
 mod failure;
 mod lease;
 mod offsets;
@@ -17,6 +18,7 @@ mod report;
 mod task;
 
 pub use connector::{Connector, ConnectorContext};
+pub use exactly_once::{Boundary, ExactlyOnce, TransactionHost};
 pub use failure::Failure;
 pub use lease::{AssignmentStamp, Lease};
 pub use offsets::{OffsetFields, OffsetStore, SourcePartition, StoredOffset};

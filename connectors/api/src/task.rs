@@ -8,7 +8,7 @@ use tain_kafka::{Budget, ClientSettings};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Failure, Lease, OffsetStore, Pipeline, Props, Record, Reporter};
+use crate::{ExactlyOnce, Failure, Lease, OffsetStore, Pipeline, Props, Record, Reporter};
 
 #[async_trait]
 pub trait Task: Send {
@@ -36,6 +36,8 @@ pub struct TaskContext {
     /// For tasks that write batches: the worker's `producer.*` and the connector's
     /// `producer.override.*`, without Connect's defaults.
     pub producer: ClientSettings,
+    /// Set under `exactly.once.source.support=enabled`. Offsets then go through it, not through `offsets`.
+    pub exactly_once: Option<ExactlyOnce>,
     pub pipeline: Arc<dyn Pipeline>,
     pub destinations: Arc<dyn Destinations>,
     pub budget: Budget,

@@ -152,6 +152,7 @@ fn launch(actor: &Actor, attempt: &Attempt) -> Result<(Instance, Controls), Fail
         live_keys: plugin.live_task_keys(),
     };
     let context = TaskContext {
+        exactly_once: None,
         connector: name.clone(),
         index,
         config: controls.config.subscribe(),
