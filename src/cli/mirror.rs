@@ -7,9 +7,10 @@ use tain_rest_api::Mount;
 
 use super::Exit;
 use super::host::WorkerHost;
+use super::review::{FLOW_CLASSES, Review};
 use crate::listener;
-use crate::settings::{Flow, MirrorFile, SettingsError};
-use crate::worker::{Mode, WorkerSettings, check_connector, plugins};
+use crate::settings::{Flow, MirrorFile, PropertiesFile, SettingsError};
+use crate::worker::{Mode, WorkerSettings, plugins};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,8 +22,9 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<(), Exit> {
-    let file =
-        MirrorFile::load(&arguments.file, &arguments.clusters, &plugins::dedicated_keys()).map_err(Exit::usage)?;
+    let file = PropertiesFile::load(&arguments.file).map_err(Exit::usage)?;
+    let file = MirrorFile::layer(file, &arguments.clusters, &plugins::dedicated_keys());
+    Review::of_mirror(&file).enforce()?;
     let workers: Result<Vec<_>, _> = file.flows().iter().map(|flow| worker_of(&file, flow)).collect();
     let workers = workers.map_err(Exit::usage)?;
 
@@ -40,14 +42,6 @@ pub async fn run(arguments: Arguments) -> Result<(), Exit> {
 fn worker_of(file: &MirrorFile, flow: &Flow) -> Result<(WorkerSettings, Mode), SettingsError> {
     let settings =
         WorkerSettings::parse(&flow.worker).map_err(|mut errors| file.locate_in_worker(flow, errors.remove(0)))?;
-    let connector = |class| {
-        let config = flow.connector(class);
-        match check_connector(&settings, &config).into_iter().next() {
-            Some(error) => Err(file.locate_in_connector(flow, error)),
-            None => Ok((simple_name(class).to_owned(), config)),
-        }
-    };
-    let classes = [tain_mirror::source::CLASS, tain_mirror::checkpoint::CLASS, tain_mirror::heartbeat::CLASS];
-    let connectors = classes.into_iter().map(connector).collect::<Result<_, _>>()?;
+    let connectors = FLOW_CLASSES.map(|class| (simple_name(class).to_owned(), flow.connector(class))).into();
     Ok((settings, Mode::Dedicated { flow: flow.to_string(), target: flow.target.clone(), connectors }))
 }

@@ -1,8 +1,10 @@
 //! The command line: one file per command, and the exit statuses that they share.
 
+mod check;
 mod host;
 mod mirror;
 mod remote;
+mod review;
 mod status;
 mod worker;
 
@@ -28,6 +30,8 @@ enum Command {
     Mirror(mirror::Arguments),
     /// Run a Kafka Connect worker, as connect-distributed.sh does
     Worker(worker::Arguments),
+    /// Show what a settings file means and what is wrong with it, and try its clusters
+    Check(check::Arguments),
     /// Show a running cluster: members, connectors, tasks and problems
     Status(status::Arguments),
 }
@@ -85,6 +89,7 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
     match command {
         Command::Mirror(arguments) => mirror::run(arguments).await,
         Command::Worker(arguments) => worker::run(arguments).await,
+        Command::Check(arguments) => check::run(arguments).await,
         Command::Status(arguments) => status::run(arguments).await,
     }
 }

@@ -6,6 +6,7 @@ use tain_rest_api::Mount;
 
 use super::Exit;
 use super::host::WorkerHost;
+use super::review::Review;
 use crate::listener;
 use crate::settings::PropertiesFile;
 use crate::worker::{Mode, WorkerSettings};
@@ -18,6 +19,7 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> Result<(), Exit> {
     let file = PropertiesFile::load(&arguments.file).map_err(Exit::usage)?;
+    Review::of_worker(&file).enforce()?;
     let props = file.resolve().map_err(Exit::usage)?.props;
     let settings = WorkerSettings::parse(&props).map_err(|mut errors| Exit::usage(file.locate(errors.remove(0))))?;
     let mut host = WorkerHost::open(&file, &props, listener::Mode::Worker)?;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 /// Prints as `file:line: key: message`. Commands exit with status 2 on it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SettingsError {
     pub path: PathBuf,
     pub line: Option<usize>,
@@ -28,6 +28,6 @@ impl fmt::Display for SettingsError {
 impl std::error::Error for SettingsError {}
 
 /// A file's text must not start a new log line or drive the terminal.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

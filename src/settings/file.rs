@@ -8,7 +8,7 @@ use tain_connector::config::{ConfigError, Fault};
 
 use super::providers::has_reference;
 use super::syntax::{self, Entry};
-use super::{ConfigProviders, Resolved, SettingsError, is_secret, text};
+use super::{ConfigProviders, Resolved, SettingsError, holds_secret, json, text};
 
 /// Has no `Debug`, since it holds secrets.
 #[derive(Clone)]
@@ -17,11 +17,22 @@ pub struct PropertiesFile {
     entries: Vec<Entry>,
     props: Props,
     lines: BTreeMap<String, usize>,
+    is_json: bool,
 }
 
 impl PropertiesFile {
     pub fn load(path: &Path) -> Result<Self, SettingsError> {
         Self::parse(path, &read_text(path)?)
+    }
+
+    /// Like [`Self::load`], but the file may also be a connector's JSON, as sent to the REST API.
+    pub fn load_either(path: &Path) -> Result<Self, SettingsError> {
+        let text = read_text(path)?;
+        if text.trim_start().starts_with('{') || path.extension().is_some_and(|extension| extension == "json") {
+            Ok(Self { is_json: true, ..Self::from_entries(path, json::connector_entries(path, &text)?) })
+        } else {
+            Self::parse(path, &text)
+        }
     }
 
     pub(super) fn parse(path: &Path, text: &str) -> Result<Self, SettingsError> {
@@ -34,14 +45,18 @@ impl PropertiesFile {
         Ok(Self::from_entries(path, entries))
     }
 
-    pub(super) fn from_entries(path: &Path, entries: Vec<Entry>) -> Self {
+    fn from_entries(path: &Path, entries: Vec<Entry>) -> Self {
         let props = entries.iter().map(|entry| (entry.key.clone(), entry.value.trim_ascii_end().to_owned())).collect();
         let lines = entries.iter().map(|entry| (entry.key.clone(), entry.line)).collect();
-        Self { path: path.to_owned(), entries, props, lines }
+        Self { path: path.to_owned(), entries, props, lines, is_json: false }
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.is_json
     }
 
     /// The last value of each key, without the trailing blanks that no setting wants.
@@ -52,6 +67,10 @@ impl PropertiesFile {
     /// Like [`Self::props`] with the trailing blanks kept, for a file of passwords.
     pub fn verbatim(&self) -> Props {
         self.entries.iter().map(|entry| (entry.key.clone(), entry.value.clone())).collect()
+    }
+
+    pub(super) fn entries(&self) -> &[Entry] {
+        &self.entries
     }
 
     /// The line of the entry that counts for `key`.
@@ -67,7 +86,8 @@ impl PropertiesFile {
 
     /// Places an error about one of the file's own keys. A secret or resolved value is left out.
     pub fn locate(&self, error: ConfigError) -> SettingsError {
-        let hidden = is_secret(&error.key) || self.props.get(&error.key).is_some_and(|value| has_reference(value));
+        let written = self.props.get(&error.key).map_or("", String::as_str);
+        let hidden = holds_secret(&error.key, written) || has_reference(written);
         let message = match error.fault {
             Fault::Missing => "must be set".to_owned(),
             Fault::Invalid { value: Some(value), reason } if !hidden => {

@@ -30,7 +30,7 @@ pub struct Resolved {
 enum Provider {
     File(AllowedPaths),
     Directory(AllowedPaths),
-    Environment(JavaRegex),
+    Environment(Box<JavaRegex>),
 }
 
 impl ConfigProviders {
@@ -80,6 +80,10 @@ impl ConfigProviders {
         Ok(text + &value[copied..])
     }
 
+    pub(super) fn declares(&self, alias: &str) -> bool {
+        self.0.contains_key(alias)
+    }
+
     pub(super) fn look_up(&self, reference: &str) -> Result<Option<String>, String> {
         let Some((alias, rest)) = reference.split_once(':') else { return Ok(None) };
         let (path, key) = rest.split_once(':').unwrap_or(("", rest));
@@ -97,7 +101,8 @@ pub(super) fn references(value: &str) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
-pub(super) fn has_reference(value: &str) -> bool {
+/// Whether `value` has the form of a reference anywhere in it, to whichever provider.
+pub fn has_reference(value: &str) -> bool {
     references(value).any(|(_, reference)| reference.contains(':'))
 }
 
@@ -111,7 +116,7 @@ impl Provider {
                 let pattern = settings.get(KEY).map_or(".*", String::as_str);
                 let allowed =
                     JavaRegex::new(pattern).map_err(|e| ConfigError::invalid(KEY, Some(pattern), e.to_string()));
-                allowed.map(Self::Environment)
+                allowed.map(|allowed| Self::Environment(allowed.into()))
             }
             _ => {
                 let known = ["FileConfigProvider", "DirectoryConfigProvider", "EnvVarConfigProvider"];

@@ -1,9 +1,20 @@
-//! Which keys hold secrets.
+//! Which settings hold secrets.
+
+const SECRET_WORDS: [&str; 8] =
+    ["passw", "passphrase", "secret", "jaas", "keystore.key", "private.key", "credential", "user.info"];
+const SECRET_ENDINGS: [&str; 4] = [".token", "api.key", ".certificate.chain", ".certificates"];
+/// These say where a secret is, or whose.
+const PUBLIC_ENDINGS: [&str; 5] = [".class", ".file", ".id", ".location", ".paths"];
 
 /// Goes by the name alone, so that it also covers a secret under a prefix or a misspelt key.
 pub fn is_secret(key: &str) -> bool {
-    const WORDS: [&str; 8] =
-        ["passw", "passphrase", "secret", "jaas", "keystore.key", "private.key", "credential", "user.info"];
     let key = key.to_ascii_lowercase().replace(['_', '-'], ".");
-    WORDS.iter().any(|word| key.contains(word)) || [".token", "api.key"].iter().any(|end| key.ends_with(end))
+    let ends_with = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
+    ends_with(&SECRET_ENDINGS) || (SECRET_WORDS.iter().any(|word| key.contains(word)) && !ends_with(&PUBLIC_ENDINGS))
+}
+
+/// Also catches a login or a key that a stray backslash or a wrong name has put under another key.
+pub fn holds_secret(key: &str, value: &str) -> bool {
+    let value = value.to_ascii_lowercase().replace(' ', "");
+    is_secret(key) || ["password=", "secret=", "jaas.config=", "privatekey--"].iter().any(|sign| value.contains(sign))
 }

@@ -11,7 +11,8 @@ mod epochs;
 mod groups;
 mod offsets;
 mod producers;
-pub(crate) mod routing;
+pub(crate) mod rights;
+mod routing;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub use self::configs::{ConfigEntry, ConfigSource};
 pub use self::groups::{Group, GroupListing, ListedGroup, Member};
 pub use self::offsets::{ListedOffset, OffsetAt};
 pub use self::producers::{ProducerState, Transaction};
+pub use self::rights::Rights;
 pub use self::topics::NewTopic;
 use crate::{Result, TopicPartition};
 

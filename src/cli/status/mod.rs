@@ -61,7 +61,7 @@ async fn watch(client: &Client, json: bool) -> Result<(), Exit> {
 }
 
 /// False once the reader has gone, as `head` does.
-fn show(text: &str) -> io::Result<bool> {
+pub(super) fn show(text: &str) -> io::Result<bool> {
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         outcome => outcome.map(|()| true),

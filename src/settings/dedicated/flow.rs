@@ -9,6 +9,11 @@ use super::layers::{Layer, Layers};
 
 const BYTE_ARRAY_CONVERTER: &str = "org.apache.kafka.connect.converters.ByteArrayConverter";
 
+/// Under this prefix a connector learns how the opposite flow picks and names topics, so that it
+/// can leave out one that would loop.
+const OPPOSITE: &str = "tain.opposite.";
+const ROUTING_KEYS: [&str; 5] = ["topics", "replication.policy.", "source.cluster.alias", "transforms", "predicates"];
+
 /// Prints as `source->target`. Has no `Debug`, since it holds secrets.
 #[derive(Clone)]
 pub struct Flow {
@@ -19,6 +24,7 @@ pub struct Flow {
     /// With provider references resolved.
     pub worker: Props,
     connector: Props,
+    opposite: Props,
     pub(in crate::settings) worker_origins: Layer,
     pub(in crate::settings) connector_origins: Layer,
 }
@@ -34,15 +40,30 @@ impl Flow {
         let switch = connector_origins.get("enabled").and_then(|origin| resolved.get(origin));
         let enabled = switch.is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
         let (source, target) = (source.to_owned(), target.to_owned());
-        Self { source, target, enabled, worker, connector, worker_origins, connector_origins }
+        Self { source, target, enabled, worker, connector, opposite: Props::new(), worker_origins, connector_origins }
     }
 
     /// The config of the connector with this full class name. Provider references stay in it,
     /// since it is stored in Kafka.
     pub fn connector(&self, class: &str) -> Props {
+        let mut config = self.connector_as_written(class);
+        config.extend(self.opposite.clone());
+        config
+    }
+
+    /// [`Self::connector`] with only the keys that this flow's own settings give.
+    pub fn connector_as_written(&self, class: &str) -> Props {
         let mut config = props([("name", simple_name(class)), ("connector.class", class)]);
         config.extend(self.connector.clone());
         config
+    }
+
+    pub(super) fn face(&mut self, opposite: &Self) {
+        if opposite.enabled {
+            let routing = opposite.connector.iter().filter(|(key, _)| ROUTING_KEYS.iter().any(|k| key.starts_with(k)));
+            self.opposite = routing.map(|(key, value)| (format!("{OPPOSITE}{key}"), value.clone())).collect();
+            self.opposite.insert(format!("{OPPOSITE}enabled"), "true".to_owned());
+        }
     }
 }
 

@@ -4,11 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tain_connector::Props;
-
-use crate::settings::client_keys;
+use tain_kafka::settings::CONNECTION_KEYS;
 
 /// Maps each key of a config to the key in the file that gives its value.
-pub(super) type Layer = BTreeMap<String, String>;
+pub(in crate::settings) type Layer = BTreeMap<String, String>;
 
 const CLIENTS: [&str; 3] = ["producer", "consumer", "admin"];
 
@@ -30,9 +29,10 @@ const WORKER_PREFIXES: [&str; 10] = [
 const CONNECTOR_PREFIXES: [&str; 2] = ["config.providers", "replication.policy"];
 
 /// Java dropped these in 4.0. Ignoring one would copy what the user meant to leave out.
-const BLACKLISTS: [&str; 3] = ["topics.blacklist", "groups.blacklist", "config.properties.blacklist"];
+pub(in crate::settings) const BLACKLISTS: [&str; 3] =
+    ["topics.blacklist", "groups.blacklist", "config.properties.blacklist"];
 
-pub(super) struct Layers<'a> {
+pub(in crate::settings) struct Layers<'a> {
     pub file: &'a Props,
     /// The keys that the connectors declare.
     pub declared: &'a BTreeSet<&'static str>,
@@ -42,7 +42,7 @@ impl Layers<'_> {
     /// The alias's own keys. Its connection keys, or else the top level's, also go to each client.
     pub fn cluster(&self, alias: &str) -> Layer {
         let mut layer: Layer = self.under(&format!("{alias}.")).collect();
-        for key in client_keys::connection() {
+        for &key in CONNECTION_KEYS {
             let top_level = || self.file.contains_key(key).then(|| key.to_owned());
             let Some(origin) = layer.get(key).cloned().or_else(top_level) else { continue };
             for name in CLIENTS.map(|client| format!("{client}.{key}")).into_iter().chain([key.to_owned()]) {
@@ -68,8 +68,6 @@ impl Layers<'_> {
                 (format!("{side}.{}{key}", if for_a_client { "" } else { "cluster." }), origin)
             }));
         }
-        // Java ignores the target's own factor.
-        layer.extend(self.under(&format!("{target}.")).filter(|(key, _)| key == "replication.factor"));
         layer.extend(self.under(&format!("{source}->{target}.")));
         layer
     }
@@ -78,7 +76,6 @@ impl Layers<'_> {
         self.declared.contains(key)
             || BLACKLISTS.contains(&key)
             || CONNECTOR_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
-            || (key != "bootstrap.servers" && client_keys::connection().any(|known| known == key))
     }
 
     fn top_level(&self, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = (String, String)> {

@@ -13,7 +13,7 @@ use tain_connector::config::{ConfigError, Definition, Value, split_list};
 
 use super::{ConfigProviders, PropertiesFile, Resolved, SettingsError};
 pub use flow::Flow;
-use layers::Layers;
+pub(super) use layers::{BLACKLISTS, Layers};
 
 const CLUSTERS: &str = "clusters";
 const HEARTBEATS: &str = "emit.heartbeats.enabled";
@@ -39,7 +39,7 @@ impl MirrorFile {
     }
 
     /// Lays out the flows as far as it can, and notes every fault on the way.
-    pub(super) fn layer(file: PropertiesFile, targets: &[String], connector_keys: &[Definition]) -> Self {
+    pub fn layer(file: PropertiesFile, targets: &[String], connector_keys: &[Definition]) -> Self {
         let (resolved, errors) = match ConfigProviders::from_config(file.props()) {
             Ok(providers) => providers.resolve_what_can_be(file.props()),
             Err(error) => (Resolved { props: file.props().clone(), ..Resolved::default() }, vec![error]),
@@ -64,9 +64,24 @@ impl MirrorFile {
         &self.resolved.props
     }
 
+    /// The aliases that the file declares.
+    pub fn clusters(&self) -> &[String] {
+        &self.clusters
+    }
+
+    /// What [`Self::layer`] found that keeps the file from running.
+    pub fn faults(&self) -> &[SettingsError] {
+        &self.faults
+    }
+
     /// Every flow that runs a worker, in the order of `clusters`.
     pub fn flows(&self) -> &[Flow] {
         &self.flows
+    }
+
+    /// Whether a provider gave the value of this key of the flow's worker config.
+    pub fn was_resolved_in_worker(&self, flow: &Flow, key: &str) -> bool {
+        flow.worker_origins.get(key).is_some_and(|origin| self.resolved.keys.contains(origin))
     }
 
     /// Traces an error in the flow's worker config to the file's key and line.
@@ -123,7 +138,12 @@ impl MirrorFile {
         for source in &clusters {
             for target in clusters.iter().filter(|target| targets.is_empty() || targets.contains(target)) {
                 if source != target && self.runs(source, target) {
-                    self.flows.push(Flow::new(source, target, layers, &self.resolved.props));
+                    let mut flow = Flow::new(source, target, layers, &self.resolved.props);
+                    // `--clusters` must not change a flow's config, or nodes would disagree about it.
+                    if flow.enabled && self.runs(target, source) {
+                        flow.face(&Flow::new(target, source, layers, &self.resolved.props));
+                    }
+                    self.flows.push(flow);
                 }
             }
         }

@@ -7,7 +7,7 @@ use super::*;
 const BASE: &str = "clusters=A, B\nA.bootstrap.servers=a:1\nB.bootstrap.servers=b:1\n";
 
 fn layer(text: &str, targets: &[&str]) -> MirrorFile {
-    let keys = ["topics", "enabled", "replication.factor", "tain.rate.limit.bytes"];
+    let keys = ["topics", "enabled", "tain.rate.limit.bytes"];
     let definitions = keys.map(|key| Setting::<String>::optional(key, "").definition);
     let targets: Vec<String> = targets.iter().map(|&target| target.to_owned()).collect();
     MirrorFile::layer(PropertiesFile::parse(Path::new("f"), text).unwrap(), &targets, &definitions)
@@ -45,13 +45,20 @@ fn a_fault_names_its_line_and_key() {
 
 #[test]
 fn tain_passes_on_what_java_drops() {
-    let extra =
-        "replication.factor=1\nB.replication.factor=3\ntopics.blacklist=x\ntain.rate.limit.bytes=9\ntain.data.dir=d";
-    let mirror = layer(&format!("{BASE}{extra}"), &[]);
-    let [there, back] = [0, 1].map(|index| mirror.flows[index].connector("x.Source"));
-    assert_eq!([&there["replication.factor"], &back["replication.factor"]], ["3", "1"]);
-    assert_eq!([&there["topics.blacklist"], &there["tain.rate.limit.bytes"], &there["name"]], ["x", "9", "Source"]);
+    let mirror = layer(&format!("{BASE}topics.blacklist=x\ntain.rate.limit.bytes=9\ntain.data.dir=d"), &[]);
+    let connector = mirror.flows[0].connector("x.Source");
+    assert_eq!([&connector["topics.blacklist"], &connector["tain.rate.limit.bytes"]], ["x", "9"]);
     assert_eq!(mirror.flows[0].worker["tain.data.dir"], "d");
+}
+
+#[test]
+fn a_flow_learns_of_an_enabled_opposite_that_runs_elsewhere() {
+    let opposite_topics = |extra: &str| {
+        let mirror = layer(&format!("{BASE}A->B.enabled=true\nB->A.topics=back\n{extra}"), &["B"]);
+        mirror.flows[0].connector("x.Source").remove("tain.opposite.topics")
+    };
+    assert_eq!(opposite_topics("B->A.enabled=true").as_deref(), Some("back"));
+    assert_eq!(opposite_topics(""), None);
 }
 
 #[test]

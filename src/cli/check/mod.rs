@@ -1,0 +1,166 @@
+//! `tain check`: what a file means, what is wrong with it, and whether its clusters agree.
+
+mod online;
+mod probe;
+mod report;
+mod stores;
+
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use tain_connector::Props;
+use tain_mirror::flow::Side;
+use tain_mirror::{checkpoint, heartbeat, source};
+
+use self::online::Survey;
+use self::probe::Probe;
+use self::report::{FlowReport, Level, Report, shown};
+use super::Exit;
+use super::review::Review;
+use super::status::show;
+use crate::settings::{ConfigProviders, Flow, MirrorFile, PropertiesFile, has_reference};
+use crate::worker::plugins;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// An mm2.properties file, a worker's properties, or a connector's JSON
+    file: PathBuf,
+    /// Read the file and those that it names, and connect to nothing
+    #[arg(long)]
+    offline: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn run(arguments: Arguments) -> Result<(), Exit> {
+    let report = Report { path: arguments.file.clone(), ..Report::default() };
+    let mut check = Check { report, probe: Probe::default(), offline: arguments.offline };
+    match PropertiesFile::load_either(&arguments.file) {
+        Ok(file) if is_connector(&file) => check.connector(&file).await,
+        Ok(file) if is_worker(&file) => check.worker(&file).await,
+        Ok(file) => check.mirror(&MirrorFile::layer(file, &[], &plugins::dedicated_keys())).await,
+        Err(error) => check.report.add(Level::Error, [error]),
+    }
+    let Check { mut report, probe, .. } = check;
+    let can_run = report.count(Level::Error) == 0;
+    report.findings.extend(probe.findings);
+    show(&if arguments.json { serde_json::to_string_pretty(&report)? } else { report.to_string() })?;
+    match report.count(Level::Error) {
+        0 => Ok(()),
+        _ if can_run => Err(Exit::Finding),
+        _ => Err(Exit::usage(anyhow!("{} cannot run", arguments.file.display()))),
+    }
+}
+
+/// A connector's JSON often has a `clusters` too, copied from an mm2.properties file.
+fn is_connector(file: &PropertiesFile) -> bool {
+    file.is_json() || (file.props().contains_key("connector.class") && !is_mirror(file))
+}
+
+fn is_worker(file: &PropertiesFile) -> bool {
+    let has = |key: &&str| file.props().contains_key(*key);
+    ["bootstrap.servers", "group.id", "config.storage.topic"].iter().any(has) && !is_mirror(file)
+}
+
+fn is_mirror(file: &PropertiesFile) -> bool {
+    file.props().keys().any(|key| key == "clusters" || key.contains("->"))
+}
+
+struct Check {
+    /// Holds what was found offline.
+    report: Report,
+    probe: Probe,
+    offline: bool,
+}
+
+impl Check {
+    fn add(&mut self, review: Review) {
+        self.report.add(Level::Warning, review.warnings);
+        self.report.add(Level::Error, review.errors);
+    }
+
+    fn goes_online(&self) -> bool {
+        !self.offline && self.report.count(Level::Error) == 0
+    }
+
+    async fn mirror(&mut self, mirror: &MirrorFile) {
+        self.add(Review::of_mirror(mirror));
+        for flow in mirror.flows().iter().filter(|_| mirror.faults().is_empty()) {
+            let of_worker = stores::of_worker(&flow.worker).into_iter();
+            self.report.add(Level::Error, of_worker.map(|error| mirror.locate_in_worker(flow, error)));
+            let sides: &[_] = if flow.enabled { &[Side::Source, Side::Target] } else { &[Side::Target] };
+            let of_connector = stores::of_connector(&resolved(flow.connector(source::CLASS)), sides).into_iter();
+            self.report.add(Level::Error, of_connector.map(|error| mirror.locate_in_connector(flow, error)));
+        }
+        for flow in mirror.flows() {
+            let mut report = FlowReport {
+                source: flow.source.clone(),
+                target: flow.target.clone(),
+                worker: shown(&flow.worker, |key| mirror.was_resolved_in_worker(flow, key)),
+                connector: shown(&flow.connector_as_written(source::CLASS), |_| false),
+                enabled: flow.enabled,
+                ..FlowReport::default()
+            };
+            if self.goes_online() {
+                self.survey(flow, &mut report).await;
+            }
+            self.report.flows.push(report);
+        }
+    }
+
+    async fn survey(&mut self, flow: &Flow, report: &mut FlowReport) {
+        online::worker(&mut self.probe, &flow.target, &flow.worker).await;
+        // The three connectors' configs differ only in name and class.
+        let connector = resolved(flow.connector(source::CLASS));
+        let mut survey = Survey { probe: &mut self.probe, connector: &connector, worker: Some(&flow.worker) };
+        report.topics = survey.source().await;
+        report.groups = survey.checkpoint().await;
+        survey.heartbeat().await;
+    }
+
+    async fn worker(&mut self, file: &PropertiesFile) {
+        self.add(Review::of_worker(file));
+        let Ok(resolved) = file.resolve() else { return };
+        self.report.add(Level::Error, stores::of_worker(&resolved.props).into_iter().map(|error| file.locate(error)));
+        self.report.worker = Some(shown(&resolved.props, |key| resolved.keys.contains(key)));
+        if self.goes_online() {
+            online::worker(&mut self.probe, "the worker's cluster", &resolved.props).await;
+        }
+    }
+
+    async fn connector(&mut self, file: &PropertiesFile) {
+        self.add(Review::of_connector(file));
+        let config = resolved(file.props().clone());
+        let value = |key| file.props().get(key).map(|value: &String| value.trim().to_owned());
+        let class = value("connector.class").and_then(|class| plugins::find(&class)).map(|plugin| plugin.class());
+        let mut report = FlowReport {
+            source: value("source.cluster.alias").unwrap_or_default(),
+            target: value("target.cluster.alias").unwrap_or_else(|| "target".to_owned()),
+            connector: shown(file.props(), |_| false),
+            enabled: true,
+            ..FlowReport::default()
+        };
+        if let Some((key, _)) = config.iter().find(|(_, value)| has_reference(value)) {
+            let message = "needs a worker's config provider, so no store was opened and no cluster was asked";
+            self.report.add(Level::Warning, [file.error(key, message)]);
+            return self.report.flows.push(report);
+        }
+        let sides: &[_] = if class == Some(heartbeat::CLASS) { &[Side::Target] } else { &[Side::Source, Side::Target] };
+        self.report.add(Level::Error, stores::of_connector(&config, sides).into_iter().map(|error| file.locate(error)));
+        let class = class.filter(|_| self.goes_online());
+        let mut survey = Survey { probe: &mut self.probe, connector: &config, worker: None };
+        match class {
+            Some(source::CLASS) => report.topics = survey.source().await,
+            Some(checkpoint::CLASS) => report.groups = survey.checkpoint().await,
+            Some(heartbeat::CLASS) => drop(survey.heartbeat().await),
+            _ => {}
+        }
+        self.report.flows.push(report);
+    }
+}
+
+/// With the providers that the config itself declares. The review has reported any failure.
+fn resolved(config: Props) -> Props {
+    ConfigProviders::from_config(&config).and_then(|providers| providers.resolve(&config)).map_or(config, |r| r.props)
+}

@@ -1,0 +1,215 @@
+//! What each worker and connector needs of its clusters, and what it would mirror.
+
+use std::sync::Arc;
+
+use tain_connector::config::split_list;
+use tain_connector::{Plan, Props};
+use tain_kafka::ErrorCode;
+use tain_kafka::admin::Operation::{Alter, AlterConfigs, Describe, DescribeConfigs, Read, Write};
+use tain_kafka::admin::{NewTopic, Operation};
+use tain_mirror::checkpoint::CheckpointSettings;
+use tain_mirror::flow::{ClientKind, ReplicationFactor, Side};
+use tain_mirror::heartbeat::HeartbeatSettings;
+use tain_mirror::policy::HEARTBEATS_TOPIC;
+use tain_mirror::{FlowSettings, SourceSettings};
+
+use super::probe::{Need, Probe, Reached};
+use super::report::{Copy, Level, some_of};
+use crate::worker::WorkerSettings;
+use crate::worker::clients::ConnectorClients;
+
+fn need<'a>(operations: &'a [Operation], purpose: &'a str) -> Need<'a> {
+    Need { operations, purpose, level: Level::Error }
+}
+
+fn wish<'a>(operations: &'a [Operation], purpose: &'a str) -> Need<'a> {
+    Need { operations, purpose, level: Level::Warning }
+}
+
+/// The configs here have passed the offline check, so one that fails to parse is passed over.
+pub(super) async fn worker(probe: &mut Probe, alias: &str, config: &Props) -> Option<()> {
+    let WorkerSettings { client, topics, cluster: members, group_id, .. } = WorkerSettings::parse(config).ok()?;
+    let cluster = probe.reach(alias, client).await?;
+    let members = NewTopic { name: members.members_topic().into(), ..topics.config.clone() };
+    for topic in [topics.config, topics.offset, topics.status] {
+        own_topic(probe, &cluster, topic, "keep the worker's state").await;
+    }
+    own_topic(probe, &cluster, members, "find the other workers").await;
+    probe.on_groups(&cluster, &[group_id.into()], wish(&[Describe], "notice a Java worker in the same group")).await;
+    Some(())
+}
+
+async fn own_topic(probe: &mut Probe, cluster: &Reached, topic: NewTopic, purpose: &str) {
+    probe.on_topics(cluster, std::slice::from_ref(&topic.name), need(&[Read, Write], purpose)).await;
+    probe.on_creation(cluster, [topic]).await;
+}
+
+/// One connector of a flow.
+pub(super) struct Survey<'a> {
+    pub probe: &'a mut Probe,
+    pub connector: &'a Props,
+    /// Unknown for a connector's own file.
+    pub worker: Option<&'a Props>,
+}
+
+impl Survey<'_> {
+    /// The topics that would be copied, if the source can be asked.
+    pub async fn source(&mut self) -> Option<Vec<Copy>> {
+        let settings = SourceSettings::parse(self.connector).ok().filter(|settings| settings.flow.enabled)?;
+        let target = self.reach(&settings.flow, Side::Target, ClientKind::Admin).await;
+        let source = self.reach(&settings.flow, Side::Source, ClientKind::Admin).await?;
+        let topics: Vec<_> =
+            source.metadata.topics.keys().filter(|topic| settings.select(topic).is_ok()).cloned().collect();
+        self.explain_absences(&settings, &source, &topics);
+        self.probe.on_topics(&source, &topics, need(&[DescribeConfigs], "copy topic configs")).await;
+        if let Some(consumer) = self.reach(&settings.flow, Side::Source, ClientKind::Consumer).await {
+            self.probe.on_topics(&consumer, &topics, need(&[Read], "copy records")).await;
+        }
+        let copies = self.copies(&settings.flow, &topics)?;
+        if let Some(target) = target {
+            let names: Vec<_> = copies.iter().filter_map(|copy| copy.target.as_deref().map(Arc::from)).collect();
+            self.copy_into(&settings, &target, &names).await;
+            self.acl_sync(&settings, &source, &target).await;
+        }
+        self.offset_syncs(&settings).await;
+        Some(copies)
+    }
+
+    /// The groups whose offsets would be translated, if the source can be asked.
+    pub async fn checkpoint(&mut self) -> Option<Vec<Arc<str>>> {
+        let settings = CheckpointSettings::parse(self.connector).ok().filter(|settings| settings.flow.enabled)?;
+        let target = self.reach(&settings.flow, Side::Target, ClientKind::Admin).await;
+        let source = self.reach(&settings.flow, Side::Source, ClientKind::Admin).await?;
+        let groups = self.groups(&settings, &source).await?;
+        if let Some(target) = target {
+            if settings.emit_checkpoints.is_some() {
+                let topic = settings.replication_factor.internal_topic(&settings.flow.checkpoints_topic());
+                own_topic(self.probe, &target, topic, "write checkpoints").await;
+            }
+            if settings.sync_groups.is_some() {
+                self.probe.on_groups(&target, &groups, need(&[Read], "sync group offsets")).await;
+            }
+        }
+        Some(groups)
+    }
+
+    pub async fn heartbeat(&mut self) -> Option<()> {
+        let settings = HeartbeatSettings::parse(self.connector).ok().filter(|settings| settings.interval.is_some())?;
+        let target = self.reach(&settings.flow, Side::Target, ClientKind::Admin).await?;
+        self.probe.on_creation(&target, [settings.replication_factor.internal_topic(HEARTBEATS_TOPIC)]).await;
+        let producer = self.reach_producer(&settings.flow).await?;
+        self.probe.on_topics(&producer, &[HEARTBEATS_TOPIC.into()], need(&[Write], "write heartbeats")).await;
+        Some(())
+    }
+
+    async fn reach(&mut self, flow: &FlowSettings, side: Side, kind: ClientKind) -> Option<Arc<Reached>> {
+        self.probe.reach(flow.alias(side), flow.client(side, kind, "check").ok()?).await
+    }
+
+    /// Tasks write with the worker's producer settings. With no worker, the target's are the best guess.
+    async fn reach_producer(&mut self, flow: &FlowSettings) -> Option<Arc<Reached>> {
+        let settings = match self.worker {
+            Some(worker) => {
+                ConnectorClients::parse(&WorkerSettings::parse(worker).ok()?, self.connector).ok()?.producer
+            }
+            None => flow.client(Side::Target, ClientKind::Producer, "check").ok()?,
+        };
+        self.probe.reach(&flow.target_alias, settings).await
+    }
+
+    fn copies(&self, flow: &FlowSettings, topics: &[Arc<str>]) -> Option<Vec<Copy>> {
+        let pipeline = tain_transforms::build(self.connector, self.worker.unwrap_or(&Props::new())).ok()?;
+        let copy = |source: &Arc<str>| {
+            let target = match pipeline.plan(&flow.remote_topic(source)) {
+                Ok(Plan::Unchanged { topic } | Plan::HeadersOnly { topic } | Plan::PerRecord { topic }) => Some(topic),
+                Ok(Plan::Scatter) | Err(_) => None,
+            };
+            Copy { source: source.clone(), target }
+        };
+        Some(topics.iter().map(copy).collect())
+    }
+
+    /// A topic that we may not describe is not listed, and looks just like one that does not exist.
+    fn explain_absences(&mut self, settings: &SourceSettings, source: &Reached, selected: &[Arc<str>]) {
+        let is_name = |entry: &&str| entry.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        let named = split_list(self.connector.get("topics").map_or("", String::as_str)).filter(is_name);
+        let absent: Vec<_> = named.filter(|name| !source.metadata.topics.contains_key(*name)).collect();
+        let (flow, alias) = (&settings.flow, &settings.flow.source_alias);
+        if !absent.is_empty() {
+            let absent = some_of("topic", &absent);
+            self.probe.note(Level::Warning, format!("{alias}: {absent} not found, or the Describe right is missing"));
+        } else if selected.iter().all(|topic| flow.policy.is_heartbeats(topic)) {
+            self.probe.note(Level::Warning, format!("{flow}: no topic that we may describe on {alias} is selected"));
+        }
+    }
+
+    async fn copy_into(&mut self, settings: &SourceSettings, target: &Reached, topics: &[Arc<str>]) {
+        let new_topic = |name: &Arc<str>| settings.replication_factor.topic(name.clone(), 1, Props::new());
+        self.probe.on_creation(target, topics.iter().map(new_topic)).await;
+        self.probe.on_topics(target, topics, wish(&[Alter], "add partitions when the source does")).await;
+        if settings.sync_configs.is_some() {
+            self.probe.on_topics(target, topics, need(&[DescribeConfigs, AlterConfigs], "sync topic configs")).await;
+        }
+        let map = ReplicationFactor { is_default: true, ..settings.syncs_replication_factor };
+        own_topic(self.probe, target, map.internal_topic(&settings.flow.map_topic()), "keep the offset map").await;
+        if let Some(producer) = self.reach_producer(&settings.flow).await {
+            self.probe.on_topics(&producer, topics, need(&[Write], "copy records")).await;
+            self.probe.on_topics(&producer, topics, wish(&[Read], "repeat nothing after a crash")).await;
+        }
+    }
+
+    async fn acl_sync(&mut self, settings: &SourceSettings, source: &Reached, target: &Reached) {
+        const PURPOSE: &str = "sync ACLs (or set sync.topic.acls.enabled=false)";
+        if settings.sync_acls.is_none() {
+            return;
+        }
+        self.probe.on_cluster(source, need(&[Describe], PURPOSE)).await;
+        let rules = async {
+            match source.client.describe_acls().await {
+                Err(error)
+                    if error
+                        .code()
+                        .is_some_and(|code| code == ErrorCode::SECURITY_DISABLED || code.is_authorization()) =>
+                {
+                    Ok(Vec::new())
+                }
+                outcome => outcome,
+            }
+        };
+        let rules = self.probe.ask(&source.client, rules).await.unwrap_or_default();
+        if rules.iter().any(|rule| settings.select(&rule.resource_name).is_ok()) {
+            self.probe.on_cluster(target, need(&[Alter], PURPOSE)).await;
+        }
+    }
+
+    async fn offset_syncs(&mut self, settings: &SourceSettings) -> Option<()> {
+        let flow = settings.emit_offset_syncs.then_some(&settings.flow)?;
+        let topic = settings.syncs_replication_factor.internal_topic(&flow.offset_syncs_topic());
+        let topics = [topic.name.clone()];
+        let admin = self.reach(flow, flow.syncs_side, ClientKind::Admin).await?;
+        self.probe.on_creation(&admin, [topic]).await;
+        let producer = self.reach(flow, flow.syncs_side, ClientKind::Producer).await?;
+        self.probe.on_topics(&producer, &topics, need(&[Write], "write offset syncs")).await;
+        Some(())
+    }
+
+    /// The groups that pass the filter and have committed on a topic that passes its own.
+    async fn groups(&mut self, settings: &CheckpointSettings, source: &Reached) -> Option<Vec<Arc<str>>> {
+        let listing = self.probe.ask(&source.client, source.client.list_groups()).await?;
+        let chosen: Vec<_> =
+            listing.groups.into_keys().filter(|group| settings.groups.accepts(group) == Ok(true)).collect();
+        let commits = async { Ok(source.client.fetch_group_offsets(&chosen).await) };
+        let (mut groups, mut failures) = (Vec::new(), listing.failures);
+        for (group, commits) in self.probe.ask(&source.client, commits).await? {
+            match commits {
+                Ok(commits) if commits.keys().any(|read| settings.topics.accepts(&read.topic) == Ok(true)) => {
+                    groups.push(group.into());
+                }
+                Ok(_) => {}
+                Err(error) => failures.push(error),
+            }
+        }
+        failures.iter().for_each(|error| self.probe.note(Level::Error, error.to_string()));
+        Some(groups)
+    }
+}

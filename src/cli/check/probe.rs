@@ -1,0 +1,158 @@
+//! Connects to clusters as the connectors would, and asks them about rights. It writes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tain_kafka::admin::{NewTopic, Operation};
+use tain_kafka::{Client, ClientSettings, ErrorCode, Metadata};
+
+use super::report::{Finding, Level, some_of};
+
+/// For each question, so that a silent broker cannot hold up the answer for long.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// A cluster, as one login sees it.
+pub(super) struct Reached {
+    pub client: Client,
+    pub metadata: Metadata,
+}
+
+/// Rights that some feature needs on one kind of resource.
+pub(super) struct Need<'a> {
+    pub operations: &'a [Operation],
+    /// Completes "which is needed to ...".
+    pub purpose: &'a str,
+    /// A warning where Tain runs on without the feature.
+    pub level: Level,
+}
+
+#[derive(Default)]
+pub(super) struct Probe {
+    pub findings: BTreeSet<Finding>,
+    /// Each login that was tried, and what it reached.
+    tried: Vec<(ClientSettings, Option<Arc<Reached>>)>,
+}
+
+impl Probe {
+    pub fn note(&mut self, level: Level, message: String) {
+        self.findings.insert(Finding { line: None, level, key: None, message });
+    }
+
+    /// Logs in, lists the topics, and tries the address that each broker advertises.
+    pub async fn reach(&mut self, alias: &str, settings: ClientSettings) -> Option<Arc<Reached>> {
+        if let Some((_, reached)) = self.tried.iter().find(|(tried, _)| same_login(tried, &settings)) {
+            return reached.clone();
+        }
+        let client = Client::new(alias, settings.clone());
+        let reached = match self.ask(&client, client.metadata(None)).await {
+            Some(metadata) if self.try_brokers(&client, &metadata).await => {
+                Some(Arc::new(Reached { client, metadata }))
+            }
+            _ => None,
+        };
+        self.tried.push((settings, reached.clone()));
+        reached
+    }
+
+    /// The answer, or `None` and a finding.
+    pub async fn ask<T>(&mut self, client: &Client, call: impl Future<Output = tain_kafka::Result<T>>) -> Option<T> {
+        let place = format!("{} ({})", client.alias(), client.settings().bootstrap_servers.join(","));
+        patiently(&place, call).await.map_err(|cause| self.note(Level::Error, cause)).ok()
+    }
+
+    /// Whether any of them answers.
+    async fn try_brokers(&mut self, client: &Client, metadata: &Metadata) -> bool {
+        let attempts = metadata.brokers.iter().map(|(id, broker)| async move {
+            let cause = patiently(&broker.address(), client.connection(*id)).await.err()?;
+            Some(format!("broker {id} of {} advertises {}, which fails: {cause}", client.alias(), broker.address()))
+        });
+        let failures = join_all(attempts).await;
+        failures.iter().flatten().for_each(|message| self.note(Level::Error, message.clone()));
+        failures.contains(&None)
+    }
+
+    pub async fn on_topics(&mut self, cluster: &Reached, topics: &[Arc<str>], need: Need<'_>) {
+        let rights = self.ask(&cluster.client, cluster.client.topic_rights(topics)).await.unwrap_or_default();
+        self.judge(cluster, "topic", &need, |operation| {
+            rights.iter().filter(|(_, rights)| !rights.allow(operation)).map(|(topic, _)| topic.clone()).collect()
+        });
+    }
+
+    pub async fn on_groups(&mut self, cluster: &Reached, groups: &[Arc<str>], need: Need<'_>) {
+        let rights = self.ask(&cluster.client, cluster.client.group_rights(groups)).await.unwrap_or_default();
+        self.judge(cluster, "group", &need, |operation| {
+            rights.iter().filter(|(_, rights)| !rights.allow(operation)).map(|(group, _)| group.clone()).collect()
+        });
+    }
+
+    pub async fn on_cluster(&mut self, cluster: &Reached, need: Need<'_>) {
+        let rights = self.ask(&cluster.client, cluster.client.cluster_rights()).await.flatten();
+        self.judge(cluster, "cluster", &need, |operation| {
+            rights
+                .filter(|rights| !rights.allow(operation))
+                .map(|_| cluster.client.alias().into())
+                .into_iter()
+                .collect()
+        });
+    }
+
+    /// Asks whether those of `topics` that are missing could be created, without creating them.
+    pub async fn on_creation(&mut self, cluster: &Reached, topics: impl IntoIterator<Item = NewTopic>) {
+        let missing = topics.into_iter().filter(|topic| !cluster.metadata.topics.contains_key(&topic.name));
+        let as_created = |topic: NewTopic| {
+            let gives_way =
+                topic.factor_is_default && cluster.metadata.brokers.len() < topic.replication_factor as usize;
+            if gives_way { NewTopic { replication_factor: -1, ..topic } } else { topic }
+        };
+        let missing: Vec<_> = missing.map(as_created).collect();
+        let outcomes = self.ask(&cluster.client, async { Ok(cluster.client.validate_topics(&missing).await) }).await;
+        let mut refused = BTreeMap::<_, Vec<_>>::new();
+        for (topic, error) in
+            outcomes.into_iter().flatten().filter_map(|(topic, outcome)| Some((topic, outcome.err()?)))
+        {
+            let cause = match error.code() {
+                Some(code) if code.is_authorization() => "the Create right is missing".to_owned(),
+                Some(ErrorCode::INVALID_REPLICATION_FACTOR) => {
+                    format!("the replication factor is above the number of brokers, {}", cluster.metadata.brokers.len())
+                }
+                Some(code) => code.to_string(),
+                None => error.to_string(),
+            };
+            refused.entry(cause).or_default().push(topic);
+        }
+        for (cause, topics) in refused {
+            let message = format!("{}: cannot create {}: {cause}", cluster.client.alias(), some_of("topic", &topics));
+            self.note(Level::Error, message);
+        }
+    }
+
+    fn judge(&mut self, cluster: &Reached, kind: &str, need: &Need, lacking: impl Fn(Operation) -> Vec<Arc<str>>) {
+        for &operation in need.operations {
+            let names = lacking(operation);
+            if !names.is_empty() {
+                let (alias, names, purpose) = (cluster.client.alias(), some_of(kind, &names), need.purpose);
+                self.note(
+                    need.level,
+                    format!("{alias}: no {operation:?} right on {names}, which is needed to {purpose}"),
+                );
+            }
+        }
+    }
+}
+
+async fn patiently<T>(place: &str, call: impl Future<Output = tain_kafka::Result<T>>) -> Result<T, String> {
+    match tokio::time::timeout(PATIENCE, call).await {
+        Ok(outcome) => outcome.map_err(|error| error.to_string()),
+        Err(_) => Err(format!("{place} did not answer within {} s", PATIENCE.as_secs())),
+    }
+}
+
+/// Whether two clients differ only in their names and their tuning.
+fn same_login(one: &ClientSettings, other: &ClientSettings) -> bool {
+    let mut other = other.clone();
+    (other.client_id, other.consumer, other.producer) =
+        (one.client_id.clone(), one.consumer.clone(), one.producer.clone());
+    *one == other
+}

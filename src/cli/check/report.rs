@@ -1,0 +1,140 @@
+//! What `tain check` found, as JSON and as text.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+use tain_connector::Props;
+
+use crate::settings::{SettingsError, holds_secret, printable};
+
+#[derive(Default, Serialize)]
+pub(super) struct Report {
+    #[serde(skip)]
+    pub path: PathBuf,
+    pub flows: Vec<FlowReport>,
+    /// Only for a worker's file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<Props>,
+    pub findings: BTreeSet<Finding>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct FlowReport {
+    pub source: String,
+    pub target: String,
+    pub worker: Props,
+    pub connector: Props,
+    #[serde(skip)]
+    pub enabled: bool,
+    /// Known only once the source has answered, as are the groups.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topics: Option<Vec<Copy>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Vec<Arc<str>>>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Copy {
+    pub source: Arc<str>,
+    /// `None` where a transform picks a topic for each record.
+    pub target: Option<String>,
+}
+
+/// Sorts the errors last, where a terminal leaves them in view.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(super) struct Finding {
+    pub level: Level,
+    pub line: Option<usize>,
+    pub key: Option<String>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Level {
+    Warning,
+    Error,
+}
+
+impl Report {
+    pub fn add(&mut self, level: Level, found: impl IntoIterator<Item = SettingsError>) {
+        let finding = |SettingsError { line, key, message, .. }| Finding { level, line, key, message };
+        self.findings.extend(found.into_iter().map(finding));
+    }
+
+    pub fn count(&self, level: Level) -> usize {
+        self.findings.iter().filter(|finding| finding.level == level).count()
+    }
+}
+
+/// `config` without its secrets, nor the values of the keys that `was_resolved`.
+pub(super) fn shown(config: &Props, was_resolved: impl Fn(&str) -> bool) -> Props {
+    let show = |(key, value): (&String, &String)| {
+        let hidden = holds_secret(key, value) || was_resolved(key);
+        (key.clone(), if hidden { "[hidden]".to_owned() } else { value.clone() })
+    };
+    config.iter().map(show).collect()
+}
+
+/// `topic a`, or `topics a, b` and so on, cut short where there are many.
+pub(super) fn some_of(kind: &str, names: &[impl AsRef<str>]) -> String {
+    const MAX_NAMED: usize = 20;
+    let named = names.iter().take(MAX_NAMED).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    match names.len() {
+        1 => format!("{kind} {named}"),
+        ..=MAX_NAMED => format!("{kind}s {named}"),
+        count => format!("{kind}s {named} and {} more", count - MAX_NAMED),
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(worker) = &self.worker {
+            writeln!(f, "Worker")?;
+            section(f, "Settings", settings(worker))?;
+        }
+        self.flows.iter().try_for_each(|flow| flow.fmt(f))?;
+        for Finding { level, line, key, message } in &self.findings {
+            let level = if *level == Level::Error { "error" } else { "warning" };
+            let placed =
+                SettingsError { path: self.path.clone(), line: *line, key: key.clone(), message: message.clone() };
+            writeln!(f, "{level}: {placed}")?;
+        }
+        let counted = |level, noun| match self.count(level) {
+            1 => format!("1 {noun}"),
+            count => format!("{count} {noun}s"),
+        };
+        write!(f, "{}, {}", counted(Level::Error, "error"), counted(Level::Warning, "warning"))
+    }
+}
+
+impl Display for FlowReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = printable(&format!("{}->{}", self.source, self.target));
+        if !self.enabled {
+            return writeln!(f, "Flow {name} is not enabled, and writes only heartbeats\n");
+        }
+        writeln!(f, "Flow {name}")?;
+        section(f, "Worker settings", settings(&self.worker))?;
+        section(f, "Connector settings", settings(&self.connector))?;
+        let copy = |copy: &Copy| format!("{} -> {}", copy.source, copy.target.as_deref().unwrap_or("(per record)"));
+        section(f, "Topics to mirror", self.topics.iter().flatten().map(copy).collect())?;
+        section(f, "Groups to follow", self.groups.iter().flatten().map(ToString::to_string).collect())
+    }
+}
+
+fn settings(config: &Props) -> Vec<String> {
+    config.iter().map(|(key, value)| format!("{key} = {value}")).collect()
+}
+
+fn section(f: &mut fmt::Formatter<'_>, heading: &str, lines: Vec<String>) -> fmt::Result {
+    if lines.is_empty() {
+        return Ok(());
+    }
+    writeln!(f, "  {heading} ({})", lines.len())?;
+    lines.iter().try_for_each(|line| writeln!(f, "    {}", printable(line)))?;
+    writeln!(f)
+}
