@@ -8,7 +8,7 @@ use tain_connector::config::{ConfigError, Fault};
 
 use super::providers::has_reference;
 use super::syntax::{self, Entry};
-use super::{ConfigProviders, Resolved, SettingsError, holds_secret, json, text};
+use super::{ConfigProviders, Resolved, SettingsError, concealed, holds_secret, json, text};
 
 /// Has no `Debug`, since it holds secrets.
 #[derive(Clone)]
@@ -87,13 +87,20 @@ impl PropertiesFile {
     /// Places an error about one of the file's own keys. A secret or resolved value is left out.
     pub fn locate(&self, error: ConfigError) -> SettingsError {
         let written = self.props.get(&error.key).map_or("", String::as_str);
-        let hidden = holds_secret(&error.key, written) || has_reference(written);
+        let error = match error.fault.clone() {
+            Fault::Invalid { value: Some(value), .. }
+                if holds_secret(&error.key, written) || (has_reference(written) && !written.contains(&value)) =>
+            {
+                concealed(error, &value)
+            }
+            _ => error,
+        };
         let message = match error.fault {
             Fault::Missing => "must be set".to_owned(),
-            Fault::Invalid { value: Some(value), reason } if !hidden => {
+            Fault::Invalid { value: None, reason } => reason,
+            Fault::Invalid { value: Some(value), reason } => {
                 format!("invalid value \"{}\": {reason}", shortened(&value))
             }
-            Fault::Invalid { reason, .. } => reason,
         };
         self.error(&error.key, message)
     }

@@ -15,4 +15,4 @@ pub use dedicated::{Flow, MirrorFile};
 pub use error::{SettingsError, printable};
 pub use file::PropertiesFile;
 pub use providers::{ConfigProviders, Resolved, has_reference};
-pub use secrets::{holds_secret, is_secret};
+pub use secrets::{concealed, holds_secret, is_secret};

@@ -1,4 +1,6 @@
-//! Which settings hold secrets.
+//! Which settings hold secrets, and how to keep them out of errors.
+
+use tain_connector::config::{ConfigError, Fault};
 
 const SECRET_WORDS: [&str; 8] =
     ["passw", "passphrase", "secret", "jaas", "keystore.key", "private.key", "credential", "user.info"];
@@ -17,4 +19,15 @@ pub fn is_secret(key: &str) -> bool {
 pub fn holds_secret(key: &str, value: &str) -> bool {
     let value = value.to_ascii_lowercase().replace(' ', "");
     is_secret(key) || ["password=", "secret=", "jaas.config=", "privatekey--"].iter().any(|sign| value.contains(sign))
+}
+
+/// `error` without `value`. A reason that quotes a part of it, such as one entry of a list, goes too.
+pub fn concealed(mut error: ConfigError, value: &str) -> ConfigError {
+    let mut parts = value.split(|c: char| c == ',' || c.is_whitespace()).filter(|part| !part.is_empty());
+    if let Fault::Invalid { reason, .. } = &mut error.fault
+        && parts.any(|part| reason.contains(part))
+    {
+        *reason = "the value is not valid for this key, and may be a secret".to_owned();
+    }
+    error.hidden()
 }

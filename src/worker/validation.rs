@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tain_connector::class::not_built_in;
-use tain_connector::config::{ConfigDef, ConfigError, Fault};
+use tain_connector::config::{ConfigDef, ConfigError};
 use tain_connector::{Failure, Plugin, Props};
 
 use super::clients::ConnectorClients;
@@ -11,7 +11,7 @@ use super::connector_keys::{self, BOUNDARY, CLASS, EXACTLY_ONCE_SUPPORT, OFFSETS
 use super::plugins;
 use super::settings::WorkerSettings;
 use super::topic_creation::TopicCreation;
-use crate::settings::{ConfigProviders, Resolved, is_secret};
+use crate::settings::{ConfigProviders, Resolved, concealed, is_secret};
 
 /// A config that has passed every check. Has no `Debug`, since it holds secrets.
 #[derive(Clone)]
@@ -93,17 +93,12 @@ fn conflicts(worker: &WorkerSettings, config: &Props) -> impl Iterator<Item = Co
     errors.into_iter().flatten()
 }
 
-/// A reason may quote a part of the value, such as one entry of a list, so a provider's value
-/// takes such a reason with it.
-fn conceal(mut error: ConfigError, config: &Props, resolved: &BTreeSet<String>) -> ConfigError {
-    if let (true, Fault::Invalid { reason, .. }) = (resolved.contains(&error.key), &mut error.fault) {
-        let value = config.get(&error.key).map_or("", String::as_str);
-        let mut parts = value.split(|c: char| c == ',' || c.is_whitespace()).filter(|part| !part.is_empty());
-        if parts.any(|part| reason.contains(part)) {
-            *reason = "the value that a config provider gave is not valid for this key".to_owned();
-        }
+fn conceal(error: ConfigError, config: &Props, resolved: &BTreeSet<String>) -> ConfigError {
+    match config.get(&error.key) {
+        Some(value) if resolved.contains(&error.key) => concealed(error, value),
+        _ if is_secret(&error.key) => error.hidden(),
+        _ => error,
     }
-    if resolved.contains(&error.key) || is_secret(&error.key) { error.hidden() } else { error }
 }
 
 #[cfg(test)]

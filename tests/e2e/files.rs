@@ -189,7 +189,8 @@ fn check_shows_no_secret_and_still_prints_the_flows_of_a_file_that_cannot_run() 
         B.client.id=${{f:{0}:value}}\nA->B.tasks.max=${{f:{0}:value}}
         A.security.protocol=SASL_SSL\nA.sasl.mechanism=PLAIN
         A.sasl.jaas.config={PLAIN_LOGIN} username=\"u\" password=\"hunter2\";
-        A.ssl.truststore.location=/no/such/store\nA.ssl.truststore.password=hunter2 # comment\nhunter2",
+        A.ssl.truststore.location=/no/such/store\nA.ssl.truststore.password=hunter2 # comment\nhunter2
+        A.producer.bootstrap.servers=${{f:{0}:value}}",
         secrets.display()
     );
 
@@ -197,6 +198,7 @@ fn check_shows_no_secret_and_still_prints_the_flows_of_a_file_that_cannot_run() 
     let printed = run(&tain(&["check", text(&scratch_file("mm2.properties", &file))]));
 
     assert_found(&report, &["error 8 A->B.tasks.max:"]);
+    assert_found(&report, &["error 15 A.producer.bootstrap.servers:"]);
     assert_found(&report, &["error 12 A.ssl.truststore.location:", "/no/such/store"]);
     assert_eq!((code, &report["flows"][0]["worker"]["client.id"]), (2, &json!("[hidden]")));
     assert!(printed.stdout.contains("source.cluster.sasl.jaas.config = [hidden]"), "{}", printed.stdout);

@@ -4,7 +4,7 @@ use tain_connector::Props;
 use tain_connector::class::{not_built_in, simple_name};
 use tain_connector::config::{ConfigDef, ConfigError, Definition};
 
-use crate::converters::{self, Converter};
+use crate::converters::{self, Converter, ROLE};
 use crate::predicates::{self, Predicate};
 use crate::transforms::{self, Transform};
 
@@ -55,7 +55,10 @@ pub struct Entry {
 /// A converter that also serves for headers is listed under both kinds, as Java lists it.
 pub fn catalog() -> impl Iterator<Item = Entry> {
     fn entries<T: ?Sized>(classes: &'static [Class<T>], kind: Kind) -> impl Iterator<Item = Entry> {
-        classes.iter().map(move |class| Entry { class: class.name, kind, definitions: class.definitions.to_vec() })
+        classes.iter().map(move |class| {
+            let role = CONVERTERS.iter().any(|converter| converter.name == class.name).then_some(ROLE.definition);
+            Entry { class: class.name, kind, definitions: role.iter().chain(class.definitions).copied().collect() }
+        })
     }
     entries(CONVERTERS, Kind::Converter)
         .chain(entries(HEADER_CONVERTERS, Kind::HeaderConverter))

@@ -15,6 +15,8 @@ use crate::tolerance::Tolerance;
 use crate::transforms::Transform;
 
 const TYPE: Setting<String> = Setting::required("type", "The class, by full name or simple name.").kind(Kind::Class);
+const VERSION: Setting<String> =
+    Setting::optional("plugin.version", "Has no effect: each plugin is built in, in one version.");
 const PREDICATE: Setting<String> =
     Setting::optional("predicate", "The alias of a predicate that must hold for the transform to run.")
         .importance(Importance::Medium);
@@ -31,13 +33,9 @@ pub struct Warning {
     pub message: String,
 }
 
-/// Both configs have had their references resolved. Logs the [`warnings`].
+/// Both configs have had their references resolved.
 pub fn build(connector: &Props, worker: &Props) -> Result<Arc<dyn Pipeline>, ConfigError> {
-    let chain = chain(connector, worker)?;
-    for Warning { key, message } in warnings_of(&chain) {
-        tracing::warn!("{key}: {message}");
-    }
-    Ok(Arc::new(chain))
+    Ok(Arc::new(chain(connector, worker)?))
 }
 
 /// Empty for a config that does not build.
@@ -69,10 +67,13 @@ pub fn validate_worker(worker: &Props) -> Vec<ConfigError> {
 pub fn definitions_for(connector: &Props) -> Vec<(String, String, Definition)> {
     let mut all = Vec::new();
     for part in Part::listed(connector, "transforms", TRANSFORMS) {
-        all.extend(part.definitions("Transforms", &[TYPE.definition, PREDICATE.definition, NEGATE.definition]));
+        all.extend(part.definitions(
+            "Transforms",
+            &[TYPE.definition, VERSION.definition, PREDICATE.definition, NEGATE.definition],
+        ));
     }
     for part in Part::listed(connector, "predicates", PREDICATES) {
-        all.extend(part.definitions("Predicates", &[TYPE.definition]));
+        all.extend(part.definitions("Predicates", &[TYPE.definition, VERSION.definition]));
     }
     all.extend(Part::converters(connector).flat_map(|part| part.definitions("Converters", &[])));
     all

@@ -15,7 +15,7 @@ const NO_EFFECT: &str = "Has no effect";
 const UNDECLARED: [&str; 2] = ["use.defaults.from", "config.providers"];
 
 /// The starts of the worker keys that only Java's runtime, or only an old one, has a use for.
-const JAVA_ONLY: [(&[&str], &str); 5] = [
+const JAVA_ONLY: [(&[&str], &str); 6] = [
     (&["plugin.path", "plugin.discovery", "metric.reporters", "metrics.", "log4j."], "it configures the JVM"),
     (
         &[
@@ -28,6 +28,7 @@ const JAVA_ONLY: [(&[&str], &str); 5] = [
         ],
         "workers agree through Raft, not through a Kafka group",
     ),
+    (&["offset.flush.timeout.ms"], "a commit waits for no records, and is retried until it is stored"),
     (&["internal.key.converter", "internal.value.converter"], "Java dropped it in 3.0"),
     (&["rest.port", "rest.host.name"], "Java dropped it in 3.0; set listeners"),
     (&["dedicated.mode.enable.internal.rest"], "nodes always talk to each other"),

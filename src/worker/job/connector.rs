@@ -48,6 +48,9 @@ async fn serve(
     let valid = guarded(|| require_valid(&runtime.settings, &stored.config))?;
     let Valid { plugin, config } = &valid;
     let connector = guarded(|| plugin.connector(config))?;
+    for warning in tain_transforms::warnings(config, &runtime.settings.props) {
+        tracing::warn!("{}: {}", warning.key, warning.message);
+    }
     let planner = Planner {
         name: actor.connector.clone(),
         stored,

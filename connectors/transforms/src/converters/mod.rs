@@ -9,7 +9,14 @@ pub(crate) mod string;
 
 use std::borrow::Cow;
 
+use tain_connector::config::{Importance, Setting};
+
 use crate::literal::Literal;
+
+/// Java's worker fills this in, and lists it for forms all the same.
+pub(crate) const ROLE: Setting<String> =
+    Setting::required("converter.type", "Has no effect: the key that names a converter gives its role.")
+        .importance(Importance::Low);
 
 /// A key, a value or a header's value.
 pub(crate) type Field<'a> = Option<Cow<'a, [u8]>>;
