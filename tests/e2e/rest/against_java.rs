@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::table::{self, Request, Step};
-use super::{Mirror, wait_for_states};
+use super::{Mirror};
 use crate::support::*;
 
 #[test]

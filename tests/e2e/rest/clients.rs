@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Mirror, in_repository, states, wait_for_states};
+use super::{Mirror, in_repository};
 use crate::support::*;
 
 /// Runs a scenario against a new worker, and checks that its connector did copy.

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use super::{Mirror, assert_refused, wait_for_states};
+use super::{Mirror, assert_refused};
 use crate::support::*;
 
 const SOURCE: &str = "MirrorSourceConnector";

@@ -2,7 +2,7 @@
 
 use std::{fs, thread};
 
-use super::{in_repository, wait_for_states};
+use super::{in_repository};
 use crate::support::*;
 
 struct Stage {

@@ -4,7 +4,7 @@ use std::slice;
 
 use serde_json::{Value, json};
 
-use super::{Mirror, assert_refused, wait_for_states};
+use super::{Mirror, assert_refused};
 use crate::support::*;
 
 /// Waits until all of `workers` see each other, and returns the leader's position among them.

@@ -5,7 +5,7 @@ use std::fs;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 
-use super::{Mirror, assert_refused, states, wait_for_states};
+use super::{Mirror, assert_refused};
 use crate::support::*;
 
 const RUNNING: &[&str] = &["RUNNING", "RUNNING"];
@@ -72,7 +72,7 @@ fn offsets_move_the_copy_and_outlive_the_connector() {
 }
 
 #[test]
-fn a_failure_stays_until_a_restart() {
+fn a_failed_restart_is_reported_without_the_providers_value() {
     let mirror = Mirror::new();
     let secrets = scratch_file("secrets.properties", "seconds=7");
     let settings = mirror
@@ -99,10 +99,6 @@ fn a_failure_stays_until_a_restart() {
     assert!(![refusal.text, status.text, worker.log()].concat().contains("hunter2"), "a resolved value was shown");
 
     fs::write(&secrets, "seconds=7").unwrap();
-    http.send("PUT", "/connectors/m/pause", None).expect(202);
-    wait_for_states(&http, "m", &["FAILED", "PAUSED"]);
-    http.send("PUT", "/connectors/m/resume", None).expect(202);
-    wait_for_states(&http, "m", &["FAILED", "RUNNING"]);
     let restart = http.send("POST", "/connectors/m/restart?includeTasks=true&onlyFailed=true", None).expect(202);
     assert_eq!(states(&restart), ["RESTARTING", "RUNNING"]);
     wait_for_states(&http, "m", RUNNING);

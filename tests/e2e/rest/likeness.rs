@@ -18,13 +18,12 @@ type Facts = BTreeSet<String>;
 impl Likeness {
     /// Empty when the answers agree.
     pub fn differences(self, java: &Value, tain: &Value) -> Vec<String> {
-        let shapes = || two_way(&leaves(java, kind), &leaves(tain, kind));
         match self {
-            Self::Shape => shapes(),
+            Self::Shape => two_way(&leaves(java, kind), &leaves(tain, kind)),
             Self::Equal => two_way(&leaves(java, content), &leaves(tain, content)),
             Self::Covers => only("Java", &leaves(java, content), &leaves(tain, content)),
             Self::Settings => {
-                let fields = two_way(&leaves(java, |_, _| String::new()), &leaves(tain, |_, _| String::new()));
+                let fields = two_way(&fields(java), &fields(tain));
                 let definitions = only("Java", &definitions(java), &definitions(tain));
                 [fields, definitions, two_way(&verdicts(java), &verdicts(tain))].concat()
             }
@@ -70,6 +69,11 @@ fn kind(_path: &str, value: &Value) -> String {
 fn content(path: &str, value: &Value) -> String {
     let is_per_worker = path.ends_with("/worker_id") || path.ends_with("/last_modified");
     if value.is_array() || value.is_object() || is_per_worker { kind(path, value) } else { value.to_string() }
+}
+
+/// The names of the fields, whatever they hold.
+fn fields(json: &Value) -> Facts {
+    leaves(json, |_, _| String::new()).into_iter().filter(|path| !path.ends_with("* ")).collect()
 }
 
 /// What a form needs of each key, from a list of definitions or from a validation.

@@ -40,19 +40,7 @@ impl Mirror {
 
     /// With the keys of `extra` on top.
     fn config(&self, extra: Value) -> Value {
-        let mut config = json!({
-            "connector.class": "org.apache.kafka.connect.mirror.MirrorSourceConnector",
-            "source.cluster.alias": self.flow.source_alias,
-            "source.cluster.bootstrap.servers": self.flow.source.bootstrap(),
-            "target.cluster.alias": self.flow.target_alias,
-            "target.cluster.bootstrap.servers": self.flow.target.bootstrap(),
-            "topics": self.flow.name(".*"),
-            "heartbeats.replication.enabled": "false",
-            "replication.factor": "1",
-            "offset-syncs.topic.replication.factor": "1",
-        });
-        extra.as_object().expect("keys and values").iter().for_each(|(key, value)| config[key] = value.clone());
-        config
+        self.flow.source_connector(extra)
     }
 
     fn remote(&self) -> String {
@@ -61,26 +49,13 @@ impl Mirror {
 
     /// The topic's partition, as the offsets routes name it.
     fn partition(&self) -> Value {
-        json!({"cluster": self.flow.source_alias, "partition": 0, "topic": self.topic})
+        self.flow.source_partition(&self.topic, 0)
     }
 
     /// What the offsets route gives when `last` is the last record copied.
     fn offsets(&self, last: u64) -> Value {
         json!({"offsets": [{"partition": self.partition(), "offset": {"offset": last}}]})
     }
-}
-
-/// The connector's state and then its tasks', from a status.
-fn states(status: &Value) -> Vec<String> {
-    let instances = std::iter::once(&status["connector"]).chain(status["tasks"].as_array().into_iter().flatten());
-    instances.filter_map(|instance| instance["state"].as_str().map(str::to_owned)).collect()
-}
-
-/// No states stands for no status.
-#[track_caller]
-fn wait_for_states(http: &Http, connector: &str, expected: &[&str]) {
-    let path = format!("/connectors/{connector}/status");
-    wait_for_eq(&format!("{}{path}", http.url()), expected, || states(&http.get(&path).json()));
 }
 
 /// Asserts that `reply` is Connect's error for `status`, and that its message holds `cause`.

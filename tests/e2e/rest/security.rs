@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::forwarding::{persist, wait_for_leader};
-use super::{Mirror, assert_refused, wait_for_states};
+use super::{Mirror, assert_refused};
 use crate::support::*;
 
 const PASSWORD: &str = "pass: hunter2é";
