@@ -3,8 +3,8 @@
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
+use super::Mirror;
 use super::table::{self, Request, Step};
-use super::{Mirror};
 use crate::support::*;
 
 #[test]

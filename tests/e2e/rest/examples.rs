@@ -1,8 +1,8 @@
 //! The files in `config/` run as they are, given two clusters and a port.
 
-use std::{fs, thread};
+use std::{fs, slice, thread};
 
-use super::{in_repository};
+use super::{in_repository, wait_for_leader};
 use crate::support::*;
 
 struct Stage {
@@ -28,6 +28,7 @@ impl Stage {
             process.assert_running();
             http.poll("/health")
         });
+        wait_for_leader(slice::from_ref(&http));
         (process, http)
     }
 

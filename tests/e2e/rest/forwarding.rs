@@ -2,30 +2,10 @@
 
 use std::slice;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Mirror, assert_refused};
+use super::{Mirror, assert_refused, persist, wait_for_leader};
 use crate::support::*;
-
-/// Waits until all of `workers` see each other, and returns the leader's position among them.
-pub fn wait_for_leader(workers: &[Http]) -> usize {
-    wait_for("one leader of all the workers", || {
-        let views: Vec<Value> = workers.iter().map(|http| http.poll("/tain/v1/cluster")).collect::<Option<_>>()?;
-        let agree = |view: &Value| {
-            view["leader"] == views[0]["leader"]
-                && view["members"].as_array().is_some_and(|all| all.len() == views.len())
-        };
-        views.iter().position(|view| view["worker_id"] == view["leader"]).filter(|_| views.iter().all(agree))
-    })
-}
-
-/// Repeats a write for as long as the answer is the 409 that says to.
-pub fn persist(http: &Http, method: &str, path: &str, body: Option<&Value>) -> Reply {
-    eventually(&format!("{method} {path}"), || match http.send(method, path, body) {
-        reply if reply.status == 409 && reply.text.contains("rebalance") => Err(reply.text),
-        reply => Ok(reply),
-    })
-}
 
 #[test]
 fn a_follower_forwards_writes_and_gathers_reports() {
@@ -62,10 +42,18 @@ fn a_follower_forwards_writes_and_gathers_reports() {
     for http in &all {
         wait_for_eq("the level", "ERROR", || http.get("/admin/loggers/tain_kafka").json()["level"].take());
     }
+    wait_for_eq("an offset for each partition", Some(4), || {
+        follower.get(&format!("{connector}/offsets")).expect(200)["offsets"].as_array().map(Vec::len)
+    });
     persist(follower, "PUT", &format!("{connector}/stop"), None).expect(204);
     wait_for_states(follower, name, &["STOPPED"]);
-    persist(follower, "PATCH", &format!("{connector}/offsets"), Some(&mirror.offsets(3))).expect(200);
-    assert_eq!(follower.get(&format!("{connector}/offsets")).expect(200), mirror.offsets(3));
+    // What GET gives can be sent back, also for the partitions that have had no record yet.
+    let offsets = format!("{connector}/offsets");
+    let saved = follower.get(&offsets).expect(200);
+    persist(follower, "DELETE", &offsets, None).expect(200);
+    assert_eq!(follower.get(&offsets).expect(200), json!({"offsets": []}));
+    persist(follower, "PATCH", &offsets, Some(&saved)).expect(200);
+    assert_eq!(follower.get(&offsets).expect(200), saved);
     persist(follower, "DELETE", connector, None).expect(204);
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 
-use super::{Mirror, assert_refused};
+use super::{Mirror, assert_refused, leader, persist};
 use crate::support::*;
 
 const RUNNING: &[&str] = &["RUNNING", "RUNNING"];
@@ -55,10 +55,7 @@ fn offsets_move_the_copy_and_outlive_the_connector() {
     assert_refused(&http.delete("/connectors/m/offsets"), 400, "STOPPED state");
     http.send("PUT", "/connectors/m/stop", None).expect(204);
     // With no wait for the task: its last commit must not undo the reset.
-    eventually("the reset", || {
-        Some(http.delete("/connectors/m/offsets")).filter(|reply| reply.status != 409).ok_or(409)
-    })
-    .expect(200);
+    persist(&http, "DELETE", "/connectors/m/offsets", None).expect(200);
     assert_eq!(http.get("/connectors/m/offsets").expect(200), json!({"offsets": []}));
     http.send("PUT", "/connectors/m/resume", None).expect(202);
     copied(13);
@@ -79,7 +76,7 @@ fn a_failed_restart_is_reported_without_the_providers_value() {
         .worker_settings()
         .with("config.providers", "file")
         .with("config.providers.file.class", "org.apache.kafka.common.config.provider.FileConfigProvider");
-    let worker = Tain.worker(&settings);
+    let worker = leader(&settings);
     let http = worker.http();
     let reference = format!("${{file:{}:seconds}}", secrets.display());
     let config = mirror.config(json!({"name": "m", "refresh.topics.interval.seconds": reference}));

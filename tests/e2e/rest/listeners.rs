@@ -4,9 +4,10 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
-use super::{assert_refused, in_repository};
+use super::{assert_refused, in_repository, leader};
 use crate::support::*;
 
 fn settings() -> Properties {
@@ -59,7 +60,7 @@ fn an_empty_list_of_admin_listeners_turns_admin_off() {
 
 #[test]
 fn a_logger_really_changes_what_is_logged() {
-    let worker = Tain.worker(&settings());
+    let worker = leader(&settings());
     let http = worker.http();
     let set = |level: &str| http.put("/admin/loggers/tain_rest_api", &json!({"level": level})).expect(200);
     http.get("/connectors/before").expect(404);
@@ -77,7 +78,7 @@ fn a_logger_really_changes_what_is_logged() {
 
 #[test]
 fn a_request_past_a_limit_is_refused_and_the_worker_goes_on() {
-    let worker = Tain.worker(&settings());
+    let worker = leader(&settings());
     let http = worker.http();
     let send = |method, path, body: Vec<u8>| {
         http.try_send(method, path, &[("Content-Type", "application/json")], body).unwrap()
@@ -94,10 +95,7 @@ fn a_request_past_a_limit_is_refused_and_the_worker_goes_on() {
     };
     assert_refused(&send("PUT", "/connectors/m/config", config(4 << 20)), 413, "4194304 bytes");
     let too_large_for_kafka = send("PUT", "/connectors/m/config", config(2 << 20));
-    assert!(
-        (400..500).contains(&too_large_for_kafka.status) && too_large_for_kafka.status != 409,
-        "{too_large_for_kafka:?}"
-    );
+    assert_refused(&too_large_for_kafka, 400, "bytes");
     let nested = format!(r#"{{"offsets":[{{"partition":{}"#, r#"{"a":"#.repeat(100_000));
     assert_refused(&send("PATCH", "/connectors/m/offsets", nested.into()), 400, "recursion limit");
     assert_refused(&send("POST", "/connectors", b"{\"name\":\"\xe9\"}".into()), 400, "utf-8");
@@ -107,6 +105,9 @@ fn a_request_past_a_limit_is_refused_and_the_worker_goes_on() {
 
 #[test]
 fn connections_are_capped_and_do_not_hold_up_a_shutdown() {
+    // The other tests of this process need files too.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
     let worker = Tain.worker(&settings());
     let connect = || TcpStream::connect(("127.0.0.1", worker.port())).unwrap();
     let mut idle: Vec<_> = (0..=512).map(|_| connect()).collect();

@@ -35,7 +35,7 @@ impl Mirror {
     }
 
     fn worker(&self) -> Worker {
-        Tain.worker(&self.worker_settings())
+        leader(&self.worker_settings())
     }
 
     /// With the keys of `extra` on top.
@@ -56,6 +56,33 @@ impl Mirror {
     fn offsets(&self, last: u64) -> Value {
         json!({"offsets": [{"partition": self.partition(), "offset": {"offset": last}}]})
     }
+}
+
+/// A lone worker that has elected itself, so that no write meets a 409.
+fn leader(settings: &Properties) -> Worker {
+    let worker = Tain.worker(settings);
+    wait_for_leader(&[worker.http()]);
+    worker
+}
+
+/// Waits until all of `workers` see each other, and returns the leader's position among them.
+fn wait_for_leader(workers: &[Http]) -> usize {
+    wait_for("one leader of all the workers", || {
+        let views: Vec<Value> = workers.iter().map(|http| http.poll("/tain/v1/cluster")).collect::<Option<_>>()?;
+        let agree = |view: &Value| {
+            view["leader"] == views[0]["leader"]
+                && view["members"].as_array().is_some_and(|all| all.len() == views.len())
+        };
+        views.iter().position(|view| view["worker_id"] == view["leader"]).filter(|_| views.iter().all(agree))
+    })
+}
+
+/// Repeats a write for as long as the answer is the 409 that says to.
+fn persist(http: &Http, method: &str, path: &str, body: Option<&Value>) -> Reply {
+    eventually(&format!("{method} {path}"), || match http.send(method, path, body) {
+        reply if reply.status == 409 && reply.text.contains("rebalance") => Err(reply.text),
+        reply => Ok(reply),
+    })
 }
 
 /// Asserts that `reply` is Connect's error for `status`, and that its message holds `cause`.

@@ -4,8 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::forwarding::{persist, wait_for_leader};
-use super::{Mirror, assert_refused};
+use super::{Mirror, assert_refused, persist, wait_for_leader};
 use crate::support::*;
 
 const PASSWORD: &str = "pass: hunter2é";
