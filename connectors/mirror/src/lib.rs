@@ -4,6 +4,7 @@
 //! `connector.rs` finds the work and `task.rs` does it.
 
 pub mod checkpoint;
+pub mod command;
 pub mod filter;
 pub mod flow;
 pub mod formats;
@@ -14,9 +15,11 @@ pub mod offset_map;
 mod placement;
 pub mod policy;
 mod rounds;
+pub mod seek;
 mod shared;
 pub mod source;
 mod tail;
+pub mod verify;
 mod warnings;
 
 use std::sync::Arc;

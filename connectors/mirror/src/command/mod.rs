@@ -1,0 +1,123 @@
+//! What the operator's commands have in common. They talk to the two clusters and never to a worker,
+//! so they work whether or not the mirror runs.
+
+mod logs;
+mod names;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tain_connector::config::ConfigError;
+use tain_connector::{Failure, Pipeline, Plan, Props};
+use tain_kafka::settings::Isolation;
+use tain_kafka::{Client, Metadata, TopicPartition};
+
+pub(crate) use self::logs::{Log, Logs, describe_logs};
+pub(crate) use self::names::{pick, unknown};
+use crate::checkpoint::CheckpointSettings;
+use crate::flow::{ClientKind, Side};
+use crate::offset_map::{MapError, MapState, MapTopic, Scope};
+use crate::rounds::epoch_millis;
+use crate::{FlowSettings, SourceSettings};
+
+/// How often a command looks again at what it waits for.
+pub(crate) const POLL: Duration = Duration::from_millis(500);
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommandError {
+    /// The request is at fault, and nothing was changed.
+    #[error("{0}")]
+    BadRequest(String),
+    #[error("{0}")]
+    Failed(String),
+    #[error(transparent)]
+    Kafka(#[from] tain_kafka::Error),
+    #[error(transparent)]
+    Map(#[from] MapError),
+}
+
+/// Tells whoever waits what a command is doing.
+pub trait Progress: Send + Sync {
+    /// Begins a step, which has `total` units of work if they can be counted.
+    fn begin(&self, step: &str, total: Option<u64>);
+    fn advance(&self, units: u64);
+}
+
+/// One flow, seen from outside.
+pub struct Mirror {
+    pub(crate) settings: SourceSettings,
+    pub(crate) checkpoints: CheckpointSettings,
+    pub(crate) pipeline: Arc<dyn Pipeline>,
+    pub(crate) source: Client,
+    /// Has the consumer's settings, which may bear other credentials.
+    pub(crate) source_reader: Client,
+    pub(crate) target: Client,
+    pub(crate) map: MapTopic,
+    pub(crate) progress: Arc<dyn Progress>,
+}
+
+impl Mirror {
+    /// `config` is a connector's, with its references resolved. Call it inside the runtime.
+    pub fn new(config: &Props, pipeline: Arc<dyn Pipeline>, progress: Arc<dyn Progress>) -> Result<Self, ConfigError> {
+        const ROLE: &str = "command";
+        let (settings, checkpoints) = (SourceSettings::parse(config)?, CheckpointSettings::parse(config)?);
+        let flow = &settings.flow;
+        let (source, target) = (flow.admin(Side::Source, ROLE)?, flow.admin(Side::Target, ROLE)?);
+        let source_reader = Client::new(&flow.source_alias, flow.client(Side::Source, ClientKind::Consumer, ROLE)?);
+        let map = MapTopic::follow(target.clone(), &flow.map_topic());
+        Ok(Self { settings, checkpoints, pipeline, source, source_reader, target, map, progress })
+    }
+
+    pub fn flow(&self) -> &FlowSettings {
+        &self.settings.flow
+    }
+
+    /// The isolation at which the flow reads the source.
+    pub(crate) fn isolation(&self) -> Isolation {
+        self.source_reader.settings().consumer.isolation.unwrap_or(Isolation::ReadCommitted)
+    }
+
+    pub(crate) fn plan(&self, topic: &str) -> Result<Plan, Failure> {
+        self.pipeline.plan(&self.flow().remote_topic(topic))
+    }
+
+    /// The topics in the source's `listing` that the flow takes.
+    pub(crate) fn mirrored_topics(&self, listing: &Metadata) -> BTreeSet<Arc<str>> {
+        listing.topics.keys().filter(|topic| self.settings.select(topic).is_ok()).cloned().collect()
+    }
+
+    /// Reads the map to its end. A map that we may not read could hide a mark, and so is an error.
+    pub(crate) async fn read_map(&self) -> Result<(), CommandError> {
+        self.map.catch_up().await?;
+        let forbidden = |error: &tain_kafka::Error| error.code().is_some_and(|code| code.is_authorization());
+        self.map.absence().filter(forbidden).map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    /// An order can be given before the mirror first runs.
+    pub(crate) async fn ensure_map(&self) -> Result<(), CommandError> {
+        if self.map.absence().is_some() {
+            self.map.create(self.settings.syncs_replication_factor).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn partitions_of<'a>(listing: &'a Metadata, topic: &'a Arc<str>) -> impl Iterator<Item = TopicPartition> {
+    let count = listing.topics.get(topic).map_or(0, |topic| topic.partitions.len());
+    (0..).take(count).map(|partition| TopicPartition::new(topic.clone(), partition))
+}
+
+/// Whether a failover has stopped the copying of `topic`.
+pub(crate) fn is_stopped(state: &MapState, topic: &Arc<str>) -> bool {
+    state.mark_over(&Scope::Topic(topic.clone())).is_some()
+}
+
+/// The source offset up to which the partition is known to be copied.
+pub(crate) fn copied_to(state: &MapState, source: &TopicPartition) -> Option<i64> {
+    state.maps_from(source).filter_map(|(_, map)| Some(map.runs.last()?.source_end())).max()
+}
+
+pub(crate) fn now() -> u64 {
+    epoch_millis().unsigned_abs()
+}

@@ -1,0 +1,187 @@
+//! `tain seek`: orders the mirror to go on from another place in the source.
+//!
+//! The order is a record in the map topic. Whichever task owns the partition obeys it once, now or
+//! when it next starts, and then names it in the partition's map.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use tain_kafka::TopicPartition;
+use tain_kafka::admin::OffsetAt;
+use tokio::time::{Instant, sleep};
+use uuid::Uuid;
+
+use crate::command::{
+    CommandError, Log, Mirror, POLL, copied_to, describe_logs, is_stopped, now, partitions_of, unknown,
+};
+use crate::offset_map::{Key, Seek};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    Offset(i64),
+    Earliest,
+    Latest,
+    /// The first record stamped at or after this many milliseconds since 1970.
+    Time(i64),
+    /// That group's commits on the source.
+    Group(String),
+}
+
+pub struct Request {
+    pub topic: String,
+    /// `None` means all.
+    pub partition: Option<i32>,
+    pub to: Place,
+    pub dry_run: bool,
+    /// How long to wait for the mirror to obey.
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Order {
+    #[serde(flatten)]
+    pub partition: TopicPartition,
+    /// Where the map ended before.
+    pub copied_to: Option<i64>,
+    /// The next source offset to copy.
+    pub offset: i64,
+    pub state: OrderState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderState {
+    /// In a dry run.
+    Planned,
+    /// No task has obeyed it yet.
+    Recorded,
+    /// It waits for a failback.
+    FailedOver,
+    Obeyed,
+}
+
+pub async fn seek(mirror: &Mirror, request: &Request) -> Result<Vec<Order>, CommandError> {
+    mirror.progress.begin("Finding the offsets", None);
+    mirror.read_map().await?;
+    let offsets = locate(mirror, request).await?;
+    let order = |(partition, offset)| {
+        let copied_to = copied_to(&mirror.map.state(), &partition);
+        Order { partition, copied_to, offset, state: OrderState::Planned }
+    };
+    let mut orders: Vec<_> = offsets.into_iter().map(order).collect();
+    if !request.dry_run {
+        let id = Uuid::new_v4();
+        let record = |it: &Order| Key::Seek(it.partition.clone()).with(&Seek { id, offset: it.offset, at: now() });
+        mirror.ensure_map().await?;
+        mirror.map.write(&orders.iter().map(record).collect::<Vec<_>>()).await?;
+        await_obedience(mirror, &mut orders, id, request.timeout).await;
+    }
+    Ok(orders)
+}
+
+async fn await_obedience(mirror: &Mirror, orders: &mut [Order], id: Uuid, timeout: Duration) {
+    mirror.progress.begin("Waiting for the mirror to obey", None);
+    let began = Instant::now();
+    loop {
+        for order in &mut *orders {
+            let state = mirror.map.state();
+            order.state = if state.maps_from(&order.partition).any(|(_, map)| map.seek == Some(id)) {
+                OrderState::Obeyed
+            } else if is_stopped(&state, &order.partition.topic) {
+                OrderState::FailedOver
+            } else {
+                OrderState::Recorded
+            };
+        }
+        if began.elapsed() >= timeout || orders.iter().all(|order| order.state != OrderState::Recorded) {
+            return;
+        }
+        sleep(POLL).await;
+    }
+}
+
+async fn locate(mirror: &Mirror, request: &Request) -> Result<BTreeMap<TopicPartition, i64>, CommandError> {
+    let (source, isolation) = (&mirror.source, mirror.isolation());
+    let listing = source.metadata(None).await?;
+    let (topic, mirrored) = (Arc::from(&*request.topic), mirror.mirrored_topics(&listing));
+    if !mirrored.contains(&topic) {
+        return Err(unknown("topic", &topic, &mirrored));
+    }
+    let partitions = choose(partitions_of(&listing, &topic).collect(), request)?;
+    let mut found = BTreeMap::new();
+    match &request.to {
+        Place::Time(millis) => {
+            for (partition, listed) in source.list_offsets(&partitions, OffsetAt::Time(*millis), isolation).await {
+                found.insert(partition, listed?.offset);
+            }
+        }
+        Place::Group(group) => {
+            for commits in source.fetch_group_offsets(std::slice::from_ref(group)).await.into_values() {
+                found.extend(commits?.into_iter().map(|(partition, commit)| (partition, commit.offset)));
+            }
+        }
+        Place::Offset(_) | Place::Earliest | Place::Latest => {}
+    }
+    let logs = describe_logs(source, partitions, isolation).await?;
+    logs.into_iter()
+        .map(|(partition, log)| {
+            let offset = offset_in(&partition, log?, &request.to, found.get(&partition).copied());
+            Ok((partition, offset.map_err(CommandError::BadRequest)?))
+        })
+        .collect()
+}
+
+fn choose(mut partitions: Vec<TopicPartition>, request: &Request) -> Result<Vec<TopicPartition>, CommandError> {
+    let (topic, count) = (&request.topic, partitions.len());
+    partitions.retain(|it| request.partition.is_none_or(|wanted| wanted == it.partition));
+    let fault = match (request.partition, &request.to) {
+        (Some(wanted), _) if partitions.is_empty() => {
+            format!("{topic} has no partition {wanted}; it has {count}, numbered from 0")
+        }
+        (None, Place::Offset(_)) if count > 1 => {
+            format!("an offset belongs to one partition, and {topic} has {count}; add --partition")
+        }
+        _ => return Ok(partitions),
+    };
+    Err(CommandError::BadRequest(fault))
+}
+
+/// `found` is what the source gave for a time or a group.
+fn offset_in(partition: &TopicPartition, log: Log, place: &Place, found: Option<i64>) -> Result<i64, String> {
+    let Log { start, end, .. } = log;
+    let offset = match place {
+        Place::Offset(offset) => *offset,
+        Place::Earliest => start,
+        Place::Latest => end,
+        Place::Time(_) => found.filter(|offset| *offset >= 0).unwrap_or(end).clamp(start, end),
+        // An old group's commit may have outlived its records.
+        Place::Group(group) => found
+            .ok_or_else(|| format!("group {group} has no commit on {partition}; name another group, or a --partition"))?
+            .max(start),
+    };
+    if (start..=end).contains(&offset) {
+        Ok(offset)
+    } else {
+        Err(format!("offset {offset} is outside {partition}, which starts at {start} and ends at {end}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_never_lies_outside_the_log() {
+        let log = Log { id: None, start: 10, end: 20 };
+        let at = |place, found| offset_in(&TopicPartition::new("t", 0), log, &place, found);
+        assert_eq!([at(Place::Earliest, None), at(Place::Latest, None)], [Ok(10), Ok(20)]);
+        assert_eq!([at(Place::Time(5), Some(12)), at(Place::Time(5), Some(-1))], [Ok(12), Ok(20)]);
+        assert_eq!(at(Place::Group("g".into()), Some(3)), Ok(10));
+        assert!(at(Place::Group("g".into()), None).unwrap_err().contains("no commit on t-0"));
+        for outside in [9, 21] {
+            assert!(at(Place::Offset(outside), None).unwrap_err().contains("starts at 10 and ends at 20"));
+        }
+    }
+}

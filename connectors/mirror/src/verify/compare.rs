@@ -1,0 +1,211 @@
+//! Compares one source partition with its copy. It does no I/O of its own, and keeps no record.
+//!
+//! Where the map has a run, each record is held against the one at its mapped offset. Elsewhere
+//! (another mirror copied it, or the map was thinned or has not been stored yet) the source's records
+//! must turn up on the target in order, with any others between them.
+
+use std::ops::Range;
+
+use tain_kafka::Error;
+use tain_kafka::batch::RawRecord;
+
+use super::expected::{Expected, Transforms};
+use super::report::{Difference, Tally};
+use crate::offset_map::Run;
+
+pub(super) trait RecordSource {
+    /// Cheap as long as the ranges start no earlier than the last did.
+    async fn first_in(&mut self, offsets: Range<i64>) -> Result<Option<RawRecord<'_>>, Error>;
+    /// It rises while retention runs.
+    fn log_start(&self) -> i64;
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Rules {
+    pub source_compacted: bool,
+    pub target_compacted: bool,
+    /// The target stamps records with the time that it stored them.
+    pub target_restamps: bool,
+    pub transforms: Option<Transforms>,
+}
+
+pub(super) struct Comparison<'a, L> {
+    pub source: L,
+    pub target: L,
+    pub rules: &'a Rules,
+    pub tally: &'a mut Tally,
+    /// Is told each source offset that is reached.
+    pub reached: &'a mut (dyn FnMut(i64) + Send),
+}
+
+/// What looking for a record among some target offsets came to.
+enum Search {
+    Found { at: i64, passed: u64 },
+    NotAmong(u64),
+}
+
+impl<L: RecordSource> Comparison<'_, L> {
+    /// Checks the source up to `source_end`. Everything that the target held at `target_end` is counted.
+    pub async fn run(&mut self, runs: impl Iterator<Item = Run>, source_end: i64, target_end: i64) -> Result<(), Error> {
+        let (mut source, mut target) = (0, 0);
+        for run in runs {
+            if run.scanned_from >= source_end {
+                break;
+            }
+            target = self.unmapped(source..run.scanned_from, target..run.target, false).await?;
+            self.count_only_on_target(target..run.target).await?;
+            self.never_copied(run.scanned_from..run.source.min(source_end)).await?;
+            let len = run.len.min(source_end - run.source).max(0);
+            self.mapped(Run { len, ..run }).await?;
+            (source, target) = (run.source_end(), run.target_end());
+        }
+        target = self.unmapped(source..source_end, target..i64::MAX, true).await?;
+        self.count_only_on_target(target..target_end).await
+    }
+
+    async fn mapped(&mut self, run: Run) -> Result<(), Error> {
+        let (Self { source, target, rules, tally, reached }, shift) = (self, run.target - run.source);
+        let mut from = run.source;
+        loop {
+            let original = source.first_in(from..run.source_end()).await?;
+            let copy = target.first_in(from + shift..run.target_end()).await?;
+            let places = original.iter().map(|it| it.offset).chain(copy.map(|it| it.offset - shift));
+            let Some(source_offset) = places.min() else { return Ok(()) };
+            let target_offset = source_offset + shift;
+            match (original.filter(|it| it.offset == source_offset), copy.filter(|it| it.offset == target_offset)) {
+                (Some(original), Some(copy)) => {
+                    match Expected::of(original, rules.transforms.as_ref()).mismatch(&copy, !rules.target_restamps) {
+                        None => tally.matched += 1,
+                        Some(field) => tally.note(Difference::Changed { source_offset, target_offset, field }),
+                    }
+                }
+                (Some(_), None) => {
+                    if rules.target_compacted || target_offset < target.log_start() {
+                        tally.removed_on_target += 1;
+                    } else {
+                        tally.note(Difference::Missing { source_offset, target_offset: Some(target_offset) });
+                    }
+                }
+                (None, _) => {
+                    if rules.source_compacted || source_offset < source.log_start() {
+                        tally.only_on_target += 1;
+                    } else {
+                        tally.note(Difference::Extra { source_offset, target_offset });
+                    }
+                }
+            }
+            from = source_offset + 1;
+            reached(from);
+        }
+    }
+
+    /// The map says that `offsets` hold nothing to copy.
+    async fn never_copied(&mut self, offsets: Range<i64>) -> Result<(), Error> {
+        let missing = |source_offset| Difference::Missing { source_offset, target_offset: None };
+        self.for_each_original(offsets, |tally, offset| tally.note(missing(offset))).await
+    }
+
+    /// Returns the target offset after the last copy that it found.
+    async fn unmapped(&mut self, mut source: Range<i64>, mut target: Range<i64>, is_tail: bool) -> Result<i64, Error> {
+        let mut lost_its_start = target.start < self.target.log_start().min(target.end);
+        while let Some((offset, search)) = self.find_next(source.clone(), target.clone()).await? {
+            match search {
+                Some(Search::Found { at, passed }) => {
+                    self.tally.matched += 1;
+                    self.tally.only_on_target += passed;
+                    (target.start, lost_its_start) = (at + 1, false);
+                }
+                Some(Search::NotAmong(others)) => {
+                    source.start = offset;
+                    if lost_its_start && let Some(first) = self.original_of_first(source.clone(), target.clone()).await? {
+                        self.for_each_original(offset..first, |tally, _| tally.removed_on_target += 1).await?;
+                        (source.start, lost_its_start) = (first, false);
+                        continue;
+                    }
+                    self.give_up(source, others, lost_its_start, is_tail).await?;
+                    break;
+                }
+                None => self.tally.filtered += 1,
+            }
+            source.start = offset + 1;
+            (self.reached)(source.start);
+        }
+        Ok(target.start)
+    }
+
+    /// The first of `source` is not on the target, which has `others` left where it should be. Searching
+    /// those again for each later record would take for ever.
+    async fn give_up(&mut self, source: Range<i64>, others: u64, expired: bool, is_tail: bool) -> Result<(), Error> {
+        let (first, behind) = (source.start, is_tail && others == 0);
+        let excused = !behind && (expired || self.rules.target_compacted);
+        self.for_each_original(source, |tally, source_offset| {
+            if behind {
+                tally.note(Difference::Behind { source_offset });
+            } else if !excused && (others == 0 || source_offset == first) {
+                tally.note(Difference::Missing { source_offset, target_offset: None });
+            } else {
+                tally.unchecked += 1;
+            }
+        })
+        .await
+    }
+
+    /// The offset of the first record in `source`, and the search for its copy, unless it should have none.
+    async fn find_next(
+        &mut self,
+        source: Range<i64>,
+        mut target: Range<i64>,
+    ) -> Result<Option<(i64, Option<Search>)>, Error> {
+        let Some(original) = self.source.first_in(source).await? else { return Ok(None) };
+        let expected = Expected::of(original, self.rules.transforms.as_ref());
+        if matches!(expected, Expected::Nothing) {
+            return Ok(Some((original.offset, None)));
+        }
+        let mut passed = 0;
+        while let Some(copy) = self.target.first_in(target.clone()).await? {
+            if expected.mismatch(&copy, !self.rules.target_restamps).is_none() {
+                return Ok(Some((original.offset, Some(Search::Found { at: copy.offset, passed }))));
+            }
+            (target.start, passed) = (copy.offset + 1, passed + 1);
+        }
+        Ok(Some((original.offset, Some(Search::NotAmong(passed)))))
+    }
+
+    /// Lines the logs up where the target's retention is ahead of the source's.
+    async fn original_of_first(&mut self, mut source: Range<i64>, target: Range<i64>) -> Result<Option<i64>, Error> {
+        let Some(copy) = self.target.first_in(target).await? else { return Ok(None) };
+        while let Some(original) = self.source.first_in(source.clone()).await? {
+            let expected = Expected::of(original, self.rules.transforms.as_ref());
+            if expected.mismatch(&copy, !self.rules.target_restamps).is_none() {
+                return Ok(Some(original.offset));
+            }
+            source.start = original.offset + 1;
+        }
+        Ok(None)
+    }
+
+    /// Calls `count` for each record in `offsets` that should have a copy.
+    async fn for_each_original(
+        &mut self,
+        mut offsets: Range<i64>,
+        mut count: impl FnMut(&mut Tally, i64),
+    ) -> Result<(), Error> {
+        while let Some(original) = self.source.first_in(offsets.clone()).await? {
+            match Expected::of(original, self.rules.transforms.as_ref()) {
+                Expected::Nothing => self.tally.filtered += 1,
+                _ => count(self.tally, original.offset),
+            }
+            offsets.start = original.offset + 1;
+            (self.reached)(offsets.start);
+        }
+        Ok(())
+    }
+
+    async fn count_only_on_target(&mut self, mut offsets: Range<i64>) -> Result<(), Error> {
+        while let Some(record) = self.target.first_in(offsets.clone()).await? {
+            self.tally.only_on_target += 1;
+            offsets.start = record.offset + 1;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! Walks a partition's records, holding one fetch and one opened batch at a time.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use tain_kafka::batch::{BatchError, Batches, RawRecord};
+use tain_kafka::reader::Visibility;
+use tain_kafka::settings::Isolation;
+use tain_kafka::{Client, Error, LogReader, TopicPartition};
+
+use super::compare::RecordSource;
+
+pub(super) struct Cursor {
+    client: Client,
+    partition: TopicPartition,
+    isolation: Isolation,
+    reader: Option<LogReader>,
+    /// The lowest offset that can be served without reading again.
+    floor: i64,
+    log_start: i64,
+    /// Where the log ended at the latest fetch.
+    log_end: Option<i64>,
+    unopened: Bytes,
+    visibility: Visibility,
+    batch: OpenBatch,
+}
+
+#[derive(Default)]
+struct OpenBatch {
+    /// Each record's offset, timestamp and place in `bodies`.
+    records: Vec<(i64, i64, Range<usize>)>,
+    bodies: Vec<u8>,
+    scratch: Vec<u8>,
+    next: usize,
+}
+
+impl Cursor {
+    pub fn new(client: &Client, partition: &TopicPartition, isolation: Isolation, log_start: i64) -> Self {
+        let (client, partition) = (client.clone(), partition.clone());
+        let (reader, floor, log_end, unopened, visibility, batch) = Default::default();
+        Self { client, partition, isolation, reader, floor, log_start, log_end, unopened, visibility, batch }
+    }
+
+    /// Returns false at the log's end, or at `end`.
+    async fn fetch(&mut self, from: i64, end: i64) -> Result<bool, Error> {
+        let start = || LogReader::new(self.client.clone(), self.partition.clone(), from, self.isolation);
+        let reader = self.reader.get_or_insert_with(start);
+        if reader.position() >= self.log_end.map_or(end, |log_end| log_end.min(end)) {
+            return Ok(false);
+        }
+        let reply = loop {
+            match reader.next_batches(Duration::ZERO).await {
+                // A quota answers with nothing, and the reader has waited it out.
+                Err(error) if error.code() == Some(tain_kafka::ErrorCode::REQUEST_TIMED_OUT) => {}
+                outcome => break outcome?,
+            }
+        };
+        let committed_only = self.isolation == Isolation::ReadCommitted;
+        let log_end = if committed_only { reply.bounds.stable } else { reply.bounds.end };
+        // Compaction can leave the last offsets of a log without any batch.
+        self.log_end = Some(if reply.batches.is_empty() { reader.position().min(log_end) } else { log_end });
+        (self.log_start, self.unopened) = (reply.bounds.start, reply.batches);
+        self.visibility = Visibility::new(reply.aborted);
+        Ok(true)
+    }
+
+    fn open_next_batch(&mut self) -> Result<(), BatchError> {
+        let OpenBatch { records, bodies, scratch, next } = &mut self.batch;
+        records.clear();
+        bodies.clear();
+        *next = 0;
+        let Some(batch) = Batches::new(&self.unopened).next().transpose()? else {
+            self.unopened.clear();
+            return Ok(());
+        };
+        batch.verify()?;
+        if self.visibility.shows(&batch)? {
+            for record in batch.open(scratch)? {
+                let RawRecord { offset, timestamp, body } = record?;
+                records.push((offset, timestamp, bodies.len()..bodies.len() + body.len()));
+                bodies.extend_from_slice(body);
+            }
+        }
+        self.unopened.advance(batch.size());
+        Ok(())
+    }
+
+    fn damaged(&self, error: &BatchError) -> Error {
+        let cause = format!("a batch of {} at or after offset {} is unusable: {error}", self.partition, self.floor);
+        Error::Malformed { place: self.client.alias().to_owned(), cause }
+    }
+}
+
+impl RecordSource for Cursor {
+    async fn first_in(&mut self, offsets: Range<i64>) -> Result<Option<RawRecord<'_>>, Error> {
+        if offsets.is_empty() {
+            return Ok(None);
+        }
+        if offsets.start < self.floor {
+            *self = Self::new(&self.client, &self.partition, self.isolation, self.log_start);
+        }
+        self.floor = offsets.start;
+        loop {
+            let OpenBatch { records, next, .. } = &mut self.batch;
+            *next += records[*next..].iter().take_while(|(offset, ..)| *offset < offsets.start).count();
+            if let Some((offset, timestamp, body)) = records.get(*next).cloned() {
+                let record = RawRecord { offset, timestamp, body: &self.batch.bodies[body] };
+                return Ok(offsets.contains(&offset).then_some(record));
+            }
+            if !self.unopened.is_empty() {
+                self.open_next_batch().map_err(|error| self.damaged(&error))?;
+            } else if !self.fetch(offsets.start, offsets.end).await? {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn log_start(&self) -> i64 {
+        self.log_start
+    }
+}

@@ -1,0 +1,68 @@
+//! What a comparison found.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use tain_kafka::TopicPartition;
+
+#[derive(Debug, Serialize)]
+pub struct PartitionReport {
+    #[serde(flatten)]
+    pub source: TopicPartition,
+    pub target_topic: Option<Arc<str>>,
+    #[serde(flatten)]
+    pub tally: Tally,
+    /// Why the comparison did not reach the partition's end.
+    pub error: Option<String>,
+}
+
+impl PartitionReport {
+    pub fn is_clean(&self) -> bool {
+        self.error.is_none() && self.tally.differences == 0
+    }
+}
+
+/// Counts of records.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Tally {
+    pub matched: u64,
+    pub differences: u64,
+    pub first_difference: Option<Difference>,
+    /// On the source, and dropped by a transform.
+    pub filtered: u64,
+    /// On the source, and taken from the target by its retention or compaction.
+    pub removed_on_target: u64,
+    /// Written there by others, copied twice, or since removed from the source.
+    pub only_on_target: u64,
+    /// On the source, in a range that the map does not cover and where the logs could not be lined up.
+    pub unchecked: u64,
+}
+
+impl Tally {
+    pub(super) fn note(&mut self, difference: Difference) {
+        self.differences += 1;
+        self.first_difference.get_or_insert(difference);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Difference {
+    /// The record and its copy differ.
+    Changed { source_offset: i64, target_offset: i64, field: Field },
+    /// The target has no copy. The map may say where it was.
+    Missing { source_offset: i64, target_offset: Option<i64> },
+    /// The mirror has not got this far.
+    Behind { source_offset: i64 },
+    /// The target has a copy of a record that the source does not have.
+    Extra { source_offset: i64, target_offset: i64 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Field {
+    Key,
+    Value,
+    Headers,
+    Timestamp,
+}

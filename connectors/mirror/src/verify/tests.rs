@@ -1,0 +1,172 @@
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use futures::FutureExt;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+use tain_kafka::Error;
+use tain_kafka::batch::{RawRecord, varint};
+
+use super::compare::{Comparison, RecordSource, Rules};
+use super::{Difference, Field, Tally};
+use crate::offset_map::{PartitionMap, Run};
+
+#[derive(Clone, Debug, Default)]
+struct MemoryLog {
+    start: i64,
+    end: i64,
+    bodies: BTreeMap<i64, Vec<u8>>,
+}
+
+fn body(value: &str) -> Vec<u8> {
+    let mut body = Vec::new();
+    [-1, value.len() as i64].into_iter().for_each(|length| varint::put(&mut body, length));
+    [&body, value.as_bytes(), &[0]].concat()
+}
+
+impl MemoryLog {
+    fn push(&mut self, value: &str) -> i64 {
+        self.bodies.insert(self.end, body(value));
+        self.end += 1;
+        self.end - 1
+    }
+
+    fn expire(&mut self, start: i64) {
+        (self.start, self.bodies) = (start, self.bodies.split_off(&start));
+    }
+}
+
+impl RecordSource for &MemoryLog {
+    async fn first_in(&mut self, offsets: Range<i64>) -> Result<Option<RawRecord<'_>>, Error> {
+        let first = self.bodies.range(offsets.start..).next().filter(|(offset, _)| offsets.contains(offset));
+        Ok(first.map(|(&offset, body)| RawRecord { offset, timestamp: 1, body }))
+    }
+
+    fn log_start(&self) -> i64 {
+        self.start
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Copy,
+    /// A mirror that keeps no map copies a record.
+    CopyUnmapped,
+    Marker,
+    Local,
+}
+
+#[derive(Debug, Default)]
+struct Model {
+    source: MemoryLog,
+    target: MemoryLog,
+    map: PartitionMap,
+    /// Each record's two offsets, and whether the map has them.
+    copies: Vec<(i64, i64, bool)>,
+}
+
+impl Model {
+    fn new(steps: &[Step]) -> Self {
+        let mut model = Self::default();
+        for (number, step) in steps.iter().enumerate() {
+            let Self { source, target, map, copies } = &mut model;
+            let value = number.to_string();
+            match step {
+                Step::Copy | Step::CopyUnmapped => {
+                    let (from, to, mapped) = (source.push(&value), target.push(&value), matches!(step, Step::Copy));
+                    if mapped {
+                        map.runs.copy(Run { scanned_from: from, source: from, target: to, len: 1 });
+                    }
+                    copies.push((from, to, mapped));
+                }
+                Step::Marker => {
+                    map.runs.skip(source.end..source.end + 1, target.end);
+                    source.end += 1;
+                }
+                Step::Local => _ = target.push(&value),
+            }
+        }
+        model
+    }
+
+    fn compare(&self, rules: &Rules) -> Tally {
+        let (source, target, mut tally) = (&self.source, &self.target, Tally::default());
+        let mut comparison = Comparison { source, target, rules, tally: &mut tally, reached: &mut |_| {} };
+        comparison.run(self.map.each_run(), source.end, target.end).now_or_never().unwrap().unwrap();
+        let Tally { matched, differences, removed_on_target, unchecked, .. } = tally;
+        assert_eq!(matched + differences + removed_on_target + unchecked, source.bodies.len() as u64, "{tally:?}");
+        tally
+    }
+}
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    let kinds = [Step::Copy, Step::Copy, Step::Copy, Step::CopyUnmapped, Step::CopyUnmapped, Step::Marker, Step::Local];
+    // Up to 90 steps thin the map too.
+    vec((prop::sample::select(kinds.to_vec()), 1..4_usize), 0..30)
+        .prop_map(|runs| runs.into_iter().flat_map(|(step, times)| vec![step; times]).chain([Step::Copy]).collect())
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_true_copy_is_clean_whatever_retention_took(steps in steps(), starts: (Index, Index)) {
+        let mut model = Model::new(&steps);
+        model.source.expire(starts.0.index(model.source.end as usize) as i64);
+        model.target.expire(starts.1.index(model.target.end as usize) as i64);
+        let tally = model.compare(&Rules::default());
+        prop_assert_eq!(tally.first_difference, None);
+        prop_assert_eq!(tally.matched + tally.only_on_target, model.target.bodies.len() as u64);
+        prop_assert!(model.target.start > 0 || tally.matched == model.source.bodies.len() as u64);
+    }
+
+    #[test]
+    fn a_true_copy_is_clean_whatever_compaction_took(steps in steps(), gone: Vec<(bool, Index)>) {
+        let mut model = Model::new(&steps);
+        for (on_source, at) in gone.iter().take(12) {
+            let log = if *on_source { &mut model.source } else { &mut model.target };
+            // The cleaner spares a log's last record.
+            log.bodies.remove(&(at.index(log.end as usize) as i64 - 1));
+        }
+        let tally = model.compare(&Rules { source_compacted: true, target_compacted: true, ..Rules::default() });
+        prop_assert_eq!(tally.first_difference, None);
+    }
+
+    #[test]
+    fn the_first_lost_or_changed_copy_is_named(steps in steps(), victim: Index, lost: bool) {
+        let mut model = Model::new(&steps);
+        let (source, target, _) = *victim.get(&model.copies);
+        if lost { model.target.bodies.remove(&target) } else { model.target.bodies.insert(target, body("other")) };
+        let named = match model.compare(&Rules::default()).first_difference {
+            Some(Difference::Missing { source_offset, .. }) => source_offset,
+            Some(Difference::Changed { source_offset, field: Field::Value, .. }) if !lost => source_offset,
+            other => panic!("found {other:?}"),
+        };
+        prop_assert_eq!(named, source);
+    }
+}
+
+#[test]
+fn records_past_the_copy_are_behind_even_on_a_compacted_topic() {
+    let mut model = Model::new(&[Step::Copy, Step::CopyUnmapped]);
+    ["a", "b"].into_iter().for_each(|value| _ = model.source.push(value));
+    let tally = model.compare(&Rules { target_compacted: true, ..Rules::default() });
+    assert_eq!((tally.matched, tally.differences), (2, 2));
+    assert_eq!(tally.first_difference, Some(Difference::Behind { source_offset: 2 }));
+}
+
+#[test]
+fn a_record_that_the_map_passed_over_is_missing() {
+    let mut model = Model::new(&[Step::Copy, Step::Marker, Step::Copy]);
+    model.source.bodies.insert(1, body("passed over"));
+    let missing = Difference::Missing { source_offset: 1, target_offset: None };
+    assert_eq!(model.compare(&Rules::default()).first_difference, Some(missing));
+}
+
+#[test]
+fn an_unmapped_copy_whose_start_expired_is_lined_up() {
+    let mut model = Model::new(&[Step::CopyUnmapped; 9]);
+    model.target.expire(4);
+    assert_eq!(model.compare(&Rules::default()), Tally { matched: 5, removed_on_target: 4, ..Tally::default() });
+}
