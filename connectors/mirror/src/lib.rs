@@ -5,6 +5,7 @@
 
 pub mod checkpoint;
 pub mod command;
+pub mod failover;
 pub mod filter;
 pub mod flow;
 pub mod formats;

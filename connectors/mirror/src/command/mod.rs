@@ -17,9 +17,10 @@ pub(crate) use self::logs::{Log, Logs, describe_logs};
 pub(crate) use self::names::{pick, unknown};
 use crate::checkpoint::CheckpointSettings;
 use crate::flow::{ClientKind, Side};
+use crate::groups::Groups;
 use crate::offset_map::{MapError, MapState, MapTopic, Scope};
 use crate::rounds::epoch_millis;
-use crate::{FlowSettings, SourceSettings};
+use crate::{FlowSettings, Shared, SourceSettings};
 
 /// How often a command looks again at what it waits for.
 pub(crate) const POLL: Duration = Duration::from_millis(500);
@@ -47,26 +48,25 @@ pub trait Progress: Send + Sync {
 /// One flow, seen from outside.
 pub struct Mirror {
     pub(crate) settings: SourceSettings,
-    pub(crate) checkpoints: CheckpointSettings,
+    pub(crate) groups: Groups,
     pub(crate) pipeline: Arc<dyn Pipeline>,
     pub(crate) source: Client,
     /// Has the consumer's settings, which may bear other credentials.
     pub(crate) source_reader: Client,
     pub(crate) target: Client,
-    pub(crate) map: MapTopic,
+    pub(crate) map: Arc<MapTopic>,
     pub(crate) progress: Arc<dyn Progress>,
 }
 
 impl Mirror {
     /// `config` is a connector's, with its references resolved. Call it inside the runtime.
     pub fn new(config: &Props, pipeline: Arc<dyn Pipeline>, progress: Arc<dyn Progress>) -> Result<Self, ConfigError> {
-        const ROLE: &str = "command";
-        let (settings, checkpoints) = (SourceSettings::parse(config)?, CheckpointSettings::parse(config)?);
-        let flow = &settings.flow;
-        let (source, target) = (flow.admin(Side::Source, ROLE)?, flow.admin(Side::Target, ROLE)?);
-        let source_reader = Client::new(&flow.source_alias, flow.client(Side::Source, ClientKind::Consumer, ROLE)?);
-        let map = MapTopic::follow(target.clone(), &flow.map_topic());
-        Ok(Self { settings, checkpoints, pipeline, source, source_reader, target, map, progress })
+        let settings = SourceSettings::parse(config)?;
+        let groups = Groups::open(CheckpointSettings::parse(config)?, &Shared::default())?;
+        let (source, target, map) = (groups.source.clone(), groups.target.clone(), groups.map.clone());
+        let consumer = settings.flow.client(Side::Source, ClientKind::Consumer, "verify")?;
+        let source_reader = Client::new(source.alias(), consumer);
+        Ok(Self { settings, groups, pipeline, source, source_reader, target, map, progress })
     }
 
     pub fn flow(&self) -> &FlowSettings {
@@ -80,6 +80,14 @@ impl Mirror {
 
     pub(crate) fn plan(&self, topic: &str) -> Result<Plan, Failure> {
         self.pipeline.plan(&self.flow().remote_topic(topic))
+    }
+
+    /// The one topic that `topic` is copied to, or why there is none.
+    pub(crate) fn target_topic(&self, topic: &str) -> Result<Arc<str>, String> {
+        match self.plan(topic).map_err(|failure| failure.to_string())? {
+            Plan::Unchanged { topic } | Plan::HeadersOnly { topic } | Plan::PerRecord { topic } => Ok(topic.into()),
+            Plan::Scatter => Err("a transform picks the target topic record by record".to_owned()),
+        }
     }
 
     /// The topics in the source's `listing` that the flow takes.
@@ -116,6 +124,11 @@ pub(crate) fn is_stopped(state: &MapState, topic: &Arc<str>) -> bool {
 /// The source offset up to which the partition is known to be copied.
 pub(crate) fn copied_to(state: &MapState, source: &TopicPartition) -> Option<i64> {
     state.maps_from(source).filter_map(|(_, map)| Some(map.runs.last()?.source_end())).max()
+}
+
+/// Whether the map has reached the end of the source's `log`.
+pub(crate) fn is_copied(state: &MapState, source: &TopicPartition, log: &Log) -> bool {
+    copied_to(state, source).unwrap_or(0).max(log.start) >= log.end
 }
 
 pub(crate) fn now() -> u64 {

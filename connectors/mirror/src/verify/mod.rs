@@ -22,7 +22,7 @@ use self::compare::{Comparison, Rules};
 use self::cursor::Cursor;
 use self::expected::Transforms;
 pub use self::report::{Difference, Field, PartitionReport, Tally};
-use crate::command::{CommandError, Log, Logs, Mirror, POLL, copied_to, describe_logs, is_stopped, partitions_of, pick};
+use crate::command::{CommandError, Log, Logs, Mirror, POLL, describe_logs, is_copied, is_stopped, partitions_of, pick};
 use crate::offset_map::{PartitionMap, Route};
 
 /// Each holds a fetch of 1 MiB and one opened batch of either log.
@@ -71,7 +71,7 @@ impl Start {
             return Err(CommandError::Failed(format!("{} has no topic that the flow takes", mirror.source.alias())));
         }
         let topics = if wanted.is_empty() { mirrored } else { pick("topic", wanted, &mirrored)? };
-        let routes: BTreeMap<_, _> = topics.iter().map(|topic| (topic.clone(), route(mirror, topic))).collect();
+        let routes: BTreeMap<_, _> = topics.iter().map(|topic| (topic.clone(), mirror.target_topic(topic))).collect();
         let partitions: Vec<_> = topics.iter().flat_map(|topic| partitions_of(&listing, topic)).collect();
         let copy = |it: &TopicPartition| Some(TopicPartition::new(routes[&it.topic].clone().ok()?, it.partition));
         // The target comes first, so that each copy before its end has an original before the source's.
@@ -105,18 +105,10 @@ async fn configs(client: &Client, topics: BTreeSet<Arc<str>>) -> Configs {
     client.describe_topic_configs(&Vec::from_iter(topics)).await
 }
 
-fn route(mirror: &Mirror, topic: &str) -> Result<Arc<str>, String> {
-    match mirror.plan(topic).map_err(|failure| failure.to_string())? {
-        Plan::Unchanged { topic } | Plan::HeadersOnly { topic } | Plan::PerRecord { topic } => Ok(topic.into()),
-        Plan::Scatter => Err("a transform picks the target topic record by record".to_owned()),
-    }
-}
-
 async fn await_copy(mirror: &Mirror, source: &Logs, timeout: Duration) {
     let is_on_its_way = |(partition, log): (&TopicPartition, &Result<Log, Error>)| {
         let state = mirror.map.state();
-        let is_short = |log: &Log| copied_to(&state, partition).unwrap_or(0).max(log.start) < log.end;
-        log.as_ref().is_ok_and(is_short) && !is_stopped(&state, &partition.topic)
+        log.as_ref().is_ok_and(|log| !is_copied(&state, partition, log)) && !is_stopped(&state, &partition.topic)
     };
     mirror.progress.begin("Waiting for the mirror to catch up", None);
     let began = Instant::now();

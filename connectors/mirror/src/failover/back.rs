@@ -1,0 +1,202 @@
+//! From the target back to the source. It needs both clusters, and no flow in that direction.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tain_kafka::admin::{Commit, Outcomes};
+use tain_kafka::settings::Isolation;
+use tain_kafka::{Error, ErrorCode, TopicPartition};
+use tokio::time::{Instant, sleep};
+
+use super::census::Census;
+use super::drain::{Growth, active, drain, yet_to_leave};
+use super::inverse::{Commits, move_back};
+use super::journal::Journal;
+use super::routes::{Pair, divergences, pairs, routes_of, target_of};
+use super::scope::Selection;
+use super::{GroupReport, GroupState, Report, Request};
+use crate::command::{CommandError, Mirror, POLL, describe_logs, is_stopped};
+use crate::groups::GROUPS_PER_BATCH;
+use crate::offset_map::{Direction, Route, Scope};
+
+/// A running mirror stores its map every five seconds by default.
+const MAP_PATIENCE: Duration = Duration::from_secs(15);
+
+type Offsets = BTreeMap<TopicPartition, Commit>;
+
+/// What a failback takes, and the routes that it may need.
+struct Homecoming<'a> {
+    journal: Journal<'a>,
+    /// By the partition on the target, which transforms may feed from several.
+    routes: BTreeMap<TopicPartition, Vec<Route>>,
+    /// The routes on which copying is to resume.
+    resuming: BTreeSet<Route>,
+    movers: Vec<String>,
+}
+
+pub async fn fail_back(mirror: &Mirror, request: &Request) -> Result<Report, CommandError> {
+    mirror.progress.begin("Finding the groups", None);
+    let journal = Journal { mirror, direction: Direction::Failback, dry_run: request.dry_run };
+    let mut census = Census::take(mirror).await?;
+    if let Some(error) = &census.outage {
+        return Err(CommandError::Failed(format!("a failback needs the source, and {error}")));
+    }
+    let on_target = mirror.target.list_groups().await?.groups.into_keys();
+    census.groups.extend(on_target.filter(|group| mirror.groups.settings.groups.accepts(group).unwrap_or(false)));
+    let selection = Selection::new(request, &census.topics, &census.groups)?;
+    let (plan, moved) = Homecoming::new(journal, &census, &selection).await;
+    if let Some(timeout) = request.drain {
+        let mut growth = Growth::default();
+        drain(mirror, timeout, async || plan.awaited(&mut growth).await).await?;
+    }
+    let mut groups: Vec<_> = moved.into_iter().map(GroupReport::already_moved).collect();
+    mirror.progress.begin("Moving groups", Some(plan.movers.len() as u64));
+    let map_deadline = Instant::now() + MAP_PATIENCE;
+    for batch in plan.movers.chunks(GROUPS_PER_BATCH) {
+        groups.extend(plan.move_groups(batch, map_deadline).await?);
+        mirror.progress.advance(batch.len() as u64);
+    }
+    groups.sort_by(|left, right| left.group.cmp(&right.group));
+    let moved = groups.iter().map(|report| (report.group.as_str(), report.has_moved())).collect();
+    let marks = selection.marks_after_failback(&plan.journal.marks(), &moved, &census.topics);
+    let mut report = Report::new(Direction::Failback, request.dry_run, groups);
+    // Before the marks go, since copying then closes these gaps.
+    let pairs = pairs(mirror, None, &plan.resuming).await?;
+    let diverged = divergences(mirror, &pairs).await?;
+    report.not_copied = pairs.iter().filter_map(|pair| pair.stranded(diverged.get(&pair.source).copied())).collect();
+    report.left_on_target = pairs.iter().filter_map(Pair::left_on_target).collect();
+    plan.journal.set_marks(marks, &mut report).await?;
+    Ok(report)
+}
+
+impl<'a> Homecoming<'a> {
+    /// Also gives the groups in scope that have come home already.
+    async fn new(journal: Journal<'a>, census: &Census<'_>, selection: &Selection) -> (Self, Vec<String>) {
+        let mirror = journal.mirror;
+        let mut routes = BTreeMap::<_, Vec<_>>::new();
+        for route in routes_of(mirror, census, &census.topics) {
+            routes.entry(target_of(&route)).or_default().push(route);
+        }
+        let marked = journal.marks().into_iter();
+        let marked = marked.filter_map(|mark| if let Scope::Group(group) = mark { Some(group) } else { None });
+        let candidates = Vec::from_iter(selection.named_groups.clone().unwrap_or_else(|| marked.collect()));
+        let on_target = mirror.target.fetch_group_offsets(&candidates).await;
+        let state = mirror.map.state();
+        let is_taken = |group: &String| {
+            let there = on_target[group].iter().flat_map(Offsets::keys).filter_map(|target| routes.get(target));
+            let at_home = state.groups().commits().get(group).into_iter().flat_map(BTreeMap::keys);
+            selection.takes(group, there.flatten().map(|route| &route.source.topic).chain(at_home))
+        };
+        let taken: Vec<_> = candidates.into_iter().filter(is_taken).collect();
+        let resumes = |topic| selection.topics.contains(topic) && is_stopped(&state, topic);
+        let resuming = routes.values().flatten().filter(|route| resumes(&route.source.topic)).cloned().collect();
+        drop(state);
+        let (moved, movers) = taken.into_iter().partition(|group| journal.has_moved(group));
+        (Self { journal, routes, resuming, movers }, moved)
+    }
+
+    async fn awaited(&self, growth: &mut Growth) -> Result<Vec<String>, CommandError> {
+        let target = &self.journal.mirror.target;
+        let mut awaited = yet_to_leave(target, &self.movers).await?;
+        let logs = describe_logs(target, self.resuming.iter().map(target_of), Isolation::ReadUncommitted).await?;
+        for (partition, log) in logs {
+            match log {
+                Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {}
+                log => awaited.extend(growth.watch(&partition, log?.end, Instant::now())),
+            }
+        }
+        Ok(awaited)
+    }
+
+    async fn move_groups(&self, groups: &[String], map_deadline: Instant) -> Result<Vec<GroupReport>, CommandError> {
+        let Mirror { source, target, .. } = self.journal.mirror;
+        // In this order, so that a group that is found empty has made its last commit before the read.
+        let mut running = active(target, groups).await?;
+        let there = target.fetch_group_offsets(groups).await;
+        let pairs = self.pairs_covering(&there, map_deadline).await?;
+        let diverged = divergences(self.journal.mirror, &pairs).await?;
+        let at_home = source.fetch_group_offsets(groups).await;
+        let mut plans = Vec::new();
+        for group in groups {
+            let obstacle = running.remove(group).map(|who| format!("it is still active on {} ({who})", target.alias()));
+            plans.push(match (&there[group], &at_home[group]) {
+                (Ok(there), Ok(at_home)) => {
+                    let state = self.journal.mirror.map.state();
+                    let rows = pairs.iter().filter_map(|pair| {
+                        let commits = Commits {
+                            target: there.get(&pair.target)?.offset,
+                            source: at_home.get(&pair.source).map(|commit| commit.offset),
+                            note: state.groups().note(group, &pair.target),
+                        };
+                        Some(move_back(pair, commits, diverged.get(&pair.source).copied()))
+                    });
+                    GroupReport::new(group.clone(), rows.collect(), obstacle)
+                }
+                (Err(error), _) | (_, Err(error)) => GroupReport::new(group.clone(), Vec::new(), Some(error.to_string())),
+            });
+        }
+        self.journal.begin(&mut plans).await?;
+        let reports = self.commit(plans, &there).await;
+        self.journal.finish(&reports).await?;
+        Ok(reports)
+    }
+
+    /// A running mirror's stored map trails its copies, so a group may be past its end for a moment.
+    async fn pairs_covering(&self, there: &Outcomes<String, Offsets>, deadline: Instant) -> Result<Vec<Pair>, CommandError> {
+        let mirror = self.journal.mirror;
+        let read = there.values().flatten().flat_map(Offsets::keys);
+        let routes = read.filter_map(|target| self.routes.get(target)).flatten().cloned().collect();
+        let trails = |pair: &Pair| {
+            let Some((last, log)) = pair.last_run().zip(pair.source_log.as_ref().ok()) else { return false };
+            let mut commits = there.values().flatten().filter_map(|commits| commits.get(&pair.target));
+            let is_copying = log.end > last.source_end() && !is_stopped(&mirror.map.state(), &pair.source.topic);
+            is_copying && commits.any(|commit| commit.offset > last.target_end())
+        };
+        loop {
+            mirror.read_map().await?;
+            let pairs = pairs(mirror, None, &routes).await?;
+            if Instant::now() >= deadline || !pairs.iter().any(trails) {
+                return Ok(pairs);
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    async fn commit(&self, plans: Vec<GroupReport>, there: &Outcomes<String, Offsets>) -> Vec<GroupReport> {
+        let Mirror { source, settings, .. } = self.journal.mirror;
+        let mut commits = BTreeMap::<String, Offsets>::new();
+        for plan in plans.iter().filter(|plan| plan.state != GroupState::NotMoved) {
+            for (row, (to, offset)) in plan.partitions.iter().filter_map(|row| Some((row, row.change()?))) {
+                let metadata = there[&plan.group].iter().map(|commits| &*commits[&row.from].metadata).collect();
+                let commit = Commit { offset, metadata, leader_epoch: -1 };
+                commits.entry(plan.group.clone()).or_default().insert(to.clone(), commit);
+            }
+        }
+        let groups = Vec::from_iter(commits.keys().cloned());
+        let alias = source.alias();
+        let mut obstacles: BTreeMap<_, _> = if settings.flow.source_read_only {
+            groups.into_iter().map(|group| (group, format!("{alias} has tain.read.only=true"))).collect()
+        } else {
+            // If the groups cannot be described, the commits will say why.
+            let running = active(source, &groups).await.unwrap_or_default().into_iter();
+            running.map(|(group, who)| (group, format!("it is already active on {alias} ({who})"))).collect()
+        };
+        commits.retain(|group, _| !self.journal.dry_run && !obstacles.contains_key(group));
+        let mut outcomes = source.commit_group_offsets(&commits).await;
+        let report = |plan: GroupReport| match (obstacles.remove(&plan.group), outcomes.remove(&plan.group)) {
+            (Some(obstacle), _) => GroupReport::new(plan.group, plan.partitions, Some(obstacle)),
+            (None, Some(outcome)) => with_outcome(plan, outcome),
+            (None, None) => plan,
+        };
+        plans.into_iter().map(report).collect()
+    }
+}
+
+fn with_outcome(mut plan: GroupReport, outcome: Result<Outcomes<TopicPartition, ()>, Error>) -> GroupReport {
+    for row in &mut plan.partitions {
+        if let Some(Err(error)) = outcome.as_ref().ok().zip(row.to.as_ref()).and_then(|(all, to)| all.get(to)) {
+            row.fail(error);
+        }
+    }
+    GroupReport::new(plan.group, plan.partitions, outcome.err().map(|error| error.to_string()))
+}

@@ -1,0 +1,219 @@
+//! From the source to the target. Nothing here needs the source, except a drain.
+
+use std::collections::BTreeSet;
+
+use tain_kafka::settings::Isolation;
+use tokio::time::{Instant, sleep};
+
+use super::census::{Census, Standings};
+use super::drain::{Growth, drain, yet_to_leave};
+use super::gaps::furthest_commits;
+use super::journal::Journal;
+use super::routes::{pairs, routes_of, target_of};
+use super::scope::Selection;
+use super::{Gap, GroupReport, PartitionMove, Report, Request, Translated};
+use crate::command::{CommandError, Mirror, copied_to, describe_logs, is_copied, is_stopped, partitions_of, unknown};
+use crate::groups::{GROUPS_PER_BATCH, Inexact, Landing, Placement, Positions, Purpose, Stay, Step, Untranslated};
+use crate::offset_map::{Direction, MapTopic};
+
+const NO_COMMITS: &str = "it has no commit on a topic that the flow takes";
+
+pub async fn translate(mirror: &Mirror, group: &str) -> Result<Translated, CommandError> {
+    mirror.progress.begin("Reading the group's commits", None);
+    let mut census = Census::take(mirror).await?;
+    if !census.groups.contains(group) {
+        return Err(unknown("group", group, &census.groups));
+    }
+    let standings = census.standings(&[group.to_owned()]).await?;
+    let standing = standings.get(group).filter(|standing| !standing.commits.is_empty());
+    let standing = standing.ok_or_else(|| CommandError::Failed(format!("group {group} has no position: {NO_COMMITS}")))?;
+    let plans = mirror.groups.plan(positions(mirror, &standings).await?, Purpose::Failover).await?;
+    Ok(Translated {
+        group: group.to_owned(),
+        source_error: standing.stale.as_ref().map(ToString::to_string),
+        stored_at: standing.stale.as_ref().and(standing.commits.values().map(|commits| commits.at).max()),
+        partitions: plans.values().flat_map(|plan| &plan.steps).map(translation).collect(),
+    })
+}
+
+pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, CommandError> {
+    let journal = Journal { mirror, direction: Direction::Failover, dry_run: request.dry_run };
+    if let Some(timeout) = request.drain {
+        let mut growth = Growth::default();
+        drain(mirror, timeout, async || awaited(&journal, request, &mut growth).await).await?;
+    }
+    mirror.progress.begin("Finding the groups", None);
+    let mut census = Census::take(mirror).await?;
+    let (selection, standings) = select(&mut census, request).await?;
+    let mut report = Report::new(journal.direction, request.dry_run, Vec::new());
+    let mut movers = Vec::new();
+    for (group, standing) in &standings {
+        if journal.has_moved(group) {
+            report.groups.push(GroupReport::already_moved(group.clone()));
+        } else if standing.commits.is_empty() {
+            report.groups.push(GroupReport::new(group.clone(), Vec::new(), Some(NO_COMMITS.to_owned())));
+        } else {
+            movers.push(group.clone());
+        }
+    }
+    if !request.dry_run {
+        mirror.ensure_map().await?;
+    }
+    journal.set_marks(selection.marks_after_failover(&journal.marks(), movers.iter()), &mut report).await?;
+    if !request.dry_run && (!movers.is_empty() || !report.marks_set.is_empty()) {
+        mirror.progress.begin("Waiting for every worker to see the marks", None);
+        sleep(MapTopic::FRESH_FOR).await;
+        mirror.read_map().await?;
+    }
+    mirror.progress.begin("Moving groups", Some(movers.len() as u64));
+    for batch in movers.chunks(GROUPS_PER_BATCH) {
+        let standings = census.standings(batch).await?;
+        let stale = standings.values().find_map(|standing| standing.stale.as_ref());
+        report.source_error = report.source_error.take().or(stale.map(ToString::to_string));
+        report.groups.extend(move_groups(&journal, &standings).await?);
+        mirror.progress.advance(batch.len() as u64);
+    }
+    report.groups.sort_by(|left, right| left.group.cmp(&right.group));
+    report.source_error = report.source_error.or(census.outage.as_ref().map(ToString::to_string));
+    report.not_copied = not_arrived(mirror, &census, &selection, &standings).await?;
+    Ok(report)
+}
+
+/// A group without commits is in scope only if it was asked for by name.
+async fn select(census: &mut Census<'_>, request: &Request) -> Result<(Selection, Standings), CommandError> {
+    let selection = Selection::new(request, &census.topics, &census.groups)?;
+    let candidates = Vec::from_iter(selection.named_groups.as_ref().unwrap_or(&census.groups).iter().cloned());
+    let mut standings = census.standings(&candidates).await?;
+    standings.retain(|group, standing| {
+        let is_wanted = !standing.commits.is_empty() || request.groups.contains(group);
+        is_wanted && selection.takes(group, standing.commits.keys())
+    });
+    Ok((selection, standings))
+}
+
+/// What a drain has to wait for. What has been failed over already is not waited for again.
+async fn awaited(journal: &Journal<'_>, request: &Request, growth: &mut Growth) -> Result<Vec<String>, CommandError> {
+    let mirror = journal.mirror;
+    let mut census = Census::take(mirror).await?;
+    let (selection, mut standings) = select(&mut census, request).await?;
+    standings.retain(|group, _| !journal.has_moved(group));
+    // Heartbeats never stop, and no application needs the last of them.
+    let is_awaited = |topic: &&_| !is_stopped(&mirror.map.state(), topic) && !mirror.flow().policy.is_heartbeats(topic);
+    let topics: Vec<_> = selection.topics.iter().filter(is_awaited).collect();
+    if topics.is_empty() && standings.is_empty() {
+        return Ok(Vec::new());
+    }
+    if let Some(error) = census.outage.iter().chain(standings.values().flat_map(|standing| &standing.stale)).next() {
+        return Err(error.clone().into());
+    }
+    let groups = Vec::from_iter(standings.into_keys());
+    let mut awaited = yet_to_leave(&mirror.source, &groups).await?;
+    // Read again, because a group makes its last commit as it leaves.
+    for (group, commits) in mirror.groups.fetch_commits(&groups).await {
+        let state = mirror.map.state();
+        let is_ahead = |(source, commit): &(_, tain_kafka::admin::Commit)| {
+            copied_to(&state, source).is_none_or(|copied| copied < commit.offset) && !is_stopped(&state, &source.topic)
+        };
+        let ahead = commits?.into_iter().filter(is_ahead);
+        awaited.extend(ahead.map(|(source, _)| format!("the copy of {source} to reach group {group}")));
+    }
+    let partitions = topics.into_iter().flat_map(|topic| partitions_of(&census.listing, topic));
+    for (partition, log) in describe_logs(&mirror.source, partitions, Isolation::ReadUncommitted).await? {
+        let log = log?;
+        let uncopied = !is_copied(&mirror.map.state(), &partition, &log);
+        let growing = growth.watch(&partition, log.end, Instant::now());
+        awaited.extend(growing.or_else(|| uncopied.then(|| format!("the copy of {partition} to reach {}", log.end))));
+    }
+    Ok(awaited)
+}
+
+async fn move_groups(journal: &Journal<'_>, standings: &Standings) -> Result<Vec<GroupReport>, CommandError> {
+    let groups = &journal.mirror.groups;
+    let mut positions = positions(journal.mirror, standings).await?;
+    let plans = groups.plan(positions.clone(), Purpose::Failover).await?;
+    let mut reports: Vec<_> = plans.into_iter().map(|(group, plan)| group_report(group, &plan)).collect();
+    journal.begin(&mut reports).await?;
+    if journal.dry_run {
+        return Ok(reports);
+    }
+    for (report, positions) in reports.iter().zip(positions.values_mut()) {
+        let mut changes = report.partitions.iter().map(|partition| partition.change().is_some());
+        positions.retain(|_| changes.next() == Some(true));
+    }
+    let placements = groups.place(positions, Purpose::Failover).await?;
+    let outcome = |(mut planned, placement): (GroupReport, Placement)| {
+        let changes = planned.partitions.iter_mut().filter(|partition| partition.change().is_some());
+        changes.zip(&placement.steps).for_each(|(partition, step)| *partition = partition_move(step));
+        GroupReport::new(planned.group, planned.partitions, placement.unplaced.map(|why| why.to_string()))
+    };
+    let reports: Vec<_> = reports.into_iter().zip(placements.into_values()).map(outcome).collect();
+    journal.finish(&reports).await?;
+    Ok(reports)
+}
+
+/// A commit from before the copy began lands at the target's start. With no commit at all the consumer
+/// would be left to `auto.offset.reset`, which may skip everything.
+async fn positions(mirror: &Mirror, standings: &Standings) -> Result<Positions, CommandError> {
+    let mut positions = mirror.groups.translate(standings).await?;
+    let mut early = Vec::new();
+    for (group, position) in positions.iter_mut().flat_map(|(group, all)| all.iter_mut().map(move |it| (group, it))) {
+        let state = mirror.map.state();
+        let first = state.maps_from(&position.source).next();
+        if let (Err(Untranslated::BeforeCopy(_)), Some((route, map))) = (&position.landing, first) {
+            let topic_id = standings[group].commits[&position.source.topic].topic_id;
+            if topic_id == map.source_id {
+                early.push((position, target_of(route)));
+            }
+        }
+    }
+    let targets: BTreeSet<_> = early.iter().map(|(_, target)| target.clone()).collect();
+    let logs = describe_logs(&mirror.target, targets, Isolation::ReadUncommitted).await?;
+    for (position, partition) in early {
+        let start = logs[&partition].clone().map(|log| log.start).map_err(Untranslated::Target);
+        position.landing = start.map(|offset| Landing { partition, offset, inexact: Some(Inexact::Coarse), map_end: None });
+    }
+    Ok(positions)
+}
+
+async fn not_arrived(
+    mirror: &Mirror,
+    census: &Census<'_>,
+    selection: &Selection,
+    standings: &Standings,
+) -> Result<Vec<Gap>, CommandError> {
+    let read = standings.values().flat_map(|standing| standing.commits.keys());
+    let routes = routes_of(mirror, census, &selection.topics.iter().chain(read).cloned().collect());
+    let pairs = pairs(mirror, census.outage.as_ref(), &routes).await?;
+    let furthest = furthest_commits(&mirror.map.state());
+    Ok(pairs.iter().filter_map(|pair| pair.not_arrived(furthest.get(&pair.source).copied())).collect())
+}
+
+fn group_report(group: String, plan: &Placement) -> GroupReport {
+    let obstacle = plan.unplaced.as_ref().map(ToString::to_string);
+    GroupReport::new(group, plan.steps.iter().map(partition_move).collect(), obstacle)
+}
+
+fn translation(Step { position, present, .. }: &Step) -> PartitionMove {
+    let landing = position.landing.as_ref();
+    let note = landing.map_or_else(|why| Some(why.to_string()), |landing| landing.inexact.map(|why| why.to_string()));
+    PartitionMove {
+        from: position.source.clone(),
+        offset: position.commit.offset,
+        to: landing.ok().map(|landing| landing.partition.clone()),
+        old_offset: *present,
+        new_offset: landing.ok().map(|landing| landing.offset),
+        exact: note.is_none(),
+        note,
+    }
+}
+
+fn partition_move(step: &Step) -> PartitionMove {
+    let mut row = translation(step);
+    match &step.action {
+        Ok(_) => {}
+        Err(Stay::InPlace) => row.new_offset = step.present,
+        Err(stay @ Stay::AheadOnTarget) => (row.new_offset, row.note) = (step.present, Some(stay.to_string())),
+        Err(stay) => row.fail(stay),
+    }
+    row
+}

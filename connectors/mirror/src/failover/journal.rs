@@ -1,0 +1,107 @@
+//! Keeps marks and moves in the map topic, so that a rerun takes up where an earlier run stopped.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{GroupReport, GroupState, Report};
+use crate::command::{Mirror, now};
+use crate::offset_map::{Direction, Key, MapError, Mark, Move, MovedCommit, Scope};
+
+pub(super) struct Journal<'a> {
+    pub mirror: &'a Mirror,
+    pub direction: Direction,
+    /// Then it writes nothing.
+    pub dry_run: bool,
+}
+
+impl Journal<'_> {
+    pub fn marks(&self) -> BTreeSet<Scope> {
+        self.mirror.map.state().marks().keys().cloned().collect()
+    }
+
+    /// Makes `marks` the ones that stand. New ones are written first, as they may replace a wider one.
+    pub async fn set_marks(&self, marks: BTreeSet<Scope>, report: &mut Report) -> Result<(), MapError> {
+        let standing = self.marks();
+        report.marks_set = marks.difference(&standing).cloned().collect();
+        report.marks_cleared = standing.difference(&marks).cloned().collect();
+        report.marks = marks.into_iter().collect();
+        let set = report.marks_set.iter().map(|scope| Key::Mark(scope.clone()).with(&Mark { at: now() }));
+        let cleared = report.marks_cleared.iter().map(|scope| Key::Mark(scope.clone()).tombstone());
+        self.write(set.chain(cleared).collect()).await
+    }
+
+    fn earlier(&self, group: &str) -> Option<Move> {
+        self.mirror.map.state().moves().get(group).filter(|earlier| earlier.direction == self.direction).cloned()
+    }
+
+    pub fn has_moved(&self, group: &str) -> bool {
+        self.earlier(group).is_some_and(|earlier| earlier.done)
+    }
+
+    /// Takes out of `plans` what an earlier run has done, and notes the commits that are left to make.
+    pub async fn begin(&self, plans: &mut [GroupReport]) -> Result<(), MapError> {
+        let mut records = Vec::new();
+        for plan in plans {
+            let fresh = Move { direction: self.direction, at: now(), done: false, commits: BTreeMap::new() };
+            let entry = resume(self.earlier(&plan.group).unwrap_or(fresh), plan);
+            records.push(Key::Move(plan.group.clone()).with(&entry));
+        }
+        self.write(records).await
+    }
+
+    /// The commits of a finished move are of no more use.
+    pub async fn finish(&self, reports: &[GroupReport]) -> Result<(), MapError> {
+        let done = Move { direction: self.direction, at: now(), done: true, commits: BTreeMap::new() };
+        let moved = reports.iter().filter(|report| report.state == GroupState::Moved);
+        self.write(moved.map(|report| Key::Move(report.group.clone()).with(&done)).collect()).await
+    }
+
+    async fn write(&self, records: Vec<tain_kafka::LogRecord>) -> Result<(), MapError> {
+        if self.dry_run { Ok(()) } else { self.mirror.map.write(&records).await }
+    }
+}
+
+/// A commit that has changed since `entry` noted it was made by that run, or by the group at its new home.
+fn resume(entry: Move, plan: &mut GroupReport) -> Move {
+    let mut commits = entry.commits.clone();
+    for partition in &mut plan.partitions {
+        let Some((to, offset)) = partition.change() else { continue };
+        match entry.commit(to) {
+            Some(MovedCommit(_, before, _)) if before != partition.old_offset && partition.old_offset.is_some() => {
+                partition.new_offset = partition.old_offset;
+                partition.note = Some("left alone: it has changed since an earlier run".to_owned());
+            }
+            Some(_) => {}
+            None => {
+                let commit = MovedCommit(to.partition, partition.old_offset, offset);
+                commits.entry(to.topic.clone()).or_default().push(commit);
+            }
+        }
+    }
+    Move { commits, ..entry }
+}
+
+#[cfg(test)]
+mod tests {
+    use tain_kafka::TopicPartition;
+
+    use super::*;
+    use crate::failover::PartitionMove;
+
+    fn plan(offsets: [(Option<i64>, i64); 2]) -> GroupReport {
+        let partition = |(number, (old_offset, new)): (i32, (Option<i64>, i64))| {
+            let (from, to) = (TopicPartition::new("t", number), Some(TopicPartition::new("A.t", number)));
+            PartitionMove { from, offset: 0, to, old_offset, new_offset: Some(new), exact: true, note: None }
+        };
+        GroupReport::new("g".to_owned(), (0..).zip(offsets).map(partition).collect(), None)
+    }
+
+    #[test]
+    fn a_rerun_makes_only_the_commits_that_were_not_made() {
+        let fresh = Move { direction: Direction::Failover, at: 0, done: false, commits: BTreeMap::new() };
+        let entry = resume(fresh, &mut plan([(None, 5), (Some(2), 7)]));
+        let mut rerun = plan([(Some(6), 9), (Some(2), 8)]);
+        assert_eq!(resume(entry.clone(), &mut rerun), entry);
+        let changes: Vec<_> = rerun.partitions.iter().map(|it| it.change().map(|(_, offset)| offset)).collect();
+        assert_eq!(changes, [None, Some(8)]);
+    }
+}

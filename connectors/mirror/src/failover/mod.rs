@@ -1,0 +1,33 @@
+//! `tain translate`, `tain failover` and `tain failback`: move applications between the two clusters.
+//!
+//! A failover writes a *mark* for what it takes, waits until every worker has seen it, and then places
+//! the groups on the target. A failback places them on the source, and then clears the marks.
+//!
+//! Both promise that no group is placed past a record that it has not read, and that a rerun moves no
+//! group a second time.
+
+mod back;
+mod census;
+mod drain;
+mod forward;
+mod gaps;
+mod inverse;
+mod journal;
+mod report;
+mod routes;
+mod scope;
+
+use std::time::Duration;
+
+pub use self::back::fail_back;
+pub use self::forward::{fail_over, translate};
+pub use self::report::{Gap, GroupReport, GroupState, PartitionMove, Report, Translated};
+
+pub struct Request {
+    /// Names or patterns. With none of either kind, the scope is the whole flow.
+    pub groups: Vec<String>,
+    pub topics: Vec<String>,
+    /// How long to wait for the applications to stop, in a planned move.
+    pub drain: Option<Duration>,
+    pub dry_run: bool,
+}

@@ -1,0 +1,125 @@
+//! What a translation, a failover or a failback found and did.
+
+use serde::Serialize;
+use tain_kafka::TopicPartition;
+
+use crate::offset_map::{Direction, Scope};
+
+#[derive(Debug, Serialize)]
+pub struct Translated {
+    pub group: String,
+    /// Why the commits are those last stored in the map.
+    pub source_error: Option<String>,
+    /// When those were last seen to change, in milliseconds since 1970.
+    pub stored_at: Option<i64>,
+    pub partitions: Vec<PartitionMove>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub direction: Direction,
+    pub dry_run: bool,
+    /// Why groups were placed by the commits last stored in the map.
+    pub source_error: Option<String>,
+    pub groups: Vec<GroupReport>,
+    pub marks_set: Vec<Scope>,
+    pub marks_cleared: Vec<Scope>,
+    /// All that stand afterwards.
+    pub marks: Vec<Scope>,
+    /// Source offsets that have not reached the target.
+    pub not_copied: Vec<Gap>,
+    /// Target offsets that were written after the copying stopped, and that a failback does not bring home.
+    pub left_on_target: Vec<Gap>,
+}
+
+impl Report {
+    pub(super) fn new(direction: Direction, dry_run: bool, groups: Vec<GroupReport>) -> Self {
+        let (source_error, marks_set, marks_cleared, marks, not_copied, left_on_target) = Default::default();
+        Self { direction, dry_run, source_error, groups, marks_set, marks_cleared, marks, not_copied, left_on_target }
+    }
+
+    pub fn all_moved(&self) -> bool {
+        self.groups.iter().all(GroupReport::has_moved)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct GroupReport {
+    pub group: String,
+    pub state: GroupState,
+    /// Why it has not moved, or what else to know.
+    pub note: Option<String>,
+    pub partitions: Vec<PartitionMove>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GroupState {
+    Moved,
+    AlreadyMoved,
+    PartlyMoved,
+    NotMoved,
+}
+
+impl GroupReport {
+    /// `obstacle` is why nothing at all is committed.
+    pub(super) fn new(group: String, partitions: Vec<PartitionMove>, obstacle: Option<String>) -> Self {
+        let failed: Vec<_> = partitions.iter().filter(|partition| partition.new_offset.is_none()).collect();
+        let state = match (&obstacle, failed.len()) {
+            (None, 0) => GroupState::Moved,
+            (None, failed) if failed < partitions.len() => GroupState::PartlyMoved,
+            _ => GroupState::NotMoved,
+        };
+        let first_failure = failed.first().and_then(|it| Some(format!("{}: {}", it.from, it.note.as_ref()?)));
+        Self { group, state, note: obstacle.or(first_failure), partitions }
+    }
+
+    pub(super) fn already_moved(group: String) -> Self {
+        Self { group, state: GroupState::AlreadyMoved, note: None, partitions: Vec::new() }
+    }
+
+    pub fn has_moved(&self) -> bool {
+        matches!(self.state, GroupState::Moved | GroupState::AlreadyMoved)
+    }
+}
+
+/// A group's place in one partition of the cluster that it leaves, and of the one that it goes to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct PartitionMove {
+    pub from: TopicPartition,
+    pub offset: i64,
+    pub to: Option<TopicPartition>,
+    /// Its commit there beforehand.
+    pub old_offset: Option<i64>,
+    /// `None` if it cannot be placed.
+    pub new_offset: Option<i64>,
+    /// It resumes at the very record.
+    pub exact: bool,
+    pub note: Option<String>,
+}
+
+impl PartitionMove {
+    /// The commit to make, if one is needed.
+    pub(super) fn change(&self) -> Option<(&TopicPartition, i64)> {
+        self.to.as_ref().zip(self.new_offset.filter(|new| Some(*new) != self.old_offset))
+    }
+
+    pub(super) fn fail(&mut self, reason: impl ToString) {
+        (self.new_offset, self.exact, self.note) = (None, false, Some(reason.to_string()));
+    }
+}
+
+/// The offsets from `from` up to, but not including, `to`.
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Gap {
+    #[serde(flatten)]
+    pub partition: TopicPartition,
+    pub from: i64,
+    pub to: i64,
+}
+
+impl Gap {
+    pub(super) fn new(partition: &TopicPartition, from: i64, to: i64) -> Option<Self> {
+        (from < to).then(|| Self { partition: partition.clone(), from, to })
+    }
+}

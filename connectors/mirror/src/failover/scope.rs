@@ -1,0 +1,122 @@
+//! Decides what a request takes, and which marks it sets or clears.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Request;
+use crate::command::{CommandError, pick};
+use crate::offset_map::Scope;
+
+pub(super) type Topics = BTreeSet<Arc<str>>;
+
+#[derive(Debug)]
+pub(super) struct Selection {
+    whole_flow: bool,
+    /// Those whose copying stops or resumes.
+    pub topics: Topics,
+    /// `None` leaves it to the topics.
+    pub named_groups: Option<BTreeSet<String>>,
+}
+
+impl Selection {
+    pub fn new(request: &Request, topics: &Topics, groups: &BTreeSet<String>) -> Result<Self, CommandError> {
+        let whole_flow = request.topics.is_empty() && request.groups.is_empty();
+        Ok(Self {
+            whole_flow,
+            topics: if whole_flow { topics.clone() } else { pick("topic", &request.topics, topics)? },
+            named_groups: (!request.groups.is_empty()).then(|| pick("group", &request.groups, groups)).transpose()?,
+        })
+    }
+
+    /// Whether a group that `reads` these topics moves. It then moves with all of them.
+    pub fn takes<'a>(&self, group: &str, mut reads: impl Iterator<Item = &'a Arc<str>>) -> bool {
+        match &self.named_groups {
+            Some(named) => named.contains(group),
+            None => self.whole_flow || reads.any(|topic| self.topics.contains(topic)),
+        }
+    }
+
+    fn topic_marks(&self) -> Vec<Scope> {
+        if self.whole_flow { vec![Scope::Flow] } else { self.topics.iter().cloned().map(Scope::Topic).collect() }
+    }
+
+    /// The marks after a failover. Each group gets its own, so that it can go back alone or stay behind.
+    pub fn marks_after_failover<'a>(
+        &self,
+        standing: &BTreeSet<Scope>,
+        groups: impl Iterator<Item = &'a String>,
+    ) -> BTreeSet<Scope> {
+        standing.iter().cloned().chain(self.topic_marks()).chain(groups.cloned().map(Scope::Group)).collect()
+    }
+
+    /// The marks after a failback. Topics resume only if every group in scope has `moved`.
+    pub fn marks_after_failback(
+        &self,
+        standing: &BTreeSet<Scope>,
+        moved: &BTreeMap<&str, bool>,
+        all_topics: &Topics,
+    ) -> BTreeSet<Scope> {
+        let mut marks = standing.clone();
+        if moved.values().all(|moved| *moved) && (self.whole_flow || !self.topics.is_empty()) {
+            // Part of a flow comes back by giving the rest marks of their own.
+            if marks.remove(&Scope::Flow) {
+                marks.extend(all_topics.iter().cloned().map(Scope::Topic));
+            }
+            marks.retain(|mark| !matches!(mark, Scope::Topic(it) if self.whole_flow || self.topics.contains(it)));
+        }
+        marks.retain(|mark| !matches!(mark, Scope::Group(group) if moved.get(group.as_str()) == Some(&true)));
+        marks
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn all_topics() -> Topics {
+        ["t".into(), "u".into()].into()
+    }
+
+    fn select(topics: &[&str], groups: &[&str]) -> Selection {
+        let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
+        let request = Request { topics: owned(topics), groups: owned(groups), drain: None, dry_run: false };
+        Selection::new(&request, &all_topics(), &["g".to_owned(), "h".to_owned()].into()).unwrap()
+    }
+
+    fn topic(name: &str) -> Scope {
+        Scope::Topic(name.into())
+    }
+
+    fn group(name: &str) -> Scope {
+        Scope::Group(name.into())
+    }
+
+    #[test]
+    fn topics_bring_their_groups_unless_groups_are_named() {
+        let takes = |selection: Selection| ["t", "u"].map(|reads| selection.takes("h", [reads.into()].iter()));
+        assert_eq!(takes(select(&[], &[])), [true, true]);
+        assert_eq!(takes(select(&["t"], &[])), [true, false]);
+        assert_eq!(takes(select(&["t"], &["g"])), [false, false]);
+        assert_eq!(takes(select(&[], &["h"])), [true, true]);
+    }
+
+    #[test]
+    fn moving_groups_alone_stops_no_topic() {
+        let marks = |selection: Selection| selection.marks_after_failover(&BTreeSet::new(), ["g".to_owned()].iter());
+        assert_eq!(marks(select(&[], &["g"])), [group("g")].into());
+        assert_eq!(marks(select(&["t"], &[])), [topic("t"), group("g")].into());
+        assert_eq!(marks(select(&[], &[])), [Scope::Flow, group("g")].into());
+    }
+
+    #[test]
+    fn a_failback_clears_only_what_it_has_brought_home() {
+        let standing = [Scope::Flow, group("g"), group("h")].into();
+        let after = |selection: Selection, moved: &[(&str, bool)]| {
+            selection.marks_after_failback(&standing, &moved.iter().copied().collect(), &all_topics())
+        };
+        assert_eq!(after(select(&[], &[]), &[("g", true), ("h", true)]), [].into());
+        assert_eq!(after(select(&[], &[]), &[("g", true), ("h", false)]), [Scope::Flow, group("h")].into());
+        assert_eq!(after(select(&[], &["g"]), &[("g", true)]), [Scope::Flow, group("h")].into());
+        assert_eq!(after(select(&["t"], &[]), &[("g", true)]), [topic("u"), group("h")].into());
+    }
+}
