@@ -1,7 +1,16 @@
 //! The command line: one file per command, and the exit statuses that they share.
 
 mod check;
+mod failback;
+mod failover;
+mod flow;
 mod host;
+mod moves;
+mod output;
+mod progress;
+mod seek;
+mod translate;
+mod verify;
 mod mirror;
 mod remote;
 mod review;
@@ -34,6 +43,16 @@ enum Command {
     Check(check::Arguments),
     /// Show a running cluster: members, connectors, tasks and problems
     Status(status::Arguments),
+    /// Show where a consumer group stands on the source, and where that is on the target
+    Translate(translate::Arguments),
+    /// Move groups, topics or a whole flow to the target; works with the source dead
+    Failover(failover::Arguments),
+    /// Move what was failed over back to the source, and resume copying
+    Failback(failback::Arguments),
+    /// Compare the source's records with their copies
+    Verify(verify::Arguments),
+    /// Make a mirror go on from another place, for instance past a record that the target refuses
+    Seek(seek::Arguments),
 }
 
 /// Why a command did not succeed.
@@ -91,5 +110,10 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
         Command::Worker(arguments) => worker::run(arguments).await,
         Command::Check(arguments) => check::run(arguments).await,
         Command::Status(arguments) => status::run(arguments).await,
+        Command::Translate(arguments) => translate::run(arguments).await,
+        Command::Failover(arguments) => failover::run(arguments).await,
+        Command::Failback(arguments) => failback::run(arguments).await,
+        Command::Verify(arguments) => verify::run(arguments).await,
+        Command::Seek(arguments) => seek::run(arguments).await,
     }
 }

@@ -17,7 +17,7 @@ use self::probe::Probe;
 use self::report::{FlowReport, Level, Report, shown};
 use super::Exit;
 use super::review::Review;
-use super::status::show;
+use super::output::show;
 use crate::settings::{ConfigProviders, Flow, MirrorFile, PropertiesFile, has_reference};
 use crate::worker::plugins;
 

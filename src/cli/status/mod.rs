@@ -3,7 +3,7 @@
 mod snapshot;
 mod text;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use serde_json::json;
@@ -11,6 +11,7 @@ use tain_rest_api::Client;
 
 use self::snapshot::Snapshot;
 use super::Exit;
+use super::output::{plain, show};
 use super::remote::Remote;
 use crate::clock;
 
@@ -51,19 +52,11 @@ async fn watch(client: &Client, json: bool) -> Result<(), Exit> {
             Ok(snapshot) if json => serde_json::to_string(&snapshot)?,
             Ok(snapshot) => text::render(&snapshot, clock::now()) + "\n",
             Err(error) if json => json!({ "ok": false, "error": error.to_string() }).to_string(),
-            Err(error) => text::plain(&error),
+            Err(error) => plain(&error),
         };
         if !show(&format!("{clear}{frame}"))? {
             return Ok(());
         }
         tokio::time::sleep(REFRESH).await;
-    }
-}
-
-/// False once the reader has gone, as `head` does.
-pub(super) fn show(text: &str) -> io::Result<bool> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-        outcome => outcome.map(|()| true),
     }
 }

@@ -1,26 +1,19 @@
 //! A snapshot as tables for a terminal.
 
-use std::fmt::Display;
-
-use comfy_table::{Table, presets};
 use tain_rest_api::types::{ClusterView, ConnectorStatus, HealthStatus, InstanceReport, InstanceStatus, State};
 
 use super::snapshot::{ClusterStatus, Snapshot};
+use crate::cli::output::{age, blocks, paragraph, table};
 
 /// A dead cluster blocks every partition for one reason; the rest would scroll it away.
 const PROBLEMS_PER_INSTANCE: usize = 20;
 
 pub fn render(snapshot: &Snapshot, now: i64) -> String {
-    let blocks = snapshot.clusters.iter().flat_map(|status| {
+    let parts = snapshot.clusters.iter().flat_map(|status| {
         let members = status.cluster.as_ref().map(members).unwrap_or_default();
         [heading(status), members, instances(&status.connectors), findings(status, now)]
     });
-    blocks.filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
-}
-
-/// Names and causes come from users and brokers, and must not drive the terminal.
-pub fn plain(text: &impl Display) -> String {
-    text.to_string().replace(char::is_control, " ")
+    blocks(parts)
 }
 
 fn heading(status: &ClusterStatus) -> String {
@@ -96,28 +89,6 @@ fn problems(report: &InstanceReport, now: i64) -> Vec<String> {
 
 fn instance_name(connector: &str, task: Option<u32>) -> String {
     task.map_or_else(|| connector.to_owned(), |id| format!("{connector} task {id}"))
-}
-
-fn age(seconds: u64) -> String {
-    match seconds {
-        0..120 => format!("{seconds} s"),
-        120..7200 => format!("{} min", seconds / 60),
-        _ => format!("{} h", seconds / 3600),
-    }
-}
-
-fn paragraph(lines: impl IntoIterator<Item = String>) -> String {
-    lines.into_iter().map(|line| plain(&line)).collect::<Vec<_>>().join("\n")
-}
-
-/// Empty when there are no rows.
-fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows.map(|row| row.map(|cell| plain(&cell))));
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
-    }
-    if table.is_empty() { String::new() } else { table.trim_fmt() }
 }
 
 #[cfg(test)]

@@ -135,7 +135,9 @@ impl<'a> Homecoming<'a> {
                 (Err(error), _) | (_, Err(error)) => GroupReport::new(group.clone(), Vec::new(), Some(error.to_string())),
             });
         }
-        self.journal.begin(&mut plans).await?;
+        self.check_home(&mut plans).await?;
+        // A group that stays on the target stays failed over.
+        self.journal.begin(plans.iter_mut().filter(|plan| plan.state != GroupState::NotMoved)).await?;
         let reports = self.commit(plans, &there).await;
         self.journal.finish(&reports).await?;
         Ok(reports)
@@ -162,31 +164,34 @@ impl<'a> Homecoming<'a> {
         }
     }
 
-    async fn commit(&self, plans: Vec<GroupReport>, there: &Outcomes<String, Offsets>) -> Vec<GroupReport> {
+    /// Stops the plans whose commits the source would refuse, so that a dry run shows them too.
+    async fn check_home(&self, plans: &mut [GroupReport]) -> Result<(), Error> {
         let Mirror { source, settings, .. } = self.journal.mirror;
+        let groups: Vec<_> = plans.iter().filter(|plan| plan.changes().next().is_some()).map(|it| it.group.clone()).collect();
+        let running = active(source, &groups).await?;
+        for plan in plans.iter_mut().filter(|plan| groups.contains(&plan.group)) {
+            if settings.flow.source_read_only {
+                plan.refuse(format!("{} has tain.read.only=true, so Tain commits nothing there", source.alias()));
+            } else if let Some(who) = running.get(&plan.group) {
+                plan.refuse(format!("it is already active on {} ({who})", source.alias()));
+            }
+        }
+        Ok(())
+    }
+
+    async fn commit(&self, plans: Vec<GroupReport>, there: &Outcomes<String, Offsets>) -> Vec<GroupReport> {
         let mut commits = BTreeMap::<String, Offsets>::new();
-        for plan in plans.iter().filter(|plan| plan.state != GroupState::NotMoved) {
-            for (row, (to, offset)) in plan.partitions.iter().filter_map(|row| Some((row, row.change()?))) {
+        for plan in plans.iter().filter(|_| !self.journal.dry_run) {
+            for (row, to, offset) in plan.changes() {
                 let metadata = there[&plan.group].iter().map(|commits| &*commits[&row.from].metadata).collect();
                 let commit = Commit { offset, metadata, leader_epoch: -1 };
                 commits.entry(plan.group.clone()).or_default().insert(to.clone(), commit);
             }
         }
-        let groups = Vec::from_iter(commits.keys().cloned());
-        let alias = source.alias();
-        let mut obstacles: BTreeMap<_, _> = if settings.flow.source_read_only {
-            groups.into_iter().map(|group| (group, format!("{alias} has tain.read.only=true"))).collect()
-        } else {
-            // If the groups cannot be described, the commits will say why.
-            let running = active(source, &groups).await.unwrap_or_default().into_iter();
-            running.map(|(group, who)| (group, format!("it is already active on {alias} ({who})"))).collect()
-        };
-        commits.retain(|group, _| !self.journal.dry_run && !obstacles.contains_key(group));
-        let mut outcomes = source.commit_group_offsets(&commits).await;
-        let report = |plan: GroupReport| match (obstacles.remove(&plan.group), outcomes.remove(&plan.group)) {
-            (Some(obstacle), _) => GroupReport::new(plan.group, plan.partitions, Some(obstacle)),
-            (None, Some(outcome)) => with_outcome(plan, outcome),
-            (None, None) => plan,
+        let mut outcomes = self.journal.mirror.source.commit_group_offsets(&commits).await;
+        let report = |plan: GroupReport| match outcomes.remove(&plan.group) {
+            Some(outcome) => with_outcome(plan, outcome),
+            None => plan,
         };
         plans.into_iter().map(report).collect()
     }

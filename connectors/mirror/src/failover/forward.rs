@@ -132,7 +132,7 @@ async fn move_groups(journal: &Journal<'_>, standings: &Standings) -> Result<Vec
     let mut positions = positions(journal.mirror, standings).await?;
     let plans = groups.plan(positions.clone(), Purpose::Failover).await?;
     let mut reports: Vec<_> = plans.into_iter().map(|(group, plan)| group_report(group, &plan)).collect();
-    journal.begin(&mut reports).await?;
+    journal.begin(reports.iter_mut()).await?;
     if journal.dry_run {
         return Ok(reports);
     }

@@ -38,7 +38,7 @@ impl Journal<'_> {
     }
 
     /// Takes out of `plans` what an earlier run has done, and notes the commits that are left to make.
-    pub async fn begin(&self, plans: &mut [GroupReport]) -> Result<(), MapError> {
+    pub async fn begin(&self, plans: impl Iterator<Item = &mut GroupReport>) -> Result<(), MapError> {
         let mut records = Vec::new();
         for plan in plans {
             let fresh = Move { direction: self.direction, at: now(), done: false, commits: BTreeMap::new() };

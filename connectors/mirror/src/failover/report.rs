@@ -78,6 +78,16 @@ impl GroupReport {
         Self { group, state: GroupState::AlreadyMoved, note: None, partitions: Vec::new() }
     }
 
+    pub(super) fn refuse(&mut self, obstacle: String) {
+        (self.state, self.note) = (GroupState::NotMoved, Some(obstacle));
+    }
+
+    /// The commits to make.
+    pub(super) fn changes(&self) -> impl Iterator<Item = (&PartitionMove, &TopicPartition, i64)> {
+        let rows = self.partitions.iter().filter(|_| self.state != GroupState::NotMoved);
+        rows.filter_map(|row| row.change().map(|(to, offset)| (row, to, offset)))
+    }
+
     pub fn has_moved(&self) -> bool {
         matches!(self.state, GroupState::Moved | GroupState::AlreadyMoved)
     }

@@ -1,14 +1,19 @@
 //! Source partitions beside their copies: both logs, and the map that joins them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
+use futures::{StreamExt, stream};
+use tain_kafka::batch::Batches;
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Error, TopicPartition};
+use tain_kafka::{Error, LogReader, TopicPartition};
 
 use super::census::Census;
 use super::scope::Topics;
 use crate::command::{Log, Logs, Mirror, describe_logs, is_stopped, partitions_of};
 use crate::offset_map::{PartitionMap, Route};
+
+const READS_AT_ONCE: usize = 16;
 
 pub(super) struct Pair {
     pub source: TopicPartition,
@@ -17,7 +22,7 @@ pub(super) struct Pair {
     pub target_log: Result<Log, Error>,
     /// `None` where Tain has copied nothing.
     pub map: Option<PartitionMap>,
-    /// No task is copying, and the last one stored all that it had copied.
+    /// Copying has stopped, and the map holds every copy.
     pub is_final: bool,
 }
 
@@ -46,16 +51,28 @@ pub(super) async fn pairs(mirror: &Mirror, outage: Option<&Error>, routes: &BTre
     };
     let source_logs: Logs = source_logs.unwrap_or_else(|error| sources().map(|it| (it, Err(error.clone()))).collect());
     let target_logs = describe_logs(&mirror.target, routes.iter().map(target_of), Isolation::ReadUncommitted).await?;
-    let state = mirror.map.state();
-    let pair = |route: &Route| Pair {
-        source: route.source.clone(),
-        target: target_of(route),
-        source_log: source_logs[&route.source].clone(),
-        target_log: target_logs[&target_of(route)].clone(),
-        map: state.map(route).cloned(),
-        is_final: is_stopped(&state, &route.source.topic) && state.claim(route).is_none_or(|claim| claim.released),
+    let pair = async |route: &Route| {
+        let (source, target, map) = (route.source.clone(), target_of(route), mirror.map.state().map(route).cloned());
+        let (source_log, target_log) = (source_logs[&source].clone(), target_logs[&target].clone());
+        let mut pair = Pair { source, target, source_log, target_log, map, is_final: false };
+        pair.is_final = is_final(mirror, route, &pair).await;
+        pair
     };
-    Ok(routes.iter().map(pair).collect())
+    Ok(stream::iter(routes).map(pair).buffered(READS_AT_ONCE).collect().await)
+}
+
+/// A worker that dies has copied more than its stored map says. Such copies follow the map's end and bear
+/// the claim's producer id. In any doubt the answer is no, which only costs exactness.
+async fn is_final(mirror: &Mirror, route: &Route, pair: &Pair) -> bool {
+    let stopped = is_stopped(&mirror.map.state(), &route.source.topic);
+    let producer = mirror.map.state().claim(route).map(|claim| claim.producer_id).filter(|id| *id >= 0);
+    let (true, Some(last), Ok(log)) = (stopped, pair.last_run(), &pair.target_log) else { return false };
+    if log.end <= last.target_end() {
+        return true;
+    }
+    let mut reader = LogReader::new(mirror.target.clone(), pair.target.clone(), last.target_end(), Isolation::ReadUncommitted);
+    let (Some(producer), Ok(reply)) = (producer, reader.next_batches(Duration::ZERO).await) else { return false };
+    Batches::new(&reply.batches).all(|batch| batch.is_ok_and(|it| it.header.is_control() || it.header.producer.id != producer))
 }
 
 /// For each source partition whose log no longer holds all that was copied from it, where the loss begins.

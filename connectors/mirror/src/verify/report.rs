@@ -1,5 +1,6 @@
 //! What a comparison found.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -65,4 +66,15 @@ pub enum Field {
     Value,
     Headers,
     Timestamp,
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Key => "keys",
+            Self::Value => "values",
+            Self::Headers => "headers",
+            Self::Timestamp => "timestamps",
+        })
+    }
 }

@@ -1,0 +1,132 @@
+//! Finds the flow that a command is about, in an mm2.properties file or a connector's JSON.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use jiff::SignedDuration;
+use tain_connector::Props;
+use tain_connector::config::ConfigError;
+use tain_mirror::command::{CommandError, Mirror};
+
+use super::Exit;
+use super::output::plain;
+use super::progress::Indicator;
+use crate::settings::{ConfigProviders, MirrorFile, PropertiesFile, SettingsError, has_reference};
+use crate::worker::plugins;
+
+#[derive(clap::Args)]
+pub struct FlowArguments {
+    /// The mirror's mm2.properties, or its source connector's JSON
+    file: PathBuf,
+    /// The flow in mm2.properties, quoted: 'A->B'
+    #[arg(long, value_name = "SOURCE->TARGET")]
+    flow: Option<String>,
+    /// With a connector's JSON: its worker's settings, for their config providers and converters
+    #[arg(long, value_name = "FILE", conflicts_with = "flow")]
+    worker: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl FlowArguments {
+    /// Runs `command` on the flow, with its progress on standard error. Also gives the two aliases.
+    pub(super) async fn run<T>(
+        &self,
+        command: impl AsyncFnOnce(Arc<Mirror>) -> Result<T, CommandError>,
+    ) -> Result<(T, Aliases), Exit> {
+        let indicator = Arc::new(Indicator::new());
+        let mirror = self.open(&indicator).map_err(Exit::Usage)?;
+        let aliases = Aliases { source: mirror.flow().source_alias.clone(), target: mirror.flow().target_alias.clone() };
+        let outcome = command(Arc::new(mirror)).await;
+        indicator.clear();
+        match outcome {
+            Ok(report) => Ok((report, aliases)),
+            Err(error @ CommandError::BadRequest(_)) => Err(Exit::Usage(anyhow!(plain(&error)))),
+            Err(error) => Err(Exit::Failure(anyhow!(plain(&error)))),
+        }
+    }
+
+    fn open(&self, indicator: &Arc<Indicator>) -> anyhow::Result<Mirror> {
+        let file = PropertiesFile::load_either(&self.file)?;
+        if file.is_json() { self.open_connector(&file, indicator) } else { self.open_dedicated(file, indicator) }
+    }
+
+    fn open_dedicated(&self, file: PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<Mirror> {
+        let file = MirrorFile::layer(file, &[], &plugins::dedicated_keys());
+        if let Some(fault) = file.faults().first() {
+            return Err(fault.clone().into());
+        }
+        let flow = file.flows().iter().find(|flow| flow.enabled && self.names(flow));
+        let known = file.flows().iter().filter(|flow| flow.enabled).map(ToString::to_string);
+        let flow = flow.ok_or_else(|| self.unknown_flow(known))?;
+        let config = flow.connector(tain_mirror::source::CLASS);
+        Ok(connect(&config, &flow.worker, indicator).map_err(|error| file.locate_in_connector(flow, error))?)
+    }
+
+    fn open_connector(&self, file: &PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<Mirror> {
+        let worker = match &self.worker {
+            Some(path) => PropertiesFile::load(path)?.resolve()?.props,
+            None => needs_no_worker(file).map(|()| Props::new())?,
+        };
+        let mirror = connect(file.props(), &worker, indicator).map_err(|error| file.locate(error))?;
+        if self.flow.is_some() && !self.names(mirror.flow()) {
+            return Err(self.unknown_flow([mirror.flow().to_string()].into_iter()));
+        }
+        Ok(mirror)
+    }
+
+    fn names(&self, flow: &impl ToString) -> bool {
+        self.flow.as_ref().is_some_and(|wanted| wanted.split("->").map(str::trim).eq(flow.to_string().split("->")))
+    }
+
+    fn unknown_flow(&self, known: impl Iterator<Item = String>) -> anyhow::Error {
+        let known = known.map(|flow| format!("'{flow}'")).reduce(|all, flow| format!("{all}, {flow}"));
+        let fault = match &self.flow {
+            None => "--flow is missing".to_owned(),
+            Some(flow) if flow.ends_with('-') => format!("unknown flow '{flow}' (unquoted, the shell takes the >)"),
+            Some(flow) => format!("unknown flow '{flow}'"),
+        };
+        anyhow!(plain(&format!("{fault}; {} enables {}", self.file.display(), known.as_deref().unwrap_or("none"))))
+    }
+}
+
+fn needs_no_worker(connector: &PropertiesFile) -> Result<(), SettingsError> {
+    match connector.resolve()?.props.iter().find(|(_, value)| has_reference(value)) {
+        Some((key, _)) => Err(connector.error(key, "refers to a config provider; name its worker's file with --worker")),
+        None => Ok(()),
+    }
+}
+
+fn connect(config: &Props, worker: &Props, indicator: &Arc<Indicator>) -> Result<Mirror, ConfigError> {
+    let by_worker = ConfigProviders::from_config(worker)?.resolve(config)?.props;
+    let config = ConfigProviders::from_config(config)?.resolve(&by_worker)?.props;
+    Mirror::new(&config, tain_transforms::build(&config, worker)?, indicator.clone())
+}
+
+pub struct Aliases {
+    pub source: String,
+    pub target: String,
+}
+
+/// Such as `90s` or `5m`. A bare number counts seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
+    let with_unit = || Duration::try_from(text.parse::<SignedDuration>().ok()?).ok();
+    let duration = text.parse().ok().map(Duration::from_secs).or_else(with_unit);
+    duration.filter(|duration| *duration <= LONGEST).ok_or_else(|| "expected a time such as 90s or 5m, up to 168h".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_has_a_unit_or_counts_seconds() {
+        let seconds = |text| duration(text).ok().map(|duration| duration.as_secs());
+        assert_eq!(["0", "90", "90s", "2m", "1h 1s"].map(seconds), [0, 90, 90, 120, 3601].map(Some));
+        assert_eq!(["", "-5s", "soon", "18446744073709551615"].map(seconds), [None; 4]);
+    }
+}

@@ -1,0 +1,143 @@
+//! What `failover` and `failback` share: their options, and their report as text.
+
+use std::time::Duration;
+
+use tain_mirror::failover::{Gap, GroupReport, GroupState, PartitionMove, Report, Request};
+use tain_mirror::offset_map::{Direction, Scope};
+
+use super::Exit;
+use super::flow::{Aliases, FlowArguments, duration};
+use super::output::{blocks, counted, or_dash, paragraph, print, table};
+
+const NAMES_SHOWN: usize = 12;
+
+#[derive(clap::Args)]
+pub struct MoveArguments {
+    #[command(flatten)]
+    pub flow: FlowArguments,
+    /// Move only these groups, each with all its topics (names or patterns, with commas between)
+    #[arg(long, value_name = "GROUP", value_delimiter = ',')]
+    groups: Vec<String>,
+    /// Take only these topics, by their names on the source, and the groups that read them
+    #[arg(long, value_name = "TOPIC", value_delimiter = ',')]
+    topics: Vec<String>,
+    /// First wait until the groups have left and the topics have stopped growing
+    #[arg(long)]
+    drain: bool,
+    /// Give up the drain after this long, with nothing changed
+    #[arg(long, default_value = "5m", value_parser = duration, requires = "drain")]
+    timeout: Duration,
+    /// Show what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl MoveArguments {
+    pub fn request(&self) -> Request {
+        let (groups, topics) = (self.groups.clone(), self.topics.clone());
+        Request { groups, topics, drain: self.drain.then_some(self.timeout), dry_run: self.dry_run }
+    }
+
+    pub(super) fn conclude(&self, report: &Report, aliases: &Aliases) -> Result<(), Exit> {
+        print(report, self.flow.json, |report| render(report, aliases))?;
+        if report.all_moved() { Ok(()) } else { Err(Exit::Finding) }
+    }
+}
+
+/// The verdict comes last, where a long table cannot scroll it away.
+fn render(report: &Report, Aliases { source, target }: &Aliases) -> String {
+    let (from, to, not_copied) = match report.direction {
+        Direction::Failover => (source, target, format!("Known not to have arrived on {target}")),
+        Direction::Failback => (target, source, format!("Stranded on {source}, to be copied when copying resumes")),
+    };
+    let tried = report.groups.iter().filter(|group| group.state != GroupState::NotMoved);
+    let rows = tried.flat_map(|group| group.partitions.iter().map(|row| (group.group.as_str(), row)));
+    let mut lines = Vec::from_iter(report.source_error.iter().map(|error| stale_commits(error)));
+    let [set, cleared] = if report.dry_run { ["Would set", "Would clear"] } else { ["Set", "Cleared"] };
+    let kept = Vec::from_iter(report.marks.iter().filter(|mark| !report.marks_set.contains(mark)).cloned());
+    for (verb, marks) in [(set, &report.marks_set), (cleared, &report.marks_cleared), ("Left standing", &kept)] {
+        lines.extend((!marks.is_empty()).then(|| format!("{verb} the marks on: {}", listed(marks.iter().map(mark)))));
+    }
+    lines.extend(report.groups.iter().filter_map(trouble));
+    lines.push(verdict(report, to));
+    blocks([
+        positions(rows, from, to),
+        gaps(&not_copied, &report.not_copied),
+        gaps(&format!("Written on {target} since the failover, and left there"), &report.left_on_target),
+        paragraph(lines),
+    ])
+}
+
+pub fn positions<'a>(rows: impl Iterator<Item = (&'a str, &'a PartitionMove)>, from: &str, to: &str) -> String {
+    let rows = rows.map(|(group, row)| {
+        [
+            group.to_owned(),
+            row.from.to_string(),
+            row.offset.to_string(),
+            or_dash(row.to.as_ref()),
+            or_dash(row.old_offset),
+            or_dash(row.new_offset),
+            or_dash(row.new_offset.map(|_| if row.exact { "yes" } else { "no" })),
+            row.note.clone().unwrap_or_default(),
+        ]
+    });
+    let [from, to] = [from, to].map(|alias| paragraph([format!("ON {alias}")]));
+    table(["GROUP", &from, "OFFSET", &to, "OLD", "NEW", "EXACT", "NOTE"], rows)
+}
+
+pub fn stale_commits(error: &str) -> String {
+    format!("Used the commits last stored in the map, so later ones are read again: {error}")
+}
+
+fn gaps(title: &str, gaps: &[Gap]) -> String {
+    let row = |Gap { partition, from, to }: &Gap| {
+        [partition.to_string(), from.to_string(), (to - 1).to_string(), (to - from).to_string()]
+    };
+    match table(["PARTITION", "FIRST", "LAST", "OFFSETS"], gaps.iter().map(row)) {
+        table if table.is_empty() => table,
+        table => format!("{}:\n{table}", paragraph([title.to_owned()])),
+    }
+}
+
+fn mark(scope: &Scope) -> String {
+    match scope {
+        Scope::Flow => "the whole flow".to_owned(),
+        Scope::Topic(topic) => format!("topic {topic}"),
+        Scope::Group(group) => format!("group {group}"),
+    }
+}
+
+fn listed(mut names: impl Iterator<Item = String>) -> String {
+    let shown = names.by_ref().take(NAMES_SHOWN).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+fn trouble(report: &GroupReport) -> Option<String> {
+    let state = match report.state {
+        GroupState::Moved | GroupState::AlreadyMoved => return None,
+        GroupState::PartlyMoved => "ONLY PARTLY MOVED",
+        GroupState::NotMoved => "NOT MOVED",
+    };
+    Some(format!("{state}: group {}: {}", report.group, report.note.as_deref().unwrap_or_default()))
+}
+
+fn verdict(report: &Report, to: &str) -> String {
+    let with = |state| report.groups.iter().filter(move |group| group.state == state);
+    let groups = |count: usize| counted(count as u64, "group");
+    let inexact = with(GroupState::Moved).filter(|group| group.partitions.iter().any(|row| !row.exact)).count();
+    let verb = if report.dry_run { "Dry run: would move" } else { "Moved" };
+    let mut verdict = format!("{verb} {} to {to}", groups(with(GroupState::Moved).count()));
+    if inexact > 0 {
+        verdict += &format!(", {inexact} not exactly");
+    }
+    if with(GroupState::AlreadyMoved).next().is_some() {
+        verdict += &format!(". Moved before: {}", listed(with(GroupState::AlreadyMoved).map(|it| it.group.clone())));
+    }
+    if let left @ 1.. = report.groups.iter().filter(|group| !group.has_moved()).count() {
+        verdict += &format!(". {} left to move: mend the cause and run this again", groups(left));
+    }
+    verdict + "."
+}

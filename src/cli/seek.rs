@@ -1,0 +1,99 @@
+//! `tain seek`: makes a mirror go on from another place in the source.
+
+use std::cmp::Ordering;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use tain_mirror::seek::{Order, OrderState, Place, Request, seek};
+
+use super::Exit;
+use super::flow::{FlowArguments, duration};
+use super::output::{counted, or_dash, print, table};
+
+const EXAMPLES: &str = "\
+Examples:
+  Pass over the record at offset 4711, which the target refuses:
+    tain seek mm2.properties --flow 'A->B' --topic orders --partition 3 --to 4712
+  Before the mirror first runs, make it start from a time:
+    tain seek mm2.properties --flow 'A->B' --topic orders --to 2026-03-01T00:00:00Z --timeout 0
+
+Records that are passed over never reach the target, and those that are copied again are there twice.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(flatten)]
+    flow: FlowArguments,
+    /// The topic, by its name on the source
+    #[arg(long)]
+    topic: String,
+    /// Only this partition
+    #[arg(long)]
+    partition: Option<i32>,
+    /// The next record to copy: an offset, a time with its zone, group:NAME, earliest or latest
+    #[arg(long, value_name = "PLACE", value_parser = place)]
+    to: Place,
+    /// How long to wait for the mirror to obey; with 0, only record the order
+    #[arg(long, default_value = "60s", value_parser = duration)]
+    timeout: Duration,
+    /// Show what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    partitions: Vec<Order>,
+}
+
+pub(super) async fn run(Arguments { flow, topic, partition, to, timeout, dry_run }: Arguments) -> Result<(), Exit> {
+    let request = Request { topic, partition, to, dry_run, timeout };
+    let (partitions, _) = flow.run(async |mirror| seek(&mirror, &request).await).await?;
+    let report = Report { partitions };
+    let header = ["PARTITION", "COPIED UP TO", "GOES ON AT", "EFFECT", "STATE"];
+    print(&report, flow.json, |report| table(header, report.partitions.iter().map(row)))?;
+    let obeyed = report.partitions.iter().all(|order| order.state == OrderState::Obeyed);
+    if obeyed || dry_run || timeout.is_zero() { Ok(()) } else { Err(Exit::Finding) }
+}
+
+fn row(order: &Order) -> [String; 5] {
+    let effect = order.copied_to.map(|end| match (order.offset.cmp(&end), counted(order.offset.abs_diff(end), "offset")) {
+        (Ordering::Greater, offsets) => format!("passes over {offsets}"),
+        (Ordering::Less, offsets) => format!("copies {offsets} again"),
+        (Ordering::Equal, _) => "none".to_owned(),
+    });
+    let state = match order.state {
+        OrderState::Planned => "dry run",
+        OrderState::Recorded => "recorded; it is obeyed when a task next runs",
+        OrderState::FailedOver => "recorded; it is obeyed after the failback",
+        OrderState::Obeyed => "obeyed",
+    };
+    [order.partition.to_string(), or_dash(order.copied_to), order.offset.to_string(), or_dash(effect), state.to_owned()]
+}
+
+fn place(text: &str) -> Result<Place, String> {
+    match (text, text.strip_prefix("group:"), text.parse(), text.parse::<Timestamp>()) {
+        ("earliest", ..) => Ok(Place::Earliest),
+        ("latest", ..) => Ok(Place::Latest),
+        (_, Some(group), ..) if !group.is_empty() => Ok(Place::Group(group.to_owned())),
+        (_, _, Ok(offset @ 0..), _) => Ok(Place::Offset(offset)),
+        (.., Ok(time)) => Ok(Place::Time(time.as_millisecond())),
+        _ => Err("expected an offset, a time such as 2026-03-01T00:00:00Z, group:NAME, earliest or latest".to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_is_never_guessed_at() {
+        assert_eq!(place("17"), Ok(Place::Offset(17)));
+        assert_eq!(place("group:a:b"), Ok(Place::Group("a:b".to_owned())));
+        assert_eq!(place("1970-01-01T01:00:02+01:00"), Ok(Place::Time(2000)));
+        for unclear in ["", "-1", "group:", "2026-03-01T00:00:00", "99999999999999999999"] {
+            assert!(place(unclear).is_err(), "{unclear}");
+        }
+    }
+}

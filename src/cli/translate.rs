@@ -1,0 +1,38 @@
+//! `tain translate`: one group's offsets on both clusters.
+
+use tain_mirror::failover::{Translated, translate};
+
+use super::Exit;
+use super::flow::{Aliases, FlowArguments};
+use super::moves::{positions, stale_commits};
+use super::output::{age, blocks, paragraph, print};
+use crate::clock;
+
+const EXAMPLES: &str = "\
+Example:
+    tain translate mm2.properties --flow 'A->B' --group billing
+
+Changes nothing, and works with the source dead. Exits 1 if a partition has no translation.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(flatten)]
+    flow: FlowArguments,
+    /// The consumer group
+    #[arg(long)]
+    group: String,
+}
+
+pub(super) async fn run(Arguments { flow, group }: Arguments) -> Result<(), Exit> {
+    let (report, aliases) = flow.run(async |mirror| translate(&mirror, &group).await).await?;
+    print(&report, flow.json, |report| render(report, &aliases))?;
+    if report.partitions.iter().all(|row| row.new_offset.is_some()) { Ok(()) } else { Err(Exit::Finding) }
+}
+
+fn render(report: &Translated, aliases: &Aliases) -> String {
+    let rows = report.partitions.iter().map(|row| (report.group.as_str(), row));
+    let changed = |at: i64| format!("They last changed {} ago.", age(clock::now().saturating_sub(at).max(0) as u64 / 1000));
+    let lines = report.source_error.as_deref().map(stale_commits).into_iter().chain(report.stored_at.map(changed));
+    blocks([positions(rows, &aliases.source, &aliases.target), paragraph(lines)])
+}

@@ -1,0 +1,88 @@
+//! `tain verify`: compares the source's records with their copies.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use tain_mirror::verify::{Difference, PartitionReport, Request, Tally, verify};
+
+use super::Exit;
+use super::flow::{FlowArguments, duration};
+use super::output::{blocks, counted, or_dash, paragraph, print, table};
+
+const EXAMPLES: &str = "\
+Example:
+    tain verify mm2.properties --flow 'A->B' --topics 'orders.*'
+
+Reads both clusters and changes nothing. Exits 1 if a partition differs or could not be compared.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(flatten)]
+    flow: FlowArguments,
+    /// Only these topics, by their names on the source (names or patterns, with commas between)
+    #[arg(long, value_name = "TOPIC", value_delimiter = ',')]
+    topics: Vec<String>,
+    /// How long a running mirror gets to copy what the source holds now
+    #[arg(long, default_value = "30s", value_parser = duration)]
+    timeout: Duration,
+}
+
+#[derive(Serialize)]
+struct Report {
+    clean: bool,
+    partitions: Vec<PartitionReport>,
+}
+
+pub(super) async fn run(Arguments { flow, topics, timeout }: Arguments) -> Result<(), Exit> {
+    let (partitions, _) = flow.run(async |mirror| verify(mirror, &Request { topics, timeout }).await).await?;
+    let report = Report { clean: partitions.iter().all(PartitionReport::is_clean), partitions };
+    print(&report, flow.json, |report| render(&report.partitions))?;
+    if report.clean { Ok(()) } else { Err(Exit::Finding) }
+}
+
+fn render(partitions: &[PartitionReport]) -> String {
+    let row = |PartitionReport { source, target_topic, tally, .. }: &PartitionReport| {
+        let counts = [tally.matched, tally.differences, tally.filtered, tally.removed_on_target, tally.only_on_target];
+        let [same, differ, filtered, removed, only] = counts.map(|count| count.to_string());
+        let unchecked = tally.unchecked.to_string();
+        [source.to_string(), or_dash(target_topic.as_ref()), same, differ, filtered, removed, only, unchecked]
+    };
+    let header = ["PARTITION", "COPY", "SAME", "DIFFER", "FILTERED", "GONE FROM TARGET", "ONLY ON TARGET", "UNCHECKED"];
+    let findings = partitions.iter().flat_map(|report| {
+        let failure = report.error.iter().map(|error| format!("could not be compared: {error}"));
+        let findings = report.tally.first_difference.map(describe).into_iter().chain(failure);
+        findings.map(|finding| format!("{}: {finding}", report.source))
+    });
+    blocks([table(header, partitions.iter().map(row)), paragraph(findings.chain([verdict(partitions)]))])
+}
+
+fn describe(difference: Difference) -> String {
+    match difference {
+        Difference::Changed { source_offset, target_offset, field } => {
+            format!("offset {source_offset} and its copy at {target_offset} differ in their {field}")
+        }
+        Difference::Missing { source_offset, target_offset: Some(target_offset) } => {
+            format!("offset {source_offset} was copied to {target_offset}, and the target has no record there")
+        }
+        Difference::Missing { source_offset, target_offset: None } => {
+            format!("offset {source_offset} has no copy on the target")
+        }
+        Difference::Behind { source_offset } => format!("the copy has not reached offset {source_offset}"),
+        Difference::Extra { source_offset, target_offset } => {
+            format!("offset {source_offset} was copied to {target_offset}, and the source has no record there")
+        }
+    }
+}
+
+fn verdict(partitions: &[PartitionReport]) -> String {
+    let total = |count: fn(&Tally) -> u64| partitions.iter().map(|report| count(&report.tally)).sum::<u64>();
+    let all = counted(partitions.len() as u64, "partition");
+    let found = match partitions.iter().filter(|report| !report.is_clean()).count() {
+        0 => format!("No difference in {all}"),
+        unclean => format!("NOT CLEAN: {unclean} of {all}"),
+    };
+    let (matched, unchecked) = (total(|tally| tally.matched), total(|tally| tally.unchecked));
+    let unchecked = if unchecked > 0 { format!(", and {unchecked} could not be lined up") } else { String::new() };
+    format!("{found}; {} matched{unchecked}.", counted(matched, "record"))
+}
