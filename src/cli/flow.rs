@@ -39,7 +39,8 @@ impl FlowArguments {
     ) -> Result<(T, Aliases), Exit> {
         let indicator = Arc::new(Indicator::new());
         let mirror = self.open(&indicator).map_err(Exit::Usage)?;
-        let aliases = Aliases { source: mirror.flow().source_alias.clone(), target: mirror.flow().target_alias.clone() };
+        let aliases =
+            Aliases { source: mirror.flow().source_alias.clone(), target: mirror.flow().target_alias.clone() };
         let outcome = command(Arc::new(mirror)).await;
         indicator.clear();
         match outcome {
@@ -95,7 +96,9 @@ impl FlowArguments {
 
 fn needs_no_worker(connector: &PropertiesFile) -> Result<(), SettingsError> {
     match connector.resolve()?.props.iter().find(|(_, value)| has_reference(value)) {
-        Some((key, _)) => Err(connector.error(key, "refers to a config provider; name its worker's file with --worker")),
+        Some((key, _)) => {
+            Err(connector.error(key, "refers to a config provider; name its worker's file with --worker"))
+        }
         None => Ok(()),
     }
 }
@@ -116,7 +119,9 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
     let with_unit = || Duration::try_from(text.parse::<SignedDuration>().ok()?).ok();
     let duration = text.parse().ok().map(Duration::from_secs).or_else(with_unit);
-    duration.filter(|duration| *duration <= LONGEST).ok_or_else(|| "expected a time such as 90s or 5m, up to 168h".into())
+    duration
+        .filter(|duration| *duration <= LONGEST)
+        .ok_or_else(|| "expected a time such as 90s or 5m, up to 168h".into())
 }
 
 #[cfg(test)]

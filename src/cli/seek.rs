@@ -58,11 +58,12 @@ pub(super) async fn run(Arguments { flow, topic, partition, to, timeout, dry_run
 }
 
 fn row(order: &Order) -> [String; 5] {
-    let effect = order.copied_to.map(|end| match (order.offset.cmp(&end), counted(order.offset.abs_diff(end), "offset")) {
-        (Ordering::Greater, offsets) => format!("passes over {offsets}"),
-        (Ordering::Less, offsets) => format!("copies {offsets} again"),
-        (Ordering::Equal, _) => "none".to_owned(),
-    });
+    let effect =
+        order.copied_to.map(|end| match (order.offset.cmp(&end), counted(order.offset.abs_diff(end), "offset")) {
+            (Ordering::Greater, offsets) => format!("passes over {offsets}"),
+            (Ordering::Less, offsets) => format!("copies {offsets} again"),
+            (Ordering::Equal, _) => "none".to_owned(),
+        });
     let state = match order.state {
         OrderState::Planned => "dry run",
         OrderState::Recorded => "recorded; it is obeyed when a task next runs",

@@ -32,7 +32,8 @@ pub(super) async fn run(Arguments { flow, group }: Arguments) -> Result<(), Exit
 
 fn render(report: &Translated, aliases: &Aliases) -> String {
     let rows = report.partitions.iter().map(|row| (report.group.as_str(), row));
-    let changed = |at: i64| format!("They last changed {} ago.", age(clock::now().saturating_sub(at).max(0) as u64 / 1000));
+    let changed =
+        |at: i64| format!("They last changed {} ago.", age(clock::now().saturating_sub(at).max(0) as u64 / 1000));
     let lines = report.source_error.as_deref().map(stale_commits).into_iter().chain(report.stored_at.map(changed));
     blocks([positions(rows, &aliases.source, &aliases.target), paragraph(lines)])
 }

@@ -16,8 +16,8 @@ use self::online::Survey;
 use self::probe::Probe;
 use self::report::{FlowReport, Level, Report, shown};
 use super::Exit;
-use super::review::Review;
 use super::output::show;
+use super::review::Review;
 use crate::settings::{ConfigProviders, Flow, MirrorFile, PropertiesFile, has_reference};
 use crate::worker::plugins;
 

@@ -132,7 +132,9 @@ impl<'a> Homecoming<'a> {
                     });
                     GroupReport::new(group.clone(), rows.collect(), obstacle)
                 }
-                (Err(error), _) | (_, Err(error)) => GroupReport::new(group.clone(), Vec::new(), Some(error.to_string())),
+                (Err(error), _) | (_, Err(error)) => {
+                    GroupReport::new(group.clone(), Vec::new(), Some(error.to_string()))
+                }
             });
         }
         self.check_home(&mut plans).await?;
@@ -144,7 +146,11 @@ impl<'a> Homecoming<'a> {
     }
 
     /// A running mirror's stored map trails its copies, so a group may be past its end for a moment.
-    async fn pairs_covering(&self, there: &Outcomes<String, Offsets>, deadline: Instant) -> Result<Vec<Pair>, CommandError> {
+    async fn pairs_covering(
+        &self,
+        there: &Outcomes<String, Offsets>,
+        deadline: Instant,
+    ) -> Result<Vec<Pair>, CommandError> {
         let mirror = self.journal.mirror;
         let read = there.values().flatten().flat_map(Offsets::keys);
         let routes = read.filter_map(|target| self.routes.get(target)).flatten().cloned().collect();
@@ -167,7 +173,8 @@ impl<'a> Homecoming<'a> {
     /// Stops the plans whose commits the source would refuse, so that a dry run shows them too.
     async fn check_home(&self, plans: &mut [GroupReport]) -> Result<(), Error> {
         let Mirror { source, settings, .. } = self.journal.mirror;
-        let groups: Vec<_> = plans.iter().filter(|plan| plan.changes().next().is_some()).map(|it| it.group.clone()).collect();
+        let groups: Vec<_> =
+            plans.iter().filter(|plan| plan.changes().next().is_some()).map(|it| it.group.clone()).collect();
         let running = active(source, &groups).await?;
         for plan in plans.iter_mut().filter(|plan| groups.contains(&plan.group)) {
             if settings.flow.source_read_only {

@@ -23,8 +23,11 @@ pub(super) struct Census<'a> {
 
 impl<'a> Census<'a> {
     pub async fn take(mirror: &'a Mirror) -> Result<Self, CommandError> {
-        let (read, listing, listed) =
-            tokio::join!(mirror.read_map(), mirror.groups.patiently(mirror.source.metadata(None)), mirror.groups.list());
+        let (read, listing, listed) = tokio::join!(
+            mirror.read_map(),
+            mirror.groups.patiently(mirror.source.metadata(None)),
+            mirror.groups.list()
+        );
         read?;
         let (listing, outage) = listing.map_or_else(|error| (Metadata::default(), Some(error)), |it| (it, None));
         if let (None, Some(error)) = (&outage, listed.failure) {

@@ -26,7 +26,8 @@ pub async fn translate(mirror: &Mirror, group: &str) -> Result<Translated, Comma
     }
     let standings = census.standings(&[group.to_owned()]).await?;
     let standing = standings.get(group).filter(|standing| !standing.commits.is_empty());
-    let standing = standing.ok_or_else(|| CommandError::Failed(format!("group {group} has no position: {NO_COMMITS}")))?;
+    let standing =
+        standing.ok_or_else(|| CommandError::Failed(format!("group {group} has no position: {NO_COMMITS}")))?;
     let plans = mirror.groups.plan(positions(mirror, &standings).await?, Purpose::Failover).await?;
     Ok(Translated {
         group: group.to_owned(),
@@ -170,7 +171,8 @@ async fn positions(mirror: &Mirror, standings: &Standings) -> Result<Positions, 
     let logs = describe_logs(&mirror.target, targets, Isolation::ReadUncommitted).await?;
     for (position, partition) in early {
         let start = logs[&partition].clone().map(|log| log.start).map_err(Untranslated::Target);
-        position.landing = start.map(|offset| Landing { partition, offset, inexact: Some(Inexact::Coarse), map_end: None });
+        position.landing =
+            start.map(|offset| Landing { partition, offset, inexact: Some(Inexact::Coarse), map_end: None });
     }
     Ok(positions)
 }

@@ -110,7 +110,8 @@ mod tests {
         assert_eq!(placed(&Pair { is_final: false, ..pair(130, 125) }, at(125), None), (Some(100), false));
         assert_eq!(placed(&Pair { map: None, ..pair(130, 125) }, at(80), None), (Some(40), false));
         assert_eq!(placed(&pair(130, 125), at(5), None), (Some(40), false));
-        let recreated = Pair { source_log: Ok(Log { id: Some(uuid::Uuid::max()), start: 0, end: 500 }), ..pair(0, 125) };
+        let recreated =
+            Pair { source_log: Ok(Log { id: Some(uuid::Uuid::max()), start: 0, end: 500 }), ..pair(0, 125) };
         assert_eq!(placed(&recreated, Commits { source: None, ..at(80) }, None), (Some(0), false));
     }
 

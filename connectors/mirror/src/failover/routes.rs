@@ -43,7 +43,11 @@ pub(super) fn target_of(route: &Route) -> TopicPartition {
 }
 
 /// The ends are high watermarks: an open transaction's records may yet have to be copied.
-pub(super) async fn pairs(mirror: &Mirror, outage: Option<&Error>, routes: &BTreeSet<Route>) -> Result<Vec<Pair>, Error> {
+pub(super) async fn pairs(
+    mirror: &Mirror,
+    outage: Option<&Error>,
+    routes: &BTreeSet<Route>,
+) -> Result<Vec<Pair>, Error> {
     let sources = || routes.iter().map(|route| route.source.clone());
     let source_logs = match outage {
         Some(error) => Err(error.clone()),
@@ -70,9 +74,11 @@ async fn is_final(mirror: &Mirror, route: &Route, pair: &Pair) -> bool {
     if log.end <= last.target_end() {
         return true;
     }
-    let mut reader = LogReader::new(mirror.target.clone(), pair.target.clone(), last.target_end(), Isolation::ReadUncommitted);
+    let mut reader =
+        LogReader::new(mirror.target.clone(), pair.target.clone(), last.target_end(), Isolation::ReadUncommitted);
     let (Some(producer), Ok(reply)) = (producer, reader.next_batches(Duration::ZERO).await) else { return false };
-    Batches::new(&reply.batches).all(|batch| batch.is_ok_and(|it| it.header.is_control() || it.header.producer.id != producer))
+    Batches::new(&reply.batches)
+        .all(|batch| batch.is_ok_and(|it| it.header.is_control() || it.header.producer.id != producer))
 }
 
 /// For each source partition whose log no longer holds all that was copied from it, where the loss begins.

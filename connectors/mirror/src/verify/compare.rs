@@ -46,7 +46,12 @@ enum Search {
 
 impl<L: RecordSource> Comparison<'_, L> {
     /// Checks the source up to `source_end`. Everything that the target held at `target_end` is counted.
-    pub async fn run(&mut self, runs: impl Iterator<Item = Run>, source_end: i64, target_end: i64) -> Result<(), Error> {
+    pub async fn run(
+        &mut self,
+        runs: impl Iterator<Item = Run>,
+        source_end: i64,
+        target_end: i64,
+    ) -> Result<(), Error> {
         let (mut source, mut target) = (0, 0);
         for run in runs {
             if run.scanned_from >= source_end {
@@ -117,7 +122,9 @@ impl<L: RecordSource> Comparison<'_, L> {
                 }
                 Some(Search::NotAmong(others)) => {
                     source.start = offset;
-                    if lost_its_start && let Some(first) = self.original_of_first(source.clone(), target.clone()).await? {
+                    if lost_its_start
+                        && let Some(first) = self.original_of_first(source.clone(), target.clone()).await?
+                    {
                         self.for_each_original(offset..first, |tally, _| tally.removed_on_target += 1).await?;
                         (source.start, lost_its_start) = (first, false);
                         continue;

@@ -22,7 +22,9 @@ use self::compare::{Comparison, Rules};
 use self::cursor::Cursor;
 use self::expected::Transforms;
 pub use self::report::{Difference, Field, PartitionReport, Tally};
-use crate::command::{CommandError, Log, Logs, Mirror, POLL, describe_logs, is_copied, is_stopped, partitions_of, pick};
+use crate::command::{
+    CommandError, Log, Logs, Mirror, POLL, describe_logs, is_copied, is_stopped, partitions_of, pick,
+};
 use crate::offset_map::{PartitionMap, Route};
 
 /// Each holds a fetch of 1 MiB and one opened batch of either log.
@@ -75,7 +77,8 @@ impl Start {
         let partitions: Vec<_> = topics.iter().flat_map(|topic| partitions_of(&listing, topic)).collect();
         let copy = |it: &TopicPartition| Some(TopicPartition::new(routes[&it.topic].clone().ok()?, it.partition));
         // The target comes first, so that each copy before its end has an original before the source's.
-        let target = describe_logs(&mirror.target, partitions.iter().filter_map(copy), Isolation::ReadCommitted).await?;
+        let target =
+            describe_logs(&mirror.target, partitions.iter().filter_map(copy), Isolation::ReadCommitted).await?;
         let source = describe_logs(&mirror.source, partitions, mirror.isolation()).await?;
         let source_configs = configs(&mirror.source, topics).await;
         let target_configs = configs(&mirror.target, routes.values().flatten().cloned().collect()).await;
