@@ -45,6 +45,8 @@ impl ErrorCode {
     pub const OUT_OF_ORDER_SEQUENCE_NUMBER: Self = Self(45);
     pub const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);
     pub const INVALID_PRODUCER_EPOCH: Self = Self(47);
+    pub const INVALID_TXN_STATE: Self = Self(48);
+    pub const INVALID_PRODUCER_ID_MAPPING: Self = Self(49);
     pub const CONCURRENT_TRANSACTIONS: Self = Self(51);
     pub const SECURITY_DISABLED: Self = Self(54);
     pub const KAFKA_STORAGE_ERROR: Self = Self(56);
@@ -60,6 +62,7 @@ impl ErrorCode {
     pub const PRODUCER_FENCED: Self = Self(90);
     pub const UNKNOWN_TOPIC_ID: Self = Self(100);
     pub const INCONSISTENT_TOPIC_ID: Self = Self(103);
+    pub const TRANSACTION_ABORTABLE: Self = Self(120);
 
     /// The error that a response's code stands for, if any.
     pub fn from_wire(code: i16) -> Option<Self> {

@@ -17,6 +17,7 @@ mod sasl;
 mod scripted;
 pub mod settings;
 pub mod tls;
+mod transaction;
 pub mod writer;
 
 pub use budget::{Budget, Reservation};
@@ -28,6 +29,7 @@ pub use links::Links;
 pub use log::{LogReader, LogRecord, Page};
 pub use metadata::{Broker, BrokerId, Metadata, PartitionMetadata, TopicMetadata};
 pub use partition::{TopicId, TopicPartition, partition_for_key};
+pub use transaction::TransactionalProducer;
 pub use settings::{ClientSettings, SettingsError};
 
 /// Property tests draw the same cases on every run.

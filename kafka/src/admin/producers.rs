@@ -47,6 +47,10 @@ impl Client {
         self.routed_once(Coordinator::Transaction, transactional_id.to_owned(), ask).await
     }
 
+    pub(crate) async fn transaction_coordinator(&self, transactional_id: &str) -> Result<Connection> {
+        self.routed_once(Coordinator::Transaction, transactional_id.to_owned(), |found| std::future::ready(Ok(found))).await
+    }
+
     /// Unsupported before Kafka 2.8.
     pub async fn describe_producers(
         &self,

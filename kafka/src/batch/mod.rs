@@ -25,6 +25,11 @@ const PREFIX_LEN: usize = 12;
 /// Every format keeps its magic byte here, so that it can be read before anything else.
 const MAGIC_AT: usize = 16;
 
+/// Sequences wrap from the largest 32-bit number to zero.
+pub(crate) fn sequence_after(sequence: i32, records: i32) -> i32 {
+    sequence.wrapping_add(records) & i32::MAX
+}
+
 /// Why bytes are not a usable batch.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BatchError {
@@ -167,8 +172,9 @@ impl NewBatch {
     }
 
     /// The header, checksum included, that goes before the payload.
-    pub fn seal(&self, producer: Producer, sequence: i32) -> [u8; HEADER_LEN] {
-        self.header(producer, sequence).encode(&self.payload)
+    pub fn seal(&self, producer: Producer, sequence: i32, transactional: bool) -> [u8; HEADER_LEN] {
+        let flags = if transactional { Header::TRANSACTIONAL } else { 0 };
+        Header { flags, ..self.header(producer, sequence) }.encode(&self.payload)
     }
 
     pub fn open<'s>(&'s self, scratch: &'s mut Vec<u8>) -> Result<Records<'s>, BatchError> {

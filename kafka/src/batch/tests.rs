@@ -27,7 +27,7 @@ fn stored(records: &[Plain], codec: Codec) -> Vec<u8> {
         builder.push_fields(*timestamp, key.as_deref(), value.as_deref(), headers);
     }
     let batch = builder.build(codec, None).unwrap();
-    [&batch.seal(Producer { id: 7, epoch: 1 }, 0)[..], &batch.payload].concat()
+    [&batch.seal(Producer { id: 7, epoch: 1 }, 0, false)[..], &batch.payload].concat()
 }
 
 fn read(log: &[u8], verify: bool) -> Result<Vec<(i64, Plain)>, BatchError> {

@@ -23,6 +23,7 @@ macro_rules! requests {
 
 // A range starts at the oldest version that has every field we rely on.
 requests! {
+    AddPartitionsToTxn 0..=3, AddPartitionsToTxnRequest => AddPartitionsToTxnResponse;
     ApiVersions 3..=3, ApiVersionsRequest => ApiVersionsResponse;
     ConsumerGroupDescribe 0..=1, ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse;
     CreateAcls 1..=3, CreateAclsRequest => CreateAclsResponse;
@@ -33,6 +34,7 @@ requests! {
     DescribeGroups 0..=6, DescribeGroupsRequest => DescribeGroupsResponse;
     DescribeProducers 0..=0, DescribeProducersRequest => DescribeProducersResponse;
     DescribeTransactions 0..=0, DescribeTransactionsRequest => DescribeTransactionsResponse;
+    EndTxn 0..=3, EndTxnRequest => EndTxnResponse;
     Fetch 12..=17, FetchRequest => FetchResponse;
     FindCoordinator 1..=6, FindCoordinatorRequest => FindCoordinatorResponse;
     IncrementalAlterConfigs 0..=1, IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse;

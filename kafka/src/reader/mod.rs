@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 pub use self::aborted::{AbortedTransaction, Visibility};
+pub(crate) use self::aborted::is_abort_marker;
 use self::fetcher::Fetcher;
 pub use self::reply::{FetchReply, PartitionReply};
 pub use self::request::{Fetch, PartitionFetch};
@@ -138,6 +139,10 @@ impl Reader {
         if self.cursors.get(partition).is_some_and(|cursor| cursor.paused != paused) {
             self.update(partition, |cursor| cursor.paused = paused);
         }
+    }
+
+    pub fn position(&self, partition: &TopicPartition) -> Option<Position> {
+        self.cursors.get(partition).map(|cursor| cursor.position)
     }
 
     pub fn fetch_bytes(&self, partition: &TopicPartition) -> usize {

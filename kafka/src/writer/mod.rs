@@ -3,14 +3,16 @@
 //! Batches are written in *streams*. A stream has one producer id and epoch, keeps its order, and
 //! ends at the first batch that it cannot be sure of. One request carries a batch of many streams.
 
+mod gate;
 mod stream;
 mod wire;
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use self::gate::Gate;
 use self::stream::{Outcome, Stream};
 pub use self::wire::{BatchReply, Produce, ProduceReply, SealedBatch};
 use crate::batch::{NewBatch, Producer};
@@ -34,7 +36,7 @@ pub struct Destination {
 pub enum WriteEvent<T> {
     /// Acknowledgements come in the stream's order. `offset` is unknown under `acks=0`.
     Acknowledged { tag: T, offset: Option<i64>, log_start: i64, bytes: usize },
-    /// The batch is not stored. The stream is closed.
+    /// Neither the batch nor any behind it is stored. The stream is closed.
     Rejected { tag: T, bytes: usize, code: ErrorCode, detail: Option<String> },
     /// What the log holds past the last acknowledgement is not known. The stream is closed.
     Doubtful(String),
@@ -70,26 +72,59 @@ pub struct Writer<K, T> {
     links: BTreeMap<BrokerId, Link<K>>,
     /// Streams that wait for metadata, which thereby paces their retries.
     unrouted: Vec<K>,
+    gate: Option<Gate<K>>,
     /// Numbers both batches and requests.
     next_id: u64,
 }
 
 impl<K: Clone + Eq + Hash, T> Writer<K, T> {
-    pub fn new(settings: ProducerSettings) -> Self {
+    /// With a transactional id, every stream must be opened with that id's producer.
+    pub fn new(settings: ProducerSettings, transactional_id: Option<Arc<str>>) -> Self {
         let (metadata, streams, links, unrouted) = Default::default();
-        Self { settings, metadata, streams, links, unrouted, next_id: 0 }
+        Self { settings, metadata, streams, links, unrouted, gate: transactional_id.map(Gate::new), next_id: 0 }
     }
 
-    /// Starts a stream at sequence zero, so `producer` must bear an epoch that has never been used.
+    /// Outside a transaction a stream starts at sequence zero, so `producer` must bear a new epoch.
     pub fn open(&mut self, key: K, producer: Producer) {
         let most = if producer == Producer::ANONYMOUS { 1 } else { MAX_IN_FLIGHT };
         let window = self.settings.max_in_flight.map_or(most, |set| set.clamp(1, most));
         self.streams.insert(key, Stream::new(producer, window));
     }
 
-    /// Forgets a stream. Its batches in flight may still be stored.
-    pub fn close(&mut self, key: &K) {
-        self.streams.remove(key);
+    /// Forgets a stream. Returns whether batches of it may be stored that were not acknowledged.
+    pub fn close(&mut self, key: &K) -> bool {
+        self.streams.remove(key).is_some_and(|stream| stream.unsettled_at().is_some())
+    }
+
+    /// The partitions that batches wait to have added to the transaction.
+    pub fn unadmitted(&self) -> BTreeSet<TopicPartition> {
+        self.gate.as_ref().map(|gate| gate.unadmitted(&self.streams)).unwrap_or_default()
+    }
+
+    /// Says that `partitions` are in the transaction, and gives every waiting stream another try.
+    pub fn admit(&mut self, partitions: BTreeSet<TopicPartition>) {
+        let Some(gate) = &mut self.gate else { return };
+        gate.admitted.extend(partitions);
+        for key in std::mem::take(&mut gate.waiting) {
+            self.streams.entry(key.clone()).and_modify(|stream| stream.scheduled = false);
+            self.schedule(&key);
+        }
+    }
+
+    /// Lets no new batch into the transaction, so that it can end once [`Self::is_settled`].
+    pub fn admit_none(&mut self) {
+        self.gate.iter_mut().for_each(|gate| gate.admitted.clear());
+    }
+
+    /// Whether every batch that a broker may have stored is acknowledged.
+    pub fn is_settled(&self) -> bool {
+        self.links.values().all(|link| link.in_flight.is_empty())
+            && self.streams.values().all(|stream| stream.unsettled_at().is_none())
+    }
+
+    /// Where the stream's next batch goes.
+    pub fn next_partition(&self, key: &K) -> Option<&TopicPartition> {
+        Some(&self.streams.get(key)?.next_destination()?.partition)
     }
 
     pub fn push(&mut self, key: &K, destination: Destination, batch: NewBatch, tag: T) {
@@ -194,7 +229,8 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
                 Ok(reply) => Outcome::of_reply(reply.batches.get(index)),
                 Err(error) => Outcome::of_error(error),
             };
-            stream.settle(batch, outcome, now, |event| events.push((key.clone(), event)));
+            let shared = self.gate.as_mut().map(|gate| &mut gate.sequences);
+            stream.settle(batch, outcome, shared, now, |event| events.push((key.clone(), event)));
             if stream.is_closed() {
                 self.streams.remove(&key);
             } else {
@@ -243,6 +279,10 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         let (mut batches, mut tickets, mut passed) = (Vec::new(), Vec::new(), Vec::new());
         let (mut bytes, mut taken) = (0, HashSet::new());
         while let Some(key) = link.ready.pop_front() {
+            if let Some(gate) = self.gate.as_mut().filter(|gate| !gate.lets_pass(&key, &self.streams)) {
+                gate.waiting.push(key);
+                continue;
+            }
             let Some(stream) = self.streams.get_mut(&key).filter(|stream| stream.scheduled) else { continue };
             if !batches.is_empty() && bytes + stream.next_size() > room {
                 link.ready.push_front(key);
@@ -251,8 +291,11 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
             stream.scheduled = false;
             // A broker takes one batch per partition per request, and several streams may share one.
             if stream.sendable().is_some_and(|destination| taken.insert(destination.partition.clone()))
-                && let Some((batch, sealed)) = stream.send(broker, now)
+                && let Some((batch, sealed)) = stream.send(broker, self.gate.as_ref().map(|gate| &gate.sequences), now)
             {
+                if let Some(gate) = &mut self.gate {
+                    gate.holders.insert(sealed.destination.partition.clone(), key.clone());
+                }
                 bytes += sealed.size();
                 tickets.push(Ticket { key: key.clone(), batch });
                 batches.push(sealed);
@@ -264,7 +307,8 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
             link.in_flight.insert(self.next_id, tickets);
             link.last_request = self.next_id;
             link.request_bytes = (link.request_bytes * 7 + bytes) / 8;
-            Produce { broker, id: self.next_id, acks: self.settings.acks, batches }
+            let transactional_id = self.gate.as_ref().map(|gate| Arc::clone(&gate.transactional_id));
+            Produce { broker, id: self.next_id, acks: self.settings.acks, transactional_id, batches }
         });
         for key in &passed {
             self.schedule(key);

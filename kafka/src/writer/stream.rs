@@ -10,11 +10,14 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::{BatchReply, Destination, SealedBatch, WriteEvent};
-use crate::batch::{NewBatch, Producer};
-use crate::{BrokerId, Budget, Error, ErrorCode};
+use crate::batch::{NewBatch, Producer, sequence_after};
+use crate::{BrokerId, Budget, Error, ErrorCode, TopicPartition};
 
 /// A broker expires producer state by *record* time, so old records can lose it at any pause.
 const IDLE: Duration = Duration::from_secs(1);
+
+/// Per destination, the sequence of its first unacknowledged batch.
+pub(super) type Sequences = HashMap<Destination, i32>;
 
 /// What became of one attempt to produce one batch.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,8 +78,8 @@ pub(super) struct Stream<T> {
     /// How many entries, from the front, are in flight, all to `broker` and one destination.
     sent: usize,
     broker: BrokerId,
-    /// Per destination, the sequence of its first unacknowledged batch.
-    sequences: HashMap<Destination, i32>,
+    /// Unused in a transaction, whose streams share theirs.
+    sequences: Sequences,
     pending_bytes: usize,
     /// The last acknowledgement, if nothing has gone wrong since.
     proven_at: Option<Instant>,
@@ -120,6 +123,17 @@ impl<T> Stream<T> {
         self.closed
     }
 
+    /// The partition that may hold batches which are not acknowledged.
+    pub fn unsettled_at(&self) -> Option<&TopicPartition> {
+        let unsettled = self.sent > 0 || self.entries.iter().take(self.window).any(|entry| entry.in_doubt);
+        self.entries.front().filter(|_| unsettled).map(|entry| &entry.destination.partition)
+    }
+
+    /// Whether the next batch, or one behind it, is in doubt.
+    pub fn resends_next(&self) -> bool {
+        self.entries.iter().skip(self.sent).take(self.window).any(|entry| entry.in_doubt)
+    }
+
     pub fn is_backlogged(&self) -> bool {
         self.proven_at.is_some() && self.sent > 0 && self.entries.len() > self.sent
     }
@@ -157,7 +171,8 @@ impl<T> Stream<T> {
         (self.sent == 0 || pipelines()).then_some(next)
     }
 
-    pub fn send(&mut self, broker: BrokerId, now: Instant) -> Option<(u64, SealedBatch)> {
+    /// `shared` are the sequences of the transaction, if there is one.
+    pub fn send(&mut self, broker: BrokerId, shared: Option<&Sequences>, now: Instant) -> Option<(u64, SealedBatch)> {
         let destination = self.sendable()?.clone();
         if self.sent == 0 {
             self.proven_at.take_if(|at| now - *at > IDLE);
@@ -167,19 +182,19 @@ impl<T> Stream<T> {
         let sequence = if self.producer == Producer::ANONYMOUS {
             -1
         } else {
-            let first = self.sequences.get(&destination).copied().unwrap_or(0);
-            self.entries.range(..self.sent).fold(first, |sequence, entry| after(sequence, entry.batch.count))
+            let first = shared.unwrap_or(&self.sequences).get(&destination).copied().unwrap_or(0);
+            self.entries.range(..self.sent).fold(first, |sequence, entry| sequence_after(sequence, entry.batch.count))
         };
         let Entry { id, batch, .. } = &self.entries[self.sent];
         (self.sent, self.broker) = (self.sent + 1, broker);
         Some((
             *id,
-            SealedBatch { destination, header: batch.seal(self.producer, sequence), payload: batch.payload.clone() },
+            SealedBatch { destination, header: batch.seal(self.producer, sequence, shared.is_some()), payload: batch.payload.clone() },
         ))
     }
 
     /// Takes in the outcome of batch `id`, and gives `emit` whatever that decides.
-    pub fn settle(&mut self, id: u64, outcome: Outcome, now: Instant, mut emit: impl FnMut(WriteEvent<T>)) {
+    pub fn settle(&mut self, id: u64, outcome: Outcome, mut shared: Option<&mut Sequences>, now: Instant, mut emit: impl FnMut(WriteEvent<T>)) {
         let Some(entry) = self.entries.range_mut(..self.sent).find(|entry| entry.id == id) else { return };
         if !matches!(outcome, Outcome::Stored { .. }) {
             self.proven_at = None;
@@ -188,7 +203,10 @@ impl<T> Stream<T> {
         while let Some(&Outcome::Stored { offset, log_start }) =
             self.entries.front().and_then(|entry| entry.outcome.as_ref())
         {
-            self.acknowledge(offset, log_start, now, &mut emit);
+            let Some(Entry { destination, batch, tag, .. }) = self.acknowledge(now) else { break };
+            let sequence = shared.as_deref_mut().unwrap_or(&mut self.sequences).entry(destination).or_insert(0);
+            *sequence = sequence_after(*sequence, batch.count);
+            emit(WriteEvent::Acknowledged { tag, offset, log_start, bytes: batch.size() });
         }
         // A failure is judged once everything sent behind it has come back too.
         if self.sent > 0 && self.entries.range(..self.sent).all(|entry| entry.outcome.is_some()) {
@@ -198,19 +216,17 @@ impl<T> Stream<T> {
         }
     }
 
-    fn acknowledge(&mut self, offset: Option<i64>, log_start: i64, now: Instant, emit: &mut impl FnMut(WriteEvent<T>)) {
-        let Some(Entry { destination, batch, tag, .. }) = self.entries.pop_front() else { return };
+    fn acknowledge(&mut self, now: Instant) -> Option<Entry<T>> {
+        let done = self.entries.pop_front()?;
         self.sent -= 1;
-        self.pending_bytes -= batch.size();
+        self.pending_bytes -= done.batch.size();
         let clean =
             self.entries.range(..self.sent).all(|entry| matches!(entry.outcome, None | Some(Outcome::Stored { .. })));
         // The proof is only for the destination that gave it.
-        let stays = self.entries.front().is_none_or(|next| next.destination == destination);
+        let stays = self.entries.front().is_none_or(|next| next.destination == done.destination);
         self.proven_at = (clean && stays).then_some(now);
         self.waiting_since = (self.sent > 0).then_some(now);
-        let sequence = self.sequences.entry(destination).or_insert(0);
-        *sequence = after(*sequence, batch.count);
-        emit(WriteEvent::Acknowledged { tag, offset, log_start, bytes: batch.size() });
+        Some(done)
     }
 
     fn judge_failure(&mut self) -> WriteEvent<T> {
@@ -227,6 +243,7 @@ impl<T> Stream<T> {
                 ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
                     | ErrorCode::DUPLICATE_SEQUENCE_NUMBER
                     | ErrorCode::UNKNOWN_PRODUCER_ID
+| ErrorCode::INVALID_TXN_STATE | ErrorCode::INVALID_PRODUCER_ID_MAPPING | ErrorCode::TRANSACTION_ABORTABLE
             )
         };
         let overtaken = outcomes.iter().any(|outcome| matches!(outcome, Outcome::Stored { .. }));
@@ -236,7 +253,7 @@ impl<T> Stream<T> {
                 self.retry = true;
                 WriteEvent::Retrying(cause)
             }
-            Outcome::Rejected(code, _) if lost_track(code) || self.entries[0].in_doubt => {
+            Outcome::Rejected(code, _) if lost_track(code) || overtaken || self.unsettled_at().is_some() => {
                 WriteEvent::Doubtful(format!("the broker answered {code}"))
             }
             Outcome::Rejected(code, detail) if let Some(Entry { tag, batch, .. }) = self.entries.pop_front() => {
@@ -257,9 +274,4 @@ impl<T> Stream<T> {
         self.waiting_since.take_if(|_| self.entries.is_empty());
         self.entries.back().map(|entry| &entry.tag)
     }
-}
-
-/// Sequences wrap from the largest 32-bit number to zero.
-fn after(sequence: i32, records: i32) -> i32 {
-    sequence.wrapping_add(records) & i32::MAX
 }

@@ -2,6 +2,7 @@
 //! fetch's buffer to the socket without a copy.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes, BytesMut};
@@ -13,6 +14,8 @@ use crate::batch::{HEADER_LEN, varint};
 use crate::connection::is_flexible;
 use crate::{BrokerId, Connection, Error, ErrorCode, Result, TopicId};
 
+/// The last version under which the producer adds partitions to its transaction itself (KIP-890).
+const EXPLICIT_TRANSACTIONS: i16 = 11;
 /// Names topics by id, so that a recreated topic cannot take a batch meant for the old one.
 const BY_ID: i16 = 13;
 /// Copying a payload this small costs less than a slot in a vectored write.
@@ -23,6 +26,7 @@ pub struct Produce {
     pub broker: BrokerId,
     pub id: u64,
     pub acks: i16,
+    pub transactional_id: Option<Arc<str>>,
     /// At most one for each partition.
     pub batches: Vec<SealedBatch>,
 }
@@ -68,7 +72,11 @@ impl Produce {
     ) -> impl Future<Output = Result<ProduceReply>> + Send + use<> {
         let by_id = self.batches.iter().all(|batch| batch.destination.topic_id.is_some());
         let sent = connection.version_of::<ProduceRequest>().map(|newest| {
-            let version = if by_id { newest } else { newest.min(BY_ID - 1) };
+            let version = match self.transactional_id {
+                Some(_) => newest.min(EXPLICIT_TRANSACTIONS),
+                None if by_id => newest,
+                None => newest.min(BY_ID - 1),
+            };
             // The broker's own verdict on a timeout says more than ours, so leave it time to arrive.
             let reply_within = (self.acks != 0).then(|| timeout + timeout / 4);
             (version, connection.send_raw(ApiKey::Produce, version, self.encode(version, timeout), reply_within))
@@ -95,7 +103,7 @@ impl Produce {
         let topics = sorted.chunk_by(|a, b| a.destination.partition.topic == b.destination.partition.topic);
 
         let mut frame = Frame::new(is_flexible(ApiKey::Produce, version), self.batches.len());
-        frame.put_string(None);
+        frame.put_string(self.transactional_id.as_deref());
         frame.open.put_i16(self.acks);
         frame.open.put_i32(timeout.as_millis().try_into().unwrap_or(i32::MAX));
         frame.put_length(topics.clone().count());

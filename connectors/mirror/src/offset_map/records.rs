@@ -61,6 +61,8 @@ pub struct Claim {
     pub token: Uuid,
     pub producer_id: i64,
     pub producer_epoch: i16,
+    /// The producer is a transaction coordinator's to give out, so the next owner cannot inherit it.
+    pub transactional: bool,
     /// The assignment under which it was made.
     pub cluster: Uuid,
     pub generation: i64,

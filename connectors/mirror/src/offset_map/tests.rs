@@ -174,7 +174,7 @@ proptest! {
 
 fn claim(round: u64, token: u128, generation: i64) -> Claim {
     let (token, cluster) = (Uuid::from_u128(token), Uuid::from_u128(1));
-    Claim { round, token, producer_id: 9, producer_epoch: 3, cluster, generation, epoch: 5, task: 0, released: false }
+    Claim { round, token, producer_id: 9, producer_epoch: 3, transactional: false, cluster, generation, epoch: 5, task: 0, released: false }
 }
 
 fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
@@ -189,7 +189,7 @@ fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
         (
             claim(4, 7, 6).record(&route()),
             r#"{"claim":{"topic":"t","partition":2,"target":"A.t","round":4}}"#,
-            r#"{"version":1,"round":4,"token":"00000000-0000-0000-0000-000000000007","producer_id":9,"producer_epoch":3,"cluster":"00000000-0000-0000-0000-000000000001","generation":6,"epoch":5,"task":0,"released":false}"#,
+            r#"{"version":1,"round":4,"token":"00000000-0000-0000-0000-000000000007","producer_id":9,"producer_epoch":3,"transactional":false,"cluster":"00000000-0000-0000-0000-000000000001","generation":6,"epoch":5,"task":0,"released":false}"#,
         ),
         (
             chunk,

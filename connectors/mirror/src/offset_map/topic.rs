@@ -1,5 +1,6 @@
 //! Follows the map topic, and writes to it.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
@@ -56,6 +57,8 @@ struct Progress {
     reached_end: Option<Instant>,
     /// Why the topic counts as empty: it is missing, or we have never been allowed to see it.
     absent: Option<Error>,
+    /// The producers whose transactions are open.
+    open: BTreeSet<i64>,
     /// When the latest attempt began, if it failed.
     failed: Option<(Instant, MapError)>,
 }
@@ -73,6 +76,10 @@ impl MapTopic {
 
     pub fn name(&self) -> &str {
         &self.shared.partition.topic
+    }
+
+    pub fn partition(&self) -> &TopicPartition {
+        &self.shared.partition
     }
 
     pub fn client(&self) -> &Client {
@@ -132,6 +139,13 @@ impl MapTopic {
         }
     }
 
+    /// A commit returns before its markers are written. This waits for the producer's, after a catch-up.
+    pub async fn await_marker(&self, producer_id: i64) -> Result<(), MapError> {
+        let mut progress = self.shared.progress.subscribe();
+        let ended = tokio::time::timeout(PATIENCE, progress.wait_for(|it| !it.open.contains(&producer_id))).await;
+        ended.map(drop).map_err(|_| MapError::Stalled(self.name().to_owned()))
+    }
+
     /// Returns once the records are in the topic and in the state.
     pub async fn write(&self, records: &[LogRecord]) -> Result<(), MapError> {
         if records.is_empty() {
@@ -145,7 +159,7 @@ impl MapTopic {
     async fn reach(&self, since: Instant, offset: i64) -> Result<(), MapError> {
         let mut watched = self.shared.progress.subscribe();
         loop {
-            let Progress { position, reached_end, absent, failed } = watched.borrow_and_update().clone();
+            let Progress { position, reached_end, absent, failed, .. } = watched.borrow_and_update().clone();
             match failed {
                 Some((began, error)) if began >= since => return Err(error),
                 None if reached_end.is_some_and(|at| at >= since || (absent.is_none() && position >= offset)) => {
@@ -215,6 +229,7 @@ impl Shared {
         }
         self.progress.send_modify(|progress| {
             (progress.position, progress.absent, progress.failed) = (reader.position(), None, None);
+            progress.open = reader.open_transactions();
             if progress.position >= page.bounds.end {
                 progress.reached_end = Some(began);
             }
@@ -236,9 +251,9 @@ impl Shared {
         Ok(())
     }
 
-    /// An open transaction must not hide a claim or a mark.
+    /// An open transaction must not hide a claim or a mark, nor an aborted one add runs.
     fn reader_at(&self, offset: i64) -> LogReader {
-        LogReader::new(self.client.clone(), self.partition.clone(), offset, Isolation::ReadUncommitted)
+        LogReader::holding_transactions(self.client.clone(), self.partition.clone(), offset)
     }
 
     fn start_over(&self, reader: &mut Option<LogReader>) {

@@ -12,11 +12,14 @@ mod discovery;
 mod loops;
 mod open;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod survey;
 mod task;
 
 use tain_connector::config::{ConfigDef, ConfigError};
 use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, Task};
+use tain_kafka::settings::Isolation;
 
 pub(crate) use loops::loops_in_file;
 pub(crate) use settings::{CONFIGS_EXCLUDE, EMIT_OFFSET_SYNCS};
@@ -24,7 +27,7 @@ pub use settings::{LeftOut, OnDataLoss, OnTopicRecreated, SourceSettings};
 
 use crate::Shared;
 use crate::filter::TOPICS_EXCLUDE;
-use crate::flow::{self, Side};
+use crate::flow::{self, ClientKind, FlowSettings, Side};
 use crate::formats::{ASSIGNED_PARTITIONS, TASK_COUNT, positions};
 
 pub const CLASS: &str = "org.apache.kafka.connect.mirror.MirrorSourceConnector";
@@ -50,6 +53,12 @@ impl Plugin for SourcePlugin {
         let mut errors = flow::validate(config, &[Side::Source, Side::Target]);
         errors.extend([TOPICS_EXCLUDE, CONFIGS_EXCLUDE].iter().filter_map(|list| list.validate_former(config)));
         errors
+    }
+
+    /// Copying aborted records would commit them.
+    fn supports_exactly_once(&self, config: &Props) -> bool {
+        let consumer = FlowSettings::parse(config).and_then(|flow| flow.client(Side::Source, ClientKind::Consumer, "validation"));
+        !consumer.is_ok_and(|settings| settings.consumer.isolation == Some(Isolation::ReadUncommitted))
     }
 
     fn check_offset(&self, partition: &SourcePartition, offset: &OffsetFields) -> Result<(), Failure> {

@@ -25,6 +25,9 @@ impl Copier {
                 if batches.is_empty() {
                     return;
                 }
+                if self.reader.position(partition).is_some_and(|position| position.offset < bounds.stable) {
+                    self.last_behind = Some(now);
+                }
                 let starved = flow.job.is_none() && self.writer.unsent_bytes(partition) == 0;
                 if starved && batches.len() > self.reader.fetch_bytes(partition) / 2 {
                     self.reader.grow(partition);
@@ -127,8 +130,11 @@ impl Copier {
                 self.on_rejected(partition, &tag, bytes, code, detail.as_deref(), now);
             }
             WriteEvent::Doubtful(cause) => {
+                self.doom(|| format!("partition {partition}: {cause}"));
                 self.close(partition, Closing::Upset(format!("a write has an unknown outcome: {cause}")), now);
             }
+            // The coordinator has timed the transaction out, or given its id to another task.
+            WriteEvent::Fenced if self.transactions.is_some() => self.doom(|| "the producer was fenced".to_owned()),
             WriteEvent::Fenced => self.disown(partition, now),
         }
     }

@@ -88,7 +88,7 @@ impl Copier {
 
     /// Whether all that is left of a stop is to write offset syncs, which are not worth a long wait.
     pub fn is_committed(&self) -> bool {
-        self.stopping && self.lanes.is_empty()
+        self.stopping && self.lanes.is_empty() && self.transactions.as_ref().is_none_or(|it| it.is_at_rest())
     }
 
     pub(super) fn wind_down(&mut self, affects: impl Fn(&TopicPartition) -> bool, leaving: bool, now: Instant) {
@@ -137,12 +137,12 @@ impl Copier {
             };
             match &mut lane.phase {
                 Phase::Opening => {}
-                Phase::Closed { .. } if taken => (lane.ledger, lane.storage.changed) = (None, false),
+                Phase::Closed { .. } if taken && !lane.storage.changed => lane.ledger = None,
+                _ if taken => self.disown(&partition, now),
                 Phase::Closed { retry_at } if news => {
                     (*retry_at, self.next_opening) = (now, Some(now));
                 }
                 Phase::Closed { .. } => {}
-                _ if taken => self.disown(&partition, now),
                 _ if marked || sought || vanished => {
                     // Committing writes the whole map again into a topic that has lost it.
                     lane.storage.changed |= vanished;
@@ -160,13 +160,16 @@ impl Copier {
             let blockage = Blockage::new("fenced", "another task has claimed it")
                 .remedy("if this lasts, two mirrors are copying it to the same topic: stop one");
             self.close(partition, Closing::Blocked(blockage), now);
+            self.doom(|| format!("another task has claimed {partition}"));
         }
     }
 
     pub(super) fn close(&mut self, partition: &TopicPartition, closing: Closing, now: Instant) {
-        let Some(lane) = self.lanes.get_mut(partition) else { return };
         self.reader.remove(partition);
-        self.writer.close(partition);
+        if self.writer.close(partition) {
+            self.doom(|| format!("partition {partition} had to stop with writes that were not acknowledged"));
+        }
+        let Some(lane) = self.lanes.get_mut(partition) else { return };
         let retry_at = if matches!(closing, Closing::Asked) { now } else { lane.back_off(now) };
         let blockage = match closing {
             Closing::Asked => None,
@@ -209,7 +212,7 @@ impl Copier {
     }
 
     pub(super) fn open_due_lanes(&mut self, now: Instant) {
-        if self.next_opening.take_if(|at| *at <= now).is_none() || !self.may_open() {
+        if self.next_opening.take_if(|at| *at <= now).is_none() || !self.may_open() || self.transactions.as_ref().is_some_and(|it| !it.is_started()) {
             return;
         }
         let mut requests = Vec::new();
@@ -302,6 +305,15 @@ impl Copier {
         if !self.committing.begin(now, Some(self.settings.commit_interval)) {
             return;
         }
+        let entries = self.changed_ledgers();
+        if entries.is_empty() {
+            self.committing.end(Ok(()), now);
+        } else {
+            self.commands.push(Command::Commit(entries));
+        }
+    }
+
+    pub(super) fn changed_ledgers(&mut self) -> Vec<Entry> {
         let mut entries = Vec::new();
         for partition in self.partitions_where(|_, lane| lane.storage.changed) {
             let Some(Lane { route, ledger: Some(ledger), storage, .. }) = self.lanes.get_mut(&partition) else {
@@ -311,16 +323,14 @@ impl Copier {
             entries.push(Entry { route: route.clone(), ledger: ledger.clone() });
             self.syncs.iter_mut().for_each(|syncs| syncs.settle(&partition));
         }
-        if entries.is_empty() {
-            self.committing.end(Ok(()), now);
-        } else {
-            self.commands.push(Command::Commit(entries));
-        }
+        entries
     }
 
     pub(super) fn on_committed(&mut self, outcome: Result<(), Blockage>, now: Instant) {
         let failed = outcome.is_err();
+        self.on_transaction_ended(outcome.as_ref().err());
         self.committing.end(outcome, now);
+        self.syncs.iter_mut().filter(|_| !failed).for_each(|syncs| syncs.commit());
         for partition in self.partitions_where(|_, lane| lane.storage.committing) {
             let Some(lane) = self.lanes.get_mut(&partition) else { continue };
             lane.storage =

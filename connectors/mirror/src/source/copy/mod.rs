@@ -8,6 +8,7 @@
 //! is committed, and it is opened again from what is stored.
 
 mod blockage;
+mod chore;
 mod classify;
 mod flowing;
 mod lane;
@@ -17,17 +18,18 @@ mod pace;
 mod rebuild;
 mod report;
 mod syncs;
+mod transaction;
 mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tain_connector::Pipeline;
+use tain_connector::{Boundary, Pipeline};
 use tain_kafka::reader::{Fetch, FetchReply, Reader};
 use tain_kafka::settings::{ConsumerSettings, ProducerSettings};
 use tain_kafka::writer::{Produce, ProduceReply, Writer};
-use tain_kafka::{BrokerId, Budget, Error, Metadata, Reservation, TopicPartition};
+use tain_kafka::{BrokerId, Budget, Error, ErrorCode, Metadata, Reservation, TopicPartition};
 
 pub use self::blockage::{Blockage, Reach};
 pub use self::classify::{Fetched, Prepared, Rules};
@@ -37,7 +39,8 @@ use self::pace::Pace;
 pub use self::rebuild::{Cargo, Piece};
 pub use self::report::{PartitionReport, Totals};
 use self::syncs::Syncs;
-use self::upkeep::Chore;
+use self::chore::Chore;
+use self::transaction::Transactions;
 use super::commit::Entry;
 use super::open::{Incident, Opened, Refusal, Request, Round};
 use crate::flow::Side;
@@ -52,6 +55,8 @@ pub struct CopySettings {
     pub commit_interval: Duration,
     /// `offset.lag.max`, or `None` for no offset syncs.
     pub sync_lag: Option<i64>,
+    /// The transactional id, under exactly-once.
+    pub transactions: Option<(Arc<str>, Boundary)>,
 }
 
 pub enum Command {
@@ -82,6 +87,12 @@ pub enum Command {
     },
     Commit(Vec<Entry>),
     Sync(Vec<OffsetSync>),
+    /// Take the transactional id at a new epoch.
+    StartTransactions,
+    /// Add the partitions to the transaction.
+    Admit(BTreeSet<TopicPartition>),
+    /// Drop every earlier command that has not ended, and bring no event of it.
+    Abandon,
     /// Time an idle round trip to a target broker.
     Measure(BrokerId),
     /// Find whose transaction is open at the offset.
@@ -102,6 +113,9 @@ pub enum Event {
     Committed(Result<(), Blockage>),
     /// After a failure it gives the syncs back.
     Synced(Result<(), (Vec<OffsetSync>, Blockage)>),
+    TransactionsStarted(Result<(), Blockage>),
+    /// With the partitions that were refused, in which case none was added.
+    Admitted(BTreeSet<TopicPartition>, Result<Vec<(TopicPartition, ErrorCode)>, Blockage>),
     Measured(BrokerId, Option<Duration>),
     Explained(TopicPartition, String),
 }
@@ -115,6 +129,9 @@ pub struct Copier {
     target: Arc<Metadata>,
     pace: Option<Pace>,
     syncs: Option<Syncs>,
+    transactions: Option<Transactions>,
+    /// When a fetch last left a lane behind its source.
+    last_behind: Option<Instant>,
     describing: [Chore; 2],
     committing: Chore,
     syncing: Chore,
@@ -139,11 +156,13 @@ impl Copier {
         Self {
             lanes: HashMap::new(),
             reader: Reader::new(settings.consumer.clone(), settings.budget.clone()),
-            writer: Writer::new(settings.producer.clone()),
+            writer: Writer::new(settings.producer.clone(), settings.transactions.clone().map(|(id, _)| id)),
             source: Arc::default(),
             target: Arc::default(),
             pace: None,
-            syncs: settings.sync_lag.map(Syncs::new),
+            syncs: settings.sync_lag.map(|lag| Syncs::new(lag, settings.transactions.is_some())),
+            transactions: settings.transactions.clone().map(|(id, boundary)| Transactions::new(id, boundary, now)),
+            last_behind: None,
             describing: [Chore::new(now), Chore::new(now)],
             committing: Chore::new(now),
             syncing: Chore::new(now),
@@ -184,6 +203,8 @@ impl Copier {
             Event::Compared(partition, opened) => self.on_opened(&partition, *opened, now),
             Event::Committed(outcome) => self.on_committed(outcome, now),
             Event::Synced(outcome) => self.on_synced(outcome, now),
+            Event::TransactionsStarted(outcome) => self.on_transactions_started(outcome, now),
+            Event::Admitted(partitions, outcome) => self.on_admitted(partitions, outcome, now),
             Event::Measured(broker, round_trip) => self.on_measured(broker, round_trip),
             Event::Explained(partition, owner) => self.on_explained(&partition, owner),
         }
@@ -195,9 +216,9 @@ impl Copier {
         if now >= self.next_upkeep {
             self.upkeep(now, leased && informed);
         }
+        self.abort_if_doomed(now);
         if leased {
             self.open_due_lanes(now);
-            self.commit_if_due(now);
             self.sync_if_due(now);
         }
         if leased && informed {
@@ -206,6 +227,11 @@ impl Copier {
                 self.pace.iter_mut().for_each(|pace| pace.spend(request.bytes()));
                 self.commands.push(Command::Produce(request));
             }
+        }
+        match self.transactions {
+            Some(_) if leased => self.steer_transaction(now, informed),
+            None if leased => self.commit_if_due(now),
+            _ => {}
         }
         let fetches = self.reader.poll(now).into_iter();
         self.commands.extend(fetches.map(|(fetch, reservation)| Command::Fetch(fetch, reservation)));
@@ -217,7 +243,8 @@ impl Copier {
     pub fn deadline(&self, now: Instant) -> Instant {
         let chores = self.describing.iter().chain([&self.committing, &self.syncing]).map(Chore::deadline);
         let paced = self.pace.as_ref().and_then(|pace| pace.deadline(now));
-        let timers = chores.chain([self.next_opening, paced, self.reader.deadline(), self.writer.deadline()]);
+        let boundary = self.transactions.as_ref().and_then(|transactions| transactions.deadline(now));
+        let timers = chores.chain([self.next_opening, paced, boundary, self.reader.deadline(), self.writer.deadline()]);
         // One that has passed waits for something else, such as the lease.
         timers.flatten().filter(|at| *at > now).fold(self.next_upkeep, Instant::min)
     }

@@ -87,6 +87,7 @@ impl Copier {
             ("writing the target", self.describing[Side::Target as usize].failure()),
             ("committing positions", self.committing.failure()),
             ("writing offset syncs", self.syncing.failure()),
+            ("starting transactions", self.transactions.as_ref().and_then(|it| it.starting.failure())),
         ];
         let mut stuck: Vec<_> =
             chores.into_iter().filter_map(|(job, it)| Some((job.to_owned(), it?.clone()))).collect();

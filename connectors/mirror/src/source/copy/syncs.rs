@@ -14,6 +14,8 @@ pub(super) struct Syncs {
     lag_max: i64,
     partitions: HashMap<TopicPartition, Trail>,
     due: Vec<OffsetSync>,
+    /// Under exactly-once, those whose records may yet be aborted.
+    uncommitted: Option<Vec<OffsetSync>>,
 }
 
 struct Trail {
@@ -24,8 +26,8 @@ struct Trail {
 }
 
 impl Syncs {
-    pub fn new(lag_max: i64) -> Self {
-        Self { lag_max, partitions: HashMap::new(), due: Vec::new() }
+    pub fn new(lag_max: i64, transactional: bool) -> Self {
+        Self { lag_max, partitions: HashMap::new(), due: Vec::new(), uncommitted: transactional.then(Vec::new) }
     }
 
     /// `target` is where the batch's first record landed.
@@ -57,6 +59,17 @@ impl Syncs {
         self.partitions.remove(partition);
     }
 
+    pub fn commit(&mut self) {
+        for sync in self.uncommitted.as_mut().map(std::mem::take).unwrap_or_default() {
+            keep(&mut self.due, sync, self.partitions.len());
+        }
+    }
+
+    pub fn abort(&mut self) {
+        self.uncommitted.iter_mut().for_each(Vec::clear);
+        self.partitions.clear();
+    }
+
     pub fn has_due(&self) -> bool {
         !self.due.is_empty()
     }
@@ -70,12 +83,17 @@ impl Syncs {
     }
 
     fn push(&mut self, partition: &TopicPartition, upstream: i64, downstream: i64) {
-        self.due.push(OffsetSync { partition: partition.clone(), upstream, downstream });
-        if self.due.len() > MAX_WAITING + self.partitions.len() {
-            let mut seen = HashSet::new();
-            self.due.reverse();
-            self.due.retain(|sync| seen.insert(sync.partition.clone()));
-        }
+        let sync = OffsetSync { partition: partition.clone(), upstream, downstream };
+        keep(self.uncommitted.as_mut().unwrap_or(&mut self.due), sync, self.partitions.len());
+    }
+}
+
+fn keep(waiting: &mut Vec<OffsetSync>, sync: OffsetSync, partitions: usize) {
+    waiting.push(sync);
+    if waiting.len() > MAX_WAITING + partitions {
+        let mut seen = HashSet::new();
+        waiting.reverse();
+        waiting.retain(|sync| seen.insert(sync.partition.clone()));
     }
 }
 
@@ -88,7 +106,7 @@ mod tests {
 
     #[test]
     fn syncs_come_at_the_start_at_the_lag_limit_at_gaps_and_at_commits() {
-        let (partition, mut syncs) = (TopicPartition::new("t", 0), Syncs::new(100));
+        let (partition, mut syncs) = (TopicPartition::new("t", 0), Syncs::new(100, false));
         for (span, target) in
             [(0..60, 0), (60..100, 60), (100..110, 100), (110..120, 110), (121..125, 120), (125..130, 124)]
         {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tain_kafka::settings::{Backoff, Isolation};
+use tain_kafka::settings::Isolation;
 use tain_kafka::{BrokerId, Metadata, TopicPartition};
 
 use super::lane::{Lane, OpenTransaction, Phase};
@@ -25,71 +25,6 @@ const FAR: Duration = Duration::from_millis(5);
 const SMALL_REQUEST_BYTES: usize = 512 << 10;
 const LONG_TRANSACTION: Duration = Duration::from_secs(10);
 
-/// A job of which one runs at a time: when wanted, and perhaps at an interval too.
-pub(super) struct Chore {
-    wanted: bool,
-    running: bool,
-    last_end: Instant,
-    not_before: Instant,
-    /// Runs that followed each other closely, which means that they are not helping yet.
-    streak: u32,
-    failure: Option<Blockage>,
-}
-
-impl Chore {
-    const RETRY: Backoff = Backoff { first: Duration::from_millis(25), longest: Duration::from_secs(1) };
-
-    pub fn new(now: Instant) -> Self {
-        Self { wanted: false, running: false, last_end: now, not_before: now, streak: 0, failure: None }
-    }
-
-    pub fn want(&mut self) {
-        self.wanted = true;
-    }
-
-    pub fn is_running(&self) -> bool {
-        self.running
-    }
-
-    pub fn failure(&self) -> Option<&Blockage> {
-        self.failure.as_ref()
-    }
-
-    pub fn deadline(&self) -> Option<Instant> {
-        (self.wanted && !self.running).then_some(self.not_before)
-    }
-
-    /// Whether to run it now.
-    pub fn begin(&mut self, now: Instant, interval: Option<Duration>) -> bool {
-        let due = self.wanted || interval.is_some_and(|interval| now - self.last_end >= interval);
-        let begins = due && !self.running && now >= self.not_before;
-        if begins {
-            (self.wanted, self.running) = (false, true);
-        }
-        begins
-    }
-
-    pub fn end(&mut self, outcome: Result<(), Blockage>, now: Instant) {
-        self.failure = outcome.err();
-        self.wanted |= self.failure.is_some();
-        self.streak = if self.failure.is_some() { self.streak + 1 } else { 0 };
-        self.rest(now);
-    }
-
-    /// Like [`Self::end`], for a job that may succeed and still be wanted again at once.
-    fn end_paced(&mut self, outcome: Result<(), Blockage>, now: Instant) {
-        self.failure = outcome.err();
-        self.wanted |= self.failure.is_some();
-        self.streak = if now - self.last_end < Self::RETRY.longest * 2 { self.streak + 1 } else { 1 };
-        self.rest(now);
-    }
-
-    fn rest(&mut self, now: Instant) {
-        let pause = if self.streak == 0 { Duration::ZERO } else { Self::RETRY.after(self.streak) };
-        (self.running, self.last_end, self.not_before) = (false, now, now + pause);
-    }
-}
-
 impl Copier {
     pub(super) fn topics(&self, side: Side) -> Vec<Arc<str>> {
         let mut topics = BTreeSet::new();
@@ -109,7 +44,7 @@ impl Copier {
         {
             let interval = (self.may_open() && !self.lanes.is_empty()).then_some(DESCRIBE_EVERY);
             let chore = &mut self.describing[side as usize];
-            if wanted && !chore.running {
+            if wanted && !chore.is_running() {
                 chore.want();
             }
             if chore.begin(now, interval) {
@@ -173,7 +108,7 @@ impl Copier {
         });
         self.syncing.end(outcome, now);
         if !self.stopping {
-            self.syncing.not_before = self.syncing.not_before.max(now + SYNC_SPACING);
+            self.syncing.postpone(now + SYNC_SPACING);
         }
     }
 
@@ -196,6 +131,8 @@ impl Copier {
         if self.held_since.is_some_and(|since| now - since >= STALL) {
             self.wind_down(|_| true, false, now);
         }
+        // A stream may be waiting for another to finish with a partition that both write.
+        self.writer.admit(BTreeSet::new());
         let busy = |partition: &TopicPartition, lane: &Lane| {
             let held_open = lane.bounds.is_some_and(|bounds| bounds.stable < bounds.end);
             lane.flow().is_some_and(|flow| {

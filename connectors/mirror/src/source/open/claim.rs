@@ -15,7 +15,7 @@ use crate::source::task::Services;
 
 const IDS_AT_ONCE: usize = 64;
 
-pub(super) struct Claimed {
+pub struct Claimed {
     pub claim: Option<Claim>,
     pub producer: Producer,
     /// Whether earlier owners wrote under the same producer id.
@@ -23,10 +23,11 @@ pub(super) struct Claimed {
 }
 
 /// When a partition moves between tasks both run at once, and only the old one knows when its last
-/// write has landed. A predecessor with our own task number has been stopped by the worker.
+/// write has landed. A predecessor with our own task number has been stopped by the worker, and
+/// a transactional one fenced.
 pub(super) fn await_release(services: &Services, request: &Request) -> Result<(), Refusal> {
     let state = services.map.state();
-    let held = state.claim(&request.route).is_some_and(|claim| !claim.released && claim.task != services.task);
+    let held = state.claim(&request.route).is_some_and(|claim| !claim.released && !claim.transactional && claim.task != services.task);
     if held && request.patient { Err(Refusal::NotReleased) } else { Ok(()) }
 }
 
@@ -51,11 +52,11 @@ pub(super) async fn claim(
         let state = services.map.state();
         let (cluster, generation, epoch) = (assignment.cluster, assignment.generation, assignment.epoch);
         let (round, task, released) = (state.next_round(route), services.task, false);
-        let (producer_id, producer_epoch) = (producer.id, producer.epoch);
-        let ours = Claim { round, token, producer_id, producer_epoch, cluster, generation, epoch, task, released };
+        let (producer_id, producer_epoch, transactional) = (producer.id, producer.epoch, services.exactly_once.is_some());
+        let ours = Claim { round, token, producer_id, producer_epoch, transactional, cluster, generation, epoch, task, released };
         // The producer was worked out from the standing claim, which must still be the one that we outbid.
         if state.claim(route).is_none_or(|standing| {
-            standing.producer_id != producer_id || standing.producer_epoch < producer_epoch || producer_id < 0
+            standing.producer_id != producer_id || standing.producer_epoch < producer_epoch || producer_id < 0 || transactional
         }) {
             records.push(ours.record(route));
             outdone.extend(state.claim(route).map(|standing| (route.clone(), standing.round)));
@@ -89,8 +90,12 @@ async fn producers(
     requests: &[Request],
     has_map: bool,
 ) -> Result<BTreeMap<TopicPartition, Claimed>, Blockage> {
+    if let Some(transactions) = services.transactions() {
+        let claimed = || Claimed { claim: None, producer: transactions.producer(), inherited: false };
+        return Ok(requests.iter().map(|request| (request.route.source.clone(), claimed())).collect());
+    }
     let next_epoch = |request: &Request| {
-        let standing = services.map.state().claim(&request.route).filter(|_| has_map)?.producer();
+        let standing = services.map.state().claim(&request.route).filter(|claim| has_map && !claim.transactional)?.producer();
         // Brokers keep the highest epoch for themselves.
         (standing.id >= 0 && standing.epoch < i16::MAX - 1)
             .then_some(Producer { epoch: standing.epoch + 1, ..standing })

@@ -9,13 +9,13 @@ use bytes::Bytes;
 use tain_kafka::batch::{BatchError, Batches, NewBatch};
 use tain_kafka::reader::Position;
 
+use super::Opened;
 use crate::flow::Side;
-use crate::source::copy::{Fetched, Ledger, Piece, Rules};
+use crate::source::copy::{Fetched, Piece, Rules};
 
 pub struct Comparison {
-    pub ledger: Ledger,
+    opened: Opened,
     rules: Rules,
-    producer_id: i64,
     /// The target's end when the partition was opened.
     end: i64,
     source: Option<Fetched>,
@@ -33,10 +33,17 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    pub fn new(ledger: Ledger, rules: Rules, producer_id: i64, end: i64) -> Self {
-        let read_to = ledger.target_offset.unwrap_or(end);
+    pub fn new(mut opened: Opened, rules: Rules) -> Self {
+        let end = opened.compare_until.take().unwrap_or_default();
+        let read_to = opened.ledger.target_offset.unwrap_or(end);
         let (source, expected, found, matched, records, faulty, mismatch) = Default::default();
-        Self { ledger, rules, producer_id, end, source, expected, found, matched, read_to, records, faulty, mismatch }
+        Self { opened, rules, end, source, expected, found, matched, read_to, records, faulty, mismatch }
+    }
+
+    /// Copying goes on after the last record that matched, and lands after all that the target holds.
+    pub fn finish(mut self) -> Opened {
+        (self.opened.ledger.target_offset, self.opened.is_stored) = (Some(self.end), false);
+        self.opened
     }
 
     /// How many records have been passed over.
@@ -70,7 +77,7 @@ impl Comparison {
                 return;
             };
             let header = batch.header;
-            if header.producer.id == self.producer_id && !header.is_transactional() && header.count > 0 {
+            if header.producer.id == self.opened.producer.id && !header.is_transactional() && header.count > 0 {
                 // A batch that the target has compacted or stamped no longer shows what we wrote.
                 if !batch.is_forwardable() {
                     self.mismatch = true;
@@ -115,7 +122,7 @@ impl Comparison {
         for (offset, target) in offsets.zip(base + seen as i64..) {
             // The epoch is known only for a batch's last record, and is merely a check.
             let end = if offset + 1 == cargo.end.offset { cargo.end } else { Position::at(offset + 1) };
-            self.ledger.copied(std::slice::from_ref(&(offset..offset + 1)), end, Some(target));
+            self.opened.ledger.copied(std::slice::from_ref(&(offset..offset + 1)), end, Some(target));
         }
         self.records += same as u64;
         self.matched = (done + same, seen + same);

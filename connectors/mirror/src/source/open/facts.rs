@@ -10,15 +10,14 @@ use tain_kafka::settings::{Isolation, OffsetReset};
 use tain_kafka::{Client, Metadata, TopicPartition};
 use tokio::join;
 
-use super::Request;
-use super::validate::{Facts, Log, Stored};
+use super::{Facts, Log, Request, Stored};
 use crate::formats::positions;
 use crate::offset_map::Provenance;
 use crate::rounds::epoch_millis;
 use crate::source::copy::Blockage;
 use crate::source::task::Services;
 
-pub(super) struct Findings {
+pub struct Findings {
     pub facts: Facts,
     /// The target topic's `max.message.bytes`.
     pub max_bytes: Option<usize>,

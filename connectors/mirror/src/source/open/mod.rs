@@ -23,11 +23,12 @@ use tain_kafka::settings::Isolation;
 use tain_kafka::{LogReader, Metadata, TopicPartition};
 use tokio::time::timeout;
 
-use self::claim::Claimed;
-use self::compare::Comparison;
-use self::facts::Findings;
+pub(super) use self::claim::Claimed;
+pub(super) use self::compare::Comparison;
+pub(super) use self::facts::Findings;
 pub use self::validate::Incident;
 use self::validate::Start;
+pub(super) use self::validate::{Facts, Log, Stored};
 use super::copy::{Blockage, Fetched, Ledger, Reach, Rules};
 use super::task::{Services, off_the_io_threads};
 use crate::flow::Side;
@@ -170,7 +171,7 @@ async fn hold_marked(services: &Services, requests: &mut Vec<Request>, round: &m
     });
 }
 
-fn decide(findings: Findings, Claimed { claim, producer, inherited }: Claimed) -> Result<Opened, Blockage> {
+pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }: Claimed) -> Result<Opened, Blockage> {
     let Findings { facts, max_bytes, stamps_time } = findings;
     let Start { mut ledger, incidents } = facts.validate()?;
     let target_end = facts.target.map(|target| target.end);
@@ -179,7 +180,7 @@ fn decide(findings: Findings, Claimed { claim, producer, inherited }: Claimed) -
     if compare_until.is_none() {
         ledger.target_offset = target_end;
     }
-    let same = |stored: validate::Stored| {
+    let same = |stored: Stored| {
         stored.next == ledger.position.offset && stored.provenance == Some(ledger.provenance())
     };
     let is_stored = facts.stored.is_some_and(same) && (claim.is_none() || ledger.map == facts.map);
@@ -192,10 +193,8 @@ fn decide(findings: Findings, Claimed { claim, producer, inherited }: Claimed) -
 pub(super) async fn compare(
     services: &Services,
     route: &Route,
-    mut opened: Opened,
-    rules: Rules,
+    opened: Opened, rules: Rules,
 ) -> Result<Opened, Refusal> {
-    let Some(end) = opened.compare_until.take() else { return Ok(opened) };
     let _turn = services.comparisons.acquire().await;
     let (ledger, target) = (&opened.ledger, TopicPartition::new(route.target.clone(), route.source.partition));
     let isolation = services.source.settings().consumer.isolation.unwrap_or(Isolation::ReadCommitted);
@@ -204,11 +203,11 @@ pub(super) async fn compare(
         LogReader::new(
             services.target_reader.clone(),
             target,
-            ledger.target_offset.unwrap_or(end),
+            ledger.target_offset.unwrap_or_default(),
             Isolation::ReadUncommitted,
         ),
     ];
-    let mut comparison = Comparison::new(ledger.clone(), rules, opened.producer.id, end);
+    let mut comparison = Comparison::new(opened, rules);
     let (mut doubt, mut idle) = (None, Duration::ZERO);
     while let Some(side) = comparison.wants().filter(|_| doubt.is_none()) {
         let reader = &mut readers[side as usize];
@@ -236,14 +235,15 @@ pub(super) async fn compare(
             Err(error) => doubt = Some(error.to_string()),
         }
     }
-    let (partition, records) = (&route.source, comparison.records());
-    if !comparison.is_complete() {
-        let (why, from) = (doubt.as_deref().unwrap_or("the records differ"), comparison.ledger.position.offset);
+    let (partition, records, complete) = (&route.source, comparison.records(), comparison.is_complete());
+    let opened = comparison.finish();
+    if !complete {
+        let (why, from) = (doubt.as_deref().unwrap_or("the records differ"), opened.ledger.position.offset);
         tracing::warn!(
             "partition {partition}: records from offset {from} may be repeated, since comparing stopped: {why}"
         );
     } else if records > 0 {
         tracing::info!("partition {partition}: {records} uncommitted records are already on the target");
     }
-    Ok(Opened { ledger: Ledger { target_offset: Some(end), ..comparison.ledger }, is_stored: false, ..opened })
+    Ok(opened)
 }

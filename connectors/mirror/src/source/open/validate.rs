@@ -220,3 +220,109 @@ fn no_position() -> Blockage {
         .remedy("choose a position with `tain seek`, or set auto.offset.reset")
         .reach(Reach::ForGood)
 }
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+    use crate::offset_map::{Run, Translation};
+
+    const OLD: Option<TopicId> = Some(Uuid::from_u128(1));
+    const NEW: Option<TopicId> = Some(Uuid::from_u128(2));
+
+    /// Source offsets 0 to 99 are committed as copied to target offsets 10 to 109, in leader epoch 3.
+    fn settled() -> Facts {
+        let mut map = PartitionMap { source_id: OLD, target_id: OLD, ..PartitionMap::default() };
+        map.runs.copy(Run { scanned_from: 0, source: 0, target: 10, len: 100 });
+        let provenance = Provenance { source_id: OLD, target_id: OLD, source_epoch: 3, target_offset: Some(110), seek: None };
+        Facts {
+            stored: Some(Stored { next: 100, provenance: Some(provenance) }),
+            map,
+            seek: None,
+            source: Log { id: OLD, start: 0, end: 500 },
+            source_leader_epoch: 4,
+            source_epoch_end: Some(Position { offset: 200, epoch: 3 }),
+            target: Some(Log { id: OLD, start: 0, end: 110 }),
+            reset: None,
+            on_topic_recreated: OnTopicRecreated::Copy,
+            on_data_loss: OnDataLoss::Continue,
+        }
+    }
+
+    /// The position, where the map then ends, and what is reported.
+    fn outcome(change: impl FnOnce(&mut Facts)) -> Result<(i64, Option<i64>, Vec<&'static str>), &'static str> {
+        let mut facts = settled();
+        change(&mut facts);
+        let Start { ledger, incidents } = facts.validate().map_err(|blockage| blockage.kind)?;
+        let kinds = incidents.iter().map(|incident| incident.kind).collect();
+        Ok((ledger.position.offset, ledger.map.runs.last().map(|run| run.source_end()), kinds))
+    }
+
+    fn target(id: Option<TopicId>, end: i64) -> Option<Log> {
+        Some(Log { id, start: 0, end })
+    }
+
+    #[test]
+    fn a_sound_position_is_kept_and_what_lies_past_it_is_left_to_compare() {
+        let Start { ledger, incidents } = Facts { target: target(OLD, 150), ..settled() }.validate().unwrap();
+        assert_eq!((ledger.position, ledger.target_offset, incidents), (Position { offset: 100, epoch: 3 }, Some(110), vec![]));
+    }
+
+    #[test]
+    fn a_new_topic_on_either_side_is_copied_from_the_start_or_held() {
+        assert_eq!(outcome(|it| it.source.id = NEW), Ok((0, None, vec!["topic_recreated"])));
+        assert_eq!(outcome(|it| it.target = target(NEW, 0)), Ok((0, Some(0), vec!["topic_recreated"])));
+        assert_eq!(outcome(|it| (it.source.id, it.on_topic_recreated) = (NEW, OnTopicRecreated::Block)), Err("topic_recreated"));
+    }
+
+    #[test]
+    fn without_ids_a_log_that_ends_early_in_the_same_epoch_is_a_new_topic() {
+        let recreated = outcome(|it| {
+            it.stored.iter_mut().flat_map(|stored| &mut stored.provenance).for_each(|it| it.source_id = None);
+            (it.source.id, it.map.source_id, it.source_leader_epoch) = (None, None, 3);
+            it.source_epoch_end = Some(Position { offset: 40, epoch: 3 });
+        });
+        assert_eq!(recreated, Ok((0, None, vec!["topic_recreated"])));
+    }
+
+    #[test]
+    fn truncation_on_either_side_cuts_the_map_and_rewinds() {
+        let at = |offset, epoch| Some(Position { offset, epoch });
+        assert_eq!(outcome(|it| it.source_epoch_end = at(70, 3)), Ok((70, Some(70), vec!["source_truncated"])));
+        assert_eq!(outcome(|it| it.source_epoch_end = at(120, 2)), Ok((0, Some(0), vec!["source_truncated"])));
+        assert_eq!(outcome(|it| it.target = target(OLD, 50)), Ok((40, Some(40), vec!["target_truncated"])));
+        assert_eq!(outcome(|it| it.target = target(OLD, 5)), Ok((0, None, vec!["target_truncated"])));
+    }
+
+    #[test]
+    fn retention_that_overtook_the_position_is_reported_or_holds_the_partition() {
+        assert_eq!(outcome(|it| it.source.start = 100), Ok((100, Some(100), vec![])));
+        assert_eq!(outcome(|it| it.source.start = 101), Ok((101, Some(100), vec!["data_lost"])));
+        assert_eq!(outcome(|it| (it.source.start, it.on_data_loss) = (101, OnDataLoss::Block)), Err("data_lost"));
+    }
+
+    #[test]
+    fn an_offset_without_our_header_is_obeyed_as_it_is() {
+        let facts = Facts { stored: Some(Stored { next: 30, provenance: None }), target: target(OLD, 150), ..settled() };
+        let Start { ledger, .. } = facts.validate().unwrap();
+        assert_eq!((ledger.position, ledger.target_offset), (Position::at(30), Some(150)));
+    }
+
+    #[test]
+    fn a_seek_is_obeyed_once_even_by_a_held_partition() {
+        let seek = Seek { id: Uuid::from_u128(9), offset: 300, at: 0 };
+        let held = |it: &mut Facts| (it.seek, it.source.id, it.on_topic_recreated) = (Some(seek.clone()), NEW, OnTopicRecreated::Block);
+        assert_eq!(outcome(held), Ok((300, None, vec!["seek"])));
+        assert_eq!(outcome(|it| (it.seek, it.map.seek) = (Some(seek.clone()), Some(seek.id))), Ok((100, Some(100), vec![])));
+    }
+
+    #[test]
+    fn an_emptied_partition_translates_before_anything_is_copied() {
+        let (source, map) = (Log { id: OLD, start: 70, end: 70 }, PartitionMap::default());
+        let facts = Facts { stored: None, reset: Some(70), source, map, target: target(OLD, 0), ..settled() };
+        let runs = facts.validate().unwrap().ledger.map.runs;
+        assert_eq!([0, 70].map(|commit| runs.translate(commit)), [Some(Translation { offset: 0, exact: true }); 2]);
+        assert_eq!(Facts { reset: None, ..facts }.validate().unwrap_err().kind, "no_position");
+    }
+}

@@ -46,9 +46,15 @@ impl SourceTask {
 impl Task for SourceTask {
     async fn run(self: Box<Self>, context: TaskContext) -> Result<(), Failure> {
         let services = Arc::new(Services::new(self.settings, &self.shared, &context)?);
+        let mut producer = context.producer.producer.clone();
+        if context.exactly_once.is_some() {
+            // A broker takes a transaction's records on no other terms.
+            producer.acks = -1;
+        }
         let settings = CopySettings {
             consumer: services.source.settings().consumer.clone(),
-            producer: context.producer.producer.clone(),
+            producer,
+            transactions: context.exactly_once.as_ref().map(|it| (it.transactional_id.as_str().into(), it.boundary)),
             pipeline: Arc::clone(&context.pipeline),
             budget: context.budget.clone(),
             commit_interval: context.commit_interval,
@@ -183,7 +189,16 @@ impl Driver {
                 Command::Sync(syncs) => aside(async move {
                     Event::Synced(services.write_syncs(&syncs).await.map_err(|blockage| (syncs, blockage)))
                 }),
-                Command::Measure(broker) => {
+                Command::StartTransactions => aside(async move { Event::TransactionsStarted(services.start_transactions().await) }),
+            Command::Admit(partitions) => aside(async move {
+                let refused = services.admit(&partitions).await;
+                Event::Admitted(partitions, refused)
+            }),
+            Command::Abandon => {
+                (self.source, self.target) = (Links::new(services.source.clone()), Links::new(services.target.clone()));
+                return self.pending.clear();
+            }
+            Command::Measure(broker) => {
                     aside(async move { Event::Measured(broker, services.target.round_trip(broker).await.ok()) })
                 }
                 Command::Explain(partition, offset) => aside(async move {

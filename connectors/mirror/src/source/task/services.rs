@@ -1,10 +1,10 @@
 //! The clusters, stores and reporter that a task's jobs work with.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use tain_connector::{Destinations, Failure, Lease, OffsetStore, Props, Reporter, TaskContext};
-use tain_kafka::{Client, Error, ErrorCode, LogRecord, Metadata, TopicPartition};
+use tain_connector::{Destinations, ExactlyOnce, Failure, Lease, OffsetStore, Props, Reporter, TaskContext};
+use tain_kafka::{Client, Error, ErrorCode, LogRecord, Metadata, TopicPartition, TransactionalProducer};
 use tokio::sync::Semaphore;
 
 use crate::Shared;
@@ -32,6 +32,8 @@ pub(in crate::source) struct Services {
     pub destinations: Arc<dyn Destinations>,
     pub lease: Lease,
     pub comparisons: Semaphore,
+    pub exactly_once: Option<ExactlyOnce>,
+    transactions: Mutex<Option<Arc<TransactionalProducer>>>,
     syncs: Client,
     reporter: Reporter,
 }
@@ -59,6 +61,8 @@ impl Services {
                 ClientKind::Producer,
                 &format!("offset-syncs-{}-producer", flow.syncs_side),
             )?,
+            exactly_once: context.exactly_once.clone(),
+            transactions: Mutex::default(),
             reporter: context.reporter.clone(),
             settings,
         })
@@ -73,7 +77,30 @@ impl Services {
             }
         }
         self.map.catch_up().await?;
+        if let Some(transactions) = self.transactions() {
+            self.map.await_marker(transactions.producer().id).await?;
+        }
         Ok(self.map.is_present())
+    }
+
+    /// The producer of the current epoch, under exactly-once.
+    pub fn transactions(&self) -> Option<Arc<TransactionalProducer>> {
+        self.transactions.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub async fn start_transactions(&self) -> Result<(), Blockage> {
+        let Some(ExactlyOnce { transactional_id, worker, .. }) = &self.exactly_once else { return Ok(()) };
+        worker.confirm().await?;
+        let producer = TransactionalProducer::start(self.target.clone(), transactional_id).await?;
+        worker.confirm().await?;
+        *self.transactions.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(producer));
+        Ok(())
+    }
+
+    /// Gives the partitions that the target will not add to the transaction.
+    pub async fn admit(&self, partitions: &BTreeSet<TopicPartition>) -> Result<Vec<(TopicPartition, ErrorCode)>, Blockage> {
+        let Some(transactions) = self.transactions() else { return Ok(Vec::new()) };
+        Ok(transactions.add(partitions).await?)
     }
 
     pub async fn create_map(&self) -> Result<(), Blockage> {

@@ -1,109 +1,18 @@
-//! One partition at a time, for the small topics that coordinate workers and for checking a copy.
+//! Reads one partition, page by page.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::{Leader, LogRecord, SETTLING};
 use crate::admin::OffsetAt;
-use crate::batch::{BatchBuilder, BatchError, Batches, Codec, Producer};
-use crate::reader::{Fetch, LogBounds, PartitionFetch, PartitionReply, Position, Visibility};
+use crate::batch::{BatchError, Batches};
+use crate::reader::{Fetch, LogBounds, PartitionFetch, PartitionReply, Position, Visibility, is_abort_marker};
 use crate::settings::Isolation;
-use crate::writer::{Destination, Produce, SealedBatch};
 use crate::{BrokerId, Client, Connection, Error, ErrorCode, Result, TopicId, TopicPartition};
 
-/// Half of a broker's default `message.max.bytes`.
-const APPEND_BYTES: usize = 512 << 10;
 const FETCH_BYTES: usize = 1 << 20;
-/// Long enough for a new topic or a new leader to settle.
-const SETTLING: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LogRecord {
-    pub key: Option<Bytes>,
-    pub value: Option<Bytes>,
-    /// Written, but not read back.
-    pub header: Option<(&'static str, Bytes)>,
-}
-
-impl LogRecord {
-    pub fn new(key: impl Into<Bytes>, value: impl Into<Bytes>) -> Self {
-        Self { key: Some(key.into()), value: Some(value.into()), header: None }
-    }
-
-    pub fn tombstone(key: impl Into<Bytes>) -> Self {
-        Self { key: Some(key.into()), value: None, header: None }
-    }
-}
-
-struct Leader {
-    broker: BrokerId,
-    topic_id: Option<TopicId>,
-}
-
-impl Client {
-    /// Writes `records` in order with `acks=all`, stamped with the time, and gives the first one's
-    /// offset, or -1 for none. It is not idempotent: records may be stored twice, or despite an error.
-    pub async fn append(&self, partition: &TopicPartition, records: &[LogRecord]) -> Result<i64> {
-        let now = std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64);
-        let (mut builder, mut first) = (BatchBuilder::default(), None);
-        for (index, LogRecord { key, value, header }) in records.iter().enumerate() {
-            let headers = header.iter().map(|(name, value)| (name.as_bytes(), Some(&value[..])));
-            builder.push_fields(now, key.as_deref(), value.as_deref(), headers);
-            if builder.size() >= APPEND_BYTES || index + 1 == records.len() {
-                let offset = self.settling(|| self.append_batch(partition, &builder)).await?;
-                first.get_or_insert(offset);
-                builder.clear();
-            }
-        }
-        Ok(first.unwrap_or(-1))
-    }
-
-    async fn append_batch(&self, partition: &TopicPartition, builder: &BatchBuilder) -> Result<i64> {
-        let action = || format!("write to {partition}");
-        let Leader { broker, topic_id } = self.leader_of(partition, action).await?;
-        let batch = builder.build(Codec::None, None).map_err(|error| self.damaged(partition, 0, &error))?;
-        let sealed = SealedBatch {
-            destination: Destination { partition: partition.clone(), topic_id },
-            header: batch.seal(Producer::ANONYMOUS, -1),
-            payload: batch.payload,
-        };
-        let produce = Produce { broker, id: 0, acks: -1, batches: vec![sealed] };
-        let reply = produce.send(&self.connection(broker).await?, self.settings().request_timeout).await?;
-        let answer = reply.batches.into_iter().next().unwrap_or_default();
-        match answer.error {
-            Some(code) => {
-                Err(Error::Refused { place: self.alias().into(), action: action(), code, detail: answer.detail })
-            }
-            None => Ok(answer.offset.unwrap_or(-1)),
-        }
-    }
-
-    async fn leader_of(&self, partition: &TopicPartition, action: impl Fn() -> String) -> Result<Leader> {
-        let metadata = self.metadata(Some(std::slice::from_ref(&partition.topic))).await?;
-        let broker = metadata.leader(partition).map_err(|code| self.refusal(action(), code))?;
-        Ok(Leader { broker, topic_id: metadata.topic_id(&partition.topic) })
-    }
-
-    /// Repeats `attempt` for a short while, as long as the broker says that the partition is moving.
-    async fn settling<T, F: Future<Output = Result<T>>>(&self, mut attempt: impl FnMut() -> F) -> Result<T> {
-        let began = Instant::now();
-        let mut pause = Duration::from_millis(10);
-        loop {
-            match attempt().await {
-                Err(error) if error.code().is_some_and(ErrorCode::is_retriable) && began.elapsed() < SETTLING => {
-                    tokio::time::sleep(pause).await;
-                    pause *= 2;
-                }
-                outcome => return outcome,
-            }
-        }
-    }
-
-    fn damaged(&self, partition: &TopicPartition, offset: i64, error: &BatchError) -> Error {
-        let cause = format!("the batch at offset {offset} of {partition} is unusable: {error}");
-        Error::Malformed { place: self.alias().to_owned(), cause }
-    }
-}
 
 /// What one fetch brought.
 #[derive(Clone, Debug)]
@@ -120,12 +29,25 @@ pub struct LogReader {
     position: Position,
     topic_id: Option<TopicId>,
     link: Option<(BrokerId, Connection)>,
+    /// By producer, the records of open transactions, where they are held back.
+    held: Option<BTreeMap<i64, Vec<(i64, LogRecord)>>>,
 }
 
 impl LogReader {
     /// An offset before the log's start, such as 0, means the start.
     pub fn new(client: Client, partition: TopicPartition, offset: i64, isolation: Isolation) -> Self {
-        Self { client, partition, isolation, position: Position::at(offset), topic_id: None, link: None }
+        Self { client, partition, isolation, position: Position::at(offset), topic_id: None, link: None, held: None }
+    }
+
+    /// A reader that gives a transaction's records when it commits, and all others at once. Unlike
+    /// `read_committed`, one open transaction then hides nothing behind it.
+    pub fn holding_transactions(client: Client, partition: TopicPartition, offset: i64) -> Self {
+        Self { held: Some(BTreeMap::new()), ..Self::new(client, partition, offset, Isolation::ReadUncommitted) }
+    }
+
+    /// The producers whose records are being held.
+    pub fn open_transactions(&self) -> BTreeSet<i64> {
+        self.held.iter().flat_map(BTreeMap::keys).copied().collect()
     }
 
     /// The next offset to read.
@@ -148,13 +70,26 @@ impl LogReader {
     pub async fn next(&mut self, max_wait: Duration) -> Result<Page> {
         let from = self.position;
         let reply = self.next_batches(max_wait).await?;
-        match records_of(&reply, from.offset) {
-            Ok(records) => Ok(Page { records, bounds: reply.bounds }),
+        match entries_of(&reply, from.offset) {
+            Ok(entries) => Ok(Page { records: self.release(entries), bounds: reply.bounds }),
             Err(error) => {
                 self.position = from;
                 Err(self.client.damaged(&self.partition, from.offset, &error))
             }
         }
+    }
+
+    fn release(&mut self, entries: Vec<Entry>) -> Vec<(i64, LogRecord)> {
+        let mut released = Vec::new();
+        for entry in entries {
+            match (entry, &mut self.held) {
+                (Entry::Records { transaction: Some(producer), records }, Some(held)) => held.entry(producer).or_default().extend(records),
+                (Entry::Records { records, .. }, _) => released.extend(records),
+                (Entry::Marker { producer, aborts }, Some(held)) => released.extend(held.remove(&producer).filter(|_| !aborts).into_iter().flatten()),
+                (Entry::Marker { .. }, None) => {}
+            }
+        }
+        released
     }
 
     /// Like [`Self::next`], with the batches as they are stored. The first may begin before the position.
@@ -228,23 +163,31 @@ impl LogReader {
     }
 }
 
-fn records_of(reply: &PartitionReply, from: i64) -> Result<Vec<(i64, LogRecord)>, BatchError> {
+/// One batch.
+enum Entry {
+    Records { transaction: Option<i64>, records: Vec<(i64, LogRecord)> },
+    Marker { producer: i64, aborts: bool },
+}
+
+fn entries_of(reply: &PartitionReply, from: i64) -> Result<Vec<Entry>, BatchError> {
     let mut visibility = Visibility::new(reply.aborted.clone());
-    let (mut records, mut scratch) = (Vec::new(), Vec::new());
+    let (mut entries, mut scratch) = (Vec::new(), Vec::new());
     for batch in Batches::new(&reply.batches) {
         let batch = batch?;
         batch.verify()?;
-        if !visibility.shows(&batch)? {
-            continue;
-        }
-        for record in batch.open(&mut scratch)? {
-            let record = record?;
-            if record.offset >= from {
+        let header = &batch.header;
+        if visibility.shows(&batch)? {
+            let mut records = Vec::new();
+            for record in batch.open(&mut scratch)? {
+                let record = record?;
                 let fields = record.fields()?;
                 let [key, value] = [fields.key, fields.value].map(|field| field.map(Bytes::copy_from_slice));
-                records.push((record.offset, LogRecord { key, value, header: None }));
+                records.extend((record.offset >= from).then_some((record.offset, LogRecord { key, value, header: None })));
             }
+            entries.push(Entry::Records { transaction: header.is_transactional().then_some(header.producer.id), records });
+        } else if header.is_control() {
+            entries.push(Entry::Marker { producer: header.producer.id, aborts: is_abort_marker(&batch)? });
         }
     }
-    Ok(records)
+    Ok(entries)
 }

@@ -1,0 +1,43 @@
+//! Runs the shipped reader, writer and recovery logic against model brokers, under seeded faults and
+//! in virtual time. A failure names its seed.
+
+mod brokers;
+mod world;
+
+use self::world::{Mode, World};
+
+const SEEDS: u64 = 60;
+
+fn simulate(mode: Mode) -> impl Iterator<Item = World> {
+    (0..SEEDS).map(move |seed| {
+        // Shown only when the test fails, where the last one is the culprit.
+        println!("seed {seed}");
+        let mut world = World::new(seed, mode);
+        world.run();
+        world
+    })
+}
+
+#[test]
+fn faults_and_crashes_lose_nothing_and_repeat_nothing() {
+    simulate(Mode::Idempotent).for_each(|world| world.assert_exact());
+}
+
+#[test]
+fn transactions_lose_nothing_and_repeat_nothing() {
+    simulate(Mode::ExactlyOnce).for_each(|world| world.assert_exact());
+}
+
+#[test]
+fn a_broker_that_forgets_producers_may_repeat_records_but_ends_with_all_in_order() {
+    simulate(Mode::Forgetful).for_each(|world| world.assert_complete());
+}
+
+#[test]
+fn without_the_compare_step_a_crash_repeats_records() {
+    let repeating = simulate(Mode::Uncompared).filter(|world| {
+        world.assert_complete();
+        world.repeated() > 0
+    });
+    assert!(repeating.count() > 0);
+}

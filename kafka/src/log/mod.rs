@@ -1,0 +1,53 @@
+//! One partition at a time, for the small topics that coordinate workers and for checking a copy.
+
+mod append;
+mod read;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+pub(crate) use self::append::Author;
+pub use self::read::{LogReader, Page};
+use crate::batch::BatchError;
+use crate::{BrokerId, Client, Error, Result, TopicId, TopicPartition};
+
+/// Long enough for a new topic or a new leader to settle.
+const SETTLING: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogRecord {
+    pub key: Option<Bytes>,
+    pub value: Option<Bytes>,
+    /// Written, but not read back.
+    pub header: Option<(&'static str, Bytes)>,
+}
+
+impl LogRecord {
+    pub fn new(key: impl Into<Bytes>, value: impl Into<Bytes>) -> Self {
+        Self { key: Some(key.into()), value: Some(value.into()), header: None }
+    }
+
+    pub fn tombstone(key: impl Into<Bytes>) -> Self {
+        Self { key: Some(key.into()), value: None, header: None }
+    }
+}
+
+struct Leader {
+    broker: BrokerId,
+    topic_id: Option<TopicId>,
+}
+
+impl Client {
+    async fn leader_of(&self, partition: &TopicPartition, action: impl Fn() -> String) -> Result<Leader> {
+        let metadata = self.metadata(Some(std::slice::from_ref(&partition.topic))).await?;
+        let broker = metadata.leader(partition).map_err(|code| self.refusal(action(), code))?;
+        Ok(Leader { broker, topic_id: metadata.topic_id(&partition.topic) })
+    }
+
+    fn damaged(&self, partition: &TopicPartition, offset: i64, error: &BatchError) -> Error {
+        let cause = format!("the batch at offset {offset} of {partition} is unusable: {error}");
+        Error::Malformed { place: self.alias().to_owned(), cause }
+    }
+}
+
