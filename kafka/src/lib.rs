@@ -29,8 +29,8 @@ pub use links::Links;
 pub use log::{LogReader, LogRecord, Page};
 pub use metadata::{Broker, BrokerId, Metadata, PartitionMetadata, TopicMetadata};
 pub use partition::{TopicId, TopicPartition, partition_for_key};
-pub use transaction::TransactionalProducer;
 pub use settings::{ClientSettings, SettingsError};
+pub use transaction::TransactionalProducer;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -58,15 +58,23 @@ impl TransactionalProducer {
         self.ask(|coordinator| self.try_add(coordinator, request.clone())).await
     }
 
-    async fn try_add(&self, coordinator: Connection, request: AddPartitionsToTxnRequest) -> Result<Vec<(TopicPartition, ErrorCode)>> {
+    async fn try_add(
+        &self,
+        coordinator: Connection,
+        request: AddPartitionsToTxnRequest,
+    ) -> Result<Vec<(TopicPartition, ErrorCode)>> {
         let mut refused = Vec::new();
         for topic in coordinator.call(request).await?.results_by_topic_v3_and_below {
-            for result in topic.results_by_partition.iter().filter(|it| it.partition_error_code != OPERATION_NOT_ATTEMPTED) {
+            for result in
+                topic.results_by_partition.iter().filter(|it| it.partition_error_code != OPERATION_NOT_ATTEMPTED)
+            {
                 match ErrorCode::from_wire(result.partition_error_code) {
                     Some(code @ (ErrorCode::TOPIC_AUTHORIZATION_FAILED | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)) => {
                         refused.push((TopicPartition::new(topic.name.as_str(), result.partition_index), code));
                     }
-                    _ => coordinator.check(result.partition_error_code, None, || format!("extend the transaction of {}", self.id))?,
+                    _ => coordinator.check(result.partition_error_code, None, || {
+                        format!("extend the transaction of {}", self.id)
+                    })?,
                 }
             }
         }
@@ -113,7 +121,9 @@ impl TransactionalProducer {
             if !outcome.as_ref().is_err_and(|error| error.code().is_none_or(ErrorCode::is_coordinator_change)) {
                 *self.coordinator.lock().unwrap_or_else(PoisonError::into_inner) = Some(coordinator);
             }
-            if !outcome.as_ref().is_err_and(Error::is_retriable) || began.elapsed() > self.client.settings().request_timeout {
+            if !outcome.as_ref().is_err_and(Error::is_retriable)
+                || began.elapsed() > self.client.settings().request_timeout
+            {
                 return outcome;
             }
             failures += 1;

@@ -48,7 +48,8 @@ impl Client {
     }
 
     pub(crate) async fn transaction_coordinator(&self, transactional_id: &str) -> Result<Connection> {
-        self.routed_once(Coordinator::Transaction, transactional_id.to_owned(), |found| std::future::ready(Ok(found))).await
+        self.routed_once(Coordinator::Transaction, transactional_id.to_owned(), |found| std::future::ready(Ok(found)))
+            .await
     }
 
     /// Unsupported before Kafka 2.8.

@@ -23,10 +23,20 @@ impl Client {
     /// Writes `records` in order with `acks=all`, stamped with the time, and gives the first one's
     /// offset, or -1 for none. It is not idempotent: records may be stored twice, or despite an error.
     pub async fn append(&self, partition: &TopicPartition, records: &[LogRecord]) -> Result<i64> {
-        self.append_as(Author { producer: Producer::ANONYMOUS, sequence: -1, transactional_id: None }, partition, records).await
+        self.append_as(
+            Author { producer: Producer::ANONYMOUS, sequence: -1, transactional_id: None },
+            partition,
+            records,
+        )
+        .await
     }
 
-    pub(crate) async fn append_as(&self, mut author: Author, partition: &TopicPartition, records: &[LogRecord]) -> Result<i64> {
+    pub(crate) async fn append_as(
+        &self,
+        mut author: Author,
+        partition: &TopicPartition,
+        records: &[LogRecord],
+    ) -> Result<i64> {
         let now = std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64);
         let (mut builder, mut first) = (BatchBuilder::default(), None);
         for (index, LogRecord { key, value, header }) in records.iter().enumerate() {
@@ -53,7 +63,13 @@ impl Client {
             header: batch.seal(author.producer, author.sequence, author.transactional_id.is_some()),
             payload: batch.payload,
         };
-        let produce = Produce { broker, id: 0, acks: -1, transactional_id: author.transactional_id.clone(), batches: vec![sealed] };
+        let produce = Produce {
+            broker,
+            id: 0,
+            acks: -1,
+            transactional_id: author.transactional_id.clone(),
+            batches: vec![sealed],
+        };
         let reply = produce.send(&self.connection(broker).await?, self.settings().request_timeout).await?;
         let answer = reply.batches.into_iter().next().unwrap_or_default();
         match answer.error {

@@ -50,4 +50,3 @@ impl Client {
         Error::Malformed { place: self.alias().to_owned(), cause }
     }
 }
-

@@ -83,9 +83,13 @@ impl LogReader {
         let mut released = Vec::new();
         for entry in entries {
             match (entry, &mut self.held) {
-                (Entry::Records { transaction: Some(producer), records }, Some(held)) => held.entry(producer).or_default().extend(records),
+                (Entry::Records { transaction: Some(producer), records }, Some(held)) => {
+                    held.entry(producer).or_default().extend(records)
+                }
                 (Entry::Records { records, .. }, _) => released.extend(records),
-                (Entry::Marker { producer, aborts }, Some(held)) => released.extend(held.remove(&producer).filter(|_| !aborts).into_iter().flatten()),
+                (Entry::Marker { producer, aborts }, Some(held)) => {
+                    released.extend(held.remove(&producer).filter(|_| !aborts).into_iter().flatten())
+                }
                 (Entry::Marker { .. }, None) => {}
             }
         }
@@ -182,9 +186,11 @@ fn entries_of(reply: &PartitionReply, from: i64) -> Result<Vec<Entry>, BatchErro
                 let record = record?;
                 let fields = record.fields()?;
                 let [key, value] = [fields.key, fields.value].map(|field| field.map(Bytes::copy_from_slice));
-                records.extend((record.offset >= from).then_some((record.offset, LogRecord { key, value, header: None })));
+                records
+                    .extend((record.offset >= from).then_some((record.offset, LogRecord { key, value, header: None })));
             }
-            entries.push(Entry::Records { transaction: header.is_transactional().then_some(header.producer.id), records });
+            entries
+                .push(Entry::Records { transaction: header.is_transactional().then_some(header.producer.id), records });
         } else if header.is_control() {
             entries.push(Entry::Marker { producer: header.producer.id, aborts: is_abort_marker(&batch)? });
         }

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-pub use self::aborted::{AbortedTransaction, Visibility};
 pub(crate) use self::aborted::is_abort_marker;
+pub use self::aborted::{AbortedTransaction, Visibility};
 use self::fetcher::Fetcher;
 pub use self::reply::{FetchReply, PartitionReply};
 pub use self::request::{Fetch, PartitionFetch};

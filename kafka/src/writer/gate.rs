@@ -27,8 +27,11 @@ impl<K: Eq + Hash> Gate<K> {
 
     /// A batch in doubt may always be sent again, since the transaction cannot end before it is settled.
     pub fn lets_pass<T>(&self, key: &K, streams: &HashMap<K, Stream<T>>) -> bool {
-        let Some((stream, next)) = streams.get(key).and_then(|stream| Some((stream, stream.sendable()?))) else { return true };
-        let holder = self.holders.get(&next.partition).filter(|holder| *holder != key).and_then(|holder| streams.get(holder));
+        let Some((stream, next)) = streams.get(key).and_then(|stream| Some((stream, stream.sendable()?))) else {
+            return true;
+        };
+        let holder =
+            self.holders.get(&next.partition).filter(|holder| *holder != key).and_then(|holder| streams.get(holder));
         let taken = holder.is_some_and(|holder| holder.unsettled_at() == Some(&next.partition));
         stream.resends_next() || (self.admitted.contains(&next.partition) && !taken)
     }

@@ -96,6 +96,11 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         self.streams.remove(key).is_some_and(|stream| stream.unsettled_at().is_some())
     }
 
+    /// The streams, open or closed, whose batches are in requests that have not come back.
+    pub fn in_flight(&self) -> HashSet<&K> {
+        self.links.values().flat_map(|link| link.in_flight.values().flatten()).map(|ticket| &ticket.key).collect()
+    }
+
     /// The partitions that batches wait to have added to the transaction.
     pub fn unadmitted(&self) -> BTreeSet<TopicPartition> {
         self.gate.as_ref().map(|gate| gate.unadmitted(&self.streams)).unwrap_or_default()

@@ -189,12 +189,23 @@ impl<T> Stream<T> {
         (self.sent, self.broker) = (self.sent + 1, broker);
         Some((
             *id,
-            SealedBatch { destination, header: batch.seal(self.producer, sequence, shared.is_some()), payload: batch.payload.clone() },
+            SealedBatch {
+                destination,
+                header: batch.seal(self.producer, sequence, shared.is_some()),
+                payload: batch.payload.clone(),
+            },
         ))
     }
 
     /// Takes in the outcome of batch `id`, and gives `emit` whatever that decides.
-    pub fn settle(&mut self, id: u64, outcome: Outcome, mut shared: Option<&mut Sequences>, now: Instant, mut emit: impl FnMut(WriteEvent<T>)) {
+    pub fn settle(
+        &mut self,
+        id: u64,
+        outcome: Outcome,
+        mut shared: Option<&mut Sequences>,
+        now: Instant,
+        mut emit: impl FnMut(WriteEvent<T>),
+    ) {
         let Some(entry) = self.entries.range_mut(..self.sent).find(|entry| entry.id == id) else { return };
         if !matches!(outcome, Outcome::Stored { .. }) {
             self.proven_at = None;
@@ -243,7 +254,9 @@ impl<T> Stream<T> {
                 ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
                     | ErrorCode::DUPLICATE_SEQUENCE_NUMBER
                     | ErrorCode::UNKNOWN_PRODUCER_ID
-| ErrorCode::INVALID_TXN_STATE | ErrorCode::INVALID_PRODUCER_ID_MAPPING | ErrorCode::TRANSACTION_ABORTABLE
+                    | ErrorCode::INVALID_TXN_STATE
+                    | ErrorCode::INVALID_PRODUCER_ID_MAPPING
+                    | ErrorCode::TRANSACTION_ABORTABLE
             )
         };
         let overtaken = outcomes.iter().any(|outcome| matches!(outcome, Outcome::Stored { .. }));

@@ -174,7 +174,18 @@ proptest! {
 
 fn claim(round: u64, token: u128, generation: i64) -> Claim {
     let (token, cluster) = (Uuid::from_u128(token), Uuid::from_u128(1));
-    Claim { round, token, producer_id: 9, producer_epoch: 3, transactional: false, cluster, generation, epoch: 5, task: 0, released: false }
+    Claim {
+        round,
+        token,
+        producer_id: 9,
+        producer_epoch: 3,
+        transactional: false,
+        cluster,
+        generation,
+        epoch: 5,
+        task: 0,
+        released: false,
+    }
 }
 
 fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {

@@ -83,7 +83,8 @@ async fn commit_transaction(
     if !records.is_empty()
         && let Some((partition, code)) = producer.add(&records.keys().cloned().collect()).await?.pop()
     {
-        let blockage = Blockage::new("refused", format!("the target refuses to add {partition} to the transaction: {code}"));
+        let blockage =
+            Blockage::new("refused", format!("the target refuses to add {partition} to the transaction: {code}"));
         return Err(blockage.remedy(format!("let the task's producer write {}", partition.topic)));
     }
     try_join_all(records.iter().map(|(partition, records)| producer.append(partition, records))).await?;

@@ -57,7 +57,8 @@ impl Plugin for SourcePlugin {
 
     /// Copying aborted records would commit them.
     fn supports_exactly_once(&self, config: &Props) -> bool {
-        let consumer = FlowSettings::parse(config).and_then(|flow| flow.client(Side::Source, ClientKind::Consumer, "validation"));
+        let consumer =
+            FlowSettings::parse(config).and_then(|flow| flow.client(Side::Source, ClientKind::Consumer, "validation"));
         !consumer.is_ok_and(|settings| settings.consumer.isolation == Some(Isolation::ReadUncommitted))
     }
 

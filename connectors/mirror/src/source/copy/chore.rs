@@ -79,4 +79,3 @@ impl Chore {
         (self.running, self.last_end, self.not_before) = (false, now, now + pause);
     }
 }
-

@@ -212,12 +212,19 @@ impl Copier {
     }
 
     pub(super) fn open_due_lanes(&mut self, now: Instant) {
-        if self.next_opening.take_if(|at| *at <= now).is_none() || !self.may_open() || self.transactions.as_ref().is_some_and(|it| !it.is_started()) {
+        if self.next_opening.take_if(|at| *at <= now).is_none()
+            || !self.may_open()
+            || self.transactions.as_ref().is_some_and(|it| !it.is_started())
+        {
             return;
         }
-        let mut requests = Vec::new();
+        let (mut requests, in_flight) = (Vec::new(), self.writer.in_flight());
         for lane in self.lanes.values_mut().filter(|lane| lane.is_stored() && !lane.leaving) {
-            let Phase::Closed { retry_at } = lane.phase else { continue };
+            let Phase::Closed { mut retry_at } = lane.phase else { continue };
+            // A batch that lands after the comparison would be copied again.
+            if in_flight.contains(&lane.route.source) {
+                retry_at = now + OPEN_TOGETHER * 2;
+            }
             if retry_at > now + OPEN_TOGETHER {
                 self.next_opening = Some(self.next_opening.map_or(retry_at, |next| next.min(retry_at)));
                 continue;

@@ -32,6 +32,7 @@ use tain_kafka::writer::{Produce, ProduceReply, Writer};
 use tain_kafka::{BrokerId, Budget, Error, ErrorCode, Metadata, Reservation, TopicPartition};
 
 pub use self::blockage::{Blockage, Reach};
+use self::chore::Chore;
 pub use self::classify::{Fetched, Prepared, Rules};
 use self::lane::Lane;
 pub use self::ledger::Ledger;
@@ -39,7 +40,6 @@ use self::pace::Pace;
 pub use self::rebuild::{Cargo, Piece};
 pub use self::report::{PartitionReport, Totals};
 use self::syncs::Syncs;
-use self::chore::Chore;
 use self::transaction::Transactions;
 use super::commit::Entry;
 use super::open::{Incident, Opened, Refusal, Request, Round};

@@ -70,7 +70,10 @@ impl Transactions {
             Boundary::Poll => [SHORTEST, LONGEST_POLL],
             Boundary::Interval(interval) => [interval; 2],
         };
-        ends.into_iter().filter_map(|age| self.opened_at?.checked_add(age)).find(|at| *at > now).or(self.starting.deadline())
+        ends.into_iter()
+            .filter_map(|age| self.opened_at?.checked_add(age))
+            .find(|at| *at > now)
+            .or(self.starting.deadline())
     }
 }
 
@@ -85,13 +88,16 @@ impl Copier {
     pub(super) fn steer_transaction(&mut self, now: Instant, informed: bool) {
         let Some(transactions) = &mut self.transactions else { return };
         match transactions.stage {
-            Stage::Unstarted if transactions.starting.begin(now, None) => self.commands.push(Command::StartTransactions),
+            Stage::Unstarted if transactions.starting.begin(now, None) => {
+                self.commands.push(Command::StartTransactions)
+            }
             Stage::Writing => self.extend_or_close(now),
             _ => {}
         }
         // Committing makes records visible, which a failover mark forbids as much as writing them.
         if self.is_at(Stage::Closing) && informed && self.writer.is_settled() {
-            let (entries, is_open) = (self.changed_ledgers(), self.transactions.as_ref().is_some_and(|it| it.opened_at.is_some()));
+            let (entries, is_open) =
+                (self.changed_ledgers(), self.transactions.as_ref().is_some_and(|it| it.opened_at.is_some()));
             self.go_to(Stage::Committing);
             if entries.is_empty() && !is_open {
                 self.on_committed(Ok(()), now);
@@ -152,7 +158,11 @@ impl Copier {
                 for (target, code) in refused {
                     for partition in self.partitions_where(|key, _| self.writer.next_partition(key) == Some(&target)) {
                         let offset = self.lanes[&partition].position().map_or(0, |position| position.offset);
-                        self.close(&partition, Closing::Blocked(Blockage::rejected(&target.topic, offset, 0, code, None)), now);
+                        self.close(
+                            &partition,
+                            Closing::Blocked(Blockage::rejected(&target.topic, offset, 0, code, None)),
+                            now,
+                        );
                     }
                 }
             }
@@ -177,7 +187,8 @@ impl Copier {
         self.reader = Reader::new(self.settings.consumer.clone(), self.settings.budget.clone());
         self.writer = Writer::new(self.settings.producer.clone(), Some(Arc::clone(&transactions.id)));
         self.commands = vec![Command::Abandon];
-        let chores = self.describing.iter_mut().chain([&mut self.committing, &mut self.syncing, &mut transactions.starting]);
+        let chores =
+            self.describing.iter_mut().chain([&mut self.committing, &mut self.syncing, &mut transactions.starting]);
         chores.for_each(Chore::abandon);
         self.distances.clear();
         self.syncs.iter_mut().for_each(|syncs| syncs.abort());

@@ -27,7 +27,9 @@ pub struct Claimed {
 /// a transactional one fenced.
 pub(super) fn await_release(services: &Services, request: &Request) -> Result<(), Refusal> {
     let state = services.map.state();
-    let held = state.claim(&request.route).is_some_and(|claim| !claim.released && !claim.transactional && claim.task != services.task);
+    let held = state
+        .claim(&request.route)
+        .is_some_and(|claim| !claim.released && !claim.transactional && claim.task != services.task);
     if held && request.patient { Err(Refusal::NotReleased) } else { Ok(()) }
 }
 
@@ -52,11 +54,26 @@ pub(super) async fn claim(
         let state = services.map.state();
         let (cluster, generation, epoch) = (assignment.cluster, assignment.generation, assignment.epoch);
         let (round, task, released) = (state.next_round(route), services.task, false);
-        let (producer_id, producer_epoch, transactional) = (producer.id, producer.epoch, services.exactly_once.is_some());
-        let ours = Claim { round, token, producer_id, producer_epoch, transactional, cluster, generation, epoch, task, released };
+        let (producer_id, producer_epoch, transactional) =
+            (producer.id, producer.epoch, services.exactly_once.is_some());
+        let ours = Claim {
+            round,
+            token,
+            producer_id,
+            producer_epoch,
+            transactional,
+            cluster,
+            generation,
+            epoch,
+            task,
+            released,
+        };
         // The producer was worked out from the standing claim, which must still be the one that we outbid.
         if state.claim(route).is_none_or(|standing| {
-            standing.producer_id != producer_id || standing.producer_epoch < producer_epoch || producer_id < 0 || transactional
+            standing.producer_id != producer_id
+                || standing.producer_epoch < producer_epoch
+                || producer_id < 0
+                || transactional
         }) {
             records.push(ours.record(route));
             outdone.extend(state.claim(route).map(|standing| (route.clone(), standing.round)));
@@ -95,7 +112,8 @@ async fn producers(
         return Ok(requests.iter().map(|request| (request.route.source.clone(), claimed())).collect());
     }
     let next_epoch = |request: &Request| {
-        let standing = services.map.state().claim(&request.route).filter(|claim| has_map && !claim.transactional)?.producer();
+        let standing =
+            services.map.state().claim(&request.route).filter(|claim| has_map && !claim.transactional)?.producer();
         // Brokers keep the highest epoch for themselves.
         (standing.id >= 0 && standing.epoch < i16::MAX - 1)
             .then_some(Producer { epoch: standing.epoch + 1, ..standing })

@@ -180,9 +180,7 @@ pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }:
     if compare_until.is_none() {
         ledger.target_offset = target_end;
     }
-    let same = |stored: Stored| {
-        stored.next == ledger.position.offset && stored.provenance == Some(ledger.provenance())
-    };
+    let same = |stored: Stored| stored.next == ledger.position.offset && stored.provenance == Some(ledger.provenance());
     let is_stored = facts.stored.is_some_and(same) && (claim.is_none() || ledger.map == facts.map);
     let bounds = LogBounds { start: facts.source.start, stable: facts.source.end, end: facts.source.end };
     Ok(Opened { ledger: Ledger { claim, ..ledger }, producer, bounds, max_bytes, compare_until, is_stored, incidents })
@@ -193,7 +191,8 @@ pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }:
 pub(super) async fn compare(
     services: &Services,
     route: &Route,
-    opened: Opened, rules: Rules,
+    opened: Opened,
+    rules: Rules,
 ) -> Result<Opened, Refusal> {
     let _turn = services.comparisons.acquire().await;
     let (ledger, target) = (&opened.ledger, TopicPartition::new(route.target.clone(), route.source.partition));

@@ -235,7 +235,8 @@ mod tests {
     fn settled() -> Facts {
         let mut map = PartitionMap { source_id: OLD, target_id: OLD, ..PartitionMap::default() };
         map.runs.copy(Run { scanned_from: 0, source: 0, target: 10, len: 100 });
-        let provenance = Provenance { source_id: OLD, target_id: OLD, source_epoch: 3, target_offset: Some(110), seek: None };
+        let provenance =
+            Provenance { source_id: OLD, target_id: OLD, source_epoch: 3, target_offset: Some(110), seek: None };
         Facts {
             stored: Some(Stored { next: 100, provenance: Some(provenance) }),
             map,
@@ -266,14 +267,20 @@ mod tests {
     #[test]
     fn a_sound_position_is_kept_and_what_lies_past_it_is_left_to_compare() {
         let Start { ledger, incidents } = Facts { target: target(OLD, 150), ..settled() }.validate().unwrap();
-        assert_eq!((ledger.position, ledger.target_offset, incidents), (Position { offset: 100, epoch: 3 }, Some(110), vec![]));
+        assert_eq!(
+            (ledger.position, ledger.target_offset, incidents),
+            (Position { offset: 100, epoch: 3 }, Some(110), vec![])
+        );
     }
 
     #[test]
     fn a_new_topic_on_either_side_is_copied_from_the_start_or_held() {
         assert_eq!(outcome(|it| it.source.id = NEW), Ok((0, None, vec!["topic_recreated"])));
         assert_eq!(outcome(|it| it.target = target(NEW, 0)), Ok((0, Some(0), vec!["topic_recreated"])));
-        assert_eq!(outcome(|it| (it.source.id, it.on_topic_recreated) = (NEW, OnTopicRecreated::Block)), Err("topic_recreated"));
+        assert_eq!(
+            outcome(|it| (it.source.id, it.on_topic_recreated) = (NEW, OnTopicRecreated::Block)),
+            Err("topic_recreated")
+        );
     }
 
     #[test]
@@ -304,7 +311,8 @@ mod tests {
 
     #[test]
     fn an_offset_without_our_header_is_obeyed_as_it_is() {
-        let facts = Facts { stored: Some(Stored { next: 30, provenance: None }), target: target(OLD, 150), ..settled() };
+        let facts =
+            Facts { stored: Some(Stored { next: 30, provenance: None }), target: target(OLD, 150), ..settled() };
         let Start { ledger, .. } = facts.validate().unwrap();
         assert_eq!((ledger.position, ledger.target_offset), (Position::at(30), Some(150)));
     }
@@ -312,9 +320,14 @@ mod tests {
     #[test]
     fn a_seek_is_obeyed_once_even_by_a_held_partition() {
         let seek = Seek { id: Uuid::from_u128(9), offset: 300, at: 0 };
-        let held = |it: &mut Facts| (it.seek, it.source.id, it.on_topic_recreated) = (Some(seek.clone()), NEW, OnTopicRecreated::Block);
+        let held = |it: &mut Facts| {
+            (it.seek, it.source.id, it.on_topic_recreated) = (Some(seek.clone()), NEW, OnTopicRecreated::Block)
+        };
         assert_eq!(outcome(held), Ok((300, None, vec!["seek"])));
-        assert_eq!(outcome(|it| (it.seek, it.map.seek) = (Some(seek.clone()), Some(seek.id))), Ok((100, Some(100), vec![])));
+        assert_eq!(
+            outcome(|it| (it.seek, it.map.seek) = (Some(seek.clone()), Some(seek.id))),
+            Ok((100, Some(100), vec![]))
+        );
     }
 
     #[test]

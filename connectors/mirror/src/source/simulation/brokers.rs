@@ -28,9 +28,9 @@ impl Log {
     /// At least one batch, if there is any from `offset` on.
     pub fn read(&self, offset: i64, max_bytes: usize) -> Bytes {
         let mut bytes = Vec::new();
-        for (_, batch) in self.batches.iter().filter(|(end, _)| *end > offset) {
+        for (_, batch) in &self.batches[self.batches.partition_point(|(end, _)| *end <= offset)..] {
             let room = if bytes.is_empty() { batch.len() } else { max_bytes.saturating_sub(bytes.len()) };
-            bytes.extend(batch.iter().take(room));
+            bytes.extend_from_slice(&batch[..room.min(batch.len())]);
             if room < batch.len() {
                 break;
             }
@@ -46,7 +46,8 @@ impl Log {
 
 pub fn metadata<'a>(topic: &str, id: u128, logs: impl Iterator<Item = &'a Log>) -> Metadata {
     let partitions = logs.map(|log| PartitionMetadata { leader: Some(log.leader), leader_epoch: 0, replicas: 1 });
-    let topic_metadata = TopicMetadata { id: Some(TopicId::from_u128(id)), error: None, partitions: partitions.collect() };
+    let topic_metadata =
+        TopicMetadata { id: Some(TopicId::from_u128(id)), error: None, partitions: partitions.collect() };
     Metadata { topics: [(topic.into(), topic_metadata)].into(), ..Metadata::default() }
 }
 
@@ -69,9 +70,10 @@ impl SourcePartition {
     /// Appends a plain batch, a compacted one, or a transaction that commits or aborts.
     pub fn grow(&mut self, rng: &mut Rng) {
         let (base, count, padding) = (self.log.end(), rng.i64(1..12), [0, 10, 600, 1500][rng.usize(..4)]);
-        let mut builder = BatchBuilder::default();
+        let (mut builder, mut noise) = (BatchBuilder::default(), vec![0; padding]);
+        rng.fill(&mut noise);
         for offset in base..base + count {
-            let value = [offset.to_be_bytes().to_vec(), std::iter::repeat_with(|| rng.u8(..)).take(padding).collect()].concat();
+            let value = [offset.to_be_bytes().to_vec(), noise.clone()].concat();
             builder.push_fields(offset, None, Some(&value), std::iter::empty());
         }
         let batch = builder.build([Codec::None, Codec::Lz4][rng.usize(..2)], None).unwrap();
@@ -109,7 +111,11 @@ impl Source {
         session.extend(fetch.partitions.iter().map(|wanted| (wanted.partition.partition, wanted.clone())));
         let answer = |wanted: &PartitionFetch| {
             let (source, offset) = (&self.partitions[wanted.partition.partition as usize], wanted.position.offset);
-            let reply = PartitionReply { topic_id: wanted.topic_id, partition: wanted.partition.partition, ..PartitionReply::default() };
+            let reply = PartitionReply {
+                topic_id: wanted.topic_id,
+                partition: wanted.partition.partition,
+                ..PartitionReply::default()
+            };
             if source.log.leader != fetch.broker {
                 return PartitionReply { error: Some(ErrorCode::NOT_LEADER_OR_FOLLOWER), ..reply };
             }

@@ -55,10 +55,12 @@ fn route(partition: usize) -> Route {
 }
 
 fn new_copier(mode: Mode, budget: &Budget, now: Instant) -> Copier {
-    let ClientSettings { consumer, producer, .. } = ClientSettings::parse(&props(&[("bootstrap.servers", "model:1")])).unwrap();
+    let ClientSettings { consumer, producer, .. } =
+        ClientSettings::parse(&props(&[("bootstrap.servers", "model:1")])).unwrap();
     let transactions = (mode == Mode::ExactlyOnce).then(|| ("id".into(), Boundary::Poll));
     let (pipeline, budget, commit_interval) = (Arc::new(Unchanged), budget.clone(), Duration::from_millis(900));
-    let settings = CopySettings { consumer, producer, pipeline, budget, commit_interval, sync_lag: Some(100), transactions };
+    let settings =
+        CopySettings { consumer, producer, pipeline, budget, commit_interval, sync_lag: Some(100), transactions };
     let mut copier = Copier::new(settings, now);
     let partitions: Vec<_> = (0..PARTITIONS).map(|partition| route(partition).source).collect();
     copier.assign(&partitions, |topic| format!("A.{topic}"), now).unwrap();
@@ -75,8 +77,23 @@ impl World {
         fastrand::seed(seed);
         let (now, budget) = (Instant::now(), Budget::new(BUDGET_BYTES));
         let (source, target, map, offsets, connections, jobs) = Default::default();
-        let (rng, transactional, copier) = (Rng::with_seed(seed), Producer { id: 99, epoch: 0 }, new_copier(mode, &budget, now));
-        Self { rng, mode, now, troubled: true, source, target, map, offsets, transactional, budget, copier, connections, jobs }
+        let (rng, transactional, copier) =
+            (Rng::with_seed(seed), Producer { id: 99, epoch: 0 }, new_copier(mode, &budget, now));
+        Self {
+            rng,
+            mode,
+            now,
+            troubled: true,
+            source,
+            target,
+            map,
+            offsets,
+            transactional,
+            budget,
+            copier,
+            connections,
+            jobs,
+        }
     }
 
     pub fn run(&mut self) {
@@ -86,7 +103,8 @@ impl World {
         }
         self.troubled = false;
         let is_done = |world: &Self| {
-            let mut ends = world.source.partitions.iter().enumerate().map(|(number, it)| (route(number).source, it.log.end()));
+            let mut ends =
+                world.source.partitions.iter().enumerate().map(|(number, it)| (route(number).source, it.log.end()));
             ends.all(|(partition, end)| world.offsets.get(&partition).is_some_and(|stored| stored.next == end))
         };
         let healed = (0..HEALING_STEPS).any(|_| {
@@ -193,12 +211,19 @@ impl World {
         let fault = if self.strikes(15) { Err(broken()) } else { Ok(()) };
         let blocked = fault.clone().map_err(Blockage::from);
         match command {
-            Command::Fetch(fetch, _) => Event::Fetched(fetch.broker, fault.map(|()| self.source.fetch(&fetch, &mut self.rng))),
-            Command::Prepare { partition, job, fetched, rules } => Event::Prepared { partition, job, prepared: fetched.prepare(&rules) },
+            Command::Fetch(fetch, _) => {
+                Event::Fetched(fetch.broker, fault.map(|()| self.source.fetch(&fetch, &mut self.rng)))
+            }
+            Command::Prepare { partition, job, fetched, rules } => {
+                Event::Prepared { partition, job, prepared: fetched.prepare(&rules) }
+            }
             Command::Describe { side, .. } => Event::Described(side, blocked.map(|()| self.metadata(side))),
             Command::Open { requests, .. } => Event::Opened(Round {
                 metadata: [Side::Source, Side::Target].map(|side| (side, self.metadata(side))).into(),
-                outcomes: requests.iter().map(|it| (it.route.source.clone(), self.open(it).map_err(Into::into))).collect(),
+                outcomes: requests
+                    .iter()
+                    .map(|it| (it.route.source.clone(), self.open(it).map_err(Into::into)))
+                    .collect(),
             }),
             Command::Compare { route, opened, rules } => {
                 let compared = blocked.map(|()| self.compare(&route, *opened, rules));
@@ -213,7 +238,11 @@ impl World {
             }
             Command::Sync(syncs) => {
                 for sync in &syncs {
-                    assert!(self.target[sync.partition.partition as usize].visible.contains(&(sync.downstream, sync.upstream)));
+                    assert!(
+                        self.target[sync.partition.partition as usize]
+                            .visible
+                            .contains(&(sync.downstream, sync.upstream))
+                    );
                 }
                 Event::Synced(blocked.map_err(|blockage| (syncs, blockage)))
             }
@@ -240,7 +269,18 @@ impl World {
         let producer = if transactional { self.transactional } else { Producer { id: 5, epoch: round as i16 } };
         let (producer_id, producer_epoch, token) = (producer.id, producer.epoch, Uuid::from_u128(self.rng.u128(..)));
         let (cluster, generation, epoch, task, released) = Default::default();
-        let claim = Claim { round, token, producer_id, producer_epoch, transactional, cluster, generation, epoch, task, released };
+        let claim = Claim {
+            round,
+            token,
+            producer_id,
+            producer_epoch,
+            transactional,
+            cluster,
+            generation,
+            epoch,
+            task,
+            released,
+        };
         self.map.apply(&claim.record(route)).unwrap();
 
         let number = route.source.partition as usize;
@@ -293,12 +333,17 @@ impl World {
             for record in self.map.changes(&route, ledger.claim.as_ref().unwrap().round, &ledger.map) {
                 self.map.apply(&record).unwrap();
             }
-            self.offsets.insert(route.source, Stored { next: ledger.position.offset, provenance: Some(ledger.provenance()) });
+            self.offsets
+                .insert(route.source, Stored { next: ledger.position.offset, provenance: Some(ledger.provenance()) });
         }
     }
 
     pub fn repeated(&self) -> usize {
-        self.target.iter().zip(&self.source.partitions).map(|(target, source)| target.visible.len() - source.visible.len()).sum()
+        self.target
+            .iter()
+            .zip(&self.source.partitions)
+            .map(|(target, source)| target.visible.len() - source.visible.len())
+            .sum()
     }
 
     /// From wherever a group is placed, it finds all that it has not read, in order.

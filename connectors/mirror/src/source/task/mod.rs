@@ -189,16 +189,19 @@ impl Driver {
                 Command::Sync(syncs) => aside(async move {
                     Event::Synced(services.write_syncs(&syncs).await.map_err(|blockage| (syncs, blockage)))
                 }),
-                Command::StartTransactions => aside(async move { Event::TransactionsStarted(services.start_transactions().await) }),
-            Command::Admit(partitions) => aside(async move {
-                let refused = services.admit(&partitions).await;
-                Event::Admitted(partitions, refused)
-            }),
-            Command::Abandon => {
-                (self.source, self.target) = (Links::new(services.source.clone()), Links::new(services.target.clone()));
-                return self.pending.clear();
-            }
-            Command::Measure(broker) => {
+                Command::StartTransactions => {
+                    aside(async move { Event::TransactionsStarted(services.start_transactions().await) })
+                }
+                Command::Admit(partitions) => aside(async move {
+                    let refused = services.admit(&partitions).await;
+                    Event::Admitted(partitions, refused)
+                }),
+                Command::Abandon => {
+                    (self.source, self.target) =
+                        (Links::new(services.source.clone()), Links::new(services.target.clone()));
+                    return self.pending.clear();
+                }
+                Command::Measure(broker) => {
                     aside(async move { Event::Measured(broker, services.target.round_trip(broker).await.ok()) })
                 }
                 Command::Explain(partition, offset) => aside(async move {

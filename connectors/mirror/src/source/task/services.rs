@@ -98,7 +98,10 @@ impl Services {
     }
 
     /// Gives the partitions that the target will not add to the transaction.
-    pub async fn admit(&self, partitions: &BTreeSet<TopicPartition>) -> Result<Vec<(TopicPartition, ErrorCode)>, Blockage> {
+    pub async fn admit(
+        &self,
+        partitions: &BTreeSet<TopicPartition>,
+    ) -> Result<Vec<(TopicPartition, ErrorCode)>, Blockage> {
         let Some(transactions) = self.transactions() else { return Ok(Vec::new()) };
         Ok(transactions.add(partitions).await?)
     }
