@@ -6,6 +6,7 @@ source "$(dirname "$0")/lib/setup.sh"
 
 need python3-venv
 set_up all
+tests/clients/install.sh >/dev/null
 
 # An end-to-end test mostly waits for other processes, so the cores can serve more tests than their number. The cap
 # bounds the memory that the tests' JVMs take together.

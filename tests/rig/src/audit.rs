@@ -24,7 +24,9 @@ pub struct Audit {
 impl Sent {
     /// Waits for the last record of each partition to reach `topic`, and judges all that is there.
     pub fn audit(self, cluster: &Cluster, topic: &str) -> Audit {
-        self.judge(&cluster.read_at_best(topic, self.arrival()))
+        // What has not come by the deadline is counted as lost.
+        _ = cluster.watch(topic, self.arrival());
+        self.judge(&cluster.read(topic))
     }
 
     /// Panics unless `topic` comes to hold each record once, in order.

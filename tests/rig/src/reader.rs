@@ -10,7 +10,13 @@ use rdkafka::{Offset, TopicPartitionList};
 use crate::wait::patience;
 use crate::{Cluster, Record};
 
-const COMMITTED: &str = "read_committed";
+type Settings = [(&'static str, &'static str)];
+
+/// A broker answers a fetch as soon as it has records, so a long wait delays nothing and spares it work.
+const WAITING: &Settings = &[("fetch.wait.max.ms", "1000")];
+/// The end of a partition shows only in a fetch that comes back empty, so these wait briefly.
+const COMMITTED: &Settings = &[("fetch.wait.max.ms", "20")];
+const UNCOMMITTED: &Settings = &[("fetch.wait.max.ms", "20"), ("isolation.level", "read_uncommitted")];
 
 impl Cluster {
     /// Every committed record that the topic holds now. The topic is waited for.
@@ -22,7 +28,7 @@ impl Cluster {
     /// As `read`, with the records of aborted and open transactions.
     #[track_caller]
     pub fn read_uncommitted(&self, topic: &str) -> Vec<Record> {
-        self.read_to_end(topic, "read_uncommitted")
+        self.read_to_end(topic, UNCOMMITTED)
     }
 
     /// Waits until the topic holds at least `count` committed records, and returns all that it holds.
@@ -33,21 +39,22 @@ impl Cluster {
 
     /// Waits until `enough` holds for the records in their order of arrival, and returns all that the topic holds.
     #[track_caller]
-    pub fn read_until(&self, topic: &str, what: &str, mut enough: impl FnMut(&[Record]) -> bool) -> Vec<Record> {
-        let (records, arrived) = self.consume(topic, COMMITTED, |records, _| enough(records));
-        assert!(arrived, "waited in vain for {what} in {topic}: it has {}, up to {:?}", records.len(), records.last());
+    pub fn read_until(&self, topic: &str, what: &str, enough: impl FnMut(&[Record]) -> bool) -> Vec<Record> {
+        if let Err(found) = self.watch(topic, enough) {
+            panic!("waited in vain for {what} in {topic}: it has {}, up to {:?}", found.len(), found.last());
+        }
         self.read(topic)
     }
 
-    /// As `read_until`, but returns what there is at the deadline.
-    pub(crate) fn read_at_best(&self, topic: &str, mut enough: impl FnMut(&[Record]) -> bool) -> Vec<Record> {
-        self.consume(topic, COMMITTED, |records, _| enough(records));
-        self.read(topic)
+    /// Reads until `enough` holds. The error is what had arrived by the deadline.
+    pub(crate) fn watch(&self, topic: &str, mut enough: impl FnMut(&[Record]) -> bool) -> Result<(), Vec<Record>> {
+        let (records, arrived) = self.consume(topic, WAITING, |records, _| enough(records));
+        if arrived { Ok(()) } else { Err(records) }
     }
 
     #[track_caller]
-    fn read_to_end(&self, topic: &str, isolation: &str) -> Vec<Record> {
-        let (mut records, ended) = self.consume(topic, isolation, |_, at_end| at_end);
+    fn read_to_end(&self, topic: &str, settings: &Settings) -> Vec<Record> {
+        let (mut records, ended) = self.consume(topic, settings, |_, at_end| at_end);
         assert!(ended, "waited in vain for the end of {topic}, and read up to {:?}", records.last());
         records.sort_by_key(|record| record.partition);
         records
@@ -57,11 +64,11 @@ impl Cluster {
     fn consume(
         &self,
         topic: &str,
-        isolation: &str,
+        settings: &Settings,
         mut done: impl FnMut(&[Record], bool) -> bool,
     ) -> (Vec<Record>, bool) {
         self.wait_for_topic(topic);
-        let consumer = self.consumer("rig", &[("isolation.level", isolation), ("enable.partition.eof", "true")]);
+        let consumer = self.consumer("rig", &[settings, &[("enable.partition.eof", "true")]].concat());
         let (mut records, mut ended, mut assigned) = (Vec::new(), HashSet::new(), 0);
         let deadline = Instant::now() + patience();
         let mut idle = true;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use crate::{Cluster, Producer, Sent, numbered, wait_until};
 
-const BURST_PAUSE: Duration = Duration::from_millis(50);
-const BURST_RECORDS_PER_PARTITION: usize = 5;
+const BURST_PAUSE: Duration = Duration::from_millis(100);
+const BURST_RECORDS_PER_PARTITION: usize = 10;
 
 /// Writes `numbered` records to every partition of a topic, up to 100 a second each, until stopped or dropped.
 /// It outlasts brokers that are away, and stores each record exactly once.
@@ -53,10 +53,13 @@ impl Traffic {
     /// Waits until records that are yet to be written have reached every partition of `topic` on `cluster`.
     #[track_caller]
     pub fn wait_until_flowing(&self, cluster: &Cluster, topic: &str) {
-        let before = self.sent().count;
-        wait_until("more traffic", || self.sent().count > before);
+        // The burst that is not yet counted may have been stored already.
+        let old = self.sent().count + BURST_RECORDS_PER_PARTITION * self.partitions;
+        wait_until("more traffic", || self.sent().count > old);
         let sent = self.sent();
-        cluster.read_until(topic, &format!("the first {} numbered records", sent.count), sent.arrival());
+        if let Err(found) = cluster.watch(topic, sent.arrival()) {
+            panic!("waited in vain for {sent:?} to reach {topic}: {:?}", sent.judge(&found));
+        }
     }
 
     pub fn stop(self) -> Sent {
