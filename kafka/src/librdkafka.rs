@@ -2,7 +2,6 @@
 //!
 //! Only what is listed here reaches it, because some of its keys load libraries and run commands.
 
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use rdkafka::client::OAuthToken;
@@ -60,7 +59,6 @@ impl Client {
         RdkafkaContext {
             client: self.clone(),
             stores: self.settings().tls.as_ref().map(TlsSettings::stamp),
-            trouble: Arc::default(),
         }
     }
 
@@ -147,11 +145,11 @@ fn millis(duration: Duration, least: u128, most: u128) -> String {
 pub struct RdkafkaContext {
     client: Client,
     stores: Option<[Stamp; 2]>,
-    trouble: Arc<Mutex<Trouble>>,
 }
 
+/// Shared by the librdkafka clients of one cluster, since they all fail together.
 #[derive(Debug, Default)]
-struct Trouble {
+pub(crate) struct Trouble {
     latest: Option<(String, Instant)>,
     warned: Option<Instant>,
 }
@@ -183,7 +181,7 @@ impl RdkafkaContext {
 
     /// Why a connection failed, if one did in the last minute.
     pub fn last_error(&self) -> Option<String> {
-        let trouble = self.trouble.lock().unwrap_or_else(PoisonError::into_inner);
+        let trouble = self.client.trouble();
         trouble.latest.as_ref().filter(|(_, at)| at.elapsed() < QUIET_PERIOD).map(|(reason, _)| reason.clone())
     }
 }
@@ -212,13 +210,13 @@ impl ClientContext for RdkafkaContext {
         if let Some(RDKafkaErrorCode::PartitionEOF | RDKafkaErrorCode::AllBrokersDown) = error.rdkafka_error_code() {
             return;
         }
-        let mut trouble = self.trouble.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut trouble = self.client.trouble();
         trouble.latest = Some((reason.into(), Instant::now()));
         if trouble.warned.is_none_or(|at| at.elapsed() >= QUIET_PERIOD) {
             trouble.warned = Some(Instant::now());
-            tracing::warn!(cluster, "trouble with the internal topics: {reason}");
+            tracing::warn!("trouble with the internal topics on {cluster}: {reason}");
         } else {
-            tracing::debug!(cluster, "trouble with the internal topics: {reason}");
+            tracing::debug!("trouble with the internal topics on {cluster}: {reason}");
         }
     }
 }

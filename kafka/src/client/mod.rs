@@ -17,6 +17,7 @@ use tokio::time::Instant;
 use self::pool::Pool;
 use crate::admin::text;
 use crate::connection::Dialer;
+use crate::librdkafka::Trouble;
 use crate::sasl::Tokens;
 use crate::{BrokerId, ClientSettings, Connection, Error, Metadata, Result};
 
@@ -35,6 +36,7 @@ struct Shared {
     dialer: Arc<Dialer>,
     pool: Pool,
     known: Mutex<Known>,
+    trouble: Mutex<Trouble>,
 }
 
 /// What the latest metadata said.
@@ -57,7 +59,7 @@ impl Client {
     /// `alias` names the cluster in messages.
     pub fn new(alias: &str, settings: ClientSettings) -> Self {
         let dialer = Arc::new(Dialer::new(alias, settings));
-        Self(Arc::new(Shared { dialer, pool: Pool::default(), known: Mutex::default() }))
+        Self(Arc::new(Shared { dialer, pool: Pool::default(), known: Mutex::default(), trouble: Mutex::default() }))
     }
 
     pub fn alias(&self) -> &str {
@@ -66,6 +68,10 @@ impl Client {
 
     pub fn settings(&self) -> &ClientSettings {
         &self.0.dialer.settings
+    }
+
+    pub(crate) fn trouble(&self) -> MutexGuard<'_, Trouble> {
+        self.0.trouble.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn tokens(&self) -> &Tokens {

@@ -9,14 +9,13 @@ use std::ops::Range;
 use bytes::{Buf, Bytes, TryGetError};
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::Decodable;
-use kafka_protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
+use kafka_protocol::protocol::buf::ByteBuf;
 
 /// Tags are varints too, and a tag may well exceed the bytes after it.
 const HARMLESS_VARINT: usize = 1 << 16;
 /// Keeps a false count in a large reply to some hundred megabytes of untouched address space.
-const LARGEST_COUNT: usize = 1 << 21;
-/// What the decoder is told in place of a larger varint, which only a field of bytes may have.
-const STAND_IN: u8 = 2;
+/// Only fetched records are longer, and they do not come through here.
+const LARGEST_VARINT: usize = 1 << 22;
 
 /// Whether this version has varint lengths and tagged fields (KIP-482).
 pub(crate) fn is_flexible(key: ApiKey, version: i16) -> bool {
@@ -25,7 +24,7 @@ pub(crate) fn is_flexible(key: ApiKey, version: i16) -> bool {
 
 pub(crate) fn decode<T: Decodable>(key: ApiKey, version: i16, mut body: Bytes) -> Result<T, String> {
     let flexible = is_flexible(key, version);
-    let guarded = T::decode(&mut Guarded { bytes: body.clone(), flexible, withheld: None }, version);
+    let guarded = T::decode(&mut Guarded { bytes: body.clone(), flexible }, version);
     // Older versions cannot tell a count from a value, so their guarded pass only proves the counts.
     let decoded = if flexible { guarded } else { guarded.and_then(|_| T::decode(&mut body, version)) };
     decoded.map_err(|cause| format!("{key:?} v{version}: {}", cause.to_string().trim_end()))
@@ -34,8 +33,6 @@ pub(crate) fn decode<T: Decodable>(key: ApiKey, version: i16, mut body: Bytes) -
 struct Guarded {
     bytes: Bytes,
     flexible: bool,
-    /// The varint that [`STAND_IN`] stands for, until the bytes are taken.
-    withheld: Option<usize>,
 }
 
 impl Buf for Guarded {
@@ -54,15 +51,9 @@ impl Buf for Guarded {
     /// Only varints and booleans are read this way, and a boolean passes for a small varint.
     fn try_get_u8(&mut self) -> Result<u8, TryGetError> {
         let available = self.remaining();
-        let (requested, length) = peek_varint(&self.bytes).unwrap_or((usize::MAX, 0));
-        // Every structure ends in a varint, so an array that was given the stand-in fails here.
-        if requested > available.max(HARMLESS_VARINT) || self.withheld.is_some() {
+        let requested = peek_varint(&self.bytes).map_or(usize::MAX, |(value, _)| value);
+        if requested > available.clamp(HARMLESS_VARINT, LARGEST_VARINT) {
             return Err(TryGetError { requested, available });
-        }
-        if requested > LARGEST_COUNT {
-            self.advance(length);
-            self.withheld = Some(requested);
-            return Ok(STAND_IN);
         }
         self.bytes.try_get_u8()
     }
@@ -82,11 +73,6 @@ impl ByteBuf for Guarded {
 
     fn get_bytes(&mut self, size: usize) -> Bytes {
         self.bytes.split_to(size)
-    }
-
-    fn try_get_bytes(&mut self, size: usize) -> Result<Bytes, NotEnoughBytesError> {
-        let size = self.withheld.take().map_or(size, |varint| varint + size - usize::from(STAND_IN));
-        self.bytes.try_get_bytes(size)
     }
 }
 
@@ -135,16 +121,6 @@ mod tests {
     fn a_huge_count_is_an_error() {
         assert!(metadata(4, b"\0\0\0\0\x7f\xff\xff\xff").is_err());
         assert!(metadata(9, b"\0\0\0\0\xff\xff\xff\xff\x0f").is_err());
-    }
-
-    #[test]
-    fn a_field_of_bytes_may_be_longer_than_any_array() {
-        const LENGTH: usize = 1 << 23;
-        let varint = b"\x81\x80\x80\x04";
-        let long_field = [b"\0\0\0", &varint[..], &vec![7; LENGTH], &[0; 9]].concat();
-        let reply: SaslAuthenticateResponse = decode(ApiKey::SaslAuthenticate, 2, long_field.into()).unwrap();
-        assert_eq!(reply.auth_bytes.len(), LENGTH);
-        assert!(metadata(9, &[b"\0\0\0\0", &varint[..], &vec![1; LENGTH]].concat()).is_err());
     }
 
     proptest! {
