@@ -56,10 +56,7 @@ impl Client {
 
     /// Each librdkafka client needs one of these to be created with.
     pub fn rdkafka_context(&self) -> RdkafkaContext {
-        RdkafkaContext {
-            client: self.clone(),
-            stores: self.settings().tls.as_ref().map(TlsSettings::stamp),
-        }
+        RdkafkaContext { client: self.clone(), stores: self.settings().tls.as_ref().map(TlsSettings::stamp) }
     }
 
     fn rdkafka_config(&self) -> Result<ClientConfig> {

@@ -1,12 +1,13 @@
 //! The `kafka` crate's admin calls against the newest and the oldest broker, judged by librdkafka.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use rdkafka::consumer::Consumer;
 use tain_kafka::admin::{Commit, ConfigSource, NewTopic, OffsetAt};
 use tain_kafka::settings::Isolation::{ReadCommitted, ReadUncommitted};
 use tain_kafka::{Client, ClientSettings, Error, ErrorCode, TopicPartition};
+use tokio::runtime::{Builder, Runtime};
 
 use crate::support::*;
 
@@ -17,9 +18,8 @@ pub fn client(cluster: &Cluster) -> Client {
 
 /// Runs a call to its end. Connections live on in the runtime.
 pub fn wait<T>(call: impl Future<Output = T>) -> T {
-    static RUNTIME: std::sync::LazyLock<tokio::runtime::Runtime> = std::sync::LazyLock::new(|| {
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
-    });
+    static RUNTIME: LazyLock<Runtime> =
+        LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
     RUNTIME.block_on(call)
 }
 

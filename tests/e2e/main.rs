@@ -10,6 +10,7 @@ mod files;
 mod launch_scripts;
 mod rest;
 mod rig;
+mod security;
 mod takeover;
 mod transforms;
 mod worker;

@@ -1,0 +1,103 @@
+//! The least rights that `docs/security.md` lists, and the ACLs that a mirror copies.
+
+use std::collections::BTreeSet;
+
+use tain_kafka::admin::Operation::{self, *};
+use tain_kafka::admin::{Acl, PatternType, Permission, ResourceType};
+
+use super::broker::{PASSWORD, login};
+use super::*;
+use crate::admin::{client, wait};
+
+/// A name that ends in `*` is a prefix.
+fn allow(user: &str, resource_type: ResourceType, name: &str, operations: &[Operation]) {
+    let acl = |operation: &Operation| Acl {
+        resource_type,
+        resource_name: name.trim_end_matches('*').into(),
+        pattern_type: if name.ends_with('*') { PatternType::Prefixed } else { PatternType::Literal },
+        principal: format!("User:{user}"),
+        host: "*".into(),
+        operation: *operation,
+        permission: Permission::Allow,
+    };
+    let acls: Vec<_> = operations.iter().map(acl).collect();
+    assert!(wait(client(broker()).create_acls(&acls)).values().all(Result::is_ok));
+}
+
+fn as_reader_and_writer(flow: &Flow) -> Properties {
+    let [source, target] = ["reader", "writer"].map(|user| login("SASL", "PLAIN", user, PASSWORD));
+    flow.settings()
+        .with_all(source.iter().map(|(key, value)| (flow.source_key(key), value)))
+        .with_all(target.iter().map(|(key, value)| (flow.target_key(key), value)))
+        .with(flow.source_key("tain.read.only"), true)
+        .with("sync.topic.acls.enabled", false)
+}
+
+fn internal_topics(flow: &Flow) -> Vec<String> {
+    let source = &flow.source_alias;
+    let stems = ["configs", "offsets", "status", "offset-map", "offset-syncs"];
+    let named = stems.map(|stem| format!("mm2-{stem}.{source}.internal"));
+    named
+        .into_iter()
+        .chain([format!("mm2-members.{source}-mm2.internal"), format!("{source}.checkpoints.internal")])
+        .collect()
+}
+
+#[test]
+fn the_documented_rights_suffice_with_internal_topics_made_by_hand() {
+    let flow = Flow::between(broker(), broker());
+    let (topic, group) = (flow.topic("least", 1, &[("retention.ms", "987654321")]), flow.name("readers"));
+    flow.source.produce(&topic, numbered(0..50, 1));
+    flow.source.commit(&group, &topic, &[(0, 20)]);
+    allow("reader", ResourceType::Topic, &flow.name("*"), &[Read, DescribeConfigs]);
+    allow("reader", ResourceType::Group, &flow.name("*"), &[Describe]);
+    let copies = [Create, Write, Read, Alter, DescribeConfigs, AlterConfigs];
+    allow("writer", ResourceType::Topic, &flow.remote(&flow.name("*")), &copies);
+    allow("writer", ResourceType::Group, &flow.name("*"), &[Read]);
+    allow("writer", ResourceType::Group, &format!("{}-mm2", flow.source_alias), &[Describe]);
+    for internal in internal_topics(&flow) {
+        let policy = if internal.starts_with("mm2-members") { "delete" } else { "compact" };
+        flow.target.create_topic(&internal, 1, &[("cleanup.policy", policy)]);
+        allow("writer", ResourceType::Topic, &internal, &[Read, Write]);
+    }
+
+    let tain = Tain.mirror(&as_reader_and_writer(&flow).with("sync.group.offsets.enabled", true));
+    flow.assert_mirrored(&topic);
+    assert_eq!(flow.target.topic_configs(&flow.remote(&topic))["retention.ms"], "987654321");
+    wait_for_eq("the group to be synced", [Some(20)], || flow.target.committed(&group, &flow.remote(&topic)));
+    assert_eq!(tain.terminate(), 0);
+    assert_position_stored(&flow, 49);
+}
+
+#[test]
+fn a_missing_right_is_named_and_granting_it_is_enough() {
+    let flow = Flow::between(broker(), broker());
+    let topic = flow.topic("guarded", 1, &[]);
+    flow.source.produce(&topic, numbered(0..50, 1));
+    allow("reader", ResourceType::Topic, &topic, &[DescribeConfigs, Describe]);
+    let writer = login("SASL", "PLAIN", "mirror", PASSWORD);
+    let tain = Tain
+        .mirror(&as_reader_and_writer(&flow).with_all(writer.iter().map(|(key, value)| (flow.target_key(key), value))));
+    tain.wait_for_log(&[&topic, "TOPIC_AUTHORIZATION_FAILED"]);
+    allow("reader", ResourceType::Topic, &topic, &[Read]);
+    flow.assert_mirrored(&topic);
+}
+
+#[test]
+fn copied_acls_let_readers_read_and_nobody_write() {
+    let flow = Flow::between(broker(), broker());
+    let topic = flow.topic("shared", 1, &[]);
+    allow("owner", ResourceType::Topic, &topic, &[All]);
+    allow("producer", ResourceType::Topic, &topic, &[Write, Describe]);
+    let tain = Tain.mirror(&flow.settings().with("sync.topic.acls.interval.seconds", 1));
+    wait_for_eq("both ACLs to be copied", 2, || tain.log_lines(&["copied the ACL"]).len());
+
+    let arguments = ["--bootstrap-server", &broker().bootstrap(), "--list", "--topic", &flow.remote(&topic)];
+    let listing = Jars::Kafka(Version::V4_3).run("org.apache.kafka.tools.AclCommand", &arguments).success();
+    let listed: BTreeSet<_> = listing.lines().map(str::trim).filter(|line| line.starts_with("(principal")).collect();
+    let expected = [
+        "(principal=User:owner, host=*, operation=READ, permissionType=ALLOW)",
+        "(principal=User:producer, host=*, operation=DESCRIBE, permissionType=ALLOW)",
+    ];
+    assert_eq!(listed, expected.into());
+}
