@@ -51,10 +51,6 @@ impl PropertiesFile {
         Self { path: path.to_owned(), entries, props, lines, is_json: false }
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     pub fn is_json(&self) -> bool {
         self.is_json
     }

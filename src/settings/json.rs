@@ -34,11 +34,12 @@ pub(super) fn connector_entries(path: &Path, text: &str) -> Result<Vec<Entry>, S
         let value = match value {
             Value::String(text) => text,
             Value::Bool(_) | Value::Number(_) => value.to_string(),
+            Value::Null => return Err(fault(line, Some(key), "may not be null; leave the key out".to_owned())),
             _ => return Err(fault(line, Some(key), r#"must be text; write a list as "a,b""#.to_owned())),
         };
         Ok(Entry { key, value, line, written: String::new(), blank_after_backslash: None })
     };
-    found.into_iter().filter(|member| !member.value.is_null()).map(entry).collect()
+    found.into_iter().map(entry).collect()
 }
 
 /// The members of the valid object at `at`. A parsed value would lose their places and repeats.
@@ -73,7 +74,7 @@ mod tests {
     #[test]
     fn both_shapes_keep_their_lines_and_repeats() {
         assert_eq!(
-            read("{\"a\": 1,\n \"b\" : true, \"a\":\"}\", \"c\":null}").unwrap(),
+            read("{\"a\": 1,\n \"b\" : true, \"a\":\"}\"}").unwrap(),
             ["1|a|1", "2|b|true", "2|a|}"]
         );
         assert_eq!(read("{\"config\": {\n\"a\": \"x\"},\n\"name\": \"n\"}").unwrap(), ["3|name|n", "2|a|x"]);
@@ -83,6 +84,7 @@ mod tests {
     fn a_fault_names_its_line() {
         assert!(read("{\"a\": \"x\"\n\"b\": 1}").unwrap_err().starts_with("f:2: not valid JSON"));
         assert!(read("{\n\"topics\": [\"a\"]}").unwrap_err().starts_with("f:2: topics: must be text"));
+        assert!(read("{\"topics\": null}").unwrap_err().starts_with("f:1: topics: may not be null"));
         assert!(read(&"{\"a\":".repeat(10_000)).unwrap_err().contains("recursion limit"));
     }
 }

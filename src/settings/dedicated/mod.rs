@@ -6,7 +6,6 @@ mod layers;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigError, Definition, Value, split_list};
@@ -31,14 +30,10 @@ pub struct MirrorFile {
 }
 
 impl MirrorFile {
+    /// Lays out the flows as far as it can, and notes every fault on the way.
+    ///
     /// `targets` is `--clusters`: unless empty, only flows into those are kept. `connector_keys`
     /// are the definitions of the connectors, whose keys the file may set at its top level.
-    pub fn load(path: &Path, targets: &[String], connector_keys: &[Definition]) -> Result<Self, SettingsError> {
-        let mirror = Self::layer(PropertiesFile::load(path)?, targets, connector_keys);
-        mirror.faults.first().cloned().map_or(Ok(mirror), Err)
-    }
-
-    /// Lays out the flows as far as it can, and notes every fault on the way.
     pub fn layer(file: PropertiesFile, targets: &[String], connector_keys: &[Definition]) -> Self {
         let (resolved, errors) = match ConfigProviders::from_config(file.props()) {
             Ok(providers) => providers.resolve_what_can_be(file.props()),

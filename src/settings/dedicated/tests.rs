@@ -1,5 +1,7 @@
 //! Layering, on small files. The end-to-end tests compare it with Java's.
 
+use std::path::Path;
+
 use tain_connector::config::Setting;
 
 use super::*;

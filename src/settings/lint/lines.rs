@@ -95,12 +95,15 @@ fn lost_backslash(entry: &Entry) -> Option<&'static str> {
 fn list_of_names(entry: &Entry) -> Option<&'static str> {
     let key = entry.key.trim_end_matches(".exclude").trim_end_matches(".blacklist");
     let list = key.rsplit('.').next().filter(|list| ["topics", "groups"].contains(list))?;
+    if key == entry.key && entry.value.trim().is_empty() {
+        return Some("an empty list matches nothing; any name is .*");
+    }
     split_list(&entry.value).filter(|_| inline_comment(entry).is_none()).find_map(|pattern| {
         let ends_like_a_glob = pattern.strip_suffix('*').is_some_and(|stem| {
             stem.ends_with(|c: char| c.is_alphanumeric() || c == '-' || c == '_') && !stem.contains('\\')
         });
-        if list == "topics" && pattern.contains([' ', ';']) {
-            Some("no topic's name holds a blank or a semicolon; put commas between the entries")
+        if list == "topics" && pattern.contains(|c: char| c == ' ' || c == ';' || !c.is_ascii()) {
+            Some("a topic's name holds only ASCII letters, digits and ._-; put commas between the entries")
         } else {
             ends_like_a_glob.then_some("entries are regexes, in which * repeats one character; any text is .*")
         }

@@ -22,6 +22,10 @@ const MAX_SUGGESTIONS: usize = 200;
 
 /// The warnings for an mm2.properties file.
 pub fn mirror_file(mirror: &MirrorFile, vocabulary: &Vocabulary) -> Vec<SettingsError> {
+    // Without its clusters, nearly every key of the file would seem to be misplaced.
+    if mirror.clusters().len() < 2 {
+        return lines::doubts(mirror.file()).warnings;
+    }
     let mut warnings = lint(mirror.file(), vocabulary, &MirrorKeys::new(mirror, vocabulary));
     warnings.extend(flows::warnings(mirror));
     warnings

@@ -93,6 +93,8 @@ fn an_ambiguous_or_idle_line_gets_its_cause() {
         (r"topics=a\d+", "single backslash"),
         ("topics=a,\\ \n  b", "blank follows the backslash"),
         ("topics=a b", "commas"),
+        ("topics=ｏrders", "ASCII"),
+        ("topics=", "matches nothing"),
         ("topics=orders*", "any text is .*"),
         ("dst -> src.enabled=true", "blanks around the arrow"),
         ("a->b.enabled=true", "declared clusters (src, dst)"),
