@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tain_connector::config::split_list;
 use tain_connector::{Plan, Props};
 use tain_kafka::ErrorCode;
-use tain_kafka::admin::Operation::{Alter, AlterConfigs, Describe, DescribeConfigs, Read, Write};
+use tain_kafka::admin::Operation::{Alter, AlterConfigs, Describe, DescribeConfigs, IdempotentWrite, Read, Write};
 use tain_kafka::admin::{NewTopic, Operation};
 use tain_mirror::checkpoint::CheckpointSettings;
 use tain_mirror::flow::{ClientKind, ReplicationFactor, Side};
@@ -155,6 +155,10 @@ impl Survey<'_> {
         if let Some(producer) = self.reach_producer(&settings.flow).await {
             self.probe.on_topics(&producer, topics, need(&[Write], "copy records")).await;
             self.probe.on_topics(&producer, topics, wish(&[Read], "repeat nothing after a crash")).await;
+            // Kafka 2.8 brought topic ids, and let Write stand in for this right.
+            if producer.metadata.topics.values().any(|topic| topic.id.is_none()) {
+                self.probe.on_cluster(&producer, wish(&[IdempotentWrite], "write idempotently")).await;
+            }
         }
     }
 
@@ -190,6 +194,8 @@ impl Survey<'_> {
         self.probe.on_creation(&admin, [topic]).await;
         let producer = self.reach(flow, flow.syncs_side, ClientKind::Producer).await?;
         self.probe.on_topics(&producer, &topics, need(&[Write], "write offset syncs")).await;
+        let consumer = self.reach(flow, flow.syncs_side, ClientKind::Consumer).await?;
+        self.probe.on_topics(&consumer, &topics, wish(&[Read], "translate offsets that Java copied")).await;
         Some(())
     }
 

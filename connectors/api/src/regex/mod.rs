@@ -192,6 +192,11 @@ mod tests {
     }
 
     #[test]
+    fn a_count_with_nothing_to_repeat_is_refused() {
+        assert!(["{2}", "a|{2}", "a+{2}"].into_iter().all(|pattern| check_regex(pattern).is_err()));
+    }
+
+    #[test]
     fn a_list_is_one_alternation_of_whole_names() {
         let list = PatternList::new(" orders , (?i)pay.* ,logs ").unwrap();
         let matched = ["orders", "ORDERS", "orders2", "Payments", "LOGS"].map(|name| list.matches(name).unwrap());

@@ -81,6 +81,8 @@ impl<'a> Translator<'a> {
         while let Some(next) = self.next_token() {
             match next {
                 '*' | '+' | '?' if !repeatable => return Err("*, + or ? has nothing to repeat; any text is .*"),
+                // Java lets this pass, and matches what nobody would expect.
+                '{' if !repeatable => return Err("a { has nothing to repeat"),
                 '*' | '+' | '?' | '{' => self.quantifier(next)?,
                 '(' => self.open_group()?,
                 ')' => {
