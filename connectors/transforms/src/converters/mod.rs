@@ -13,9 +13,9 @@ use tain_connector::config::{Importance, Setting};
 
 use crate::literal::Literal;
 
-/// Java's worker fills this in, and lists it for forms all the same.
+/// Listed as required only because Java lists it so, and forms are built from the list.
 pub(crate) const ROLE: Setting<String> =
-    Setting::required("converter.type", "Has no effect: the key that names a converter gives its role.")
+    Setting::required("converter.type", "Has no effect: the worker fills it in, so it need not be set.")
         .importance(Importance::Low);
 
 /// A key, a value or a header's value.
