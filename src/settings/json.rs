@@ -73,10 +73,7 @@ mod tests {
 
     #[test]
     fn both_shapes_keep_their_lines_and_repeats() {
-        assert_eq!(
-            read("{\"a\": 1,\n \"b\" : true, \"a\":\"}\"}").unwrap(),
-            ["1|a|1", "2|b|true", "2|a|}"]
-        );
+        assert_eq!(read("{\"a\": 1,\n \"b\" : true, \"a\":\"}\"}").unwrap(), ["1|a|1", "2|b|true", "2|a|}"]);
         assert_eq!(read("{\"config\": {\n\"a\": \"x\"},\n\"name\": \"n\"}").unwrap(), ["3|name|n", "2|a|x"]);
     }
 

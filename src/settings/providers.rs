@@ -201,7 +201,7 @@ mod tests {
              config.providers.f.param.allowed.paths=ROOT/open
              config.providers.d.class={PACKAGE}DirectoryConfigProvider
              config.providers.e.class={PACKAGE}EnvVarConfigProvider
-             config.providers.e.param.allowlist.pattern=CARGO_PKG_.*"
+             config.providers.e.param.allowlist.pattern=PAT."
         );
         let file = PropertiesFile::parse(Path::new("f"), &text.replace("ROOT", root.to_str().unwrap())).unwrap();
         let resolved = file.resolve().map_err(|error| error.to_string())?;
@@ -213,15 +213,16 @@ mod tests {
     fn references_resolve_once_and_only_where_allowed() {
         let root = tempfile::tempdir().unwrap();
         std::fs::create_dir(root.path().join("open")).unwrap();
-        std::fs::write(root.path().join("open/p"), "user=ann \nagain=${e:CARGO_PKG_NAME}\n").unwrap();
+        std::fs::write(root.path().join("open/p"), "user=ann \nagain=${e:PATH}\n").unwrap();
         std::fs::write(root.path().join("opened"), "user=bob\n").unwrap();
         let resolve = |value| resolve(root.path(), value);
 
-        assert_eq!(resolve("<${f:ROOT/open/p:user}|${X}|${e:CARGO_PKG_NAME}>").unwrap(), "<ann |${X}|tain>");
-        assert_eq!(resolve("${f:ROOT/open/p:again}").unwrap(), "${e:CARGO_PKG_NAME}");
+        let expected = format!("<ann |${{X}}|{}>", std::env::var("PATH").unwrap());
+        assert_eq!(resolve("<${f:ROOT/open/p:user}|${X}|${e:PATH}>").unwrap(), expected);
+        assert_eq!(resolve("${f:ROOT/open/p:again}").unwrap(), "${e:PATH}");
         assert_eq!(resolve("${d:ROOT:opened}").unwrap(), "user=bob\n");
         let left =
-            ["${f:ROOT/open/../opened:user}", "${d:ROOT/open:../opened}", "${e:PATH}", "${x:y}", "${e:", "${e:}"];
+            ["${f:ROOT/open/../opened:user}", "${d:ROOT/open:../opened}", "${e:HOME}", "${x:y}", "${e:", "${e:}"];
         for value in left {
             assert_eq!(resolve(value).unwrap(), value);
         }
