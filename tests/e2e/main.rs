@@ -8,6 +8,7 @@ mod copying;
 mod failover;
 mod files;
 mod launch_scripts;
+mod recovery;
 mod rest;
 mod rig;
 mod security;

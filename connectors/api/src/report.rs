@@ -1,10 +1,13 @@
 //! How a running connector or task says what it cannot do, in the log and the API at once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
+
+/// One outage often shows as a few errors in turn, such as a refused connection and a broken one.
+const CAUSES_REMEMBERED: usize = 8;
 
 /// Something that is not being done, and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -31,25 +34,28 @@ pub struct Reporter(Arc<Mutex<Board>>);
 
 #[derive(Default)]
 struct Board {
-    problems: BTreeMap<String, Problem>,
+    /// Each with the causes that were last logged for it.
+    problems: BTreeMap<String, (Problem, VecDeque<String>)>,
     inspector: Option<Arc<dyn Inspect>>,
 }
 
 impl Reporter {
-    /// Records a problem. It is logged when it is new or its cause changes, not on each retry.
+    /// Records a problem. Each of its causes is logged once, not on each retry.
     pub fn raise(&self, subject: &str, kind: &'static str, cause: impl Into<String>, remedy: Option<String>) {
         let cause = cause.into();
         let mut board = self.board();
-        let standing = board.problems.get(subject);
-        if standing.is_some_and(|problem| problem.kind == kind && problem.cause == cause) {
-            return;
+        let standing = board.problems.remove(subject).map(|(problem, logged)| (problem.since, logged));
+        let (since, mut logged) = standing.unwrap_or_else(|| (epoch_millis(), VecDeque::new()));
+        if !logged.contains(&cause) {
+            match &remedy {
+                Some(remedy) => tracing::warn!("{subject}: {cause}; {remedy}"),
+                None => tracing::warn!("{subject}: {cause}"),
+            }
+            logged.push_front(cause.clone());
+            logged.truncate(CAUSES_REMEMBERED);
         }
-        match &remedy {
-            Some(remedy) => tracing::warn!("{subject}: {cause}; {remedy}"),
-            None => tracing::warn!("{subject}: {cause}"),
-        }
-        let since = standing.map_or_else(epoch_millis, |problem| problem.since);
-        board.problems.insert(subject.to_owned(), Problem { subject: subject.to_owned(), kind, cause, remedy, since });
+        let problem = Problem { subject: subject.to_owned(), kind, cause, remedy, since };
+        board.problems.insert(subject.to_owned(), (problem, logged));
     }
 
     /// Says that the subject's problem, if it had one, is over.
@@ -69,7 +75,7 @@ impl Reporter {
     }
 
     pub fn problems(&self) -> Vec<Problem> {
-        self.board().problems.values().cloned().collect()
+        self.board().problems.values().map(|(problem, _)| problem.clone()).collect()
     }
 
     pub fn details(&self) -> Option<serde_json::Value> {
