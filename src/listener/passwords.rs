@@ -13,6 +13,7 @@ use super::keys::{AUTH_FILE, EXTENSIONS};
 use crate::settings::PropertiesFile;
 
 const EXTENSION: &str = "org.apache.kafka.connect.rest.basic.auth.extension.BasicAuthSecurityRestExtension";
+const LOGIN_MODULE: &str = "org.apache.kafka.connect.rest.basic.auth.extension.PropertyFileLoginModule";
 
 /// Where a JVM started by Kafka's scripts gets its options, from the weakest to the strongest.
 const JVM_OPTION_VARIABLES: [&str; 3] = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "KAFKA_OPTS"];
@@ -48,7 +49,8 @@ fn path_from_jaas() -> Result<PathBuf, String> {
     let jaas =
         jaas_path(&options).ok_or("KAFKA_OPTS has no -Djava.security.auth.login.config to name the password file")?;
     let text = fs::read_to_string(jaas).map_err(|error| format!("cannot read the JAAS file {jaas}: {error}"))?;
-    let file = file_option(&text).ok_or_else(|| format!("{jaas} has no KafkaConnect entry with a file option"))?;
+    let file = file_option(&text)
+        .ok_or_else(|| format!("{jaas} has no KafkaConnect entry that gives {LOGIN_MODULE} a file"))?;
     Ok(file.into())
 }
 
@@ -59,12 +61,13 @@ fn jaas_path(jvm_options: &str) -> Option<&str> {
     Some(value.trim_start_matches('=').trim_matches(['"', '\'']))
 }
 
-/// The `file` option in the `KafkaConnect` entry.
+/// The `file` option in the `KafkaConnect` entry. Another module's file may hold hashes, which must
+/// not pass for passwords.
 fn file_option(jaas: &str) -> Option<&str> {
     let tokens: Vec<_> = tokens(jaas).collect();
-    let start = tokens.windows(2).position(|pair| pair == ["KafkaConnect", "{"])?;
-    let entry = tokens[start..].split(|token| *token == "}").next()?;
-    entry.windows(3).find(|option| option[..2] == ["file", "="]).map(|option| option[2].trim_matches(['"', '\'']))
+    let start = tokens.windows(3).position(|opening| opening == ["KafkaConnect", "{", LOGIN_MODULE])?;
+    let module = tokens[start..].split(|token| *token == ";").next()?;
+    module.windows(3).find(|option| option[..2] == ["file", "="]).map(|option| option[2].trim_matches(['"', '\'']))
 }
 
 /// Words, punctuation and quoted texts, with comments left out.
@@ -92,21 +95,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_file_comes_from_connects_own_entry() {
-        let jaas = r#"
-            KafkaClient { Other required file="/wrong" password="} KafkaConnect {"; };
-            // KafkaConnect { Old required file="/commented"; };
+    fn the_file_comes_from_connects_own_entry_and_module() {
+        let file = |jaas: &str| file_option(&jaas.replace("MODULE", LOGIN_MODULE)).map(str::to_owned);
+        let untidy = r#"
+            KafkaClient { MODULE required file="/wrong" password="} KafkaConnect {"; };
+            // KafkaConnect { MODULE required file="/commented"; };
             KafkaConnect{
-                PropertyFileLoginModule required /* file="/also commented" */
+                MODULE required /* file="/also commented" */
                 file = "/etc/kafka/connect users";
             };"#;
-        assert_eq!(file_option(jaas), Some("/etc/kafka/connect users"));
-        assert_eq!(file_option(r#"KafkaConnect { A required; }; B { C required file="/x"; };"#), None);
+        assert_eq!(file(untidy).as_deref(), Some("/etc/kafka/connect users"));
+        assert_eq!(file(r#"KafkaConnect { MODULE required; Other required file="/x"; };"#), None);
+        assert_eq!(file(r#"KafkaConnect { Other required file="/x"; };"#), None);
     }
 
     #[test]
     fn a_jaas_file_cut_anywhere_gives_the_path_or_a_part_of_it() {
-        let jaas = "/* é */ KafkaConnect { M required file='/é'; }; // é";
+        let jaas = format!("/* é */ KafkaConnect {{ {LOGIN_MODULE} required file='/é'; }}; // é");
         for (cut, _) in jaas.char_indices() {
             assert!(file_option(&jaas[..cut]).is_none_or(|path| "/é".starts_with(path)), "{cut}");
         }

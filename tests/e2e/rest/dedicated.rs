@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use super::{Mirror, assert_refused};
+use super::{Mirror, assert_refused, persist, wait_for_leader};
 use crate::support::*;
 
 const SOURCE: &str = "MirrorSourceConnector";
@@ -41,21 +41,26 @@ fn by_default_it_only_reads_and_hides_secrets() {
 }
 
 #[test]
-fn full_access_writes_and_none_leaves_health() {
+fn full_access_forwards_within_a_flow_and_none_leaves_health_and_peer_calls() {
     let Mirror { flow, topic } = Mirror::new();
-    let mirror = start(&flow.settings().with("tain.rest.access", "full"));
-    let mounted = Http::new(mirror.url() + &mount(&flow));
+    let node = |access| {
+        let node = start(&flow.settings().with("tain.rest.access", access));
+        (Http::new(node.url() + &mount(&flow)), node)
+    };
+    let (open, _nodes): (Vec<_>, Vec<_>) = [node("full"), node("full")].into_iter().unzip();
+    let follower = &open[1 - wait_for_leader(&open)];
     flow.assert_mirrored(&topic);
-    mounted.send("PUT", "/connectors/MirrorSourceConnector/pause", None).expect(202);
-    wait_for_states(&mounted, SOURCE, &["PAUSED", "PAUSED"]);
+    wait_for_eq("the leader to report", json!([]), || follower.get("/tain/v1/connectors").json()["unanswered"].take());
+    persist(follower, "PUT", "/connectors/MirrorSourceConnector/stop", None).expect(204);
+    wait_for_states(follower, SOURCE, &["STOPPED"]);
 
-    assert_eq!(mirror.terminate(), 0);
-    mirror.rewrite_settings(&flow.settings().with("tain.rest.access", "none"));
-    mirror.start_again();
-    mirror.wait_until_healthy();
-    mounted.get("/health").expect(200);
+    let (closed, _node) = node("none");
+    wait_for_eq("the closed node to join", Some(3), || {
+        follower.get("/tain/v1/cluster").expect(200)["members"].as_array().map(Vec::len)
+    });
+    closed.get("/health").expect(200);
     for path in ["/", "/connectors", "/admin/loggers", "/tain/v1/cluster", "/tain/v1/openapi.json"] {
-        assert_refused(&mounted.get(path), 403, "tain.rest.access");
+        assert_refused(&closed.get(path), 403, "tain.rest.access");
     }
 }
 

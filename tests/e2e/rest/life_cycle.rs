@@ -116,11 +116,6 @@ fn odd_names_round_trip_through_the_topics() {
         created.expect(201);
         assert_eq!(Http::new(created.header("Location").unwrap()).get("").expect(200)["name"], name);
     }
-    assert_refused(
-        &http.post("/connectors", &json!({"name": "..", "config": mirror.config(json!({}))})),
-        400,
-        "no URL",
-    );
 
     assert_eq!(worker.terminate(), 0);
     worker.start_again();

@@ -1,8 +1,9 @@
 //! The listeners' settings and limits, the loggers, and the OpenAPI document.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
@@ -95,7 +96,7 @@ fn a_request_past_a_limit_is_refused_and_the_worker_goes_on() {
     };
     assert_refused(&send("PUT", "/connectors/m/config", config(4 << 20)), 413, "4194304 bytes");
     let too_large_for_kafka = send("PUT", "/connectors/m/config", config(2 << 20));
-    assert_refused(&too_large_for_kafka, 400, "bytes");
+    assert_refused(&too_large_for_kafka, 400, "max.request.size");
     let nested = format!(r#"{{"offsets":[{{"partition":{}"#, r#"{"a":"#.repeat(100_000));
     assert_refused(&send("PATCH", "/connectors/m/offsets", nested.into()), 400, "recursion limit");
     assert_refused(&send("POST", "/connectors", b"{\"name\":\"\xe9\"}".into()), 400, "utf-8");
@@ -118,6 +119,26 @@ fn connections_are_capped_and_do_not_hold_up_a_shutdown() {
     idle[0].write_all(b"POST /connectors HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{").unwrap();
     assert_eq!(worker.terminate(), 0);
     assert_eq!(idle[1].read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn a_caller_that_goes_quiet_is_dropped() {
+    let worker = Tain.worker(&settings());
+    let openings = [
+        ("", ""),
+        ("GET /health HTTP/1.1\r\nHost: x\r\n\r\n", "HTTP/1.1 200"),
+        ("POST /connectors HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{", "HTTP/1.1 408"),
+    ];
+    let callers = openings.map(|(opening, answer)| {
+        let mut caller = TcpStream::connect(("127.0.0.1", worker.port())).unwrap();
+        caller.write_all(opening.as_bytes()).unwrap();
+        caller.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        (caller, answer)
+    });
+    for (caller, answer) in callers {
+        let received = io::read_to_string(caller).expect("the worker closes the connection");
+        assert!(received.starts_with(answer), "{received}");
+    }
 }
 
 #[test]
