@@ -19,7 +19,6 @@ use super::rules::{Action, Call, Change, Generation, GenerationId, Peer};
 use super::shared::Shared;
 use super::{ClusterSettings, Host, java};
 
-const LONGEST_TICK: Duration = Duration::from_millis(250);
 const PAUSE_AFTER_RAFT_FAILURE: Duration = Duration::from_secs(1);
 
 /// This worker within one generation.
@@ -100,7 +99,7 @@ impl Driver {
             tokio::select! {
                 () = self.shared.news.notified() => {}
                 Some(()) = futures::future::OptionFuture::from(raft_changed) => {}
-                () = tokio::time::sleep(LONGEST_TICK.min(self.timeout / 16)) => {}
+                () = tokio::time::sleep(self.shared.read(|node| node.tick(Instant::now()))) => {}
             }
         }
     }

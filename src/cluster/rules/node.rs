@@ -1,7 +1,7 @@
 //! One worker's part in the cluster, as a state machine: events go in, and actions come out.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use uuid::Uuid;
 
@@ -13,6 +13,9 @@ use super::ledger::{Generation, GenerationId};
 use super::quorum::{Change, RaftStatus};
 use super::record::{Entry, Kind, NodeId, Peer, Record};
 use crate::cluster::{ClusterSettings, Job};
+
+/// A longer timeout makes a worker no slower to join or to leave.
+const SLOWEST_RHYTHM: Duration = Duration::from_secs(4);
 
 #[derive(Debug)]
 pub enum Action {
@@ -53,8 +56,8 @@ pub struct Node {
     pub(super) leaving: bool,
     /// Why the members topic cannot be used, while that lasts.
     pub(super) topic_trouble: Option<String>,
-    /// Why the latest heartbeat brought no grant.
-    pub(super) leader_trouble: Option<String>,
+    /// Why the latest heartbeat failed, and since when they all have.
+    pub(super) leader_trouble: Option<(String, Instant)>,
     pub(super) entered: Option<GenerationId>,
     /// The offset of our own latest claim that counted.
     founded: Option<i64>,
@@ -179,7 +182,8 @@ impl Node {
     /// `Ok(None)` means that the recipient is in no position to grant a lease.
     pub fn answered(&mut self, call: &Call, answer: Result<Option<Grant>, String>) {
         if self.pulse.answered(call.heartbeat.serial) {
-            self.leader_trouble = answer.as_ref().err().cloned();
+            let since = self.leader_trouble.take().map_or(call.sent, |(_, since)| since);
+            self.leader_trouble = answer.as_ref().err().map(|cause| (cause.clone(), since));
         }
         if let (Ok(Some(grant)), true) = (answer, self.entered == Some(call.generation)) {
             self.holder.accept(call.generation, grant, call.sent);
@@ -193,7 +197,16 @@ impl Node {
         }
     }
 
-    /// Call it after every event, and at least every sixteenth of the timeout.
+    /// The longest wait until the next poll. It is short while heartbeats are retried.
+    pub fn tick(&self, now: Instant) -> Duration {
+        self.settings.session_timeout.min(SLOWEST_RHYTHM) / if self.is_settled(now) { 16 } else { 64 }
+    }
+
+    fn is_settled(&self, now: Instant) -> bool {
+        self.holder.has_lease(now) && !self.leaving
+    }
+
+    /// Call it after every event, and at each [`Self::tick`].
     pub fn poll(&mut self, raft: Option<RaftStatus>, now: Instant) -> Vec<Action> {
         let mut actions = Vec::from_iter(self.follow_ledger());
         let raft = raft.filter(|raft| Some(raft.generation) == self.entered);
@@ -253,8 +266,8 @@ impl Node {
             leaving: self.leaving,
             deaf: self.discovery.hears_nothing(now),
         };
-        let settled = self.holder.has_lease(now) && !self.leaving;
-        let interval = timeout.max(ClusterSettings::MIN_SESSION_TIMEOUT) / if settled { 8 } else { 32 };
+        let timeout = timeout.max(ClusterSettings::MIN_SESSION_TIMEOUT);
+        let interval = if self.is_settled(now) { timeout / 8 } else { timeout.min(SLOWEST_RHYTHM) / 40 };
         let occasion = Occasion { leader: leader.node, term, replicated_epoch, report };
         let serial = self.pulse.due(&occasion, interval, now)?;
         let heartbeat =

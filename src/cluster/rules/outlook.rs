@@ -72,8 +72,8 @@ impl Node {
         let Some(granted) = self.holder.granted().filter(|_| self.holder.has_lease(now)) else {
             return Some(match (&self.topic_trouble, self.generation().zip(self.leader_trouble.clone())) {
                 (Some(cause), _) => topic(cause),
-                // A leader that no longer renews is dead, and its address is not to blame.
-                (None, Some((generation, cause))) if !self.discovery.hears_nothing(now) => {
+                // A leader that has only just begun, or that no longer renews, says nothing about its address.
+(None, Some((generation, (cause, since)))) if now - since > generation.timeout / 2 && !self.discovery.hears_nothing(now) => {
                     Standby::LeaderUnreachable { url: generation.leader.address.url.clone(), cause }
                 }
                 (None, _) => Standby::NoLeader,

@@ -17,8 +17,8 @@ fn wired(busy: &Busy) -> [Wired; 3] {
         let settings = (busy.flow.settings())
             .with("listeners", format!("http://127.0.0.1:{port}"))
             .with("rest.advertised.port", peers.port())
-            .with(busy.flow.key("bootstrap.servers"), kafka.bootstrap())
-            .with(busy.flow.key("producer.bootstrap.servers"), kafka.bootstrap());
+            .with(busy.flow.target_key("bootstrap.servers"), kafka.bootstrap())
+            .with(busy.flow.key("target.cluster.bootstrap.servers"), busy.flow.target.bootstrap());
         Wired { worker: Tain.mirror(&settings), peers, kafka }
     })
 }

@@ -3,6 +3,7 @@
 mod bare_loop;
 mod contender;
 mod drain;
+mod failover;
 mod report;
 mod wire;
 mod workload;
@@ -24,6 +25,8 @@ struct Arguments {
 enum Mode {
     /// Time each engine as it copies a backlog (the default).
     Drain(drain::Options),
+    /// Time each engine as it starts, and as it recovers from losing workers.
+    Failover(failover::Options),
     /// Be the bare loop. The benchmark runs it as a child, so that it is measured as the other engines are.
     #[command(hide = true)]
     BareLoop(bare_loop::Options),
@@ -33,6 +36,7 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     match arguments.mode.unwrap_or(Mode::Drain(arguments.drain)) {
         Mode::Drain(options) => drain::run(&options),
+        Mode::Failover(options) => failover::run(&options),
         Mode::BareLoop(options) => bare_loop::run(&options),
     }
 }
