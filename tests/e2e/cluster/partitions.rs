@@ -13,13 +13,17 @@ fn wired(busy: &Busy) -> [Wired; 3] {
     std::array::from_fn(|_| {
         let port = free_port();
         let (peers, kafka) = (Proxy::to_port(port), Proxy::to_cluster(busy.flow.target));
-        // A connector's config is shared, so only the worker's own clients and its tasks' producers take this way.
+        // Connector configs are shared, so each worker must find its own way to Kafka in a variable.
         let settings = (busy.flow.settings())
             .with("listeners", format!("http://127.0.0.1:{port}"))
             .with("rest.advertised.port", peers.port())
-            .with(busy.flow.target_key("bootstrap.servers"), kafka.bootstrap())
-            .with(busy.flow.key("target.cluster.bootstrap.servers"), busy.flow.target.bootstrap());
-        Wired { worker: Tain.mirror(&settings), peers, kafka }
+            .with("config.providers", "env")
+.with("config.providers.env.class", "org.apache.kafka.common.config.provider.EnvVarConfigProvider")
+.with(busy.flow.target_key("bootstrap.servers"), "${env:TARGET}");
+let worker = Tain.mirror_with(&settings, |command| {
+command.env("TARGET", kafka.bootstrap());
+});
+        Wired { worker, peers, kafka }
     })
 }
 
