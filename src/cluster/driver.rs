@@ -69,7 +69,7 @@ impl Driver {
         client: Client,
         abandoned: CancellationToken,
     ) {
-        let topic = Arc::new(MembersTopic::new(shared.clone(), &client, &settings));
+        let topic = Arc::new(MembersTopic::new(host.clone(), shared.clone(), &client, &settings));
         let timeout = settings.session_timeout;
         let mut driver =
             Self { host, shared: shared.clone(), timeout, topic: topic.clone(), seat: None, tasks: JoinSet::new() };

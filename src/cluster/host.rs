@@ -1,7 +1,8 @@
 //! What the workers of one process share: a data directory, a thread, and the peer routes.
 
+use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use anyhow::{Context, Result};
 use tokio::runtime::{Builder, Handle};
@@ -15,6 +16,7 @@ use super::shared::Shared;
 pub struct Host {
     pub(super) data_dir: Arc<DataDir>,
     pub(super) endpoints: Arc<Directory>,
+    groups: Arc<Mutex<HashMap<String, Weak<Shared>>>>,
     http: reqwest::Client,
     /// Apart from the data path, whose load must not cost a lease.
     pub(super) runtime: Handle,
@@ -29,12 +31,29 @@ impl Host {
         let handle = runtime.handle().clone();
         let thread = std::thread::Builder::new().name("cluster".into());
         thread.spawn(move || runtime.block_on(std::future::pending::<()>())).context("cannot start a thread")?;
-        Ok(Self { data_dir: Arc::new(DataDir::open(data_dir, port)), endpoints: Arc::default(), http, runtime: handle })
+        Ok(Self {
+            data_dir: Arc::new(DataDir::open(data_dir, port)),
+            endpoints: Arc::default(),
+            groups: Arc::default(),
+            http,
+            runtime: handle,
+        })
     }
 
     /// The routes that other workers call. They check signatures, so basic auth must pass them by.
     pub fn routes(&self) -> axum::Router {
         self.endpoints.routes()
+    }
+
+    /// Returns false if another worker of this process is in `group`. The two would be one node.
+    pub(super) fn enrol(&self, worker: &Arc<Shared>, group: String) -> bool {
+        let mut groups = self.groups.lock().unwrap_or_else(PoisonError::into_inner);
+        if groups.get(&group).and_then(Weak::upgrade).is_some_and(|other| !Arc::ptr_eq(&other, worker)) {
+            return false;
+        }
+        groups.insert(group.clone(), Arc::downgrade(worker));
+        worker.group.send_replace(group);
+        true
     }
 
     pub(super) fn caller(&self, shared: &Shared, generation: &Generation) -> Caller {

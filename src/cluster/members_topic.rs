@@ -10,18 +10,20 @@ use tain_kafka::admin::{NewTopic, OffsetAt};
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, LogReader, LogRecord, Page, Result, TopicPartition};
 
-use super::ClusterSettings;
 use super::kafka_link::{KafkaLink, is_denial};
 use super::rules::{Entry, Node, Record};
 use super::shared::Shared;
+use super::{ClusterSettings, Host};
 
 /// Enough to hold the last renewal, even after a crowd has announced itself.
 const BACKLOG: i64 = 128;
 const OPENING_LIMIT: Duration = Duration::from_secs(15);
 const LONG_POLL: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const RETENTION: Duration = Duration::from_hours(24);
 
 pub struct MembersTopic {
+    host: Host,
     shared: Arc<Shared>,
     link: KafkaLink,
     partition: TopicPartition,
@@ -33,8 +35,9 @@ pub struct MembersTopic {
 }
 
 impl MembersTopic {
-    pub fn new(shared: Arc<Shared>, client: &Client, settings: &ClusterSettings) -> Self {
+    pub fn new(host: Host, shared: Arc<Shared>, client: &Client, settings: &ClusterSettings) -> Self {
         Self {
+            host,
             shared,
             link: KafkaLink::like(client),
             partition: TopicPartition::new(settings.members_topic(), 0),
@@ -52,12 +55,12 @@ impl MembersTopic {
             let asked = Instant::now();
             let outcome = match reader.take() {
                 Some(reader) => self.link.within(LONG_POLL + self.timeout / 2, |_| self.read(reader)).await,
-                None => self.link.within(OPENING_LIMIT, |client| self.open(client)).await.map(Some),
+                None => self.link.within(OPENING_LIMIT, |client| self.open(client)).await,
             };
             self.report(&self.read_fails, "read", outcome.as_ref().err(), asked);
-            match outcome {
-                Ok(next) => reader = next,
-                Err(_) => tokio::time::sleep(self.timeout.min(LONG_POLL * 4) / 8).await,
+            reader = outcome.ok().flatten();
+            if reader.is_none() {
+                tokio::time::sleep(LONGEST_PAUSE.min(self.timeout / 8)).await;
             }
         }
     }
@@ -72,7 +75,13 @@ impl MembersTopic {
         self.report(&self.write_fails, "write to", outcome.as_ref().err(), asked);
     }
 
-    async fn open(&self, client: Client) -> Result<LogReader> {
+    async fn open(&self, client: Client) -> Result<Option<LogReader>> {
+        let kafka_cluster = client.metadata(Some(&[])).await?.cluster_id;
+        if !self.host.enrol(&self.shared, format!("{kafka_cluster}/{}", self.partition.topic)) {
+            let cause = "another flow of this process uses it. Give each flow a group.id of its own";
+            self.shared.tell(|node, now| node.topic_failed(cause.into(), None, now));
+            return Ok(None);
+        }
         let start = if client.ensure_topic(&self.definition()).await? {
             0
         } else {
@@ -80,15 +89,13 @@ impl MembersTopic {
                 tokio::try_join!(self.offset(&client, OffsetAt::Earliest), self.offset(&client, OffsetAt::Latest))?;
             first.max(end - BACKLOG)
         };
-        let kafka_cluster = client.metadata(Some(&[])).await?.cluster_id;
         let mut reader = LogReader::new(client, self.partition.clone(), start, Isolation::ReadUncommitted);
         let page = reader.next(Duration::ZERO).await?;
-        self.shared.group.send_replace(format!("{kafka_cluster}/{}", self.partition.topic));
         self.shared.tell(|node, now| {
             node.topic_opened(reader.topic_id(), start.max(page.bounds.start));
             self.deliver(&page, &reader, node, now);
         });
-        Ok(reader)
+        Ok(Some(reader))
     }
 
     /// Gives the reader back, unless retention has overtaken it and so hidden what happened.

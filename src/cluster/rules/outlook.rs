@@ -73,7 +73,9 @@ impl Node {
             return Some(match (&self.topic_trouble, self.generation().zip(self.leader_trouble.clone())) {
                 (Some(cause), _) => topic(cause),
                 // A leader that has only just begun, or that no longer renews, says nothing about its address.
-(None, Some((generation, (cause, since)))) if now - since > generation.timeout / 2 && !self.discovery.hears_nothing(now) => {
+                (None, Some((generation, (cause, since))))
+                    if now - since > generation.timeout / 2 && !self.discovery.hears_nothing(now) =>
+                {
                     Standby::LeaderUnreachable { url: generation.leader.address.url.clone(), cause }
                 }
                 (None, _) => Standby::NoLeader,

@@ -165,3 +165,17 @@ fn foreign_records_in_the_members_topic_or_its_deletion_do_not_break_the_cluster
     agree(&workers, |_| true);
     assert!(workers.iter().all(|worker| !worker.log().contains(old_key.as_str().unwrap())));
 }
+
+#[test]
+fn two_flows_with_one_group_id_are_told_to_part() {
+    let flow = Flow::shared();
+    let other = unique("other");
+    let settings = (flow.settings())
+        .with("clusters", format!("{},{},{other}", flow.source_alias, flow.target_alias))
+        .with(format!("{other}.bootstrap.servers"), flow.source.bootstrap())
+        .with(format!("{other}->{}.enabled", flow.target_alias), true)
+        .with(flow.target_key("group.id"), flow.name("group"));
+    let tain = Tain.mirror(&settings);
+    tain.wait_for_log(&["standing by", "another flow of this process", "group.id of its own"]);
+    tain.wait_for_log(&["ready for work"]);
+}

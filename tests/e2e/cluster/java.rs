@@ -26,7 +26,11 @@ impl Swap {
 fn tain_stands_by_beside_java_so_a_rolling_swap_works_both_ways() {
     let flow = Flow::shared();
     let swap = Swap { topic: flow.topic("orders", PARTITIONS, &[]), flow };
-    let settings = swap.flow.settings().with("offset.flush.interval.ms", 500).with("emit.checkpoints.enabled", false);
+    let settings = swap
+        .flow
+        .settings()
+        .with(swap.flow.target_key("offset.flush.interval.ms"), 500)
+        .with("emit.checkpoints.enabled", false);
     let java = Java(Version::V4_3).mirror(&settings);
     swap.flow.source.produce(&swap.topic, numbered(0..60, PARTITIONS));
     swap.flow.assert_mirrored(&swap.topic);

@@ -18,11 +18,11 @@ fn wired(busy: &Busy) -> [Wired; 3] {
             .with("listeners", format!("http://127.0.0.1:{port}"))
             .with("rest.advertised.port", peers.port())
             .with("config.providers", "env")
-.with("config.providers.env.class", "org.apache.kafka.common.config.provider.EnvVarConfigProvider")
-.with(busy.flow.target_key("bootstrap.servers"), "${env:TARGET}");
-let worker = Tain.mirror_with(&settings, |command| {
-command.env("TARGET", kafka.bootstrap());
-});
+            .with("config.providers.env.class", "org.apache.kafka.common.config.provider.EnvVarConfigProvider")
+            .with(busy.flow.target_key("bootstrap.servers"), "${env:TARGET}");
+        let worker = Tain.mirror_with(&settings, |command| {
+            command.env("TARGET", kafka.bootstrap());
+        });
         Wired { worker, peers, kafka }
     })
 }

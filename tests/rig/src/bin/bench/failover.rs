@@ -22,7 +22,11 @@ const STEADY: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
 pub struct Options {
-    #[arg(long, value_delimiter = ',', default_value = "start,stop-leader,stop-follower,kill-leader,kill-follower,kill-two")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "start,stop-leader,stop-follower,kill-leader,kill-follower,kill-two"
+    )]
     events: Vec<Event>,
     /// Here tuned-java is Java with no rebalance delay.
     #[arg(long, value_delimiter = ',', default_value = "tain,java,tuned-java")]
@@ -73,17 +77,30 @@ pub fn run(options: &Options) -> Result<()> {
     measure(Contender::Tain, Event::Start, &Flow::between(&source, &target), patience)?;
 
     let mut table = Table::new();
-    table.load_style(ASCII_MARKDOWN).set_header(["Event", "Engine", "Seconds", "Tain's share of that", "Records repeated"]);
+    table.load_style(ASCII_MARKDOWN).set_header([
+        "Event",
+        "Engine",
+        "Seconds",
+        "Tain's share of that",
+        "Records repeated",
+    ]);
     for &event in &options.events {
         let mut ours = None;
         for &contender in &options.engines {
             eprintln!("Measuring {} with {}", name_of(event), name_of(contender));
             let outcome = measure(contender, event, &Flow::between(&source, &target), patience)?;
             let (bound, seconds) = outcome.as_ref().map_or((">", patience), |outcome| ("", outcome.recovery));
-            let share = ours.map(|ours: Duration| format!("{}{:.3}x", bound.replace('>', "<"), ours.div_duration_f64(seconds)));
+            let share =
+                ours.map(|ours: Duration| format!("{}{:.3}x", bound.replace('>', "<"), ours.div_duration_f64(seconds)));
             let repeated = outcome.as_ref().map(|outcome| outcome.repeated.to_string());
             let seconds = format!("{bound}{:.2}", seconds.as_secs_f64());
-            table.add_row([name_of(event), name_of(contender), seconds, share.unwrap_or_default(), repeated.unwrap_or_default()]);
+            table.add_row([
+                name_of(event),
+                name_of(contender),
+                seconds,
+                share.unwrap_or_default(),
+                repeated.unwrap_or_default(),
+            ]);
             ours = ours.or(outcome.filter(|_| contender == Contender::Tain).map(|outcome| outcome.recovery));
         }
     }
