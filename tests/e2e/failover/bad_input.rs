@@ -70,3 +70,15 @@ fn a_map_of_a_newer_format_is_refused() {
     }
     assert_eq!(flow.target.end_offsets(&map_topic(&flow)), [1]);
 }
+
+#[test]
+fn with_no_source_and_no_map_there_is_nothing_to_fail_over() {
+    let flow = Flow::shared();
+    let proxy = Proxy::to_cluster(flow.source);
+    proxy.cut();
+    let settings = flow.settings().with(flow.source_key("bootstrap.servers"), proxy.bootstrap());
+
+    Operator::new(&flow, &settings).says("failover", &[], 1, &["has no offset map", &map_topic(&flow)]);
+
+    assert!(!flow.target.has_topic(&map_topic(&flow)));
+}

@@ -30,8 +30,12 @@ impl<'a> Census<'a> {
         );
         read?;
         let (listing, outage) = listing.map_or_else(|error| (Metadata::default(), Some(error)), |it| (it, None));
-        if let (None, Some(error)) = (&outage, listed.failure) {
-            tracing::warn!("groups that the map does not know may be left out: {error}");
+        if let (Some(error), Some(_)) = (&outage, mirror.map.absence()) {
+            let (target, map) = (mirror.target.alias(), mirror.map.name());
+            return Err(CommandError::Failed(format!("{target} has no offset map ({map}), and {error}")));
+        }
+        if let Some(error) = listed.failure {
+            tracing::warn!("only groups whose commits are stored in the map are sure to be known: {error}");
         }
         let (mut topics, mut groups) = (mirror.mirrored_topics(&listing), listed.groups);
         groups.extend(mirror.groups.stored_groups());
@@ -56,7 +60,8 @@ impl<'a> Census<'a> {
                 None => self.mirror.groups.standings(batch).await?,
             };
             let failures: Option<Vec<_>> = standings.values().map(|standing| standing.stale.as_ref()).collect();
-            self.outage = failures.and_then(|all| all.into_iter().find(|error| error.is_retriable()).cloned());
+            let silence = failures.and_then(|all| all.into_iter().find(|error| error.is_retriable()).cloned());
+            self.outage = self.outage.take().or(silence);
             all.extend(standings);
         }
         Ok(all)

@@ -102,15 +102,17 @@ impl RecordSource for Cursor {
         }
         self.floor = offsets.start;
         loop {
+            // A log may start inside a batch, which the broker sends whole.
+            let from = offsets.start.max(self.log_start);
             let OpenBatch { records, next, .. } = &mut self.batch;
-            *next += records[*next..].iter().take_while(|(offset, ..)| *offset < offsets.start).count();
+            *next += records[*next..].iter().take_while(|(offset, ..)| *offset < from).count();
             if let Some((offset, timestamp, body)) = records.get(*next).cloned() {
                 let record = RawRecord { offset, timestamp, body: &self.batch.bodies[body] };
                 return Ok(offsets.contains(&offset).then_some(record));
             }
             if !self.unopened.is_empty() {
                 self.open_next_batch().map_err(|error| self.damaged(&error))?;
-            } else if !self.fetch(offsets.start, offsets.end).await? {
+            } else if !self.fetch(from, offsets.end).await? {
                 return Ok(None);
             }
         }

@@ -53,8 +53,10 @@ struct Start {
 pub async fn verify(mirror: Arc<Mirror>, request: &Request) -> Result<Vec<PartitionReport>, CommandError> {
     mirror.progress.begin("Reading the offset map", None);
     mirror.read_map().await?;
-    let start = Arc::new(Start::take(&mirror, &request.topics).await?);
-    await_copy(&mirror, &start.source, request.timeout).await;
+    let mut start = Start::take(&mirror, &request.topics).await?;
+    start.await_copy(&mirror, request.timeout).await;
+    start.describe_targets(&mirror).await?;
+    let start = Arc::new(start);
     let total = start.source.values().flatten().map(|log| log.end.abs_diff(log.start)).sum();
     mirror.progress.begin("Comparing", Some(total));
     let check = |partition: &TopicPartition| tokio::spawn(check(mirror.clone(), start.clone(), partition.clone()));
@@ -81,8 +83,34 @@ impl Start {
             describe_logs(&mirror.target, partitions.iter().filter_map(copy), Isolation::ReadCommitted).await?;
         let source = describe_logs(&mirror.source, partitions, mirror.isolation()).await?;
         let source_configs = configs(&mirror.source, topics).await;
-        let target_configs = configs(&mirror.target, routes.values().flatten().cloned().collect()).await;
-        Ok(Self { routes, source, target, source_configs, target_configs })
+        Ok(Self { routes, source, target, source_configs, target_configs: Configs::new() })
+    }
+
+    /// With copies and no map, another mirror is at work, and there is no telling how far it has got.
+    async fn await_copy(&self, mirror: &Mirror, timeout: Duration) {
+        let has_copies = self.target.values().flatten().any(|log| log.end > 0);
+        let is_on_its_way = |(partition, log): (&TopicPartition, &Result<Log, Error>)| {
+            let state = mirror.map.state();
+            log.as_ref().is_ok_and(|log| !is_copied(&state, partition, log)) && !is_stopped(&state, &partition.topic)
+        };
+        if has_copies && mirror.map.absence().is_some() {
+            return;
+        }
+        mirror.progress.begin("Waiting for the mirror to catch up", None);
+        let began = Instant::now();
+        while began.elapsed() < timeout && self.source.iter().any(is_on_its_way) {
+            sleep(POLL).await;
+        }
+    }
+
+    /// The mirror may have created target partitions during the wait. They held nothing at the start.
+    async fn describe_targets(&mut self, mirror: &Mirror) -> Result<(), Error> {
+        let missing = self.target.iter().filter(|(_, log)| log.is_err()).map(|(partition, _)| partition.clone());
+        for (partition, log) in describe_logs(&mirror.target, missing, Isolation::ReadCommitted).await? {
+            self.target.insert(partition, log.map(|log| Log { end: log.start, ..log }));
+        }
+        self.target_configs = configs(&mirror.target, self.routes.values().flatten().cloned().collect()).await;
+        Ok(())
     }
 
     fn rules(&self, mirror: &Mirror, Route { source, target }: &Route) -> Result<Rules, Error> {
@@ -106,18 +134,6 @@ impl Start {
 
 async fn configs(client: &Client, topics: BTreeSet<Arc<str>>) -> Configs {
     client.describe_topic_configs(&Vec::from_iter(topics)).await
-}
-
-async fn await_copy(mirror: &Mirror, source: &Logs, timeout: Duration) {
-    let is_on_its_way = |(partition, log): (&TopicPartition, &Result<Log, Error>)| {
-        let state = mirror.map.state();
-        log.as_ref().is_ok_and(|log| !is_copied(&state, partition, log)) && !is_stopped(&state, &partition.topic)
-    };
-    mirror.progress.begin("Waiting for the mirror to catch up", None);
-    let began = Instant::now();
-    while mirror.map.absence().is_none() && began.elapsed() < timeout && source.iter().any(is_on_its_way) {
-        sleep(POLL).await;
-    }
 }
 
 async fn check(mirror: Arc<Mirror>, start: Arc<Start>, source: TopicPartition) -> PartitionReport {
