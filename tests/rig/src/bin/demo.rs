@@ -51,7 +51,7 @@ fn main() {
         target.wait_for_records(&remote(topic), BACKLOG_RECORDS);
     }
     traffic.wait_until_flowing(&target, &remote(LIVE_TOPIC));
-    print!("{}", tain.log());
+    println!("From its log:\n{}", tain.log_lines(&["INFO", "src->dst", "MirrorSourceConnector"]).join("\n"));
 
     step("Reading both clusters with another client, and comparing every record");
     traffic.stop();
