@@ -32,7 +32,7 @@ fn a_corrupt_batch_blocks_only_its_partition_and_is_never_forwarded() {
     for partition in 0..2 {
         tain.wait_for_log(&[&format!("{topic}-{partition}"), "offset 1", "checksum"]);
     }
-    corrupted.wait_for(corrupted.count() + 2);
+    corrupted.wait_for(corrupted.count() + 4);
     flow.source.produce(&topic, [Record::new("elsewhere").in_partition(2)]);
     wait_for_eq("all that is sound", [1, 1, 1], || flow.target.end_offsets(&remote));
     proxy.heal();

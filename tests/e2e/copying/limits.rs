@@ -7,12 +7,12 @@ use super::*;
 #[test]
 fn a_buffer_smaller_than_a_batch_still_copies_everything() {
     let flow = Flow::shared();
-    let topic = flow.topic("orders", 8, &[]);
+    let topic = flow.topic("orders", 8, &[("max.message.bytes", "4000000")]);
     flow.source.produce_batches(&topic, Codec::None, 50, events(0..4000, 8));
-    flow.source.produce_batches(&topic, Codec::None, 1, [Record::new(vec![b'x'; 900_000]).in_partition(3)]);
+    flow.source.produce_batches(&topic, Codec::None, 1, [Record::new(vec![b'x'; 1_500_000]).in_partition(3)]);
     flow.source.produce_batches(&topic, Codec::Lz4, 2, events(4000..4800, 8));
 
-    let _tain = Tain.mirror(&flow.settings().with("tain.buffer.bytes", 262_144));
+    let _tain = Tain.mirror(&flow.settings().with("tain.buffer.bytes", 1_048_576));
 
     flow.assert_mirrored(&topic);
 }

@@ -139,12 +139,12 @@ impl Proxy {
         hits
     }
 
-    /// Flips a bit in the first byte of `marker` in every fetch response that holds it, until `heal`.
+    /// Flips a bit in `marker` wherever a fetch response holds it, until `heal`.
     pub fn corrupt_fetches(&self, marker: impl AsRef<[u8]>) -> Hits {
         let (hits, marker) = (Hits::default(), marker.as_ref().to_vec());
         let counted = hits.clone();
         self.intercept(move |exchange| {
-            if exchange.api_key == FETCH
+            while exchange.api_key == FETCH
                 && let Some(position) = frames::find(exchange.response, &marker)
             {
                 exchange.response[position] ^= 1;
