@@ -18,6 +18,10 @@ pub enum StoreError {
     /// Any of the records may have been stored.
     #[error("cannot write to topic {topic} on {cluster}: {cause}")]
     Write { cluster: String, topic: String, cause: String },
+    #[error("cannot run a transaction as {id} on {cluster}: {cause}")]
+    Transaction { cluster: String, id: String, cause: String },
+    #[error("another producer has taken the transactional id {id} on {cluster}")]
+    Fenced { cluster: String, id: String },
     #[error("a record is larger than topic {topic} on {cluster} or max.request.size allows")]
     TooLarge { cluster: String, topic: String },
 }

@@ -3,19 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::message::{Header, OwnedHeaders};
 use tain_kafka::admin::OffsetAt;
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, TopicPartition};
+use tain_kafka::{Client, TopicPartition, partition_for_key};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::StoreError;
 use super::entry::{Entry, Malformed, PROVENANCE_HEADER};
 use super::follower::{Follower, Progress};
 use super::producer::{Outgoing, Producer};
+use super::{StoreError, Transactor};
 
 /// How long a read may make no progress before it is given up.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,7 +38,8 @@ pub(super) struct Log {
 }
 
 impl Log {
-    /// Hands each committed record to `apply` with its offset, and returns once the end is reached.
+    /// Hands each committed record to `apply` with its offset. It returns at the first open
+    /// transaction, which may be a dead task's, and end only once this worker has restarted that task.
     pub async fn open(
         access: &Access,
         topic: Arc<str>,
@@ -50,11 +50,11 @@ impl Log {
             offsets(&access.reader, &partitions, OffsetAt::Earliest, Isolation::ReadUncommitted),
             offsets(&access.reader, &partitions, OffsetAt::Latest, Isolation::ReadCommitted),
         )?;
-        let follower = Follower::new(access, topic.clone(), starts, stable_ends)?;
+        let follower = Follower::new(access, topic.clone(), starts, stable_ends.clone())?;
         let progress = follower.progress();
         let _follower = AbortOnDropHandle::new(tokio::spawn(follower.run(apply).in_current_span()));
         let log = Self { topic, partitions, access: access.clone(), progress, _follower };
-        log.read_to_end().await?;
+        log.reach(&stable_ends).await?;
         Ok(log)
     }
 
@@ -62,9 +62,13 @@ impl Log {
     /// at the high watermark, and so waits out open transactions.
     pub async fn read_to_end(&self) -> Result<(), StoreError> {
         let ends = offsets(&self.access.reader, &self.partitions, OffsetAt::Latest, Isolation::ReadUncommitted).await?;
+        self.reach(&ends).await
+    }
+
+    async fn reach(&self, ends: &[i64]) -> Result<(), StoreError> {
         let mut progress = self.progress.clone();
         loop {
-            let behind = progress.borrow_and_update().positions.iter().zip(&ends).position(|(at, end)| at < end);
+            let behind = progress.borrow_and_update().positions.iter().zip(ends).position(|(at, end)| at < end);
             let Some(partition) = behind else { return Ok(()) };
             if !matches!(timeout(STALL_TIMEOUT, progress.changed()).await, Ok(Ok(()))) {
                 let trouble = progress.borrow().trouble.clone();
@@ -78,19 +82,29 @@ impl Log {
         }
     }
 
-    /// Returns once Kafka has acknowledged every entry.
-    pub async fn append(&self, entries: &[Entry]) -> Result<(), StoreError> {
-        self.access.producer.send(entries.iter().map(|entry| outgoing(&self.topic, entry)).collect()).await
+    /// Returns once Kafka has acknowledged every entry. With a `transactor` they are one transaction.
+    pub async fn append(
+        &self,
+        entries: impl IntoIterator<Item = Entry>,
+        transactor: Option<&Transactor>,
+    ) -> Result<(), StoreError> {
+        let records: Vec<_> = entries.into_iter().map(|entry| self.outgoing(entry)).collect();
+        match transactor {
+            _ if records.is_empty() => Ok(()),
+            Some(transactor) => transactor.commit(records).await,
+            None => self.access.producer.send(records).await,
+        }
     }
-}
 
-fn outgoing<'a>(topic: &'a str, entry: &'a Entry) -> Outgoing<'a> {
-    let header = |value: &[u8]| OwnedHeaders::new().insert(Header { key: PROVENANCE_HEADER, value: Some(value) });
-    Outgoing {
-        key: Some(&entry.key),
-        payload: entry.value.as_deref(),
-        headers: entry.provenance.as_deref().map(header),
-        ..Outgoing::to(topic)
+    /// Where [`Self::append`] would put a record with this key.
+    pub fn partition_for(&self, key: &[u8]) -> TopicPartition {
+        TopicPartition::new(self.topic.clone(), partition_for_key(key, self.partitions.len()))
+    }
+
+    fn outgoing(&self, Entry { key, value, provenance }: Entry) -> Outgoing {
+        let TopicPartition { topic, partition } = self.partition_for(&key);
+        let headers = provenance.map(|value| (PROVENANCE_HEADER.to_owned(), Some(value))).into_iter().collect();
+        Outgoing { topic, partition, timestamp: None, key: Some(key), value, headers }
     }
 }
 

@@ -13,6 +13,7 @@ mod offset;
 mod producer;
 mod status;
 mod topic;
+mod transactor;
 
 use tain_kafka::Client;
 use tain_kafka::admin::NewTopic;
@@ -24,6 +25,7 @@ pub use log::Access;
 pub use offset::OffsetTopic;
 pub use producer::{Idempotence, Outgoing, Producer};
 pub use status::{Discovery, Status, StatusRecord, StatusState, StatusStore};
+pub use transactor::Transactor;
 
 /// How to create each topic that is missing.
 #[derive(Clone)]

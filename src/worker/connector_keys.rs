@@ -1,6 +1,6 @@
 //! The keys that every connector has, whatever its class.
 
-use tain_connector::config::{ConfigDef, Importance, Kind, Setting, split_list};
+use tain_connector::config::{ConfigDef, Definition, Importance, Kind, Setting, split_list};
 
 use super::settings::topic_name;
 
@@ -14,9 +14,6 @@ pub const NAME: Setting<String> = Setting::required("name", "The connector's nam
 pub const CLASS: Setting<String> =
     Setting::required("connector.class", "The connector's class, by full name, simple name or alias.")
         .shown_as(COMMON, "Connector class");
-const VERSION: Setting<String> =
-    Setting::optional("connector.plugin.version", "Has no effect: each plugin is built in, in one version.")
-        .shown_as(COMMON, "Connector version");
 pub const TASKS_MAX: Setting<i32> = Setting::new(
     "tasks.max",
     "1",
@@ -94,9 +91,9 @@ pub const BOUNDARY: Setting<String> =
         .one_of(&["poll", "interval", "connector"])
         .importance(Importance::Medium)
         .shown_as(EXACTLY_ONCE, "Transaction Boundary");
-const BOUNDARY_INTERVAL: Setting<i64> = Setting::optional(
+pub const BOUNDARY_INTERVAL: Setting<i64> = Setting::optional(
     "transaction.boundary.interval.ms",
-    "The time between commits under `transaction.boundary=interval`.",
+    "The time between commits under `transaction.boundary=interval`. Unset, it is `offset.flush.interval.ms`.",
 )
 .at_least(0)
 .shown_as(EXACTLY_ONCE, "Transaction boundary interval");
@@ -112,12 +109,15 @@ pub fn common() -> ConfigDef {
     vec![
         NAME.definition,
         CLASS.definition,
-        VERSION.definition,
+        version("connector.plugin.version", "Connector version"),
         TASKS_MAX.definition,
         TASKS_MAX_ENFORCE.definition,
         KEY_CONVERTER.definition,
+        version("key.converter.plugin.version", "Key converter version"),
         VALUE_CONVERTER.definition,
+        version("value.converter.plugin.version", "Value converter version"),
         HEADER_CONVERTER.definition,
+        version("header.converter.plugin.version", "Header converter version"),
         TRANSFORMS.definition,
         PREDICATES.definition,
         RELOAD.definition,
@@ -140,6 +140,11 @@ pub fn all() -> ConfigDef {
         OFFSETS_TOPIC.definition,
     ]);
     definitions
+}
+
+fn version(key: &'static str, display_name: &'static str) -> Definition {
+    let help = "Has no effect: each plugin is built in, in one version.";
+    Setting::<String>::optional(key, help).shown_as(COMMON, display_name).definition
 }
 
 pub(super) fn not_empty(text: &str) -> Result<(), String> {

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::peers::TaskSet;
 use super::runtime::Runtime;
-use crate::store::{ConfigRecord, ConfigStore, StoreError, StoredConnector, Target};
+use crate::store::{ConfigRecord, StoreError, StoredConnector, Target};
 
 /// Long enough for an election, and shorter than the tools' own timeouts.
 const ELECTION_PATIENCE: Duration = Duration::from_secs(5);
@@ -19,6 +19,7 @@ impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::TooLarge { .. } => Self::BadRequest(error.to_string()),
+            StoreError::Fenced { .. } => Self::Rebalancing(error.to_string()),
             _ => Self::Internal(error.to_string()),
         }
     }
@@ -37,8 +38,29 @@ impl Runtime {
         timeout(ELECTION_PATIENCE, view.wait_for(|view| view.leader.is_some())).await.map(drop).ok();
         self.require_leadership()?;
         let _exclusive = self.leading.lock().await;
+        if let Some(transactor) = &self.leader_transactor
+            && !transactor.holds_id().await
+        {
+            self.require_leadership()?;
+            transactor.take_id().await?;
+        }
         self.stores.configs.read_to_end().await?;
         Ok(Turn { runtime: self, _exclusive })
+    }
+
+    /// Takes the leader's transactional id as soon as this worker leads, since what a former leader
+    /// left open holds up every worker's reading. It returns only where there is no such id.
+    pub async fn fence_former_leaders(&self) {
+        let Some(transactor) = &self.leader_transactor else { return };
+        let mut view = self.view.clone();
+        while view.wait_for(|view| view.leading).await.is_ok() {
+            if let Err(error) = self.lead().await {
+                tracing::warn!("the leader cannot write yet, and tries again at the next change: {error}");
+            }
+            if view.wait_for(|view| !view.leading).await.is_ok() {
+                transactor.give_up_id().await;
+            }
+        }
     }
 
     fn require_leadership(&self) -> ApiResult<()> {
@@ -59,14 +81,16 @@ impl Turn<'_> {
         self.runtime.stores.configs.connector(name)
     }
 
-    /// The store, unless the leadership has moved since the turn began.
-    fn store(&self) -> ApiResult<&ConfigStore> {
-        let moved = |_| ApiError::Rebalancing("the leader changed during the request".to_owned());
-        self.runtime.require_leadership().map(|()| &self.runtime.stores.configs).map_err(moved)
+    /// Returns once the records are in the topic and in this worker's state.
+    pub async fn write(&self, records: &[ConfigRecord]) -> ApiResult<()> {
+        self.append(records).await?;
+        Ok(self.runtime.stores.configs.read_to_end().await?)
     }
 
-    pub async fn write(&self, records: &[ConfigRecord]) -> ApiResult<()> {
-        Ok(self.store()?.write(records).await?)
+    async fn append(&self, records: &[ConfigRecord]) -> ApiResult<()> {
+        let moved = |_| ApiError::Rebalancing("the leader changed during the request".to_owned());
+        self.runtime.require_leadership().map_err(moved)?;
+        Ok(self.runtime.stores.configs.append(records, self.runtime.leader_transactor.as_ref()).await?)
     }
 
     /// A new connector's target state goes first, so that it never runs in another. It is written
@@ -75,14 +99,14 @@ impl Turn<'_> {
         let leftover = self.runtime.stores.configs.state().has_early_target(name);
         if target.is_some() || leftover {
             let target = Some(target.unwrap_or_default());
-            self.store()?.append(&[ConfigRecord::Target { connector: name.to_owned(), target }]).await?;
+            self.append(&[ConfigRecord::Target { connector: name.to_owned(), target }]).await?;
         }
         self.write(&[ConfigRecord::Connector { name: name.to_owned(), config: Some(config) }]).await
     }
 
     pub async fn delete_connector(&self, name: &str) -> ApiResult<()> {
         // The other order would resume a paused connector if the second write failed.
-        self.store()?.append(&[ConfigRecord::Connector { name: name.to_owned(), config: None }]).await?;
+        self.append(&[ConfigRecord::Connector { name: name.to_owned(), config: None }]).await?;
         self.write(&[ConfigRecord::Target { connector: name.to_owned(), target: None }]).await
     }
 
@@ -101,7 +125,7 @@ impl Turn<'_> {
         }
         let task = |(index, config)| ConfigRecord::Task { connector: connector.clone(), index, config };
         let records: Vec<_> = (0..).zip(tasks).map(task).collect();
-        self.store()?.append(&records).await?;
+        self.append(&records).await?;
         tracing::debug!("storing {} task configs of {connector:?}", records.len());
         self.write(&[ConfigRecord::Commit { connector, tasks: records.len() as u32 }]).await
     }

@@ -7,6 +7,7 @@ mod api;
 pub mod clients;
 pub mod connector_keys;
 mod destinations;
+mod fencing;
 mod janitor;
 mod job;
 mod leader;
@@ -19,6 +20,7 @@ mod sink;
 mod startup;
 mod supervisor;
 mod topic_creation;
+mod transactions;
 mod validation;
 
 use std::collections::BTreeMap;

@@ -1,21 +1,25 @@
 //! One connector's offsets: in the worker's topic, and in its own if it names one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tain_connector::config::ConfigError;
 use tain_connector::{Failure, OffsetStore, Props, SourcePartition, StoredOffset};
-use tain_kafka::Client;
+use tain_kafka::ClientSettings;
 use tain_kafka::admin::NewTopic;
 use tokio::sync::OnceCell;
 
 use super::clients::{ConnectorClients, same_cluster};
 use super::connector_keys::OFFSETS_TOPIC;
 use super::runtime::Runtime;
-use crate::store::{Access, Idempotence, OffsetTopic, Producer, StoreError};
+use crate::store::{Access, Idempotence, OffsetTopic, Producer, StoreError, Transactor};
 
 /// How long the copy in the worker's topic may hold up a commit that is already safe.
-const COPY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(1);
+const COPY_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A partition's new offset, or `None` to delete it.
+pub(super) type Change = (SourcePartition, Option<StoredOffset>);
 
 pub(super) struct ConnectorOffsets {
     runtime: Arc<Runtime>,
@@ -33,15 +37,52 @@ struct OwnTopic {
 impl ConnectorOffsets {
     pub fn new(runtime: &Arc<Runtime>, connector: &str, config: &Props) -> Result<Self, ConfigError> {
         let worker = &runtime.settings;
+        // A transaction cannot span clusters, so its offsets go wherever its records do.
+        let implied = worker.exactly_once.covers_tasks().then(|| worker.topics.offset.name.clone());
         let mut own = None;
-        if let Some(name) = OFFSETS_TOPIC.find(config)? {
+        if let Some(name) = OFFSETS_TOPIC.find(config)?.map(Arc::from).or(implied) {
             let clients = ConnectorClients::parse(worker, config)?;
-            let topic = NewTopic { name: name.into(), ..worker.topics.offset.clone() };
-            if topic.name != worker.topics.offset.name || !same_cluster(&clients.producer, &worker.client) {
+            if name != worker.topics.offset.name || !same_cluster(&clients.producer, &worker.client) {
+                let topic = NewTopic { name, ..worker.topics.offset.clone() };
                 own = Some(OwnTopic { clients, topic, opened: OnceCell::new() });
             }
         }
         Ok(Self { runtime: runtime.clone(), connector: connector.to_owned(), own })
+    }
+
+    pub async fn open(&self) -> Result<(), StoreError> {
+        self.own().await.map(drop)
+    }
+
+    pub fn has_own_topic(&self) -> bool {
+        self.own.is_some()
+    }
+
+    /// The topic that counts, once it is open.
+    pub fn primary(&self) -> Option<&OffsetTopic> {
+        self.own.as_ref().map_or(Some(self.shared()), |own| own.opened.get())
+    }
+
+    /// With a `transactor`, the topic that counts gets all or none.
+    pub async fn store(&self, offsets: &[Change], transactor: Option<&Transactor>) -> Result<(), StoreError> {
+        let Some(own) = self.own().await? else {
+            return self.shared().write(&self.connector, offsets, transactor).await;
+        };
+        // Deleting from the connector's topic alone would uncover the older offset in the worker's.
+        let (deleted, kept): (Vec<_>, Vec<_>) = offsets.iter().cloned().partition(|(_, offset)| offset.is_none());
+        self.shared().write(&self.connector, &deleted, None).await?;
+        own.write(&self.connector, offsets, transactor).await?;
+        self.copy_to_worker(&kept).await;
+        Ok(())
+    }
+
+    /// For offsets that are already safe in the connector's own topic.
+    pub async fn copy_to_worker(&self, offsets: &[Change]) {
+        match tokio::time::timeout(COPY_TIMEOUT, self.shared().write(&self.connector, offsets, None)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!("the worker's copy of the offsets is behind: {error}"),
+            Err(_) => tracing::warn!("the worker's copy of the offsets is behind: Kafka is slow to acknowledge it"),
+        }
     }
 
     /// Waits until all that was committed before the call can be seen.
@@ -70,7 +111,7 @@ impl ConnectorOffsets {
     async fn own(&self) -> Result<Option<&OffsetTopic>, StoreError> {
         let Some(OwnTopic { clients, topic, opened }) = &self.own else { return Ok(None) };
         let open = || async {
-            let client = |settings: &_| Client::new(&self.runtime.alias_of(settings), Clone::clone(settings));
+            let client = |settings: &ClientSettings| self.runtime.client(settings.clone());
             let access = Access {
                 admin: client(&clients.admin),
                 reader: client(&clients.consumer),
@@ -95,16 +136,6 @@ impl OffsetStore for ConnectorOffsets {
     }
 
     async fn commit(&self, offsets: Vec<(SourcePartition, Option<StoredOffset>)>) -> Result<(), Failure> {
-        let Some(own) = self.own().await? else { return Ok(self.shared().write(&self.connector, &offsets).await?) };
-        // Deleting from the connector's topic alone would uncover the older offset in the worker's.
-        let (deleted, kept): (Vec<_>, Vec<_>) = offsets.iter().cloned().partition(|(_, offset)| offset.is_none());
-        self.shared().write(&self.connector, &deleted).await?;
-        own.write(&self.connector, &offsets).await?;
-        match tokio::time::timeout(COPY_TIMEOUT, self.shared().write(&self.connector, &kept)).await {
-            Ok(Ok(())) => {}
-            Ok(Err(error)) => tracing::warn!("the worker's copy of the offsets is behind: {error}"),
-            Err(_) => tracing::warn!("the worker's copy of the offsets is behind: Kafka is slow to acknowledge it"),
-        }
-        Ok(())
+        Ok(self.store(&offsets, None).await?)
     }
 }

@@ -19,6 +19,8 @@ pub(super) enum Request {
     StoreTasks(TaskSet),
     /// To the leader: the connectors of a dedicated node's file.
     Submit(BTreeMap<String, Props>),
+    /// To the leader: a fencing round for this connector.
+    Fence(String),
     /// To the job's owner.
     Restart(Job),
 }
@@ -106,6 +108,7 @@ async fn answer(runtime: Weak<Runtime>, request: Request) -> Result<(), Refusal>
     match request {
         Request::StoreTasks(set) => Ok(runtime.lead().await?.store_tasks(set).await?),
         Request::Submit(configs) => Ok(runtime.lead().await?.submit(configs).await?),
+        Request::Fence(connector) => Ok(runtime.fence(&connector).await?),
         Request::Restart(job) => runtime.restart_here(&job).await,
     }
 }
@@ -117,11 +120,15 @@ mod tests {
     #[test]
     fn messages_keep_their_bytes() {
         let set = TaskSet { connector: "c".to_owned(), revision: 7, tasks: vec![Props::new()] };
-        let requests =
-            [Request::StoreTasks(set), Request::Submit(BTreeMap::new()), Request::Restart(Job::Task("c".into(), 1))];
+        let requests = [
+            Request::StoreTasks(set),
+            Request::Submit(BTreeMap::new()),
+            Request::Fence("c".into()),
+            Request::Restart(Job::Task("c".into(), 1)),
+        ];
         assert_eq!(
             serde_json::to_string(&requests).unwrap(),
-            r#"[{"store_tasks":{"connector":"c","revision":7,"tasks":[{}]}},{"submit":{}},{"restart":{"task":["c",1]}}]"#
+            r#"[{"store_tasks":{"connector":"c","revision":7,"tasks":[{}]}},{"submit":{}},{"fence":"c"},{"restart":{"task":["c",1]}}]"#
         );
         let replies = [Ok(()), Err(Refusal::Moved("why".to_owned()))];
         assert_eq!(serde_json::to_string(&replies).unwrap(), r#"[{"Ok":null},{"Err":{"moved":"why"}}]"#);

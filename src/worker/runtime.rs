@@ -3,20 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tain_connector::Props;
 use tain_kafka::{Client, ClientSettings};
+use tain_rest_api::{ApiError, ApiResult};
 use tokio::sync::{Mutex, watch};
 
 use super::Process;
-use super::clients::same_cluster;
+use super::clients::{ConnectorClients, same_cluster};
+use super::fencing::Rounds;
 use super::job::JobHandle;
 use super::settings::WorkerSettings;
+use super::validation::resolve;
 use crate::cluster::{Cluster, Job, View};
-use crate::store::{ConfigState, Stores};
+use crate::store::{ConfigState, Stores, Transactor};
 
 pub(super) struct Runtime {
     pub process: Arc<Process>,
     pub settings: Arc<WorkerSettings>,
-    pub client: Client,
+    /// What messages call the cluster of the internal topics.
+    pub alias: String,
     pub kafka_cluster_id: String,
     pub stores: Stores,
     pub cluster: Cluster,
@@ -25,12 +30,22 @@ pub(super) struct Runtime {
     pub jobs: watch::Sender<BTreeMap<Job, JobHandle>>,
     /// Held by the leader from reading the config topic until its change is there.
     pub leading: Mutex<()>,
+    /// Keeps a former leader from writing, unless `exactly.once.source.support` is `disabled`.
+    pub leader_transactor: Option<Transactor>,
+    pub rounds: Rounds,
 }
 
 impl Runtime {
-    /// What messages call the cluster that `settings` lead to.
-    pub fn alias_of(&self, settings: &ClientSettings) -> String {
-        if same_cluster(settings, &self.settings.client) { self.client.alias() } else { "the target" }.to_owned()
+    /// A client that messages call by the worker's alias, if it leads to the worker's cluster.
+    pub fn client(&self, settings: ClientSettings) -> Client {
+        Client::new(if same_cluster(&settings, &self.settings.client) { &self.alias } else { "the target" }, settings)
+    }
+
+    /// For a connector's config as it is stored.
+    pub fn clients_of(&self, raw: &Props) -> ApiResult<ConnectorClients> {
+        let clients =
+            resolve(&self.settings, raw).and_then(|config| ConnectorClients::parse(&self.settings, &config.props));
+        clients.map_err(|error| ApiError::Internal(error.hidden().to_string()))
     }
 }
 

@@ -42,10 +42,10 @@ const STOP_TIMEOUT: Setting<i64> = Setting::new(
 const EXACTLY_ONCE: Setting<String> = Setting::new(
     "exactly.once.source.support",
     "disabled",
-    "`disabled` or `preparing`, which act alike. `enabled` is refused, since tasks use no transactions.",
+    "`enabled` has every task write its records and positions in transactions. `preparing` is the step before it \
+     in a rolling change.",
 )
-.one_of(&["disabled", "preparing", "enabled"])
-.checked_by(without_transactions);
+.one_of(&["disabled", "preparing", "enabled"]);
 const TOPIC_CREATION: Setting<bool> =
     Setting::new("topic.creation.enable", "true", "Whether a connector's `topic.creation.*` keys create topics.");
 const TOPIC_TRACKING: Setting<bool> =
@@ -155,6 +155,32 @@ impl ProcessSettings {
     }
 }
 
+/// `exactly.once.source.support`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Transactions {
+    Disabled,
+    Preparing,
+    Enabled,
+}
+
+impl Transactions {
+    fn parse(props: &Props) -> Result<Self, ConfigError> {
+        Ok(match EXACTLY_ONCE.get(props)?.to_ascii_lowercase().as_str() {
+            "enabled" => Self::Enabled,
+            "preparing" => Self::Preparing,
+            _ => Self::Disabled,
+        })
+    }
+
+    pub fn covers_leader(self) -> bool {
+        self != Self::Disabled
+    }
+
+    pub fn covers_tasks(self) -> bool {
+        self == Self::Enabled
+    }
+}
+
 /// Has no `Debug`, since it holds secrets.
 pub struct WorkerSettings {
     pub(super) props: Props,
@@ -164,6 +190,7 @@ pub struct WorkerSettings {
     pub cluster: ClusterSettings,
     pub(super) commit_interval: Duration,
     pub(super) stop_timeout: Duration,
+    pub(super) exactly_once: Transactions,
     pub(super) override_policy: OverridePolicy,
     pub(super) creates_topics: bool,
     pub(super) tracks_topics: bool,
@@ -193,6 +220,7 @@ impl WorkerSettings {
             cluster: ClusterSettings::from_worker(&props)?,
             commit_interval: millis(COMMIT_INTERVAL)?,
             stop_timeout: millis(STOP_TIMEOUT)?,
+            exactly_once: Transactions::parse(&props)?,
             override_policy: OverridePolicy::parse(&props)?,
             creates_topics: TOPIC_CREATION.get(&props)?,
             tracks_topics: TOPIC_TRACKING.get(&props)?,
@@ -249,13 +277,6 @@ pub(super) fn topic_name(name: &str) -> Result<(), String> {
     Err("a topic's name is 1 to 249 letters, digits, dots, hyphens and underscores".to_owned())
 }
 
-fn without_transactions(mode: &str) -> Result<(), String> {
-    if mode.eq_ignore_ascii_case("enabled") {
-        return Err("this version of Tain cannot run tasks in transactions; use disabled or preparing".to_owned());
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
@@ -283,7 +304,7 @@ pub(super) mod tests {
     #[test]
     fn an_error_names_the_key_as_the_user_wrote_it() {
         for entry in [
-            "exactly.once.source.support=enabled",
+            "exactly.once.source.support=true",
             "status.storage.topic=o",
             "offset.storage.topic=a/b",
             "offset.storage.partitions=0",

@@ -1,29 +1,42 @@
 //! The producer of a task that writes single records, such as heartbeats and checkpoints.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rdkafka::message::{Header, OwnedHeaders};
-use tain_connector::{Destinations, Failure, Pipeline, Record, RecordSink, Verdict};
+use bytes::Bytes;
+use tain_connector::{Destinations, Failure, Header, Pipeline, Record, RecordSink, Verdict};
 use tain_kafka::Client;
 use tokio::sync::Mutex;
 
+use super::transactions::TaskTransactions;
 use crate::store::{Idempotence, Outgoing, Producer};
 
+pub(super) enum Delivery {
+    AtLeastOnce(Producer),
+    /// Each call is one transaction.
+    ExactlyOnce(Arc<TaskTransactions>),
+}
+
+impl Delivery {
+    pub fn at_least_once(client: Client) -> Self {
+        let is_asked_for = client.settings().producer.idempotence == Some(true);
+        Self::AtLeastOnce(Producer::new(client, if is_asked_for { Idempotence::On } else { Idempotence::Off }))
+    }
+}
+
 pub(super) struct TaskSink {
-    producer: Producer,
+    delivery: Delivery,
     pipeline: Arc<dyn Pipeline>,
     destinations: Arc<dyn Destinations>,
     /// The topics that took the last write, and so are known to exist.
-    prepared: Mutex<BTreeSet<String>>,
+    prepared: Mutex<BTreeSet<Arc<str>>>,
 }
 
 impl TaskSink {
-    pub fn new(client: Client, pipeline: Arc<dyn Pipeline>, destinations: Arc<dyn Destinations>) -> Self {
-        let asked = client.settings().producer.idempotence == Some(true);
-        let producer = Producer::new(client, if asked { Idempotence::On } else { Idempotence::Off });
-        Self { producer, pipeline, destinations, prepared: Mutex::default() }
+    pub fn new(delivery: Delivery, pipeline: Arc<dyn Pipeline>, destinations: Arc<dyn Destinations>) -> Self {
+        Self { delivery, pipeline, destinations, prepared: Mutex::default() }
     }
 }
 
@@ -33,34 +46,36 @@ impl RecordSink for TaskSink {
         let mut kept = Vec::with_capacity(records.len());
         for mut record in records {
             if self.pipeline.apply(&mut record)? == Verdict::Keep {
-                kept.push(record);
+                kept.push(outgoing(record));
             }
         }
         if kept.is_empty() {
             return Ok(());
         }
-        let topics: BTreeSet<_> = kept.iter().map(|record| record.topic.to_string()).collect();
+        let topics: BTreeSet<_> = kept.iter().map(|record| record.topic.clone()).collect();
         let mut prepared = self.prepared.lock().await;
         for topic in topics.difference(&std::mem::take(&mut *prepared)) {
             self.destinations.prepare(topic).await?;
         }
-        self.producer.send(kept.iter().map(outgoing).collect()).await?;
+        match &self.delivery {
+            Delivery::AtLeastOnce(producer) => producer.send(kept).await?,
+            Delivery::ExactlyOnce(transactions) => transactions.commit(kept).await?,
+        }
         topics.iter().for_each(|topic| self.destinations.written(topic));
         *prepared = topics;
         Ok(())
     }
 }
 
-fn outgoing<'a>(record: &'a Record<'_>) -> Outgoing<'a> {
-    let headers = record.headers.iter().fold(OwnedHeaders::new(), |headers, header| {
-        headers.insert(Header { key: &String::from_utf8_lossy(&header.key), value: header.value.as_deref() })
-    });
+fn outgoing(record: Record<'_>) -> Outgoing {
+    let bytes = |field: Cow<'_, [u8]>| Bytes::from(field.into_owned());
+    let header = |Header { key, value }| (String::from_utf8_lossy(&key).into_owned(), value.map(bytes));
     Outgoing {
-        topic: &record.topic,
-        partition: Some(record.partition),
-        key: record.key.as_deref(),
-        payload: record.value.as_deref(),
+        topic: record.topic.into(),
+        partition: record.partition,
         timestamp: Some(record.timestamp).filter(|timestamp| *timestamp >= 0),
-        headers: Some(headers),
+        key: record.key.map(bytes),
+        value: record.value.map(bytes),
+        headers: record.headers.into_iter().map(header).collect(),
     }
 }

@@ -9,12 +9,13 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, error_span};
 
+use super::fencing::Rounds;
 use super::peers::Request;
 use super::runtime::Runtime;
 use super::supervisor::Supervisor;
 use super::{Mode, RETRY, Worker, janitor};
 use crate::cluster::Cluster;
-use crate::store::{Command, StoreError, Stores};
+use crate::store::{Command, StoreError, Stores, Transactor};
 
 /// Far more restart and log level requests than people make at once.
 const WAITING_COMMANDS: usize = 1024;
@@ -65,9 +66,23 @@ impl Worker {
         let kafka_cluster_id = client.metadata(Some(&[])).await?.cluster_id;
         let stores = Stores::open(&client, &settings.group_id, &settings.topics, commands).await?;
         let cluster = Cluster::start(&process.host, settings.cluster.clone(), client.clone(), process.address.clone());
-        let (view, jobs, leading) = (cluster.view(), watch::Sender::default(), Mutex::default());
-        let runtime =
-            Arc::new(Runtime { process, settings, client, kafka_cluster_id, stores, cluster, view, jobs, leading });
+        let leader_id = format!("connect-cluster-{}", settings.group_id);
+        let runtime = Arc::new(Runtime {
+            leader_transactor: settings
+                .exactly_once
+                .covers_leader()
+                .then(|| Transactor::new(client.clone(), &leader_id)),
+            view: cluster.view(),
+            jobs: watch::Sender::default(),
+            leading: Mutex::default(),
+            rounds: Rounds::default(),
+            process,
+            settings,
+            alias: client.alias().to_owned(),
+            kafka_cluster_id,
+            stores,
+            cluster,
+        });
         runtime.serve_peers();
         Ok(self.runtime.get_or_init(|| runtime).clone())
     }
@@ -83,7 +98,7 @@ impl Worker {
             janitor::run(&runtime).await;
         };
         let membership = async {
-            stop.run_until_cancelled(duties).await;
+            stop.run_until_cancelled(async { tokio::join!(duties, runtime.fence_former_leaders()) }).await;
             may_start.send_replace(false);
             runtime.cluster.leave().await;
         };

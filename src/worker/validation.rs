@@ -50,7 +50,7 @@ fn validate(worker: &WorkerSettings, raw: &Props) -> Result<Valid, Vec<ConfigErr
     errors.extend(worker.override_policy.refusals(&config));
     errors.extend(ConnectorClients::parse(worker, &config).err());
     errors.extend(TopicCreation::parse(&config).err().filter(|_| worker.creates_topics));
-    errors.extend(conflicts(worker, &config));
+    errors.extend(conflicts(worker, plugin, &config));
 
     let mut seen = BTreeSet::new();
     errors.retain(|error| seen.insert(error.key.clone()));
@@ -78,10 +78,18 @@ pub(super) fn resolve(worker: &WorkerSettings, raw: &Props) -> Result<Resolved, 
 }
 
 /// What the config asks for that this worker cannot give.
-fn conflicts(worker: &WorkerSettings, config: &Props) -> impl Iterator<Item = ConfigError> {
+fn conflicts(worker: &WorkerSettings, plugin: &dyn Plugin, config: &Props) -> impl Iterator<Item = ConfigError> {
     let stores = [&*worker.topics.config.name, &*worker.topics.status.name];
+    let (beyond_us, why): (&[&str], _) =
+        match (worker.exactly_once.covers_tasks(), plugin.supports_exactly_once(config)) {
+            (true, true) => (&[], ""),
+            (true, false) => {
+                (&["required"], "The connector does not provide exactly-once semantics with this configuration.")
+            }
+            (false, _) => (&["required"], "This worker does not have exactly-once source support enabled."),
+        };
     let refused: [(_, &[&str], _); 3] = [
-        (EXACTLY_ONCE_SUPPORT, &["required"], "This worker does not have exactly-once source support enabled."),
+        (EXACTLY_ONCE_SUPPORT, beyond_us, why),
         (BOUNDARY, &["connector"], "This connector does not define its own transaction boundaries."),
         (OFFSETS_TOPIC, &stores, "The worker keeps its configs or its statuses in this topic."),
     ];

@@ -5,6 +5,7 @@ pub mod support;
 mod admin;
 mod cluster;
 mod copying;
+mod exactly_once;
 mod failover;
 mod files;
 mod launch_scripts;

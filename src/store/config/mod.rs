@@ -10,7 +10,7 @@ use tain_kafka::admin::NewTopic;
 use tokio::sync::{mpsc, watch};
 
 use super::log::Log;
-use super::{Access, StoreError, topic};
+use super::{Access, StoreError, Transactor, topic};
 pub use record::{Command, ConfigRecord, Target};
 pub use state::{ConfigState, StoredConnector};
 
@@ -66,13 +66,13 @@ impl ConfigStore {
     }
 
     /// Returns once the records are in the topic, and before they show in [`Self::state`].
-    pub async fn append(&self, records: &[ConfigRecord]) -> Result<(), StoreError> {
-        self.log.append(&records.iter().map(ConfigRecord::encode).collect::<Vec<_>>()).await
+    pub async fn append(&self, records: &[ConfigRecord], transactor: Option<&Transactor>) -> Result<(), StoreError> {
+        self.log.append(records.iter().map(ConfigRecord::encode), transactor).await
     }
 
-    /// Returns once the records are in the topic and in [`Self::state`].
+    /// For the records that any worker may write. Returns once they are in the topic and in [`Self::state`].
     pub async fn write(&self, records: &[ConfigRecord]) -> Result<(), StoreError> {
-        self.append(records).await?;
+        self.append(records, None).await?;
         self.read_to_end().await
     }
 }

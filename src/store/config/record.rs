@@ -40,6 +40,11 @@ pub enum ConfigRecord {
         connector: String,
         target: Option<Target>,
     },
+    /// The tasks before the last commit are fenced, and this many may now hold transactional ids.
+    Fenced {
+        connector: String,
+        tasks: u32,
+    },
     Command(Command),
 }
 
@@ -58,6 +63,9 @@ impl ConfigRecord {
             Self::Task { connector, index, config } => (format!("task-{connector}-{index}"), Some(properties(config))),
             Self::Commit { connector, tasks } => (format!("commit-{connector}"), Some(json!({ "tasks": tasks }))),
             Self::Target { connector, target } => (format!("target-state-{connector}"), target.map(target_value)),
+            Self::Fenced { connector, tasks } => {
+                (format!("tasks-fencing-{connector}"), Some(json!({ "task-count": tasks })))
+            }
             Self::Command(Command::Restart { connector, scope }) => (
                 format!("restart-connector-{connector}"),
                 Some(json!({ "include-tasks": scope.include_tasks, "only-failed": scope.only_failed })),
@@ -94,7 +102,9 @@ impl ConfigRecord {
             let level = Level::named(&fields.get::<String>("level")?);
             let level = level.ok_or_else(|| Malformed("its log level is unknown".to_owned()))?;
             Self::Command(Command::SetLevel { logger, level })
-        } else if key == "session-key" || key.starts_with("tasks-fencing-") {
+        } else if let Some(connector) = named("tasks-fencing-") {
+            Self::Fenced { connector, tasks: fields.get("task-count")? }
+        } else if key == "session-key" {
             return Ok(None);
         } else {
             return Err(Malformed("its key is of no known kind".to_owned()));
@@ -139,6 +149,11 @@ mod tests {
                 "target-state-a-b",
                 Some(r#"{"state":"PAUSED","state.v2":"STOPPED"}"#),
             ),
+            (
+                ConfigRecord::Fenced { connector: connector(), tasks: 2 },
+                "tasks-fencing-a-b",
+                Some(r#"{"task-count":2}"#),
+            ),
             (ConfigRecord::Target { connector: connector(), target: None }, "target-state-a-b", None),
             (
                 ConfigRecord::Command(Command::Restart { connector: connector(), scope }),
@@ -168,7 +183,7 @@ mod tests {
             decode("connector-c", r#"{"properties":{"k":null}}"#),
             Some(ConfigRecord::Connector { name: "c".to_owned(), config: Some(Props::new()) })
         );
-        assert_eq!(decode("tasks-fencing-c", r#"{"task-count":2}"#), None);
+        assert_eq!(decode("session-key", r#"{"key":"AA=="}"#), None);
     }
 
     #[test]

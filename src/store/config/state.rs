@@ -13,6 +13,8 @@ pub struct ConfigState {
     /// Target states that came before their connector's config.
     early_targets: BTreeMap<String, Target>,
     staged: BTreeMap<String, BTreeMap<u32, Props>>,
+    /// These outlive their connectors, whose tasks may still have to be fenced for a namesake.
+    fenced_counts: BTreeMap<String, u32>,
 }
 
 /// Cheap to clone.
@@ -27,6 +29,8 @@ pub struct StoredConnector {
     pub tasks_revision: Option<i64>,
     /// The config has changed since the tasks were made from it.
     pub tasks_outdated: bool,
+    /// No fencing round has followed the tasks' commit.
+    pub awaits_fencing: bool,
 }
 
 impl StoredConnector {
@@ -51,6 +55,11 @@ impl ConfigState {
         self.early_targets.contains_key(name)
     }
 
+    /// How many tasks the connector's last fencing round let start.
+    pub fn fenced_count(&self, name: &str) -> Option<u32> {
+        self.fenced_counts.get(name).copied()
+    }
+
     /// Hands back a command, which changes no state.
     pub(super) fn apply(&mut self, offset: i64, record: ConfigRecord) -> Option<Command> {
         match record {
@@ -64,6 +73,12 @@ impl ConfigState {
             }
             ConfigRecord::Commit { connector, tasks } => self.commit(offset, &connector, tasks),
             ConfigRecord::Target { connector, target } => self.aim(connector, target),
+            ConfigRecord::Fenced { connector, tasks } => {
+                if let Some(stored) = self.connectors.get_mut(&connector) {
+                    stored.awaits_fencing = false;
+                }
+                self.fenced_counts.insert(connector, tasks);
+            }
             ConfigRecord::Command(command) => return Some(command),
         }
         None
@@ -94,6 +109,7 @@ impl ConfigState {
         connector.tasks = tasks.unwrap_or_default();
         connector.tasks_revision = Some(offset);
         connector.tasks_outdated = false;
+        connector.awaits_fencing = true;
     }
 }
 
@@ -159,6 +175,14 @@ mod tests {
     fn only_a_different_config_outdates_the_tasks() {
         assert!(after([config(1), task(0, 1), commit(1), config(2)]).tasks_outdated);
         assert!(!after([config(1), task(0, 1), commit(1), config(1)]).tasks_outdated);
+    }
+
+    #[test]
+    fn each_commit_needs_a_fencing_round_of_its_own() {
+        let fenced =
+            || [config(1), task(0, 1), commit(1), ConfigRecord::Fenced { connector: "c".to_owned(), tasks: 1 }];
+        assert!(!after(fenced()).awaits_fencing);
+        assert!(after(fenced().into_iter().chain([commit(0)])).awaits_fencing);
     }
 
     #[derive(Clone, Debug)]

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use tain_connector::{SourcePartition, StoredOffset};
 use tain_kafka::admin::NewTopic;
+use tain_kafka::{LogRecord, TopicPartition};
 use tokio::sync::watch;
 
-use super::entry::Entry;
+use super::entry::{Entry, PROVENANCE_HEADER};
 use super::log::Log;
-use super::{Access, StoreError, topic};
+use super::{Access, StoreError, Transactor, topic};
 
 pub struct OffsetTopic {
     log: Log,
@@ -55,8 +56,21 @@ impl OffsetTopic {
         &self,
         connector: &str,
         offsets: &[(SourcePartition, Option<StoredOffset>)],
+        transactor: Option<&Transactor>,
     ) -> Result<(), StoreError> {
         let encode = |(partition, offset): &(_, Option<_>)| record::encode(connector, partition, offset.as_ref());
-        self.log.append(&offsets.iter().map(encode).collect::<Vec<_>>()).await
+        self.log.append(offsets.iter().map(encode), transactor).await
+    }
+
+    /// The record that [`Self::write`] would send, for a task to send in a transaction of its own.
+    pub fn placed_record(
+        &self,
+        connector: &str,
+        partition: &SourcePartition,
+        offset: &StoredOffset,
+    ) -> (TopicPartition, LogRecord) {
+        let Entry { key, value, provenance } = record::encode(connector, partition, Some(offset));
+        let header = provenance.map(|provenance| (PROVENANCE_HEADER, provenance));
+        (self.log.partition_for(&key), LogRecord { key: Some(key), value, header })
     }
 }

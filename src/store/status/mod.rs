@@ -35,7 +35,7 @@ impl StatusStore {
 
     /// Returns once the records are in the topic, and before they show in [`Self::state`].
     pub async fn append(&self, records: &[StatusRecord]) -> Result<(), StoreError> {
-        self.log.append(&records.iter().map(StatusRecord::encode).collect::<Vec<_>>()).await
+        self.log.append(records.iter().map(StatusRecord::encode), None).await
     }
 
     /// Returns once the records are in the topic and in [`Self::state`].

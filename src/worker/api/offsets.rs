@@ -1,17 +1,18 @@
 //! Reading, altering and resetting a connector's offsets (KIP-875).
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tain_connector::{Failure, OffsetStore, Props, SourcePartition, StoredOffset};
+use tain_connector::{Failure, Props, StoredOffset};
 use tain_rest_api::types::PartitionOffset;
 use tain_rest_api::{ApiError, ApiResult};
 use tokio::time::timeout;
 
 use super::plugins::plugin_of;
 use crate::cluster::Job;
-use crate::store::{StatusState, Target};
+use crate::store::{StatusState, Target, Transactor};
 use crate::worker::Worker;
-use crate::worker::offsets::ConnectorOffsets;
+use crate::worker::offsets::{Change, ConnectorOffsets};
 use crate::worker::runtime::Runtime;
 use crate::worker::validation::resolve;
 
@@ -43,6 +44,9 @@ impl Worker {
         self.stopped_config(name)?;
         drop(turn);
         tasks_gone(runtime, name).await?;
+        if self.settings.exactly_once.covers_tasks() {
+            runtime.fence(name).await?;
+        }
 
         let _turn = runtime.lead().await?;
         let config = self.stopped_config(name)?;
@@ -54,13 +58,24 @@ impl Worker {
                 offsets.list().into_iter().flatten().map(|(partition, _)| (partition, None)).collect()
             }
         };
-        let count = changes.len();
-        offsets.commit(changes).await.map_err(|failure| ApiError::Internal(failure.to_string()))?;
-        tracing::info!("changed {count} offsets of connector {name:?} on request");
+        offsets.store(&changes, self.transactor_of(name, &config).await?.as_ref()).await?;
+        tracing::info!("changed {} offsets of connector {name:?} on request", changes.len());
         Ok(())
     }
 
-    fn stopped_config(&self, name: &str) -> ApiResult<std::sync::Arc<Props>> {
+    /// Under exactly-once, a change is made in the name of the connector's first task.
+    async fn transactor_of(&self, name: &str, raw: &Props) -> ApiResult<Option<Transactor>> {
+        if !self.settings.exactly_once.covers_tasks() {
+            return Ok(None);
+        }
+        let runtime = self.started()?;
+        let producer = runtime.client(runtime.clients_of(raw)?.producer);
+        let transactor = Transactor::new(producer, &runtime.transactional_id(name, 0));
+        transactor.take_id().await?;
+        Ok(Some(transactor))
+    }
+
+    fn stopped_config(&self, name: &str) -> ApiResult<Arc<Props>> {
         let stored = self.stored(name)?;
         let is_stopped = stored.target == Target::Stopped && stored.tasks.is_empty();
         is_stopped.then_some(stored.config).ok_or_else(|| ApiError::NotStopped(name.to_owned()))
@@ -89,7 +104,7 @@ async fn tasks_gone(runtime: &Runtime, name: &str) -> ApiResult<()> {
 }
 
 /// An operator's offset has no provenance, and so is obeyed as it is.
-fn checked(config: &Props, changes: Vec<PartitionOffset>) -> ApiResult<Vec<(SourcePartition, Option<StoredOffset>)>> {
+fn checked(config: &Props, changes: Vec<PartitionOffset>) -> ApiResult<Vec<Change>> {
     let plugin = plugin_of(config)?;
     let check = |PartitionOffset { partition, offset }| {
         if let Some(fields) = &offset {

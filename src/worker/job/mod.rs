@@ -5,6 +5,7 @@
 
 mod connector;
 mod instance;
+mod launch;
 mod status;
 mod task;
 

@@ -1,28 +1,23 @@
 //! The life of a task.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use tain_connector::{Failure, Props, TaskContext};
-use tain_kafka::Client;
+use tain_connector::{Failure, Props};
 use tain_rest_api::types::State;
-use tokio::sync::watch;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 
-use super::instance::{Instance, guarded};
+use super::instance::guarded;
+use super::launch::launch;
 use super::{Actor, Event};
 use crate::store::{StoredConnector, Target};
-use crate::worker::clients::ConnectorClients;
-use crate::worker::destinations::TaskDestinations;
-use crate::worker::offsets::ConnectorOffsets;
 use crate::worker::runtime::Runtime;
-use crate::worker::sink::TaskSink;
-use crate::worker::topic_creation::TopicCreation;
-use crate::worker::validation::{Valid, require_valid, resolve};
+use crate::worker::transactions::Identity;
+use crate::worker::validation::resolve;
 
 /// A wait for new task configs is a problem only once it has lasted this long.
 const USUAL_PLANNING_TIME: Duration = Duration::from_secs(10);
+/// How long a failure waits for the config topic to explain it.
+const NEWS_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(actor: &mut Actor, index: u32) {
     while let Some(stored) = actor.stored() {
@@ -32,12 +27,25 @@ pub(super) async fn run(actor: &mut Actor, index: u32) {
             continue;
         }
         let mut attempt = Attempt::new(&actor.runtime, index, &stored, raw);
-        if let Err(failure) = serve(actor, &mut attempt).await {
-            actor.fail(&failure);
-            let runtime = actor.runtime.clone();
-            actor.wait_until(|now| attempt.follow(&runtime, now)).await;
+        let Err(failure) = serve(actor, &mut attempt).await else { continue };
+        if is_replaced(actor, &attempt).await {
+            tracing::info!("ended as it was being replaced: {failure}");
+            continue;
         }
+        actor.fail(&failure);
+        let runtime = actor.runtime.clone();
+        actor.wait_until(|now| attempt.follow(&runtime, now)).await;
     }
+}
+
+/// A fencing round or a new owner can reach a task before the news of either does.
+async fn is_replaced(actor: &mut Actor, attempt: &Attempt) -> bool {
+    if actor.runtime.settings.exactly_once.covers_tasks()
+        && let Ok(Err(error)) = timeout(NEWS_PATIENCE, actor.runtime.stores.configs.read_to_end()).await
+    {
+        tracing::debug!("cannot tell whether the task has been replaced: {error}");
+    }
+    actor.stored().is_none_or(|now| now.tasks_revision != attempt.tasks_revision)
 }
 
 /// A task does not start while it is paused, nor from a config that has since been replaced.
@@ -69,44 +77,29 @@ impl Attempt {
         Self { index, tasks_revision: stored.tasks_revision, raw: raw.clone(), resolved }
     }
 
-    /// Moves on to the stored task set, and says whether this task differs there or is gone.
+    /// Moves on to the stored task set, and says whether this task differs there or is gone. Under
+    /// exactly-once it always does, since the new set's fencing round ends every old task.
     fn follow(&mut self, runtime: &Runtime, stored: &StoredConnector) -> bool {
         if stored.tasks_revision == self.tasks_revision {
             return false;
         }
         let Some(raw) = stored.tasks.get(self.index as usize) else { return true };
         let before = std::mem::replace(self, Self::new(runtime, self.index, stored, raw));
-        (&before.raw, &before.resolved) != (&self.raw, &self.resolved)
-    }
-}
-
-/// The worker's ends of a [`TaskContext`].
-struct Controls {
-    config: watch::Sender<Props>,
-    paused: watch::Sender<bool>,
-    stop: CancellationToken,
-    live_keys: &'static [&'static str],
-}
-
-impl Controls {
-    /// Hands the task a config that differs only in keys that it follows. Any other needs a restart.
-    fn offer(&self, config: &Props) -> bool {
-        let is_fixed = |(key, _): &(&String, &String)| !self.live_keys.contains(&key.as_str());
-        let fits = self.config.borrow().iter().filter(is_fixed).eq(config.iter().filter(is_fixed));
-        if fits {
-            self.config.send_replace(config.clone());
-        }
-        fits
+        runtime.settings.exactly_once.covers_tasks() || (&before.raw, &before.resolved) != (&self.raw, &self.resolved)
     }
 }
 
 /// Runs the task until it fails or must be stopped.
 async fn serve(actor: &mut Actor, attempt: &mut Attempt) -> Result<(), Failure> {
-    let (mut instance, controls) = guarded(|| launch(actor, attempt))?;
+    let identity =
+        Identity { connector: actor.connector.clone(), index: attempt.index, tasks_revision: attempt.tasks_revision };
+    let (mut instance, controls) = guarded(|| launch(actor, identity, &attempt.raw))?;
+    let is_transactional = actor.runtime.settings.exactly_once.covers_tasks();
     // Helpers that the task has spawned must end however it does.
     let _stop_helpers = controls.stop.clone().drop_guard();
     while let Some(stored) = actor.stored().filter(|stored| stored.tasks.len() > attempt.index as usize) {
-        if attempt.follow(&actor.runtime, &stored) && !attempt.resolved.as_ref().is_some_and(|new| controls.offer(new))
+        if attempt.follow(&actor.runtime, &stored)
+            && (is_transactional || !attempt.resolved.as_ref().is_some_and(|new| controls.offer(new)))
         {
             tracing::info!("restarting with a new config");
             break;
@@ -132,42 +125,4 @@ async fn serve(actor: &mut Actor, attempt: &mut Attempt) -> Result<(), Failure> 
     }
     instance.abort().await;
     Ok(())
-}
-
-fn launch(actor: &Actor, attempt: &Attempt) -> Result<(Instance, Controls), Failure> {
-    let (runtime, name, index) = (&actor.runtime, &actor.connector, attempt.index);
-    let worker = &runtime.settings;
-    let Valid { plugin, config } = require_valid(worker, &attempt.raw)?;
-    let task = plugin.task(&config)?;
-    let pipeline = tain_transforms::build(&config, &worker.props)?;
-    let offsets = Arc::new(ConnectorOffsets::new(runtime, name, &config)?);
-    let ConnectorClients { producer, admin, .. } = ConnectorClients::for_task(worker, &config, Some(index))?;
-    let alias = runtime.alias_of(&producer);
-    let creation = if worker.creates_topics { TopicCreation::parse(&config)? } else { None };
-    let destinations = Arc::new(TaskDestinations::new(runtime, name, index, creation, Client::new(&alias, admin)));
-    let controls = Controls {
-        config: watch::Sender::new(config),
-        paused: watch::Sender::new(false),
-        stop: CancellationToken::new(),
-        live_keys: plugin.live_task_keys(),
-    };
-    let context = TaskContext {
-        exactly_once: None,
-        connector: name.clone(),
-        index,
-        config: controls.config.subscribe(),
-        paused: controls.paused.subscribe(),
-        stop: controls.stop.clone(),
-        stop_timeout: worker.stop_timeout,
-        lease: actor.lease.clone(),
-        offsets,
-        commit_interval: worker.commit_interval,
-        sink: Arc::new(TaskSink::new(Client::new(&alias, producer.clone()), pipeline.clone(), destinations.clone())),
-        producer,
-        pipeline,
-        destinations,
-        budget: runtime.process.budget.clone(),
-        reporter: actor.fresh_reporter(),
-    };
-    Ok((Instance::spawn(task.run(context)), controls))
 }

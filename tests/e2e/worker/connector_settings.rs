@@ -117,3 +117,19 @@ fn topic_creation_rules_shape_a_missing_topic() {
     let active = json!({"h": {"topics": [beats]}});
     wait_for_eq("the active topics", active, || worker.http().get("/connectors/h/topics").json());
 }
+
+#[test]
+fn a_namesake_of_the_workers_own_topic_is_never_copied_into_it() {
+    let flow = Flow::shared();
+    let (namesake, other) = (filled_topic(&flow, "configs"), filled_topic(&flow, "orders"));
+    let worker = Tain.worker(&worker_settings(flow.target).with("config.storage.topic", &namesake));
+    let identity = json!({
+        "replication.policy.class": "org.apache.kafka.connect.mirror.IdentityReplicationPolicy",
+        "sync.topic.configs.enabled": "false",
+    });
+    worker.http().put("/connectors/c/config", &flow.source_connector(identity)).expect(201);
+
+    flow.target.wait_for_records(&other, 10);
+    worker.wait_for_log(&["WARN", &namesake, "topics.exclude"]);
+    assert!(!flow.target.read(&namesake).iter().any(|record| record.key_text() == "key-0"));
+}

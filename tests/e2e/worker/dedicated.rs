@@ -88,7 +88,7 @@ fn a_bad_connector_or_worker_setting_is_placed_in_the_file_before_any_connection
         ("tasks.max", "0"),
         ("a->b.producer.override.acks", "some"),
         ("a->b.emit.checkpoints.interval.seconds", "often"),
-        ("b.exactly.once.source.support", "enabled"),
+        ("b.exactly.once.source.support", "true"),
         ("tain.buffer.bytes", "1"),
     ] {
         let file = scratch_file("mm2.properties", format!("{start}\n{key}={value}\n"));
