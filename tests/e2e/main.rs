@@ -3,6 +3,8 @@
 pub mod support;
 
 mod admin;
+mod checkpoints;
+mod topics;
 mod cluster;
 mod copying;
 mod exactly_once;

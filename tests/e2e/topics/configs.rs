@@ -1,0 +1,104 @@
+//! The configs and the replicas of copies.
+
+use std::collections::BTreeMap;
+
+use super::*;
+
+const UNBOUNDED: &str = "9223372036854775807";
+
+fn configs(entries: &[(&str, &str)]) -> BTreeMap<String, String> {
+    entries.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+#[test]
+fn a_copy_starts_with_its_sources_configs_even_with_sync_off() {
+    let flow = Flow::shared();
+    let copied = [("cleanup.policy", "compact"), ("max.message.bytes", "5000000")];
+    let kept_back = [("min.insync.replicas", "1"), ("message.timestamp.before.max.ms", "86400000")];
+    let topic = flow.topic("orders", 2, &[copied, kept_back].concat());
+    flow.source.produce(&topic, numbered(0..4, 2));
+
+    let _tain = Tain.mirror(&eager(&flow).with("sync.topic.configs.enabled", false));
+
+    flow.assert_mirrored(&topic);
+    flow.source.set_topic_config(&topic, "retention.ms", Some("86400000"));
+    flow.assert_mirrored(&filled(&flow, "later", 1));
+    let bounds = [("message.timestamp.before.max.ms", UNBOUNDED), ("message.timestamp.after.max.ms", UNBOUNDED)];
+    assert_eq!(flow.target.topic_configs(&flow.remote(&topic)), configs(&[copied, bounds].concat()));
+}
+
+#[test]
+fn config_sync_sends_what_differs_and_never_lowers_the_size_limit() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", 1, &[("retention.ms", "86400000"), ("segment.ms", "3600000"), ("flush.ms", "9000")]);
+    let copy = flow.remote(&topic);
+    let on_target = [("retention.ms", "1000000"), ("flush.ms", "5000"), ("max.message.bytes", "3000000")];
+    flow.target.create_topic(&copy, 1, &on_target);
+    let wait_for_configs = |expected: &[(&str, &str)]| {
+        wait_for_eq("the copy's configs", configs(expected), || flow.target.topic_configs(&copy));
+    };
+
+    let tain = Tain.mirror(&eager(&flow).with("config.properties.exclude", "flush.*"));
+
+    let (retention, flush) = (("retention.ms", "86400000"), ("flush.ms", "5000"));
+    wait_for_configs(&[retention, flush, ("segment.ms", "3600000"), ("max.message.bytes", "3000000")]);
+    flow.source.set_topic_config(&topic, "max.message.bytes", Some("2000000"));
+    flow.source.set_topic_config(&topic, "segment.ms", None);
+    wait_for_configs(&[retention, flush, ("max.message.bytes", "3000000")]);
+    flow.source.set_topic_config(&topic, "max.message.bytes", Some("4000000"));
+    wait_for_configs(&[retention, flush, ("max.message.bytes", "4000000")]);
+    let last = tain.wait_for_log(&["follows the configs", "max.message.bytes=4000000"]);
+    assert!(!last.contains("retention.ms"), "{last}");
+}
+
+#[test]
+fn a_config_that_the_target_does_not_know_stops_nothing() {
+    let retention = ("retention.ms", "86400000");
+    let cases = [
+        (Flow::between(shared::a(), shared::v2_7()), ("local.retention.ms", "1000"), "message.timestamp.difference.max.ms"),
+        (Flow::between(shared::v2_7(), shared::b()), ("message.format.version", "2.4"), "message.timestamp.after.max.ms"),
+    ];
+    for (flow, unknown, bound) in cases {
+        let topic = flow.topic("orders", 1, &[retention, unknown]);
+        flow.source.produce(&topic, numbered(0..2, 1));
+
+        let tain = Tain.mirror(&eager(&flow));
+
+        flow.assert_mirrored(&topic);
+        let created = flow.target.topic_configs(&flow.remote(&topic));
+        assert_eq!((&*created[retention.0], &*created[bound]), (retention.1, UNBOUNDED));
+        tain.wait_for_log(&["WARN", "has no topic config", unknown.0]);
+        flow.source.set_topic_config(&topic, "segment.ms", Some("3600000"));
+        wait_until("the sync to work", || flow.target.topic_configs(&flow.remote(&topic)).contains_key("segment.ms"));
+    }
+}
+
+#[test]
+fn replication_factors_come_from_the_flow_the_cluster_or_what_fits() {
+    let pair = Cluster::builder().brokers(2).start();
+    let replicas_of_copy = |flow: &Flow, settings: Properties| {
+        let topic = filled(flow, "orders", 1);
+        let tain = Tain.mirror(&settings);
+        flow.assert_mirrored(&topic);
+        (flow.target.replicas(&flow.remote(&topic))[0].len(), tain)
+    };
+
+    let flow = Flow::between(shared::a(), &pair);
+    assert_eq!(replicas_of_copy(&flow, flow.settings().without("replication.factor")).0, 2);
+
+    let flow = Flow::between(shared::a(), &pair);
+    let of_cluster = flow.settings().without("replication.factor").with(flow.target_key("replication.factor"), 1);
+    assert_eq!(replicas_of_copy(&flow, of_cluster).0, 1);
+
+    let flow = Flow::between(&pair, shared::b());
+    let (replicas, tain) = replicas_of_copy(&flow, flow.settings().without("replication.factor"));
+    assert_eq!(replicas, 1);
+    tain.wait_for_log(&["WARN", "fewer than 2 brokers"]);
+    tain.wait_for_log(&["WARN", "fewer replicas than their source", "orders (1 of 2)"]);
+
+    let flow = Flow::shared();
+    let topic = filled(&flow, "orders", 1);
+    let tain = Tain.mirror(&flow.settings().with("replication.factor", 2));
+    tain.wait_for_log(&["WARN", &topic, "INVALID_REPLICATION_FACTOR", "lower replication.factor"]);
+    assert!(!flow.target.has_topic(&flow.remote(&topic)));
+}
