@@ -47,7 +47,7 @@ fn a_mesh_of_three_carries_records_and_heartbeats_along_every_path_once() {
 
     let _tain = Tain.mirror(&settings.with_all(small));
 
-    let paths = [(a, ["B", "B.C", "C", "C.B"]), (b, ["A", "A.C", "C", "C.A"]), (c, ["A", "A.B", "B", "B.A"])];
+    let paths = [(a, ["B.C", "B", "C.B", "C"]), (b, ["A.C", "A", "C.A", "C"]), (c, ["A.B", "A", "B.A", "B"])];
     for (cluster, path) in paths.iter().flat_map(|(cluster, paths)| paths.map(|path| (cluster, path))) {
         let origin = path.rsplit('.').next().unwrap();
         assert_eq!(cluster.wait_for_records(&format!("{path}.t"), 1)[0].value_text(), origin);
@@ -65,7 +65,7 @@ fn a_mesh_of_three_carries_records_and_heartbeats_along_every_path_once() {
             let found: Vec<_> = cluster.topics().into_iter().filter(|it| it.ends_with(&format!(".{name}"))).collect();
             assert_eq!(found, paths.map(|path| format!("{path}.{name}")));
         }
-        assert_eq!(cluster.end_offsets(&format!("{}.t", paths[1])), [1]);
+        assert_eq!(cluster.end_offsets(&format!("{}.t", paths[0])), [1]);
     }
 }
 

@@ -60,6 +60,8 @@ pub(super) const ADMIN_CLASS: Setting<String> =
 pub(crate) const JMX_REPORTER: &str = "org.apache.kafka.common.metrics.JmxReporter";
 pub(crate) const METRIC_REPORTERS: Setting<Vec<String>> =
     Setting::new("metric.reporters", JMX_REPORTER, "Has no effect: Tain loads no Java reporters.");
+const CONFIG_PROVIDERS: Setting<Vec<String>> =
+    Setting::new("config.providers", "", "Config providers of the connector's own, where the worker allows them.");
 pub(super) const SOURCE_READ_ONLY: Setting<bool> = Setting::new(
     "source.cluster.tain.read.only",
     "false",
@@ -91,6 +93,7 @@ pub(crate) fn definitions() -> ConfigDef {
         INTERNAL_SEPARATOR.definition,
         ADMIN_CLASS.definition,
         METRIC_REPORTERS.definition,
+        CONFIG_PROVIDERS.definition,
         SOURCE_READ_ONLY.definition,
         TARGET_READ_ONLY.definition,
     ];
@@ -100,11 +103,25 @@ pub(crate) fn definitions() -> ConfigDef {
 
 /// Java declares the security keys without a prefix too, though none of its clients reads them there.
 fn unprefixed(key: &'static str) -> Definition {
-    const SECRET_ENDINGS: [&str; 7] =
-        [".password", ".jaas.config", ".key", ".certificate.chain", ".certificates", ".secret", ".passphrase"];
+    // The first ending that fits gives Java's type.
+    const KINDS: [(Kind, &[&str]); 8] = [
+        (Kind::Password, &[".password", ".jaas.config", ".key", ".chain", ".certificates", ".secret", ".passphrase"]),
+        (Kind::Class, &[".class"]),
+        (Kind::Int, &[".timeout.ms", ".exp.seconds", ".nbf.seconds", ".skew.seconds"]),
+        (Kind::Long, &[".ms", ".relogin"]),
+        (Kind::Short, &[".seconds"]),
+        (Kind::Double, &[".jitter", ".factor"]),
+        (Kind::Boolean, &[".include", ".urlencode"]),
+        (Kind::List, &[".audience", ".suites", ".protocols"]),
+    ];
     let help = "Takes effect behind `source.cluster.` or `target.cluster.`.";
-    let secret = SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending));
-    Setting::<String>::optional(key, help).kind(if secret { Kind::Password } else { Kind::String }).definition
+    let fitting = KINDS.iter().find(|(_, endings)| endings.iter().any(|ending| key.ends_with(ending)));
+    let setting: Setting<String> = match key {
+        // Some consoles fail on a form in which this has no value.
+        "security.protocol" => Setting::new(key, "PLAINTEXT", help),
+        _ => Setting::optional(key, help),
+    };
+    setting.kind(fitting.map_or(Kind::String, |(kind, _)| *kind)).definition
 }
 
 /// A job that repeats: an `.enabled` switch and an `.interval.seconds`.

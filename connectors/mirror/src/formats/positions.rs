@@ -1,5 +1,7 @@
 //! The three connectors' entries in Connect's offsets topic.
 
+use std::ops::RangeInclusive;
+
 use serde_json::Value;
 use tain_connector::{Failure, OffsetFields, SourcePartition};
 use tain_kafka::TopicPartition;
@@ -11,6 +13,7 @@ const CLUSTER: &str = "cluster";
 const GROUP: &str = "group";
 const SOURCE_ALIAS: &str = "sourceClusterAlias";
 const TARGET_ALIAS: &str = "targetClusterAlias";
+const PARTITIONS: RangeInclusive<i64> = 0..=i32::MAX as i64;
 
 /// Names a partition of the cluster `source_alias` for the source connector.
 pub fn source_partition(source_alias: &str, partition: &TopicPartition) -> SourcePartition {
@@ -46,19 +49,20 @@ fn fields<const N: usize>(entries: [(&str, Value); N]) -> OffsetFields {
 
 pub(crate) fn check_source(partition: &SourcePartition, offset: &OffsetFields) -> Result<(), Failure> {
     check_strings(partition, [CLUSTER, TOPIC])?;
-    check_integer("partition", partition, PARTITION, i32::MAX.into())?;
-    check_integer("offset", offset, OFFSET, i64::MAX)
+    check_integer("partition", partition, PARTITION, PARTITIONS)?;
+    // A task stores -1 before its first record, and tools send back what they have read.
+    check_integer("offset", offset, OFFSET, -1..=i64::MAX)
 }
 
 pub(crate) fn check_checkpoint(partition: &SourcePartition, offset: &OffsetFields) -> Result<(), Failure> {
     check_strings(partition, [GROUP, TOPIC])?;
-    check_integer("partition", partition, PARTITION, i32::MAX.into())?;
-    check_integer("offset", offset, OFFSET, 0)
+    check_integer("partition", partition, PARTITION, PARTITIONS)?;
+    check_integer("offset", offset, OFFSET, 0..=0)
 }
 
 pub(crate) fn check_heartbeat(partition: &SourcePartition, offset: &OffsetFields) -> Result<(), Failure> {
     check_strings(partition, [SOURCE_ALIAS, TARGET_ALIAS])?;
-    check_integer("offset", offset, OFFSET, 0)
+    check_integer("offset", offset, OFFSET, 0..=0)
 }
 
 fn check_strings(partition: &SourcePartition, keys: [&str; 2]) -> Result<(), Failure> {
@@ -68,11 +72,11 @@ fn check_strings(partition: &SourcePartition, keys: [&str; 2]) -> Result<(), Fai
     }
 }
 
-fn check_integer(what: &str, fields: &OffsetFields, key: &str, most: i64) -> Result<(), Failure> {
+fn check_integer(what: &str, fields: &OffsetFields, key: &str, allowed: RangeInclusive<i64>) -> Result<(), Failure> {
     match fields.get(key).and_then(Value::as_i64) {
-        Some(number) if (0..=most).contains(&number) => Ok(()),
-        _ if most == 0 => Err(refusal(what, fields, key, "0")),
-        _ => Err(refusal(what, fields, key, &format!("an integer from 0 to {most}"))),
+        Some(number) if allowed.contains(&number) => Ok(()),
+        _ if allowed == (0..=0) => Err(refusal(what, fields, key, "0")),
+        _ => Err(refusal(what, fields, key, &format!("an integer from {} to {}", allowed.start(), allowed.end()))),
     }
 }
 
@@ -101,7 +105,7 @@ mod tests {
     fn an_operators_offset_is_checked_field_by_field() {
         let good = source_partition("A", &TopicPartition::new("t", 0));
         assert_eq!(check_source(&good, &offset(7)), Ok(()));
-        assert!(check_source(&good, &offset(-1)).is_err());
+        assert!(check_source(&good, &offset(-1)).is_ok() && check_source(&good, &offset(-2)).is_err());
         for (key, value) in [(CLUSTER, Value::from(1)), (PARTITION, "0".into()), (PARTITION, (1_i64 << 31).into())] {
             let mut bad = good.clone();
             bad.insert(key.to_owned(), value);

@@ -12,6 +12,8 @@ use super::connector::Mirror;
 use super::discovery::Copies;
 use crate::rounds::Problems;
 
+const EVERY_TOPIC: &str = "*";
+
 /// A source topic and its copy.
 type Pair<'a> = (&'a Arc<str>, &'a Arc<str>);
 
@@ -34,7 +36,7 @@ pub(super) async fn run(mirror: &Mirror, mut copies: watch::Receiver<Option<Copi
             apply(mirror, pairs, changes, &mut problems).await;
         }
         if is_full_round {
-            problems.end_round(|topic| current.contains_key(topic));
+            problems.end_round(|topic| topic == EVERY_TOPIC || current.contains_key(topic));
             next_full_round = Some(Instant::now() + interval);
         }
         compared = current;
@@ -52,8 +54,11 @@ async fn compare(mirror: &Mirror, pairs: &[Pair<'_>], problems: &mut Problems) -
             (Some(Ok(source)), Some(Ok(target))) => {
                 changes.insert(copy.clone(), configs::changes(&mirror.settings, source, target));
             }
-            // Discovery reports a cluster that is down, and once rather than for each topic.
-            (Some(Err(error)), _) | (_, Some(Err(error))) if !error.is_retriable() => {
+            // A cluster that is down is reported once, rather than for each topic.
+            (Some(Err(error)), _) | (_, Some(Err(error))) if error.code().is_none() => {
+                problems.raise_error(EVERY_TOPIC, error, None);
+            }
+            (Some(Err(error)), _) | (_, Some(Err(error))) if !configs::is_gone(error) => {
                 problems.raise_error(topic, error, None);
             }
             _ => {}
