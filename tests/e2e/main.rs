@@ -4,7 +4,6 @@ pub mod support;
 
 mod admin;
 mod checkpoints;
-mod topics;
 mod cluster;
 mod copying;
 mod exactly_once;
@@ -16,5 +15,6 @@ mod rest;
 mod rig;
 mod security;
 mod takeover;
+mod topics;
 mod transforms;
 mod worker;

@@ -7,7 +7,9 @@ fn each_side_translates_what_the_other_copied() {
     let flow = Flow::shared();
     let topic = shifted_topic(&flow, "orders", &[]);
     let settings = syncing(&flow).with("offset.lag.max", 10).with("sync.topic.acls.enabled", false);
-    let synced = |group: &str| wait_for(&format!("{group} on the target"), || flow.target.committed(group, &flow.remote(&topic))[0]) - SHIFT;
+    let synced = |group: &str| {
+        wait_for(&format!("{group} on the target"), || flow.target.committed(group, &flow.remote(&topic))[0]) - SHIFT
+    };
     flow.source.produce(&topic, numbered(0..200, 1));
     let java = Java(Version::V4_3).mirror(&settings);
     flow.assert_mirrored(&topic);

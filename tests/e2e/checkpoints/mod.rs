@@ -44,7 +44,9 @@ fn group_at(flow: &Flow, topic: &str, offset: i64) -> String {
 
 #[track_caller]
 fn wait_for_sync(flow: &Flow, group: &str, topic: &str, offset: i64) {
-    wait_for_eq(&format!("{group} on the target"), [Some(offset)], || flow.target.committed(group, &flow.remote(topic)));
+    wait_for_eq(&format!("{group} on the target"), [Some(offset)], || {
+        flow.target.committed(group, &flow.remote(topic))
+    });
 }
 
 /// What the API says of a group, once that satisfies `wanted`.
@@ -83,7 +85,8 @@ fn assert_resume_exactly(flow: &Flow, tain: &Worker, topic: &str, commits: &[i64
     flow.source.produce(topic, [Record::new("one more").with_key(unique("key"))]);
     let originals = flow.source.wait_for_records(topic, originals.len() + 1);
     flow.assert_mirrored(topic);
-    let members: Vec<_> = commits.iter().map(|&commit| join_on_target(flow, &group(commit), topic, "classic")).collect();
+    let members: Vec<_> =
+        commits.iter().map(|&commit| join_on_target(flow, &group(commit), topic, "classic")).collect();
     for (&commit, member) in commits.iter().zip(&members) {
         let (read, unread) = (next_record(member), &originals[read_before(&originals, commit)]);
         assert!(read.is_copy_of(unread), "from {commit} the group read {read:?}, not {unread:?}");
@@ -94,7 +97,8 @@ fn assert_resume_exactly(flow: &Flow, tain: &Worker, topic: &str, commits: &[i64
 fn checkpoints(flow: &Flow, group: &str) -> Vec<(i64, i64)> {
     let records = flow.target.read(&flow.remote("checkpoints.internal"));
     let key_start = [&(group.len() as u16).to_be_bytes(), group.as_bytes()].concat();
-    let values = records.into_iter().filter(|it| it.key.as_ref().unwrap().starts_with(&key_start)).flat_map(|it| it.value);
+    let values =
+        records.into_iter().filter(|it| it.key.as_ref().unwrap().starts_with(&key_start)).flat_map(|it| it.value);
     let number = |bytes: &[u8]| i64::from_be_bytes(bytes.try_into().unwrap());
     values.map(|value| (number(&value[2..10]), number(&value[10..18]))).collect()
 }

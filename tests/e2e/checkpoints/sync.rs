@@ -86,6 +86,24 @@ fn a_group_that_is_active_on_the_target_is_not_touched_until_it_leaves() {
 }
 
 #[test]
+fn a_group_that_was_failed_over_is_listed_and_no_longer_synced() {
+    let flow = Flow::shared();
+    let topic = filled_topic(&flow);
+    let group = group_at(&flow, &topic, 10);
+    let mirror = Tain.mirror(&syncing(&flow));
+    wait_for_sync(&flow, &group, &topic, SHIFT + 10);
+    let name = format!("{}->{}", flow.source_alias, flow.target_alias);
+    run(tain(&["failover", "--flow", &name, "--groups", &group]).arg(mirror.settings_file())).success();
+
+    flow.source.commit(&group, &topic, &[(0, 50)]);
+
+    wait_for_a_round(&flow, &topic);
+    assert_eq!(flow.target.committed(&group, &flow.remote(&topic)), [Some(SHIFT + 10)]);
+    let reports = || mirror.http().get("/tain/v1/connectors/MirrorCheckpointConnector").expect(200).to_string();
+    wait_until("the mark to be listed", || reports().contains("failed_over"));
+}
+
+#[test]
 fn a_higher_commit_on_the_target_stays_and_one_of_minus_one_counts_as_none() {
     let flow = Flow::shared();
     let topic = filled_topic(&flow);
@@ -112,8 +130,6 @@ fn groups_come_and_go_without_a_restart_and_each_one_left_out_has_a_reason() {
     let leaving = group_at(&flow, &topic, 5);
     let tain = Tain.mirror(&syncing(&flow).with("groups.exclude", ".*excluded"));
     wait_for_sync(&flow, &leaving, &topic, SHIFT + 5);
-    let task_lines = || tain.log_lines(&["MirrorCheckpointConnector", "start"]).len();
-    let before = task_lines();
 
     flow.source.commit(&awkward, &topic, &[(0, 6)]);
     wait_for_sync(&flow, &awkward, &topic, SHIFT + 6);
@@ -122,7 +138,7 @@ fn groups_come_and_go_without_a_restart_and_each_one_left_out_has_a_reason() {
     wait_until("the deleted group to leave its task", || {
         !tain.http().get("/connectors/MirrorCheckpointConnector/tasks").expect(200).to_string().contains(&leaving)
     });
-    assert!(before > 0 && task_lines() == before, "{}", tain.log());
+    assert_eq!(tain.log_lines(&["task{", "MirrorCheckpointConnector", "RUNNING"]).len(), 1);
     let path = "/tain/v1/connectors/MirrorCheckpointConnector/groups";
     let listed = tain.http().get(path).expect(200);
     let summary = |name: &str| listed["groups"].as_array().unwrap().iter().find(|it| it["group"] == name).cloned();
@@ -174,14 +190,15 @@ fn a_partition_that_two_flows_feed_is_not_synced() {
     let topic = flow.topic("orders", 1, &[]);
     other.source.create_topic(&topic, 1, &[]);
     [flow.source, other.source].iter().for_each(|source| source.produce(&topic, numbered(0..10, 1)));
-    let same_name = |flow| syncing(flow).with("replication.policy.class", "IdentityReplicationPolicy").with("topics", &topic);
+    let same_name =
+        |flow| syncing(flow).with("replication.policy.class", "IdentityReplicationPolicy").with("topics", &topic);
     let _first = Tain.mirror(&same_name(&other));
     flow.target.wait_for_records(&topic, 10);
     let group = group_at(&flow, &topic, 5);
 
     let tain = Tain.mirror(&same_name(&flow));
 
-    tain.wait_for_log(&["WARN", &group, "is fed by", &flow.source_alias, &other.source_alias]);
+    tain.wait_for_log(&["WARN", &group, "is also fed by", &other.source_alias]);
     assert_eq!(flow.target.committed(&group, &topic), [None]);
 }
 

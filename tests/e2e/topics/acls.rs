@@ -19,15 +19,19 @@ fn readers_keep_their_rights_on_the_copy_and_writers_get_none() {
     let principals = "--allow-principal User:app --deny-principal User:eve";
     acls(&format!("--add --topic {topic} --topic unselected {principals} --operation All --operation Write"));
 
-    let tain = Tain.mirror(&eager(&flow).with("topics", format!(".*{topic}")).with("sync.topic.acls.interval.seconds", 1));
+    let tain =
+        Tain.mirror(&eager(&flow).with("topics", format!(".*{topic}")).with("sync.topic.acls.interval.seconds", 1));
 
     flow.assert_mirrored(&topic);
     wait_until("the ACLs to be copied", || tain.log_lines(&["copied the ACL"]).len() >= 3);
     let listed = acls(&format!("--list --topic {} --topic {}", flow.remote(&topic), flow.remote("unselected")));
     let mut entries: Vec<_> = listed.lines().map(str::trim).filter(|line| line.starts_with("(principal")).collect();
     entries.sort();
-    let expected = [("app", "READ", "ALLOW"), ("eve", "ALL", "DENY"), ("eve", "WRITE", "DENY")]
-        .map(|(user, operation, verdict)| format!("(principal=User:{user}, host=*, operation={operation}, permissionType={verdict})"));
+    let expected = [("app", "READ", "ALLOW"), ("eve", "ALL", "DENY"), ("eve", "WRITE", "DENY")].map(
+        |(user, operation, verdict)| {
+            format!("(principal=User:{user}, host=*, operation={operation}, permissionType={verdict})")
+        },
+    );
     assert_eq!(entries, expected);
     tain.wait_for_log(&["WARN", &flow.remote(&topic), "this flow writes the topic itself"]);
     assert_eq!(own_topics(&flow, &cluster), [flow.remote("orders"), "orders".to_owned()]);

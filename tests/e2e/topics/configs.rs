@@ -30,7 +30,8 @@ fn a_copy_starts_with_its_sources_configs_even_with_sync_off() {
 #[test]
 fn config_sync_sends_what_differs_and_never_lowers_the_size_limit() {
     let flow = Flow::shared();
-    let topic = flow.topic("orders", 1, &[("retention.ms", "86400000"), ("segment.ms", "3600000"), ("flush.ms", "9000")]);
+    let topic =
+        flow.topic("orders", 1, &[("retention.ms", "86400000"), ("segment.ms", "3600000"), ("flush.ms", "9000")]);
     let copy = flow.remote(&topic);
     let on_target = [("retention.ms", "1000000"), ("flush.ms", "5000"), ("max.message.bytes", "3000000")];
     flow.target.create_topic(&copy, 1, &on_target);
@@ -52,11 +53,41 @@ fn config_sync_sends_what_differs_and_never_lowers_the_size_limit() {
 }
 
 #[test]
+fn a_topic_that_was_failed_over_gets_no_configs_and_no_partitions() {
+    let flow = Flow::shared();
+    let topics = ["moved", "staying"].map(|stem| filled(&flow, stem, 1));
+    let mirror = Tain.mirror(&eager(&flow));
+    topics.iter().for_each(|topic| _ = flow.assert_mirrored(topic));
+    let name = format!("{}->{}", flow.source_alias, flow.target_alias);
+    run(tain(&["failover", "--flow", &name, "--topics", &topics[0]]).arg(mirror.settings_file())).success();
+
+    for topic in &topics {
+        flow.source.set_topic_config(topic, "retention.ms", Some("86400000"));
+        flow.source.grow_topic(topic, 2);
+    }
+
+    let shape = |topic| {
+        let copy = flow.remote(topic);
+        (flow.target.partition_count(&copy), flow.target.topic_configs(&copy).contains_key("retention.ms"))
+    };
+    wait_for_eq("the other topic to follow", (2, true), || shape(&topics[1]));
+    assert_eq!(shape(&topics[0]), (1, false));
+}
+
+#[test]
 fn a_config_that_the_target_does_not_know_stops_nothing() {
     let retention = ("retention.ms", "86400000");
     let cases = [
-        (Flow::between(shared::a(), shared::v2_7()), ("local.retention.ms", "1000"), "message.timestamp.difference.max.ms"),
-        (Flow::between(shared::v2_7(), shared::b()), ("message.format.version", "2.4"), "message.timestamp.after.max.ms"),
+        (
+            Flow::between(shared::a(), shared::v2_7()),
+            ("local.retention.ms", "1000"),
+            "message.timestamp.difference.max.ms",
+        ),
+        (
+            Flow::between(shared::v2_7(), shared::b()),
+            ("message.format.version", "2.4"),
+            "message.timestamp.after.max.ms",
+        ),
     ];
     for (flow, unknown, bound) in cases {
         let topic = flow.topic("orders", 1, &[retention, unknown]);

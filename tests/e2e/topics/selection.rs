@@ -32,10 +32,14 @@ fn the_separator_names_copies_and_internal_topics() {
     let _tain = Tain.mirror(&flow.settings().with("replication.policy.separator", "_"));
 
     assert_same_records(&flow.source.read(&topic), &flow.target.wait_for_records(&format!("{source}_{topic}"), 4));
-    let (syncs, checkpoints) = (format!("mm2-offset-syncs_{target}_internal"), format!("{source}_checkpoints_internal"));
+    let (syncs, checkpoints) =
+        (format!("mm2-offset-syncs_{target}_internal"), format!("{source}_checkpoints_internal"));
     for (cluster, internal) in [(flow.source, syncs), (flow.target, checkpoints)] {
         cluster.wait_for_topic(&internal);
-        assert_eq!((cluster.partition_count(&internal), &*cluster.topic_configs(&internal)["cleanup.policy"]), (1, "compact"));
+        assert_eq!(
+            (cluster.partition_count(&internal), &*cluster.topic_configs(&internal)["cleanup.policy"]),
+            (1, "compact")
+        );
     }
 }
 

@@ -41,7 +41,8 @@ fn a_mesh_of_three_carries_records_and_heartbeats_along_every_path_once() {
         cluster.produce("t", [Record::new(alias)]);
         settings = settings.with(format!("{alias}.bootstrap.servers"), cluster.bootstrap());
     }
-    let small = [("refresh.topics.interval.seconds", 1), ("offset.storage.partitions", 1), ("status.storage.partitions", 1)];
+    let small =
+        [("refresh.topics.interval.seconds", 1), ("offset.storage.partitions", 1), ("status.storage.partitions", 1)];
     let [a, b, c] = &clusters;
     a.commit("reader", "t", &[(0, 1)]);
 
@@ -55,7 +56,8 @@ fn a_mesh_of_three_carries_records_and_heartbeats_along_every_path_once() {
         assert!(beat.key_text().ends_with(&format!("\0\u{1}{origin}")), "{beat:?}");
         assert_eq!(beat.value.unwrap(), [&[0, 0][..], &beat.timestamp.unwrap().to_be_bytes()].concat());
     }
-    b.wait_for_records("A.checkpoints.internal", 1);
+    let at_one = |checkpoint: &Record| checkpoint.value.as_ref().unwrap()[10..18] == 1_i64.to_be_bytes();
+    b.read_until("A.checkpoints.internal", "the checkpoint", |checkpoints| checkpoints.iter().any(at_one));
     let answers = crate::checkpoints::ask_mirror_client(b, "A", "reader");
     let topics = "topics [A.C.heartbeats, A.C.t, A.heartbeats, A.t]";
     assert_eq!(answers, ["upstream [A, C]", "hops 1", topics, "offsets {A.t-0=1:}"]);
@@ -94,7 +96,8 @@ fn a_flow_with_nothing_to_do_opens_no_connection_and_makes_no_topic() {
     flow.assert_mirrored(&topic);
     assert_eq!(tain.terminate(), 0);
     idle.assert_untouched();
-    let named_after_target = flow.source.topics().into_iter().filter(|it| it.contains(&format!("{}.", flow.target_alias)));
+    let named_after_target =
+        flow.source.topics().into_iter().filter(|it| it.contains(&format!("{}.", flow.target_alias)));
     assert_eq!(Vec::from_iter(named_after_target), [format!("mm2-offset-syncs.{}.internal", flow.target_alias)]);
 }
 
@@ -113,7 +116,10 @@ fn a_disabled_connector_has_no_tasks_connects_to_nothing_and_logs_no_error() {
         worker.http().put(&format!("/connectors/{class}/config"), &config).expect(201);
 
         let status = wait_for("the connector to run", || {
-            worker.http().poll(&format!("/connectors/{class}/status")).filter(|it| it["connector"]["state"] == "RUNNING")
+            worker
+                .http()
+                .poll(&format!("/connectors/{class}/status"))
+                .filter(|it| it["connector"]["state"] == "RUNNING")
         });
         assert_eq!(status["tasks"], json!([]));
     }

@@ -1,6 +1,7 @@
 //! Finds the groups that read mirrored topics, and hands them to tasks.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tain_connector::{Connector, ConnectorContext, Failure, Props};
@@ -8,8 +9,9 @@ use tain_kafka::Error;
 use tokio::sync::watch;
 
 use super::CheckpointSettings;
-use crate::groups::Groups;
+use crate::groups::{Groups, Unplaced};
 use crate::internal_topic::InternalTopic;
+use crate::offset_map::Scope;
 use crate::placement::{self, Work};
 use crate::rounds::{Job, Problems};
 use crate::{Shared, warnings};
@@ -43,10 +45,27 @@ impl Connector for CheckpointConnector {
         let (followed, followed_seen) = watch::channel(None);
         tokio::join!(
             discover(&groups, &context, followed),
+            report_marks(&groups, &context),
             placement::keep_dealt(followed_seen, &context, false),
             futures::future::OptionFuture::from(is_missing.then(|| topic.create(&context))),
         );
         Ok(())
+    }
+}
+
+/// Lists the groups that are failed over, which are left alone until someone acts.
+async fn report_marks(groups: &Groups, context: &ConnectorContext) {
+    let mut problems = Problems::new("group", &context.reporter);
+    loop {
+        let scopes: Vec<_> = groups.map.state().marks().keys().cloned().collect();
+        for scope in scopes {
+            if let Scope::Group(group) = scope {
+                let remedy = Some("`tain failback` brings it back".to_owned());
+                problems.raise(&group, "failed_over", Unplaced::Marked, remedy);
+            }
+        }
+        problems.end_round(|_| true);
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 

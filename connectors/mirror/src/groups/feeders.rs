@@ -1,74 +1,115 @@
 //! Finds the target partitions that more than one source partition is copied to. A position in
 //! one source says nothing of the records that the others put between.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use tain_kafka::{Metadata, TopicPartition};
 use tokio::sync::Mutex;
 
-use super::{Groups, translate};
-use crate::Shared;
+use super::{Groups, Positions, translate};
 use crate::flow::{flow_of_map_topic, map_topic};
 use crate::offset_map::{MapError, MapState, MapTopic};
+use crate::rounds::some_of;
+use crate::{FlowSettings, Shared};
 
 /// The search reads every map and lists every topic, so its result is used for a while.
 const GOOD_FOR: Duration = Duration::from_secs(5);
 
-/// Each crowded target partition, with its feeders in words.
-pub(super) type Crowded = HashMap<TopicPartition, String>;
+#[derive(Debug)]
+struct Feeder {
+    alias: Arc<str>,
+    topic: Arc<str>,
+}
 
-pub(super) struct Feeders {
+/// What the maps on the target say is copied to each of its partitions.
+#[derive(Debug, Default)]
+pub(super) struct Feeders(HashMap<TopicPartition, Vec<Feeder>>);
+
+impl Feeders {
+    fn add(&mut self, alias: &Arc<str>, map: &MapState, target: &Metadata) {
+        let current =
+            map.maps().filter(|(route, map)| !translate::differ(map.target_id, target.topic_id(&route.target)));
+        for (route, _) in current {
+            let partition = TopicPartition::new(route.target.clone(), route.source.partition);
+            self.0
+                .entry(partition)
+                .or_default()
+                .push(Feeder { alias: alias.clone(), topic: route.source.topic.clone() });
+        }
+    }
+
+    /// In words, what feeds `target` besides `topic` on `alias`, whose own route may be newer than the search.
+    pub fn besides(&self, target: &TopicPartition, alias: &str, topic: &str) -> Option<String> {
+        let others = self.0.get(target)?.iter().filter(|feeder| (&*feeder.alias, &*feeder.topic) != (alias, topic));
+        Some(some_of(others.map(|Feeder { alias, topic }| format!("{topic} on {alias}")))).filter(|all| !all.is_empty())
+    }
+}
+
+pub(super) struct FeederSearch {
     shared: Shared,
     known: Mutex<Known>,
 }
 
 #[derive(Default)]
 struct Known {
-    /// The maps of the flows into our target, by their sources' aliases.
-    maps: BTreeMap<String, Arc<MapTopic>>,
-    crowded: Option<(Instant, Arc<Crowded>)>,
+    /// The latest result, when it was found, and whether it covers other flows.
+    latest: Option<(Arc<Feeders>, Instant, bool)>,
+    /// By their sources' aliases. Held, so that the next search need not read them from the start.
+    maps: BTreeMap<Arc<str>, Arc<MapTopic>>,
+    unreadable: BTreeSet<Arc<str>>,
 }
 
-impl Feeders {
+impl FeederSearch {
     pub fn new(shared: &Shared) -> Self {
         Self { shared: shared.clone(), known: Mutex::default() }
     }
 }
 
 impl Groups {
-    pub(super) async fn crowded(&self) -> Result<Arc<Crowded>, MapError> {
-        let mut known = self.feeders.known.lock().await;
-        if let Some((_, crowded)) = known.crowded.as_ref().filter(|(at, _)| at.elapsed() < GOOD_FOR) {
-            return Ok(crowded.clone());
+    /// Other flows' maps are read only where a topic lacks our alias in its name, and so may be theirs too.
+    pub(super) async fn feeders(&self, positions: &Positions) -> Result<Arc<Feeders>, MapError> {
+        let FlowSettings { policy, source_alias, .. } = &self.settings.flow;
+        let mut landings = positions.values().flatten().filter_map(|position| position.landing.as_ref().ok());
+        let needs_others =
+            landings.any(|landing| policy.upstream_topic(source_alias, &landing.partition.topic).is_none());
+
+        let mut known = self.feeder_search.known.lock().await;
+        if let Some((feeders, at, has_others)) = &known.latest
+            && at.elapsed() < GOOD_FOR
+            && (*has_others || !needs_others)
+        {
+            return Ok(feeders.clone());
         }
         let listing = self.target.metadata(None).await?;
-        let follow = |alias: &str| (alias.to_owned(), self.feeders.shared.map_beside(&self.map, &map_topic(alias)));
-        known.maps = listing.topics.keys().filter_map(|topic| flow_of_map_topic(topic)).map(follow).collect();
-        let mut feeders = HashMap::new();
-        for (alias, map) in &known.maps {
-            map.catch_up().await?;
-            note_feeders(&mut feeders, alias, &map.state(), &listing);
+        let mut feeders = Feeders::default();
+        feeders.add(&source_alias.as_str().into(), &self.map.state(), &listing);
+        if needs_others {
+            self.read_other_maps(&mut known, &listing).await?;
+            known.maps.iter().for_each(|(alias, map)| feeders.add(alias, &map.state(), &listing));
         }
-        let crowded = Arc::new(with_several(feeders));
-        known.crowded = Some((Instant::now(), crowded.clone()));
-        Ok(crowded)
+        Ok(known.latest.insert((Arc::new(feeders), Instant::now(), needs_others)).0.clone())
     }
-}
 
-fn note_feeders(feeders: &mut HashMap<TopicPartition, Vec<String>>, alias: &str, map: &MapState, target: &Metadata) {
-    for (route, _) in
-        map.maps().filter(|(route, map)| !translate::differ(map.target_id, target.topic_id(&route.target)))
-    {
-        let partition = TopicPartition::new(route.target.clone(), route.source.partition);
-        feeders.entry(partition).or_default().push(format!("{} on {alias}", route.source.topic));
+    async fn read_other_maps(&self, known: &mut Known, target: &Metadata) -> Result<(), MapError> {
+        let aliases = target.topics.keys().filter_map(|topic| flow_of_map_topic(topic));
+        let follow = |alias: &str| (alias.into(), self.feeder_search.shared.map_beside(&self.map, &map_topic(alias)));
+        known.maps = aliases.filter(|alias| *alias != self.settings.flow.source_alias).map(follow).collect();
+        let outcomes = join_all(known.maps.values().map(|map| map.catch_up())).await;
+        for (alias, outcome) in known.maps.keys().zip(outcomes) {
+            match outcome {
+                Err(MapError::Kafka(error)) if error.is_retriable() => return Err(error.into()),
+                // Another team's map, which we may not read or do not understand, must not stop our groups.
+                Err(error) if known.unreadable.insert(alias.clone()) => {
+                    tracing::warn!("cannot tell which topics the flow from {alias} feeds: {error}");
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
-}
-
-fn with_several(feeders: HashMap<TopicPartition, Vec<String>>) -> Crowded {
-    let crowded = feeders.into_iter().filter(|(_, feeders)| feeders.len() > 1);
-    crowded.map(|(partition, feeders)| (partition, crate::rounds::some_of(feeders))).collect()
 }
 
 #[cfg(test)]
@@ -77,12 +118,14 @@ mod tests {
     use crate::groups::translate::tests::map_of;
 
     #[test]
-    fn a_partition_is_crowded_by_two_flows_or_by_two_topics_of_one() {
-        let mut feeders = HashMap::new();
-        let target = Metadata::default();
-        note_feeders(&mut feeders, "A", &map_of(&[("t", "t"), ("u", "all"), ("v", "all"), ("w", "w")]), &target);
-        note_feeders(&mut feeders, "C", &map_of(&[("t", "t")]), &target);
-        let crowded = |topic, feeders: &str| (TopicPartition::new(topic, 0), feeders.to_owned());
-        assert_eq!(with_several(feeders), [crowded("t", "t on A, t on C"), crowded("all", "u on A, v on A")].into());
+    fn a_partition_is_shared_by_two_flows_or_by_two_topics_of_one() {
+        let (mut feeders, target) = (Feeders::default(), Metadata::default());
+        feeders.add(&"A".into(), &map_of(&[("t", "t"), ("u", "all"), ("v", "all"), ("w", "w")]), &target);
+        feeders.add(&"C".into(), &map_of(&[("t", "t"), ("x", "x")]), &target);
+        let besides = |target, topic| feeders.besides(&TopicPartition::new(target, 0), "A", topic);
+        assert_eq!(besides("t", "t").as_deref(), Some("t on C"));
+        assert_eq!(besides("all", "u").as_deref(), Some("v on A"));
+        assert_eq!(besides("w", "w"), None);
+        assert_eq!(besides("x", "x").as_deref(), Some("x on C"), "our own route need not be known yet");
     }
 }

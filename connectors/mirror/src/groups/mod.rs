@@ -46,7 +46,7 @@ pub struct Groups {
     pub map: Arc<MapTopic>,
     syncs: Arc<SharedTail<JavaSyncs>>,
     pub(crate) checkpoints: Arc<SharedTail<LastCheckpoints>>,
-    feeders: feeders::Feeders,
+    feeder_search: feeders::FeederSearch,
 }
 
 impl Groups {
@@ -59,7 +59,7 @@ impl Groups {
             map: shared.map(flow)?,
             syncs: shared.syncs(flow)?,
             checkpoints: shared.checkpoints(flow)?,
-            feeders: feeders::Feeders::new(shared),
+            feeder_search: feeders::FeederSearch::new(shared),
             settings,
         })
     }

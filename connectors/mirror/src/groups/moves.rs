@@ -36,7 +36,7 @@ pub enum Stay {
     SyncedHigher,
     #[error("the topic has been failed over")]
     Marked,
-    #[error("the target partition is fed by {0}, so one source's offset cannot place the group")]
+    #[error("the target partition is also fed by {0}, so one source's offset cannot place the group")]
     Crowded(String),
     #[error(transparent)]
     Untranslated(#[from] super::Untranslated),

@@ -6,7 +6,6 @@ use tain_kafka::admin::{Commit, Group, Outcomes};
 use tain_kafka::{Error, ErrorCode, LogRecord, TopicPartition};
 use tokio::time::{Instant, timeout_at};
 
-use super::feeders::Crowded;
 use super::moves::{self, Purpose, Stay, Step};
 use super::{Groups, Landing, Position, Positions};
 use crate::offset_map::{GroupTopic, Key, MapError, MapState, MapTopic, Note, Scope, TopicNotes};
@@ -77,18 +76,22 @@ impl Placement {
 impl Groups {
     /// What [`Self::place`] would do, with nothing written.
     pub async fn plan(&self, positions: Positions, purpose: Purpose) -> Result<BTreeMap<String, Placement>, MapError> {
-        let crowded = if purpose == Purpose::Sync { self.crowded().await? } else { Default::default() };
+        let feeders = if purpose == Purpose::Sync { self.feeders(&positions).await? } else { Default::default() };
         let names: Vec<_> = positions.keys().cloned().collect();
         // In this order, so that a group that is found empty has made its last commit before the read.
         let mut described = self.target.describe_groups(&names).await;
         let mut committed = self.target.fetch_group_offsets(&names).await;
+        let alias = &self.settings.flow.source_alias;
+        let others_feeding = |Position { source, landing, .. }: &Position| {
+            feeders.besides(&landing.as_ref().ok()?.partition, alias, &source.topic)
+        };
         let map = self.map.state();
         let plan = |(group, positions): (String, Vec<Position>)| {
             let (present, unreadable) = match committed.remove(&group).transpose() {
                 Ok(present) => (present.unwrap_or_default(), None),
                 Err(error) => (Commits::new(), Some(Unplaced::Refused(error))),
             };
-            let step = |position| plan_step(&group, position, &present, &map, &crowded, purpose);
+            let step = |position| plan_step(&group, others_feeding(&position), position, &present, &map, purpose);
             let steps = positions.into_iter().map(step).collect();
             let mut placement =
                 Placement { steps, unplaced: described.remove(&group).and_then(obstacle).or(unreadable) };
@@ -153,10 +156,10 @@ fn obstacle(described: Result<Group, Error>) -> Option<Unplaced> {
 
 fn plan_step(
     group: &str,
+    others_feeding: Option<String>,
     position: Position,
     present: &Commits,
     map: &MapState,
-    crowded: &Crowded,
     purpose: Purpose,
 ) -> Step {
     let landing = match &position.landing {
@@ -165,8 +168,8 @@ fn plan_step(
     };
     let present = present.get(&landing.partition).map(|commit| commit.offset);
     let note = map.groups().note(group, &landing.partition);
-    let action = match crowded.get(&landing.partition) {
-        Some(feeders) => Err(Stay::Crowded(feeders.clone())),
+    let action = match others_feeding {
+        Some(feeders) => Err(Stay::Crowded(feeders)),
         None => moves::decide(purpose, position.commit.offset, landing, present, note),
     };
     Step { position, present, action }
