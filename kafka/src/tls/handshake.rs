@@ -4,7 +4,7 @@ use std::io;
 use std::pin::Pin;
 
 use openssl::error::ErrorStack;
-use openssl::ssl::{self, Ssl, SslContext, SslMethod, SslMode, SslRef, SslVerifyMode};
+use openssl::ssl::{self, Ssl, SslContext, SslMethod, SslMode, SslOptions, SslRef, SslVerifyMode};
 use openssl::x509::X509VerifyResult;
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
@@ -59,6 +59,8 @@ fn load(tls: &TlsSettings) -> Result<SslContext, String> {
     tls.configure(&mut context).map_err(|cause| cause.to_string())?;
     context.set_verify(SslVerifyMode::PEER);
     context.set_mode(SslMode::AUTO_RETRY | SslMode::ACCEPT_MOVING_WRITE_BUFFER | SslMode::ENABLE_PARTIAL_WRITE);
+    // Frames carry their own sizes, so a broker that dies without a goodbye has simply hung up.
+    context.set_options(SslOptions::IGNORE_UNEXPECTED_EOF);
     // Takes a record's header and body in one system call.
     context.set_read_ahead(true);
     Ok(context.build())

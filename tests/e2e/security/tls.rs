@@ -62,6 +62,16 @@ fn inline_pem_works() {
 }
 
 #[test]
+fn a_source_may_be_trusted_without_its_root() {
+    let flow = Flow::between(broker(), broker());
+    let topic = flow.topic("pinned", 1, &[]);
+    flow.source.produce(&topic, numbered(0..50, 1));
+    let client = client_of("TLS", "SSL").with("ssl.truststore.location", path("broker.crt"));
+    let _tain = Tain.mirror(&flow.settings().with_all(client.iter().map(|(key, value)| (flow.source_key(key), value))));
+    flow.assert_mirrored(&topic);
+}
+
+#[test]
 fn the_host_name_is_checked_unless_that_is_switched_off() {
     let client = client_of("MISNAMED", "SSL");
     assert_refused(&client, &["certificate does not name the host 127.0.0.1"]);
