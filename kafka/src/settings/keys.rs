@@ -9,14 +9,15 @@ pub enum KeyUse {
 
 /// `None` for a key that no Java client has.
 pub fn known_key(key: &str) -> Option<KeyUse> {
-    if USED.contains(&key) {
-        Some(KeyUse::Used)
+    let is_ignored = if CONNECTION_KEYS.contains(&key) {
+        IGNORED_PARTS.iter().any(|part| key.contains(part))
     } else {
-        (IGNORED.contains(&key) || CONNECTION_KEYS.contains(&key)).then_some(KeyUse::Ignored)
-    }
+        IGNORED.contains(&key)
+    };
+    client_keys().any(|known| known == key).then_some(if is_ignored { KeyUse::Ignored } else { KeyUse::Used })
 }
 
-/// Every key that [`known_key`] knows, some of them twice.
+/// Every key that [`known_key`] knows.
 pub fn client_keys() -> impl Iterator<Item = &'static str> {
     USED.iter().chain(IGNORED).chain(CONNECTION_KEYS).copied()
 }
@@ -91,10 +92,27 @@ pub const CONNECTION_KEYS: &[&str] = &[
     "ssl.truststore.type",
 ];
 
-pub(super) const USED: &[&str] = &[
+/// A connection key that contains one of these is ignored, and the others are used.
+const IGNORED_PARTS: &[&str] = &[
+    "kerberos.",
+    "sasl.login.refresh.buffer",
+    "sasl.login.refresh.min",
+    ".jitter",
+    "sasl.login.retry.",
+    ".assertion.",
+    ".clock.",
+    ".expected.",
+    ".jwks.",
+    ".validator.",
+    ".claim.",
+    "manager.algorithm",
+    "ssl.provider",
+    ".random.",
+];
+
+const USED: &[&str] = &[
     "acks",
     "auto.offset.reset",
-    "bootstrap.servers",
     "client.id",
     "client.rack",
     "compression.gzip.level",
@@ -117,38 +135,8 @@ pub(super) const USED: &[&str] = &[
     "request.timeout.ms",
     "retry.backoff.max.ms",
     "retry.backoff.ms",
-    "sasl.client.callback.handler.class",
-    "sasl.jaas.config",
-    "sasl.login.callback.handler.class",
-    "sasl.login.class",
-    "sasl.login.connect.timeout.ms",
-    "sasl.login.read.timeout.ms",
-    "sasl.login.refresh.window.factor",
-    "sasl.mechanism",
-    "sasl.oauthbearer.client.credentials.client.id",
-    "sasl.oauthbearer.client.credentials.client.secret",
-    "sasl.oauthbearer.header.urlencode",
-    "sasl.oauthbearer.jwt.retriever.class",
-    "sasl.oauthbearer.scope",
-    "sasl.oauthbearer.token.endpoint.url",
-    "security.protocol",
     "send.buffer.bytes",
     "socket.connection.setup.timeout.ms",
-    "ssl.cipher.suites",
-    "ssl.enabled.protocols",
-    "ssl.endpoint.identification.algorithm",
-    "ssl.engine.factory.class",
-    "ssl.key.password",
-    "ssl.keystore.certificate.chain",
-    "ssl.keystore.key",
-    "ssl.keystore.location",
-    "ssl.keystore.password",
-    "ssl.keystore.type",
-    "ssl.protocol",
-    "ssl.truststore.certificates",
-    "ssl.truststore.location",
-    "ssl.truststore.password",
-    "ssl.truststore.type",
     "transaction.timeout.ms",
 ];
 

@@ -138,7 +138,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::settings::keys::USED;
 
     fn parse(key: &str, value: &str) -> Parsed<ClientSettings> {
         let pairs = [("bootstrap.servers", "kafka:9092"), (key, value)];
@@ -171,7 +170,7 @@ mod tests {
 
         #[test]
         fn a_value_is_taken_or_refused_with_a_reason(
-            key in prop::sample::select(USED),
+            key in prop::sample::select(Vec::from_iter(client_keys().filter(|key| known_key(key) == Some(KeyUse::Used)))),
             value in "-?[0-9]{1,20}|by_duration:P[0-9DTHMS.e]{0,9}|\\PC{0,12}",
         ) {
             match parse(key, &value) {
