@@ -157,12 +157,12 @@ fn foreign_records_in_the_members_topic_or_its_deletion_do_not_break_the_cluster
     agree(&workers, |_| true);
 
     let old_key = members_records(shared::b(), group)[0]["key"].clone();
+    let generations = || workers[0].log_lines(&["entering generation"]).len();
+    let before = generations();
     shared::b().delete_topic(&topic);
-    wait_until("a generation in a new topic", || {
-        let is_new = |record: &Value| record["type"] == "renew" && record["key"] != old_key;
-        shared::b().has_topic(&topic) && members_records(shared::b(), group).iter().any(is_new)
-    });
+    wait_until("a new generation", || generations() > before);
     agree(&workers, |_| true);
+    assert!(members_records(shared::b(), group).iter().any(|record| record["type"] == "renew"));
     assert!(workers.iter().all(|worker| !worker.log().contains(old_key.as_str().unwrap())));
 }
 

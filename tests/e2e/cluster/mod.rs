@@ -106,7 +106,7 @@ impl Busy {
     }
 
     fn workers(&self, count: usize) -> Vec<Worker> {
-        (0..count).map(|_| Tain.mirror(&self.flow.settings().with("refresh.topics.interval.seconds", 2))).collect()
+        (0..count).map(|_| Tain.mirror(&self.flow.settings())).collect()
     }
 
     /// Waits until exactly these workers share the copying evenly, and every partition grows.

@@ -4,13 +4,20 @@ use serde_json::json;
 
 use super::*;
 
+/// Nobody dies in these tests, and on a busy machine nobody must be taken for dead.
+const PATIENT: u32 = 60_000;
+
+fn patient(flow: &Flow) -> Properties {
+    flow.settings().with(flow.target_key("session.timeout.ms"), PATIENT).with("refresh.topics.interval.seconds", 2)
+}
+
 #[test]
 fn a_cluster_grows_to_five_and_shrinks_to_one_with_no_record_copied_twice() {
     let busy = Busy::start();
-    let mut workers = busy.workers(1);
+    let mut workers = vec![Tain.mirror(&patient(&busy.flow))];
     let mut view = busy.shared_by(&workers);
     while workers.len() < 5 {
-        workers.extend(busy.workers(1));
+        workers.push(Tain.mirror(&patient(&busy.flow)));
         let before = std::mem::replace(&mut view, busy.shared_by(&workers));
         let (newcomer, owners) = (View::of(workers.last().unwrap()).unwrap().worker_id, view.owners());
         for (task, owner) in before.owners() {
@@ -35,20 +42,18 @@ fn a_cluster_grows_to_five_and_shrinks_to_one_with_no_record_copied_twice() {
 
 #[test]
 fn a_start_on_a_new_cluster_or_after_a_clean_stop_claims_at_once() {
-    let settings = worker_settings(shared::b());
+    let settings = worker_settings(shared::b()).with("session.timeout.ms", PATIENT);
     for _ in 0..2 {
         let worker = Tain.worker(&settings);
         agree([&worker], |_| true);
         assert_eq!(worker.terminate(), 0);
     }
     let records = members_records(shared::b(), settings.get("group.id").unwrap());
-    let mut types = Vec::from_iter(records.iter().map(|record| record["type"].as_str().unwrap()));
     // Each run's first record is its claim, with no announcement before it.
     let mut runs = BTreeSet::new();
     let firsts = records.iter().filter(|record| runs.insert(record["run"].as_u64()));
     assert_eq!(Vec::from_iter(firsts.map(|record| &record["type"])), ["claim", "claim"]);
-    types.dedup();
-    assert_eq!(types.last(), Some(&"close"));
+    assert_eq!(records.last().unwrap()["type"], "close");
 }
 
 #[test]
@@ -56,8 +61,8 @@ fn an_edited_file_takes_effect_in_a_rolling_restart_and_a_new_leader_does_not_un
     let busy = Busy::start();
     let extra = busy.flow.topic("extra", 1, &[]);
     busy.flow.source.produce(&extra, numbered(0..10, 1));
-    let old = busy.flow.settings().with("topics", busy.flow.name("orders"));
-    let new = busy.flow.settings().with("tasks.max", 2);
+    let old = patient(&busy.flow).with("topics", busy.flow.name("orders"));
+    let new = patient(&busy.flow).with("tasks.max", 2);
     let mut workers = Vec::from_iter((0..3).map(|_| Tain.mirror(&old)));
     let view = busy.shared_by(&workers);
     assert!(!busy.flow.target.has_topic(&busy.flow.remote(&extra)));
