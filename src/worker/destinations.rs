@@ -12,18 +12,14 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::RETRY;
-use super::clients::same_cluster;
-use super::connector_keys::OFFSETS_TOPIC;
 use super::runtime::Runtime;
 use super::topic_creation::TopicCreation;
-use crate::store::{Discovery, InternalTopics, StatusRecord};
+use crate::store::{Discovery, StatusRecord};
 
 pub(super) struct TaskDestinations {
     runtime: Arc<Runtime>,
     connector: String,
     creation: Option<TopicCreation>,
-    /// The worker's own topics on that cluster, which a copy of their namesakes would corrupt.
-    reserved: Vec<Arc<str>>,
     admin: Client,
     /// Topics that have been written to and are not yet in the status topic.
     unlisted: watch::Sender<BTreeSet<String>>,
@@ -38,39 +34,18 @@ impl TaskDestinations {
         config: &Props,
         admin: ClientSettings,
     ) -> Result<Self, ConfigError> {
-        let worker = &runtime.settings;
-        let creation = if worker.creates_topics { TopicCreation::parse(config)? } else { None };
-        let mut reserved = Vec::from_iter(OFFSETS_TOPIC.find(config)?.map(Arc::from));
-        let InternalTopics { config, offset, status } = &worker.topics;
-        if same_cluster(&admin, &worker.client) {
-            reserved.extend([config, offset, status].map(|topic| topic.name.clone()));
-        } else if worker.exactly_once.covers_tasks() && reserved.is_empty() {
-            reserved.push(offset.name.clone());
-        }
+        let creation = if runtime.settings.creates_topics { TopicCreation::parse(config)? } else { None };
         let admin = runtime.client(admin);
         let unlisted = watch::Sender::default();
         let lister = list_topics(runtime.clone(), connector.to_owned(), task, unlisted.clone());
         let _lister = AbortOnDropHandle::new(tokio::spawn(lister.in_current_span()));
-        Ok(Self {
-            runtime: runtime.clone(),
-            connector: connector.to_owned(),
-            creation,
-            reserved,
-            admin,
-            unlisted,
-            _lister,
-        })
+        Ok(Self { runtime: runtime.clone(), connector: connector.to_owned(), creation, admin, unlisted, _lister })
     }
 }
 
 #[async_trait]
 impl Destinations for TaskDestinations {
     async fn prepare(&self, topic: &str) -> Result<(), Failure> {
-        if self.reserved.iter().any(|reserved| **reserved == *topic) {
-            return Err(Failure::new(format!(
-                "the worker keeps its own state in {topic}; add the topic to topics.exclude"
-            )));
-        }
         if let Some(creation) = &self.creation
             && self.admin.ensure_topic(&creation.describe(topic)?).await?
         {

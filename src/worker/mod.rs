@@ -13,6 +13,7 @@ mod job;
 mod leader;
 mod offsets;
 mod peers;
+mod pipeline;
 pub mod plugins;
 mod runtime;
 pub mod settings;

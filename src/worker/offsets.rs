@@ -13,6 +13,7 @@ use tokio::sync::OnceCell;
 use super::clients::{ConnectorClients, same_cluster};
 use super::connector_keys::OFFSETS_TOPIC;
 use super::runtime::Runtime;
+use super::settings::WorkerSettings;
 use crate::store::{Access, Idempotence, OffsetTopic, Producer, StoreError, Transactor};
 
 /// How long the copy in the worker's topic may hold up a commit that is already safe.
@@ -34,13 +35,17 @@ struct OwnTopic {
     opened: OnceCell<OffsetTopic>,
 }
 
+/// A transaction cannot span clusters, so under exactly-once the offsets go wherever the records do.
+pub(super) fn own_topic_name(worker: &WorkerSettings, config: &Props) -> Result<Option<Arc<str>>, ConfigError> {
+    let implied = worker.exactly_once.covers_tasks().then(|| worker.topics.offset.name.clone());
+    Ok(OFFSETS_TOPIC.find(config)?.map(Arc::from).or(implied))
+}
+
 impl ConnectorOffsets {
     pub fn new(runtime: &Arc<Runtime>, connector: &str, config: &Props) -> Result<Self, ConfigError> {
         let worker = &runtime.settings;
-        // A transaction cannot span clusters, so its offsets go wherever its records do.
-        let implied = worker.exactly_once.covers_tasks().then(|| worker.topics.offset.name.clone());
         let mut own = None;
-        if let Some(name) = OFFSETS_TOPIC.find(config)?.map(Arc::from).or(implied) {
+        if let Some(name) = own_topic_name(worker, config)? {
             let clients = ConnectorClients::parse(worker, config)?;
             if name != worker.topics.offset.name || !same_cluster(&clients.producer, &worker.client) {
                 let topic = NewTopic { name, ..worker.topics.offset.clone() };

@@ -55,6 +55,10 @@ impl Flow {
     pub fn connector_as_written(&self, class: &str) -> Props {
         let mut config = props([("name", simple_name(class)), ("connector.class", class)]);
         config.extend(self.connector.clone());
+        // It speaks of mirrored records. Java skips the other two connectors for not meeting it.
+        if class != tain_mirror::source::CLASS {
+            config.remove("exactly.once.support");
+        }
         config
     }
 

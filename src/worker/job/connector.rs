@@ -10,11 +10,11 @@ use tokio::time::sleep;
 use super::Actor;
 use super::instance::{Instance, guarded};
 use crate::store::{StoredConnector, Target};
-use crate::worker::RETRY;
 use crate::worker::connector_keys::{TASKS_MAX, TASKS_MAX_ENFORCE};
 use crate::worker::peers::{Refusal, Request, TaskSet};
 use crate::worker::runtime::Runtime;
 use crate::worker::validation::{Valid, require_valid};
+use crate::worker::{RETRY, pipeline};
 
 const TASK_CLASS: &str = "task.class";
 /// The subject of problems with storing the task configs.
@@ -66,7 +66,7 @@ async fn serve(
         previous_tasks: stored.tasks.to_vec(),
         tasks,
         lease: actor.lease.clone(),
-        pipeline: guarded(|| Ok(tain_transforms::build(config, &planner.runtime.settings.props)?))?,
+        pipeline: guarded(|| Ok(pipeline::build(&planner.runtime.settings, config)?))?,
         reporter: planner.reporter.clone(),
     }));
     let rotated = last_config.replace(config.clone()).is_some_and(|last| last != *config);

@@ -14,6 +14,7 @@ use crate::worker::clients::ConnectorClients;
 use crate::worker::connector_keys::{BOUNDARY, BOUNDARY_INTERVAL};
 use crate::worker::destinations::TaskDestinations;
 use crate::worker::offsets::ConnectorOffsets;
+use crate::worker::pipeline;
 use crate::worker::settings::WorkerSettings;
 use crate::worker::sink::{Delivery, TaskSink};
 use crate::worker::transactions::{Identity, TaskTransactions};
@@ -44,7 +45,7 @@ pub(super) fn launch(actor: &Actor, identity: Identity, raw: &Props) -> Result<(
     let (worker, reporter) = (&runtime.settings, actor.fresh_reporter());
     let Valid { plugin, config } = require_valid(worker, raw)?;
     let task = plugin.task(&config)?;
-    let pipeline = tain_transforms::build(&config, &worker.props)?;
+    let pipeline = pipeline::build(worker, &config)?;
     let offsets = Arc::new(ConnectorOffsets::new(runtime, name, &config)?);
     let clients = ConnectorClients::for_task(worker, &config, Some(index))?;
     let destinations = Arc::new(TaskDestinations::new(runtime, name, index, &config, clients.admin)?);

@@ -123,10 +123,7 @@ fn a_namesake_of_the_workers_own_topic_is_never_copied_into_it() {
     let flow = Flow::shared();
     let (namesake, other) = (filled_topic(&flow, "configs"), filled_topic(&flow, "orders"));
     let worker = Tain.worker(&worker_settings(flow.target).with("config.storage.topic", &namesake));
-    let identity = json!({
-        "replication.policy.class": "org.apache.kafka.connect.mirror.IdentityReplicationPolicy",
-        "sync.topic.configs.enabled": "false",
-    });
+    let identity = json!({"replication.policy.class": "org.apache.kafka.connect.mirror.IdentityReplicationPolicy"});
     worker.http().put("/connectors/c/config", &flow.source_connector(identity)).expect(201);
 
     flow.target.wait_for_records(&other, 10);
