@@ -22,6 +22,5 @@ pub struct Arguments {
 }
 
 pub(super) async fn run(Arguments { moves }: Arguments) -> Result<(), Exit> {
-    let (report, aliases) = moves.flow.run(async |mirror| fail_back(&mirror, &moves.request()).await).await?;
-    moves.conclude(&report, &aliases)
+    moves.run(fail_back).await
 }

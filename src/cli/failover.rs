@@ -24,6 +24,5 @@ pub struct Arguments {
 }
 
 pub(super) async fn run(Arguments { moves }: Arguments) -> Result<(), Exit> {
-    let (report, aliases) = moves.flow.run(async |mirror| fail_over(&mirror, &moves.request()).await).await?;
-    moves.conclude(&report, &aliases)
+    moves.run(fail_over).await
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tain_mirror::command::{CommandError, Mirror};
 use tain_mirror::failover::{Gap, GroupReport, GroupState, PartitionMove, Report, Request};
 use tain_mirror::offset_map::{Direction, Scope};
 
@@ -14,7 +15,7 @@ const NAMES_SHOWN: usize = 12;
 #[derive(clap::Args)]
 pub struct MoveArguments {
     #[command(flatten)]
-    pub flow: FlowArguments,
+    flow: FlowArguments,
     /// Move only these groups, each with all its topics (names or patterns, with commas between)
     #[arg(long, value_name = "GROUP", value_delimiter = ',')]
     groups: Vec<String>,
@@ -33,13 +34,14 @@ pub struct MoveArguments {
 }
 
 impl MoveArguments {
-    pub fn request(&self) -> Request {
-        let (groups, topics) = (self.groups.clone(), self.topics.clone());
-        Request { groups, topics, drain: self.drain.then_some(self.timeout), dry_run: self.dry_run }
-    }
-
-    pub(super) fn conclude(&self, report: &Report, aliases: &Aliases) -> Result<(), Exit> {
-        print(report, self.flow.json, |report| render(report, aliases))?;
+    pub(super) async fn run(
+        self,
+        command: impl AsyncFnOnce(&Mirror, &Request) -> Result<Report, CommandError>,
+    ) -> Result<(), Exit> {
+        let Self { flow, groups, topics, drain, timeout, dry_run } = self;
+        let request = Request { groups, topics, drain: drain.then_some(timeout), dry_run };
+        let (report, aliases) = flow.run(async |mirror| command(&mirror, &request).await).await?;
+        print(&report, flow.json, |report| render(report, &aliases))?;
         if report.all_moved() { Ok(()) } else { Err(Exit::Finding) }
     }
 }

@@ -1,4 +1,5 @@
-//! Starts two Kafka clusters, mirrors one into the other with Tain, and shows that the copy equals the source.
+//! Starts two Kafka clusters, mirrors one into the other with Tain, shows that the copy equals the source,
+//! and moves a consumer over.
 
 use std::thread;
 use std::time::Duration;
@@ -6,13 +7,17 @@ use std::time::Duration;
 use clap::Parser;
 use comfy_table::Table;
 use comfy_table::presets::NOTHING;
-use tain_rig::{Cluster, Codec, Properties, Tain, Traffic, Worker, assert_same_records, events, tain_binary};
+use tain_rig::{
+    Cluster, Codec, Properties, Tain, Traffic, Worker, assert_same_records, events, numbered, run, tain, tain_binary,
+};
 
 const PARTITIONS: usize = 3;
 const BATCH_RECORDS: usize = 100;
 const BACKLOG_RECORDS: usize = 30_000;
 const BACKLOGS: [(&str, Codec); 2] = [("orders", Codec::Lz4), ("clicks", Codec::Zstd)];
 const LIVE_TOPIC: &str = "ticks";
+const READ_TOPIC: &str = "invoices";
+const GROUP: &str = "billing";
 
 /// Mirrors sample traffic between two real Kafka clusters on this machine.
 #[derive(Parser)]
@@ -38,6 +43,10 @@ fn main() {
     source.create_topic(LIVE_TOPIC, PARTITIONS, &[]);
     let traffic = Traffic::start(&source, LIVE_TOPIC);
     println!("{LIVE_TOPIC}: a live stream");
+    source.create_topic(READ_TOPIC, 1, &[]);
+    source.produce(READ_TOPIC, numbered(0..1000, 1));
+    source.delete_records(READ_TOPIC, 0, 300);
+    println!("{READ_TOPIC}: its first 300 records have expired, so the copy's offsets will differ");
 
     step("Running `tain mirror` on this file");
     let settings = Properties::new()
@@ -56,6 +65,9 @@ fn main() {
     step("Reading both clusters with another client, and comparing every record");
     traffic.stop();
     println!("{}", compare(&source, &target));
+
+    step("Moving a consumer to the second cluster with `tain failover`");
+    fail_over(&source, &target, &tain);
 
     if arguments.keep {
         keep_running(&source, &target, &tain);
@@ -93,6 +105,17 @@ fn compare(source: &Cluster, target: &Cluster) -> Table {
         table.add_row([topic, &counts[0], &copy, &counts[1], &format!("{forwarded} of {total}")]);
     }
     table
+}
+
+/// Panics unless the consumer resumes at the very record.
+fn fail_over(source: &Cluster, target: &Cluster, mirror: &Worker) {
+    let last = source.read_as(GROUP, READ_TOPIC, 123).pop().expect("a record was read");
+    println!("On src, group {GROUP} reads up to {} at offset {}, and stops.\n", last.value_text(), last.offset);
+    let mut command = tain(&["failover", "--flow", "src->dst", "--groups", GROUP, "--drain"]);
+    println!("{}", run(command.arg(mirror.settings_file())).success());
+    let next = target.read_as(GROUP, &remote(READ_TOPIC), 1).remove(0);
+    println!("On dst, it goes on with {} at offset {}.", next.value_text(), next.offset);
+    assert_eq!(next.value_text(), format!("value-{}", last.offset + 1));
 }
 
 fn keep_running(source: &Cluster, target: &Cluster, tain: &Worker) -> ! {
