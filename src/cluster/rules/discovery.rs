@@ -48,6 +48,10 @@ pub struct Discovery {
     announced: Option<Instant>,
     /// A second bid would be void until we have read back the first, or given up on it.
     write_after: Instant,
+    /// The `clock_ms` of our latest record.
+    awaited: Option<u64>,
+    /// Our latest bid was void.
+    outbid: bool,
 }
 
 impl Discovery {
@@ -64,6 +68,8 @@ impl Discovery {
             silence: None,
             announced: None,
             write_after,
+            awaited: None,
+            outbid: false,
         }
     }
 
@@ -92,7 +98,10 @@ impl Discovery {
         match entry {
             Entry::Record(record) if record.run == self.me.run && self.caught_up => {
                 let sent = self.me.born.checked_add(Duration::from_millis(record.clock_ms))?.min(now);
-                self.write_after = now;
+                // A late record says nothing of the one that we sent in its place.
+                if self.awaited.take_if(|awaited| *awaited == record.clock_ms).is_some() {
+                    self.write_after = now + self.pause_after(!counts && record.kind != Kind::Announce);
+                }
                 if record.kind == Kind::Announce {
                     self.extend_silence(sent, now);
                 }
@@ -100,6 +109,13 @@ impl Discovery {
             }
             _ => counts.then_some(Bid::Theirs),
         }
+    }
+
+    /// Rivals that both try again at once can void each other for ever. Chance breaks their step.
+    fn pause_after(&mut self, void: bool) -> Duration {
+        let again = std::mem::replace(&mut self.outbid, void) && void;
+        let mut chance = fastrand::Rng::with_seed(self.me.run.wrapping_add_signed(self.read_to));
+        if again { (self.timeout / 8).mul_f64(chance.f64()) } else { Duration::ZERO }
     }
 
     /// The reader has reached the end of the log.
@@ -178,10 +194,63 @@ impl Discovery {
         }
         self.write_after = now + self.timeout / 2;
         let clock_ms = u64::try_from((now - self.me.born).as_millis()).ok()?;
+        self.awaited = Some(clock_ms);
         Some(Record { kind, writer: self.me.peer.clone(), run: self.me.run, clock_ms, read_to: self.read_to })
     }
 }
 
 pub fn millis(duration: Duration) -> u32 {
     u32::try_from(duration.as_millis()).unwrap_or(u32::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use super::*;
+    use crate::cluster::Address;
+
+    const TIMEOUT: Duration = Duration::from_secs(4);
+
+    fn on_new_topic(node: NodeId, born: Instant) -> Discovery {
+        let peer = Peer { node, address: Address::default() };
+        let mut discovery = Discovery::new(Identity { peer, run: node << 32, secret: Key([0; 32]), born }, TIMEOUT);
+        discovery.opened(None, 0);
+        discovery.reached_end();
+        discovery
+    }
+
+    /// Lands one record at a time, in order, behind a stranger's void bid. Returns how many it takes
+    /// until one counts.
+    fn records_until_a_winner(workers: &mut [Discovery], mut in_flight: VecDeque<Record>, mut now: Instant) -> i64 {
+        in_flight.push_front(Record { run: 0, read_to: -1, ..in_flight[0].clone() });
+        let mut landed = 0;
+        while workers[0].generation().is_none() && landed < 100 {
+            now += Duration::from_millis(5);
+            if let Some(entry) = in_flight.pop_front().map(Entry::Record) {
+                for worker in &mut *workers {
+                    worker.read(landed, &entry, now);
+                }
+                landed += 1;
+            }
+            in_flight.extend(workers.iter_mut().filter_map(|worker| worker.seek(now)));
+        }
+        landed
+    }
+
+    #[test]
+    fn a_late_bid_and_its_replacement_do_not_void_each_other_for_ever() {
+        let (born, later) = (Instant::now(), TIMEOUT / 2);
+        let mut worker = on_new_topic(1, born);
+        let in_flight = [born, born + later].map(|now| worker.seek(now).unwrap());
+        assert_eq!(records_until_a_winner(&mut [worker], in_flight.into(), born + later), 4);
+    }
+
+    #[test]
+    fn rivals_in_step_do_not_void_each_other_for_ever() {
+        let born = Instant::now();
+        let mut rivals = [1, 2, 3].map(|node| on_new_topic(node, born));
+        let in_flight = rivals.iter_mut().map(|rival| rival.seek(born).unwrap()).collect();
+        assert!(records_until_a_winner(&mut rivals, in_flight, born) < 20);
+    }
 }

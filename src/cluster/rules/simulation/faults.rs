@@ -76,6 +76,8 @@ impl World {
         match self.faults.lossy.map(|one_in| self.rng.u32(..one_in)) {
             Some(0) => None,
             Some(1) => Some(self.random_span(TIMEOUT * 2)),
+            // A connection keeps its order, which lets writers fall into step where chance would part them.
+            _ if self.seed % 2 == 1 => Some(Duration::from_millis(2)),
             _ => Some(self.random_span(Duration::from_millis(5))),
         }
     }

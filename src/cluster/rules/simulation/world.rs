@@ -51,7 +51,7 @@ struct Process {
 }
 
 pub struct World {
-    seed: u64,
+    pub seed: u64,
     pub rng: fastrand::Rng,
     pub now: Instant,
     began: Instant,
