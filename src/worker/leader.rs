@@ -12,8 +12,8 @@ use super::peers::TaskSet;
 use super::runtime::Runtime;
 use crate::store::{ConfigRecord, StoreError, StoredConnector, Target};
 
-/// Long enough for an election, and shorter than the tools' own timeouts.
-const ELECTION_PATIENCE: Duration = Duration::from_secs(5);
+/// Outlasts the election after a crash, and stays under the 10 seconds that some tools wait.
+const ELECTION_PATIENCE: Duration = Duration::from_secs(9);
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {

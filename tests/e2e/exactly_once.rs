@@ -139,13 +139,7 @@ fn heartbeats_are_written_in_transactions_and_none_is_left_open() {
     let settings =
         worker_settings(flow.target).with(MODE, "enabled").with("producer.transaction.timeout.ms", LONG_TRANSACTIONS.1);
     let worker = Tain.worker(&settings);
-    let config = flow.source_connector(json!({
-        "connector.class": "MirrorHeartbeatConnector",
-        "transforms": "route",
-        "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
-        "transforms.route.regex": "heartbeats",
-        "transforms.route.replacement": beats,
-    }));
+    let config = flow.heartbeat_connector(&beats, json!({}));
     worker.http().put("/connectors/h/config", &config).expect(201);
     flow.target.wait_for_records(&beats, 2);
     assert_eq!(worker.terminate(), 0);

@@ -96,19 +96,17 @@ fn the_override_policy_refuses_a_new_connector_and_fails_a_stored_one() {
 fn topic_creation_rules_shape_a_missing_topic() {
     let flow = Flow::shared();
     let (beats, worker) = (flow.name("beats"), Tain.worker(&worker_settings(flow.target)));
-    let config = flow.source_connector(json!({
-        "connector.class": "MirrorHeartbeatConnector",
-        "transforms": "route",
-        "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
-        "transforms.route.regex": "heartbeats",
-        "transforms.route.replacement": beats,
-        "topic.creation.default.partitions": "1",
-        "topic.creation.default.replication.factor": "-1",
-        "topic.creation.groups": "wide",
-        "topic.creation.wide.include": ".*beats",
-        "topic.creation.wide.partitions": "3",
-        "topic.creation.wide.retention.ms": "654321",
-    }));
+    let config = flow.heartbeat_connector(
+        &beats,
+        json!({
+            "topic.creation.default.partitions": "1",
+            "topic.creation.default.replication.factor": "-1",
+            "topic.creation.groups": "wide",
+            "topic.creation.wide.include": ".*beats",
+            "topic.creation.wide.partitions": "3",
+            "topic.creation.wide.retention.ms": "654321",
+        }),
+    );
     worker.http().put("/connectors/h/config", &config).expect(201);
 
     flow.target.wait_for_records(&beats, 1);

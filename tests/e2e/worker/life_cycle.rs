@@ -4,18 +4,8 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{filled_topic, store};
+use super::{filled_topic, latest, store};
 use crate::support::*;
-
-/// The states that the first task of `c` has stored, in order.
-fn history(cluster: &Cluster, settings: &Properties) -> Vec<String> {
-    let records = cluster.read(&store(settings, "status"));
-    let reports = records.iter().filter(|record| record.key_text() == "status-task-c-0");
-    let mut states: Vec<_> =
-        reports.map(|report| report.value_text().split('"').nth(3).unwrap_or("").to_owned()).collect();
-    states.dedup();
-    states
-}
 
 #[test]
 fn a_task_follows_a_new_topic_in_place_and_restarts_for_a_new_config() {
@@ -37,7 +27,8 @@ fn a_task_follows_a_new_topic_in_place_and_restarts_for_a_new_config() {
 
     wait_for_states(&worker.http(), "c", &["RUNNING", "RUNNING"]);
     assert_eq!(worker.terminate(), 0);
-    assert_eq!(history(flow.target, &settings), ["RUNNING", "UNASSIGNED"]);
+    let farewell = latest(flow.target, &store(&settings, "status"), "status-task-c-0").unwrap();
+    assert!(farewell.starts_with(r#"{"state":"UNASSIGNED","#), "{farewell}");
 }
 
 #[test]

@@ -22,6 +22,17 @@ impl Flow<'_> {
         config
     }
 
+    /// A heartbeat connector's config that writes to `topic`, since all tests share `heartbeats`.
+    pub fn heartbeat_connector(&self, topic: &str, extra: Value) -> Value {
+        let mut config = self.source_connector(extra);
+        config["connector.class"] = "MirrorHeartbeatConnector".into();
+        config["transforms"] = "route".into();
+        config["transforms.route.type"] = "org.apache.kafka.connect.transforms.RegexRouter".into();
+        config["transforms.route.regex"] = "heartbeats".into();
+        config["transforms.route.replacement"] = topic.into();
+        config
+    }
+
     /// A source partition, as the offsets topic and the offsets routes name it.
     pub fn source_partition(&self, topic: &str, partition: usize) -> Value {
         json!({"cluster": self.source_alias, "partition": partition, "topic": topic})
