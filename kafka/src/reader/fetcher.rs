@@ -22,6 +22,8 @@ pub(super) struct Fetcher {
     session_epoch: i32,
     by_id: bool,
     full_fetches: usize,
+    /// A partition came back while the session still had it. Only a new session answers for it if it is idle.
+    rejoined: bool,
     in_flight: bool,
     last_sent: Option<Instant>,
     last_reply_bytes: usize,
@@ -31,6 +33,8 @@ pub(super) struct Fetcher {
 impl Fetcher {
     pub fn set(&mut self, fetch: PartitionFetch, paused: bool) {
         let partition = fetch.partition.clone();
+        let is_new = !self.wanted.contains_key(&partition) && !self.paused.contains(&partition);
+        self.rejoined |= is_new && self.sent.contains_key(&partition);
         if paused {
             self.wanted.remove(&partition);
             self.paused.insert(partition.clone());
@@ -81,7 +85,7 @@ impl Fetcher {
             (None, Some(wanted)) => self.by_id && wanted.topic_id.is_none(),
             _ => false,
         };
-        if self.session_id == 0 || self.changed.iter().any(recreated) {
+        if self.session_id == 0 || self.rejoined || self.changed.iter().any(recreated) {
             self.fill_whole(fetch);
         } else {
             self.fill_changes(fetch);
@@ -93,7 +97,7 @@ impl Fetcher {
     }
 
     fn fill_whole(&mut self, fetch: &mut Fetch) {
-        self.session_epoch = 0;
+        (self.session_epoch, self.rejoined) = (0, false);
         self.changed.clear();
         self.names.clear();
         self.by_id = self.wanted.values().all(|wanted| wanted.topic_id.is_some());

@@ -6,6 +6,8 @@ mod aborted;
 mod fetcher;
 mod reply;
 mod request;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -27,6 +29,7 @@ const FIRST_FETCH_BYTES: usize = 1 << 20;
 const SHORT_WAIT: Duration = Duration::from_millis(10);
 /// How long to read from a follower before the leader gets to choose again (KIP-392).
 const FOLLOWER_TERM: Duration = Duration::from_secs(300);
+const FOLLOWER_SHUNNED: Duration = Duration::from_secs(30);
 
 /// A place in a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +95,8 @@ pub struct Reader {
     fetchers: BTreeMap<BrokerId, Fetcher>,
     wants_metadata: bool,
     wants_budget: bool,
+    /// A leader that knows our rack serves nothing itself, and sends us back to the follower that failed.
+    shuns_followers_until: Option<Instant>,
 }
 
 impl Reader {
@@ -100,7 +105,15 @@ impl Reader {
 
     pub fn new(settings: ConsumerSettings, budget: Budget) -> Self {
         let (cursors, fetchers) = Default::default();
-        Self { settings, budget, cursors, fetchers, wants_metadata: false, wants_budget: false }
+        Self {
+            settings,
+            budget,
+            cursors,
+            fetchers,
+            wants_metadata: false,
+            wants_budget: false,
+            shuns_followers_until: None,
+        }
     }
 
     /// Starts to read `partition` at `position`, for as long as its topic has `topic_id`.
@@ -179,10 +192,15 @@ impl Reader {
         }
     }
 
-    /// The fetches to send now, each with the part of the budget that its reply may fill.
-    pub fn poll(&mut self, now: Instant) -> Vec<(Fetch, Reservation)> {
+    /// The fetches to send now, each with the part of the budget that its reply may fill. None asks
+    /// for much more than `allowance`.
+    pub fn poll(&mut self, now: Instant, allowance: usize) -> Vec<(Fetch, Reservation)> {
         self.wants_budget = false;
-        let most = self.most_per_fetch();
+        if allowance == 0 {
+            return Vec::new();
+        }
+        self.shuns_followers_until.take_if(|until| *until <= now);
+        let most = self.most_per_fetch().min(allowance.max(Self::LEAST_FETCH_BYTES));
         // Idle long polls hold their reservations, so a tiny budget must still cover every broker.
         let least = Self::LEAST_FETCH_BYTES.min(most / self.fetchers.len().max(1)).max(1);
         let mut due: Vec<_> = self.fetchers.iter_mut().filter_map(|(id, f)| f.is_due(now).then_some((id, f))).collect();
@@ -196,7 +214,7 @@ impl Reader {
             };
             let settings = &self.settings;
             let mut fetch = Fetch {
-                rack: settings.rack.clone(),
+                rack: settings.rack.clone().filter(|_| self.shuns_followers_until.is_none()),
                 min_bytes: settings.fetch_min_bytes,
                 max_wait: settings.fetch_max_wait,
                 ..Fetch::new(broker, settings.isolation.unwrap_or(Isolation::ReadCommitted), reservation.bytes())
@@ -225,7 +243,7 @@ impl Reader {
             Err(error) if fetcher.on_error(&error, now) => Vec::new(),
             Err(error) => {
                 let partitions = fetcher.partitions();
-                partitions.into_iter().map(|partition| self.retry(partition, error.to_string())).collect()
+                partitions.into_iter().map(|partition| self.retry(partition, error.to_string(), now)).collect()
             }
         }
     }
@@ -242,11 +260,11 @@ impl Reader {
         let event = match reply.error {
             // A follower may simply be behind, so only the leader's word counts.
             _ if invalid && follower_until.is_some() => {
-                return Some(self.retry(partition, "the follower does not have our position".to_owned()));
+                return Some(self.retry(partition, "the follower does not have our position".to_owned(), now));
             }
             _ if invalid => ReadEvent::Invalid,
             Some(code) if code.is_retriable() && code != ErrorCode::CORRUPT_MESSAGE => {
-                return Some(self.retry(partition, format!("the broker answered {code}")));
+                return Some(self.retry(partition, format!("the broker answered {code}"), now));
             }
             Some(code) => ReadEvent::Refused(code),
             None => {
@@ -272,7 +290,10 @@ impl Reader {
     }
 
     /// The next metadata puts the partition back, and so paces the retries.
-    fn retry(&mut self, partition: TopicPartition, cause: String) -> (TopicPartition, ReadEvent) {
+    fn retry(&mut self, partition: TopicPartition, cause: String, now: Instant) -> (TopicPartition, ReadEvent) {
+        if self.cursors.get(&partition).is_some_and(|cursor| cursor.follower_until.is_some()) {
+            self.shuns_followers_until = Some(now + FOLLOWER_SHUNNED);
+        }
         self.update(&partition, |cursor| (cursor.broker, cursor.follower_until) = (None, None));
         self.wants_metadata = true;
         (partition, ReadEvent::Retrying(cause))

@@ -54,6 +54,8 @@ struct Link<K> {
     /// Whether the last request was answered. Until then there may be no connection to pipeline on.
     answering: bool,
     throttled_until: Option<Instant>,
+    /// Since when the broker has owed us an answer.
+    silent_since: Option<Instant>,
     last_request: u64,
     /// A moving average.
     request_bytes: usize,
@@ -147,6 +149,10 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         self.streams.get_mut(key)?.shed(budget)
     }
 
+    pub fn is_open(&self, key: &K) -> bool {
+        self.streams.contains_key(key)
+    }
+
     /// Whether every batch of the stream is acknowledged.
     pub fn is_idle(&self, key: &K) -> bool {
         self.streams.get(key).is_none_or(Stream::is_idle)
@@ -165,9 +171,14 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         (self.links.get(&broker)?.request_bytes < small_bytes).then_some(broker)
     }
 
-    /// How long the stream's oldest batch has gone without an acknowledgement since it was first due.
+    /// How long the stream has waited for an acknowledgement, or its broker has kept it in line.
     pub fn stalled_for(&self, key: &K, now: Instant) -> Duration {
-        self.streams.get(key).and_then(Stream::waiting_since).map_or(Duration::ZERO, |since| now - since)
+        let Some(stream) = self.streams.get(key) else { return Duration::ZERO };
+        let in_line = || {
+            let link = self.links.get(&self.leader(stream.next_destination()?)?)?;
+            link.silent_since.filter(|_| !link.in_flight.is_empty())
+        };
+        stream.waiting_since().or_else(in_line).map_or(Duration::ZERO, |since| now - since)
     }
 
     pub fn wants_metadata(&self) -> bool {
@@ -182,7 +193,9 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
     pub fn on_metadata(&mut self, metadata: Arc<Metadata>, now: Instant) -> Vec<(K, WriteEvent<T>)> {
         self.metadata = metadata;
         let mut leaderless = Vec::new();
-        for key in std::mem::take(&mut self.unrouted) {
+        // Those in line at a broker that has stopped answering may have a new leader.
+        let in_line = self.links.values_mut().flat_map(|link| link.ready.drain(..));
+        for key in in_line.chain(std::mem::take(&mut self.unrouted)).collect::<Vec<_>>() {
             let Some(stream) = self.streams.get_mut(&key) else { continue };
             stream.scheduled = false;
             self.schedule(&key);
@@ -222,6 +235,9 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         let Some(link) = self.links.get_mut(&broker) else { return Vec::new() };
         let tickets = link.in_flight.remove(&request).unwrap_or_default();
         link.answering = reply.is_ok();
+        if link.answering || (link.in_flight.is_empty() && link.ready.is_empty()) {
+            link.silent_since = (!link.in_flight.is_empty()).then_some(now);
+        }
         if let Ok(ProduceReply { throttle, .. }) = reply
             && !throttle.is_zero()
         {
@@ -311,6 +327,7 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
             self.next_id += 1;
             link.in_flight.insert(self.next_id, tickets);
             link.last_request = self.next_id;
+            link.silent_since.get_or_insert(now);
             link.request_bytes = (link.request_bytes * 7 + bytes) / 8;
             let transactional_id = self.gate.as_ref().map(|gate| Arc::clone(&gate.transactional_id));
             Produce { broker, id: self.next_id, acks: self.settings.acks, transactional_id, batches }
@@ -325,6 +342,14 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
 impl<K> Link<K> {
     fn new() -> Self {
         let (ready, in_flight) = Default::default();
-        Self { ready, in_flight, answering: false, throttled_until: None, last_request: 0, request_bytes: 0 }
+        Self {
+            ready,
+            in_flight,
+            answering: false,
+            throttled_until: None,
+            silent_since: None,
+            last_request: 0,
+            request_bytes: 0,
+        }
     }
 }

@@ -113,7 +113,19 @@ impl Copier {
         }
     }
 
-    pub(super) fn on_write(&mut self, partition: &TopicPartition, event: WriteEvent<Cargo>, now: Instant) {
+    /// The writer is already past all of `events`, so its being idle means nothing until the last is handled.
+    pub(super) fn on_written(&mut self, events: Vec<(TopicPartition, WriteEvent<Cargo>)>, now: Instant) {
+        let mut events = events.into_iter().peekable();
+        while let Some((partition, event)) = events.next() {
+            self.on_write(&partition, event, now);
+            if events.peek().is_none_or(|(next, _)| *next != partition) {
+                self.settle(&partition, now);
+                self.pump(&partition, now);
+            }
+        }
+    }
+
+    fn on_write(&mut self, partition: &TopicPartition, event: WriteEvent<Cargo>, now: Instant) {
         let Some(lane) = self.lanes.get_mut(partition) else { return };
         match event {
             WriteEvent::Acknowledged { tag, offset, log_start, bytes } => {
@@ -173,13 +185,11 @@ impl Copier {
             self.written.insert(topic.clone());
         }
         lane.progressed();
-        self.settle(partition, now);
-        self.pump(partition, now);
     }
 
     /// With nothing left to acknowledge, the position passes what was dropped, and a drain is over.
     fn settle(&mut self, partition: &TopicPartition, now: Instant) {
-        if !self.writer.is_idle(partition) {
+        if !self.writer.is_open(partition) || !self.writer.is_idle(partition) {
             return;
         }
         let Some(lane) = self.lanes.get_mut(partition) else { return };

@@ -147,6 +147,8 @@ pub struct Copier {
     wants_review: bool,
     /// Since when the task has not been allowed to write.
     held_since: Option<Instant>,
+    /// Since when the budget has had no room for any fetch.
+    starved_since: Option<Instant>,
     incidents: Vec<(TopicPartition, Incident)>,
     written: BTreeSet<Arc<str>>,
 }
@@ -175,6 +177,7 @@ impl Copier {
             stopping: false,
             wants_review: false,
             held_since: None,
+            starved_since: None,
             incidents: Vec::new(),
             written: BTreeSet::new(),
             settings,
@@ -193,9 +196,8 @@ impl Copier {
                 }
             }
             Event::Produced(broker, request, reply) => {
-                for (partition, event) in self.writer.on_reply(broker, request, reply, now) {
-                    self.on_write(&partition, event, now);
-                }
+                let events = self.writer.on_reply(broker, request, reply, now);
+                self.on_written(events, now);
             }
             Event::Prepared { partition, job, prepared } => self.on_prepared(&partition, job, prepared, now),
             Event::Described(side, metadata) => self.on_described(side, metadata, now),
@@ -233,10 +235,21 @@ impl Copier {
             None if leased => self.commit_if_due(now),
             _ => {}
         }
-        let fetches = self.reader.poll(now).into_iter();
+        let fetches = self.reader.poll(now, self.prefetch_allowance());
+        let starved = fetches.is_empty() && self.reader.wants_budget();
+        self.starved_since = starved.then(|| self.starved_since.unwrap_or(now));
+        let fetches = fetches.into_iter();
         self.commands.extend(fetches.map(|(fetch, reservation)| Command::Fetch(fetch, reservation)));
         self.describe_if_due(now);
         std::mem::take(&mut self.commands)
+    }
+
+    /// A rate-limited task would otherwise fill the budget that it shares with faster ones.
+    fn prefetch_allowance(&self) -> usize {
+        let Some(pace) = &self.pace else { return usize::MAX };
+        let unprepared = self.lanes.values().filter_map(Lane::flow).flat_map(|flow| &flow.input).map(Fetched::size);
+        let unsent = self.lanes.keys().map(|partition| self.writer.unsent_bytes(partition));
+        pace.bytes_per_second().saturating_sub(unprepared.chain(unsent).sum())
     }
 
     /// When to poll again if nothing happens before.

@@ -21,9 +21,13 @@ impl Pace {
         self.bytes_per_second = bytes_per_second.max(1);
     }
 
+    pub fn bytes_per_second(&self) -> usize {
+        usize::try_from(self.bytes_per_second).unwrap_or(usize::MAX)
+    }
+
     /// The largest batch that does not make the flow lurch.
     pub fn smooth_bytes(&self) -> usize {
-        usize::try_from(self.bytes_per_second / 4).unwrap_or(usize::MAX)
+        self.bytes_per_second() / 4
     }
 
     pub fn allowance(&mut self, now: Instant) -> usize {

@@ -91,6 +91,13 @@ impl Copier {
         ];
         let mut stuck: Vec<_> =
             chores.into_iter().filter_map(|(job, it)| Some((job.to_owned(), it?.clone()))).collect();
+        if self.starved_since.is_some_and(|since| now - since >= READ_PATIENCE) {
+            let blockage = Blockage::new("buffer_full", "batches that wait for a slow target fill the buffer");
+            stuck.push((
+                "fetching".to_owned(),
+                blockage.remedy("if the target is as fast as it can be, raise tain.buffer.bytes"),
+            ));
+        }
         // A cluster that is down would otherwise be reported once for each of its partitions.
         let said = |blockage: &Blockage| match blockage.kind {
             "source_unavailable" => chores[0].1.is_some(),

@@ -87,9 +87,8 @@ impl Copier {
             self.reader.on_metadata(&self.source);
         } else {
             self.target = Arc::new(metadata);
-            for (partition, event) in self.writer.on_metadata(Arc::clone(&self.target), now) {
-                self.on_write(&partition, event, now);
-            }
+            let events = self.writer.on_metadata(Arc::clone(&self.target), now);
+            self.on_written(events, now);
         }
     }
 

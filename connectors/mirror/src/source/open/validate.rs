@@ -148,9 +148,9 @@ impl Facts {
     /// The offset from which the source's log may differ from what we read before `position`.
     fn divergence(&self, position: Position) -> Option<i64> {
         match self.source_epoch_end.filter(|_| position.epoch >= 0) {
-            Some(end) if end.offset < position.offset => Some(end.offset.max(self.source.start)),
-            // Our last epoch is not in the log at all, and nothing says where it began.
+            // Our last epoch is not in the log at all, and nothing says where it began (KIP-279).
             Some(end) if end.epoch < position.epoch => Some(self.source.start),
+            Some(end) if end.offset < position.offset => Some(end.offset.max(self.source.start)),
             Some(_) => None,
             None => {
                 let epoch_went_back = position.epoch > self.source_leader_epoch && self.source_leader_epoch >= 0;
@@ -297,6 +297,7 @@ mod tests {
     fn truncation_on_either_side_cuts_the_map_and_rewinds() {
         let at = |offset, epoch| Some(Position { offset, epoch });
         assert_eq!(outcome(|it| it.source_epoch_end = at(70, 3)), Ok((70, Some(70), vec!["source_truncated"])));
+        assert_eq!(outcome(|it| it.source_epoch_end = at(90, 2)), Ok((0, Some(0), vec!["source_truncated"])));
         assert_eq!(outcome(|it| it.source_epoch_end = at(120, 2)), Ok((0, Some(0), vec!["source_truncated"])));
         assert_eq!(outcome(|it| it.target = target(OLD, 50)), Ok((40, Some(40), vec!["target_truncated"])));
         assert_eq!(outcome(|it| it.target = target(OLD, 5)), Ok((0, None, vec!["target_truncated"])));

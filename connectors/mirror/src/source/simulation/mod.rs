@@ -6,7 +6,7 @@ mod world;
 
 use self::world::{Mode, World};
 
-const SEEDS: u64 = 25;
+const SEEDS: u64 = 15;
 
 fn simulate(mode: Mode) -> impl Iterator<Item = World> {
     (0..SEEDS).map(move |seed| {

@@ -48,6 +48,8 @@ pub struct World {
     /// A connection keeps its requests in order. All other commands end in any order.
     connections: BTreeMap<BrokerId, VecDeque<Produce>>,
     jobs: Vec<Command>,
+    /// The driver may take in replies in another order than they came.
+    replies: Vec<Event>,
 }
 
 fn route(partition: usize) -> Route {
@@ -76,7 +78,7 @@ impl World {
         // Backoffs draw on the thread's generator.
         fastrand::seed(seed);
         let (now, budget) = (Instant::now(), Budget::new(BUDGET_BYTES));
-        let (source, target, map, offsets, connections, jobs) = Default::default();
+        let (source, target, map, offsets, connections, jobs, replies) = Default::default();
         let (rng, transactional, copier) =
             (Rng::with_seed(seed), Producer { id: 99, epoch: 0 }, new_copier(mode, &budget, now));
         Self {
@@ -93,6 +95,7 @@ impl World {
             copier,
             connections,
             jobs,
+            replies,
         }
     }
 
@@ -157,6 +160,7 @@ impl World {
             }
         }
         self.jobs.clear();
+        self.replies.clear();
     }
 
     fn step(&mut self) {
@@ -177,11 +181,15 @@ impl World {
                 if index < arrived {
                     self.produce(request);
                 }
-                self.copier.handle(Event::Produced(broker, request.id, Err(broken())), self.now);
+                self.replies.push(Event::Produced(broker, request.id, Err(broken())));
             }
         } else if let Some(request) = self.connections.entry(broker).or_default().pop_front() {
             let reply = self.produce(&request);
-            self.copier.handle(Event::Produced(broker, request.id, Ok(reply)), self.now);
+            self.replies.push(Event::Produced(broker, request.id, Ok(reply)));
+        }
+        if !self.troubled || self.rng.u8(..3) == 0 {
+            self.rng.shuffle(&mut self.replies);
+            self.replies.drain(..).for_each(|reply| self.copier.handle(reply, self.now));
         }
         if !self.jobs.is_empty() {
             let job = self.jobs.swap_remove(self.rng.usize(..self.jobs.len()));
