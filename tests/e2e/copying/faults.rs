@@ -98,6 +98,15 @@ fn an_unreachable_target_is_named_and_retried() {
     assert_waits_for_unreachable(&flow, flow.target, &flow.target_alias);
 }
 
+/// Aborts one transaction and commits the next. Each writes one record to each of three partitions.
+fn abort_and_commit(producer: &Producer, topic: &str) {
+    for (value, end) in [("aborted", Producer::abort as fn(&Producer)), ("committed", Producer::commit)] {
+        producer.begin();
+        producer.send(topic, (0..3).map(|partition| Record::new(unique(value)).in_partition(partition)));
+        end(producer);
+    }
+}
+
 /// One replicated cluster is the target of one mirror and the source of the next, which tests both ends at once.
 #[test]
 fn copying_follows_leaders_that_move() {
@@ -106,26 +115,36 @@ fn copying_follows_leaders_that_move() {
     let topic = inward.topic("orders", 6, &[]);
     let relayed = inward.remote(&topic);
     let remote = outward.remote(&relayed);
+    // The open transaction outlasts every move, and the payments go on between them.
+    let odd = [odd_logs::open_transaction(&outward), odd_logs::start_inside_a_batch(&outward, Codec::Lz4)];
+    let payments = outward.topic("payments", 3, &[("message.timestamp.type", "LogAppendTime")]);
+    let payer = odd_logs::transactional_producer(&outward, "payer");
     let traffic = Traffic::start(inward.source, &topic);
     let replicated = ["", "offset.storage.", "status.storage.", "config.storage.", "offset-syncs.topic."]
         .map(|prefix| (format!("{prefix}replication.factor"), 3));
 
     let _inward = Tain.mirror(&inward.settings().with_all(replicated).with("emit.offset-syncs.enabled", false));
     middle.wait_for_topic(&relayed);
+    let topics = format!("{relayed},{}", outward.name(".*"));
     let _outward =
-        Tain.mirror(&outward.settings().with("topics", &relayed).with("offset-syncs.topic.location", "target"));
+        Tain.mirror(&outward.settings().with("topics", topics).with("offset-syncs.topic.location", "target"));
 
     traffic.wait_until_flowing(outward.target, &remote);
     for (broker, signal) in [(0, Signal::TERM), (1, Signal::KILL)] {
         let leads = || middle.leaders(&relayed).contains(&(broker as i32));
         wait_until("the broker to lead a partition", leads);
+        abort_and_commit(&payer, &payments);
         middle.broker(broker).signal(signal);
         middle.broker(broker).wait();
         traffic.wait_until_flowing(outward.target, &remote);
+        abort_and_commit(&payer, &payments);
         middle.start_broker(broker);
         wait_until("the broker to lead again", leads);
     }
     let sent = traffic.stop();
     sent.assert_copied_exactly(&middle, &relayed);
     sent.assert_copied_exactly(outward.target, &remote);
+    middle.wait_for_records(&payments, 4 * 3);
+    assert_eq!(outward.assert_mirrored(&payments).len(), 4 * 3);
+    odd.into_iter().for_each(|log| log.assert_copied(&outward));
 }
