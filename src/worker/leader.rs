@@ -14,6 +14,8 @@ use crate::store::{ConfigRecord, StoreError, StoredConnector, Target};
 
 /// Outlasts the election after a crash, and stays under the 10 seconds that some tools wait.
 const ELECTION_PATIENCE: Duration = Duration::from_secs(9);
+/// A change that waited for longer could take effect long after its caller had given up.
+const TURN_PATIENCE: Duration = Duration::from_secs(45);
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
@@ -37,7 +39,8 @@ impl Runtime {
         // Whether or not one turns up, the next line gives the answer.
         timeout(ELECTION_PATIENCE, view.wait_for(|view| view.leader.is_some())).await.map(drop).ok();
         self.require_leadership()?;
-        let _exclusive = self.leading.lock().await;
+        let busy = |_| ApiError::Rebalancing("earlier changes are still waiting for Kafka".to_owned());
+        let _exclusive = timeout(TURN_PATIENCE, self.leading.lock()).await.map_err(busy)?;
         if let Some(transactor) = &self.leader_transactor
             && !transactor.holds_id().await
         {
@@ -137,6 +140,9 @@ impl Turn<'_> {
             match self.connector(&name) {
                 Some(stored) if *stored.config == config => continue,
                 Some(_) => tracing::info!("the file's config of {name:?} replaces the stored one"),
+                None if self.runtime.stores.configs.state().has_early_target(&name) => {
+                    records.push(ConfigRecord::Target { connector: name.clone(), target: Some(Target::Started) });
+                }
                 None => {}
             }
             records.push(ConfigRecord::Connector { name, config: Some(config) });

@@ -36,7 +36,7 @@ struct OwnTopic {
 }
 
 /// A transaction cannot span clusters, so under exactly-once the offsets go wherever the records do.
-pub(super) fn own_topic_name(worker: &WorkerSettings, config: &Props) -> Result<Option<Arc<str>>, ConfigError> {
+fn own_topic_name(worker: &WorkerSettings, config: &Props) -> Result<Option<Arc<str>>, ConfigError> {
     let implied = worker.exactly_once.covers_tasks().then(|| worker.topics.offset.name.clone());
     Ok(OFFSETS_TOPIC.find(config)?.map(Arc::from).or(implied))
 }

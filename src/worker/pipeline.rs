@@ -8,22 +8,19 @@ use std::sync::Arc;
 use tain_connector::config::ConfigError;
 use tain_connector::{Failure, Pipeline, Plan, Props, Record, Verdict};
 
-use super::clients::{ConnectorClients, same_cluster};
-use super::offsets::own_topic_name;
+use super::connector_keys::OFFSETS_TOPIC;
 use super::settings::WorkerSettings;
 
 struct Guarded {
     inner: Arc<dyn Pipeline>,
-    /// Where the worker keeps state on the cluster that the connector writes to.
+    /// On whichever cluster the connector writes to, since other addresses may lead to the worker's.
     reserved: Vec<Arc<str>>,
 }
 
 pub(super) fn build(worker: &WorkerSettings, config: &Props) -> Result<Arc<dyn Pipeline>, ConfigError> {
-    let mut reserved = Vec::from_iter(own_topic_name(worker, config)?);
-    if same_cluster(&ConnectorClients::parse(worker, config)?.producer, &worker.client) {
-        let topics = &worker.topics;
-        reserved.extend([&topics.config, &topics.offset, &topics.status].map(|topic| topic.name.clone()));
-    }
+    let topics = &worker.topics;
+    let mut reserved = Vec::from([&topics.config, &topics.offset, &topics.status].map(|topic| topic.name.clone()));
+    reserved.extend(OFFSETS_TOPIC.find(config)?.map(Arc::from));
     Ok(Arc::new(Guarded { inner: tain_transforms::build(config, &worker.props)?, reserved }))
 }
 

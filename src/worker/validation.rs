@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tain_connector::class::not_built_in;
-use tain_connector::config::{ConfigDef, ConfigError};
+use tain_connector::config::{ConfigDef, ConfigError, split_list};
 use tain_connector::{Failure, Plugin, Props};
 
 use super::clients::ConnectorClients;
@@ -12,6 +12,13 @@ use super::plugins;
 use super::settings::WorkerSettings;
 use super::topic_creation::TopicCreation;
 use crate::settings::{ConfigProviders, Resolved, concealed, is_secret};
+
+/// Keys that list aliases, with the prefix of the keys that each alias then has.
+const ALIAS_LISTS: [(&str, &str); 3] =
+    [("transforms", "transforms."), ("predicates", "predicates."), ("topic.creation.groups", "topic.creation.")];
+/// Far beyond any real config. The work of validation grows with their product.
+const MAX_KEYS: usize = 2000;
+const MAX_ALIASES: usize = 100;
 
 /// A config that has passed every check. Has no `Debug`, since it holds secrets.
 #[derive(Clone)]
@@ -44,6 +51,7 @@ pub(super) fn definitions(plugin: &dyn Plugin) -> ConfigDef {
 fn validate(worker: &WorkerSettings, raw: &Props) -> Result<Valid, Vec<ConfigError>> {
     let plugin = plugin_of(raw).map_err(|error| vec![error])?;
     let Resolved { props: config, keys: hidden } = resolve(worker, raw).map_err(|error| vec![error])?;
+    check_size(&config).map_err(|error| vec![error])?;
     let mut errors: Vec<_> = definitions(plugin).iter().filter_map(|known| known.text(&config).err()).collect();
     errors.extend(plugin.validate(&config));
     errors.extend(tain_transforms::validate(&config));
@@ -52,10 +60,32 @@ fn validate(worker: &WorkerSettings, raw: &Props) -> Result<Valid, Vec<ConfigErr
     errors.extend(TopicCreation::parse(&config).err().filter(|_| worker.creates_topics));
     errors.extend(conflicts(worker, plugin, &config));
 
+    let mut errors: Vec<_> = errors.into_iter().map(|error| without_alias(error, &hidden)).collect();
     let mut seen = BTreeSet::new();
     errors.retain(|error| seen.insert(error.key.clone()));
     let errors: Vec<_> = errors.into_iter().map(|error| conceal(error, &config, &hidden)).collect();
     if errors.is_empty() { Ok(Valid { plugin, config }) } else { Err(errors) }
+}
+
+pub(super) fn check_size(config: &Props) -> Result<(), ConfigError> {
+    if let Some(key) = config.keys().nth(MAX_KEYS) {
+        return Err(ConfigError::invalid(key, None, format!("a config may have at most {MAX_KEYS} keys")));
+    }
+    let is_long = |list: &&str| config.get(*list).is_some_and(|text| split_list(text).count() > MAX_ALIASES);
+    match ALIAS_LISTS.into_iter().map(|(list, _)| list).find(is_long) {
+        Some(list) => Err(ConfigError::invalid(list, None, format!("it may list at most {MAX_ALIASES} aliases"))),
+        None => Ok(()),
+    }
+}
+
+/// An alias that a provider gave is part of the key of every error about it.
+fn without_alias(error: ConfigError, resolved: &BTreeSet<String>) -> ConfigError {
+    match ALIAS_LISTS.into_iter().find(|(list, prefix)| resolved.contains(*list) && error.key.starts_with(prefix)) {
+        Some((list, _)) => {
+            ConfigError::invalid(list, None, "the settings of an alias that it lists are missing or bad")
+        }
+        None => error,
+    }
 }
 
 fn plugin_of(raw: &Props) -> Result<&'static dyn Plugin, ConfigError> {
@@ -117,6 +147,9 @@ mod tests {
     const HEARTBEATS: &str = "name=h connector.class=MirrorHeartbeat source.cluster.alias=A
                               source.cluster.bootstrap.servers=a:1 target.cluster.bootstrap.servers=b:1";
 
+    const PROVIDER: &str = "config.providers=dir
+                            config.providers.dir.class=org.apache.kafka.common.config.provider.DirectoryConfigProvider";
+
     fn faults(worker_keys: &str, keys: &str) -> Vec<ConfigError> {
         check_connector(&worker(worker_keys).unwrap(), &props(&format!("{HEARTBEATS} {keys}")))
     }
@@ -140,18 +173,37 @@ mod tests {
     }
 
     #[test]
+    fn an_outsize_config_gets_one_error() {
+        let aliases: Vec<_> = (0..=MAX_ALIASES).map(|number| format!("t{number}")).collect();
+        let keys: Vec<_> = (0..MAX_KEYS).map(|number| format!("k{number}=v")).collect();
+        for entries in [format!("transforms={}", aliases.join(",")), keys.join(" ")] {
+            let errors = faults("", &entries);
+            assert!(matches!(&errors[..], [error] if error.to_string().contains("at most")), "{errors:?}");
+        }
+    }
+
+    #[test]
+    fn no_error_names_an_alias_that_a_provider_gave() {
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("secret"), "hunter2").unwrap();
+        for list in ["transforms", "predicates"] {
+            let errors = faults(PROVIDER, &format!("{list}=${{dir:{}:secret}}", directory.path().display()));
+            assert_eq!(errors.iter().map(|error| &error.key).collect::<Vec<_>>(), [list]);
+            assert!(!errors[0].to_string().contains("hunter2"), "{errors:?}");
+        }
+    }
+
+    #[test]
     fn no_error_shows_what_a_provider_resolved() {
         let directory = tempfile::tempdir().unwrap();
         std::fs::write(directory.path().join("secret"), "hunter2").unwrap();
-        let provider = "config.providers=dir
-                        config.providers.dir.class=org.apache.kafka.common.config.provider.DirectoryConfigProvider";
         for key in ["tasks.max", "producer.override.bootstrap.servers", "value.converter", "replication.policy.class"] {
             let entry = format!("{key}=${{dir:{}:secret}}", directory.path().display());
-            for errors in [faults(provider, &entry), faults("", &format!("{provider} {entry}"))] {
+            for errors in [faults(PROVIDER, &entry), faults("", &format!("{PROVIDER} {entry}"))] {
                 let message = errors[0].to_string();
                 assert!(message.contains("[hidden]") && !message.contains("hunter2"), "{message}");
             }
-            let unresolved = faults("tain.connector.providers.enable=false", &format!("{provider} {entry}"));
+            let unresolved = faults("tain.connector.providers.enable=false", &format!("{PROVIDER} {entry}"));
             assert!(unresolved[0].to_string().contains("${dir:"), "{}", unresolved[0]);
         }
     }

@@ -56,7 +56,7 @@ fn a_new_task_set_fences_a_task_that_it_no_longer_has() {
     let flow = Flow::shared();
     let topic = flow.topic("orders", 2, &[]);
     flow.source.produce(&topic, numbered(0..10, 2));
-    let settings = worker_settings(flow.target).with(MODE, "enabled");
+    let settings = steady_worker_settings(flow.target).with(MODE, "enabled");
     let worker = Tain.worker(&settings);
     let http = worker.http();
     http.put("/connectors/c/config", &flow.source_connector(json!({"tasks.max": "2"}))).expect(201);
@@ -83,7 +83,7 @@ fn a_preparing_leader_fences_the_one_before_it_and_its_tasks_use_no_transactions
     let flow = Flow::shared();
     let topic = flow.topic("orders", 1, &[]);
     flow.source.produce(&topic, numbered(0..10, 1));
-    let settings = worker_settings(flow.target).with(MODE, "preparing");
+    let settings = steady_worker_settings(flow.target).with(MODE, "preparing");
     let (group, configs) = (settings.get("group.id").unwrap(), settings.get("config.storage.topic").unwrap());
     flow.target.create_topic(configs, 1, &[("cleanup.policy", "compact")]);
     let half_written = Record::new(r#"{"properties":{}}"#).with_key("connector-stale");
@@ -104,7 +104,7 @@ fn offsets_follow_the_records_to_another_cluster_and_can_be_altered_there() {
     let flow = Flow::shared();
     let (topic, home) = (flow.topic("orders", 1, &[]), flow.source);
     flow.source.produce(&topic, numbered(0..10, 1));
-    let settings = worker_settings(home).with(MODE, "enabled");
+    let settings = steady_worker_settings(home).with(MODE, "enabled");
     let offsets_topic = settings.get("offset.storage.topic").unwrap();
     let worker = Tain.worker(&settings);
     let http = worker.http();
@@ -136,8 +136,9 @@ fn heartbeats_are_written_in_transactions_and_none_is_left_open() {
     let flow = Flow::shared();
     let beats = flow.name("beats");
     flow.target.create_topic(&beats, 1, &[]);
-    let settings =
-        worker_settings(flow.target).with(MODE, "enabled").with("producer.transaction.timeout.ms", LONG_TRANSACTIONS.1);
+    let settings = steady_worker_settings(flow.target)
+        .with(MODE, "enabled")
+        .with("producer.transaction.timeout.ms", LONG_TRANSACTIONS.1);
     let worker = Tain.worker(&settings);
     let config = flow.heartbeat_connector(&beats, json!({}));
     worker.http().put("/connectors/h/config", &config).expect(201);

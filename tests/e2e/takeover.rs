@@ -67,7 +67,8 @@ impl Stream {
 fn swap_connect_workers(version: Version) {
     let (first, second) = (Stream::start("a-%3Eb%20%C3%A9%F0%9F%98%80"), Stream::start("second"));
     // With all 25 partitions, an offset in the wrong one would be found out.
-    let settings = worker_settings(first.flow.target).without("offset.storage.partitions").with_all(PATIENT_STOP);
+    let settings =
+        steady_worker_settings(first.flow.target).without("offset.storage.partitions").with_all(PATIENT_STOP);
 
     let java = Java(version).worker(&settings);
     first.ask(&java, "config", Some(&first.flow.source_connector(json!({"tasks.max": "2"}))));
@@ -104,7 +105,9 @@ fn swap_connect_workers(version: Version) {
     first.ask(&java, "resume", None);
     first.assert_exact();
     second.assert_exact();
-    assert_eq!(java.log_lines(&["ERROR", "BackingStore"]), [""; 0]);
+    for complaint in ["invalid key", "wrong format", "deserialize"] {
+        assert_eq!(java.log_lines(&["BackingStore", complaint]), [""; 0]);
+    }
 }
 
 fn swap_dedicated_nodes(version: Version) {

@@ -65,8 +65,11 @@ impl ConfigState {
         match record {
             ConfigRecord::Connector { name, config: Some(config) } => self.configure(offset, name, config),
             ConfigRecord::Connector { name, config: None } => {
-                self.connectors.remove(&name);
                 self.staged.remove(&name);
+                // Its target state stays in the topic until that has a tombstone too.
+                if let Some(gone) = self.connectors.remove(&name).filter(|gone| gone.target != Target::Started) {
+                    self.early_targets.insert(name, gone.target);
+                }
             }
             ConfigRecord::Task { connector, index, config } => {
                 self.staged.entry(connector).or_default().insert(index, config);
@@ -169,6 +172,8 @@ mod tests {
         let paused = || [target(Some(Target::Paused)), config(1)];
         assert_eq!(after(paused()).target, Target::Paused);
         assert_eq!(after(paused().into_iter().chain(deletion()).chain([config(1)])).target, Target::Started);
+        let [half_a_deletion, _] = deletion();
+        assert_eq!(after(paused().into_iter().chain([half_a_deletion, config(1)])).target, Target::Paused);
     }
 
     #[test]

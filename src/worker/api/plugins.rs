@@ -35,6 +35,7 @@ impl Plugins for Worker {
 
     /// Values are shown as they were sent, so never what a provider makes of them.
     async fn validate(&self, config: Config) -> ApiResult<Validation> {
+        validation::check_size(&config).map_err(|error| ApiError::BadRequest(error.to_string()))?;
         let own = validation::definitions(plugin_of(&config)?);
         let own = own.into_iter().map(|definition| (String::new(), definition.group.map(str::to_owned), definition));
         let nested = tain_transforms::definitions_for(&config).into_iter();

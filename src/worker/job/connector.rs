@@ -21,7 +21,7 @@ const TASK_CLASS: &str = "task.class";
 const TASK_CONFIGS: &str = "task configs";
 
 pub(super) async fn run(actor: &mut Actor) {
-    // The resolved config of the last run, by which a rotated secret is noticed.
+    // The resolved config that the tasks last got, by which a rotated secret is noticed.
     let mut last_config = None;
     while let Some(stored) = actor.stored() {
         let changed = |now: &StoredConnector| (now.revision, now.target) != (stored.revision, stored.target);
@@ -69,12 +69,12 @@ async fn serve(
         pipeline: guarded(|| Ok(pipeline::build(&planner.runtime.settings, config)?))?,
         reporter: planner.reporter.clone(),
     }));
-    let rotated = last_config.replace(config.clone()).is_some_and(|last| last != *config);
+    let last_config = last_config.get_or_insert_with(|| config.clone());
     actor.report(State::Running);
     let outcome = tokio::select! {
         () = actor.wait_until(changed) => Ok(()),
         failure = instance.failure() => Err(failure),
-        Err(failure) = planner.keep_stored(plans, rotated) => Err(failure),
+        Err(failure) = planner.keep_stored(plans, last_config) => Err(failure),
         Err(failure) = planner.follow_workers(&max_tasks) => Err(failure),
     };
     instance.abort().await;
@@ -111,11 +111,11 @@ impl Planner<'_> {
     }
 
     /// Has the leader store each plan, and store it again if the topic comes to say otherwise.
-    /// `rewrite` stores the first even if it is there, so that the tasks resolve their configs anew.
+    /// While `last_config` is not ours, even an equal plan is stored, so that the tasks resolve theirs anew.
     async fn keep_stored(
         &self,
         mut plans: watch::Receiver<Option<Vec<Props>>>,
-        mut rewrite: bool,
+        last_config: &mut Props,
     ) -> Result<(), Failure> {
         let (mut configs, mut lease) = (self.runtime.stores.configs.watch(), self.lease.clone());
         let mut failures = 0;
@@ -124,7 +124,7 @@ impl Planner<'_> {
             let plan = plans.borrow_and_update().clone();
             let tasks = plan.map(|plan| self.task_configs(plan)).transpose()?;
             let now = configs.borrow_and_update().connector(&self.name).cloned().unwrap_or_default();
-            let Some(tasks) = tasks.filter(|tasks| rewrite || !now.has_tasks(tasks)) else {
+            let Some(tasks) = tasks.filter(|tasks| *last_config != self.valid.config || !now.has_tasks(tasks)) else {
                 self.reporter.resolve(TASK_CONFIGS);
                 tokio::select! {
                     Ok(()) = plans.changed() => continue,
@@ -133,7 +133,7 @@ impl Planner<'_> {
                 }
             };
             match self.store(tasks).await {
-                Ok(()) => (rewrite, failures) = (false, 0),
+                Ok(()) => (*last_config, failures) = (self.valid.config.clone(), 0),
                 Err(refusal) => {
                     failures += 1;
                     if refusal.is_worth_reporting(failures) {

@@ -103,7 +103,15 @@ impl Publisher {
 
     async fn write(&self, instance: Option<InstanceStatus>) -> Result<(), StoreError> {
         let generation = self.runtime.view.borrow().status_generation();
-        let status = instance.map(|instance| Status { instance, generation });
-        self.runtime.stores.statuses.append(&[StatusRecord::Job { job: self.job.clone(), status }]).await
+        let statuses = &self.runtime.stores.statuses;
+        let record = |status| StatusRecord::Job { job: self.job.clone(), status };
+        // Readers take an UNASSIGNED that follows another worker's RUNNING for a late farewell.
+        let needs_a_clean_slate = instance.as_ref().is_some_and(|ours| {
+            ours.state == State::Unassigned
+                && statuses.state().job(&self.job).is_some_and(|shown| shown.worker_id != ours.worker_id)
+        });
+        let mut records = Vec::from_iter(needs_a_clean_slate.then(|| record(None)));
+        records.push(record(instance.map(|instance| Status { instance, generation })));
+        statuses.append(&records).await
     }
 }

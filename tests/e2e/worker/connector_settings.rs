@@ -12,7 +12,7 @@ fn a_providers_value_is_used_but_never_stored_and_a_restart_takes_up_a_new_one()
     let flow = Flow::shared();
     let topic = filled_topic(&flow, "orders");
     let secrets = scratch_file("secrets.properties", "stamp=first-secret");
-    let settings = worker_settings(flow.target)
+    let settings = steady_worker_settings(flow.target)
         .with("config.providers", "file,env")
         .with("config.providers.file.class", "org.apache.kafka.common.config.provider.FileConfigProvider")
         .with("config.providers.env.class", "org.apache.kafka.common.config.provider.EnvVarConfigProvider")
@@ -48,7 +48,7 @@ fn a_providers_value_is_used_but_never_stored_and_a_restart_takes_up_a_new_one()
 fn a_connector_writes_its_records_and_its_own_offsets_to_the_cluster_that_it_overrides() {
     let flow = Flow::shared();
     let (topic, home) = (filled_topic(&flow, "orders"), flow.source);
-    let settings = worker_settings(home).with("offset.flush.interval.ms", 100);
+    let settings = steady_worker_settings(home).with("offset.flush.interval.ms", 100);
     let (shared_offsets, own_offsets) = (store(&settings, "offset"), unique("own-offsets"));
     let key = offset_key(&flow, "c", &topic);
     let worker = Tain.worker(&settings);
@@ -76,7 +76,7 @@ fn a_connector_writes_its_records_and_its_own_offsets_to_the_cluster_that_it_ove
 fn the_override_policy_refuses_a_new_connector_and_fails_a_stored_one() {
     let flow = Flow::shared();
     let config = flow.source_connector(json!({"producer.override.compression.type": "lz4"}));
-    let settings = worker_settings(flow.target);
+    let settings = steady_worker_settings(flow.target);
     let worker = Tain.worker(&settings);
     worker.http().put("/connectors/old/config", &config).expect(201);
     assert_eq!(worker.terminate(), 0);
@@ -95,7 +95,7 @@ fn the_override_policy_refuses_a_new_connector_and_fails_a_stored_one() {
 #[test]
 fn topic_creation_rules_shape_a_missing_topic() {
     let flow = Flow::shared();
-    let (beats, worker) = (flow.name("beats"), Tain.worker(&worker_settings(flow.target)));
+    let (beats, worker) = (flow.name("beats"), Tain.worker(&steady_worker_settings(flow.target)));
     let config = flow.heartbeat_connector(
         &beats,
         json!({
@@ -120,7 +120,7 @@ fn topic_creation_rules_shape_a_missing_topic() {
 fn a_namesake_of_the_workers_own_topic_is_never_copied_into_it() {
     let flow = Flow::shared();
     let (namesake, other) = (filled_topic(&flow, "configs"), filled_topic(&flow, "orders"));
-    let worker = Tain.worker(&worker_settings(flow.target).with("config.storage.topic", &namesake));
+    let worker = Tain.worker(&steady_worker_settings(flow.target).with("config.storage.topic", &namesake));
     let identity = json!({"replication.policy.class": "org.apache.kafka.connect.mirror.IdentityReplicationPolicy"});
     worker.http().put("/connectors/c/config", &flow.source_connector(identity)).expect(201);
 

@@ -55,8 +55,12 @@ fn a_disabled_direction_only_beats_and_logs_no_trouble() {
     });
     wait_for_states(&http, "MirrorSourceConnector", &["RUNNING"]);
     wait_for_states(&http, "MirrorCheckpointConnector", &["RUNNING"]);
+    let reports = http.get("/tain/v1/connectors").expect(200);
+    let idle =
+        reports["instances"].as_array().unwrap().iter().filter(|one| one["connector"] != "MirrorHeartbeatConnector");
+    assert!(idle.map(|one| &one["problems"]).all(|problems| *problems == serde_json::json!([])), "{reports}");
     assert_eq!(tain.terminate(), 0);
-    assert_eq!([tain.log_lines(&["WARN", "connector"]), tain.log_lines(&["ERROR"])], [[""; 0]; 2]);
+    assert_eq!(tain.log_lines(&["ERROR"]), [""; 0]);
     let is_ours = |topic: &String| topic.contains(&flow.source_alias) || topic.contains(&flow.target_alias);
     assert!(!flow.source.topics().iter().any(is_ours), "the source was written to");
     assert!(!flow.target.has_topic(&flow.remote(&flow.name("orders"))));

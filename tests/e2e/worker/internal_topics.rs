@@ -10,7 +10,7 @@ const COMPACT: [(&str, &str); 1] = [("cleanup.policy", "compact")];
 #[test]
 fn missing_topics_are_made_as_java_makes_them_but_fit_a_small_cluster() {
     let cluster = shared::b();
-    let settings = worker_settings(cluster)
+    let settings = steady_worker_settings(cluster)
         .without("offset.storage.partitions")
         .without("status.storage.partitions")
         .without("config.storage.replication.factor")
@@ -32,7 +32,7 @@ fn a_topic_that_would_lose_or_reorder_records_ends_the_worker() {
     for (kind, partitions, policy, cause) in
         [("offset", 1, "compact,delete", "cleanup.policy"), ("config", 2, "compact", "2 partitions")]
     {
-        let settings = worker_settings(cluster);
+        let settings = steady_worker_settings(cluster);
         cluster.create_topic(&store(&settings, kind), partitions, &[("cleanup.policy", policy)]);
         let worker = Tain.worker_with(&settings, |_| {});
         assert_eq!(worker.wait(), 1);
@@ -44,7 +44,7 @@ fn a_topic_that_would_lose_or_reorder_records_ends_the_worker() {
 fn malformed_records_are_reported_and_passed_over() {
     let flow = Flow::shared();
     let topic = filled_topic(&flow, "orders");
-    let settings = worker_settings(flow.target);
+    let settings = steady_worker_settings(flow.target);
     let config = json!({"properties": flow.source_connector(json!({"name": "c"}))});
     let sound = [
         ("config", "connector-c".to_owned(), config.to_string()),
@@ -78,7 +78,7 @@ fn malformed_records_are_reported_and_passed_over() {
 fn an_offset_of_an_aborted_transaction_skips_nothing() {
     let flow = Flow::shared();
     let topic = filled_topic(&flow, "orders");
-    let settings = worker_settings(flow.target);
+    let settings = steady_worker_settings(flow.target);
     let offsets = store(&settings, "offset");
     flow.target.create_topic(&offsets, 1, &COMPACT);
     let producer = flow.target.producer(&[("transactional.id", &flow.name("java"))]);

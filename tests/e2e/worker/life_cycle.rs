@@ -11,7 +11,7 @@ use crate::support::*;
 fn a_task_follows_a_new_topic_in_place_and_restarts_for_a_new_config() {
     let flow = Flow::shared();
     let first = filled_topic(&flow, "first");
-    let settings = worker_settings(flow.target);
+    let settings = steady_worker_settings(flow.target);
     let worker = Tain.worker(&settings);
     let config = flow.source_connector(json!({"refresh.topics.interval.seconds": "1"}));
     worker.http().put("/connectors/c/config", &config).expect(201);
@@ -36,7 +36,7 @@ fn a_failure_outlasts_a_pause_and_ends_with_a_restart() {
     let flow = Flow::shared();
     let topic = filled_topic(&flow, "orders");
     let lag = scratch_file("lag.properties", "lag=100");
-    let settings = worker_settings(flow.target)
+    let settings = steady_worker_settings(flow.target)
         .with("config.providers", "file")
         .with("config.providers.file.class", "org.apache.kafka.common.config.provider.FileConfigProvider");
     let worker = Tain.worker(&settings);
@@ -65,16 +65,16 @@ fn a_failure_outlasts_a_pause_and_ends_with_a_restart() {
 #[test]
 fn a_java_loggers_level_changes_what_is_logged() {
     let flow = Flow::shared();
-    let worker = Tain.worker_with(&worker_settings(flow.target), |command| _ = command.args(["--log", "warn"]));
+    let worker = Tain.worker_with(&steady_worker_settings(flow.target), |command| _ = command.args(["--log", "warn"]));
     worker.wait_until_healthy();
     let http = worker.http();
     http.put("/connectors/quiet/config", &flow.source_connector(json!({"enabled": "false"}))).expect(201);
     wait_for_states(&http, "quiet", &["RUNNING"]);
+    assert_eq!(worker.log_lines(&["INFO"]), [""; 0]);
 
     let logger = "/admin/loggers/org.apache.kafka.connect.runtime";
     http.put(&format!("{logger}?scope=cluster"), &json!({"level": "INFO"})).expect(204);
     wait_until("the new level", || http.poll(logger).is_some_and(|found| found["level"] == "INFO"));
     http.put("/connectors/loud/config", &flow.source_connector(json!({"enabled": "false"}))).expect(201);
     worker.wait_for_log(&["INFO", "loud", "RUNNING"]);
-    assert_eq!(worker.log_lines(&["INFO", "quiet"]), [""; 0]);
 }

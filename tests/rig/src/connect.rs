@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Flow, Http, wait_for_eq};
+use crate::{Cluster, Flow, Http, Properties, wait_for_eq, worker_settings};
 
 impl Flow<'_> {
     /// A source connector's config that mirrors only this flow's names, with the keys of `extra` on top.
@@ -37,6 +37,11 @@ impl Flow<'_> {
     pub fn source_partition(&self, topic: &str, partition: usize) -> Value {
         json!({"cluster": self.source_alias, "partition": partition, "topic": topic})
     }
+}
+
+/// For a test that kills no worker, and whose tasks must not move merely because the machine is busy.
+pub fn steady_worker_settings(cluster: &Cluster) -> Properties {
+    worker_settings(cluster).with("session.timeout.ms", 60_000).with("task.shutdown.graceful.timeout.ms", 60_000)
 }
 
 /// The connector's state and then its tasks', from a status.

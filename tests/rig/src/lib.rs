@@ -31,7 +31,7 @@ mod worker;
 
 pub use audit::{Audit, Sent};
 pub use cluster::{Cluster, ClusterBuilder};
-pub use connect::{states, wait_for_states};
+pub use connect::{states, steady_worker_settings, wait_for_states};
 pub use events::events;
 pub use flow::{Flow, worker_settings};
 pub use http::{Http, Reply};
