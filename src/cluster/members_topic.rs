@@ -11,7 +11,7 @@ use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, LogReader, LogRecord, Page, Result, TopicPartition};
 
 use super::kafka_link::{KafkaLink, is_denial};
-use super::rules::{Entry, Node, Record};
+use super::rules::{Entry, LONGEST_PAUSE, Node, Record};
 use super::shared::Shared;
 use super::{ClusterSettings, Host};
 
@@ -19,7 +19,6 @@ use super::{ClusterSettings, Host};
 const BACKLOG: i64 = 128;
 const OPENING_LIMIT: Duration = Duration::from_secs(15);
 const LONG_POLL: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const RETENTION: Duration = Duration::from_hours(24);
 
 pub struct MembersTopic {

@@ -11,6 +11,9 @@ use uuid::Uuid;
 use super::ledger::{Generation, Ledger, Standing};
 use super::record::{Entry, Key, Kind, NodeId, Peer, Record};
 
+/// Before another try at the topic.
+pub const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
 /// Who we are, for as long as the process lives.
 #[derive(Clone)]
 pub struct Identity {
@@ -115,7 +118,7 @@ impl Discovery {
     fn pause_after(&mut self, void: bool) -> Duration {
         let again = std::mem::replace(&mut self.outbid, void) && void;
         let mut chance = fastrand::Rng::with_seed(self.me.run.wrapping_add_signed(self.read_to));
-        if again { (self.timeout / 8).mul_f64(chance.f64()) } else { Duration::ZERO }
+        if again { LONGEST_PAUSE.min(self.timeout / 8).mul_f64(chance.f64()) } else { Duration::ZERO }
     }
 
     /// The reader has reached the end of the log.
@@ -126,7 +129,7 @@ impl Discovery {
     /// A read or a write failed, and so may the leader's have.
     pub fn failed(&mut self, now: Instant) {
         self.silence = None;
-        self.write_after = now + self.timeout / 8;
+        self.write_after = now + LONGEST_PAUSE.min(self.timeout / 8);
     }
 
     fn extend_silence(&mut self, sent: Instant, now: Instant) {

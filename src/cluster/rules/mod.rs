@@ -16,7 +16,7 @@ mod roster;
 mod simulation;
 
 pub use assignment::Assignment;
-pub use discovery::Identity;
+pub use discovery::{Identity, LONGEST_PAUSE};
 pub use ledger::{Generation, GenerationId};
 pub use node::{Action, Call, Java, Node};
 pub use outlook::Standby;

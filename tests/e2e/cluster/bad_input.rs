@@ -99,7 +99,8 @@ fn a_peer_call_that_is_unsigned_replayed_or_of_another_version_is_refused() {
 
 #[test]
 fn an_advertised_address_that_peers_cannot_reach_is_named_with_its_remedy() {
-    let settings = worker_settings(shared::b());
+    // If the first worker were taken for dead, the two would change parts.
+    let settings = worker_settings(shared::b()).with("session.timeout.ms", 20_000);
     let good = Tain.worker(&settings);
     agree([&good], |_| true);
     let closed = free_port().to_string();

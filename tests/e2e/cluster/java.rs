@@ -30,6 +30,7 @@ fn tain_stands_by_beside_java_so_a_rolling_swap_works_both_ways() {
         .flow
         .settings()
         .with(swap.flow.target_key("offset.flush.interval.ms"), 500)
+        .with(swap.flow.target_key("session.timeout.ms"), 30_000)
         .with("emit.checkpoints.enabled", false);
     let java = Java(Version::V4_3).mirror(&settings);
     swap.flow.source.produce(&swap.topic, numbered(0..60, PARTITIONS));

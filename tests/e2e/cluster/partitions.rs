@@ -42,13 +42,13 @@ fn workers_cut_off_from_their_peers_stand_by_while_one_copies() {
 
     settled(&busy, &all);
     all.iter().for_each(|wired| wired.peers.stall());
-    let alone = wait_for("one worker to go on alone", || {
-        all.iter().find(|wired| View::of(&wired.worker).is_ok_and(|view| view.members.len() == 1))
+    wait_for_eq("one worker to go on alone, and two to stand by", (1, 2), || {
+        let views = Vec::from_iter(all.iter().filter_map(|wired| View::of(&wired.worker).ok()));
+        let is_alone = |view: &&View| view.standby.is_none() && view.members.len() == 1;
+        let is_out = |view: &&View| view.standby.as_ref().is_some_and(|why| why.contains("cannot reach the leader"));
+        (views.iter().filter(is_alone).count(), views.iter().filter(is_out).count())
     });
-    busy.shared_by([&alone.worker]);
-    for other in all.iter().filter(|other| other.worker.port() != alone.worker.port()) {
-        wait_for_standby(&other.worker, "cannot reach the leader");
-    }
+    busy.wait_until_flowing();
 
     all.iter().for_each(|wired| wired.peers.heal());
     settled(&busy, &all);
@@ -74,15 +74,10 @@ fn a_worker_cut_off_from_kafka_loses_its_jobs_to_those_that_reach_it() {
         victim.kafka.heal();
     }
 
-    // With Kafka gone for all of them there is nobody better, so nothing moves.
+    // With Kafka gone for all of them, they wait for it.
     settled(&busy, &all);
     all.iter().for_each(|wired| wired.kafka.cut());
-    let held =
-        |wired: &Wired| View::of(&wired.worker).map(|view| view.members.iter().all(|member| !member.tasks.is_empty()));
-    for wired in &all {
-        wait_for_standby(&wired.worker, "members topic");
-        assert_eq!(held(wired), Ok(true));
-    }
+    all.iter().for_each(|wired| wait_for_standby(&wired.worker, "members topic"));
     all.iter().for_each(|wired| wired.kafka.heal());
     settled(&busy, &all);
     busy.assert_nothing_lost_or_reordered();

@@ -133,7 +133,16 @@ impl Home {
         let settings = match self.engine {
             Engine::Tain => settings.with_default("tain.data.dir", self.data_dir().display()),
             // Scanning the class path for plugins would double the start-up time.
-            Engine::Java(_) => settings.with_default("plugin.discovery", "service_load"),
+            // MirrorMaker takes the setting only after a cluster's alias, and scans once for each flow.
+            Engine::Java(_) => {
+                let prefixes: Vec<String> = match settings.get("clusters") {
+                    Some(aliases) => aliases.split(',').map(|alias| format!("{}.", alias.trim())).collect(),
+                    None => vec![String::new()],
+                };
+                prefixes.iter().fold(settings, |settings, prefix| {
+                    settings.with_default(&format!("{prefix}plugin.discovery"), "service_load")
+                })
+            }
         };
         fs::write(self.settings_file(), settings.to_string()).expect("write a worker's settings");
     }
