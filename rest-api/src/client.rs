@@ -98,6 +98,10 @@ impl Client {
         self.get("/tain/v1/cluster").await
     }
 
+    pub async fn connector_names(&self) -> Result<Vec<String>, ClientError> {
+        self.get("/connectors").await
+    }
+
     /// Every connector that has a status, by name.
     pub async fn statuses(&self) -> Result<BTreeMap<String, ExpandedConnector>, ClientError> {
         self.get("/connectors?expand=status").await

@@ -14,7 +14,7 @@ use tain_rest_api::server::{Access, Advertised, BindError, Cors, ListenAddress, 
 pub use self::keys::definitions;
 use self::keys::*;
 use self::tls::{ADMIN_PREFIX, MAIN_PREFIX, TlsKeys};
-use crate::settings::is_secret;
+use crate::settings::holds_secret;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -82,7 +82,7 @@ fn access(config: &Props, mode: Mode) -> Result<Access, ConfigError> {
     Ok(match (ACCESS.find(config)?.map(|text| text.to_ascii_lowercase()).as_deref(), mode) {
         (Some("full"), _) | (None, Mode::Worker) => Access::Full,
         (Some("none"), _) => Access::None,
-        _ => Access::Read { is_secret },
+        _ => Access::Read { holds_secret },
     })
 }
 

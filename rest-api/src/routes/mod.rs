@@ -46,8 +46,9 @@ impl Api {
 
     /// Applied to every config that leaves the API.
     fn hide_secrets(&self, config: &mut Config) {
-        if let Access::Read { is_secret } = self.site.access {
-            config.iter_mut().filter(|(key, _)| is_secret(key)).for_each(|(_, value)| *value = "[hidden]".to_owned());
+        if let Access::Read { holds_secret } = self.site.access {
+            let secrets = config.iter_mut().filter(|(key, value)| holds_secret(key, value));
+            secrets.for_each(|(_, value)| *value = "[hidden]".to_owned());
         }
     }
 }

@@ -15,9 +15,9 @@ use crate::{ApiError, ApiResult};
 #[derive(Clone, Copy)]
 pub enum Access {
     Full,
-    /// Reads only, with the value of each secret key hidden.
+    /// Reads only, with each value hidden that `holds_secret(key, value)` picks.
     Read {
-        is_secret: fn(&str) -> bool,
+        holds_secret: fn(&str, &str) -> bool,
     },
     /// `/health` only.
     None,

@@ -2,12 +2,14 @@
 
 use futures::future::try_join_all;
 use serde::Serialize;
-use tain_rest_api::types::{ClusterView, ConnectorStatus, FlowInfo, HealthStatus, Reports, State};
+use tain_rest_api::types::{
+    ClusterView, ConnectorStatus, ConnectorType, FlowInfo, HealthStatus, InstanceStatus, Reports, State,
+};
 use tain_rest_api::{Client, ClientError};
 
 #[derive(Serialize)]
 pub struct Snapshot {
-    /// False when anything has failed, has a problem, or did not answer.
+    /// False when anything has failed, is unassigned, stands by, has a problem, or did not answer.
     pub ok: bool,
     /// One for a Connect cluster, or one for each flow of dedicated mode.
     pub clusters: Vec<ClusterStatus>,
@@ -41,9 +43,9 @@ impl Snapshot {
 
 impl ClusterStatus {
     async fn read(client: Client, flow: Option<FlowInfo>) -> Result<Self, ClientError> {
-        let (cluster, statuses, reports) = tokio::join!(client.cluster(), client.statuses(), client.reports());
+        let (cluster, statuses, reports) = tokio::join!(client.cluster(), statuses(&client), client.reports());
         let (connectors, unavailable) = match statuses {
-            Ok(statuses) => (statuses.into_values().filter_map(|connector| connector.status).collect(), None),
+            Ok(statuses) => (statuses, None),
             // A flow that cannot start must not hide the others.
             Err(ClientError::Refused { status, message, .. }) if status.is_server_error() => {
                 (Vec::new(), Some(message))
@@ -55,21 +57,51 @@ impl ClusterStatus {
     }
 
     fn is_ok(&self) -> bool {
-        let has_failed = |status: &ConnectorStatus| {
-            status.connector.state == State::Failed
-                || status.tasks.iter().any(|task| task.status.state == State::Failed)
+        let is_down = |status: &ConnectorStatus| {
+            let mut instances = status.tasks.iter().map(|task| &task.status).chain([&status.connector]);
+            instances.any(|instance| matches!(instance.state, State::Failed | State::Unassigned))
         };
         self.unavailable.is_none()
             && self.flow.as_ref().is_none_or(|flow| flow.health.status == HealthStatus::Healthy)
-            && !self.connectors.iter().any(has_failed)
+            && self.cluster.as_ref().is_none_or(|cluster| cluster.standby.is_none())
+            && !self.connectors.iter().any(is_down)
             && self.reports.unanswered.is_empty()
             && self.reports.instances.iter().all(|instance| instance.problems.is_empty())
     }
+}
+
+/// Every connector by name. One that has never reported is unassigned.
+async fn statuses(client: &Client) -> Result<Vec<ConnectorStatus>, ClientError> {
+    let (mut names, mut reported) = tokio::try_join!(client.connector_names(), client.statuses())?;
+    names.sort();
+    let status = |name: String| {
+        let known = reported.remove(&name).and_then(|connector| connector.status);
+        known.unwrap_or_else(|| unassigned(name))
+    };
+    Ok(names.into_iter().map(status).collect())
+}
+
+fn unassigned(name: String) -> ConnectorStatus {
+    let connector = InstanceStatus { state: State::Unassigned, worker_id: String::new(), trace: None, version: None };
+    ConnectorStatus { name, connector, tasks: Vec::new(), kind: ConnectorType::Unknown }
 }
 
 fn if_served<T>(answer: Result<T, ClientError>) -> Result<Option<T>, ClientError> {
     match answer {
         Err(error) if error.is_not_found() => Ok(None),
         answer => answer.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_that_no_one_does_is_a_finding() {
+        let standing_by = ClusterView { standby: Some("there is no leader".to_owned()), ..ClusterView::default() };
+        assert!(ClusterStatus { cluster: Some(ClusterView::default()), ..ClusterStatus::default() }.is_ok());
+        assert!(!ClusterStatus { cluster: Some(standing_by), ..ClusterStatus::default() }.is_ok());
+        assert!(!ClusterStatus { connectors: vec![unassigned("m".to_owned())], ..ClusterStatus::default() }.is_ok());
     }
 }

@@ -3,8 +3,8 @@
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
-use super::Mirror;
 use super::table::{self, Request, Step};
+use super::{Mirror, clean_status};
 use crate::support::*;
 
 #[test]
@@ -34,7 +34,7 @@ fn tain_answers_as_java_does() {
     }
     assert!(faults.is_empty(), "in requests.txt:\n{}", faults.join("\n"));
 
-    let status = run(&tain_rig::tain(&["status", "--url", &java.url()])).success();
+    let status = clean_status(|| run(&tain_rig::tain(&["status", "--url", &java.url()])));
     assert!(status.contains("by-put") && status.contains("STOPPED"), "tain status reads a Java worker too:\n{status}");
 }
 

@@ -9,8 +9,9 @@ use crate::support::*;
 
 const SOURCE: &str = "MirrorSourceConnector";
 
-fn start(settings: &Properties) -> Worker {
-    let mirror = Tain.mirror(settings);
+/// With leases that a busy machine does not break.
+fn start(flow: &Flow, settings: Properties) -> Worker {
+    let mirror = Tain.mirror(&settings.with(flow.target_key("session.timeout.ms"), 60_000));
     mirror.wait_until_healthy();
     mirror
 }
@@ -22,7 +23,12 @@ fn mount(flow: &Flow) -> String {
 #[test]
 fn by_default_it_only_reads_and_hides_secrets() {
     let Mirror { flow, .. } = Mirror::new();
-    let mirror = start(&flow.settings().with(flow.source_key("ssl.key.password"), "hunter2"));
+    let mirror = start(
+        &flow,
+        flow.settings()
+            .with(flow.source_key("ssl.key.password"), "hunter2")
+            .with(flow.source_key("client.id"), "password=hunter2"),
+    );
     let (root, mounted) = (mirror.http(), Http::new(mirror.url() + &mount(&flow)));
     wait_for_states(&mounted, SOURCE, &["RUNNING", "RUNNING"]);
 
@@ -30,6 +36,10 @@ fn by_default_it_only_reads_and_hides_secrets() {
     assert_eq!((&flows[0]["path"], &flows[0]["enabled"]), (&json!(mount(&flow)), &json!(true)));
     assert_eq!(root.get("/").expect(200), mounted.get("/").expect(200));
     assert_refused(&root.get("/flows/no/such/connectors"), 404, "/tain/v1/flows");
+    assert_eq!(
+        root.get("/connectors/MirrorSourceConnector/config").expect(200)["source.cluster.client.id"],
+        "[hidden]"
+    );
     for route in ["/NAME", "/NAME/config", "/NAME/tasks", "/NAME/tasks-config", "?expand=info"] {
         let path = format!("/connectors{}", route.replace("NAME", SOURCE));
         let text = root.get(&path).text;
@@ -44,10 +54,13 @@ fn by_default_it_only_reads_and_hides_secrets() {
 fn full_access_forwards_within_a_flow_and_none_leaves_health_and_peer_calls() {
     let Mirror { flow, topic } = Mirror::new();
     let node = |access| {
-        let node = start(&flow.settings().with("tain.rest.access", access));
+        let node = start(&flow, flow.settings().with("tain.rest.access", access));
         (Http::new(node.url() + &mount(&flow)), node)
     };
-    let (open, _nodes): (Vec<_>, Vec<_>) = [node("full"), node("full")].into_iter().unzip();
+    let (first, _founder) = node("full");
+    wait_for_leader(std::slice::from_ref(&first));
+    let (second, _joiner) = node("full");
+    let open = [first, second];
     let follower = &open[1 - wait_for_leader(&open)];
     flow.assert_mirrored(&topic);
     wait_for_eq("the leader to report", json!([]), || follower.get("/tain/v1/connectors").json()["unanswered"].take());
@@ -73,7 +86,7 @@ fn a_flow_into_a_dead_cluster_hides_no_other() {
         .with("clusters", format!("{source},dead,{target}"))
         .with("dead.bootstrap.servers", format!("127.0.0.1:{}", free_port()))
         .with(format!("{source}->dead.enabled"), true);
-    let mirror = start(&settings);
+    let mirror = start(&flow, settings);
     flow.assert_mirrored(&topic);
     let dead = Http::new(format!("{}/flows/{source}/dead", mirror.url()));
     assert_eq!(dead.get("/health").expect(503)["status"], "starting");

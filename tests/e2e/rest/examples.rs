@@ -19,9 +19,9 @@ impl Stage {
             .replace("localhost:8083", &format!("localhost:{}", self.port))
     }
 
-    /// Starts a command on an example, and waits until it is healthy.
-    fn start(&self, command: &str, name: &str) -> (Process, Http) {
-        let file = scratch_file(name, self.example(name));
+    /// Starts a command on an example plus a line that keeps its leases on a busy machine, and waits until it is healthy.
+    fn start(&self, command: &str, name: &str, extra: &str) -> (Process, Http) {
+        let file = scratch_file(name, self.example(name) + extra);
         let process = Process::start(name, tain(&[command, file.to_str().unwrap()]));
         let http = Http::new(format!("http://127.0.0.1:{}", self.port));
         wait_for("the example to be healthy", || {
@@ -48,7 +48,7 @@ fn the_worker_with_each_connector_and_the_dedicated_file_copy() {
     let stage = Stage { a: Cluster::start(), b: b.join().unwrap(), port: free_port() };
 
     stage.add_topic("orders");
-    let (worker, http) = stage.start("worker", "connect-distributed.properties");
+    let (worker, http) = stage.start("worker", "connect-distributed.properties", "session.timeout.ms=60000");
     for kind in ["source", "checkpoint", "heartbeat"] {
         http.post("/connectors", &stage.example(&format!("{kind}-connector.json")).parse().unwrap()).expect(201);
     }
@@ -61,7 +61,7 @@ fn the_worker_with_each_connector_and_the_dedicated_file_copy() {
     assert_eq!(worker.terminate(), 0);
 
     stage.add_topic("payments");
-    let (mirror, _) = stage.start("mirror", "mm2.properties");
+    let (mirror, _) = stage.start("mirror", "mm2.properties", "B.session.timeout.ms=60000");
     stage.assert_mirrored("payments");
     assert_eq!(mirror.terminate(), 0);
 }

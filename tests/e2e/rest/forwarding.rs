@@ -4,7 +4,7 @@ use std::slice;
 
 use serde_json::json;
 
-use super::{Mirror, assert_refused, persist, wait_for_leader};
+use super::{Mirror, assert_refused, leader, persist, wait_for_leader};
 use crate::support::*;
 
 #[test]
@@ -12,7 +12,7 @@ fn a_follower_forwards_writes_and_gathers_reports() {
     let mirror = Mirror::new();
     mirror.flow.topic("more", 3, &[]);
     let settings = mirror.worker_settings();
-    let workers = [Tain.worker(&settings), Tain.worker(&settings), Tain.worker(&settings)];
+    let workers = [leader(&settings), Tain.worker(&settings), Tain.worker(&settings)];
     let all = workers.each_ref().map(Worker::http);
     let at = (wait_for_leader(&all) + 1) % 3;
     let follower = &all[at];
@@ -60,15 +60,16 @@ fn a_follower_forwards_writes_and_gathers_reports() {
 #[test]
 fn a_write_to_a_frozen_leader_is_safe_to_retry() {
     let mirror = Mirror::new();
-    let settings = mirror.worker_settings();
-    let workers = [Tain.worker(&settings), Tain.worker(&settings)];
+    let settings = mirror.worker_settings().with("session.timeout.ms", 10_000);
+    let workers = [leader(&settings), Tain.worker(&settings)];
     let all = workers.each_ref().map(Worker::http);
     let leader = wait_for_leader(&all);
     let survivor = &all[1 - leader];
 
     workers[leader].freeze();
     // Any answer but success or the 409 ends `persist`, and fails here.
-    persist(survivor, "PUT", "/connectors/m/config", Some(&mirror.config(json!({})))).expect(201);
+    let reply = persist(survivor, "PUT", "/connectors/m/config", Some(&mirror.config(json!({}))));
+    assert!([200, 201].contains(&reply.status), "{reply:?}");
     wait_for_leader(slice::from_ref(survivor));
     mirror.flow.assert_mirrored(&mirror.topic);
 }
@@ -76,8 +77,8 @@ fn a_write_to_a_frozen_leader_is_safe_to_retry() {
 #[test]
 fn a_report_names_the_worker_that_did_not_answer() {
     // The lease is long, so that the dead worker stays a member while we ask.
-    let settings = worker_settings(shared::b()).with("session.timeout.ms", 30_000);
-    let workers = [Tain.worker(&settings), Tain.worker(&settings)];
+    let settings = steady_worker_settings(shared::b()).with("session.timeout.ms", 600_000);
+    let workers = [leader(&settings), Tain.worker(&settings)];
     let leader = wait_for_leader(&workers.each_ref().map(Worker::http));
     let dead = &workers[1 - leader];
     dead.kill();

@@ -12,7 +12,7 @@ use super::{assert_refused, in_repository, leader};
 use crate::support::*;
 
 fn settings() -> Properties {
-    worker_settings(shared::b())
+    steady_worker_settings(shared::b())
 }
 
 #[test]

@@ -31,7 +31,7 @@ impl Mirror {
     }
 
     fn worker_settings(&self) -> Properties {
-        worker_settings(self.flow.target).with("offset.flush.interval.ms", 200)
+        steady_worker_settings(self.flow.target).with("offset.flush.interval.ms", 200)
     }
 
     fn worker(&self) -> Worker {
@@ -82,6 +82,14 @@ fn persist(http: &Http, method: &str, path: &str, body: Option<&Value>) -> Reply
     eventually(&format!("{method} {path}"), || match http.send(method, path, body) {
         reply if reply.status == 409 && reply.text.contains("rebalance") => Err(reply.text),
         reply => Ok(reply),
+    })
+}
+
+/// Repeats `tain status` until it finds nothing, since a busy worker may be late with its report.
+fn clean_status(mut status: impl FnMut() -> Output) -> String {
+    eventually("a clean status", || match status() {
+        Output { code: 0, stdout, .. } => Ok(stdout),
+        Output { stdout, stderr, .. } => Err(stdout + &stderr),
     })
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{Mirror, assert_refused, persist, wait_for_leader};
+use super::{Mirror, assert_refused, clean_status, persist, wait_for_leader};
 use crate::support::*;
 
 const PASSWORD: &str = "pass: hunter2é";
@@ -40,8 +40,15 @@ fn a_cluster_and_the_cli_work_through_mutual_tls_and_passwords() {
         .with("listeners.https.ssl.truststore.password", pki::STORE_PASSWORD)
         .with("listeners.https.ssl.client.auth", "required")
         .with("tain.rest.auth.file", password_file());
-    let workers = [(); 2].map(|()| Tain.worker_with(&settings.clone().with("listeners", https(free_port())), |_| {}));
-    let all = workers.each_ref().map(|it| client(&https(it.port()), Some("client.pem")).with_login("ada", PASSWORD));
+    let start = || {
+        let url = https(free_port());
+        let worker = Tain.worker_with(&settings.clone().with("listeners", &url), |_| {});
+        (client(&url, Some("client.pem")).with_login("ada", PASSWORD), worker)
+    };
+    let (first, founder) = start();
+    wait_for_leader(std::slice::from_ref(&first));
+    let (second, joiner) = start();
+    let (all, workers) = ([first, second], [founder, joiner]);
     let follower = &all[1 - wait_for_leader(&all)];
     let url = follower.url();
 
@@ -64,7 +71,7 @@ fn a_cluster_and_the_cli_work_through_mutual_tls_and_passwords() {
         run(command.env("TAIN_PASSWORD", password))
     };
     let options = [("--cacert", "ca.crt"), ("--cert", "client.crt"), ("--key", "client.key")];
-    assert!(status(PASSWORD, &options).success().contains(url));
+    assert!(clean_status(|| status(PASSWORD, &options)).contains(url));
     for (output, code, cause) in [
         (status("wrong", &options), 1, "401"),
         (status(PASSWORD, &options[1..]), 1, "certificate verify failed"),
@@ -79,7 +86,7 @@ fn a_cluster_and_the_cli_work_through_mutual_tls_and_passwords() {
 fn unprefixed_keys_apply_admin_has_its_own_and_a_renewed_store_is_followed() {
     let store = scratch_file("worker.pem", fs::read(pki::path("misnamed.pem")).unwrap());
     let (plain, secure, admin) = (free_port(), https(free_port()), https(free_port()));
-    let settings = worker_settings(shared::b())
+    let settings = steady_worker_settings(shared::b())
         .with("listeners", format!("http://127.0.0.1:{plain},{secure}"))
         .with("ssl.keystore.type", "PEM")
         .with("ssl.keystore.location", store.display())
@@ -112,7 +119,7 @@ fn a_bad_key_store_is_refused_by_its_key() {
         (Properties::new(), ["ssl.keystore.location", "needs a key store"]),
         (store.with(prefixed("password"), "not-hunter2"), ["listeners.https.ssl.keystore.", "password"]),
     ] {
-        let settings = worker_settings(shared::b()).with("listeners", https(free_port())).with_all(keys.iter());
+        let settings = steady_worker_settings(shared::b()).with("listeners", https(free_port())).with_all(keys.iter());
         let worker = Tain.worker_with(&settings, |_| {});
         assert_eq!(worker.wait(), 2);
         assert!(!worker.log_lines(&words).is_empty() && !worker.log().contains("hunter2"), "{}", worker.log());
@@ -126,7 +133,7 @@ fn connects_own_basic_auth_setup_works_unchanged() {
         "jaas.conf",
         format!("KafkaConnect {{\n  {module} required\n  file=\"{}\";\n}};", password_file()),
     );
-    let settings = worker_settings(shared::b()).with("rest.extension.classes", EXTENSION);
+    let settings = steady_worker_settings(shared::b()).with("rest.extension.classes", EXTENSION);
     let start = |options: String| {
         Tain.worker_with(&settings, |command| {
             command.env("KAFKA_OPTS", options);
@@ -146,7 +153,7 @@ fn connects_own_basic_auth_setup_works_unchanged() {
 #[test]
 fn an_empty_or_unreadable_password_file_admits_no_one() {
     for file in [scratch_file("users.properties", "# No one yet\n"), scratch_dir("users").join("absent")] {
-        let settings = worker_settings(shared::b()).with("tain.rest.auth.file", file.display());
+        let settings = steady_worker_settings(shared::b()).with("tain.rest.auth.file", file.display());
         let worker = Tain.worker_with(&settings, |_| {});
         worker.wait_for_log(&["admits no one", file.to_str().unwrap()]);
         worker.wait_for_log(&["REST API listens on"]);

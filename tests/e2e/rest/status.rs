@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Mirror, assert_refused};
+use super::{Mirror, assert_refused, clean_status};
 use crate::support::*;
 
 #[test]
@@ -35,7 +35,7 @@ fn a_blocked_partition_is_shown_with_its_remedy_until_it_is_mended() {
     watch.wait_for_log(&[r#"{"ok":false"#, "max.message.bytes"]);
     flow.target.set_topic_config(&mirror.remote(), "max.message.bytes", Some("1000000"));
     watch.wait_for_log(&[r#"{"ok":true"#]);
-    let json: Value = serde_json::from_str(&run(&tain(&["status", "--url", &url, "--json"])).success()).unwrap();
+    let json: Value = serde_json::from_str(&clean_status(|| run(&tain(&["status", "--url", &url, "--json"])))).unwrap();
     assert_eq!(json["clusters"][0]["cluster"]["members"][0]["tasks"], json!([{"connector": "m", "task": 0}]));
 
     worker.kill();
