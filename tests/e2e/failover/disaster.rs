@@ -4,11 +4,22 @@ use std::fs::OpenOptions;
 
 use super::*;
 
+/// Like [`shifted_topic`], for a broker that will be killed and so forget that records were deleted.
+fn begun_with_an_abort(flow: &Flow) -> String {
+    let topic = flow.topic("orders", 2, &[]);
+    let producer = flow.source.producer(&[("transactional.id", &topic)]);
+    producer.begin();
+    producer.send(&topic, numbered(0..(SHIFT as usize - 1) * 2, 2));
+    producer.abort();
+    wait_for_eq("the abort's markers", [SHIFT; 2], || flow.source.end_offsets(&topic));
+    topic
+}
+
 #[test]
 fn the_whole_drill_reads_every_record_once() {
     let source = Cluster::start();
     let (flow, target) = (Flow::between(&source, shared::b()), shared::b());
-    let (topic, billing, idle) = (shifted_topic(&flow, "orders", 2), flow.name("billing"), flow.name("idle"));
+    let (topic, billing, idle) = (begun_with_an_abort(&flow), flow.name("billing"), flow.name("idle"));
     let copy = flow.remote(&topic);
     source.produce(&topic, numbered(0..40, 2));
     let mut read = source.read_as(&billing, &topic, 40);
@@ -32,7 +43,7 @@ fn the_whole_drill_reads_every_record_once() {
     let report = operator.json("failover", &[], 0);
     assert_eq!(column(&report["groups"], "state"), json!(["moved", "moved"]));
     assert_eq!(column(&report["groups"][0]["partitions"], "exact"), json!([true, true]));
-    assert_eq!(target.committed(&idle, &copy), [Some(3), Some(0)], "a commit below the log's start begins the copy");
+    assert_eq!(target.committed(&idle, &copy), [Some(3), Some(0)]);
     target.produce(&copy, numbered(100..110, 2));
     read.extend(target.read_as(&billing, &copy, 70));
     assert_each_once(&read, 0..110);

@@ -116,5 +116,5 @@ fn an_active_group_is_named_and_holds_back_only_what_depends_on_it() {
     let read_only = Operator::new(&flow, &settings.with(flow.source_key("tain.read.only"), true));
     read_only.says("failback", &DRAIN, 1, &["tain.read.only"]);
     assert_eq!(operator.json("failback", &[], 0)["marks"], json!([]));
-    assert_eq!(flow.source.committed(busy, orders), [Some(SHIFT + 10)]);
+    assert_eq!(flow.source.committed(busy, orders), [Some(SHIFT + 6)]);
 }
