@@ -150,7 +150,10 @@ impl Node {
         for (offset, entry) in entries {
             let Some(bid) = self.discovery.read(*offset, entry, now) else { continue };
             self.topic_trouble = None;
-            self.holder.saw_renewal();
+            // A backlog that is read again after an outage does not show that others went on without us.
+            if self.discovery.standing().is_some() {
+                self.holder.saw_renewal();
+            }
             match (bid, &mut self.leadership) {
                 (Bid::Ours { kind: Kind::Claim { .. }, .. }, _) => self.founded = Some(*offset),
                 (Bid::Ours { kind: Kind::Renew { generation, term, .. }, sent }, Some(leadership))

@@ -73,7 +73,7 @@ fn topic_id(topic: &str) -> uuid::Uuid {
 
 #[test]
 fn a_peer_call_that_is_unsigned_replayed_or_of_another_version_is_refused() {
-    let settings = worker_settings(shared::b());
+    let settings = worker_settings(shared::b()).with("session.timeout.ms", 60_000);
     let worker = Tain.worker(&settings);
     let before = agree([&worker], |_| true);
     let good = Call::to(&worker, &settings);

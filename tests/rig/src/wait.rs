@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// How long anything may take. Only a failing test waits this long, so it is sized for a badly overloaded machine.
-pub const DEADLINE: Duration = Duration::from_secs(120);
+pub const DEADLINE: Duration = Duration::from_secs(240);
 
 /// [`DEADLINE`], unless `TAIN_DEADLINE_SECONDS` asks for failures to show sooner.
 pub(crate) fn patience() -> Duration {

@@ -48,7 +48,10 @@ impl Runs {
         let (Some(run), next) = self.around(|run| run.scanned_from <= source) else { return None };
         let offset = run.target + (source - run.source).clamp(0, run.len);
         let known = if next.is_some() { run.len > 0 && source < run.source_end() } else { source <= run.source_end() };
-        Some(Translation { offset, exact: known && !self.repeats.iter().any(|range| range.contains(&source)) })
+        // At the map's end a consumer still has the repeats ahead of it.
+        let repeated =
+            |range: &Range<i64>| range.contains(&source) || (range.end == source && source == run.source_end());
+        Some(Translation { offset, exact: known && !self.repeats.iter().any(repeated) })
     }
 
     /// The source offset of the first record that a consumer at `target` has not read.

@@ -282,6 +282,16 @@ fn the_first_claim_of_a_round_wins_unless_its_assignment_is_older() {
 }
 
 #[test]
+fn the_end_is_inexact_until_a_new_record_follows_the_repeats() {
+    let mut runs = Runs::default();
+    runs.copy(Run { scanned_from: 0, source: 0, target: 0, len: 100 });
+    runs.copy(Run { scanned_from: 60, source: 60, target: 100, len: 40 });
+    assert_eq!(runs.translate(100), Some(Translation { offset: 100, exact: false }));
+    runs.copy(Run { scanned_from: 100, source: 100, target: 140, len: 1 });
+    assert_eq!(runs.translate(100), Some(Translation { offset: 140, exact: true }));
+}
+
+#[test]
 fn outlived_chunks_go_and_old_groups_still_translate() {
     let mut runs = Runs::default();
     (0..25).for_each(|run| runs.copy(Run { scanned_from: run * 2, source: run * 2 + 1, target: run, len: 1 }));
