@@ -45,7 +45,7 @@ fn a_live_mirror_is_clean_and_a_stopped_one_is_behind() {
 #[test]
 fn records_that_either_cleaner_took_are_no_difference() {
     let flow = Flow::shared();
-    let eager = [("cleanup.policy", "compact"), ("segment.ms", "100"), ("min.cleanable.dirty.ratio", "0")];
+    let eager = [("cleanup.policy", "compact"), ("segment.ms", "100"), ("min.cleanable.dirty.ratio", "0.01")];
     let lazy = [("cleanup.policy", "compact"), ("min.compaction.lag.ms", "86400000")];
     let topics = ["a-source", "b-target"].map(|name| flow.topic(name, 1, &lazy));
     topics.iter().for_each(|topic| flow.target.create_topic(&flow.remote(topic), 1, &lazy));
