@@ -15,6 +15,14 @@ fn begun_with_an_abort(flow: &Flow) -> String {
     topic
 }
 
+/// A broker that has just restarted may be too slow to count as alive.
+fn wait_until_failback_can_run(operator: &Operator) {
+    eventually("a dry run to succeed", || match operator.run("failback", &["--dry-run"]) {
+        Output { code: 0, .. } => Ok(()),
+        output => Err(output.stdout + &output.stderr),
+    });
+}
+
 #[test]
 fn the_whole_drill_reads_every_record_once() {
     let source = Cluster::start();
@@ -63,6 +71,7 @@ fn the_whole_drill_reads_every_record_once() {
     });
     assert_eq!(target.end_offsets(&copy), [55, 55], "nothing resumes by itself");
 
+    wait_until_failback_can_run(&operator);
     let report = operator.json("failback", &[], 0);
     assert_eq!(column(&report["groups"][0]["partitions"], "exact"), json!([true, true]));
     assert_eq!(column(&report["not_copied"], "from"), json!([SHIFT + 50, SHIFT + 50]));
@@ -100,6 +109,7 @@ fn a_source_that_lost_its_newest_records_gets_its_groups_back_where_the_logs_par
     source.produce(&topic, numbered(20..35, 1));
     assert_eq!(source.end_offsets(&topic), [25], "the new records must have taken the lost ones' offsets");
 
+    wait_until_failback_can_run(&operator);
     let report = operator.json("failback", &[], 0);
 
     assert_eq!(report["not_copied"], json!([{"topic": topic, "partition": 0, "from": 10, "to": 25}]));

@@ -51,6 +51,10 @@ fn three_applications_move_one_at_a_time_and_each_reads_every_record_once() {
         let (topic, group) = (applications[turn].topic.clone(), applications[turn].group.clone());
         let moves = [("failover", target), ("failback", source), ("failover", target)];
         for (command, home) in moves.into_iter().take(if turn == 1 { 3 } else { 1 }) {
+            if command == "failback" {
+                // A failback waits only briefly for the stored map.
+                operator.json("verify", &["--topics", &topic, "--timeout", "2m"], 0);
+            }
             assert_eq!(drained(command, "--groups", &group), "moved");
             applications[turn].reads_from = home;
             applications.iter_mut().for_each(Application::work);

@@ -97,7 +97,7 @@ impl<'a> Homecoming<'a> {
 
     async fn awaited(&self, growth: &mut Growth) -> Result<Vec<String>, CommandError> {
         let target = &self.journal.mirror.target;
-        let mut awaited = yet_to_leave(target, &self.movers).await?;
+        let mut awaited = yet_to_leave(target, &self.movers).await;
         let logs = describe_logs(target, self.resuming.iter().map(target_of), Isolation::ReadUncommitted).await?;
         for (partition, log) in logs {
             match log {
@@ -111,7 +111,7 @@ impl<'a> Homecoming<'a> {
     async fn move_groups(&self, groups: &[String], map_deadline: Instant) -> Result<Vec<GroupReport>, CommandError> {
         let Mirror { source, target, .. } = self.journal.mirror;
         // In this order, so that a group that is found empty has made its last commit before the read.
-        let mut running = active(target, groups).await?;
+        let mut running = active(target, groups).await;
         let there = target.fetch_group_offsets(groups).await;
         let pairs = self.pairs_covering(&there, map_deadline).await?;
         let diverged = divergences(self.journal.mirror, &pairs).await?;
@@ -137,7 +137,7 @@ impl<'a> Homecoming<'a> {
                 }
             });
         }
-        self.check_home(&mut plans).await?;
+        self.check_home(&mut plans).await;
         // A group that stays on the target stays failed over.
         self.journal.begin(plans.iter_mut().filter(|plan| plan.state != GroupState::NotMoved)).await?;
         let reports = self.commit(plans, &there).await;
@@ -171,11 +171,11 @@ impl<'a> Homecoming<'a> {
     }
 
     /// Stops the plans whose commits the source would refuse, so that a dry run shows them too.
-    async fn check_home(&self, plans: &mut [GroupReport]) -> Result<(), Error> {
+    async fn check_home(&self, plans: &mut [GroupReport]) {
         let Mirror { source, settings, .. } = self.journal.mirror;
         let groups: Vec<_> =
             plans.iter().filter(|plan| plan.changes().next().is_some()).map(|it| it.group.clone()).collect();
-        let running = active(source, &groups).await?;
+        let running = active(source, &groups).await;
         for plan in plans.iter_mut().filter(|plan| groups.contains(&plan.group)) {
             if settings.flow.source_read_only {
                 plan.refuse(format!("{} has tain.read.only=true, so Tain commits nothing there", source.alias()));
@@ -183,7 +183,6 @@ impl<'a> Homecoming<'a> {
                 plan.refuse(format!("it is already active on {} ({who})", source.alias()));
             }
         }
-        Ok(())
     }
 
     async fn commit(&self, plans: Vec<GroupReport>, there: &Outcomes<String, Offsets>) -> Vec<GroupReport> {

@@ -49,21 +49,24 @@ fn gave_up(timeout: Duration, awaited: &[String]) -> String {
     format!("nothing was changed: after {timeout:?} the drain was still waiting for {}", items.join("; "))
 }
 
-/// Each of `groups` that has members on `cluster`, with the hosts that they run on.
-pub(super) async fn active(cluster: &Client, groups: &[String]) -> Result<BTreeMap<String, String>, tain_kafka::Error> {
+/// Each of `groups` that has members on `cluster`, with the hosts that they run on. One that cannot be
+/// described may have some too.
+pub(super) async fn active(cluster: &Client, groups: &[String]) -> BTreeMap<String, String> {
     let mut active = BTreeMap::new();
     for (name, group) in cluster.describe_groups(groups).await {
-        let members = group?.members;
-        if !members.is_empty() {
-            active.insert(name, some_of(members.iter().map(|it| format!("{} at {}", it.client_id, it.host))));
-        }
+        let who = match group {
+            Ok(group) if group.members.is_empty() => continue,
+            Ok(group) => some_of(group.members.iter().map(|it| format!("{} at {}", it.client_id, it.host))),
+            Err(error) => format!("for all that is known: {error}"),
+        };
+        active.insert(name, who);
     }
-    Ok(active)
+    active
 }
 
-pub(super) async fn yet_to_leave(cluster: &Client, groups: &[String]) -> Result<Vec<String>, tain_kafka::Error> {
+pub(super) async fn yet_to_leave(cluster: &Client, groups: &[String]) -> Vec<String> {
     let awaited = |(group, members)| format!("group {group} to leave {} ({members})", cluster.alias());
-    Ok(active(cluster, groups).await?.into_iter().map(awaited).collect())
+    active(cluster, groups).await.into_iter().map(awaited).collect()
 }
 
 /// Each log's end, and since when it has been there.

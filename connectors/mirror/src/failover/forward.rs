@@ -52,7 +52,9 @@ pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, Com
         if journal.has_moved(group) {
             report.groups.push(GroupReport::already_moved(group.clone()));
         } else if standing.commits.is_empty() {
-            report.groups.push(GroupReport::new(group.clone(), Vec::new(), Some(NO_COMMITS.to_owned())));
+            let unreadable = standing.stale.as_ref().map(|error| format!("no commit of it is stored, and {error}"));
+            let obstacle = unreadable.unwrap_or_else(|| NO_COMMITS.to_owned());
+            report.groups.push(GroupReport::new(group.clone(), Vec::new(), Some(obstacle)));
         } else {
             movers.push(group.clone());
         }
@@ -80,14 +82,15 @@ pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, Com
     Ok(report)
 }
 
-/// A group without commits is in scope only if it was asked for by name.
+/// A group without commits is in scope only if it was asked for by name, or if they could not be read.
 async fn select(census: &mut Census<'_>, request: &Request) -> Result<(Selection, Standings), CommandError> {
     let selection = Selection::new(request, &census.topics, &census.groups)?;
     let candidates = Vec::from_iter(selection.named_groups.as_ref().unwrap_or(&census.groups).iter().cloned());
     let mut standings = census.standings(&candidates).await?;
     standings.retain(|group, standing| {
         let is_wanted = !standing.commits.is_empty() || request.groups.contains(group);
-        is_wanted && selection.takes(group, standing.commits.keys())
+        let is_unreadable = standing.commits.is_empty() && standing.stale.is_some();
+        is_unreadable || (is_wanted && selection.takes(group, standing.commits.keys()))
     });
     Ok((selection, standings))
 }
@@ -108,7 +111,7 @@ async fn awaited(journal: &Journal<'_>, request: &Request, growth: &mut Growth) 
         return Err(error.clone().into());
     }
     let groups = Vec::from_iter(standings.into_keys());
-    let mut awaited = yet_to_leave(&mirror.source, &groups).await?;
+    let mut awaited = yet_to_leave(&mirror.source, &groups).await;
     // Read again, because a group makes its last commit as it leaves.
     for (group, commits) in mirror.groups.fetch_commits(&groups).await {
         let state = mirror.map.state();
@@ -214,7 +217,10 @@ fn partition_move(step: &Step) -> PartitionMove {
     match &step.action {
         Ok(_) => {}
         Err(Stay::InPlace) => row.new_offset = step.present,
-        Err(stay @ Stay::AheadOnTarget) => (row.new_offset, row.note) = (step.present, Some(stay.to_string())),
+        Err(stay @ Stay::AheadOnTarget) => {
+            row.note = row.new_offset.map(|translated| format!("{stay}; its commit translates to {translated}"));
+            (row.new_offset, row.exact) = (step.present, false);
+        }
         Err(stay) => row.fail(stay),
     }
     row

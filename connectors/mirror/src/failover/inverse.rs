@@ -41,7 +41,10 @@ pub(super) fn move_back(pair: &Pair, commits: Commits, diverged: Option<i64>) ->
         exact: true,
         note: None,
     };
-    if commits.source.is_some() && commits.note.is_some_and(|note| note.explains(commits.target)) {
+    // From here on the source's offsets belong to other records than the group has read, or to none yet.
+    let limit = diverged.or(pair.source_log.as_ref().ok().map(|log| log.end));
+    let still_holds = commits.source.is_some_and(|commit| limit.is_none_or(|limit| commit <= limit));
+    if still_holds && commits.note.is_some_and(|note| note.target == commits.target) {
         row.note = Some("it has not run on the target".to_owned());
         return row;
     }
@@ -52,7 +55,7 @@ pub(super) fn move_back(pair: &Pair, commits: Commits, diverged: Option<i64>) ->
                 Ok(found) => found,
                 Err(doubt) => (commits.source.unwrap_or(source.start), Some(doubt)),
             };
-            if let Some(end) = diverged.filter(|end| offset > *end) {
+            if let Some(end) = limit.filter(|end| offset > *end) {
                 (offset, doubt) = (end, commits.source.filter(|commit| *commit > end).map(|_| Doubt::Diverged));
             }
             if offset < source.start {
@@ -72,7 +75,7 @@ fn inverse(pair: &Pair, commits: Commits, source_end: i64) -> Result<(i64, Optio
     let past_map = !pair.is_final && commits.target > last.target_end() && source_end > last.source_end();
     let doubt = if past_map { Some(Doubt::PastMap) } else { (!back.exact).then_some(Doubt::Coarse) };
     // Unless it was rewound on the target, it has also read all that it read on the source.
-    let rewound = commits.note.is_some_and(|note| commits.target < note.target);
+    let rewound = commits.note.is_some_and(|note| commits.target < note.target && !note.explains(commits.target));
     Ok((commits.source.filter(|_| !rewound).map_or(back.offset, |commit| commit.max(back.offset)), doubt))
 }
 
@@ -113,6 +116,12 @@ mod tests {
         let recreated =
             Pair { source_log: Ok(Log { id: Some(uuid::Uuid::max()), start: 0, end: 500 }), ..pair(0, 125) };
         assert_eq!(placed(&recreated, Commits { source: None, ..at(80) }, None), (Some(0), false));
+    }
+
+    #[test]
+    fn a_commit_on_records_that_the_source_lost_is_lowered_even_for_an_idle_group() {
+        assert_eq!(placed(&pair(130, 125), at(50), Some(30)), (Some(30), false));
+        assert_eq!(placed(&pair(100, 110), Commits { source: Some(120), ..at(50) }, None), (Some(100), false));
     }
 
     proptest! {

@@ -63,11 +63,13 @@ impl Journal<'_> {
 /// A commit that has changed since `entry` noted it was made by that run, or by the group at its new home.
 fn resume(entry: Move, plan: &mut GroupReport) -> Move {
     let mut commits = entry.commits.clone();
-    for partition in &mut plan.partitions {
-        let Some((to, offset)) = partition.change() else { continue };
-        match entry.commit(to) {
-            Some(MovedCommit(_, before, _)) if before != partition.old_offset && partition.old_offset.is_some() => {
-                partition.new_offset = partition.old_offset;
+    let is_tried = plan.state != GroupState::NotMoved;
+    for partition in plan.partitions.iter_mut().filter(|_| is_tried) {
+        let Some((to, offset)) = partition.to.clone().zip(partition.new_offset) else { continue };
+        let elsewhere = partition.old_offset.filter(|old| *old != offset);
+        match entry.commit(&to) {
+            Some(MovedCommit(_, before, _)) if elsewhere.is_some() && before != elsewhere => {
+                (partition.new_offset, partition.exact) = (elsewhere, false);
                 partition.note = Some("left alone: it has changed since an earlier run".to_owned());
             }
             Some(_) => {}

@@ -18,6 +18,7 @@ pub(super) trait RecordSource {
     async fn first_in(&mut self, offsets: Range<i64>) -> Result<Option<RawRecord<'_>>, Error>;
     /// It rises while retention runs.
     fn log_start(&self) -> i64;
+    fn log_end(&self) -> i64;
 }
 
 #[derive(Clone, Default)]
@@ -85,7 +86,8 @@ impl<L: RecordSource> Comparison<'_, L> {
                     }
                 }
                 (Some(_), None) => {
-                    if rules.target_compacted || target_offset < target.log_start() {
+                    let compacted = rules.target_compacted && target_offset < target.log_end();
+                    if compacted || target_offset < target.log_start() {
                         tally.removed_on_target += 1;
                     } else {
                         tally.note(Difference::Missing { source_offset, target_offset: Some(target_offset) });

@@ -121,4 +121,8 @@ impl RecordSource for Cursor {
     fn log_start(&self) -> i64 {
         self.log_start
     }
+
+    fn log_end(&self) -> i64 {
+        self.log_end.unwrap_or(i64::MAX)
+    }
 }

@@ -46,6 +46,10 @@ impl RecordSource for &MemoryLog {
     fn log_start(&self) -> i64 {
         self.start
     }
+
+    fn log_end(&self) -> i64 {
+        self.end
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -169,4 +173,13 @@ fn an_unmapped_copy_whose_start_expired_is_lined_up() {
     let mut model = Model::new(&[Step::CopyUnmapped; 9]);
     model.target.expire(4);
     assert_eq!(model.compare(&Rules::default()), Tally { matched: 5, removed_on_target: 4, ..Tally::default() });
+}
+
+#[test]
+fn compaction_does_not_excuse_a_truncated_target() {
+    let mut model = Model::new(&[Step::Copy; 3]);
+    model.target.bodies.remove(&2);
+    model.target.end = 2;
+    let tally = model.compare(&Rules { target_compacted: true, ..Rules::default() });
+    assert_eq!(tally.first_difference, Some(Difference::Missing { source_offset: 2, target_offset: Some(2) }));
 }
