@@ -113,13 +113,48 @@ fn swap_connect_workers(version: Version) {
 fn swap_dedicated_nodes(version: Version) {
     let stream = Stream::start("MirrorSourceConnector");
     let patient = PATIENT_STOP.map(|(key, value)| (stream.flow.target_key(key), value));
-    let settings = stream.flow.settings().without("offset.storage.partitions").with_all(patient);
-    for engine in [Java(version), Tain] {
-        let mirror = engine.mirror(&settings);
-        stream.wait_until_flowing();
-        let status = mirror.terminate();
-        assert!(engine != Tain || status == 0, "Tain exited with {status}");
-    }
+    let flow = &stream.flow;
+    // The rig would add these for Java alone, and they reach the connectors' configs.
+    let discovery =
+        [flow.source_key("plugin.discovery"), flow.target_key("plugin.discovery")].map(|key| (key, "service_load"));
+    let settings = flow.settings().without("offset.storage.partitions").with_all(patient).with_all(discovery);
+    let topic = |kind| format!("mm2-{kind}.{}.internal", flow.source_alias);
+    let stored_config = || {
+        let records = flow.target.read(&topic("configs"));
+        let latest = records.iter().rfind(|record| record.key_text() == "connector-MirrorSourceConnector");
+        serde_json::from_str::<Value>(&latest.unwrap().value_text()).unwrap()
+    };
+    let writable = settings.clone().with("tain.rest.access", "full");
+
+    let java = Java(version).mirror(&settings);
+    stream.wait_until_flowing();
+    java.terminate();
+    let config = stored_config();
+
+    let tain = Tain.mirror(&writable);
+    stream.wait_until_flowing();
+    stream.ask(&tain, "pause", None);
+    stream.wait_for(&tain, "PAUSED", 1);
+    assert_eq!(tain.terminate(), 0);
+    assert_eq!(stored_config(), config);
+    let held = stream.copied();
+
+    // Java's dedicated mode has no API, and its worker id is the flow's name.
+    let java = Java(version).mirror(&settings);
+    flow.target.read_until(&topic("status"), "Java to keep the pause", |records| {
+        let statuses = records.iter().filter(|record| record.key_text() == "status-task-MirrorSourceConnector-0");
+        statuses.map(Record::value_text).any(|status| status.contains(&flow.source_alias) && status.contains("PAUSED"))
+    });
+    java.terminate();
+
+    tain.start_again();
+    tain.wait_until_healthy();
+    stream.wait_for(&tain, "PAUSED", 1);
+    assert_eq!(stream.copied(), held, "a paused connector copied");
+    stream.ask(&tain, "resume", None);
+    stream.wait_until_flowing();
+    assert_eq!(tain.terminate(), 0);
+
     let _java = Java(version).mirror(&settings);
     stream.wait_until_flowing();
     stream.assert_exact();

@@ -14,6 +14,8 @@ use crate::rounds::epoch_millis;
 
 /// A disaster is when these reads hang, and also when someone is waiting for the answer.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A round may fetch twice, and must end within [`PATIENCE`] even if a coordinator is down.
+pub(super) const PATIENCE_PER_GROUP: Duration = Duration::from_secs(3);
 /// Kafka's default `offsets.retention.minutes`.
 const KEEP_MILLIS: i64 = 7 * 24 * 3600 * 1000;
 
@@ -125,7 +127,7 @@ impl Groups {
 
     /// The groups' commits on the topics that the flow selects.
     pub(crate) async fn fetch_commits(&self, groups: &[String]) -> Outcomes<String, Commits> {
-        let mut fetched = self.source.fetch_group_offsets(groups).await;
+        let mut fetched = self.commit_reader.fetch_group_offsets(groups).await;
         let mut verdicts = BTreeMap::new();
         for commits in fetched.values_mut().flatten() {
             commits.retain(|TopicPartition { topic, .. }, _| {

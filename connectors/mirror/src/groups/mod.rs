@@ -27,7 +27,7 @@ pub use translate::{Inexact, Landing, Position, Untranslated};
 
 use crate::Shared;
 use crate::checkpoint::CheckpointSettings;
-use crate::flow::Side;
+use crate::flow::{ClientKind, Side};
 use crate::offset_map::{MapError, MapTopic};
 use crate::tail::SharedTail;
 
@@ -42,6 +42,8 @@ pub type Positions = BTreeMap<String, Vec<Position>>;
 pub struct Groups {
     pub settings: CheckpointSettings,
     pub source: Client,
+    /// The source again, giving up on a group soon enough for the other groups' answers to count.
+    commit_reader: Client,
     pub target: Client,
     pub map: Arc<MapTopic>,
     syncs: Arc<SharedTail<JavaSyncs>>,
@@ -53,7 +55,10 @@ impl Groups {
     /// Starts to follow the map topic. The source is not contacted until it is needed.
     pub fn open(settings: CheckpointSettings, shared: &Shared) -> Result<Self, ConfigError> {
         let flow = &settings.flow;
+        let mut reader = flow.client(Side::Source, ClientKind::Admin, "checkpoint-source-admin")?;
+        reader.api_timeout = reader.api_timeout.min(commits::PATIENCE_PER_GROUP);
         Ok(Self {
+            commit_reader: Client::new(&flow.source_alias, reader),
             source: flow.admin(Side::Source, "checkpoint-source-admin")?,
             target: flow.admin(Side::Target, "checkpoint-target-admin")?,
             map: shared.map(flow)?,
