@@ -34,7 +34,9 @@ pub(super) fn await_release(services: &Services, request: &Request) -> Result<()
 }
 
 pub(super) fn lost() -> Refusal {
-    Blockage::new("fenced", "a task with a newer assignment has claimed it").into()
+    Blockage::new("fenced", "a task with a newer assignment has claimed it")
+        .remedy("if this lasts, the members topic has lost its log, and generations went back: delete that topic")
+        .into()
 }
 
 /// Leaves out the partitions whose claims lost.
