@@ -88,9 +88,9 @@ fn a_log_that_lost_its_tail_is_mended_on_either_side() {
     }
     mirrors.iter().for_each(|tain| assert_eq!(tain.terminate(), 0));
 
+    let logs = [inward.remote(&received), sent.clone()].map(|topic| (forgetful.batches(&topic, 0), topic));
     forgetful.broker(0).kill();
-    for topic in [&inward.remote(&received), &sent] {
-        let batches = forgetful.batches(topic, 0);
+    for (batches, topic) in logs {
         let kept: usize = batches.iter().filter(|batch| batch.last_offset() < 10).map(|batch| batch.bytes.len()).sum();
         let segment = forgetful.log_dir(0).join(format!("{topic}-0/00000000000000000000.log"));
         OpenOptions::new().write(true).open(segment).unwrap().set_len(kept as u64).unwrap();
