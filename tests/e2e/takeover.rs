@@ -118,6 +118,8 @@ fn swap_dedicated_nodes(version: Version) {
     let discovery =
         [flow.source_key("plugin.discovery"), flow.target_key("plugin.discovery")].map(|key| (key, "service_load"));
     let settings = flow.settings().without("offset.storage.partitions").with_all(patient).with_all(discovery);
+    // 3.9.1 passes this key on only under the flow's name.
+    let settings = settings.with(flow.key("heartbeats.replication.enabled"), false);
     let topic = |kind| format!("mm2-{kind}.{}.internal", flow.source_alias);
     let stored_config = || {
         let records = flow.target.read(&topic("configs"));
