@@ -62,6 +62,8 @@ pub struct View {
     /// Counts the assignments of this generation.
     pub epoch: u64,
     pub leader: Option<Address>,
+    /// How often this worker has seen the leadership pass to another worker.
+    pub leader_changes: u64,
     /// Whether this worker is the leader, and may write to the config topic.
     pub leading: bool,
     pub members: Vec<Member>,

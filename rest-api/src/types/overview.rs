@@ -15,6 +15,8 @@ pub struct ClusterView {
     pub worker_id: String,
     /// The leader's `worker_id`.
     pub leader: Option<String>,
+    /// How often this worker has seen the leadership pass to another worker, since it started.
+    pub leader_changes: u64,
     pub generation: Option<i64>,
     pub members: Vec<Member>,
     /// Why this worker runs nothing, while it stands by.

@@ -12,7 +12,7 @@ use super::leadership::{Leadership, Situation};
 use super::ledger::{Generation, GenerationId};
 use super::quorum::{Change, RaftStatus};
 use super::record::{Entry, Kind, NodeId, Peer, Record};
-use crate::cluster::{ClusterSettings, Job};
+use crate::cluster::{Address, ClusterSettings, Job};
 
 /// A longer timeout makes a worker no slower to join or to leave.
 const SLOWEST_RHYTHM: Duration = Duration::from_secs(4);
@@ -59,6 +59,8 @@ pub struct Node {
     /// Why the latest heartbeat failed, and since when they all have.
     pub(super) leader_trouble: Option<(String, Instant)>,
     pub(super) entered: Option<GenerationId>,
+    pub(super) leader_changes: u64,
+    last_leader: Option<Address>,
     /// The offset of our own latest claim that counted.
     founded: Option<i64>,
     wanted: Option<BTreeSet<Job>>,
@@ -76,6 +78,8 @@ impl Node {
             topic_trouble: None,
             leader_trouble: None,
             entered: None,
+            leader_changes: 0,
+            last_leader: None,
             founded: None,
             wanted: None,
             pulse: Pulse::default(),
@@ -212,6 +216,7 @@ impl Node {
     /// Call it after every event, and at each [`Self::tick`].
     pub fn poll(&mut self, raft: Option<RaftStatus>, now: Instant) -> Vec<Action> {
         let mut actions = Vec::from_iter(self.follow_ledger());
+        self.count_leaders();
         let raft = raft.filter(|raft| Some(raft.generation) == self.entered);
         let replicated_epoch = raft.as_ref().map_or(0, |raft| raft.assignment.epoch);
         self.follow_raft(raft, now);
@@ -243,6 +248,12 @@ impl Node {
             found: self.founded == Some(generation.id.number),
             generation,
         }))
+    }
+
+    fn count_leaders(&mut self) {
+        let Some(leader) = self.generation().map(|generation| generation.leader.address.clone()) else { return };
+        let before = self.last_leader.replace(leader);
+        self.leader_changes += u64::from(before.is_some() && before != self.last_leader);
     }
 
     fn follow_raft(&mut self, raft: Option<RaftStatus>, now: Instant) {

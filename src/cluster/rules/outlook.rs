@@ -49,6 +49,7 @@ impl Node {
             generation: self.entered.map(|id| id.number),
             epoch: self.holder.epoch(),
             leader: leader.map(|leader| leader.address.clone()),
+            leader_changes: self.leader_changes,
             leading,
             members: granted.map(|granted| members(granted, leader.map(|leader| leader.node))).unwrap_or_default(),
             ours: jobs.filter(|job| self.holder.should_run(job, now)).cloned().collect(),

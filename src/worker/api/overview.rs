@@ -40,6 +40,7 @@ impl Overview for Worker {
             members: view.members.iter().map(member).collect(),
             notes: idle_worker_notes(&runtime.stores.configs.state(), view.workers()),
             leader: view.leader.map(|leader| leader.worker_id),
+            leader_changes: view.leader_changes,
             generation: view.generation,
             standby: view.standby,
         }
