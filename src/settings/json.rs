@@ -78,6 +78,14 @@ mod tests {
     }
 
     #[test]
+    fn fuzz_connector_json() {
+        tain_fuzz::text(["{\"name\": \"n\",\n\"config\": {\"a\": \"\\u00e9\", \"b\" : 1.5, \"c\": true}}"], |text| {
+            let entries = connector_entries(Path::new("f"), text).unwrap_or_default();
+            assert!(entries.iter().all(|entry| entry.line <= text.split('\n').count()));
+        });
+    }
+
+    #[test]
     fn a_fault_names_its_line() {
         assert!(read("{\"a\": \"x\"\n\"b\": 1}").unwrap_err().starts_with("f:2: not valid JSON"));
         assert!(read("{\n\"topics\": [\"a\"]}").unwrap_err().starts_with("f:2: topics: must be text"));

@@ -76,4 +76,13 @@ impl Entry {
         let value = value.map(|value| value.to_owned().into());
         Self { key: key.to_owned().into(), value, provenance: None }
     }
+
+    pub(super) fn fuzz(log: &str, property: fn(&[Self])) {
+        let own = Bytes::copy_from_slice;
+        tain_fuzz::records([log], |records| {
+            let entries =
+                records.iter().map(|(key, value)| Self { key: own(key), value: value.map(own), provenance: None });
+            property(&entries.collect::<Vec<_>>());
+        });
+    }
 }

@@ -135,3 +135,21 @@ proptest! {
         prop_assert!(serde_json::from_slice::<serde_json::Value>(record.headers[0].value.as_ref().unwrap()).is_ok());
     }
 }
+
+#[test]
+fn fuzz_literals_and_date_patterns() {
+    tain_fuzz::text([r#"[1,-2.5e3,{"a":null},"2020-02-29T10:00:00.000Z"]"#, "yyyy-MM-dd'T'EEE.SSSZ", "0.1"], |text| {
+        let mut settings = props(&format!("{CLASSES} transforms=mark header.converter=Json predicates="));
+        settings.insert("transforms.mark.value.literal".to_owned(), text.to_owned());
+        if let Ok(pipeline) = build(&settings, &Props::new()) {
+            let mut record = record("t", None, None);
+            pipeline.apply(&mut record).unwrap();
+            let value = record.headers[0].value.as_deref().unwrap_or(b"null");
+            let refusal = serde_json::from_slice::<serde_json::Value>(value).err();
+            assert!(refusal.is_none_or(|refusal| refusal.to_string().contains("recursion limit")));
+        }
+        if let Ok(pattern) = crate::date_pattern::DatePattern::new(text) {
+            assert!(pattern.format(1_700_000_000_000).is_some());
+        }
+    });
+}

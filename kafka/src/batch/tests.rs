@@ -139,3 +139,19 @@ fn a_decompression_bomb_is_refused() {
     let claim = [0xff, 0xff, 0xff, 0x7f, 0];
     assert!(matches!(Codec::Snappy.open(&claim, &mut Vec::new()), Err(BatchError::Compression { .. })));
 }
+
+/// Checksums are not verified, or hardly any input would get past them.
+#[test]
+fn fuzz_batches() {
+    let records = [(5, None, Some(b"v".to_vec()), vec![(b"h".to_vec(), None)]), (7, Some(b"k".to_vec()), None, vec![])];
+    let old = [legacy_message(3, None, 0, b"v0"), legacy_wrapper(Codec::Gzip), legacy_wrapper(Codec::Lz4)];
+    tain_fuzz::bytes(Codec::ALL.map(|codec| stored(&records, codec)).into_iter().chain(old), |log| {
+        let first = Batches::new(log).next().and_then(Result::ok).map_or(0, |batch| batch.size());
+        let Ok(records) = read(&log[..first], false) else { return };
+        assert!(records.is_sorted_by(|a, b| a.0 < b.0));
+        let records: Vec<_> = records.into_iter().map(|(_, record)| record).collect();
+        if !records.is_empty() {
+            assert_eq!(read(&stored(&records, Codec::None), true), Ok((0..).zip(records).collect()));
+        }
+    });
+}

@@ -123,6 +123,31 @@ mod tests {
         assert!(metadata(9, b"\0\0\0\0\xff\xff\xff\xff\x0f").is_err());
     }
 
+    #[test]
+    fn fuzz_replies() {
+        let checks = [
+            check::<MetadataRequest>,
+            check::<ApiVersionsRequest>,
+            check::<ConsumerGroupDescribeRequest>,
+            check::<CreateTopicsRequest>,
+            check::<DescribeAclsRequest>,
+            check::<DescribeConfigsRequest>,
+            check::<DescribeGroupsRequest>,
+            check::<DescribeProducersRequest>,
+            check::<FindCoordinatorRequest>,
+            check::<ListGroupsRequest>,
+            check::<ListOffsetsRequest>,
+            check::<OffsetFetchRequest>,
+            check::<ProduceRequest>,
+            check::<SaslAuthenticateRequest>,
+        ];
+        tain_fuzz::bytes([METADATA_V4, METADATA_V9].map(|body| [&[0], body].concat()), |input| {
+            if let [choice, body @ ..] = input {
+                checks[usize::from(*choice) % checks.len()](body);
+            }
+        });
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 

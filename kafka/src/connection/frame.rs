@@ -144,7 +144,6 @@ pub(super) async fn within<T>(
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;
-    use proptest::prelude::*;
 
     use super::*;
 
@@ -177,15 +176,13 @@ mod tests {
         }
     }
 
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn a_body_is_the_end_of_its_frame(size in 0..24u8, rest in prop::collection::vec(prop_oneof![0..3u8, any::<u8>()], 0..24)) {
-            let bytes = [&[0, 0, 0, size, 0, 0, 0, 7][..], &rest].concat();
-            if let Ok(body) = read(&bytes, METADATA) {
-                prop_assert!(bytes[..4 + usize::from(size)].ends_with(&body));
+    #[test]
+    fn fuzz_frames() {
+        tain_fuzz::bytes([b"\0\0\0\x0b\0\0\0\x07\x01\x05\x02xxhinext"], |mut bytes| {
+            if let Ok(body) = read(bytes, METADATA) {
+                let size = bytes.get_u32() as usize;
+                assert!(bytes[..size].ends_with(&body));
             }
-        }
+        });
     }
 }

@@ -119,7 +119,6 @@ impl<'a> Wire<'a> {
 #[cfg(test)]
 mod tests {
     use bytes::BufMut;
-    use proptest::prelude::*;
 
     use super::*;
 
@@ -148,19 +147,14 @@ mod tests {
         assert_eq!(FetchReply::decode(reply().into(), false), Some((0, expected)));
     }
 
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn false_counts_yield_no_more_than_the_bytes_hold(
-            edits in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..5), by_id in any::<bool>(),
-        ) {
-            let mut body = reply();
-            for (at, byte) in edits {
-                *at.get_mut(&mut body) = byte;
+    #[test]
+    fn fuzz_fetch_replies() {
+        tain_fuzz::bytes([reply()], |body| {
+            for by_id in [false, true] {
+                let Some((_, reply)) = FetchReply::decode(Bytes::copy_from_slice(body), by_id) else { continue };
+                let least_size = |part: &PartitionReply| 37 + 17 * part.aborted.len() + part.batches.len();
+                assert!(reply.partitions.iter().map(least_size).sum::<usize>() < body.len());
             }
-            let partitions = FetchReply::decode(body.into(), by_id).map_or(0, |(_, reply)| reply.partitions.len());
-            prop_assert!(partitions <= 2);
-        }
+        });
     }
 }

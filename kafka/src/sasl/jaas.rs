@@ -152,6 +152,13 @@ mod tests {
         }
     }
 
+    #[test]
+    fn fuzz_jaas() {
+        tain_fuzz::text([r#"a.Module required /* who */ username='Z' password="\101\"Z" x=Z; // why"#], |text| {
+            assert!(parse(text).err().is_none_or(|error| !error.contains('Z')));
+        });
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 

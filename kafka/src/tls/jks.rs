@@ -107,6 +107,19 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn fuzz_key_stores() {
+        let entry = b"\0\0\0\x01\0\0\0\x01\0\x01a\0\0\0\0\0\0\0\0\0\0\0\x30\x30\x2e\x30\0\x04\x2a";
+        let jks = [HEADER, entry, &[7; 42], &[0; 4 + SHA1_SIZE]].concat();
+        let pem = b"-----BEGIN PRIVATE KEY-----MAA=-----END PRIVATE KEY----- -----BEGIN CERTIFICATE-----MAA=-----";
+        tain_fuzz::bytes([&jks[..], pem], |store| {
+            let purpose = Purpose::Identity { key_password: "hunter2" };
+            let refusals =
+                [open(store, None, purpose), crate::tls::pem::open(&String::from_utf8_lossy(store), purpose)];
+            assert!(refusals.into_iter().filter_map(Result::err).all(|refusal| !refusal.contains("hunter2")));
+        });
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 

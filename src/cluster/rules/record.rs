@@ -148,6 +148,18 @@ mod tests {
         assert_eq!(format!("{:?}", Key([7; 32])), "[hidden]");
     }
 
+    #[test]
+    fn fuzz_member_records() {
+        tain_fuzz::bytes(
+            [format!(r#"{{"version":1,"type":"renew","generation":5,"term":6,{KEY},{WRITER}}}"#)],
+            |bytes| {
+                if let Ok(Entry::Record(record)) = Entry::decode(bytes) {
+                    assert_eq!(Entry::decode(&record.encode().unwrap()).unwrap(), Entry::Record(record));
+                }
+            },
+        );
+    }
+
     proptest! {
         #[test]
         fn a_record_cut_short_is_an_error(length in 0..150usize) {

@@ -117,3 +117,20 @@ fn a_stray_line_is_never_quoted() {
         assert!(found.starts_with("f:") && !found.contains(&stray[1..5]), "{found}");
     }
 }
+
+/// From the syntax to the layering and the warnings. Without `config.providers`, which would read other files.
+#[test]
+fn fuzz_properties_files() {
+    let untidy = "# note\r\ntopics : \"a\",\\ \n  b # c\nsrc->dst.offset.max.lag=${X}\nsrc.consumer.x\u{a0}=\\u00e9\n";
+    let vocabulary = std::panic::AssertUnwindSafe(vocabulary());
+    tain_fuzz::text([format!("{BASE}{untidy}")], |text| {
+        let Ok(file) = PropertiesFile::parse(Path::new("f"), text) else { return };
+        if !file.props().keys().any(|key| key.contains("providers")) {
+            let mirror = MirrorFile::layer(file, &[], &vocabulary.top_level);
+            for finding in mirror_file(&mirror, &vocabulary).iter().chain(mirror.faults()) {
+                assert!(finding.line <= Some(text.split(['\n', '\r']).count()));
+                assert!(!finding.to_string().contains(char::is_control), "{finding:?}");
+            }
+        }
+    });
+}

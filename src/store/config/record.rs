@@ -194,6 +194,25 @@ mod tests {
         }
     }
 
+    #[test]
+    fn fuzz_config_records() {
+        let log = r#"connector-c {"properties":{"k":"v"}}
+task-c-0 {"properties":{"k":null}}
+commit-c {"tasks":1}
+tasks-fencing-c {"task-count":1}
+target-state-c {"state":"PAUSED","state.v2":"STOPPED"}
+restart-connector-c {"include-tasks":true}
+logger-cluster-root {"level":"WARN"}
+connector-c"#;
+        Entry::fuzz(log, |entries| {
+            let mut state = crate::store::ConfigState::default();
+            for record in entries.iter().filter_map(|entry| ConfigRecord::decode(entry).ok()?) {
+                assert_eq!(ConfigRecord::decode(&record.encode()), Ok(Some(record.clone())));
+                state.apply(0, record);
+            }
+        });
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 

@@ -96,6 +96,16 @@ mod tests {
         }
     }
 
+    #[test]
+    fn fuzz_offset_records() {
+        Entry::fuzz("[\"c\",{\"cluster\":\"A\",\"partition\":0}] {\"offset\":41}\n[\"c\",null]", |entries| {
+            for record in entries.iter().flat_map(decode) {
+                let again = decode(&encode(&record.connector, &record.partition, record.offset.as_ref())).unwrap();
+                assert_eq!((again.connector, again.partition.len()), (record.connector, record.partition.len()));
+            }
+        });
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 

@@ -133,6 +133,18 @@ mod tests {
         assert!(decode(r#"{"state":"DOZING","trace":null,"worker_id":"w","generation":1}"#).is_err());
     }
 
+    #[test]
+    fn fuzz_status_records() {
+        let log = r#"status-task-c-2 {"state":"FAILED","trace":"x","worker_id":"w","generation":7,"version":"1"}
+status-topic-t:connector-c {"topic":{"task":0,"discoverTimestamp":5}}
+status-connector-c"#;
+        Entry::fuzz(log, |entries| {
+            for record in entries.iter().flat_map(StatusRecord::decode) {
+                assert_eq!(StatusRecord::decode(&record.encode()), Ok(record));
+            }
+        });
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 

@@ -220,6 +220,16 @@ mod tests {
         }
     }
 
+    #[test]
+    fn fuzz_patterns() {
+        let seeds = [r"(?i)a[^b-d&&\p{Lower}]{1,2}+\Q.\E|(?<n>\x41\u00e9)\k<n>$", r"(?x) (?!__) .*? \. \d # note"];
+        tain_fuzz::text(seeds, |pattern| {
+            let Ok(regex) = JavaRegex::new(pattern) else { return };
+            assert!(matches!(regex.matches("ab-é"), Ok(_) | Err(RegexError::TooMuchWork)));
+            assert!(!matches!(regex.replace_first("ab-é", pattern), Err(RegexError::Syntax(_))));
+        });
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 

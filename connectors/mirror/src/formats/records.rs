@@ -198,6 +198,19 @@ mod tests {
         assert_eq!(Heartbeat::decode(b"", &[0, 1]), Err(MalformedRecord::Version(1)));
     }
 
+    #[test]
+    fn fuzz_syncs_checkpoints_and_heartbeats() {
+        tain_fuzz::bytes([[checkpoint().key(), vec![0; 20], checkpoint().value(), vec![0; 12]].concat()], |input| {
+            let (key, value) = input.split_at(input.len() / 2);
+            let written_back = [
+                OffsetSync::decode(key, value).map(|it| (it.key(), it.value())),
+                Checkpoint::decode(key, value).map(|it| (it.key(), it.value())),
+                Heartbeat::decode(key, value).map(|it| (it.key(), it.value())),
+            ];
+            assert!(written_back.into_iter().flatten().all(|it| key.starts_with(&it.0) && value.starts_with(&it.1)));
+        });
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 

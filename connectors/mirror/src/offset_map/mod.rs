@@ -4,6 +4,8 @@
 //! Its promise: a translated offset never skips a record. It is exact wherever a range was copied
 //! once, and says when it is not.
 
+#[cfg(test)]
+mod fuzz;
 mod groups;
 mod provenance;
 mod records;
