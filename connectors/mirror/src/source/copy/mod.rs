@@ -17,6 +17,7 @@ mod life;
 mod pace;
 mod rebuild;
 mod report;
+mod storage;
 mod syncs;
 mod transaction;
 mod upkeep;
