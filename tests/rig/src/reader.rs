@@ -47,7 +47,7 @@ impl Cluster {
     }
 
     /// Reads until `enough` holds. The error is what had arrived by the deadline.
-    pub(crate) fn watch(&self, topic: &str, mut enough: impl FnMut(&[Record]) -> bool) -> Result<(), Vec<Record>> {
+    pub fn watch(&self, topic: &str, mut enough: impl FnMut(&[Record]) -> bool) -> Result<(), Vec<Record>> {
         let (records, arrived) = self.consume(topic, WAITING, |records, _| enough(records));
         if arrived { Ok(()) } else { Err(records) }
     }

@@ -46,7 +46,7 @@ pub fn wait_for_eq<T: PartialEq<U> + Debug, U: Debug>(what: &str, expected: U, m
 }
 
 /// The first success of `attempt`, or its last error at the deadline.
-pub(crate) fn retry<T, E>(mut attempt: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+pub fn retry<T, E>(mut attempt: impl FnMut() -> Result<T, E>) -> Result<T, E> {
     let deadline = Instant::now() + patience();
     let mut pause = FIRST_PAUSE;
     loop {

@@ -19,6 +19,8 @@ pub struct ClusterBuilder {
 /// All that is needed to format and start each broker.
 pub(super) struct Plan {
     pub version: Version,
+    /// How many brokers, from the first on, are KRaft controllers too.
+    pub controllers: usize,
     pub jvm: Jvm,
     pub jvm_options: Vec<String>,
     pub overrides: Properties,
@@ -39,6 +41,7 @@ impl Default for ClusterBuilder {
     fn default() -> Self {
         let plan = Plan {
             version: Version::V4_3,
+            controllers: usize::MAX,
             jvm: Jvm::Frugal,
             jvm_options: Vec::new(),
             overrides: Properties::new(),
@@ -61,6 +64,12 @@ impl ClusterBuilder {
     /// Under KRaft each broker is a controller too, so most of them must run.
     pub fn brokers(mut self, count: usize) -> Self {
         self.size = count;
+        self
+    }
+
+    /// Makes broker 0 the only controller, so that any number of the others may be down.
+    pub fn one_controller(mut self) -> Self {
+        self.plan.controllers = 1;
         self
     }
 

@@ -57,12 +57,16 @@ pub(super) fn broker(plan: &Plan, id: usize) -> Properties {
             .with("zookeeper.connect", format!("127.0.0.1:{port}"))
             .with("zookeeper.connection.timeout.ms", 120_000),
         None => {
-            let voters =
-                plan.nodes.iter().enumerate().map(|(id, node)| format!("{id}@127.0.0.1:{}", node.port(CONTROLLER)));
+            let controllers = plan.nodes.iter().take(plan.controllers).enumerate();
+            let voters = controllers.map(|(id, node)| format!("{id}@127.0.0.1:{}", node.port(CONTROLLER)));
+            let (roles, listeners) = match id < plan.controllers {
+                true => ("broker,controller", format!("{listeners},{}", address(CONTROLLER))),
+                false => ("broker", listeners),
+            };
             common
                 .with("node.id", id)
-                .with("process.roles", "broker,controller")
-                .with("listeners", format!("{listeners},{}", address(CONTROLLER)))
+                .with("process.roles", roles)
+                .with("listeners", listeners)
                 .with("controller.listener.names", CONTROLLER)
                 .with("controller.quorum.voters", join(voters))
                 // A starved machine must not look like a dead controller.

@@ -1,0 +1,100 @@
+//! Mirrors numbered traffic under random faults, and judges the copy. `docs/testing.md` has the method.
+
+mod broker_faults;
+mod groups;
+mod journal;
+mod stage;
+mod traffic;
+mod verdict;
+mod worker_faults;
+
+use std::process::ExitCode;
+use std::thread::{self, ScopedJoinHandle};
+use std::time::{Duration, Instant};
+
+use clap::{Parser, ValueEnum};
+use fastrand::Rng;
+
+use crate::journal::Journal;
+use crate::stage::Stage;
+
+/// Mirrors numbered traffic with three workers under random faults, and fails unless the copy is exact.
+#[derive(Parser)]
+#[command(name = "scripts/chaos.sh")]
+struct Options {
+    /// Chooses the faults and the traffic [default: a random one]
+    #[arg(long)]
+    seed: Option<u32>,
+    /// How long the faults go on
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    minutes: u16,
+    #[arg(long, value_enum, default_value_t = Mode::Default)]
+    mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Mode {
+    /// One flow with the default settings
+    Default,
+    /// One flow with exactly.once.source.support=enabled
+    ExactlyOnce,
+}
+
+/// One thread's share of the seed, and the time at which it stops.
+struct Dice {
+    random: Rng,
+    end: Instant,
+}
+
+impl Dice {
+    /// Lets a random time pass, and tells whether the run goes on.
+    fn pause(&mut self, millis: std::ops::Range<u64>) -> bool {
+        thread::sleep(Duration::from_millis(self.random.u64(millis)));
+        !self.is_over()
+    }
+
+    fn is_over(&self) -> bool {
+        Instant::now() >= self.end
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())]
+    }
+}
+
+fn main() -> ExitCode {
+    let Options { seed, minutes, mode } = Options::parse();
+    let seed = seed.unwrap_or_else(|| fastrand::u32(..));
+    let name = mode.to_possible_value().expect("no mode is hidden");
+    let journal =
+        Journal::start(format!("scripts/chaos.sh --seed {seed} --minutes {minutes} --mode {}", name.get_name()));
+
+    let clusters = stage::start_clusters();
+    let stage = Stage::set(&clusters, mode, &journal);
+    let (mut random, end) =
+        (Rng::with_seed(seed.into()), Instant::now() + Duration::from_secs(60 * u64::from(minutes)));
+    let mut dice = || Dice { random: random.fork(), end };
+    let commits = thread::scope(|scope| {
+        let stage = &stage;
+        for (flow, topic) in stage.streams() {
+            let dice = dice();
+            scope.spawn(move || traffic::write(flow, topic, dice, stage.journal));
+        }
+        let [readers, workers, brokers] = [dice(), dice(), dice()];
+        scope.spawn(move || worker_faults::inflict(stage, workers));
+        scope.spawn(move || broker_faults::inflict(stage, brokers));
+        joined(scope.spawn(move || groups::commit(stage, readers)))
+    });
+
+    journal.note("the faults are over, and the mirror has to catch up");
+    let passed = verdict::reach(&stage, &commits);
+    drop(stage);
+    if passed {
+        journal.pass();
+    }
+    ExitCode::from(u8::from(!passed))
+}
+
+fn joined<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

@@ -1,0 +1,170 @@
+//! The clusters, topics and workers of a run.
+
+use std::sync::Mutex;
+
+use tain_rig::{Cluster, Flow, Process, Properties, Proxy, Tain, Worker, free_port};
+
+use crate::Mode;
+use crate::journal::Journal;
+
+pub const ALIASES: [&str; 2] = ["A", "B"];
+pub const BROKERS: usize = 2;
+pub const WORKERS: usize = 3;
+pub const PARTITIONS: usize = 3;
+
+/// The cleaner goes over each record within seconds, so that it often gets there before a mirror that was held up.
+const EAGER_COMPACTION: [(&str, &str); 3] =
+    [("cleanup.policy", "compact"), ("segment.ms", "5000"), ("min.cleanable.dirty.ratio", "0.05")];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Plain,
+    Compacted,
+    Transactional,
+}
+
+impl Topic {
+    pub const ALL: [Self; 3] = [Self::Plain, Self::Compacted, Self::Transactional];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Compacted => "compacted",
+            Self::Transactional => "transactional",
+        }
+    }
+}
+
+pub struct Stage<'a> {
+    pub clusters: &'a [Cluster; 2],
+    /// From A to B. The groups read A.
+    pub flow: Flow<'a>,
+    pub workers: [Wired; WORKERS],
+    pub journal: &'a Journal,
+    /// What workers did that they never should, such as to panic.
+    pub mishaps: Mutex<Vec<String>>,
+}
+
+/// A worker that reaches each cluster, and that its peers reach, only through proxies of its own.
+pub struct Wired {
+    pub worker: Worker,
+    pub to_clusters: [Proxy; 2],
+    pub from_peers: Proxy,
+}
+
+/// Two brokers are the fewest that replicate. Broker 0 is the controller, so its crash also holds up every election.
+pub fn start_clusters() -> [Cluster; 2] {
+    Cluster::start_two(|| {
+        Cluster::builder().brokers(BROKERS).one_controller().set("default.replication.factor", BROKERS)
+    })
+}
+
+impl<'a> Stage<'a> {
+    pub fn set(clusters: &'a [Cluster; 2], mode: Mode, journal: &'a Journal) -> Self {
+        let flow = flow(clusters, 0);
+        let settings = settings(&flow, mode);
+        for topic in Topic::ALL {
+            flow.topic(topic.name(), PARTITIONS, if topic == Topic::Compacted { &EAGER_COMPACTION } else { &[] });
+        }
+        // A compacted copy would hide its repeats.
+        flow.target.create_topic(Topic::Compacted.name(), PARTITIONS, &[]);
+        let workers = std::array::from_fn(|_| Wired::start(clusters, &settings));
+        Self { clusters, flow, workers, journal, mishaps: Mutex::default() }
+    }
+
+    /// Each topic that is written to, with the flow that copies it from there.
+    pub fn streams(&self) -> impl Iterator<Item = (&Flow<'a>, Topic)> {
+        Topic::ALL.into_iter().map(|topic| (&self.flow, topic))
+    }
+
+    /// Keeps the log of a worker that has ended, and starts it again.
+    pub fn revive_worker(&self, number: usize) {
+        self.inspect_log(number);
+        self.keep_log(&format!("worker-{number}"), &self.workers[number].worker);
+        self.workers[number].worker.start_again();
+    }
+
+    pub fn revive_broker(&self, side: usize, id: usize) {
+        self.keep_log(&format!("broker-{}{id}", ALIASES[side]), self.clusters[side].broker(id));
+        self.clusters[side].start_broker(id);
+    }
+
+    /// Notes each worker that has ended though nothing stopped it, and starts it again.
+    pub fn inspect_workers(&self) {
+        for (number, Wired { worker, .. }) in self.workers.iter().enumerate() {
+            if let Some(status) = worker.exit_status() {
+                self.mishap(format!("worker {number} ended by itself ({status})"));
+                self.revive_worker(number);
+            }
+        }
+    }
+
+    /// Notes whether the worker has panicked since it was last started.
+    pub fn inspect_log(&self, number: usize) {
+        if let Some(line) = self.workers[number].worker.log_lines(&["panicked"]).first() {
+            self.mishap(format!("worker {number} logged: {line}"));
+        }
+    }
+
+    pub fn mishap(&self, what: String) {
+        self.journal.note(&what);
+        self.mishaps.lock().unwrap().push(what);
+    }
+
+    fn keep_log(&self, name: &str, process: &Process) {
+        self.journal.append(&format!("{name}.log"), &format!("---- process {}\n{}", process.pid(), process.log()));
+    }
+}
+
+impl Drop for Stage<'_> {
+    fn drop(&mut self) {
+        for (number, wired) in self.workers.iter().enumerate() {
+            self.keep_log(&format!("worker-{number}"), &wired.worker);
+        }
+        for (alias, cluster) in ALIASES.iter().zip(self.clusters) {
+            (0..BROKERS).for_each(|id| self.keep_log(&format!("broker-{alias}{id}"), cluster.broker(id)));
+        }
+    }
+}
+
+impl Wired {
+    fn start(clusters: &[Cluster; 2], settings: &Properties) -> Self {
+        let port = free_port();
+        let (to_clusters, from_peers) = (clusters.each_ref().map(Proxy::to_cluster), Proxy::to_port(port));
+        let settings = (settings.clone())
+            .with("listeners", format!("http://127.0.0.1:{port}"))
+            .with("rest.advertised.port", from_peers.port());
+        let worker = Tain.mirror_with(&settings, |command| {
+            command.envs(
+                ALIASES.iter().zip(&to_clusters).map(|(alias, proxy)| (format!("TO_{alias}"), proxy.bootstrap())),
+            );
+        });
+        Self { worker, to_clusters, from_peers }
+    }
+}
+
+fn flow(clusters: &[Cluster; 2], from: usize) -> Flow<'_> {
+    Flow {
+        source: &clusters[from],
+        target: &clusters[1 - from],
+        source_alias: ALIASES[from].to_owned(),
+        target_alias: ALIASES[1 - from].to_owned(),
+        prefix: String::new(),
+    }
+}
+
+fn settings(flow: &Flow, mode: Mode) -> Properties {
+    // Connector configs are shared, so each worker must find its own way to Kafka in a variable.
+    let settings = (flow.settings())
+        .with("config.providers", "env")
+        .with("config.providers.env.class", "org.apache.kafka.common.config.provider.EnvVarConfigProvider")
+        .with_all(ALIASES.map(|alias| (format!("{alias}.bootstrap.servers"), format!("${{env:TO_{alias}}}"))))
+        .with("replication.policy.class", "org.apache.kafka.connect.mirror.IdentityReplicationPolicy")
+        .with("topics", Topic::ALL.map(Topic::name).join(","))
+        .with("sync.topic.configs.enabled", false)
+        .with("sync.group.offsets.enabled", true);
+    match mode {
+        Mode::Default => settings,
+        Mode::ExactlyOnce => settings.with(flow.target_key("exactly.once.source.support"), "enabled"),
+    }
+}

@@ -1,0 +1,100 @@
+//! Numbered records. The source's log is what a copy is held against, so a write here may fail and be given up.
+
+use std::time::Duration;
+
+use rdkafka::error::KafkaResult;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use tain_rig::{Codec, DEADLINE, Flow, Record, wait_until};
+
+use crate::Dice;
+use crate::journal::Journal;
+use crate::stage::{PARTITIONS, Topic};
+
+const HOT_KEYS: u32 = 8;
+
+/// Whether the record was first written on this cluster.
+pub fn is_from(alias: &str, record: &Record) -> bool {
+    record.value.as_ref().is_some_and(|value| value.starts_with(alias.as_bytes()))
+}
+
+/// Writes to the flow's source until the run ends. Each producer has a codec of its own, and lasts about a minute.
+pub fn write(flow: &Flow, topic: Topic, dice: Dice, journal: &Journal) {
+    let mut writer = Writer { flow, topic, dice, written: 0 };
+    while writer.dice.pause(0..500) {
+        if let Err(error) = writer.use_a_new_producer() {
+            journal.note(format_args!(
+                "the producer of {} on {} is replaced: {error}",
+                topic.name(),
+                flow.source_alias
+            ));
+        }
+    }
+    if topic == Topic::Transactional {
+        // This aborts what a failed producer has left open.
+        wait_until("the last transaction to end", || writer.producer().is_ok());
+    }
+}
+
+struct Writer<'a> {
+    flow: &'a Flow<'a>,
+    topic: Topic,
+    dice: Dice,
+    written: u64,
+}
+
+impl Writer<'_> {
+    fn producer(&mut self) -> KafkaResult<BaseProducer> {
+        let codec = self.dice.pick(&Codec::ALL).name();
+        let mut config = self.flow.source.client_config(&[("enable.idempotence", "true"), ("compression.type", codec)]);
+        if self.topic != Topic::Transactional {
+            return config.create();
+        }
+        let producer: BaseProducer = config.set("transactional.id", "traffic").create()?;
+        producer.init_transactions(DEADLINE)?;
+        Ok(producer)
+    }
+
+    fn use_a_new_producer(&mut self) -> KafkaResult<()> {
+        let producer = self.producer()?;
+        for _ in 0..60 {
+            if self.topic == Topic::Transactional {
+                producer.begin_transaction()?;
+            }
+            let mut goes_on = true;
+            for _ in 0..self.dice.random.usize(1..6) {
+                self.burst(&producer)?;
+                goes_on = self.dice.pause(100..500);
+            }
+            producer.flush(DEADLINE)?;
+            match self.topic {
+                Topic::Transactional if self.dice.random.u8(..4) == 0 => producer.abort_transaction(DEADLINE)?,
+                Topic::Transactional => producer.commit_transaction(DEADLINE)?,
+                _ => {}
+            }
+            if !goes_on {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Most bursts make batches that are merged, and some make one that is large enough to be forwarded.
+    fn burst(&mut self, producer: &BaseProducer) -> KafkaResult<()> {
+        let random = &mut self.dice.random;
+        for partition in 0..PARTITIONS as i32 {
+            let (count, padding) = if random.u8(..12) == 0 { (16, 400) } else { (random.usize(..4), 0) };
+            for _ in 0..count {
+                self.written += 1;
+                let name = format!("{}-{}", self.flow.source_alias, self.written);
+                // One small record in five has a key of its own, and so outlives compaction.
+                let lasts = padding == 0 && random.u8(..5) == 0;
+                let key = if lasts { name.clone() } else { format!("hot-{}", random.u32(..HOT_KEYS)) };
+                let value = format!("{name} {}", String::from_iter((0..padding).map(|_| random.alphanumeric())));
+                let record = BaseRecord::to(self.topic.name()).partition(partition).key(&key).payload(&value);
+                producer.send(record).map_err(|(error, _)| error)?;
+            }
+        }
+        producer.poll(Duration::ZERO);
+        Ok(())
+    }
+}
