@@ -1,14 +1,21 @@
 #!/bin/sh
-# Stands in for Kafka's script of this name: runs `tain worker`, which it finds on the PATH.
-# With -daemon, Tain runs in the background and logs to $LOG_DIR/connectDistributed.out (by default in ../logs from here).
+# Stands in for Kafka's script of this name: runs `tain worker`, which it finds on the PATH or beside itself.
+# With -daemon, Tain runs in the background and logs to $LOG_DIR/connectDistributed.out.
+# LOG_DIR defaults to ../logs from here, or under /usr to ~/.local/state/tain.
 set -eu
 
 [ "${*:--daemon}" != -daemon ] || { echo "usage: $0 [-daemon] worker.properties" >&2; exit 2; }
+case $0 in */*) here=${0%/*} ;; *) here=. ;; esac
+PATH=$PATH:$here
 command -v tain >/dev/null || { echo "$0: there is no tain on the PATH" >&2; exit 127; }
 [ "$1" = -daemon ] || exec tain worker "$@"
 
 shift
-log=${LOG_DIR:-$(dirname "$0")/../logs}/connectDistributed.out
+case $(cd "$here" && pwd -P) in
+    /usr/*) logs=${XDG_STATE_HOME:-$HOME/.local/state}/tain ;;
+    *) logs=$here/../logs ;;
+esac
+log=${LOG_DIR:-$logs}/connectDistributed.out
 mkdir -p "$(dirname "$log")"
 true >>"$log"
 nohup tain worker "$@" >>"$log" 2>&1 </dev/null &

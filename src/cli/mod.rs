@@ -9,6 +9,7 @@ mod mirror;
 mod moves;
 mod output;
 mod progress;
+mod reference;
 mod remote;
 mod review;
 mod seek;
@@ -25,7 +26,11 @@ use crate::logging::{self, LogOptions};
 
 /// Mirrors Kafka clusters. Replaces MirrorMaker 2 and the Kafka Connect cluster under it.
 #[derive(Parser)]
-#[command(name = "tain", version)]
+#[command(
+    name = "tain",
+    version,
+    after_help = "Exit status: 0 fine, 1 a finding or a failure, 2 bad usage or settings."
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -36,23 +41,42 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Mirror the clusters of an mm2.properties file, as connect-mirror-maker.sh does
+    #[command(after_help = examples(&["tain mirror mm2.properties", "tain mirror mm2.properties --clusters B"]))]
     Mirror(mirror::Arguments),
     /// Run a Kafka Connect worker, as connect-distributed.sh does
+    #[command(after_help = examples(&["tain worker connect-distributed.properties"]))]
     Worker(worker::Arguments),
     /// Show what a settings file means and what is wrong with it, and try its clusters
+    #[command(after_help = examples(&["tain check mm2.properties", "tain check source-connector.json --offline --json"]))]
     Check(check::Arguments),
     /// Show a running cluster: members, connectors, tasks and problems
+    #[command(after_help = examples(&["tain status --url http://localhost:8083 --watch"]))]
     Status(status::Arguments),
     /// Show where a consumer group stands on the source, and where that is on the target
+    #[command(after_help = examples(&["tain translate mm2.properties --flow 'A->B' --group billing"]))]
     Translate(translate::Arguments),
     /// Move groups, topics or a whole flow to the target; works with the source dead
+    #[command(after_help = examples(&["tain failover mm2.properties --flow 'A->B' --dry-run", "tain failover mm2.properties --flow 'A->B' --groups billing --drain"]))]
     Failover(failover::Arguments),
     /// Move what was failed over back to the source, and resume copying
+    #[command(after_help = examples(&["tain failback mm2.properties --flow 'A->B' --groups billing"]))]
     Failback(failback::Arguments),
     /// Compare the source's records with their copies
+    #[command(after_help = examples(&["tain verify mm2.properties --flow 'A->B' --topics 'orders.*'"]))]
     Verify(verify::Arguments),
     /// Make a mirror go on from another place, for instance past a record that the target refuses
+    #[command(after_help = examples(&["tain seek mm2.properties --flow 'A->B' --topic orders --partition 3 --to 1042"]))]
     Seek(seek::Arguments),
+    /// Print a shell's completions for tain
+    #[command(after_help = examples(&["tain completions bash"]))]
+    Completions(reference::Completions),
+    /// Write the man pages of tain and its commands
+    #[command(after_help = examples(&["tain man-pages ~/.local/share/man/man1"]))]
+    ManPages(reference::ManPages),
+}
+
+fn examples(lines: &[&str]) -> String {
+    format!("Example{}:\n  {}", if lines.len() > 1 { "s" } else { "" }, lines.join("\n  "))
 }
 
 /// Why a command did not succeed.
@@ -115,5 +139,26 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
         Command::Failback(arguments) => failback::run(arguments).await,
         Command::Verify(arguments) => verify::run(arguments).await,
         Command::Seek(arguments) => seek::run(arguments).await,
+        Command::Completions(arguments) => reference::completions(arguments),
+        Command::ManPages(arguments) => reference::man_pages(arguments),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        for command in Arguments::command().get_subcommands() {
+            let help = command.get_after_help().unwrap_or_else(|| panic!("{command} has no example")).to_string();
+            for example in help.lines().skip(1) {
+                let words = example.split_whitespace().map(|word| word.trim_matches('\''));
+                let matches = Arguments::command().try_get_matches_from(words).unwrap_or_else(|e| panic!("{e}"));
+                assert_eq!(matches.subcommand_name(), Some(command.get_name()));
+            }
+        }
     }
 }

@@ -15,14 +15,16 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 pub use levels::{Levels, Logger};
 
+const IMAGE_VARIABLES: [&str; 2] = ["CONNECT_LOG4J_ROOT_LOGLEVEL", "CONNECT_LOG4J_LOGGERS"];
+
 static LEVELS: LazyLock<RwLock<Levels>> = LazyLock::new(RwLock::default);
 
 #[derive(Args)]
 #[command(next_help_heading = "Logging")]
 pub struct LogOptions {
-    /// A level for all loggers, then any for single ones: `info,org.apache.kafka.connect.mirror=debug`
-    #[arg(long, global = true, env = "TAIN_LOG", value_name = "LEVELS", default_value = "info")]
-    log: Levels,
+    /// A level for all loggers (info by default), then any for single ones: `info,org.apache.kafka.connect.mirror=debug`
+    #[arg(long, global = true, env = "TAIN_LOG", value_name = "LEVELS")]
+    log: Option<Levels>,
     /// How each line is written
     #[arg(long, global = true, env = "TAIN_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: Format,
@@ -35,7 +37,8 @@ enum Format {
 }
 
 pub fn start(options: LogOptions) {
-    *LEVELS.write().unwrap_or_else(PoisonError::into_inner) = options.log;
+    let levels = options.log.map_or_else(levels_of_connects_images, Ok);
+    *LEVELS.write().unwrap_or_else(PoisonError::into_inner) = levels.clone().unwrap_or_default();
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     let lines = match options.log_format {
         Format::Text => {
@@ -45,6 +48,13 @@ pub fn start(options: LogOptions) {
         Format::Json => lines.json().flatten_event(true).with_current_span(false).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(LevelGate).init();
+    if let Err(cause) = levels {
+        tracing::warn!("{} are ignored: {cause}", IMAGE_VARIABLES.join(" and "));
+    }
+}
+
+fn levels_of_connects_images() -> Result<Levels, String> {
+    IMAGE_VARIABLES.iter().flat_map(std::env::var).collect::<Vec<_>>().join(",").parse()
 }
 
 pub fn levels() -> Levels {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use tain_connector::Props;
 use tain_connector::config::{ConfigError, Fault};
 
+use super::environment::Variable;
 use super::providers::has_reference;
 use super::syntax::{self, Entry};
 use super::{ConfigProviders, Resolved, SettingsError, concealed, holds_secret, json, text};
@@ -17,6 +18,8 @@ pub struct PropertiesFile {
     entries: Vec<Entry>,
     props: Props,
     lines: BTreeMap<String, usize>,
+    /// By key, the names of the variables that outrank the file.
+    variables: BTreeMap<String, String>,
     is_json: bool,
 }
 
@@ -48,7 +51,37 @@ impl PropertiesFile {
     fn from_entries(path: &Path, entries: Vec<Entry>) -> Self {
         let props = entries.iter().map(|entry| (entry.key.clone(), entry.value.trim_ascii_end().to_owned())).collect();
         let lines = entries.iter().map(|entry| (entry.key.clone(), entry.line)).collect();
-        Self { path: path.to_owned(), entries, props, lines, is_json: false }
+        Self { path: path.to_owned(), entries, props, lines, variables: BTreeMap::new(), is_json: false }
+    }
+
+    /// A worker's settings: those of its file, if it has one, and over them the `CONNECT_*` variables.
+    pub fn load_worker(path: Option<&Path>) -> Result<Self, SettingsError> {
+        let no_file = || Ok(Self::from_entries(Path::new("the environment"), Vec::new()));
+        let file = path.map_or_else(no_file, Self::load)?.with_environment();
+        if path.is_none() && file.props.is_empty() {
+            let message = "name a settings file, or set CONNECT_BOOTSTRAP_SERVERS and the other CONNECT_* variables";
+            return Err(SettingsError { key: None, ..file.error("", message) });
+        }
+        Ok(file)
+    }
+
+    pub fn with_environment(mut self) -> Self {
+        for Variable { name, key, value } in Variable::of_process() {
+            self.entries.retain(|entry| entry.key != key);
+            self.lines.remove(&key);
+            self.props.insert(key.clone(), value);
+            self.variables.insert(key, name);
+        }
+        self
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The names of the variables that were taken.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.variables.values().map(String::as_str)
     }
 
     pub fn is_json(&self) -> bool {
@@ -102,8 +135,8 @@ impl PropertiesFile {
     }
 
     pub fn error(&self, key: &str, message: impl Into<String>) -> SettingsError {
-        let (line, key) = (self.line_of(key), Some(key.to_owned()));
-        SettingsError { path: self.path.clone(), line, key, message: message.into() }
+        let path = self.variables.get(key).map_or_else(|| self.path.clone(), |name| format!("${name}").into());
+        SettingsError { path, line: self.line_of(key), key: Some(key.to_owned()), message: message.into() }
     }
 }
 

@@ -2,6 +2,7 @@
 //! an mm2.properties into flows. Every value can be traced back to the line that it came from.
 
 mod dedicated;
+mod environment;
 mod error;
 mod file;
 mod json;

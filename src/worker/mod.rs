@@ -4,6 +4,7 @@
 //! connectors and task configs, and [`api`] answers the REST routes from memory wherever it can.
 
 mod api;
+mod cgroup;
 pub mod clients;
 pub mod connector_keys;
 mod destinations;

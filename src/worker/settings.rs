@@ -64,8 +64,9 @@ const CONNECTOR_PROVIDERS: Setting<bool> = Setting::new(
 );
 
 const BUFFER_BYTES: Setting<i64> =
-    Setting::new("tain.buffer.bytes", "67108864", "The most fetched data that the process holds at once.")
-        .at_least(1 << 20);
+    Setting::new("tain.buffer.bytes", "67108864", "The most fetched data that the process holds at once. Unset, it is at most a quarter of the container's memory limit.")
+        .at_least(LEAST_BUFFER_BYTES);
+const LEAST_BUFFER_BYTES: i64 = 1 << 20;
 const DATA_DIR: Setting<String> = Setting::optional(
     "tain.data.dir",
     "Where the process keeps its Raft log, which is safe to wipe. The default depends on the listener's port.",
@@ -148,8 +149,11 @@ pub struct ProcessSettings {
 
 impl ProcessSettings {
     pub fn parse(props: &Props) -> Result<Self, ConfigError> {
+        let is_set = props.contains_key(BUFFER_BYTES.definition.key);
+        let quarter = super::cgroup::memory_limit().filter(|_| !is_set).map_or(i64::MAX, |limit| (limit / 4) as i64);
+        let buffer_bytes = BUFFER_BYTES.get(props)?.min(quarter.max(LEAST_BUFFER_BYTES));
         Ok(Self {
-            buffer_bytes: usize::try_from(BUFFER_BYTES.get(props)?).unwrap_or(usize::MAX),
+            buffer_bytes: usize::try_from(buffer_bytes).unwrap_or(usize::MAX),
             data_dir: DATA_DIR.find(props)?.map(PathBuf::from),
         })
     }

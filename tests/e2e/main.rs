@@ -5,6 +5,7 @@ pub mod support;
 mod admin;
 mod checkpoints;
 mod cluster;
+mod containers;
 mod copying;
 mod exactly_once;
 mod failover;

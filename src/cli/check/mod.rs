@@ -23,8 +23,8 @@ use crate::worker::plugins;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// An mm2.properties file, a worker's properties, or a connector's JSON
-    file: PathBuf,
+    /// An mm2.properties file, a worker's properties, or a connector's JSON. Without one, the CONNECT_* variables
+    file: Option<PathBuf>,
     /// Read the file and those that it names, and connect to nothing
     #[arg(long)]
     offline: bool,
@@ -34,11 +34,15 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(arguments: Arguments) -> Result<(), Exit> {
-    let report = Report { path: arguments.file.clone(), ..Report::default() };
+    let loaded =
+        arguments.file.as_deref().map_or_else(|| PropertiesFile::load_worker(None), PropertiesFile::load_either);
+    let path = loaded.as_ref().map_or_else(|error| error.path.clone(), |file| file.path().to_owned());
+    let report = Report { path, ..Report::default() };
     let mut check = Check { report, probe: Probe::default(), offline: arguments.offline };
-    match PropertiesFile::load_either(&arguments.file) {
+    match loaded {
+        Ok(variables) if arguments.file.is_none() => check.worker(&variables).await,
         Ok(file) if is_connector(&file) => check.connector(&file).await,
-        Ok(file) if is_worker(&file) => check.worker(&file).await,
+        Ok(file) if is_worker(&file) => check.worker(&file.with_environment()).await,
         Ok(file) => check.mirror(&MirrorFile::layer(file, &[], &plugins::dedicated_keys())).await,
         Err(error) => check.report.add(Level::Error, [error]),
     }
@@ -49,7 +53,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<(), Exit> {
     match report.count(Level::Error) {
         0 => Ok(()),
         _ if can_run => Err(Exit::Finding),
-        _ => Err(Exit::usage(anyhow!("{} cannot run", arguments.file.display()))),
+        _ => Err(Exit::usage(anyhow!("{} cannot run", report.path.display()))),
     }
 }
 

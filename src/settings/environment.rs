@@ -1,0 +1,73 @@
+//! A worker's settings as `CONNECT_*` variables, which is how Connect's container images take them.
+
+use super::syntax;
+
+const PREFIX: &str = "CONNECT_";
+
+/// What Kubernetes sets for a Service named `connect`, and the images' logging options, which `logging` reads.
+const NOT_SETTINGS: [&str; 3] = ["SERVICE", "PORT", "LOG4J"];
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Variable {
+    pub name: String,
+    pub key: String,
+    pub value: String,
+}
+
+impl Variable {
+    pub fn of_process() -> impl Iterator<Item = Self> {
+        std::env::vars_os().filter_map(|(name, value)| Self::parse(name.to_str()?, &value.to_string_lossy()))
+    }
+
+    fn parse(name: &str, value: &str) -> Option<Self> {
+        let words = name.strip_prefix(PREFIX).filter(|words| !words.is_empty())?;
+        if words.split('_').any(|word| NOT_SETTINGS.contains(&word)) && !is_port_setting(words) {
+            return None;
+        }
+        let parts = words.replace("___", "-").split("__").map(|part| part.replace('_', ".")).collect::<Vec<_>>();
+        Some(Self { name: name.to_owned(), key: parts.join("_").to_ascii_lowercase(), value: unescaped(value) })
+    }
+}
+
+fn is_port_setting(words: &str) -> bool {
+    ["REST_PORT", "REST_ADVERTISED_PORT"].contains(&words)
+}
+
+/// The images paste a value into a properties file, so people escape it for one. Several lines, such as a
+/// certificate, would break that file, and are taken as they are.
+fn unescaped(value: &str) -> String {
+    match syntax::parse(&format!("key={value}")).as_deref() {
+        Ok([only]) => only.value.trim_ascii_end().to_owned(),
+        _ => value.trim_ascii().to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(name: &str, value: &str) -> Option<String> {
+        Variable::parse(name, value).map(|variable| format!("{}={}", variable.key, variable.value))
+    }
+
+    #[test]
+    fn underscores_stand_for_dots_themselves_and_dashes() {
+        assert_eq!(read("CONNECT_GROUP_ID", "g ").unwrap(), "group.id=g");
+        assert_eq!(read("CONNECT_CONFIG_PROVIDERS_A__B___C_CLASS", "").unwrap(), "config.providers.a_b-c.class=");
+        assert_eq!(read("CONNECT_REST_ADVERTISED_PORT", "1").unwrap(), "rest.advertised.port=1");
+    }
+
+    #[test]
+    fn what_is_no_setting_is_passed_over() {
+        let of_services = ["CONNECT_PORT", "CONNECT_PORT_8083_TCP", "CONNECT_SERVICE_HOST", "CONNECT_API_SERVICE_PORT"];
+        for name in of_services.into_iter().chain(["CONNECT_LOG4J_LOGGERS", "CONNECT_", "CONNECTION", "GROUP_ID"]) {
+            assert_eq!(read(name, "x"), None, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_value_reads_as_it_would_in_a_file() {
+        assert_eq!(read("CONNECT_A", "x=\\\"y\\\" \\\n  z;").unwrap(), "a=x=\"y\" z;");
+        assert_eq!(read("CONNECT_A", "-----BEGIN\nAAAA\n-----END\n").unwrap(), "a=-----BEGIN\nAAAA\n-----END");
+    }
+}
