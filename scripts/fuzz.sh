@@ -13,8 +13,8 @@ filter=${1:-}
 need build-essential pkg-config libssl-dev zlib1g-dev
 coverage=(-Cllvm-args=-sanitizer-coverage-{level=4,inline-8bit-counters,pc-table,trace-compares})
 export RUSTFLAGS="--cfg fuzzing --cfg fuzzing_libfuzzer -Cpasses=sancov-module ${coverage[*]}"
-# Naming the target keeps these flags away from build scripts.
-build=(cargo test --workspace --exclude tain-rig --lib --bins --no-run --locked --profile fuzz --target host-tuple)
+# Naming the target keeps these flags away from build scripts. A program with no fuzz target would not link.
+build=(cargo test --workspace --exclude=tain-{fuzz,rest-api,rig} --lib --bins --no-run --locked --profile fuzz --target host-tuple)
 "${build[@]}"
 programs=$("${build[@]}" --message-format=json 2>/dev/null | grep -o '"executable":"[^"]*"' | cut -d'"' -f4)
 
