@@ -1,6 +1,7 @@
 //! `tain failover`: moves groups, topics or a whole flow to the target.
 
-use tain_mirror::failover::fail_over;
+use clap::builder::NonEmptyStringValueParser;
+use tain_mirror::failover::{drill, fail_over, review_rights};
 
 use super::Exit;
 use super::moves::MoveArguments;
@@ -13,6 +14,8 @@ Examples:
     tain failover mm2.properties --flow 'A->B' --groups billing --drain
   Stop copying a topic once its producers have stopped, so that they can start on B:
     tain failover mm2.properties --flow 'A->B' --topics orders --drain
+  Rehearse: place billing's offsets under the group drill-billing, and leave everything else as it is:
+    tain failover mm2.properties --flow 'A->B' --groups billing --as-group drill-
 
 Exits 0 when every group in scope has moved. Running it again moves no group twice.";
 
@@ -21,8 +24,23 @@ Exits 0 when every group in scope has moved. Running it again moves no group twi
 pub struct Arguments {
     #[command(flatten)]
     moves: MoveArguments,
+    /// Rehearse: commit under group names that start with PREFIX, and mark or stop nothing
+    #[arg(long, value_name = "PREFIX", value_parser = NonEmptyStringValueParser::new(), conflicts_with_all = ["drain", "acls"])]
+    as_group: Option<String>,
+    /// Also grant on the target the rights that the moved topics and groups had on the source
+    #[arg(long)]
+    acls: bool,
 }
 
-pub(super) async fn run(Arguments { moves }: Arguments) -> Result<(), Exit> {
-    moves.run(fail_over).await
+pub(super) async fn run(Arguments { moves, as_group, acls }: Arguments) -> Result<(), Exit> {
+    moves
+        .run(async |mirror, request| {
+            if let Some(prefix) = &as_group {
+                return drill(mirror, request, prefix).await;
+            }
+            let mut report = fail_over(mirror, request).await?;
+            report.acls = review_rights(mirror, &report, acls).await;
+            Ok(report)
+        })
+        .await
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tain_mirror::command::{CommandError, Mirror};
-use tain_mirror::failover::{Gap, GroupReport, GroupState, PartitionMove, Report, Request};
+use tain_mirror::failover::{Gap, GroupReport, GroupState, PartitionMove, Report, Request, Rights};
 use tain_mirror::offset_map::{Direction, Scope};
 
 use super::Exit;
@@ -42,7 +42,7 @@ impl MoveArguments {
         let request = Request { groups, topics, drain: drain.then_some(timeout), dry_run };
         let (report, aliases) = flow.run(async |mirror| command(&mirror, &request).await).await?;
         print(&report, flow.json, |report| render(report, &aliases))?;
-        if report.all_moved() { Ok(()) } else { Err(Exit::Finding) }
+        if report.is_complete() { Ok(()) } else { Err(Exit::Finding) }
     }
 }
 
@@ -60,12 +60,16 @@ fn render(report: &Report, Aliases { source, target }: &Aliases) -> String {
     for (verb, marks) in [(set, &report.marks_set), (cleared, &report.marks_cleared), ("Left standing", &kept)] {
         lines.extend((!marks.is_empty()).then(|| format!("{verb} the marks on: {}", listed(marks.iter().map(mark)))));
     }
+    let errors = report.acls.iter().flat_map(|acls| &acls.errors);
+    lines.extend(errors.map(|error| format!("NOT GRANTED: {error}")));
     lines.extend(report.groups.iter().filter_map(trouble));
+    lines.extend(report.unlisted.iter().map(|why| format!("INCOMPLETE: {why}")));
     lines.push(verdict(report, to));
     blocks([
         positions(rows, from, to),
         gaps(&not_copied, &report.not_copied),
         gaps(&format!("Written on {target} since the failover, and left there"), &report.left_on_target),
+        report.acls.as_ref().map(|acls| rights(acls, target)).unwrap_or_default(),
         paragraph(lines),
     ])
 }
@@ -101,6 +105,15 @@ fn gaps(title: &str, gaps: &[Gap]) -> String {
     }
 }
 
+fn rights(Rights { kept, asked, granted, missing, .. }: &Rights, target: &str) -> String {
+    let lacking = format!("ACLs that {target} lacks{}:", if *asked { "" } else { "; --acls grants them" });
+    let lists = [(format!("Granted on {target}:"), granted), (lacking, missing)];
+    let lists = lists.into_iter().filter(|(_, acls)| !acls.is_empty());
+    let lines = lists.flat_map(|(title, acls)| [title].into_iter().chain(acls.iter().map(|acl| format!("  {acl}"))));
+    let none = "The map holds no ACL to grant: the source has none, or sync.topic.acls.enabled is false.";
+    paragraph(lines.chain((*asked && *kept == 0).then(|| none.to_owned())))
+}
+
 fn mark(scope: &Scope) -> String {
     match scope {
         Scope::Flow => "the whole flow".to_owned(),
@@ -130,7 +143,11 @@ fn verdict(report: &Report, to: &str) -> String {
     let with = |state| report.groups.iter().filter(move |group| group.state == state);
     let groups = |count: usize| counted(count as u64, "group");
     let inexact = with(GroupState::Moved).filter(|group| group.partitions.iter().any(|row| !row.exact)).count();
-    let verb = if report.dry_run { "Dry run: would move" } else { "Moved" };
+    let verb = match (report.dry_run, &report.drill) {
+        (true, _) => "Dry run: would move",
+        (false, Some(_)) => "Drill, with nothing marked or stopped: moved",
+        (false, None) => "Moved",
+    };
     let mut verdict = format!("{verb} {} to {to}", groups(with(GroupState::Moved).count()));
     if inexact > 0 {
         verdict += &format!(", {inexact} not exactly");

@@ -1,8 +1,11 @@
 //! Lists and creates access rules.
 
+use std::fmt;
+
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
 use kafka_protocol::messages::{CreateAclsRequest, DescribeAclsRequest};
+use serde::{Deserialize, Serialize};
 
 use super::routing::AnyBroker;
 use super::{Outcomes, text};
@@ -13,7 +16,8 @@ const ANY: i8 = 1;
 
 macro_rules! coded_enums {
     ($($name:ident { $($variant:ident = $code:literal),* })*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
         pub enum $name {
             $($variant = $code),*
         }
@@ -37,7 +41,7 @@ coded_enums! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Acl {
     pub resource_type: ResourceType,
     pub resource_name: String,
@@ -49,7 +53,24 @@ pub struct Acl {
     pub permission: Permission,
 }
 
+impl fmt::Display for Acl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { permission, operation, resource_type, resource_name, principal, host, .. } = self;
+        let rest = if self.pattern_type == PatternType::Prefixed { "*" } else { "" };
+        write!(f, "{permission:?} {operation:?} on {resource_type:?} {resource_name}{rest} for {principal} at {host}")
+    }
+}
+
 impl Acl {
+    /// Whether the rule applies to the resource of this type and name.
+    pub fn applies_to(&self, resource_type: ResourceType, name: &str) -> bool {
+        self.resource_type == resource_type
+            && match self.pattern_type {
+                PatternType::Literal => self.resource_name == name || self.resource_name == "*",
+                PatternType::Prefixed => name.starts_with(&self.resource_name),
+            }
+    }
+
     fn from_wire(resource: &DescribeAclsResource, entry: &AclDescription) -> Option<Self> {
         Some(Self {
             resource_type: ResourceType::from_wire(resource.resource_type)?,
@@ -75,7 +96,7 @@ impl Acl {
 }
 
 impl Client {
-    /// Every rule on topics. A cluster with no authorizer refuses with `SECURITY_DISABLED`.
+    /// Every rule. A cluster with no authorizer refuses with `SECURITY_DISABLED`.
     pub async fn describe_acls(&self) -> Result<Vec<Acl>> {
         self.routed_once(AnyBroker, (), describe).await
     }
@@ -88,7 +109,7 @@ impl Client {
 
 async fn describe(broker: Connection) -> Result<Vec<Acl>> {
     let request = DescribeAclsRequest::default()
-        .with_resource_type_filter(ResourceType::Topic as i8)
+        .with_resource_type_filter(ANY)
         .with_resource_name_filter(None)
         .with_pattern_type_filter(ANY)
         .with_principal_filter(None)

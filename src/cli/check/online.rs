@@ -181,7 +181,8 @@ impl Survey<'_> {
             }
         };
         let rules = self.probe.ask(&source.client, rules).await.unwrap_or_default();
-        if rules.iter().any(|rule| settings.select(&rule.resource_name).is_ok()) {
+        let mut on_topics = rules.iter().filter(|rule| rule.resource_type == tain_kafka::admin::ResourceType::Topic);
+        if on_topics.any(|rule| settings.select(&rule.resource_name).is_ok()) {
             self.probe.on_cluster(target, need(&[Alter], PURPOSE)).await;
         }
     }

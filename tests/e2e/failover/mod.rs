@@ -2,7 +2,9 @@
 
 mod bad_input;
 mod disaster;
+mod drills;
 mod planned;
+mod rights;
 mod seeking;
 mod verifying;
 

@@ -1,6 +1,6 @@
 //! Mirroring through TLS, SASL and ACLs. One broker with many listeners is both source and target.
 
-mod broker;
+pub mod broker;
 mod issuer;
 mod rights;
 mod sasl;

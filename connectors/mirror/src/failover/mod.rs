@@ -9,19 +9,23 @@
 mod back;
 mod census;
 mod drain;
+mod drill;
 mod forward;
 mod gaps;
 mod inverse;
 mod journal;
 mod report;
+mod rights;
 mod routes;
 mod scope;
 
 use std::time::Duration;
 
 pub use self::back::fail_back;
+pub use self::drill::drill;
 pub use self::forward::{fail_over, translate};
 pub use self::report::{Gap, GroupReport, GroupState, PartitionMove, Report, Translated};
+pub use self::rights::{Rights, review_rights};
 
 pub struct Request {
     /// Names or patterns. With none of either kind, the scope is the whole flow.

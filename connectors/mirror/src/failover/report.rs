@@ -1,8 +1,10 @@
 //! What a translation, a failover or a failback found and did.
 
 use serde::Serialize;
-use tain_kafka::TopicPartition;
+use tain_kafka::admin::Outcomes;
+use tain_kafka::{Error, TopicPartition};
 
+use super::Rights;
 use crate::offset_map::{Direction, Scope};
 
 #[derive(Debug, Serialize)]
@@ -19,9 +21,13 @@ pub struct Translated {
 pub struct Report {
     pub direction: Direction,
     pub dry_run: bool,
+    /// In a drill, what the groups' names start with.
+    pub drill: Option<String>,
     /// Why groups were placed by the commits last stored in the map.
     pub source_error: Option<String>,
     pub groups: Vec<GroupReport>,
+    /// Why groups in scope may be missing from `groups`.
+    pub unlisted: Option<String>,
     pub marks_set: Vec<Scope>,
     pub marks_cleared: Vec<Scope>,
     /// All that stand afterwards.
@@ -30,16 +36,32 @@ pub struct Report {
     pub not_copied: Vec<Gap>,
     /// Target offsets that were written after the copying stopped, and that a failback does not bring home.
     pub left_on_target: Vec<Gap>,
+    pub acls: Option<Rights>,
 }
 
 impl Report {
     pub(super) fn new(direction: Direction, dry_run: bool, groups: Vec<GroupReport>) -> Self {
-        let (source_error, marks_set, marks_cleared, marks, not_copied, left_on_target) = Default::default();
-        Self { direction, dry_run, source_error, groups, marks_set, marks_cleared, marks, not_copied, left_on_target }
+        Self {
+            direction,
+            dry_run,
+            drill: None,
+            source_error: None,
+            groups,
+            unlisted: None,
+            marks_set: Vec::new(),
+            marks_cleared: Vec::new(),
+            marks: Vec::new(),
+            not_copied: Vec::new(),
+            left_on_target: Vec::new(),
+            acls: None,
+        }
     }
 
-    pub fn all_moved(&self) -> bool {
+    /// Whether all that was asked for is done.
+    pub fn is_complete(&self) -> bool {
         self.groups.iter().all(GroupReport::has_moved)
+            && self.unlisted.is_none()
+            && self.acls.iter().all(|acls| acls.errors.is_empty())
     }
 }
 
@@ -80,6 +102,17 @@ impl GroupReport {
 
     pub(super) fn refuse(&mut self, obstacle: String) {
         (self.state, self.note) = (GroupState::NotMoved, Some(obstacle));
+    }
+
+    /// Takes in what became of its commits.
+    pub(super) fn take_outcome(&mut self, outcome: Result<Outcomes<TopicPartition, ()>, Error>) {
+        let (group, mut rows) = (std::mem::take(&mut self.group), std::mem::take(&mut self.partitions));
+        for row in &mut rows {
+            if let Some(Err(error)) = outcome.as_ref().ok().zip(row.to.as_ref()).and_then(|(all, to)| all.get(to)) {
+                row.fail(error);
+            }
+        }
+        *self = Self::new(group, rows, outcome.err().map(|error| error.to_string()));
     }
 
     /// The commits to make.

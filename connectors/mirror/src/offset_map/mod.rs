@@ -18,7 +18,7 @@ mod topic;
 
 pub use groups::{GroupCommits, GroupRecords, GroupTopic, Note, SourceCommit, TopicCommits, TopicNotes};
 pub(crate) use provenance::Provenance;
-pub use records::{Claim, Direction, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Route, Scope, Seek};
+pub use records::{Claim, Direction, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Route, Scope, Seek};
 pub use run::Run;
 pub use runs::{Runs, Translation};
 pub use state::{MapState, PartitionMap};

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tain_connector::AssignmentStamp;
+use tain_kafka::admin::Acl;
 use tain_kafka::batch::Producer;
 use tain_kafka::{LogRecord, TopicId, TopicPartition};
 use uuid::Uuid;
@@ -47,6 +48,8 @@ pub enum Key {
     /// By the group's name.
     Move(String),
     Seek(TopicPartition),
+    /// As the source has it.
+    Acl(Acl),
     /// The topic goes by its name on the source.
     Commits(GroupTopic),
     /// The topic goes by its name on the target.
@@ -161,6 +164,10 @@ pub struct Seek {
     /// Milliseconds since 1970.
     pub at: u64,
 }
+
+/// The value of a record whose key says everything.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Present {}
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use tain_kafka::admin::Acl;
 use tain_kafka::{LogRecord, TopicId, TopicPartition};
 use uuid::Uuid;
 
-use super::records::{Chunk, Head, parse};
+use super::records::{Chunk, Head, Present, parse};
 use super::run::Packed;
 use super::{Claim, GroupRecords, Key, Mark, Move, Route, Run, Runs, Scope, Seek};
 
@@ -34,6 +35,7 @@ pub struct MapState {
     marks: BTreeMap<Scope, Mark>,
     moves: BTreeMap<String, Move>,
     seeks: BTreeMap<TopicPartition, Seek>,
+    acls: BTreeMap<Acl, Present>,
     groups: GroupRecords,
     /// Counts the records that may change who copies what.
     pub(super) orders: u64,
@@ -93,6 +95,11 @@ impl MapState {
         self.seeks.get(source)
     }
 
+    /// The source's ACLs, as ACL sync last saw them.
+    pub fn acls(&self) -> impl Iterator<Item = &Acl> {
+        self.acls.keys()
+    }
+
     pub fn groups(&self) -> &GroupRecords {
         &self.groups
     }
@@ -141,6 +148,7 @@ impl MapState {
                 put(&mut self.marks, scope, parse(value)?);
                 self.orders += 1;
             }
+            Key::Acl(acl) => put(&mut self.acls, acl, parse(value)?),
             Key::Move(group) => put(&mut self.moves, group, parse(value)?),
             Key::Commits(key) => self.groups.put_commits(key, parse(value)?),
             Key::Notes(key) => self.groups.put_notes(key, parse(value)?),

@@ -26,7 +26,7 @@ pub(super) struct Mirror {
     pub settings: SourceSettings,
     pub source: Client,
     pub target: Client,
-    map: Arc<MapTopic>,
+    pub map: Arc<MapTopic>,
     pub context: ConnectorContext,
 }
 

@@ -21,6 +21,7 @@ use tain_connector::config::{ConfigDef, ConfigError};
 use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, Task};
 use tain_kafka::settings::Isolation;
 
+pub(crate) use acls::without_writing;
 pub(crate) use loops::loops_in_file;
 pub(crate) use settings::{CONFIGS_EXCLUDE, EMIT_OFFSET_SYNCS};
 pub use settings::{LeftOut, OnDataLoss, OnTopicRecreated, SourceSettings};

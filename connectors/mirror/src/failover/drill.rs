@@ -1,0 +1,85 @@
+//! A rehearsal: commits under other group names what a failover would commit, and marks nothing.
+
+use std::collections::BTreeMap;
+
+use tain_kafka::admin::Commit;
+
+use super::drain::active;
+use super::{GroupReport, GroupState, Report, Request, fail_over};
+use crate::command::{CommandError, Mirror};
+use crate::groups::GROUPS_PER_BATCH;
+
+/// Each run places the stand-ins anew, wherever the last rehearsal left them.
+pub async fn drill(mirror: &Mirror, request: &Request, prefix: &str) -> Result<Report, CommandError> {
+    let plan = Request { groups: request.groups.clone(), topics: request.topics.clone(), drain: None, dry_run: true };
+    let mut report = fail_over(mirror, &plan).await?;
+    (report.dry_run, report.drill) = (request.dry_run, Some(prefix.to_owned()));
+    report.marks = mirror.map.state().marks().keys().cloned().collect();
+    report.marks_set.clear();
+    report.groups = report.groups.into_iter().map(|real| stand_in(real, prefix)).collect();
+    spare_real_groups(mirror, &report).await?;
+    mirror.progress.begin("Placing the drill's groups", Some(report.groups.len() as u64));
+    for batch in report.groups.chunks_mut(GROUPS_PER_BATCH) {
+        look_at_target(mirror, batch).await;
+        if !request.dry_run {
+            commit(mirror, batch).await;
+        }
+        mirror.progress.advance(batch.len() as u64);
+    }
+    Ok(report)
+}
+
+/// What holds the real group back on the target, such as its members there, is nothing to its stand-in.
+fn stand_in(real: GroupReport, prefix: &str) -> GroupReport {
+    let obstacle = match real.state {
+        GroupState::AlreadyMoved => Some(format!("{} has been failed over already", real.group)),
+        _ => real.note.filter(|_| real.partitions.is_empty()),
+    };
+    GroupReport::new(format!("{prefix}{}", real.group), real.partitions, obstacle)
+}
+
+async fn spare_real_groups(mirror: &Mirror, report: &Report) -> Result<(), CommandError> {
+    let mut real = mirror.groups.stored_groups();
+    if report.source_error.is_none() {
+        real.extend(mirror.groups.list().await.groups);
+    }
+    real.sort_unstable();
+    let Some(clash) = report.groups.iter().find(|stand_in| real.binary_search(&stand_in.group).is_ok()) else {
+        return Ok(());
+    };
+    let (group, source) = (&clash.group, mirror.source.alias());
+    Err(CommandError::BadRequest(format!("{group} is a real group on {source}; choose another prefix for --as-group")))
+}
+
+async fn look_at_target(mirror: &Mirror, plans: &mut [GroupReport]) {
+    let names: Vec<_> = plans.iter().map(|plan| plan.group.clone()).collect();
+    let running = active(&mirror.target, &names).await;
+    let present = mirror.target.fetch_group_offsets(&names).await;
+    for plan in plans {
+        let commits = present[&plan.group].as_ref();
+        for row in &mut plan.partitions {
+            row.old_offset = commits.ok().zip(row.to.as_ref()).and_then(|(all, to)| Some(all.get(to)?.offset));
+        }
+        if let Some(who) = running.get(&plan.group) {
+            plan.refuse(format!("it is active on {} ({who})", mirror.target.alias()));
+        } else if let Err(error) = commits {
+            plan.refuse(error.to_string());
+        }
+    }
+}
+
+async fn commit(mirror: &Mirror, plans: &mut [GroupReport]) {
+    let mut commits = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for plan in &*plans {
+        for (_, to, offset) in plan.changes() {
+            let commit = Commit { offset, metadata: String::new(), leader_epoch: -1 };
+            commits.entry(plan.group.clone()).or_default().insert(to.clone(), commit);
+        }
+    }
+    let mut outcomes = mirror.target.commit_group_offsets(&commits).await;
+    for plan in plans {
+        if let Some(outcome) = outcomes.remove(&plan.group) {
+            plan.take_outcome(outcome);
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The rights that applications need on the target once they have moved: those that they had on the
+//! source, which ACL sync keeps in the map topic.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+use tain_kafka::ErrorCode;
+use tain_kafka::admin::{Acl, Operation, PatternType, Permission, ResourceType};
+
+use super::Report;
+use crate::command::Mirror;
+use crate::offset_map::Scope;
+use crate::source::without_writing;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Rights {
+    /// How many of the source's ACLs the map holds.
+    pub kept: usize,
+    /// Whether the command was to grant what is missing.
+    pub asked: bool,
+    pub granted: Vec<Acl>,
+    /// What the target still lacks.
+    pub missing: Vec<Acl>,
+    pub errors: Vec<String>,
+}
+
+/// All that is failed over.
+#[derive(Debug, Default)]
+struct Moved {
+    whole_flow: bool,
+    groups: BTreeSet<String>,
+    /// By their names on the source.
+    topics: BTreeMap<Arc<str>, TopicCopy>,
+}
+
+#[derive(Debug)]
+struct TopicCopy {
+    name: String,
+    /// Otherwise the mirror still writes it, and nobody else may.
+    is_stopped: bool,
+}
+
+/// Finds the ACLs that the target lacks after the failover in `report`, and grants them if `asked`.
+/// `None` if there is nothing to say.
+pub async fn review_rights(mirror: &Mirror, report: &Report, asked: bool) -> Option<Rights> {
+    let kept: Vec<_> = mirror.map.state().acls().cloned().collect();
+    let mut rights = Rights { kept: kept.len(), asked, ..Rights::default() };
+    let needed = Moved::in_report(mirror, report).needs(&kept);
+    if needed.is_empty() {
+        return asked.then_some(rights);
+    }
+    mirror.progress.begin("Comparing ACLs", None);
+    match mirror.target.describe_acls().await {
+        Ok(present) => rights.missing = lacking(needed, &present),
+        // Without an authorizer everything is allowed.
+        Err(error) if error.code() == Some(ErrorCode::SECURITY_DISABLED) => {}
+        Err(error) if asked => rights.errors.push(error.to_string()),
+        Err(error) => {
+            tracing::warn!("cannot tell which ACLs are missing: {error}");
+            return None;
+        }
+    }
+    if asked && !report.dry_run {
+        grant(mirror, &mut rights).await;
+    }
+    Some(rights)
+}
+
+/// Denials go first, since a right without them may be wider than it was on the source.
+async fn grant(mirror: &Mirror, rights: &mut Rights) {
+    for permission in [Permission::Deny, Permission::Allow] {
+        let due = |acl: &mut Acl| acl.permission == permission && rights.errors.is_empty();
+        let acls: Vec<_> = rights.missing.extract_if(.., due).collect();
+        for (acl, outcome) in mirror.target.create_acls(&acls).await {
+            match outcome {
+                Ok(()) => rights.granted.push(acl),
+                Err(error) => {
+                    rights.errors.push(error.to_string());
+                    rights.missing.push(acl);
+                }
+            }
+        }
+    }
+    rights.errors.dedup();
+}
+
+impl Moved {
+    fn in_report(mirror: &Mirror, report: &Report) -> Self {
+        let (state, marks) = (mirror.map.state(), BTreeSet::from_iter(&report.marks));
+        let group = |mark: &&Scope| if let Scope::Group(group) = mark { Some(group.clone()) } else { None };
+        let groups: BTreeSet<_> = marks.iter().filter_map(group).collect();
+        let stored = groups.iter().filter_map(|group| state.groups().commits().get(group)).flat_map(BTreeMap::keys);
+        let rows = report.groups.iter().flat_map(|group| &group.partitions);
+        let read: BTreeSet<_> = stored.chain(rows.map(|row| &row.from.topic)).collect();
+        let (whole_flow, mut topics) = (marks.contains(&Scope::Flow), BTreeMap::new());
+        for (route, _) in state.maps() {
+            let (topic, name) = (&route.source.topic, mirror.flow().remote_topic(&route.source.topic));
+            let is_stopped = whole_flow || marks.contains(&Scope::Topic(topic.clone()));
+            // A topic that a transform names may hold other topics' records too.
+            if *route.target == name && (is_stopped || read.contains(topic)) {
+                topics.insert(topic.clone(), TopicCopy { name, is_stopped });
+            }
+        }
+        Self { whole_flow, groups, topics }
+    }
+
+    /// A pattern is narrowed to the names that moved, or it would open the target's own topics and groups.
+    /// Only when everything moves do group patterns stay, for groups that have no commit yet.
+    fn needs(&self, kept: &[Acl]) -> BTreeSet<Acl> {
+        let on = |name: &str, acl| Acl { resource_name: name.to_owned(), pattern_type: PatternType::Literal, ..acl };
+        let mut needed = BTreeSet::new();
+        for acl in kept {
+            for (_, copy) in self.topics.iter().filter(|(topic, _)| acl.applies_to(ResourceType::Topic, topic)) {
+                let allowed = if copy.is_stopped { Some(acl.clone()) } else { without_writing(acl) };
+                needed.extend(allowed.map(|acl| on(&copy.name, acl)));
+            }
+            if self.whole_flow {
+                needed.extend((acl.resource_type == ResourceType::Group).then(|| acl.clone()));
+            } else {
+                let groups = self.groups.iter().filter(|group| acl.applies_to(ResourceType::Group, group));
+                needed.extend(groups.map(|group| on(group, acl.clone())));
+            }
+        }
+        needed
+    }
+}
+
+fn lacking(needed: BTreeSet<Acl>, present: &[Acl]) -> Vec<Acl> {
+    let mut by_principal = BTreeMap::<&str, Vec<&Acl>>::new();
+    present.iter().for_each(|acl| by_principal.entry(&acl.principal).or_default().push(acl));
+    let is_present = |acl: &Acl| {
+        let mut candidates = [&*acl.principal, "User:*"].into_iter().filter_map(|it| by_principal.get(it)).flatten();
+        candidates.any(|present| covers(present, acl))
+    };
+    needed.into_iter().filter(|acl| !is_present(acl)).collect()
+}
+
+/// Principals aside, whether `wide` says all that `narrow` does.
+fn covers(wide: &Acl, narrow: &Acl) -> bool {
+    let is_one_name = wide.pattern_type == PatternType::Literal && wide.resource_name != "*";
+    wide.applies_to(narrow.resource_type, &narrow.resource_name)
+        && !(is_one_name && narrow.pattern_type == PatternType::Prefixed)
+        && wide.permission == narrow.permission
+        && [narrow.operation, Operation::All].contains(&wide.operation)
+        && [&*narrow.host, "*"].contains(&&*wide.host)
+}
+
+#[cfg(test)]
+mod tests {
+    use Operation::{All, Read, Write};
+    use ResourceType::{Group, Topic};
+
+    use super::*;
+
+    /// A name that ends in `+` is a prefix.
+    fn allow(resource_type: ResourceType, name: &str, operation: Operation) -> Acl {
+        let pattern_type = if name.ends_with('+') { PatternType::Prefixed } else { PatternType::Literal };
+        let (resource_name, principal, host) = (name.trim_end_matches('+').into(), "User:app".into(), "*".into());
+        Acl { resource_type, resource_name, pattern_type, principal, host, operation, permission: Permission::Allow }
+    }
+
+    fn moved(whole_flow: bool) -> Moved {
+        let copy = |name: &str, is_stopped| (name.into(), TopicCopy { name: format!("A.{name}"), is_stopped });
+        Moved { whole_flow, groups: ["g1".to_owned()].into(), topics: [copy("t1", true), copy("t2", false)].into() }
+    }
+
+    #[test]
+    fn patterns_are_narrowed_to_what_moved_and_a_topic_that_is_still_copied_gets_no_writer() {
+        let kept =
+            [allow(Topic, "t+", All), allow(Topic, "*", Write), allow(Topic, "u", Read), allow(Group, "g+", Read)];
+        let on_topics = [allow(Topic, "A.t1", All), allow(Topic, "A.t1", Write), allow(Topic, "A.t2", Read)];
+        let with = |group| on_topics.iter().cloned().chain([allow(Group, group, Read)]).collect();
+        assert_eq!([moved(false).needs(&kept), moved(true).needs(&kept)], [with("g1"), with("g+")]);
+    }
+
+    #[test]
+    fn a_wider_acl_on_the_target_counts_and_a_narrower_one_does_not() {
+        let lacks = |needed: Acl, present| !lacking([needed].into(), &[present]).is_empty();
+        let needed = allow(Topic, "A.t", Write);
+        assert!(!lacks(needed.clone(), allow(Topic, "A.+", All)));
+        assert!(!lacks(needed.clone(), Acl { principal: "User:*".into(), ..allow(Topic, "*", Write) }));
+        assert!(lacks(needed.clone(), allow(Topic, "A.t", Read)) && lacks(needed.clone(), allow(Group, "A.t", All)));
+        assert!(lacks(needed.clone(), Acl { host: "10.0.0.1".into(), ..needed.clone() }));
+        assert!(lacks(needed.clone(), Acl { permission: Permission::Deny, ..needed }));
+        assert!(lacks(allow(Group, "g+", Read), allow(Group, "g", Read)));
+    }
+}
