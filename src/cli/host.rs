@@ -6,6 +6,7 @@ use anyhow::anyhow;
 use tain_connector::Props;
 use tain_kafka::Budget;
 use tain_rest_api::{Mount, Server};
+use tokio::runtime::Handle;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -18,6 +19,7 @@ use crate::worker::{Mode, Process, ProcessSettings, Worker, WorkerSettings};
 
 pub struct WorkerHost {
     server: Server,
+    listener_threads: Handle,
     process: Arc<Process>,
     signals: Signals,
     workers: Vec<Arc<Worker>>,
@@ -29,7 +31,12 @@ impl WorkerHost {
         let signals =
             Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
         let settings = ProcessSettings::parse(props).map_err(|error| Exit::usage(file.locate(error)))?;
-        let server = listener::bind(props, mode).map_err(|error| match error {
+        let listener_threads = listener::start_threads()?;
+        let bound = {
+            let _within = listener_threads.enter();
+            listener::bind(props, mode)
+        };
+        let server = bound.map_err(|error| match error {
             listener::Error::Settings(error) => Exit::usage(file.locate(error)),
             listener::Error::Bind(error) => error.into(),
         })?;
@@ -38,7 +45,7 @@ impl WorkerHost {
             host: Host::open(settings.data_dir.as_deref(), server.port(), server.http_client_builder())?,
             address: Address { worker_id: server.worker_id().to_owned(), url: server.advertised_url().to_owned() },
         };
-        Ok(Self { server, process: Arc::new(process), signals, workers: Vec::new() })
+        Ok(Self { server, listener_threads, process: Arc::new(process), signals, workers: Vec::new() })
     }
 
     pub fn add(&mut self, settings: WorkerSettings, mode: Mode) -> Arc<Worker> {
@@ -49,10 +56,10 @@ impl WorkerHost {
 
     /// Runs the workers until a signal, and returns once each has drained, committed and left.
     pub async fn run(self, mount: Mount) -> Result<(), Exit> {
-        let Self { server, process, mut signals, workers } = self;
+        let Self { server, listener_threads, process, mut signals, workers } = self;
         let (stop, close) = (CancellationToken::new(), CancellationToken::new());
         // Peers need the listener until the workers have handed over their work.
-        let listener = tokio::spawn(server.serve(mount, process.host.routes(), close.clone()));
+        let listener = listener_threads.spawn(server.serve(mount, process.host.routes(), close.clone()));
         let mut running: JoinSet<_> = workers.into_iter().map(|worker| worker.run(stop.clone())).collect();
         let mut outcome = Ok(());
         loop {
@@ -87,5 +94,44 @@ impl Signals {
             _ = self.terminate.recv() => "SIGTERM",
             _ = self.interrupt.recv() => "SIGINT",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::{TcpListener, TcpStream};
+    use std::pin::pin;
+    use std::time::Duration;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn peers_are_answered_while_the_data_path_has_no_thread_free() {
+        let directory = tempfile::tempdir().unwrap();
+        let (path, data) = (directory.path().join("worker.properties"), directory.path().join("data"));
+        let silent_broker = TcpListener::bind("127.0.0.1:0").unwrap();
+        let settings = format!(
+            "listeners=http://127.0.0.1:0\ntain.data.dir={}\nbootstrap.servers={}\ngroup.id=g\nconfig.storage.topic=c\n\
+             offset.storage.topic=o\nstatus.storage.topic=s\nkey.converter=ByteArray\nvalue.converter=ByteArray",
+            data.display(),
+            silent_broker.local_addr().unwrap()
+        );
+        std::fs::write(&path, settings).unwrap();
+        let file = PropertiesFile::load(&path).unwrap();
+        let Ok(mut host) = WorkerHost::open(&file, file.props(), listener::Mode::Worker) else { panic!("no listener") };
+        let worker = host.add(WorkerSettings::parse(file.props()).unwrap(), Mode::Distributed);
+        let mut peer = TcpStream::connect(("127.0.0.1", host.server.port())).unwrap();
+        let mut running = pin!(host.run(Mount::Worker(worker)));
+        assert!(running.as_mut().now_or_never().is_none());
+
+        // These calls block the only thread of this runtime.
+        peer.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        peer.write_all(b"POST /tain/v1/peer/heartbeat HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n").unwrap();
+        let mut reply = String::new();
+        peer.read_to_string(&mut reply).unwrap();
+        assert!(reply.contains("the call is not signed"), "{reply}");
     }
 }

@@ -2,6 +2,7 @@
 
 mod keys;
 mod passwords;
+mod threads;
 mod tls;
 
 use std::fmt::Display;
@@ -13,6 +14,7 @@ use tain_rest_api::server::{Access, Advertised, BindError, Cors, ListenAddress, 
 
 pub use self::keys::definitions;
 use self::keys::*;
+pub use self::threads::start_threads;
 use self::tls::{ADMIN_PREFIX, MAIN_PREFIX, TlsKeys};
 use crate::settings::holds_secret;
 
