@@ -38,7 +38,7 @@ impl Journal {
         let kind = standby.as_ref().map(discriminant);
         match standby.filter(|_| std::mem::replace(&mut self.standby, kind) != kind) {
             None if kind.is_none() && self.standby.take().is_some() => info!("ready for work"),
-            None | Some(Standby::Joining) => {}
+            None | Some(Standby::Joining | Standby::Unprepared) => {}
             // Every start and every clean stop passes through this.
             Some(Standby::NoLeader) if before.standby.is_some() || after.generation.is_none() => {}
             Some(reason) => warn!("standing by: {reason}"),

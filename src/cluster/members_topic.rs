@@ -91,7 +91,7 @@ impl MembersTopic {
         let mut reader = LogReader::new(client, self.partition.clone(), start, Isolation::ReadUncommitted);
         let page = reader.next(Duration::ZERO).await?;
         self.shared.tell(|node, now| {
-            node.topic_opened(reader.topic_id(), start.max(page.bounds.start));
+            node.topic_opened(start.max(page.bounds.start));
             self.deliver(&page, &reader, node, now);
         });
         Ok(Some(reader))

@@ -20,17 +20,20 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::anyhow;
 use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tain_connector::Lease;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use uuid::Uuid;
 
 use self::driver::Driver;
 pub use self::host::Host;
+use self::peer::Caller;
 use self::rules::{Identity, Key, Node, Peer};
 pub use self::settings::ClusterSettings;
 use self::shared::Shared;
@@ -110,6 +113,11 @@ impl Cluster {
         self.shared.tell(|node, _| node.set_wanted(jobs));
     }
 
+    /// Says that this worker can start jobs. Until then it is given none.
+    pub fn set_prepared(&self) {
+        self.shared.tell(|node, _| node.set_prepared());
+    }
+
     /// Call before starting a job of [`View::ours`]. `None` means that the view has moved on.
     pub fn take(&self, job: &Job) -> Option<Tenure> {
         let lease = self.shared.take(job)?;
@@ -135,25 +143,38 @@ impl Cluster {
     }
 
     /// Sends a signed message to a worker, which may be this one, and returns its handler's answer.
-    pub async fn call<R: DeserializeOwned>(&self, to: Recipient, message: &impl Serialize) -> Result<R, CallError> {
+    pub async fn call<R>(&self, to: Recipient, message: &impl Serialize) -> Result<R, CallError>
+    where
+        R: DeserializeOwned + Send + 'static,
+    {
         let (Address { url, .. }, leader) = match to {
             Recipient::Leader => (self.shared.view.borrow().leader.clone().ok_or(CallError::NoLeader)?, true),
             Recipient::Worker(address) => (address, false),
         };
         let (me, generation) = self.shared.read(|node| (node.me().clone(), node.generation().cloned()));
         let outcome = if url == me.address.url {
-            self.call_ourselves(message).await.map_err(|error| error.to_string())
+            self.call_ourselves(message).await
         } else {
             let caller = self.host.caller(&self.shared, &generation.ok_or(CallError::NoLeader)?);
             let mut view = self.view();
             // A frozen leader never answers, and its successor can.
             let replaced = view.wait_for(|view| view.leader.as_ref().is_some_and(|leader| leader.url != url)).map(drop);
             tokio::select! {
-                outcome = caller.call_worker(&url, message, CALL_LIMIT) => outcome,
-                () = replaced, if leader => Err("it is no longer the leader".to_owned()),
+                outcome = self.call_peer(caller, url.clone(), message) => outcome,
+                () = replaced, if leader => Err(anyhow!("it is no longer the leader")),
             }
         };
-        outcome.map_err(|cause| CallError::Failed { url, cause })
+        outcome.map_err(|cause| CallError::Failed { url, cause: cause.to_string() })
+    }
+
+    /// A connection is served by the runtime that opened it, and may carry a heartbeat next.
+    async fn call_peer<R>(&self, caller: Caller, url: String, message: &impl Serialize) -> anyhow::Result<R>
+    where
+        R: DeserializeOwned + Send + 'static,
+    {
+        let message = serde_json::to_value(message)?;
+        let call = async move { caller.call_worker::<R>(&url, &message, CALL_LIMIT).await };
+        AbortOnDropHandle::new(self.host.runtime.spawn(call)).await?.map_err(anyhow::Error::msg)
     }
 
     async fn call_ourselves<R: DeserializeOwned>(&self, message: &impl Serialize) -> anyhow::Result<R> {

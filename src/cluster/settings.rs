@@ -18,6 +18,12 @@ const REBALANCE_DELAY: Setting<i32> = Setting::new(
     "How much longer a dead worker's jobs wait for a worker to join, before the others take them.",
 )
 .at_least(0);
+const MEMBERS_GRACE: Setting<i32> = Setting::new(
+    "tain.members.grace.ms",
+    "15000",
+    "How long writing goes on while the members topic is down, and so how long a worker at a new address waits when all others have died.",
+)
+.at_least(0);
 const MEMBERS_TOPIC: Setting<String> = Setting::optional(
     "tain.members.topic",
     "The topic through which workers find each other. Unset, it is `mm2-members.<group.id>.internal`.",
@@ -36,6 +42,7 @@ pub struct ClusterSettings {
     pub(super) replication_factor: Option<i16>,
     pub(super) session_timeout: Duration,
     pub(super) rebalance_delay: Duration,
+    pub(super) grace: Duration,
 }
 
 impl ClusterSettings {
@@ -43,7 +50,7 @@ impl ClusterSettings {
     pub(super) const MIN_SESSION_TIMEOUT: Duration = Duration::from_secs(1);
 
     pub fn definitions() -> ConfigDef {
-        vec![SESSION_TIMEOUT.definition, REBALANCE_DELAY.definition, MEMBERS_TOPIC.definition]
+        vec![SESSION_TIMEOUT.definition, REBALANCE_DELAY.definition, MEMBERS_GRACE.definition, MEMBERS_TOPIC.definition]
     }
 
     pub fn from_worker(props: &Props) -> Result<Self, ConfigError> {
@@ -54,6 +61,7 @@ impl ClusterSettings {
             replication_factor: REPLICATION_FACTOR.find(props)?,
             session_timeout: millis(SESSION_TIMEOUT.get(props)?),
             rebalance_delay: millis(REBALANCE_DELAY.get(props)?),
+            grace: millis(MEMBERS_GRACE.get(props)?),
             group_id,
         })
     }

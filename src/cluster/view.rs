@@ -50,8 +50,8 @@ pub enum Role {
 pub struct Member {
     pub address: Address,
     pub role: Role,
-    /// It is handing over its work before it exits.
-    pub leaving: bool,
+    /// False while it gets ready, is cut off from Kafka, or hands over its work before it exits.
+    pub takes_work: bool,
     pub jobs: BTreeSet<Job>,
 }
 
@@ -72,12 +72,14 @@ pub struct View {
     pub ours: BTreeSet<Job>,
     /// Why this worker takes no work, while it is healthy otherwise.
     pub standby: Option<String>,
+    /// What is amiss in a cluster that still works.
+    pub notes: Vec<String>,
 }
 
 impl View {
     /// The workers that take work.
     pub fn workers(&self) -> usize {
-        self.members.iter().filter(|member| !member.leaving).count()
+        self.members.iter().filter(|member| member.takes_work).count()
     }
 
     pub fn owner(&self, job: &Job) -> Option<&Address> {

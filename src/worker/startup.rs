@@ -89,22 +89,20 @@ impl Worker {
 
     async fn work(&self, runtime: Arc<Runtime>, commands: mpsc::Receiver<Command>, stop: &CancellationToken) {
         tracing::info!("worker {} of group {} has started", self.process.address.worker_id, self.settings.group_id);
-        let may_start = watch::Sender::new(false);
         let duties = async {
             if let Mode::Dedicated { connectors, .. } = &self.mode {
                 self.submit(&runtime, connectors).await;
             }
-            may_start.send_replace(true);
+            runtime.cluster.set_prepared();
             janitor::run(&runtime).await;
         };
         let membership = async {
             stop.run_until_cancelled(async { tokio::join!(duties, runtime.fence_former_leaders()) }).await;
-            may_start.send_replace(false);
             runtime.cluster.leave().await;
         };
         let mut supervisor = Supervisor::new(runtime.clone());
         tokio::select! {
-            () = supervisor.run(commands, may_start.subscribe()) => {}
+            () = supervisor.run(commands) => {}
             () = membership => {}
         }
         supervisor.finish().await;
@@ -117,7 +115,7 @@ impl Worker {
         let mut failures = 0;
         while let Err(refusal) = runtime.ask_leader(&request).await {
             failures += 1;
-            if view.borrow_and_update().standby.is_some() {
+            if view.borrow_and_update().leader.is_none() {
                 self.obstacles.forget(SUBMISSION);
             } else if refusal.is_worth_reporting(failures) {
                 self.obstacles.raise(SUBMISSION, "not_stored", format!("not stored yet: {refusal}"), None);

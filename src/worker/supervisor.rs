@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::task::{Id, JoinSet};
 use tracing::{Instrument, error_span};
 
@@ -24,8 +24,8 @@ impl Supervisor {
         Self { runtime, lives: JoinSet::new(), names: HashMap::new() }
     }
 
-    /// Never returns. It starts no job while `may_start` is false.
-    pub async fn run(&mut self, mut commands: mpsc::Receiver<Command>, mut may_start: watch::Receiver<bool>) {
+    /// Never returns.
+    pub async fn run(&mut self, mut commands: mpsc::Receiver<Command>) {
         let (mut configs, mut view) = (self.runtime.stores.configs.watch(), self.runtime.view.clone());
         loop {
             let wanted = wanted(&configs.borrow_and_update());
@@ -34,13 +34,10 @@ impl Supervisor {
             for (_, handle) in self.runtime.jobs.borrow().iter().filter(|(job, _)| !ours.contains(job)) {
                 handle.stop();
             }
-            if *may_start.borrow_and_update() {
-                ours.intersection(&wanted).for_each(|job| self.start(job));
-            }
+            ours.intersection(&wanted).for_each(|job| self.start(job));
             tokio::select! {
                 Ok(()) = configs.changed() => {}
                 Ok(()) = view.changed() => {}
-                Ok(()) = may_start.changed() => {}
                 Some(command) = commands.recv() => self.obey(command),
                 () = self.reap_one(), if !self.names.is_empty() => {}
             }

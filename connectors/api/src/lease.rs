@@ -9,7 +9,7 @@ use uuid::Uuid;
 /// Names one assignment of work to workers, so that a later owner can outrank an earlier one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct AssignmentStamp {
-    /// The id of the topic through which the workers met.
+    /// Random, and new in each generation, whose number can go back when Kafka loses a log.
     pub cluster: Uuid,
     pub generation: i64,
     pub epoch: u64,

@@ -30,6 +30,8 @@ pub struct Worker {
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
     Fit,
+    /// It has a vote, but would not start a job.
+    Unready,
     Leaving,
     /// It reaches the leader but not Kafka.
     CutOff,
@@ -67,6 +69,12 @@ impl Assignment {
 
     pub fn fit_workers(&self) -> impl Iterator<Item = NodeId> {
         self.workers.iter().filter(|(_, worker)| worker.condition == Condition::Fit).map(|(&node, _)| node)
+    }
+
+    /// The workers that may vote and lead, the fit ones first.
+    pub fn electors(&self) -> impl Iterator<Item = NodeId> {
+        let unready = self.workers.iter().filter(|(_, worker)| worker.condition == Condition::Unready);
+        self.fit_workers().chain(unready.map(|(&node, _)| node))
     }
 
     /// The jobs that are meant to go on running.

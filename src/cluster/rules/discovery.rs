@@ -1,33 +1,29 @@
 //! One worker's dealings with the members topic: what it has read, what it writes next, and when
 //! it may claim a generation.
 //!
-//! Every lease ends within one timeout of a renewal that counted. So once a worker has read back
-//! its own announcements for that long with no such renewal among them, no lease is out.
+//! Every lease ends within one timeout of a renewal that counted, or of the pledges of that renewal's
+//! witnesses. So once a witness has read back its own announcements for that long with no such renewal
+//! among them, pledging nothing meanwhile, no lease is out. Any other worker waits out the grace too.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use uuid::Uuid;
-
+use super::identity::{Identity, Moment};
 use super::ledger::{Generation, Ledger, Standing};
-use super::record::{Entry, Key, Kind, NodeId, Peer, Record};
+use super::record::{Entry, Kind, NodeId, Record};
 
 /// Before another try at the topic.
 pub const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-
-/// Who we are, for as long as the process lives.
-#[derive(Clone)]
-pub struct Identity {
-    pub peer: Peer,
-    /// Random, and new in each process.
-    pub run: u64,
-    /// Random too. The keys of our claims come from it.
-    pub secret: Key,
-    pub born: Instant,
-}
+/// One gap between announcements may hide a spell in which the topic was denied to everyone, and the
+/// leader went on without it. This many, with never a denial, only mean that Kafka is slow.
+const GAPS_OF_A_SLOW_TOPIC: u32 = 8;
 
 /// Our announcements since the last bid that counted.
 struct Silence {
     first_read: Instant,
+    /// When we read the first one after the latest gap.
+    unbroken_since: Instant,
+    gaps: u32,
     last_sent: Instant,
 }
 
@@ -40,6 +36,7 @@ pub enum Bid {
 pub struct Discovery {
     me: Identity,
     timeout: Duration,
+    grace: Duration,
     ledger: Option<Ledger>,
     read_to: i64,
     caught_up: bool,
@@ -55,14 +52,17 @@ pub struct Discovery {
     awaited: Option<u64>,
     /// Our latest bid was void.
     outbid: bool,
+    /// How long our latest record took to come back, unless another worker's bid has counted since.
+    round_trip: Option<Duration>,
 }
 
 impl Discovery {
-    pub fn new(me: Identity, timeout: Duration) -> Self {
+    pub fn new(me: Identity, timeout: Duration, grace: Duration) -> Self {
         let write_after = me.born;
         Self {
             me,
             timeout,
+            grace,
             ledger: None,
             read_to: 0,
             caught_up: false,
@@ -73,12 +73,13 @@ impl Discovery {
             write_after,
             awaited: None,
             outbid: false,
+            round_trip: None,
         }
     }
 
     /// The reader begins anew at `start`.
-    pub fn opened(&mut self, topic: Option<Uuid>, start: i64) {
-        self.ledger = Some(Ledger::new(topic, start, start == 0 && !self.ever_led));
+    pub fn opened(&mut self, start: i64) {
+        self.ledger = Some(Ledger::new(start, start == 0 && !self.ever_led));
         (self.read_to, self.caught_up, self.silence) = (start, false, None);
     }
 
@@ -95,12 +96,13 @@ impl Discovery {
         self.read_to = offset + 1;
         if counts {
             self.ever_led = true;
-            self.silence = None;
+            (self.silence, self.round_trip) = (None, None);
             self.heard = self.caught_up.then_some(now);
         }
         match entry {
             Entry::Record(record) if record.run == self.me.run && self.caught_up => {
-                let sent = self.me.born.checked_add(Duration::from_millis(record.clock_ms))?.min(now);
+                let sent = self.me.recall(Moment { run: record.run, clock_ms: record.clock_ms }, now)?;
+                self.round_trip = Some(now - sent);
                 // A late record says nothing of the one that we sent in its place.
                 if self.awaited.take_if(|awaited| *awaited == record.clock_ms).is_some() {
                     self.write_after = now + self.pause_after(!counts && record.kind != Kind::Announce);
@@ -133,12 +135,16 @@ impl Discovery {
     }
 
     fn extend_silence(&mut self, sent: Instant, now: Instant) {
-        let first_read = match &self.silence {
-            // In a longer gap the topic may have been closed to everyone.
-            Some(silence) if now - silence.last_sent < self.pace() / 2 => silence.first_read,
-            _ => now,
-        };
-        self.silence = Some(Silence { first_read, last_sent: sent });
+        let silence = self.silence.take().map_or(
+            Silence { first_read: now, unbroken_since: now, gaps: 0, last_sent: sent },
+            |so_far| match now - so_far.last_sent < self.pace() / 2 {
+                true => Silence { last_sent: sent, ..so_far },
+                false => {
+                    Silence { unbroken_since: now, gaps: so_far.gaps.saturating_add(1), last_sent: sent, ..so_far }
+                }
+            },
+        );
+        self.silence = Some(silence);
     }
 
     /// `None` until we have read to the end.
@@ -168,12 +174,37 @@ impl Discovery {
         self.heard.is_none_or(|heard| now - heard > self.pace() / 2)
     }
 
+    /// Whether we will surely claim nothing for a whole [`Self::patience`] from now.
+    pub fn can_pledge(&self) -> bool {
+        self.silence.is_none()
+    }
+
+    /// The time that our latest record took to come back, if that leaves little of a lease.
+    pub fn slow_round_trip(&self) -> Option<Duration> {
+        self.round_trip.filter(|&took| took > self.pace() / 4)
+    }
+
+    /// How long leases may outlast the latest renewal without our consent.
+    fn grace(&self) -> Duration {
+        match self.generation() {
+            Some(generation) if generation.witnesses.contains(&self.me.peer.address.worker_id) => Duration::ZERO,
+            Some(generation) => generation.grace,
+            None => self.grace,
+        }
+    }
+
+    fn has_outwaited_every_lease(&self) -> bool {
+        self.silence.as_ref().is_some_and(|silence| {
+            silence.last_sent >= silence.first_read + self.patience().max(self.grace())
+                && (silence.last_sent >= silence.unbroken_since + self.patience()
+                    || silence.gaps >= GAPS_OF_A_SLOW_TOPIC)
+        })
+    }
+
     /// What a worker that does not lead should write now.
     pub fn seek(&mut self, now: Instant) -> Option<Record> {
-        let waited =
-            self.silence.as_ref().is_some_and(|silence| silence.last_sent >= silence.first_read + self.patience());
-        if waited || *self.standing()? == Standing::Vacant {
-            let key = self.me.secret.derive(self.read_to);
+        if self.has_outwaited_every_lease() || *self.standing()? == Standing::Vacant {
+            let key = self.me.secret.derive(self.me.moment(now).clock_ms);
             return self.write(Kind::Claim { key, timeout_ms: millis(self.timeout) }, now);
         }
         if !self.hears_nothing(now) || self.announced.is_some_and(|at| now - at < self.pace() / 10) {
@@ -182,9 +213,10 @@ impl Discovery {
         self.write(Kind::Announce, now).inspect(|_| self.announced = Some(now))
     }
 
-    pub fn renew(&mut self, term: u64, now: Instant) -> Option<Record> {
+    pub fn renew(&mut self, term: u64, witnesses: BTreeSet<String>, now: Instant) -> Option<Record> {
         let &Generation { id, key, .. } = self.generation()?;
-        self.write(Kind::Renew { generation: id.number, term, key, timeout_ms: millis(self.timeout) }, now)
+        let (timeout_ms, grace_ms) = (millis(self.timeout), millis(self.grace));
+        self.write(Kind::Renew { generation: id.number, term, key, timeout_ms, grace_ms, witnesses }, now)
     }
 
     pub fn close(&mut self, now: Instant) -> Option<Record> {
@@ -196,9 +228,9 @@ impl Discovery {
             return None;
         }
         self.write_after = now + self.timeout / 2;
-        let clock_ms = u64::try_from((now - self.me.born).as_millis()).ok()?;
+        let Moment { run, clock_ms } = self.me.moment(now);
         self.awaited = Some(clock_ms);
-        Some(Record { kind, writer: self.me.peer.clone(), run: self.me.run, clock_ms, read_to: self.read_to })
+        Some(Record { kind, writer: self.me.peer.clone(), run, clock_ms, read_to: self.read_to })
     }
 }
 
@@ -210,6 +242,7 @@ pub fn millis(duration: Duration) -> u32 {
 mod tests {
     use std::collections::VecDeque;
 
+    use super::super::record::{Key, Peer};
     use super::*;
     use crate::cluster::Address;
 
@@ -217,8 +250,9 @@ mod tests {
 
     fn on_new_topic(node: NodeId, born: Instant) -> Discovery {
         let peer = Peer { node, address: Address::default() };
-        let mut discovery = Discovery::new(Identity { peer, run: node << 32, secret: Key([0; 32]), born }, TIMEOUT);
-        discovery.opened(None, 0);
+        let mut discovery =
+            Discovery::new(Identity { peer, run: node << 32, secret: Key([0; 32]), born }, TIMEOUT, TIMEOUT);
+        discovery.opened(0);
         discovery.reached_end();
         discovery
     }

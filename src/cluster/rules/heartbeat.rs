@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::assignment::Assignment;
+use super::identity::Moment;
 use super::record::{NodeId, Peer};
 use crate::cluster::Job;
 
@@ -17,6 +18,8 @@ pub struct Heartbeat {
     /// Rises within a run, so that a late heartbeat does not undo a newer one.
     pub serial: u64,
     pub report: Report,
+    /// The worker claims no generation within a timeout of this moment, which is from a [`Grant`].
+    pub pledge: Option<Moment>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +29,8 @@ pub struct Report {
     /// The jobs recalled in that assignment that it still runs.
     pub draining: BTreeSet<Job>,
     pub leaving: bool,
+    /// It would start a job that it was given.
+    pub ready: bool,
     /// It reads no renewals from the members topic.
     pub deaf: bool,
 }
@@ -35,6 +40,8 @@ pub struct Report {
 pub struct Grant {
     /// Counted from when the heartbeat was sent.
     pub lease_ms: u32,
+    /// A heartbeat may be late by any time, so a pledge is dated by the leader's own clock.
+    pub made: Moment,
     pub epoch: u64,
     /// Left out when the worker already has it.
     pub assignment: Option<Arc<Assignment>>,

@@ -8,6 +8,7 @@ use tain_connector::AssignmentStamp;
 
 use super::assignment::Assignment;
 use super::heartbeat::{Grant, Notice};
+use super::identity::Moment;
 use super::ledger::GenerationId;
 use super::record::NodeId;
 use crate::cluster::Job;
@@ -20,6 +21,7 @@ pub struct Granted {
     pub assignment: Arc<Assignment>,
     pub voters: BTreeSet<NodeId>,
     pub notice: Option<Notice>,
+    pub made: Moment,
     until: Instant,
     renewals_since: u32,
 }
@@ -60,8 +62,8 @@ impl Holder {
         // Our clock may run slower than the leader's.
         let until = sent + Duration::from_millis(grant.lease_ms.into()) * 49 / 50;
         let until = self.granted.as_ref().map_or(until, |granted| granted.until.max(until));
-        let Grant { voters, notice, .. } = grant;
-        self.granted = Some(Granted { generation, assignment, voters, notice, until, renewals_since: 0 });
+        let Grant { voters, notice, made, .. } = grant;
+        self.granted = Some(Granted { generation, assignment, voters, notice, made, until, renewals_since: 0 });
     }
 
     pub fn saw_renewal(&mut self) {

@@ -2,21 +2,24 @@
 //!
 //! No job has two leases at once, because:
 //!
-//! 1. A lease ends within one timeout of the sending of a renewal that counted, and within one
-//!    timeout of the heartbeat that asked for it.
+//! 1. A lease ends within one timeout of the heartbeat that asked for it. It also ends within one
+//!    timeout of the sending of a renewal that counted, or else of both a quorum's answer and the
+//!    pledges of all [`Witnesses`].
 //! 2. A job moves only once its owner has released it, or has been silent for a timeout since our
-//!    own first renewal. Any earlier leader's renewals lie before that one.
+//!    own first renewal. Any earlier leader's renewals and quorums lie before that one.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::assignment::Assignment;
+use super::assignment::{Assignment, Condition};
 use super::discovery::millis;
 use super::heartbeat::{Grant, Heartbeat, Notice};
+use super::identity::Identity;
 use super::quorum::{Change, Office};
 use super::record::NodeId;
 use super::roster::Roster;
+use super::witnesses::Witnesses;
 use crate::cluster::{ClusterSettings, Job};
 
 /// What the rest of the worker knows when the leader decides.
@@ -36,12 +39,14 @@ struct Reserved {
 }
 
 pub struct Leadership {
-    me: NodeId,
+    me: Identity,
     timeout: Duration,
+    grace: Duration,
     rebalance_delay: Duration,
     office: Office,
     assignment: Arc<Assignment>,
     roster: Roster,
+    witnesses: Witnesses,
     /// When our latest renewal that counted was sent.
     renewed: Option<Instant>,
     /// No lease that we grant goes past this.
@@ -54,14 +59,16 @@ pub struct Leadership {
 }
 
 impl Leadership {
-    pub fn new(me: NodeId, settings: &ClusterSettings, now: Instant) -> Self {
+    pub fn new(me: Identity, settings: &ClusterSettings, now: Instant) -> Self {
         Self {
             me,
             timeout: settings.session_timeout,
+            grace: settings.grace,
             rebalance_delay: settings.rebalance_delay,
             office: Office::default(),
             assignment: Arc::default(),
             roster: Roster::new(now),
+            witnesses: Witnesses::default(),
             renewed: None,
             authority_ends: now,
             observed: now,
@@ -81,6 +88,16 @@ impl Leadership {
             self.roster.listen_anew(now);
         }
         (self.office, self.assignment, self.observed) = (office, assignment, now);
+        self.extend_by_pledges(now);
+    }
+
+    /// Never after a break in our authority, in which a witness may have claimed.
+    fn extend_by_pledges(&mut self, now: Instant) {
+        let agreed = self.witnesses.all_pledged_since().min(self.office.quorum_at);
+        if let Some((agreed, renewed)) = agreed.zip(self.renewed).filter(|_| now < self.authority_ends) {
+            let until = (agreed + on_a_slow_clock(self.timeout)).min(renewed + on_a_slow_clock(self.grace));
+            self.authority_ends = self.authority_ends.max(until);
+        }
     }
 
     pub fn has_quorum(&self, now: Instant) -> bool {
@@ -96,14 +113,26 @@ impl Leadership {
         self.closing
     }
 
-    pub fn renewal_due(&self, now: Instant) -> bool {
-        self.renewed.is_none_or(|sent| now - sent >= self.timeout / 5)
+    /// The witnesses to name, if a renewal is due. A new member is named at once, since it would
+    /// otherwise have to wait out the grace.
+    pub fn due_renewal(&mut self, now: Instant) -> Option<BTreeSet<String>> {
+        let members = self.assignment.workers.values().map(|worker| &worker.address).chain([&self.me.peer.address]);
+        let named = members.map(|address| address.worker_id.clone()).collect();
+        if self.renewed.is_some_and(|sent| now - sent < self.timeout / 5)
+            && self.witnesses.published().is_superset(&named)
+        {
+            return None;
+        }
+        self.witnesses.renewal_sent(&named);
+        Some(named)
     }
 
-    pub fn renewal_counted(&mut self, sent: Instant, now: Instant) {
-        if now >= self.authority_ends {
+    pub fn renewal_counted(&mut self, witnesses: BTreeSet<String>, sent: Instant, now: Instant) {
+        // After an outage of the topic every worker is deaf, and none is to blame.
+        if self.renewed.is_none_or(|last| now - last >= self.timeout) {
             self.roster.listen_anew(now);
         }
+        self.witnesses.renewal_counted(witnesses);
         self.renewed = Some(sent);
         self.authority_ends = self.authority_ends.max(sent + self.timeout);
     }
@@ -118,6 +147,10 @@ impl Leadership {
 
     pub fn grant(&mut self, heartbeat: &Heartbeat, now: Instant) -> Option<Grant> {
         self.roster.hear(heartbeat, now);
+        if let Some(since) = heartbeat.pledge.and_then(|moment| self.me.recall(moment, now)) {
+            self.witnesses.pledge(&heartbeat.from.address.worker_id, since);
+            self.extend_by_pledges(now);
+        }
         let node = heartbeat.from.node;
         if now >= self.authority_ends || self.closing || self.roster.is_expired(node) {
             return None;
@@ -130,6 +163,7 @@ impl Leadership {
         };
         Some(Grant {
             lease_ms: millis(self.authority_ends - now),
+            made: self.me.moment(now),
             epoch: self.assignment.epoch,
             assignment: (heartbeat.report.epoch != self.assignment.epoch).then(|| self.assignment.clone()),
             voters: self.office.voters.clone(),
@@ -156,7 +190,7 @@ impl Leadership {
     }
 
     fn reaches(&self, node: NodeId, now: Instant) -> bool {
-        node == self.me || self.office.reaches(node, self.timeout / 2, now)
+        node == self.me.peer.node || self.office.reaches(node, self.timeout / 2, now)
     }
 
     fn next_assignment(&mut self, situation: &Situation, now: Instant) -> Option<Assignment> {
@@ -165,9 +199,11 @@ impl Leadership {
             let reserved = self.reserved.get_or_insert(Reserved { jobs: BTreeSet::new(), until });
             reserved.jobs.extend(self.assignment.jobs_of(node).map(|(job, _)| job.clone()));
         }
-        let deaf_before = now.checked_sub(self.timeout).filter(|_| !situation.deaf);
-        let workers = self.roster.workers(&self.assignment, |node| self.reaches(node, now), deaf_before);
-        let joins = workers.keys().any(|node| !self.assignment.workers.contains_key(node));
+        let long_ago = now.checked_sub(self.timeout);
+        let deaf_before = long_ago.filter(|_| !situation.deaf);
+        let workers = self.roster.workers(&self.assignment, |node| self.reaches(node, now), deaf_before, long_ago);
+        let was_fit = |node: &NodeId| self.assignment.fit_workers().any(|fit| fit == *node);
+        let joins = workers.iter().any(|(node, worker)| worker.condition == Condition::Fit && !was_fit(node));
         self.reserved.take_if(|reserved| joins || now >= reserved.until);
 
         let mut wanted = situation.wanted.map_or_else(|| self.assignment.lasting_jobs(), BTreeSet::clone);
@@ -182,8 +218,8 @@ impl Leadership {
         if let Some(peer) = self.roster.applicants().find(|peer| !nodes.contains(&peer.node)) {
             return Some(Change::AddLearner(peer.clone()));
         }
-        let fit = self.assignment.fit_workers().filter(|node| nodes.contains(node));
-        let chosen = self.office.choose_voters(self.me, fit, |node| self.reaches(node, now));
+        let electors = self.assignment.electors().filter(|node| nodes.contains(node));
+        let chosen = self.office.choose_voters(self.me.peer.node, electors, |node| self.reaches(node, now));
         if *joint || chosen != *voters {
             return Some(Change::SetVoters(chosen));
         }
@@ -197,13 +233,19 @@ impl Leadership {
     /// Once our own jobs have moved: hands over to a voter, or seats one first, or sees the other
     /// leavers off and closes the generation.
     fn next_step_down(&mut self, now: Instant) -> Option<Change> {
-        if self.assignment.workers.contains_key(&self.me) {
+        if self.assignment.workers.contains_key(&self.me.peer.node) {
             return None;
         }
-        let ready = |node: &NodeId| self.office.voters.contains(node) && !self.office.joint && self.reaches(*node, now);
+        let seated =
+            |node: &NodeId| self.office.voters.contains(node) && !self.office.joint && self.reaches(*node, now);
         let change =
-            self.assignment.fit_workers().find(ready).map(Change::HandOver).or_else(|| self.next_membership(now));
+            self.assignment.electors().find(seated).map(Change::HandOver).or_else(|| self.next_membership(now));
         self.closing = change.is_none() && self.assignment.workers.is_empty();
         change
     }
+}
+
+/// What our clock may count before `span` has passed on another worker's.
+fn on_a_slow_clock(span: Duration) -> Duration {
+    span * 49 / 50
 }

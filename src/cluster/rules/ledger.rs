@@ -5,6 +5,7 @@
 //! register. So the writer of a bid that counts knew of all earlier ones, every reader reaches the
 //! same verdict on it, and a newcomer needs only the last few records.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -14,7 +15,7 @@ use super::record::{Entry, Key, Kind, Peer};
 /// Names a generation among those of all clusters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct GenerationId {
-    /// The id of the members topic.
+    /// Random, because numbers start again or go back when the members topic loses its log.
     pub cluster: Uuid,
     /// The offset of the claim that started it.
     pub number: i64,
@@ -29,6 +30,24 @@ pub struct Generation {
     pub term: u64,
     /// The leader's `session.timeout.ms`.
     pub timeout: Duration,
+    /// How long leases may outlast the latest renewal, if all its `witnesses` agree.
+    pub grace: Duration,
+    pub witnesses: BTreeSet<String>,
+}
+
+impl Generation {
+    fn founded(number: i64, key: Key, timeout_ms: u32, leader: &Peer) -> Self {
+        let cluster = Uuid::from_slice(&key.derive(number.unsigned_abs()).0[..16]).unwrap_or_default();
+        Self {
+            id: GenerationId { cluster, number },
+            key,
+            leader: leader.clone(),
+            term: 0,
+            timeout: Duration::from_millis(timeout_ms.into()),
+            grace: Duration::ZERO,
+            witnesses: BTreeSet::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,7 +60,6 @@ pub enum Standing {
 }
 
 pub struct Ledger {
-    topic: Option<Uuid>,
     /// Whatever lies before the first record that we read is taken to be a bid.
     last_bid: i64,
     standing: Standing,
@@ -50,9 +68,9 @@ pub struct Ledger {
 
 impl Ledger {
     /// For a reader that begins at `start`, before which nobody held a lease if `vacant`.
-    pub fn new(topic: Option<Uuid>, start: i64, vacant: bool) -> Self {
+    pub fn new(start: i64, vacant: bool) -> Self {
         let standing = if vacant { Standing::Vacant } else { Standing::Unknown };
-        Self { topic, last_bid: start - 1, standing, longest_timeout: Duration::ZERO }
+        Self { last_bid: start - 1, standing, longest_timeout: Duration::ZERO }
     }
 
     pub fn standing(&self) -> &Standing {
@@ -81,27 +99,23 @@ impl Ledger {
         if record.read_to <= previous || record.read_to > offset {
             return false;
         }
-        match record.kind {
-            Kind::Claim { key, timeout_ms } => {
+        self.standing = match &record.kind {
+            &Kind::Claim { key, timeout_ms } => {
                 self.longest_timeout = Duration::ZERO;
-                self.follow(offset, 0, key, timeout_ms, &record.writer);
+                Standing::Led(Generation::founded(offset, key, timeout_ms, &record.writer))
             }
-            Kind::Renew { generation, term, key, timeout_ms } => {
-                self.follow(generation, term, key, timeout_ms, &record.writer);
-            }
-            Kind::Close | Kind::Announce => self.standing = Standing::Vacant,
+            Kind::Renew { generation, term, key, timeout_ms, grace_ms, witnesses } => Standing::Led(Generation {
+                term: *term,
+                grace: Duration::from_millis((*grace_ms).into()),
+                witnesses: witnesses.clone(),
+                ..Generation::founded(*generation, *key, *timeout_ms, &record.writer)
+            }),
+            Kind::Close | Kind::Announce => Standing::Vacant,
+        };
+        if let Standing::Led(generation) = &self.standing {
+            self.longest_timeout = self.longest_timeout.max(generation.timeout);
         }
         true
-    }
-
-    fn follow(&mut self, number: i64, term: u64, key: Key, timeout_ms: u32, leader: &Peer) {
-        // With no topic ids (before Kafka 2.8) a recreated topic would number its generations anew
-        // under the old name, and they would be outranked for ever. So none is ranked against another.
-        let unranked = || Uuid::from_slice(&key.derive(number).0[..16]).unwrap_or_default();
-        let id = GenerationId { cluster: self.topic.unwrap_or_else(unranked), number };
-        let timeout = Duration::from_millis(timeout_ms.into());
-        self.longest_timeout = self.longest_timeout.max(timeout);
-        self.standing = Standing::Led(Generation { id, key, leader: leader.clone(), term, timeout });
     }
 }
 
@@ -127,7 +141,7 @@ mod tests {
 
     #[test]
     fn the_first_of_two_claims_wins_and_announcements_void_nothing() {
-        let mut ledger = Ledger::new(None, 0, true);
+        let mut ledger = Ledger::new(0, true);
         assert!(!ledger.read(0, &entry(Kind::Announce, 3, 0)));
         assert!(ledger.read(1, &entry(CLAIM, 1, 0)));
         assert!(!ledger.read(2, &entry(CLAIM, 2, 1)));
@@ -136,20 +150,21 @@ mod tests {
 
     #[test]
     fn a_renewal_that_missed_a_claim_is_void_even_to_a_newcomer() {
-        let stale = entry(Kind::Renew { generation: 0, term: 1, key: Key([0; 32]), timeout_ms: 4000 }, 1, 10);
-        let mut witness = Ledger::new(None, 10, false);
+        let (key, witnesses) = (Key([0; 32]), BTreeSet::new());
+        let stale = entry(Kind::Renew { generation: 0, term: 1, key, timeout_ms: 4000, grace_ms: 0, witnesses }, 1, 10);
+        let mut witness = Ledger::new(10, false);
         assert!(witness.read(10, &entry(CLAIM, 2, 10)));
         assert!(!witness.read(11, &stale));
         assert_eq!(leader(&witness), Some((10, 2)));
 
-        let mut newcomer = Ledger::new(None, 11, false);
+        let mut newcomer = Ledger::new(11, false);
         assert!(!newcomer.read(11, &stale));
         assert_eq!(newcomer.standing(), &Standing::Unknown);
     }
 
     #[test]
     fn a_later_version_ends_a_vacancy() {
-        let mut ledger = Ledger::new(None, 0, true);
+        let mut ledger = Ledger::new(0, true);
         assert!(ledger.read(0, &Entry::Newer));
         assert_eq!(ledger.standing(), &Standing::Unknown);
     }
@@ -160,7 +175,7 @@ mod tests {
             log in prop::collection::vec((any::<bool>(), 0..4i64), 1..30),
             start in 0..30i64,
         ) {
-            let (mut early, mut late) = (Ledger::new(None, 0, true), Ledger::new(None, start, false));
+            let (mut early, mut late) = (Ledger::new(0, true), Ledger::new(start, false));
             for (offset, (bids, behind)) in (0..).zip(log) {
                 let read_to = 0.max(offset - behind);
                 let entry = entry(if bids { CLAIM } else { Kind::Announce }, 1, read_to);

@@ -5,6 +5,7 @@ mod assignor;
 mod discovery;
 mod heartbeat;
 mod holder;
+mod identity;
 mod leadership;
 mod ledger;
 mod node;
@@ -14,9 +15,11 @@ mod record;
 mod roster;
 #[cfg(test)]
 mod simulation;
+mod witnesses;
 
 pub use assignment::Assignment;
-pub use discovery::{Identity, LONGEST_PAUSE};
+pub use discovery::LONGEST_PAUSE;
+pub use identity::Identity;
 pub use ledger::{Generation, GenerationId};
 pub use node::{Action, Call, Java, Node};
 pub use outlook::Standby;

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use uuid::Uuid;
-
-use super::discovery::{Bid, Discovery, Identity};
+use super::discovery::{Bid, Discovery};
 use super::heartbeat::{Grant, Heartbeat, Notice, Occasion, Pulse, Report};
 use super::holder::Holder;
+use super::identity::Identity;
 use super::leadership::{Leadership, Situation};
 use super::ledger::{Generation, GenerationId};
 use super::quorum::{Change, RaftStatus};
@@ -53,6 +52,8 @@ pub struct Node {
     pub(super) leadership: Option<Leadership>,
     pub(super) holder: Holder,
     pub(super) java: Java,
+    /// The runtime can start jobs.
+    pub(super) prepared: bool,
     pub(super) leaving: bool,
     /// Why the members topic cannot be used, while that lasts.
     pub(super) topic_trouble: Option<String>,
@@ -71,9 +72,10 @@ impl Node {
     pub fn new(me: Identity, settings: ClusterSettings) -> Self {
         Self {
             holder: Holder::new(me.peer.node),
-            discovery: Discovery::new(me, settings.session_timeout),
+            discovery: Discovery::new(me, settings.session_timeout, settings.grace),
             leadership: None,
             java: Java::Unknown { cause: None },
+            prepared: false,
             leaving: false,
             topic_trouble: None,
             leader_trouble: None,
@@ -110,6 +112,10 @@ impl Node {
         self.java = java;
     }
 
+    pub fn set_prepared(&mut self) {
+        self.prepared = true;
+    }
+
     pub fn leave(&mut self) {
         self.leaving = true;
     }
@@ -132,7 +138,7 @@ impl Node {
     }
 
     pub(super) fn takes_work(&self) -> bool {
-        !self.leaving && self.java == Java::Absent
+        self.prepared && !self.leaving && self.java == Java::Absent
     }
 
     pub fn has_drained(&self) -> bool {
@@ -145,8 +151,8 @@ impl Node {
         self.has_drained() && (dismissed || !self.holder.has_lease(now))
     }
 
-    pub fn topic_opened(&mut self, topic: Option<Uuid>, start: i64) {
-        self.discovery.opened(topic, start);
+    pub fn topic_opened(&mut self, start: i64) {
+        self.discovery.opened(start);
         self.founded = None;
     }
 
@@ -160,10 +166,10 @@ impl Node {
             }
             match (bid, &mut self.leadership) {
                 (Bid::Ours { kind: Kind::Claim { .. }, .. }, _) => self.founded = Some(*offset),
-                (Bid::Ours { kind: Kind::Renew { generation, term, .. }, sent }, Some(leadership))
+                (Bid::Ours { kind: Kind::Renew { generation, term, witnesses, .. }, sent }, Some(leadership))
                     if term == leadership.term() && self.entered.is_some_and(|id| id.number == generation) =>
                 {
-                    leadership.renewal_counted(sent, now);
+                    leadership.renewal_counted(witnesses, sent, now);
                 }
                 _ => {}
             }
@@ -268,7 +274,8 @@ impl Node {
             return;
         };
         self.leadership.take_if(|leadership| leadership.term() != office.term);
-        let leadership = self.leadership.get_or_insert_with(|| Leadership::new(me, &self.settings, now));
+        let leadership =
+            self.leadership.get_or_insert_with(|| Leadership::new(self.discovery.me().clone(), &self.settings, now));
         leadership.observe(office, assignment, now);
     }
 
@@ -278,14 +285,16 @@ impl Node {
             epoch: self.holder.epoch(),
             draining: self.holder.draining(),
             leaving: self.leaving,
+            ready: self.takes_work(),
             deaf: self.discovery.hears_nothing(now),
         };
         let timeout = timeout.max(ClusterSettings::MIN_SESSION_TIMEOUT);
         let interval = if self.is_settled(now) { timeout / 8 } else { timeout.min(SLOWEST_RHYTHM) / 40 };
         let occasion = Occasion { leader: leader.node, term, replicated_epoch, report };
         let serial = self.pulse.due(&occasion, interval, now)?;
-        let heartbeat =
-            Heartbeat { from: self.me().clone(), run: self.discovery.me().run, serial, report: occasion.report };
+        let pledge = self.holder.granted().map(|granted| granted.made).filter(|_| self.discovery.can_pledge());
+        let (from, run) = (self.me().clone(), self.discovery.me().run);
+        let heartbeat = Heartbeat { from, run, serial, report: occasion.report, pledge };
         Some(Call { generation: id, to: leader, heartbeat, sent: now })
     }
 
@@ -293,9 +302,8 @@ impl Node {
         let nothing = BTreeSet::new();
         let situation = Situation {
             wanted: match self.java {
-                Java::Absent => self.wanted.as_ref(),
                 Java::Present { .. } => Some(&nothing),
-                Java::Unknown { .. } => None,
+                Java::Absent | Java::Unknown { .. } => self.wanted.as_ref(),
             },
             patience: self.discovery.patience(),
             leaving: self.leaving,
@@ -308,11 +316,13 @@ impl Node {
 
     fn next_record(&mut self, now: Instant) -> Option<Record> {
         let current = self.generation().is_some();
-        match self.leadership.as_ref().filter(|leadership| current && leadership.has_quorum(now)) {
+        // A leader that cannot rule Java out writes no config, and so would hold up those that can.
+        let would_lead = !self.leaving && !matches!(self.java, Java::Unknown { .. });
+        match self.leadership.as_mut().filter(|leadership| current && leadership.has_quorum(now)) {
             Some(leadership) if leadership.is_closing() => self.discovery.close(now),
-            Some(leadership) if leadership.renewal_due(now) => self.discovery.renew(leadership.term(), now),
-            None if !self.leaving => self.discovery.seek(now),
-            _ => None,
+            Some(leadership) => self.discovery.renew(leadership.term(), leadership.due_renewal(now)?, now),
+            None if would_lead => self.discovery.seek(now),
+            None => None,
         }
     }
 }

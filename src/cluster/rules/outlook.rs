@@ -1,6 +1,6 @@
 //! Turns a worker's state into its [`View`], and says why it stands by when it does.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::assignment::Condition;
 use super::heartbeat::Notice;
@@ -16,12 +16,20 @@ pub enum Standby {
     Joining,
     #[error("waiting for a leader")]
     NoLeader,
+    #[error("the connectors of its file are not stored yet")]
+    Unprepared,
     #[error("Java workers are in the group {group:?} ({hosts}); Tain takes over when the last one has stopped")]
     Java { group: String, hosts: String },
     #[error("cannot tell yet whether Java workers are in the group {group:?}: {cause}")]
     GroupUnknown { group: String, cause: String },
     #[error("cannot use the members topic {topic}: {cause}")]
     Topic { topic: String, cause: String },
+    #[error(
+        "a record took {} ms to come back from the members topic {topic}, which delays a new leader and leaves \
+         little of a lease. Relieve that topic's broker, or raise session.timeout.ms",
+        round_trip.as_millis()
+    )]
+    SlowTopic { topic: String, round_trip: Duration },
     #[error(
         "cannot reach the leader at {url}: {cause}. If that worker is running, open the way to it or correct its \
          rest.advertised.host.name and rest.advertised.port"
@@ -54,7 +62,28 @@ impl Node {
             members: granted.map(|granted| members(granted, leader.map(|leader| leader.node))).unwrap_or_default(),
             ours: jobs.filter(|job| self.holder.should_run(job, now)).cloned().collect(),
             standby: self.standby(now).map(|reason| reason.to_string()),
+            notes: self.notes(now),
         }
+    }
+
+    fn notes(&self, now: Instant) -> Vec<String> {
+        let Some(granted) = self.holder.granted().filter(|_| self.holder.has_lease(now)) else { return Vec::new() };
+        let idle = granted.assignment.workers.values().filter_map(|worker| {
+            let why = match worker.condition {
+                Condition::Unready if self.java == Java::Absent => "it is not ready, and its own status says why",
+                Condition::CutOff => "it cannot read the members topic",
+                Condition::Fit | Condition::Unready | Condition::Leaving => return None,
+            };
+            Some(format!("{} takes no work: {why}", worker.address.worker_id))
+        });
+        let outage = self.topic_trouble.iter().filter(|_| self.discovery.hears_nothing(now)).map(|cause| {
+            format!(
+                "cannot use the members topic {}: {cause}. Writing goes on for now, but may pause after \
+                 tain.members.grace.ms, and a failed worker cannot be replaced",
+                self.settings.members_topic
+            )
+        });
+        idle.chain(outage).collect()
     }
 
     pub fn standby(&self, now: Instant) -> Option<Standby> {
@@ -63,7 +92,7 @@ impl Node {
             Java::Present { hosts } => Some(Standby::Java { group, hosts: hosts.clone() }),
             Java::Unknown { cause: Some(cause) } => Some(Standby::GroupUnknown { group, cause: cause.clone() }),
             Java::Unknown { cause: None } => self.obstacle(now).or(Some(Standby::Joining)),
-            Java::Absent => self.obstacle(now),
+            Java::Absent => self.obstacle(now).or((!self.prepared).then_some(Standby::Unprepared)),
         }
     }
 
@@ -79,7 +108,9 @@ impl Node {
                 {
                     Standby::LeaderUnreachable { url: generation.leader.address.url.clone(), cause }
                 }
-                (None, _) => Standby::NoLeader,
+                (None, _) => self.discovery.slow_round_trip().map_or(Standby::NoLeader, |round_trip| {
+                    Standby::SlowTopic { topic: self.settings.members_topic.clone(), round_trip }
+                }),
             });
         };
         match granted.assignment.workers.get(&self.me().node).map(|worker| worker.condition) {
@@ -87,6 +118,7 @@ impl Node {
             None if granted.notice == Some(Notice::Unreachable) => {
                 Some(Standby::Unreachable { url: self.me().address.url.clone() })
             }
+            Some(Condition::Unready) if self.takes_work() => Some(Standby::Joining),
             None if !self.leaving => Some(Standby::Joining),
             _ => None,
         }
@@ -102,7 +134,7 @@ fn members(granted: &Granted, leader: Option<NodeId>) -> Vec<Member> {
                 (false, true) => Role::Voter,
                 (false, false) => Role::Learner,
             },
-            leaving: worker.condition == Condition::Leaving,
+            takes_work: worker.condition == Condition::Fit,
             jobs: granted.assignment.jobs_of(node).map(|(job, _)| job.clone()).collect(),
         })
         .collect();

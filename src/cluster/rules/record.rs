@@ -1,5 +1,6 @@
 //! The records of the members topic, and their bytes.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use base64::Engine;
@@ -27,7 +28,7 @@ pub struct Key(pub [u8; 32]);
 
 impl Key {
     /// A key that reveals neither this one nor that of another `salt`.
-    pub fn derive(&self, salt: i64) -> Self {
+    pub fn derive(&self, salt: u64) -> Self {
         Self(openssl::sha::sha256(&[&self.0[..], &salt.to_be_bytes()].concat()))
     }
 }
@@ -74,8 +75,9 @@ pub enum Kind {
     Announce,
     /// The writer starts the generation that this record's offset numbers.
     Claim { key: Key, timeout_ms: u32 },
-    /// The writer leads `generation`, and may hand out leases for `timeout_ms`.
-    Renew { generation: i64, term: u64, key: Key, timeout_ms: u32 },
+    /// The writer leads `generation`, and may hand out leases for `timeout_ms`; or for `grace_ms`,
+    /// while the workers whose ids are in `witnesses` agree.
+    Renew { generation: i64, term: u64, key: Key, timeout_ms: u32, grace_ms: u32, witnesses: BTreeSet<String> },
     /// The last worker has left, and no lease is out.
     Close,
 }
@@ -125,8 +127,15 @@ mod tests {
             (Kind::Announce, r#""announce""#.to_owned()),
             (Kind::Claim { key, timeout_ms }, format!(r#""claim",{KEY}"#)),
             (
-                Kind::Renew { generation: 5, term: 6, key, timeout_ms },
-                format!(r#""renew","generation":5,"term":6,{KEY}"#),
+                Kind::Renew {
+                    generation: 5,
+                    term: 6,
+                    key,
+                    timeout_ms,
+                    grace_ms: 9,
+                    witnesses: ["a:8083".into()].into(),
+                },
+                format!(r#""renew","generation":5,"term":6,{KEY},"grace_ms":9,"witnesses":["a:8083"]"#),
             ),
             (Kind::Close, r#""close""#.to_owned()),
         ] {

@@ -14,6 +14,7 @@ struct Contact {
     last_heard: Instant,
     /// When it last said that it reads the members topic.
     last_hearing: Instant,
+    last_ready: Instant,
 }
 
 pub struct Roster {
@@ -35,7 +36,13 @@ impl Roster {
     }
 
     pub fn hear(&mut self, heartbeat: &Heartbeat, now: Instant) {
-        let new = || Contact { latest: heartbeat.clone(), first_heard: now, last_heard: now, last_hearing: now };
+        let new = || Contact {
+            latest: heartbeat.clone(),
+            first_heard: now,
+            last_heard: now,
+            last_hearing: now,
+            last_ready: now,
+        };
         let contact = self.contacts.entry(heartbeat.from.node).or_insert_with(new);
         contact.last_heard = now;
         if contact.latest.run != heartbeat.run || contact.latest.serial < heartbeat.serial {
@@ -43,6 +50,9 @@ impl Roster {
         }
         if !contact.latest.report.deaf {
             contact.last_hearing = now;
+        }
+        if contact.latest.report.ready {
+            contact.last_ready = now;
         }
     }
 
@@ -76,22 +86,26 @@ impl Roster {
     }
 
     /// The members that remain, and the applicants that we can reach. One that has not read the
-    /// members topic since `deaf_before` counts as cut off from Kafka.
+    /// members topic since `deaf_before` counts as cut off from Kafka. One that has restarted keeps
+    /// its jobs while it gets ready, unless it has been at that since `unready_before`.
     pub fn workers(
         &self,
         assignment: &Assignment,
         reachable: impl Fn(NodeId) -> bool,
         deaf_before: Option<Instant>,
+        unready_before: Option<Instant>,
     ) -> BTreeMap<NodeId, Worker> {
         let mut workers = assignment.workers.clone();
         for (&node, contact) in &self.contacts {
             let Heartbeat { from, report, .. } = &contact.latest;
             let former = workers.get(&node).map(|worker| worker.condition);
             let long_deaf = deaf_before.is_some_and(|limit| contact.last_hearing.max(self.listening_since) < limit);
+            let long_unready = unready_before.is_some_and(|limit| contact.last_ready < limit);
             let condition = match (report.leaving, report.deaf) {
                 (true, _) => Condition::Leaving,
                 (false, true) if long_deaf || former == Some(Condition::CutOff) => Condition::CutOff,
-                (false, _) => Condition::Fit,
+                (false, _) if report.ready || (former == Some(Condition::Fit) && !long_unready) => Condition::Fit,
+                (false, _) => Condition::Unready,
             };
             if former.is_some() || reachable(node) {
                 workers.insert(node, Worker { address: from.address.clone(), condition });

@@ -38,7 +38,7 @@ impl Overview for Worker {
             group_id,
             worker_id,
             members: view.members.iter().map(member).collect(),
-            notes: idle_worker_notes(&runtime.stores.configs.state(), view.workers()),
+            notes: [idle_worker_notes(&runtime.stores.configs.state(), view.workers()), view.notes].concat(),
             leader: view.leader.map(|leader| leader.worker_id),
             leader_changes: view.leader_changes,
             generation: view.generation,

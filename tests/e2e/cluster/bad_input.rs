@@ -26,14 +26,16 @@ impl Call {
         let renewal =
             members_records(shared::b(), group_id).into_iter().rfind(|record| record["type"] == "renew").unwrap();
         let from = json!({ "node": 1, "worker_id": "127.0.0.1:1", "url": format!("http://127.0.0.1:{}", free_port()) });
-        let report = json!({ "epoch": 0, "draining": [], "leaving": true, "deaf": false });
+        let report = json!({ "epoch": 0, "draining": [], "leaving": true, "ready": false, "deaf": false });
         let body = json!({ "from": from, "run": 1, "serial": 1, "report": report }).to_string();
 
         let kafka_cluster = leader.http().get("/").expect(200)["kafka_cluster_id"].as_str().unwrap().to_owned();
         let group = format!("{kafka_cluster}/{topic}");
-        let generation = format!("{}/{}", topic_id(&topic), renewal["generation"]);
-        let recipient = renewal["node"].to_string();
-        let key = PKey::hmac(&STANDARD.decode(renewal["key"].as_str().unwrap()).unwrap()).unwrap();
+        let key = STANDARD.decode(renewal["key"].as_str().unwrap()).unwrap();
+        let number = renewal["generation"].as_u64().unwrap();
+        let digest = openssl::sha::sha256(&[&key[..], &number.to_be_bytes()].concat());
+        let generation = format!("{}/{number}", uuid::Uuid::from_slice(&digest[..16]).unwrap());
+        let (recipient, key) = (renewal["node"].to_string(), PKey::hmac(&key).unwrap());
         let signed = format!("1\n{group}\n{generation}\n{recipient}\nheartbeat\n{body}");
         let signature = Signer::new(MessageDigest::sha256(), &key).unwrap().sign_oneshot_to_vec(signed.as_bytes());
         let headers = BTreeMap::from([
@@ -62,13 +64,6 @@ impl Call {
         let message = self.send(worker, route).expect(status)["message"].take();
         assert!(message.as_str().is_some_and(|text| text.contains(reason)), "{message}");
     }
-}
-
-fn topic_id(topic: &str) -> uuid::Uuid {
-    let settings = tain_kafka::ClientSettings::parse(&[("bootstrap.servers".into(), shared::b().bootstrap())].into());
-    let client = tain_kafka::Client::new("b", settings.unwrap());
-    let metadata = tokio::runtime::Runtime::new().unwrap().block_on(client.metadata(Some(&[topic.into()])));
-    metadata.unwrap().topics[topic].id.unwrap()
 }
 
 #[test]
@@ -146,7 +141,7 @@ fn a_shared_corrupt_or_full_data_directory_is_named_with_its_remedy_and_stops_no
 
 #[test]
 fn foreign_records_in_the_members_topic_or_its_deletion_do_not_break_the_cluster() {
-    let settings = worker_settings(shared::b());
+    let settings = worker_settings(shared::b()).with("tain.members.grace.ms", 0);
     let group = settings.get("group.id").unwrap();
     let topic = format!("mm2-members.{group}.internal");
     let workers = [Tain.worker(&settings), Tain.worker(&settings)];

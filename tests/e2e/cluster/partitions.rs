@@ -17,6 +17,7 @@ fn wired(busy: &Busy) -> [Wired; 3] {
         let settings = (busy.flow.settings())
             .with("listeners", format!("http://127.0.0.1:{port}"))
             .with("rest.advertised.port", peers.port())
+            .with("tain.members.grace.ms", 6000)
             .with("config.providers", "env")
             .with("config.providers.env.class", "org.apache.kafka.common.config.provider.EnvVarConfigProvider")
             .with(busy.flow.target_key("bootstrap.servers"), "${env:TARGET}");

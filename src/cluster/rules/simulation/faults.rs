@@ -11,6 +11,14 @@ pub struct Faults {
     /// Nothing passes from the first worker to the second.
     pub cuts: BTreeSet<(usize, usize)>,
     pub no_kafka: BTreeSet<usize>,
+    /// Added to each way between any worker and Kafka.
+    pub kafka_delay: Duration,
+    /// Java workers are in the group.
+    pub java: bool,
+    /// These get no answer about Java, and so none at all once they restart.
+    pub java_unknown: BTreeSet<usize>,
+    /// These cannot store their file when they start.
+    pub unprepared: BTreeSet<usize>,
     /// Until then the broker denies everyone the members topic.
     pub denied_until: Option<Instant>,
     /// One in so many messages is lost, and as many are late by up to two timeouts.
@@ -20,7 +28,7 @@ pub struct Faults {
 impl World {
     pub fn inject_fault(&mut self) {
         let (worker, other) = (self.rng.usize(..WORKERS), self.rng.usize(..WORKERS));
-        match self.rng.u8(..16) {
+        match self.rng.u8(..24) {
             0..=2 => self.start(worker),
             3 => self.crash(worker),
             4 => {
@@ -42,6 +50,20 @@ impl World {
             14 => {
                 let tasks = self.rng.u32(1..9);
                 self.want(jobs(tasks));
+            }
+            15 => self.faults.no_kafka.extend(0..WORKERS),
+            16 => self.faults.kafka_delay = self.random_span(TIMEOUT / 3),
+            17 => self.faults.java = !self.faults.java,
+            18 => {
+                let unready = if self.rng.bool() { &mut self.faults.java_unknown } else { &mut self.faults.unprepared };
+                unready.insert(worker);
+                self.crash(worker);
+                self.start(worker);
+            }
+            19 => self.reopen_topic(worker),
+            20 if self.seed.is_multiple_of(3) => {
+                let kept_share = if self.rng.bool() { self.rng.f64() } else { 0.0 };
+                self.lose_log(kept_share);
             }
             _ => self.faults = Faults { denied_until: self.faults.denied_until, ..Faults::default() },
         }

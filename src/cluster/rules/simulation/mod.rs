@@ -1,6 +1,6 @@
 //! Runs the shipped rules on virtual time, under faults drawn from a seed.
 //!
-//! After every event no job may have two live leases, and a later lease must outrank an earlier
+//! After every event no job may have two live leases, and no lease may be outranked by an earlier
 //! one. Once the faults have stopped, every job must come to have exactly one.
 //! `TAIN_SEEDS=17..18` repeats one seed, and a wider range searches further.
 
@@ -101,6 +101,103 @@ fn a_members_topic_that_is_down_moves_nothing() {
     world.settle(TIMEOUT);
     world.run_for(TIMEOUT * 3);
     assert_eq!(world.job_starts, starts);
+}
+
+#[test]
+fn an_outage_of_the_members_topic_within_the_grace_does_not_even_pause_a_job() {
+    for workers in 1..=5 {
+        let mut world = cluster(0, workers);
+        world.run_for(TIMEOUT);
+        let starts = world.job_starts;
+        world.faults.no_kafka.extend(0..workers);
+        for step in 0..80 {
+            if step == 30 {
+                world.faults.no_kafka.clear();
+            }
+            world.run_for(TIMEOUT / 10);
+            world.settle(Duration::ZERO);
+        }
+        assert_eq!(world.job_starts, starts);
+    }
+}
+
+#[test]
+fn a_stranger_takes_over_from_workers_that_lost_the_topic_only_when_their_grace_is_over() {
+    let mut world = cluster(0, 3);
+    world.run_for(TIMEOUT);
+    world.faults.no_kafka.extend(0..3);
+    world.isolate(3);
+    world.start(3);
+    world.run_for(TIMEOUT * 3);
+    assert_eq!(world.leases_by_worker().into_keys().collect::<Vec<_>>(), [0, 1, 2]);
+    world.run_for(TIMEOUT * 2);
+    assert_eq!(world.leases_by_worker(), [(3, 7)].into());
+}
+
+#[test]
+fn a_worker_at_a_dead_members_address_does_not_wait_out_the_grace() {
+    let mut world = cluster(0, 3);
+    (0..3).for_each(|worker| world.wipe(worker));
+    world.start(1);
+    world.settle(TIMEOUT * 3 / 2);
+}
+
+#[test]
+fn a_members_topic_that_loses_its_log_heals() {
+    for kept_share in [0.0, 0.1, 0.5, 0.9] {
+        let mut world = cluster(0, 3);
+        (0..2).for_each(|worker| world.wipe(worker));
+        world.settle(TIMEOUT * 3);
+        (0..2).for_each(|worker| world.start(worker));
+        world.run_for(TIMEOUT);
+        world.lose_log(kept_share);
+        world.run_for(TIMEOUT);
+        world.settle(TIMEOUT * 6);
+    }
+}
+
+#[test]
+fn a_slow_kafka_delays_a_claim_and_says_so_but_does_not_prevent_it() {
+    let mut world = cluster(0, 1);
+    world.faults.kafka_delay = TIMEOUT / 6;
+    world.wipe(0);
+    world.start(0);
+    world.run_for(TIMEOUT);
+    let reason = world.views()[&0].standby.clone().unwrap();
+    assert!(reason.contains("ms to come back from the members topic"), "{reason}");
+    world.settle(TIMEOUT * 5);
+}
+
+#[test]
+fn a_worker_that_is_not_ready_is_left_no_job() {
+    for (victim, restarts) in [(0, true), (1, true), (2, true), (3, false)] {
+        for knows_of_java in [true, false] {
+            let mut world = cluster(0, 3);
+            let unready = if knows_of_java { &mut world.faults.unprepared } else { &mut world.faults.java_unknown };
+            unready.insert(victim);
+            if restarts {
+                world.crash(victim);
+            }
+            world.start(victim);
+            world.run_for(TIMEOUT * 3);
+            assert_eq!(world.leases_by_worker().get(&victim), None);
+            assert_eq!(world.leases_by_worker().values().sum::<usize>(), 7);
+            assert_eq!(world.views()[&((victim + 1) % 3)].notes.len(), 1);
+            world.heal();
+            world.settle(TIMEOUT);
+        }
+    }
+}
+
+#[test]
+fn java_in_the_group_ends_every_lease_until_it_has_gone() {
+    let mut world = cluster(0, 3);
+    world.faults.java = true;
+    world.run_for(TIMEOUT / 8);
+    assert_eq!(world.leases_by_worker(), [].into());
+    world.run_for(TIMEOUT * 3);
+    world.faults.java = false;
+    world.settle(TIMEOUT / 2);
 }
 
 #[test]

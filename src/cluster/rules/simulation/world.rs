@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use tain_connector::AssignmentStamp;
-use uuid::Uuid;
 
 use super::super::heartbeat::Grant;
 use super::super::{Action, Call, Change, Entry, GenerationId, Identity, Java, Key, Node, NodeId, Peer, Record};
 use super::TIMEOUT;
 use super::faults::Faults;
 use super::raft::Raft;
-use crate::cluster::{Address, ClusterSettings, Job};
+use crate::cluster::{Address, ClusterSettings, Job, View};
 
 pub const WORKERS: usize = 6;
 const TICK: Duration = Duration::from_millis(250);
@@ -26,6 +25,8 @@ enum Event {
     Fetch(Instant),
     Fetched {
         end: usize,
+        /// How often the log had been lost by then.
+        losses: usize,
     },
     TopicFailed {
         denied: Option<Instant>,
@@ -63,6 +64,7 @@ pub struct World {
     serial: u64,
     wanted: BTreeSet<Job>,
     topic: Vec<Entry>,
+    losses: Vec<Instant>,
     rafts: BTreeMap<GenerationId, Raft>,
     disks: BTreeMap<usize, NodeId>,
     processes: BTreeMap<usize, Process>,
@@ -85,6 +87,7 @@ impl World {
             serial: 0,
             wanted,
             topic: Vec::new(),
+            losses: Vec::new(),
             rafts: BTreeMap::new(),
             disks: BTreeMap::new(),
             processes: BTreeMap::new(),
@@ -99,8 +102,8 @@ impl World {
         let id = *self.disks.entry(worker).or_insert_with(|| self.rng.u64(..));
         let peer = Peer { node: id, address: Address { worker_id: worker.to_string(), url: worker.to_string() } };
         let run = self.rng.u64(..);
-        let mut node = Node::new(Identity { peer, run, secret: Key([0; 32]), born: self.now }, self.settings.clone());
-        node.set_java(Java::Absent);
+        let secret = Key([0; 32]).derive(run);
+        let mut node = Node::new(Identity { peer, run, secret, born: self.now }, self.settings.clone());
         node.set_wanted(self.wanted.clone());
         let process =
             Process { run, node, paused_until: self.now, position: None, jobs: BTreeMap::new(), drained: None };
@@ -128,6 +131,22 @@ impl World {
         self.processes.entry(worker).and_modify(|process| process.paused_until = self.now + span);
     }
 
+    /// As after any failed read.
+    pub fn reopen_topic(&mut self, worker: usize) {
+        self.processes.entry(worker).and_modify(|process| process.position = None);
+    }
+
+    /// Keeps only the first records of the members topic, and every reader loses its connection.
+    pub fn lose_log(&mut self, kept_share: f64) {
+        self.topic.truncate((self.topic.len() as f64 * kept_share) as usize);
+        self.losses.push(self.now);
+        (0..WORKERS).for_each(|worker| self.reopen_topic(worker));
+    }
+
+    pub fn views(&self) -> BTreeMap<usize, View> {
+        self.processes.iter().map(|(&worker, process)| (worker, process.node.view(self.now))).collect()
+    }
+
     pub fn want(&mut self, jobs: BTreeSet<Job>) {
         self.processes.values_mut().for_each(|process| process.node.set_wanted(jobs.clone()));
         self.wanted = jobs;
@@ -148,8 +167,7 @@ impl World {
     pub fn settle(&mut self, limit: Duration) {
         let deadline = self.now + limit;
         while !self.is_settled() {
-            let views: Vec<_> = self.processes.values().map(|process| process.node.view(self.now)).collect();
-            assert!(self.now < deadline, "{}: not settled: {views:#?}", self.place());
+            assert!(self.now < deadline, "{}: not settled: {:#?}", self.place(), self.views());
             self.run_for(TICK / 5);
         }
     }
@@ -187,12 +205,16 @@ impl World {
     }
 
     fn check_leases(&mut self) {
-        let mut holders = BTreeMap::new();
+        // A lost log takes with it the only sign that a generation has leases out.
+        let blind = self.losses.last().is_some_and(|&lost| self.now < lost + self.settings.grace + TIMEOUT * 4);
+        let (mut holders, mut live) = (BTreeMap::new(), BTreeMap::new());
         for (job, worker, stamp) in self.leases() {
-            let rival = holders.insert(job.clone(), (worker, stamp));
+            let rival = live.insert((job, blind.then_some(stamp.cluster)), (worker, stamp));
             assert_eq!(rival, None, "{}: {job} also has a lease on worker {worker}", self.place());
-            let outranks = self.last_holder.get(job).is_none_or(|&(last, before)| last == worker || before < stamp);
-            assert!(outranks, "{}: the lease of {job} on worker {worker} does not outrank the last", self.place());
+            let last = self.last_holder.get(job);
+            let outranked = last.is_some_and(|&(last, before)| last != worker && stamp <= before);
+            assert!(!outranked, "{}: the lease of {job} on worker {worker} is outranked by the last", self.place());
+            holders.insert(job.clone(), (worker, stamp));
         }
         self.last_holder.extend(holders);
     }
@@ -213,7 +235,13 @@ impl World {
     }
 
     fn transmit_kafka(&mut self, process: (usize, u64), event: Event) {
-        self.transmit(!self.faults.no_kafka.contains(&process.0), process, event);
+        if let Some(latency) = self.latency().filter(|_| !self.faults.no_kafka.contains(&process.0)) {
+            self.schedule(latency + self.faults.kafka_delay, process, event);
+        }
+    }
+
+    fn send_log(&mut self, reader: (usize, u64)) {
+        self.transmit_kafka(reader, Event::Fetched { end: self.topic.len(), losses: self.losses.len() });
     }
 
     /// The broker acts whatever has become of the sender. All else waits for the process.
@@ -223,11 +251,12 @@ impl World {
             Event::Append(_, asked) | Event::Fetch(asked) if denied => {
                 self.transmit_kafka(to, Event::TopicFailed { denied: Some(asked) });
             }
-            Event::Fetch(_) => self.transmit_kafka(to, Event::Fetched { end: self.topic.len() }),
+            Event::Fetch(_) => self.send_log(to),
+            Event::Fetched { losses, .. } if losses != self.losses.len() => {}
             Event::Append(record, _) => {
                 self.topic.push(Entry::Record(record));
                 for reader in Vec::from_iter(self.processes.iter().map(|(&worker, process)| (worker, process.run))) {
-                    self.transmit_kafka(reader, Event::Fetched { end: self.topic.len() });
+                    self.send_log(reader);
                 }
             }
             event => match self.processes.get(&to.0).filter(|process| process.run == to.1) {
@@ -249,6 +278,16 @@ impl World {
         let (now, process) = (self.now, self.processes.get_mut(&me.0).unwrap());
         match event {
             Event::Tick => {
+                if !self.faults.java_unknown.contains(&me.0) {
+                    process.node.set_java(if self.faults.java {
+                        Java::Present { hosts: "j".into() }
+                    } else {
+                        Java::Absent
+                    });
+                }
+                if !self.faults.unprepared.contains(&me.0) {
+                    process.node.set_prepared();
+                }
                 let generation = process.node.entered;
                 self.schedule(TICK, me, Event::Tick);
                 self.transmit_kafka(me, Event::Fetch(now));
@@ -256,10 +295,12 @@ impl World {
                     self.with_raft(generation, None);
                 }
             }
-            Event::Fetched { end } => {
+            Event::Fetched { end, .. } => {
+                // A new reader has no late answers.
+                let end = if process.position.is_some() { end } else { self.topic.len() };
                 let start = *process.position.get_or_insert_with(|| {
                     let start = end.saturating_sub(BACKLOG);
-                    process.node.topic_opened(Some(Uuid::nil()), start as i64);
+                    process.node.topic_opened(start as i64);
                     start
                 });
                 let entries: Vec<_> = (start..end).map(|offset| (offset as i64, self.topic[offset].clone())).collect();

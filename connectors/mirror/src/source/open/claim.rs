@@ -34,9 +34,11 @@ pub(super) fn await_release(services: &Services, request: &Request) -> Result<()
 }
 
 pub(super) fn lost() -> Refusal {
-    Blockage::new("fenced", "a task with a newer assignment has claimed it")
-        .remedy("if this lasts, the members topic has lost its log, and generations went back: delete that topic")
-        .into()
+    Blockage::new("fenced", "a task with a newer assignment has claimed it").into()
+}
+
+fn no_lease() -> Blockage {
+    Blockage::new("no_lease", "the worker holds no lease")
 }
 
 /// Leaves out the partitions whose claims lost.
@@ -45,7 +47,7 @@ pub(super) async fn claim(
     requests: &[Request],
     has_map: bool,
 ) -> Result<BTreeMap<TopicPartition, Claimed>, Blockage> {
-    let assignment = services.lease.held().ok_or_else(|| Blockage::new("no_lease", "the worker holds no lease"))?;
+    let assignment = services.lease.held().ok_or_else(no_lease)?;
     let mut claims = producers(services, requests, has_map).await?;
     if !has_map {
         return Ok(claims);
@@ -82,6 +84,8 @@ pub(super) async fn claim(
         }
         *claim = Some(ours);
     }
+    // Rounds that were read under a lease come before those of any later generation.
+    services.lease.held().ok_or_else(no_lease)?;
     match services.map.write(&records).await {
         Err(MapError::Kafka(error)) if error.code().is_some_and(|code| code.is_authorization()) => {
             services.go_without_map(&error);
