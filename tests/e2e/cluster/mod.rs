@@ -2,8 +2,11 @@
 
 mod bad_input;
 mod crashes;
+mod gate;
 mod java;
+mod members_topic;
 mod partitions;
+mod quorum;
 mod scaling;
 mod writes;
 
@@ -22,6 +25,7 @@ const PARTITIONS: usize = 6;
 struct View {
     worker_id: String,
     leader: Option<String>,
+    leader_changes: u64,
     generation: Option<i64>,
     members: Vec<Member>,
     standby: Option<String>,

@@ -16,21 +16,36 @@ fn config(serial: usize) -> Value {
     })
 }
 
-/// Stores one config after another, each until it is taken. Any answer but a 409 must be a success.
+/// Repeats a request while it gets the 409 of a change of leader. `done_already` is the status by
+/// which a repeat says that an earlier try took effect.
+fn insist(request: impl Fn() -> Reply, success: u16, done_already: u16) {
+    let mut repeated = false;
+    wait_until("a write to be taken", || {
+        let reply = request();
+        if reply.status == 409 && !reply.text.contains("already exists") {
+            repeated = true;
+            return false;
+        }
+        assert!(reply.status == success || (repeated && reply.status == done_already), "{reply:?}");
+        true
+    });
+}
+
+/// Creates one connector after another, edits it, and deletes all but the last three.
 fn write(http: &Http, stored: &AtomicUsize, done: &AtomicBool) {
     while !done.load(Ordering::Relaxed) {
         let serial = stored.load(Ordering::Relaxed) + 1;
-        wait_until("a write to be taken", || {
-            let reply = http.put(&format!("/connectors/c{}/config", serial % 3), &config(serial));
-            assert!([200, 201, 409].contains(&reply.status), "{reply:?}");
-            reply.status != 409
-        });
+        insist(|| http.post("/connectors", &json!({ "name": format!("c{serial}"), "config": config(0) })), 201, 409);
+        insist(|| http.put(&format!("/connectors/c{serial}/config"), &config(serial)), 200, 200);
+        if serial > 3 {
+            insist(|| http.delete(&format!("/connectors/c{}", serial - 3)), 204, 404);
+        }
         stored.store(serial, Ordering::Relaxed);
     }
 }
 
 #[test]
-fn a_write_during_a_change_of_leader_succeeds_or_gets_a_409() {
+fn a_post_put_or_delete_during_a_change_of_leader_succeeds_or_gets_a_409() {
     let settings = worker_settings(shared::b());
     let mut workers = Vec::from_iter((0..3).map(|_| Tain.worker_with(&settings, |_| {})));
     let stored = AtomicUsize::new(0);
@@ -55,9 +70,8 @@ fn a_write_during_a_change_of_leader_succeeds_or_gets_a_409() {
 
     let last = stored.into_inner();
     for (worker, serial) in workers.iter().flat_map(|worker| (last - 2..=last).map(move |serial| (worker, serial))) {
-        let alias = || {
-            Some(worker.http().poll(&format!("/connectors/c{}/config", serial % 3))?["source.cluster.alias"].clone())
-        };
+        let alias =
+            || Some(worker.http().poll(&format!("/connectors/c{serial}/config"))?["source.cluster.alias"].clone());
         wait_for_eq(
             "every worker to know the last writes",
             Some(config(serial)["source.cluster.alias"].clone()),
