@@ -96,10 +96,12 @@ impl Driver {
                 self.start_over(&error).await;
             }
             while self.tasks.try_join_next().is_some() {}
+            let tick = self.shared.read(|node| node.tick(Instant::now()));
+            self.shared.pulse.expect_at(Instant::now() + tick);
             tokio::select! {
                 () = self.shared.news.notified() => {}
                 Some(()) = futures::future::OptionFuture::from(raft_changed) => {}
-                () = tokio::time::sleep(self.shared.read(|node| node.tick(Instant::now()))) => {}
+                () = tokio::time::sleep(tick) => {}
             }
         }
     }

@@ -10,6 +10,7 @@ mod journal;
 mod kafka_link;
 mod members_topic;
 mod peer;
+mod pulse;
 mod raft;
 mod rules;
 mod settings;
@@ -106,6 +107,11 @@ impl Cluster {
     /// Hold no borrow of it while you call another method here, or drop a [`Tenure`].
     pub fn view(&self) -> watch::Receiver<View> {
         self.shared.view.subscribe()
+    }
+
+    /// For how long the loop that keeps this worker in its cluster has failed to run, if it has.
+    pub fn silence(&self) -> Option<Duration> {
+        self.shared.pulse.silence(Instant::now())
     }
 
     /// Says which jobs the config topic asks for. Every worker does, and the leader's word counts.

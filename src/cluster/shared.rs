@@ -10,6 +10,7 @@ use tokio::sync::{Notify, watch};
 
 use super::journal::Journal;
 use super::peer::Refusal;
+use super::pulse::Pulse;
 use super::rules::Node;
 use super::{Job, View};
 
@@ -30,6 +31,7 @@ pub struct Shared {
     pub handler: OnceLock<Handler>,
     /// Tells the driver that the node has news.
     pub news: Notify,
+    pub pulse: Pulse,
 }
 
 impl Shared {
@@ -40,6 +42,7 @@ impl Shared {
             group: watch::Sender::default(),
             handler: OnceLock::new(),
             news: Notify::new(),
+            pulse: Pulse::new(Instant::now()),
         }
     }
 

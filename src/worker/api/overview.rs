@@ -18,6 +18,11 @@ impl Overview for Worker {
     }
 
     fn health(&self) -> Health {
+        if let Some(silence) = self.runtime.get().and_then(|runtime| runtime.cluster.silence()) {
+            let seconds = silence.as_secs();
+            let message = format!("Worker's control loop has not run for {seconds} s; check the disk of tain.data.dir");
+            return Health { status: HealthStatus::Unhealthy, message };
+        }
         let Some(runtime) = self.runtime.get().filter(|_| self.obstacles.problems().is_empty()) else {
             return Health { status: HealthStatus::Starting, message: self.progress() };
         };
