@@ -9,7 +9,9 @@ use tokio::time::timeout;
 use super::instance::guarded;
 use super::launch::launch;
 use super::{Actor, Event};
+use crate::settings::Resolved;
 use crate::store::{StoredConnector, Target};
+use crate::worker::connector_keys::{TASKS_MAX, TASKS_MAX_ENFORCE};
 use crate::worker::runtime::Runtime;
 use crate::worker::transactions::Identity;
 use crate::worker::validation::resolve;
@@ -26,6 +28,11 @@ pub(super) async fn run(actor: &mut Actor, index: u32) {
             hold(actor, &stored).await;
             continue;
         }
+        if let Err(failure) = require_size_within_limit(&actor.runtime, &stored) {
+            actor.fail(&failure);
+            actor.wait_until(|now| *now != stored).await;
+            continue;
+        }
         let mut attempt = Attempt::new(&actor.runtime, index, &stored, raw);
         let Err(failure) = serve(actor, &mut attempt).await else { continue };
         if is_replaced(actor, &attempt).await {
@@ -36,6 +43,21 @@ pub(super) async fn run(actor: &mut Actor, index: u32) {
         let runtime = actor.runtime.clone();
         actor.wait_until(|now| attempt.follow(&runtime, now)).await;
     }
+}
+
+/// Java stores too large a set before 3.8. A config that does not resolve fails the task as it starts.
+fn require_size_within_limit(runtime: &Runtime, stored: &StoredConnector) -> Result<(), Failure> {
+    let Ok(Resolved { props: config, .. }) = resolve(&runtime.settings, &stored.config) else { return Ok(()) };
+    let tasks = stored.tasks.len();
+    if !TASKS_MAX.is_set(&config) || !TASKS_MAX.get(&config).is_ok_and(|max| (max.unsigned_abs() as usize) < tasks) {
+        return Ok(());
+    }
+    let excess = format!("the config topic holds {tasks} tasks for the connector, which is more than tasks.max");
+    if TASKS_MAX_ENFORCE.get(&config) != Ok(false) {
+        return Err(Failure::new(format!("{excess}; raise it, or set tasks.max.enforce=false")));
+    }
+    tracing::warn!("{excess}");
+    Ok(())
 }
 
 /// A fencing round or a new owner can reach a task before the news of either does.

@@ -78,3 +78,41 @@ fn a_java_loggers_level_changes_what_is_logged() {
     http.put("/connectors/loud/config", &flow.source_connector(json!({"enabled": "false"}))).expect(201);
     worker.wait_for_log(&["INFO", "loud", "RUNNING"]);
 }
+
+#[test]
+fn a_stored_task_set_over_tasks_max_fails_unless_that_is_not_enforced() {
+    let flow = Flow::shared();
+    let settings = steady_worker_settings(flow.target);
+    // With its source out of reach, a connector stores no set of its own.
+    let source = Proxy::to_cluster(flow.source);
+    source.cut();
+    flow.target.create_topic(&store(&settings, "config"), 1, &[("cleanup.policy", "compact")]);
+    for (name, enforce) in [("strict", "true"), ("lax", "false")] {
+        let config = flow.source_connector(json!({
+            "name": name, "tasks.max": "1", "tasks.max.enforce": enforce,
+            "source.cluster.bootstrap.servers": source.bootstrap(),
+        }));
+        let mut records = vec![(format!("connector-{name}"), json!({"properties": config}))];
+        for task in 0..2 {
+            let mut config = config.clone();
+            config["task.assigned.partitions"] = format!("{}-{task}", flow.name("orders")).into();
+            records.push((format!("task-{name}-{task}"), json!({"properties": config})));
+        }
+        records.push((format!("commit-{name}"), json!({"tasks": 2})));
+        let records = records.into_iter().map(|(key, value)| Record::new(value.to_string()).with_key(key));
+        flow.target.produce(&store(&settings, "config"), records);
+    }
+
+    let worker = Tain.worker(&settings);
+
+    wait_for_states(&worker.http(), "strict", &["RUNNING", "FAILED", "FAILED"]);
+    let status = worker.http().get("/connectors/strict/status").expect(200);
+    assert!(status["tasks"][1]["trace"].to_string().contains("more than tasks.max"), "{status}");
+    wait_for_states(&worker.http(), "lax", &["RUNNING"; 3]);
+    worker.wait_for_log(&["WARN", "lax", "more than tasks.max"]);
+    worker.http().delete("/connectors/lax").expect(204);
+    let topic = filled_topic(&flow, "orders");
+    source.heal();
+    wait_for_states(&worker.http(), "strict", &["RUNNING"; 2]);
+    flow.assert_mirrored(&topic);
+}
