@@ -7,6 +7,7 @@ mod checkpoints;
 mod cluster;
 mod containers;
 mod copying;
+mod differences;
 mod exactly_once;
 mod failover;
 mod files;
