@@ -18,7 +18,13 @@ pub fn is_secret(key: &str) -> bool {
 /// Also catches a login or a key that a stray backslash or a wrong name has put under another key.
 pub fn holds_secret(key: &str, value: &str) -> bool {
     let value = value.to_ascii_lowercase().replace(' ', "");
-    is_secret(key) || ["password=", "secret=", "jaas.config=", "privatekey--"].iter().any(|sign| value.contains(sign))
+    let signs = ["password=", "secret=", "jaas.config=", "privatekey--"];
+    is_secret(key) || signs.iter().any(|sign| value.contains(sign)) || has_url_with_credentials(&value)
+}
+
+/// A URL may carry a password before its host, or a key in its query.
+fn has_url_with_credentials(value: &str) -> bool {
+    value.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']))
 }
 
 /// `error` without `value`. A reason that quotes a part of it, such as one entry of a list, goes too.

@@ -87,7 +87,12 @@ impl MirrorFile {
 
     /// Traces an error in the config of one of the flow's connectors to the file's key and line.
     pub fn locate_in_connector(&self, flow: &Flow, mut error: ConfigError) -> SettingsError {
-        error.key = flow.connector_origins.get(&error.key).cloned().unwrap_or(format!("{flow}.{}", error.key));
+        // A cluster's key that is missing belongs after its alias.
+        let sides = [("source.cluster.", &flow.source), ("target.cluster.", &flow.target)];
+        let of_cluster =
+            sides.iter().find_map(|(side, alias)| Some(format!("{alias}.{}", error.key.strip_prefix(side)?)));
+        let origin = flow.connector_origins.get(&error.key).cloned();
+        error.key = origin.or(of_cluster).unwrap_or(format!("{flow}.{}", error.key));
         self.file.locate(error)
     }
 

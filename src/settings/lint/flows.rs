@@ -6,10 +6,11 @@ use tain_connector::Props;
 use tain_connector::config::split_list;
 use tain_kafka::settings::CONNECTION_KEYS;
 
-use crate::settings::{Flow, MirrorFile, SettingsError};
+use crate::settings::{Flow, MirrorFile, PropertiesFile, SettingsError, has_reference};
 
 pub(super) fn warnings(mirror: &MirrorFile) -> Vec<SettingsError> {
     let mut found = BTreeSet::new();
+    found.extend(mirror.clusters().iter().flat_map(|alias| unused_security(alias, mirror.file().props())));
     for flow in mirror.flows() {
         found.extend(beaten(flow, mirror.file().props()));
         let connector = flow.connector_as_written("");
@@ -21,6 +22,40 @@ pub(super) fn warnings(mirror: &MirrorFile) -> Vec<SettingsError> {
         found.insert(("clusters".to_owned(), message));
     }
     found.into_iter().map(|(key, message)| mirror.file().error(&key, message)).collect()
+}
+
+/// A cluster's login and stores, where none of its clients has a protocol that uses them.
+fn unused_security(alias: &str, file: &Props) -> Vec<(String, String)> {
+    const PROTOCOL: &str = "security.protocol";
+    const USED_BY: [(&str, &str); 5] = [
+        ("sasl.jaas.config", "SASL"),
+        ("ssl.truststore.location", "SSL"),
+        ("ssl.truststore.certificates", "SSL"),
+        ("ssl.keystore.location", "SSL"),
+        ("ssl.keystore.key", "SSL"),
+    ];
+    let prefix = format!("{alias}.");
+    let may_apply = |key: &str| key == PROTOCOL || key.starts_with(&prefix) || key.contains("->");
+    let protocols = || file.iter().filter(|(key, _)| key.ends_with(PROTOCOL) && may_apply(key)).map(|(_, value)| value);
+    let unused = USED_BY.iter().filter(|(name, layer)| {
+        file.contains_key(&format!("{prefix}{name}"))
+            && !protocols().any(|protocol| protocol.to_ascii_uppercase().contains(layer) || has_reference(protocol))
+    });
+    unused
+        .map(|(name, layer)| {
+            (format!("{prefix}{name}"), format!("is ignored, because {prefix}{PROTOCOL} has no {layer}"))
+        })
+        .collect()
+}
+
+/// A worker's own login does not reach its tasks, in Java either.
+pub(super) fn unsecured_tasks(worker: &PropertiesFile) -> Option<SettingsError> {
+    const KEY: &str = "security.protocol";
+    let has = |key: &str| worker.props().contains_key(&format!("producer.{key}"));
+    let is_secured = !worker.props().get(KEY)?.eq_ignore_ascii_case("PLAINTEXT");
+    let message = "does not reach the tasks; repeat the security keys under producer., or under each connector's \
+                   producer.override.";
+    (is_secured && !has(KEY) && !has("bootstrap.servers")).then(|| worker.error(KEY, message))
 }
 
 /// Keys that lose to a less specific one, which few expect.

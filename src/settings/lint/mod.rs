@@ -32,7 +32,9 @@ pub fn mirror_file(mirror: &MirrorFile, vocabulary: &Vocabulary) -> Vec<Settings
 }
 
 pub fn worker_file(file: &PropertiesFile, vocabulary: &Vocabulary) -> Vec<SettingsError> {
-    lint(file, vocabulary, &WorkerKeys(vocabulary))
+    let mut warnings = lint(file, vocabulary, &WorkerKeys(vocabulary));
+    warnings.extend(flows::unsecured_tasks(file));
+    warnings
 }
 
 pub fn connector_file(file: &PropertiesFile, vocabulary: &Vocabulary) -> Vec<SettingsError> {
@@ -62,7 +64,12 @@ fn lint(file: &PropertiesFile, vocabulary: &Vocabulary, space: &dyn KeySpace) ->
             Use::Misplaced(reason) => reason,
         };
         let likely = suggestions.next().and_then(|_| likely_key(key, &names, space));
-        warnings.push(file.error(key, likely.map_or(fault.clone(), |key| format!("{fault}; did you mean {key}?"))));
+        let message = match likely {
+            Some(likely) if space.use_of(&likely) == Use::Used => format!("{fault}; did you mean {likely}?"),
+            Some(likely) => format!("{fault}; Java reads {likely}, which Tain accepts and ignores"),
+            None => fault,
+        };
+        warnings.push(file.error(key, message));
     }
     warnings.sort_by_key(|warning| warning.line);
     warnings

@@ -61,7 +61,7 @@ fn an_unknown_or_misplaced_key_gets_the_likely_one() {
         ("src-->DST.topics", "src->dst.topics"),
         ("src.configs.storage.topic", "src.config.storage.topic"),
         ("src.topics", "src->dst.topics"),
-        ("src->dst.producer.linger.ms", "dst.producer.linger.ms"),
+        ("src->dst.producer.acks", "dst.producer.acks"),
         ("src->dst.consumer.override.fetch.max.bytes", "src.consumer.fetch.max.bytes"),
         ("src->dst.offset.flush.interval.ms", "dst.offset.flush.interval.ms"),
         ("consumer.auto.offset.reset", "src.consumer.auto.offset.reset"),
@@ -100,8 +100,11 @@ fn an_ambiguous_or_idle_line_gets_its_cause() {
         ("a->b.enabled=true", "declared clusters (src, dst)"),
         ("consumer.poll.timeout.ms=1", "accepted and ignored: no polls"),
         ("dst.producer.linger.ms=1", "accepted and ignored"),
+        ("src->dst.producer.linger.ms=1", "Java reads dst.producer.linger.ms, which Tain accepts and ignores"),
         ("dst.offset.storage.topic=a\noffset.storage.topic=b", "offset.storage.topic wins"),
         ("dst.replication.factor=3\nreplication.factor=1", "replication.factor wins"),
+        ("src.sasl.jaas.config=x\ndst.security.protocol=SASL_SSL", "src.security.protocol has no SASL"),
+        ("src.ssl.keystore.location=x\nsecurity.protocol=SASL_PLAINTEXT", "src.security.protocol has no SSL"),
         ("src->dst.transforms.x.type=Filter", "transforms does not list x"),
     ];
     for (line, cause) in cases {
