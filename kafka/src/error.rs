@@ -48,6 +48,7 @@ impl ErrorCode {
     pub const INVALID_TXN_STATE: Self = Self(48);
     pub const INVALID_PRODUCER_ID_MAPPING: Self = Self(49);
     pub const CONCURRENT_TRANSACTIONS: Self = Self(51);
+    pub const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: Self = Self(53);
     pub const SECURITY_DISABLED: Self = Self(54);
     pub const KAFKA_STORAGE_ERROR: Self = Self(56);
     pub const UNKNOWN_PRODUCER_ID: Self = Self(59);

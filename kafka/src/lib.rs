@@ -12,6 +12,7 @@ mod log;
 mod metadata;
 mod partition;
 pub mod reader;
+mod relay;
 mod sasl;
 #[cfg(test)]
 mod scripted;

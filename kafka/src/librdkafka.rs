@@ -1,20 +1,18 @@
 //! The same settings for librdkafka, which reads and writes the small internal topics.
 //!
-//! Only what is listed here reaches it, because some of its keys load libraries and run commands.
+//! Only what is listed here reaches it, because some of its keys load libraries and run commands. It gets
+//! no TLS or SASL settings: the [`relay`] takes it to a secured cluster.
 
-use std::time::{Duration, SystemTime};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
-use tokio::runtime::{self, Handle, RuntimeFlavor};
 use tokio::time::Instant;
 
-use crate::sasl::{Sasl, Token};
-use crate::tls::{Stamp, TlsSettings, certificates_pem};
-use crate::{Client, Error, Result, SettingsError};
+use crate::{Client, Error, Result, relay};
 
 /// librdkafka reports every failed attempt to connect, several times a second.
 const QUIET_PERIOD: Duration = Duration::from_secs(60);
@@ -56,7 +54,7 @@ impl Client {
 
     /// Each librdkafka client needs one of these to be created with.
     pub fn rdkafka_context(&self) -> RdkafkaContext {
-        RdkafkaContext { client: self.clone(), stores: self.settings().tls.as_ref().map(TlsSettings::stamp) }
+        RdkafkaContext { client: self.clone() }
     }
 
     fn rdkafka_config(&self) -> Result<ClientConfig> {
@@ -80,56 +78,20 @@ impl Client {
             .set("reconnect.backoff.ms", millis(reconnect.first.min(reconnect.longest), 0, 3_600_000))
             .set("reconnect.backoff.max.ms", millis(reconnect.longest, 0, 3_600_000))
             .set_log_level(RDKafkaLogLevel::Warning);
-        let protocol = match (&settings.sasl, &settings.tls) {
-            (None, None) => "plaintext",
-            (None, Some(_)) => "ssl",
-            (Some(_), None) => "sasl_plaintext",
-            (Some(_), Some(_)) => "sasl_ssl",
-        };
-        config.set("security.protocol", protocol);
-        let rejected = |cause: String| Error::Authentication { place: self.alias().into(), cause };
-        settings
-            .tls
-            .iter()
-            .try_for_each(|tls| set_tls(&mut config, tls))
-            .map_err(|cause| rejected(cause.to_string()))?;
-        settings
-            .sasl
-            .iter()
-            .try_for_each(|sasl| set_sasl(&mut config, sasl))
-            .map_err(|cause| rejected(cause.into()))?;
+        if let Some(relay) = self.relay() {
+            let doors = relay.bootstrap_servers().map_err(|cause| Error::Unreachable {
+                place: self.alias().into(),
+                cause: format!("cannot listen on a loopback port: {cause}"),
+            })?;
+            config
+                .set("bootstrap.servers", doors.join(","))
+                .set("security.protocol", "sasl_plaintext")
+                .set("sasl.mechanism", "PLAIN")
+                .set("sasl.username", relay::USER)
+                .set("sasl.password", relay.password.reveal());
+        }
         Ok(config)
     }
-}
-
-/// We open the stores and hand over PEM, since librdkafka reads no JKS.
-fn set_tls(config: &mut ClientConfig, tls: &TlsSettings) -> Result<(), SettingsError> {
-    config.set("ssl.endpoint.identification.algorithm", if tls.verify_host { "https" } else { "none" });
-    if let Some(trusted) = tls.trusted()? {
-        config.set("ssl.ca.pem", certificates_pem(&trusted));
-    }
-    if let Some(identity) = tls.identity()? {
-        config.set("ssl.key.pem", identity.key_pem()).set("ssl.certificate.pem", identity.chain_pem());
-    }
-    if let Some(list) = tls.cipher_list() {
-        config.set("ssl.cipher.suites", list);
-    }
-    Ok(())
-}
-
-fn set_sasl(config: &mut ClientConfig, sasl: &Sasl) -> Result<(), &'static str> {
-    config.set("sasl.mechanism", sasl.mechanism());
-    match sasl {
-        Sasl::Scram { delegated: true, .. } => {
-            return Err("a delegation token (tokenauth=true) does not work on a cluster that holds internal topics");
-        }
-        Sasl::Plain(account) | Sasl::Scram { account, .. } => {
-            config.set("sasl.username", account.username.reveal()).set("sasl.password", account.password.reveal());
-        }
-        // The context serves the tokens.
-        Sasl::OAuth(_) => {}
-    }
-    Ok(())
 }
 
 /// librdkafka refuses a value outside its own range, where Java takes it.
@@ -141,80 +103,66 @@ fn millis(duration: Duration, least: u128, most: u128) -> String {
 #[derive(Clone, Debug)]
 pub struct RdkafkaContext {
     client: Client,
-    stores: Option<[Stamp; 2]>,
 }
 
 /// Shared by the librdkafka clients of one cluster, since they all fail together.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Trouble {
+    cluster: String,
+    reports: Mutex<Reports>,
+}
+
+#[derive(Debug, Default)]
+struct Reports {
     latest: Option<(String, Instant)>,
     warned: Option<Instant>,
 }
 
-impl RdkafkaContext {
-    /// Whether a key store or trust store has changed. librdkafka reads them once, so its client must
-    /// then be made anew.
-    pub fn is_stale(&self) -> bool {
-        self.client.settings().tls.as_ref().map(TlsSettings::stamp) != self.stores
+impl Trouble {
+    pub fn new(cluster: &str) -> Self {
+        Self { cluster: cluster.into(), reports: Mutex::default() }
     }
 
-    /// librdkafka asks from whichever thread polls it, so the fetch gets a thread and a runtime of its own.
-    fn wait_for_token(&self) -> Result<Token, String> {
-        let Some(Sasl::OAuth(oauth)) = &self.client.settings().sasl else { return Err("OAuth is not set up".into()) };
-        let fetch = || {
-            let runtime =
-                runtime::Builder::new_current_thread().enable_all().build().map_err(|cause| cause.to_string())?;
-            let token = self.client.tokens().get_out_of_turn(self.client.alias(), oauth);
-            runtime.block_on(token).map_err(|cause| cause.to_string())
-        };
-        let wait = || {
-            std::thread::scope(|scope| scope.spawn(fetch).join()).unwrap_or_else(|_| Err("the fetch panicked".into()))
-        };
-        match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
-            Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(wait),
-            _ => wait(),
+    pub fn report(&self, reason: String) {
+        let (cluster, mut reports) = (&self.cluster, self.reports());
+        if reports.warned.is_none_or(|at| at.elapsed() >= QUIET_PERIOD) {
+            reports.warned = Some(Instant::now());
+            tracing::warn!("trouble with the internal topics on {cluster}: {reason}");
+        } else {
+            tracing::debug!("trouble with the internal topics on {cluster}: {reason}");
         }
+        reports.latest = Some((reason, Instant::now()));
     }
 
+    fn reports(&self) -> MutexGuard<'_, Reports> {
+        self.reports.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl RdkafkaContext {
     /// Why a connection failed, if one did in the last minute.
     pub fn last_error(&self) -> Option<String> {
-        let trouble = self.client.trouble();
-        trouble.latest.as_ref().filter(|(_, at)| at.elapsed() < QUIET_PERIOD).map(|(reason, _)| reason.clone())
+        let reports = self.client.trouble().reports();
+        reports.latest.as_ref().filter(|(_, at)| at.elapsed() < QUIET_PERIOD).map(|(reason, _)| reason.clone())
     }
 }
 
 impl ClientContext for RdkafkaContext {
-    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
-
-    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
-        let token = self.wait_for_token()?;
-        let expiry = SystemTime::UNIX_EPOCH.elapsed()? + token.time_left();
-        Ok(OAuthToken {
-            token: token.text.reveal().into(),
-            principal_name: self.client.alias().into(),
-            lifetime_ms: expiry.as_millis().try_into()?,
-        })
-    }
-
     /// Whatever matters among these lines also arrives as an error.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(cluster = self.client.alias(), facility, "{message}");
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        let cluster = self.client.alias();
         // Neither names a cause: the end of a partition is routine, and each broker has its own report.
         if let Some(RDKafkaErrorCode::PartitionEOF | RDKafkaErrorCode::AllBrokersDown) = error.rdkafka_error_code() {
             return;
         }
-        let mut trouble = self.client.trouble();
-        trouble.latest = Some((reason.into(), Instant::now()));
-        if trouble.warned.is_none_or(|at| at.elapsed() >= QUIET_PERIOD) {
-            trouble.warned = Some(Instant::now());
-            tracing::warn!("trouble with the internal topics on {cluster}: {reason}");
-        } else {
-            tracing::debug!("trouble with the internal topics on {cluster}: {reason}");
+        // The relay knows why it hung up, and on which broker's behalf.
+        if self.client.relay().is_some() && reason.contains(&format!("{}:", relay::HOST)) {
+            return tracing::debug!(cluster = self.client.alias(), "{reason}");
         }
+        self.client.trouble().report(reason.into());
     }
 }
 

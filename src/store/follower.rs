@@ -25,7 +25,6 @@ pub(super) struct Progress {
 }
 
 pub(super) struct Follower {
-    access: Access,
     topic: Arc<str>,
     consumer: Consumer,
     /// Where each partition's committed records ended before the first fetch.
@@ -37,14 +36,14 @@ impl Follower {
     pub fn new(access: &Access, topic: Arc<str>, starts: Vec<i64>, stable_ends: Vec<i64>) -> Result<Self, StoreError> {
         let consumer = assigned_consumer(access, &topic, &starts)?;
         let progress = watch::Sender::new(Progress { positions: starts, trouble: None });
-        Ok(Self { access: access.clone(), topic, consumer, stable_ends, progress })
+        Ok(Self { topic, consumer, stable_ends, progress })
     }
 
     pub fn progress(&self) -> watch::Receiver<Progress> {
         self.progress.subscribe()
     }
 
-    pub async fn run(mut self, mut apply: impl FnMut(i64, Entry) -> Result<(), Malformed>) {
+    pub async fn run(self, mut apply: impl FnMut(i64, Entry) -> Result<(), Malformed>) {
         loop {
             let received = self.consumer.recv().await;
             match received.map(|message| (message.partition(), message.offset(), incoming(&message))) {
@@ -56,7 +55,7 @@ impl Follower {
                     self.advance(partition, |_| offset + 1);
                 }
                 Err(KafkaError::PartitionEOF(partition)) => self.reach_end(partition),
-                Err(error) => self.recover(&error),
+                Err(error) => self.note_trouble(&error),
             }
             tokio::task::consume_budget().await;
         }
@@ -80,18 +79,9 @@ impl Follower {
         });
     }
 
-    /// The client's context has logged the error, and librdkafka tries again by itself. It cannot
-    /// load a renewed certificate, though.
-    fn recover(&mut self, error: &KafkaError) {
-        let context = self.consumer.context().clone();
-        let mut trouble = context.last_error().unwrap_or_else(|| error.to_string());
-        if context.is_stale() {
-            let positions = self.progress.borrow().positions.clone();
-            match assigned_consumer(&self.access, &self.topic, &positions) {
-                Ok(consumer) => self.consumer = consumer,
-                Err(error) => trouble = error.to_string(),
-            }
-        }
+    /// The client's context has logged the error, and librdkafka tries again by itself.
+    fn note_trouble(&self, error: &KafkaError) {
+        let trouble = self.consumer.context().last_error().unwrap_or_else(|| error.to_string());
         // Readers are not woken, since this is no progress.
         self.progress.send_if_modified(|progress| {
             progress.trouble = Some(trouble);

@@ -54,11 +54,10 @@ impl Producer {
         self.connected()?.send(&records).await
     }
 
-    /// librdkafka neither loads a renewed certificate nor recovers from a fatal error.
+    /// librdkafka does not recover from a fatal error.
     fn connected(&self) -> Result<Arc<Connected>, StoreError> {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_sound =
-            |known: &&Arc<Connected>| !known.context.is_stale() && known.inner.client().fatal_error().is_none();
+        let is_sound = |known: &&Arc<Connected>| known.inner.client().fatal_error().is_none();
         if let Some(sound) = current.as_ref().filter(is_sound) {
             return Ok(sound.clone());
         }

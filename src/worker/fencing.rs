@@ -25,9 +25,8 @@ impl Rounds {
 }
 
 impl Runtime {
-    /// Java's form, which users' ACLs name.
     pub fn transactional_id(&self, connector: &str, task: u32) -> String {
-        format!("{}-{connector}-{task}", self.settings.group_id)
+        self.settings.task_transactional_id(connector, task)
     }
 
     /// Does nothing if the stored task set has had its round.

@@ -161,7 +161,7 @@ impl ProcessSettings {
 
 /// `exactly.once.source.support`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Transactions {
+pub enum Transactions {
     Disabled,
     Preparing,
     Enabled,
@@ -194,7 +194,7 @@ pub struct WorkerSettings {
     pub cluster: ClusterSettings,
     pub(super) commit_interval: Duration,
     pub(super) stop_timeout: Duration,
-    pub(super) exactly_once: Transactions,
+    pub exactly_once: Transactions,
     pub(super) override_policy: OverridePolicy,
     pub(super) creates_topics: bool,
     pub(super) tracks_topics: bool,
@@ -204,6 +204,15 @@ pub struct WorkerSettings {
 }
 
 impl WorkerSettings {
+    /// Both transactional ids have Java's form, which users' ACLs name.
+    pub fn leader_transactional_id(&self) -> String {
+        format!("connect-cluster-{}", self.group_id)
+    }
+
+    pub fn task_transactional_id(&self, connector: &str, task: u32) -> String {
+        format!("{}-{connector}-{task}", self.group_id)
+    }
+
     /// `props` has had its provider references resolved. The list of errors is never empty.
     pub fn parse(props: &Props) -> Result<Self, Vec<ConfigError>> {
         let mut errors: Vec<_> = definitions().iter().filter_map(|definition| definition.text(props).err()).collect();

@@ -66,7 +66,7 @@ impl Worker {
         let kafka_cluster_id = client.metadata(Some(&[])).await?.cluster_id;
         let stores = Stores::open(&client, &settings.group_id, &settings.topics, commands).await?;
         let cluster = Cluster::start(&process.host, settings.cluster.clone(), client.clone(), process.address.clone());
-        let leader_id = format!("connect-cluster-{}", settings.group_id);
+        let leader_id = settings.leader_transactional_id();
         let runtime = Arc::new(Runtime {
             leader_transactor: settings
                 .exactly_once

@@ -58,7 +58,7 @@ fn text(path: &Path) -> &str {
 }
 
 /// The exit status and the JSON of `tain check`.
-fn check(name: &str, contents: impl AsRef<[u8]>, options: &[&str]) -> (i32, Value) {
+pub fn check(name: &str, contents: impl AsRef<[u8]>, options: &[&str]) -> (i32, Value) {
     let output = run(tain(&["check", "--json", text(&scratch_file(name, contents))]).args(options));
     (output.code, serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("no JSON: {}", output.stderr)))
 }
@@ -68,7 +68,7 @@ fn check_offline(contents: impl AsRef<[u8]>) -> (i32, Value) {
 }
 
 /// Each finding as `level line key: message`.
-fn findings(report: &Value) -> Vec<String> {
+pub fn findings(report: &Value) -> Vec<String> {
     let line = |found: &Value| {
         let [level, key, message] = ["level", "key", "message"].map(|field| found[field].as_str().unwrap_or("-"));
         format!("{level} {} {key}: {message}", found["line"])
@@ -77,7 +77,7 @@ fn findings(report: &Value) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_found(report: &Value, parts: &[&str]) {
+pub fn assert_found(report: &Value, parts: &[&str]) {
     let findings = findings(report);
     assert!(findings.iter().any(|found| parts.iter().all(|part| found.contains(part))), "{parts:?} in {findings:#?}");
 }
@@ -166,6 +166,11 @@ fn check_names_the_likely_key_in_each_kind_of_file() {
     assert_found(&mirror, &["warning 8 topics.blacklist:", "topics.exclude"]);
     assert_eq!((code, findings(&mirror).len()), (0, 4));
 
+    let (code, half_secured) = check_offline(format!("{BASE}A.security.protocol=SASL_SSL\nB.sasl.jaas.config=x"));
+    assert_found(&half_secured, &["error null A.sasl.mechanism:", "Kerberos"]);
+    assert_found(&half_secured, &["warning 6 B.sasl.jaas.config:", "B.security.protocol has no SASL"]);
+    assert_eq!((code, findings(&half_secured).len()), (2, 2));
+
     let (code, worker) = check_offline(format!("{WORKER}plugin.path=/x\ncompression.type=lz4"));
     assert_found(&worker, &["warning 8 plugin.path:", "accepted and ignored"]);
     assert_found(&worker, &["warning 9 compression.type:", "mean producer.compression.type?"]);
@@ -190,7 +195,9 @@ fn check_shows_no_secret_and_still_prints_the_flows_of_a_file_that_cannot_run() 
         A.security.protocol=SASL_SSL\nA.sasl.mechanism=PLAIN
         A.sasl.jaas.config={PLAIN_LOGIN} username=\"u\" password=\"hunter2\";
         A.ssl.truststore.location=/no/such/store\nA.ssl.truststore.password=hunter2 # comment\nhunter2
-        A.producer.bootstrap.servers=${{f:{0}:value}}",
+        A.producer.bootstrap.servers=${{f:{0}:value}}
+        A.sasl.oauthbearer.token.endpoint.url=https://me:hunter2@127.0.0.1:1/token
+        B.sasl.oauthbearer.token.endpoint.url=https://127.0.0.1:1/token?key=hunter2",
         secrets.display()
     );
 

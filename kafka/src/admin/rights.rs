@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{DescribeGroupsRequest, MetadataRequest};
+use kafka_protocol::messages::{DescribeGroupsRequest, EndTxnRequest, MetadataRequest};
 
 use super::{Operation, text};
 use crate::connection::Request;
@@ -71,6 +71,18 @@ impl Client {
             }));
         }
         Ok(rights)
+    }
+
+    /// Those of `ids` that we may not write. No request reports rights on one, but a broker checks them
+    /// first when asked to end a transaction, and then finds that no producer has the id -1.
+    pub async fn refused_transactional_ids(&self, ids: &[String]) -> Result<Vec<String>> {
+        let (broker, mut refused) = (self.any_connection().await?, Vec::new());
+        for id in ids {
+            let nobodys = EndTxnRequest::default().with_producer_id((-1).into()).with_producer_epoch(-1);
+            let code = ErrorCode::from_wire(broker.call(nobodys.with_transactional_id(text(id))).await?.error_code);
+            refused.extend((code == Some(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)).then(|| id.clone()));
+        }
+        Ok(refused)
     }
 
     async fn call_up_to<R: Request>(&self, broker: &Connection, newest: i16, request: &R) -> Result<R::Reply> {

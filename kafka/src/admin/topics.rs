@@ -1,7 +1,7 @@
 //! Creates topics and adds partitions.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
@@ -55,13 +55,8 @@ impl Client {
         let narrowed = |topic: &NewTopic| NewTopic { replication_factor: -1, ..topic.clone() };
         let again: Vec<_> = topics.iter().filter(too_wide).map(narrowed).collect();
         let second = self.submit_topics(&again, false).await;
-        let created: Vec<_> = topics.iter().filter(|topic| matches!(second.get(&topic.name), Some(Ok(())))).collect();
-        if let [first, others @ ..] = &created[..] {
-            let (cluster, name, wanted) = (self.alias(), &first.name, first.replication_factor);
-            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-            tracing::warn!(
-                "{cluster} has fewer than {wanted} brokers, so {name}{more} got its default replication factor"
-            );
+        for topic in topics.iter().filter(|topic| matches!(second.get(&topic.name), Some(Ok(())))) {
+            self.note_narrowed(topic);
         }
         outcomes.extend(second);
         outcomes
@@ -114,6 +109,18 @@ impl Client {
             Ok(outcomes.collect())
         })
         .await
+    }
+
+    /// Warns once for each cluster, whichever of the process's clients finds it small.
+    fn note_narrowed(&self, NewTopic { name, replication_factor: wanted, .. }: &NewTopic) {
+        static SMALL_CLUSTERS: Mutex<BTreeSet<Option<String>>> = Mutex::new(BTreeSet::new());
+        let cluster = self.alias();
+        let news = format!("{cluster} has fewer than {wanted} brokers, so {name} got its default replication factor");
+        if SMALL_CLUSTERS.lock().unwrap_or_else(PoisonError::into_inner).insert(self.known_cluster_id()) {
+            tracing::warn!("{news}, as will any other topic whose factor is unset and does not fit");
+        } else {
+            tracing::debug!("{news}");
+        }
     }
 
     async fn create_unless_raced(&self, topic: &NewTopic) -> Result<bool> {

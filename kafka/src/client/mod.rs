@@ -18,7 +18,7 @@ use self::pool::Pool;
 use crate::admin::text;
 use crate::connection::Dialer;
 use crate::librdkafka::Trouble;
-use crate::sasl::Tokens;
+use crate::relay::Relay;
 use crate::{BrokerId, ClientSettings, Connection, Error, Metadata, Result};
 
 /// How long one address may stay silent before the next is tried beside it.
@@ -36,7 +36,9 @@ struct Shared {
     dialer: Arc<Dialer>,
     pool: Pool,
     known: Mutex<Known>,
-    trouble: Mutex<Trouble>,
+    trouble: Arc<Trouble>,
+    /// Only for a cluster with TLS or SASL.
+    relay: Option<Arc<Relay>>,
 }
 
 /// What the latest metadata said.
@@ -58,8 +60,10 @@ impl Known {
 impl Client {
     /// `alias` names the cluster in messages.
     pub fn new(alias: &str, settings: ClientSettings) -> Self {
-        let dialer = Arc::new(Dialer::new(alias, settings));
-        Self(Arc::new(Shared { dialer, pool: Pool::default(), known: Mutex::default(), trouble: Mutex::default() }))
+        let is_secured = settings.tls.is_some() || settings.sasl.is_some();
+        let (dialer, trouble) = (Arc::new(Dialer::new(alias, settings)), Arc::new(Trouble::new(alias)));
+        let relay = is_secured.then(|| Arc::new(Relay::new(dialer.clone(), trouble.clone())));
+        Self(Arc::new(Shared { dialer, pool: Pool::default(), known: Mutex::default(), trouble, relay }))
     }
 
     pub fn alias(&self) -> &str {
@@ -70,12 +74,17 @@ impl Client {
         &self.0.dialer.settings
     }
 
-    pub(crate) fn trouble(&self) -> MutexGuard<'_, Trouble> {
-        self.0.trouble.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn trouble(&self) -> &Trouble {
+        &self.0.trouble
     }
 
-    pub(crate) fn tokens(&self) -> &Tokens {
-        &self.0.dialer.tokens
+    pub(crate) fn relay(&self) -> Option<&Arc<Relay>> {
+        self.0.relay.as_ref()
+    }
+
+    /// As the latest metadata had it.
+    pub(crate) fn known_cluster_id(&self) -> Option<String> {
+        self.known().cluster_id.clone()
     }
 
     /// Describes the brokers and `topics`, or every topic for `None`. Never creates a topic.

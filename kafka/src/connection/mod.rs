@@ -83,6 +83,11 @@ impl Connection {
         self.0.peer.version(key, ours)
     }
 
+    /// Each API's key, and the versions of it that the broker speaks.
+    pub(crate) fn offered_versions(&self) -> Vec<(i16, RangeInclusive<i16>)> {
+        self.0.peer.versions.get().cloned().into_iter().flatten().collect()
+    }
+
     /// Queues a request at once, so that the order of calls is the order on the wire, and resolves to the
     /// reply's body. `reply_within` counts from the previous reply; `None` is for a request that gets
     /// none (`acks=0`), which resolves to nothing once it is written.
@@ -137,7 +142,8 @@ impl Connection {
         Err(Error::Refused { place: self.place().into(), action: action(), code, detail })
     }
 
-    async fn ending(&self) -> Error {
+    /// Waits until the connection breaks, and says why it did.
+    pub(crate) async fn ending(&self) -> Error {
         let ended = self.0.ended.clone().wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
         ended.unwrap_or_else(|| Error::Disconnected { place: self.place().into(), cause: "shutting down".into() })
     }

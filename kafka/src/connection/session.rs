@@ -25,7 +25,7 @@ use crate::{Error, ErrorCode, Result, tls};
 pub(super) struct Peer {
     pub place: String,
     pub dialer: Arc<Dialer>,
-    versions: OnceLock<HashMap<i16, RangeInclusive<i16>>>,
+    pub versions: OnceLock<HashMap<i16, RangeInclusive<i16>>>,
 }
 
 impl Peer {

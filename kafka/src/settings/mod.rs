@@ -31,9 +31,10 @@ pub struct ClientSettings {
 }
 
 impl ClientSettings {
-    /// Opens the key store and the trust store, as a connection would.
+    /// Opens the key stores and the trust stores, as a connection would.
     pub fn check_stores(&self) -> Result<(), SettingsError> {
-        self.tls.iter().try_for_each(|tls| tls.trusted().and(tls.identity()).map(drop))
+        self.tls.iter().try_for_each(TlsSettings::check_stores)?;
+        if let Some(Sasl::OAuth(oauth)) = &self.sasl { oauth.check_stores() } else { Ok(()) }
     }
 }
 

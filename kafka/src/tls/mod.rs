@@ -76,6 +76,10 @@ impl TlsSettings {
         self.trust_store.as_ref().map(|store| store.trusted(self.trust_store_password.as_ref())).transpose()
     }
 
+    pub(crate) fn check_stores(&self) -> Parsed<()> {
+        self.trusted().and(self.identity()).map(drop)
+    }
+
     /// Reads both stores into a client's or a server's context, and sets its versions and ciphers.
     pub fn configure(&self, context: &mut SslContextBuilder) -> Result<(), SettingsError> {
         let refused = |key: &'static str| {
@@ -114,11 +118,6 @@ impl TlsSettings {
         Ok(builder.tls_danger_accept_invalid_hostnames(!self.verify_host))
     }
 
-    /// The TLS 1.2 suites as an OpenSSL list, if the user chose some.
-    pub(crate) fn cipher_list(&self) -> Option<String> {
-        chosen(&self.tls12)
-    }
-
     fn restrict(&self, context: &mut SslContextBuilder) -> Result<(), ErrorStack> {
         context.set_min_proto_version(Some(if self.tls12.is_some() {
             SslVersion::TLS1_2
@@ -130,7 +129,7 @@ impl TlsSettings {
         } else {
             SslVersion::TLS1_2
         }))?;
-        self.cipher_list().map_or(Ok(()), |list| context.set_cipher_list(&list))?;
+        chosen(&self.tls12).map_or(Ok(()), |list| context.set_cipher_list(&list))?;
         chosen(&self.tls13).map_or(Ok(()), |list| context.set_ciphersuites(&list))
     }
 }

@@ -4,11 +4,14 @@ mod online;
 mod probe;
 mod report;
 mod stores;
+mod transactions;
 
 use std::path::PathBuf;
 
 use anyhow::anyhow;
 use tain_connector::Props;
+use tain_kafka::ClientSettings;
+use tain_kafka::settings::CONNECTION_KEYS;
 use tain_mirror::flow::Side;
 use tain_mirror::{checkpoint, heartbeat, source};
 
@@ -19,7 +22,8 @@ use super::Exit;
 use super::output::show;
 use super::review::Review;
 use crate::settings::{ConfigProviders, Flow, MirrorFile, PropertiesFile, has_reference};
-use crate::worker::plugins;
+use crate::worker::clients::ConnectorClients;
+use crate::worker::{WorkerSettings, plugins};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -120,7 +124,16 @@ impl Check {
         let mut survey = Survey { probe: &mut self.probe, connector: &connector, worker: Some(&flow.worker) };
         report.topics = survey.source().await;
         report.groups = survey.checkpoint().await;
-        survey.heartbeat().await;
+        let beats = survey.heartbeat().await;
+        transactions::of_leader(&mut self.probe, &flow.target, &flow.worker).await;
+        let with_tasks = [
+            report.topics.as_ref().map(|_| source::CLASS),
+            report.groups.as_ref().map(|_| checkpoint::CLASS),
+            beats.map(|()| heartbeat::CLASS),
+        ];
+        for class in with_tasks.into_iter().flatten() {
+            transactions::of_tasks(&mut self.probe, &flow.target, &flow.worker, &resolved(flow.connector(class))).await;
+        }
     }
 
     async fn worker(&mut self, file: &PropertiesFile) {
@@ -129,7 +142,12 @@ impl Check {
         self.report.add(Level::Error, stores::of_worker(&resolved.props).into_iter().map(|error| file.locate(error)));
         self.report.worker = Some(shown(&resolved.props, |key| resolved.keys.contains(key)));
         if self.goes_online() {
-            online::worker(&mut self.probe, "the worker's cluster", &resolved.props).await;
+            const ALIAS: &str = "the worker's cluster";
+            online::worker(&mut self.probe, ALIAS, &resolved.props).await;
+            transactions::of_leader(&mut self.probe, ALIAS, &resolved.props).await;
+            if let Some(login) = login_of_tasks(&resolved.props) {
+                self.probe.reach("the tasks' cluster (producer.*)", login).await;
+            }
         }
     }
 
@@ -162,6 +180,13 @@ impl Check {
         }
         self.report.flows.push(report);
     }
+}
+
+/// `None` where a worker's file says nothing of it, since each connector may then bring its own.
+fn login_of_tasks(worker: &Props) -> Option<ClientSettings> {
+    let is_stated = CONNECTION_KEYS.iter().any(|key| worker.contains_key(&format!("producer.{key}")));
+    let worker = WorkerSettings::parse(worker).ok().filter(|_| is_stated)?;
+    Some(ConnectorClients::parse(&worker, &Props::new()).ok()?.producer)
 }
 
 /// With the providers that the config itself declares. The review has reported any failure.

@@ -22,6 +22,9 @@ fn the_four_line_file_mirrors_every_topic() {
     assert_same_records(&source.read("orders"), &target.wait_for_records("src.orders", 330));
     mirror.wait_for_log(&["src.orders"]);
     assert_eq!(mirror.terminate(), 0);
+    for cluster in ["src", "dst"] {
+        assert_eq!(mirror.log_lines(&["WARN", &format!("{cluster} has fewer than")]).len(), 1);
+    }
 }
 
 #[test]

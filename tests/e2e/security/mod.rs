@@ -1,10 +1,12 @@
 //! Mirroring through TLS, SASL and ACLs. One broker with many listeners is both source and target.
 
 pub mod broker;
+mod check;
 mod issuer;
 mod rights;
 mod sasl;
 mod tls;
+mod versions;
 
 use self::broker::broker;
 use crate::support::*;
@@ -30,7 +32,7 @@ fn assert_no_secret(log: &str) {
     assert_eq!(log.lines().find(|line| line.contains(SECRET) || line.contains("PRIVATE KEY")), None);
 }
 
-/// Both clients must get in: ours to copy the records, and librdkafka to store the position.
+/// Our client must get in to copy the records, and librdkafka through the relay to store the position.
 #[track_caller]
 fn assert_mirrors(client: &Properties) {
     let flow = Flow::between(broker(), broker());

@@ -8,6 +8,7 @@ use tain_kafka::admin::{Acl, PatternType, Permission, ResourceType};
 use super::broker::{PASSWORD, login};
 use super::*;
 use crate::admin::{client, wait};
+use crate::files::{assert_found, check, findings};
 
 /// A name that ends in `*` is a prefix.
 fn allow(user: &str, resource_type: ResourceType, name: &str, operations: &[Operation]) {
@@ -43,30 +44,73 @@ fn internal_topics(flow: &Flow) -> Vec<String> {
         .collect()
 }
 
-#[test]
-fn the_documented_rights_suffice_with_internal_topics_made_by_hand() {
-    let flow = Flow::between(broker(), broker());
-    let (topic, group) = (flow.topic("least", 1, &[("retention.ms", "987654321")]), flow.name("readers"));
-    flow.source.produce(&topic, numbered(0..50, 1));
-    flow.source.commit(&group, &topic, &[(0, 20)]);
+/// Also makes the internal topics by hand.
+fn grant_the_documented_rights(flow: &Flow) {
     allow("reader", ResourceType::Topic, &flow.name("*"), &[Read, DescribeConfigs]);
     allow("reader", ResourceType::Group, &flow.name("*"), &[Describe]);
     let copies = [Create, Write, Read, Alter, DescribeConfigs, AlterConfigs];
     allow("writer", ResourceType::Topic, &flow.remote(&flow.name("*")), &copies);
     allow("writer", ResourceType::Group, &flow.name("*"), &[Read]);
     allow("writer", ResourceType::Group, &format!("{}-mm2", flow.source_alias), &[Describe]);
-    for internal in internal_topics(&flow) {
+    for internal in internal_topics(flow) {
         let policy = if internal.starts_with("mm2-members") { "delete" } else { "compact" };
         flow.target.create_topic(&internal, 1, &[("cleanup.policy", policy)]);
         allow("writer", ResourceType::Topic, &internal, &[Read, Write]);
     }
+}
 
-    let tain = Tain.mirror(&as_reader_and_writer(&flow).with("sync.group.offsets.enabled", true));
+fn wait_until_check_finds_nothing(settings: &Properties) {
+    wait_for_eq("a clean check", Vec::<String>::new(), || {
+        findings(&check("mm2.properties", settings.to_string(), &[]).1)
+    });
+}
+
+#[test]
+fn the_documented_rights_suffice_with_internal_topics_made_by_hand() {
+    let flow = Flow::between(broker(), broker());
+    let (topic, group) = (flow.topic("least", 1, &[("retention.ms", "987654321")]), flow.name("readers"));
+    flow.source.produce(&topic, numbered(0..50, 1));
+    flow.source.commit(&group, &topic, &[(0, 20)]);
+    grant_the_documented_rights(&flow);
+    let settings = as_reader_and_writer(&flow).with("sync.group.offsets.enabled", true);
+    wait_until_check_finds_nothing(&settings);
+
+    let tain = Tain.mirror(&settings);
     flow.assert_mirrored(&topic);
     assert_eq!(flow.target.topic_configs(&flow.remote(&topic))["retention.ms"], "987654321");
     wait_for_eq("the group to be synced", [Some(20)], || flow.target.committed(&group, &flow.remote(&topic)));
     assert_eq!(tain.terminate(), 0);
     assert_position_stored(&flow, 49);
+}
+
+#[test]
+fn exactly_once_needs_its_transactional_ids_and_check_fences_nobody() {
+    let flow = Flow::between(broker(), broker());
+    let (topic, group) = (flow.topic("once", 1, &[]), format!("{}-mm2", flow.source_alias));
+    flow.source.produce(&topic, numbered(0..50, 1));
+    grant_the_documented_rights(&flow);
+    let settings = as_reader_and_writer(&flow)
+        .with(flow.target_key("exactly.once.source.support"), "enabled")
+        .with("tasks.max", 1);
+
+    let (code, report) = check("mm2.properties", settings.to_string(), &[]);
+    let ids = ["MirrorSourceConnector", "MirrorCheckpointConnector"].map(|name| format!("{group}-{name}-0"));
+    for id in ids.into_iter().chain([format!("connect-cluster-{group}")]) {
+        assert_found(&report, &["error", &format!("no Write right on transactional id {id},")]);
+        allow("writer", ResourceType::TransactionalId, &id, &[Write]);
+    }
+    assert_eq!(code, 1);
+    wait_until_check_finds_nothing(&settings);
+
+    let tain = Tain.mirror(&settings);
+    flow.assert_mirrored(&topic);
+    wait_until_check_finds_nothing(&settings);
+    flow.source.produce(&topic, numbered(50..60, 1));
+    flow.assert_mirrored(&topic);
+    let epochs: BTreeSet<_> = flow.target.batches(&flow.remote(&topic), 0).iter().map(Batch::producer_epoch).collect();
+    assert_eq!(epochs.len(), 1, "the task's id was taken from it");
+    assert_eq!(tain.terminate(), 0);
+    assert_position_stored(&flow, 59);
 }
 
 #[test]

@@ -62,13 +62,8 @@ fn inline_pem_works() {
 }
 
 #[test]
-fn a_source_may_be_trusted_without_its_root() {
-    let flow = Flow::between(broker(), broker());
-    let topic = flow.topic("pinned", 1, &[]);
-    flow.source.produce(&topic, numbered(0..50, 1));
-    let client = client_of("TLS", "SSL").with("ssl.truststore.location", path("broker.crt"));
-    let _tain = Tain.mirror(&flow.settings().with_all(client.iter().map(|(key, value)| (flow.source_key(key), value))));
-    flow.assert_mirrored(&topic);
+fn a_broker_may_be_trusted_without_its_root() {
+    assert_mirrors(&client_of("TLS", "SSL").with("ssl.truststore.location", path("broker.crt")));
 }
 
 #[test]
@@ -101,6 +96,8 @@ fn a_failed_handshake_names_the_setting_to_look_at() {
     assert_refused(&client_of("TLS", "SSL").without("ssl.truststore.location"), &["no issuer that we trust"]);
     assert_refused(&client_of("MTLS", "SSL"), &["client certificate", "ssl.keystore.location"]);
     assert_refused(&with_key_store("stranger.pem"), &["client certificate", "ssl.keystore.location"]);
+    let too_new = client_of("TLS", "SSL").with("ssl.enabled.protocols", "TLSv1.3");
+    assert_refused(&too_new, &["refused the TLS handshake", "ssl.enabled.protocols"]);
     assert_refused(&client_of("TLS", "PLAINTEXT"), &["TLS", "security.protocol"]);
     assert_refused(&client_of("PLAINTEXT", "SSL"), &["does this port use TLS?"]);
 }
@@ -122,6 +119,7 @@ fn a_renewed_key_store_is_used_without_a_restart() {
     flow.assert_mirrored(&topic);
 
     cluster.broker(0).terminate();
+    tain.wait_for_log(&["trouble with the internal topics", &cluster.listener("MTLS")]);
     fs::copy(path("ca.crt"), admitted).unwrap();
     fs::copy(path("client.pem"), key_store).unwrap();
     cluster.start_broker(0);

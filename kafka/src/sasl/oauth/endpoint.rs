@@ -64,6 +64,15 @@ impl Endpoint {
         }
     }
 
+    pub fn check_stores(&self) -> Parsed<()> {
+        let Self::Http(grant) = self else { return Ok(()) };
+        grant.tls.check_stores().map_err(|error| SettingsError {
+            key: JAAS.into(),
+            value: None,
+            reason: error.to_string(),
+        })
+    }
+
     pub async fn fetch(&self, alias: &str) -> Result<Token> {
         let fetched = Instant::now();
         let (outcome, place) = match self {
@@ -149,7 +158,14 @@ impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
         let error = error.without_url();
         let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
-        Self::Passing(root.map_or_else(|| error.to_string(), ToString::to_string))
+        let cause = root.map_or_else(|| error.to_string(), ToString::to_string);
+        if !cause.contains("certificate verify failed") {
+            return Self::Passing(cause);
+        }
+        Self::Lasting(format!(
+            "its certificate is from no issuer that we trust, has expired or names another host (see the option \
+             ssl.truststore.location in {JAAS})"
+        ))
     }
 }
 

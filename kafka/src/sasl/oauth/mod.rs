@@ -22,6 +22,11 @@ pub struct OAuthSettings {
 }
 
 impl OAuthSettings {
+    /// Opens the stores for the token endpoint.
+    pub(crate) fn check_stores(&self) -> Parsed<()> {
+        self.endpoint.check_stores()
+    }
+
     pub(super) fn parse(values: Values, options: BTreeMap<String, String>) -> Parsed<Self> {
         let share = |text: &str| text.parse().ok().filter(|share| (0.5..=1.0).contains(share));
         let renew_after = values.parsed("sasl.login.refresh.window.factor", "from 0.5 to 1.0", share)?.unwrap_or(0.8);
@@ -48,7 +53,7 @@ pub(crate) struct Token {
 }
 
 impl Token {
-    pub fn time_left(&self) -> Duration {
+    fn time_left(&self) -> Duration {
         self.lifetime.saturating_sub(self.fetched.elapsed())
     }
 }
@@ -64,11 +69,6 @@ impl Tokens {
     /// Connections that log in together share one fetch.
     pub async fn get(&self, alias: &str, settings: &OAuthSettings) -> Result<Token> {
         let _turn = self.fetching.lock().await;
-        self.get_out_of_turn(alias, settings).await
-    }
-
-    /// For a caller that blocks a thread, on which the holder of the turn may be waiting to run.
-    pub async fn get_out_of_turn(&self, alias: &str, settings: &OAuthSettings) -> Result<Token> {
         let latest = self.latest().clone();
         match latest {
             Some(token) if token.fetched.elapsed() < token.lifetime.mul_f64(settings.renew_after) => Ok(token),

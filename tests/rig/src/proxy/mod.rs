@@ -66,6 +66,12 @@ impl Proxy {
         Self::start(&cluster.ports(), true)
     }
 
+    /// The same for another listener that has no TLS.
+    pub fn to_listener(cluster: &Cluster, name: &str) -> Self {
+        let port = |address: &str| address.rsplit(':').next()?.parse().ok();
+        Self::start(&Vec::from_iter(cluster.listener(name).split(',').filter_map(port)), true)
+    }
+
     /// Fronts any TCP server on loopback, and knows nothing of its protocol.
     pub fn to_port(port: u16) -> Self {
         Self::start(&[port], false)
