@@ -10,7 +10,8 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Tasks that ask within this time of each other share one read.
 const FRESH_FOR: Duration = Duration::from_secs(1);
-const AFTER_FAILURE: Duration = Duration::from_secs(30);
+const AFTER_FAILURE: Duration = Duration::from_secs(5);
+const AFTER_REFUSAL: Duration = Duration::from_secs(30);
 
 /// What is known from the records read so far.
 pub(crate) trait Digest: Default {
@@ -71,6 +72,14 @@ impl<D: Digest> Tail<D> {
     }
 }
 
+/// Why a topic has never been read to its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unread {
+    /// It is long, or the cluster is in trouble.
+    NotYet,
+    Refused,
+}
+
 /// A topic that a process reads once for all its tasks, and that they can do without.
 pub(crate) struct SharedTail<D>(Mutex<Shared<D>>);
 
@@ -92,13 +101,17 @@ impl<D: Digest> SharedTail<D> {
         }))
     }
 
-    /// What the topic says, or `None` while it has never been read to its end.
-    pub async fn read(&self) -> Option<MappedMutexGuard<'_, D>> {
+    /// What the topic says, once it has been read to its end.
+    pub async fn read(&self) -> Result<MappedMutexGuard<'_, D>, Unread> {
         let mut shared = self.0.lock().await;
         if shared.next_read <= Instant::now() {
             shared.refresh().await;
         }
-        MutexGuard::try_map(shared, |shared| shared.was_whole.then_some(&mut shared.tail.digest)).ok()
+        match &shared.failure {
+            _ if shared.was_whole => Ok(MutexGuard::map(shared, |shared| &mut shared.tail.digest)),
+            Some(error) if !error.is_retriable() => Err(Unread::Refused),
+            _ => Err(Unread::NotYet),
+        }
     }
 }
 
@@ -110,7 +123,8 @@ impl<D: Digest> Shared<D> {
         if let (Some(error), None) = (&failure, &self.failure) {
             tracing::warn!("going on without {}: {error}", self.tail.partition.topic);
         }
-        self.next_read = Instant::now() + if failure.is_some() { AFTER_FAILURE } else { FRESH_FOR };
+        let pause = |error: &Error| if error.is_retriable() { AFTER_FAILURE } else { AFTER_REFUSAL };
+        self.next_read = Instant::now() + failure.as_ref().map_or(FRESH_FOR, pause);
         self.failure = failure;
     }
 }

@@ -3,6 +3,7 @@
 mod exact;
 mod java;
 mod read_only;
+mod switches;
 mod sync;
 
 use std::time::Duration;

@@ -3,9 +3,11 @@
 mod bad_input;
 mod disaster;
 mod drills;
+mod marks;
 mod planned;
 mod rights;
 mod seeking;
+mod setbacks;
 mod verifying;
 
 use std::ops::Range;
@@ -30,9 +32,14 @@ impl Operator {
         Self { file: scratch_file("mm2.properties", settings.to_string()), flow: Some(name) }
     }
 
-    fn run(&self, command: &str, arguments: &[&str]) -> Output {
+    fn command(&self, command: &str, arguments: &[&str]) -> std::process::Command {
         let mut command = tain(&[command]);
-        run(command.arg(&self.file).args(self.flow.iter().flat_map(|flow| ["--flow", flow])).args(arguments))
+        command.arg(&self.file).args(self.flow.iter().flat_map(|flow| ["--flow", flow])).args(arguments);
+        command
+    }
+
+    fn run(&self, command: &str, arguments: &[&str]) -> Output {
+        run(&self.command(command, arguments))
     }
 
     /// The report of a command that must exit with `code`.

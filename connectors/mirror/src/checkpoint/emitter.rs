@@ -6,10 +6,12 @@ use tain_connector::{Failure, StoredOffset, TaskContext};
 
 use crate::formats::{self, Checkpoint, positions};
 use crate::groups::{Groups, Landing, LastCheckpoints, Position, Positions};
+use crate::tail::Unread;
 
 #[derive(Default)]
 pub(super) struct Emitter {
-    /// Only what the target has acknowledged, and only of this task's groups.
+    /// Only what the target has acknowledged, and only of this task's groups. A group that is missing
+    /// gets no checkpoint yet, since that could repeat or lower one that has not been read back.
     last: LastCheckpoints,
 }
 
@@ -19,12 +21,15 @@ impl Emitter {
         let ours: HashSet<_> = assigned.iter().collect();
         self.last.0.retain(|group, _| ours.contains(group));
         if self.last.0.len() < ours.len() {
-            let written = groups.checkpoints.read().await;
-            for group in assigned {
-                self.last.0.entry(group.clone()).or_insert_with(|| {
-                    written.as_ref().and_then(|written| written.0.get(group).cloned()).unwrap_or_default()
-                });
-            }
+            self.adopt(assigned, groups.checkpoints.read().await.as_deref().map_err(|unread| *unread));
+        }
+    }
+
+    fn adopt(&mut self, assigned: &[String], written: Result<&LastCheckpoints, Unread>) {
+        // A flow may have the right to write checkpoints, and none to read them.
+        for group in assigned.iter().filter(|_| written.err() != Some(Unread::NotYet)) {
+            let read_back = || written.ok().and_then(|written| written.0.get(group).cloned()).unwrap_or_default();
+            self.last.0.entry(group.clone()).or_insert_with(read_back);
         }
     }
 
@@ -37,7 +42,8 @@ impl Emitter {
     ) -> Result<(), Failure> {
         let due: Vec<_> = positions.iter().flat_map(|(group, positions)| self.due(group, positions)).collect();
         if due.is_empty() {
-            return Ok(());
+            let is_held = positions.keys().any(|group| !self.last.0.contains_key(group));
+            return if is_held { Err(Failure::new(format!("still reading back {topic}"))) } else { Ok(()) };
         }
         let record = |checkpoint: &Checkpoint| formats::record(topic, at, checkpoint.key(), checkpoint.value());
         context.sink.send(due.iter().map(record).collect()).await?;
@@ -62,7 +68,7 @@ impl Emitter {
                 downstream: landing.offset,
                 metadata: commit.metadata.clone(),
             };
-            let last = self.last.get(group, &landing.partition);
+            let last = self.last.0.get(group)?.get(&landing.partition);
             last.is_none_or(|last| replaces(&checkpoint, landing, last)).then_some(checkpoint)
         })
     }
@@ -98,6 +104,24 @@ mod tests {
         assert!(!is_due(180, 80, None, 100));
         assert!(is_due(190, 90, None, 100));
         assert!(is_due(110, 1, Some(Inexact::CopiedByJava), 100));
+    }
+
+    #[test]
+    fn a_slow_read_back_holds_checkpoints_and_a_refused_one_does_not() {
+        let (group, partition) = ("g".to_owned(), TopicPartition::new("A.t", 0));
+        let landing = Ok(Landing { partition, offset: 80, inexact: None, map_end: None });
+        let commit = SourceCommit { offset: 180, ..SourceCommit::default() };
+        let positions = [Position { source: TopicPartition::new("t", 0), commit, landing }];
+        let due_after = |reads: &[Result<&LastCheckpoints, Unread>]| {
+            let mut emitter = Emitter::default();
+            reads.iter().for_each(|read| emitter.adopt(std::slice::from_ref(&group), *read));
+            emitter.due(&group, &positions).next()
+        };
+        let (empty, mut written) = (LastCheckpoints::default(), LastCheckpoints::default());
+        written.put(due_after(&[Err(Unread::Refused)]).unwrap());
+        assert_eq!(due_after(&[Err(Unread::NotYet)]), None);
+        assert_eq!(due_after(&[Err(Unread::NotYet), Ok(&written)]), None);
+        assert!(due_after(&[Err(Unread::NotYet), Ok(&empty)]).is_some());
     }
 
     #[test]

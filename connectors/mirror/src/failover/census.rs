@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tain_kafka::{Error, Metadata};
+use tain_kafka::{Error, ErrorCode, Metadata};
 
 use super::scope::Topics;
 use crate::command::{CommandError, Mirror};
 use crate::groups::{GROUPS_PER_BATCH, Standing};
 use crate::offset_map::Scope;
+
+const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 pub(super) type Standings = BTreeMap<String, Standing>;
 
@@ -19,6 +21,8 @@ pub(super) struct Census<'a> {
     pub listing: Metadata,
     pub topics: Topics,
     pub groups: BTreeSet<String>,
+    /// Why a source that answers may have groups besides these.
+    pub unlisted: Option<Error>,
 }
 
 impl<'a> Census<'a> {
@@ -34,9 +38,8 @@ impl<'a> Census<'a> {
             let (target, map) = (mirror.target.alias(), mirror.map.name());
             return Err(CommandError::Failed(format!("{target} has no offset map ({map}), and {error}")));
         }
-        if let Some(error) = listed.failure {
-            tracing::warn!("only groups whose commits are stored in the map are sure to be known: {error}");
-        }
+        let unlisted = listed.failure.or_else(|| without_coordinator(&listing, mirror.source.alias()));
+        let unlisted = unlisted.filter(|_| outage.is_none());
         let (mut topics, mut groups) = (mirror.mirrored_topics(&listing), listed.groups);
         groups.extend(mirror.groups.stored_groups());
         groups.retain(|group| mirror.groups.settings.groups.accepts(group).unwrap_or(false));
@@ -49,7 +52,23 @@ impl<'a> Census<'a> {
                 Scope::Flow => {}
             }
         }
-        Ok(Self { mirror, outage, listing, topics, groups })
+        Ok(Self { mirror, outage, listing, topics, groups, unlisted })
+    }
+
+    /// A name that is not among the groups may be no mistake while some are unlisted.
+    pub fn doubting(&self, error: CommandError) -> CommandError {
+        match (error, &self.unlisted) {
+            (CommandError::BadRequest(fault), Some(cause)) => {
+                CommandError::Failed(format!("{fault}, but not every group could be listed: {cause}"))
+            }
+            (error, _) => error,
+        }
+    }
+
+    /// Why groups that `wanted` names or patterns would take may be missing. None at all takes any group.
+    pub fn may_lack(&self, wanted: &[String]) -> Option<&Error> {
+        let all_known = !wanted.is_empty() && wanted.iter().all(|name| self.groups.contains(name.trim()));
+        self.unlisted.as_ref().filter(|_| !all_known)
     }
 
     pub async fn standings(&mut self, groups: &[String]) -> Result<Standings, CommandError> {
@@ -59,11 +78,38 @@ impl<'a> Census<'a> {
                 Some(error) => self.mirror.groups.stored(batch, error),
                 None => self.mirror.groups.standings(batch).await?,
             };
-            let failures: Option<Vec<_>> = standings.values().map(|standing| standing.stale.as_ref()).collect();
-            let silence = failures.and_then(|all| all.into_iter().find(|error| error.is_retriable()).cloned());
-            self.outage = self.outage.take().or(silence);
+            // These groups' coordinator may be all that is down.
+            if self.outage.is_none() && standings.values().all(|standing| standing.stale.is_some()) {
+                self.outage = self.mirror.groups.patiently(self.mirror.source.metadata(Some(&[]))).await.err();
+            }
             all.extend(standings);
         }
         Ok(all)
+    }
+}
+
+/// A dead broker leaves the cluster's list and so fails no listing, but nobody names the groups that it had.
+fn without_coordinator(listing: &Metadata, alias: &str) -> Option<Error> {
+    let partitions = &listing.topics.get(OFFSETS_TOPIC)?.partitions;
+    let leaderless = partitions.iter().position(|partition| partition.leader.is_none())?;
+    let action = format!("list the groups in {OFFSETS_TOPIC}-{leaderless}");
+    Some(Error::Refused { place: alias.to_owned(), action, code: ErrorCode::LEADER_NOT_AVAILABLE, detail: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use tain_kafka::{PartitionMetadata, TopicMetadata};
+
+    use super::*;
+
+    #[test]
+    fn a_leaderless_part_of_the_offsets_topic_hides_groups() {
+        let hidden = |leaders: [Option<i32>; 2]| {
+            let partitions = leaders.map(|leader| PartitionMetadata { leader, ..PartitionMetadata::default() }).into();
+            let topics = [(OFFSETS_TOPIC.into(), TopicMetadata { partitions, ..TopicMetadata::default() })].into();
+            without_coordinator(&Metadata { topics, ..Metadata::default() }, "A").map(|error| error.to_string())
+        };
+        assert_eq!(hidden([Some(0), Some(1)]), None);
+        assert!(hidden([Some(0), None]).unwrap().contains("__consumer_offsets-1"));
     }
 }

@@ -11,7 +11,7 @@ use super::gaps::furthest_commits;
 use super::journal::Journal;
 use super::routes::{pairs, routes_of, target_of};
 use super::scope::Selection;
-use super::{Gap, GroupReport, PartitionMove, Report, Request, Translated};
+use super::{Gap, GroupReport, GroupState, PartitionMove, Report, Request, Translated};
 use crate::command::{CommandError, Mirror, copied_to, describe_logs, is_copied, is_stopped, partitions_of, unknown};
 use crate::groups::{GROUPS_PER_BATCH, Inexact, Landing, Placement, Positions, Purpose, Stay, Step, Untranslated};
 use crate::offset_map::{Direction, MapTopic};
@@ -22,7 +22,7 @@ pub async fn translate(mirror: &Mirror, group: &str) -> Result<Translated, Comma
     mirror.progress.begin("Reading the group's commits", None);
     let mut census = Census::take(mirror).await?;
     if !census.groups.contains(group) {
-        return Err(unknown("group", group, &census.groups));
+        return Err(census.doubting(unknown("group", group, &census.groups)));
     }
     let standings = census.standings(&[group.to_owned()]).await?;
     let standing = standings.get(group).filter(|standing| !standing.commits.is_empty());
@@ -47,6 +47,9 @@ pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, Com
     let mut census = Census::take(mirror).await?;
     let (selection, standings) = select(&mut census, request).await?;
     let mut report = Report::new(journal.direction, request.dry_run, Vec::new());
+    report.unlisted = census.may_lack(&request.groups).map(|error| {
+        format!("groups may have been left out: {error}. Run this again when the source can list them all")
+    });
     let mut movers = Vec::new();
     for (group, standing) in &standings {
         if journal.has_moved(group) {
@@ -84,7 +87,7 @@ pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, Com
 
 /// A group without commits is in scope only if it was asked for by name, or if they could not be read.
 async fn select(census: &mut Census<'_>, request: &Request) -> Result<(Selection, Standings), CommandError> {
-    let selection = Selection::new(request, &census.topics, &census.groups)?;
+    let selection = Selection::new(request, &census.topics, &census.groups).map_err(|error| census.doubting(error))?;
     let candidates = Vec::from_iter(selection.named_groups.as_ref().unwrap_or(&census.groups).iter().cloned());
     let mut standings = census.standings(&candidates).await?;
     standings.retain(|group, standing| {
@@ -100,6 +103,9 @@ async fn awaited(journal: &Journal<'_>, request: &Request, growth: &mut Growth) 
     let mirror = journal.mirror;
     let mut census = Census::take(mirror).await?;
     let (selection, mut standings) = select(&mut census, request).await?;
+    if let Some(error) = census.may_lack(&request.groups) {
+        return Err(error.clone().into());
+    }
     standings.retain(|group, _| !journal.has_moved(group));
     // Heartbeats never stop, and no application needs the last of them.
     let is_awaited = |topic: &&_| !is_stopped(&mirror.map.state(), topic) && !mirror.flow().policy.is_heartbeats(topic);
@@ -144,13 +150,18 @@ async fn move_groups(journal: &Journal<'_>, standings: &Standings) -> Result<Vec
         let mut changes = report.partitions.iter().map(|partition| partition.change().is_some());
         positions.retain(|_| changes.next() == Some(true));
     }
-    let placements = groups.place(positions, Purpose::Failover).await?;
-    let outcome = |(mut planned, placement): (GroupReport, Placement)| {
+    // Asking again for a group that cannot move would only keep the others waiting.
+    for report in reports.iter().filter(|report| report.state == GroupState::NotMoved) {
+        positions.remove(&report.group);
+    }
+    let mut placements = groups.place(positions, Purpose::Failover).await?;
+    let outcome = |mut planned: GroupReport| {
+        let Some(placement) = placements.remove(&planned.group) else { return planned };
         let changes = planned.partitions.iter_mut().filter(|partition| partition.change().is_some());
         changes.zip(&placement.steps).for_each(|(partition, step)| *partition = partition_move(step));
         GroupReport::new(planned.group, planned.partitions, placement.unplaced.map(|why| why.to_string()))
     };
-    let reports: Vec<_> = reports.into_iter().zip(placements.into_values()).map(outcome).collect();
+    let reports: Vec<_> = reports.into_iter().map(outcome).collect();
     journal.finish(&reports).await?;
     Ok(reports)
 }

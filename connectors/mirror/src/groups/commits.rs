@@ -9,7 +9,7 @@ use tain_kafka::{Error, LogRecord, Metadata, TopicPartition};
 use tokio::time::timeout;
 
 use super::{Groups, translate};
-use crate::offset_map::{GroupCommits, GroupTopic, Key, MapError, Scope, SourceCommit, TopicCommits};
+use crate::offset_map::{GroupCommits, GroupTopic, Key, MapError, Runs, Scope, SourceCommit, TopicCommits};
 use crate::rounds::epoch_millis;
 
 /// A disaster is when these reads hang, and also when someone is waiting for the answer.
@@ -152,16 +152,16 @@ impl Groups {
         }
     }
 
-    /// Java's topics are read only if a commit lies before the map, which is rare once a takeover has settled.
+    /// Java's topics are read only if a commit lies before the map or in a hole, which is rare once a takeover has settled.
     async fn ask_java(&self, standings: &mut BTreeMap<String, Standing>) {
-        let before_map = self.before_map(standings);
-        if before_map.is_empty() {
+        let unmapped = self.unmapped(standings);
+        if unmapped.is_empty() {
             return;
         }
         // One after the other: tasks that took the two locks in different orders would wait for ever.
-        let syncs = self.syncs.read().await;
-        let checkpoints = self.checkpoints.read().await;
-        for (group, source, target) in before_map {
+        let syncs = self.syncs.read().await.ok();
+        let checkpoints = self.checkpoints.read().await.ok();
+        for (group, source, target) in unmapped {
             let topic = standings.get_mut(&group).and_then(|standing| standing.commits.get_mut(&source.topic));
             let Some(commit) = topic.and_then(|topic| topic.partitions.get_mut(&source.partition)) else { continue };
             let passed = checkpoints
@@ -175,13 +175,15 @@ impl Groups {
     }
 
     /// Each as (group, source partition, target partition).
-    fn before_map(&self, standings: &BTreeMap<String, Standing>) -> Vec<(String, TopicPartition, TopicPartition)> {
+    fn unmapped(&self, standings: &BTreeMap<String, Standing>) -> Vec<(String, TopicPartition, TopicPartition)> {
         let map = self.map.state();
         let mut found = Vec::new();
         for (group, standing) in standings {
             for (source, _, commit) in translate::each_commit(&standing.commits) {
                 let Ok((target, map)) = translate::route(&self.settings.flow, &map, &source) else { continue };
-                if map.is_none_or(|map| map.runs.translate(commit.offset).is_none()) {
+                let lacks =
+                    |runs: &Runs| runs.translate(commit.offset).is_none() || runs.hole_at(commit.offset).is_some();
+                if map.is_none_or(|map| lacks(&map.runs)) {
                     found.push((group.clone(), source.clone(), TopicPartition::new(target, source.partition)));
                 }
             }

@@ -15,9 +15,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tain_connector::config::ConfigError;
+use tain_kafka::Client;
 use tain_kafka::admin::OffsetAt;
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, TopicPartition};
 
 pub use commits::{Listing, Standing};
 pub(crate) use java::{JavaSyncs, LastCheckpoints};
@@ -45,6 +45,8 @@ pub struct Groups {
     /// The source again, giving up on a group soon enough for the other groups' answers to count.
     commit_reader: Client,
     pub target: Client,
+    /// The same for the target, in the periodic sync.
+    sync_reader: Client,
     pub map: Arc<MapTopic>,
     syncs: Arc<SharedTail<JavaSyncs>>,
     pub(crate) checkpoints: Arc<SharedTail<LastCheckpoints>>,
@@ -55,10 +57,14 @@ impl Groups {
     /// Starts to follow the map topic. The source is not contacted until it is needed.
     pub fn open(settings: CheckpointSettings, shared: &Shared) -> Result<Self, ConfigError> {
         let flow = &settings.flow;
-        let mut reader = flow.client(Side::Source, ClientKind::Admin, "checkpoint-source-admin")?;
-        reader.api_timeout = reader.api_timeout.min(commits::PATIENCE_PER_GROUP);
+        let impatient = |side| {
+            let mut reader = flow.client(side, ClientKind::Admin, &format!("checkpoint-{side}-admin"))?;
+            reader.api_timeout = reader.api_timeout.min(commits::PATIENCE_PER_GROUP);
+            Ok::<_, ConfigError>(Client::new(flow.alias(side), reader))
+        };
         Ok(Self {
-            commit_reader: Client::new(&flow.source_alias, reader),
+            commit_reader: impatient(Side::Source)?,
+            sync_reader: impatient(Side::Target)?,
             source: flow.admin(Side::Source, "checkpoint-source-admin")?,
             target: flow.admin(Side::Target, "checkpoint-target-admin")?,
             map: shared.map(flow)?,
@@ -89,18 +95,17 @@ impl Groups {
         partitions.filter_map(|(source, ..)| Some(translate::route(flow, &map, &source).ok()?.0)).collect()
     }
 
-    /// A commit below the log's start would leave the consumer to `auto.offset.reset`, which may skip everything.
+    /// Call it after the map was read, so that a log can end before the map only if it was cut.
     async fn keep_within_logs(&self, positions: &mut Positions) {
         let landings = positions.values().flatten().filter_map(|position| position.landing.as_ref().ok());
-        let partitions: BTreeSet<TopicPartition> = landings.map(|landing| landing.partition.clone()).collect();
-        let starts =
-            self.target.list_offsets(&Vec::from_iter(partitions), OffsetAt::Earliest, Isolation::ReadUncommitted).await;
+        let partitions = Vec::from_iter(BTreeSet::from_iter(landings.map(|landing| landing.partition.clone())));
+        let offsets = |at| self.target.list_offsets(&partitions, at, Isolation::ReadUncommitted);
+        let (starts, ends) = tokio::join!(offsets(OffsetAt::Earliest), offsets(OffsetAt::Latest));
         for position in positions.values_mut().flatten() {
             let Ok(landing) = &mut position.landing else { continue };
-            match starts.get(&landing.partition) {
-                Some(Ok(start)) => landing.raise_to(start.offset),
-                Some(Err(error)) => position.landing = Err(Untranslated::Target(error.clone())),
-                None => {}
+            match (&starts[&landing.partition], &ends[&landing.partition]) {
+                (Ok(start), Ok(end)) => landing.keep_within(start.offset..end.offset.max(start.offset)),
+                (Err(error), _) | (_, Err(error)) => position.landing = Err(Untranslated::Target(error.clone())),
             }
         }
     }

@@ -79,8 +79,10 @@ impl Groups {
         let feeders = if purpose == Purpose::Sync { self.feeders(&positions).await? } else { Default::default() };
         let names: Vec<_> = positions.keys().cloned().collect();
         // In this order, so that a group that is found empty has made its last commit before the read.
-        let mut described = self.target.describe_groups(&names).await;
-        let mut committed = self.target.fetch_group_offsets(&names).await;
+        let target = if purpose == Purpose::Sync { &self.sync_reader } else { &self.target };
+        let mut described = target.describe_groups(&names).await;
+        let answered = names.into_iter().filter(|group| described[group].is_ok());
+        let mut committed = target.fetch_group_offsets(&Vec::from_iter(answered)).await;
         let alias = &self.settings.flow.source_alias;
         let others_feeding = |Position { source, landing, .. }: &Position| {
             feeders.besides(&landing.as_ref().ok()?.partition, alias, &source.topic)

@@ -1,5 +1,6 @@
 //! Decides where a commit on the source lands on the target.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -32,12 +33,14 @@ pub struct Landing {
 pub enum Inexact {
     #[error("the group is ahead of the copy")]
     AheadOfCopy,
-    #[error("Tain did not copy this range, so Java's offset syncs place it")]
+    #[error("the map lacks this range, so Java's offset syncs place it")]
     CopiedByJava,
     #[error("this range was copied twice, or the map has no detail of it")]
     Coarse,
     #[error("the target has deleted records that the group has not read")]
     DeletedOnTarget,
+    #[error("the target's log has lost its newest copies")]
+    LostOnTarget,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -57,9 +60,13 @@ pub enum Untranslated {
 }
 
 impl Landing {
-    pub(super) fn raise_to(&mut self, log_start: i64) {
-        if self.offset < log_start {
-            (self.offset, self.inexact) = (log_start, Some(Inexact::DeletedOnTarget));
+    /// A commit outside the log would leave the consumer to `auto.offset.reset`, which may skip everything.
+    pub(super) fn keep_within(&mut self, log: Range<i64>) {
+        if self.offset < log.start {
+            (self.offset, self.inexact) = (log.start, Some(Inexact::DeletedOnTarget));
+        } else if self.offset > log.end {
+            // The log was cut, and no task has cut the map yet.
+            (self.offset, self.inexact, self.map_end) = (log.end, Some(Inexact::LostOnTarget), Some(log.end));
         }
     }
 
@@ -135,7 +142,14 @@ fn offset_in(map: Option<&PartitionMap>, commit: &SourceCommit) -> Result<(i64, 
         (Some(found), _) if last.is_some_and(|last| commit.offset > last.source_end()) => {
             Ok((found.offset, Some(Inexact::AheadOfCopy)))
         }
-        (Some(found), _) => Ok((found.offset, Some(Inexact::Coarse))),
+        (Some(found), by_java) => {
+            let hole = runs.and_then(|runs| runs.hole_at(commit.offset));
+            // An answer outside the hole is of another copy of the range.
+            Ok(match by_java.filter(|offset| hole.is_some_and(|hole| hole.start < *offset && *offset <= hole.end)) {
+                Some(offset) => (offset, Some(Inexact::CopiedByJava)),
+                None => (found.offset, Some(Inexact::Coarse)),
+            })
+        }
         // Whatever Java's records say, the group has read nothing that Tain copied.
         (None, Some(offset)) => {
             Ok((first.map_or(offset, |first| offset.min(first.target)), Some(Inexact::CopiedByJava)))
@@ -201,6 +215,30 @@ pub(super) mod tests {
         assert_eq!(landed(99, Some(7)), Ok((7, Some(Inexact::CopiedByJava))));
         assert_eq!(landed(99, Some(70)), Ok((50, Some(Inexact::CopiedByJava))));
         assert_eq!(landed(99, None), Err(Untranslated::BeforeCopy(100)));
+    }
+
+    #[test]
+    fn java_places_a_commit_in_a_hole_but_only_between_the_runs_around_it() {
+        let mut map = PartitionMap::default();
+        map.runs.copy(Run { scanned_from: 0, source: 0, target: 10, len: 100 });
+        map.runs.copy(Run { scanned_from: 200, source: 200, target: 210, len: 100 });
+        let landed = |by_java| offset_in(Some(&map), &SourceCommit { offset: 150, by_java, ..SourceCommit::default() });
+        assert_eq!(landed(Some(141)), Ok((141, Some(Inexact::CopiedByJava))));
+        for useless in [None, Some(90), Some(211)] {
+            assert_eq!(landed(useless), Ok((110, Some(Inexact::Coarse))));
+        }
+    }
+
+    #[test]
+    fn a_landing_stays_within_the_targets_log() {
+        let kept = |log| {
+            let mut landing = landing(&map_of(&[("t", "A.t")]), SOURCE_ID, 130, None).unwrap();
+            landing.keep_within(log);
+            (landing.offset, landing.inexact, landing.overrules(80))
+        };
+        assert_eq!(kept(80..80), (80, None, true));
+        assert_eq!(kept(90..150), (90, Some(Inexact::DeletedOnTarget), false));
+        assert_eq!(kept(0..70), (70, Some(Inexact::LostOnTarget), true));
     }
 
     #[test]

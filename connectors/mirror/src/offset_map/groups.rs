@@ -29,7 +29,7 @@ pub struct SourceCommit {
     pub offset: i64,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub metadata: String,
-    /// For an offset before the map: what Java's records said, since its syncs die with the source.
+    /// For an offset that the map lacks: what Java's records said, since its syncs die with the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by_java: Option<i64>,
 }

@@ -3,7 +3,6 @@
 //! Compaction works on a key's bytes, so the order of its fields is part of the format.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -101,7 +100,7 @@ pub(super) struct Head {
     /// Chunks with lower ids belong to it.
     pub next_chunk: u64,
     pub runs: Option<Packed>,
-    pub repeats: Vec<Range<i64>>,
+    pub repeats: Vec<super::runs::Repeat>,
     pub seek: Option<Uuid>,
 }
 

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::run::{Packed, Run};
 
 /// A plain topic needs one run for ever, but each transaction and each compacted gap adds one.
@@ -20,6 +22,16 @@ pub struct Translation {
     pub exact: bool,
 }
 
+/// A source range that was copied again after it was mapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Repeat {
+    pub start: i64,
+    pub end: i64,
+    /// The target offset after the last of those copies.
+    #[serde(default)]
+    pub until: i64,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Runs {
     /// The older runs, by ids that rise and are never used again.
@@ -27,8 +39,7 @@ pub struct Runs {
     pub(super) next_chunk: u64,
     /// The newest runs. Empty only when there are no chunks either.
     pub(super) tail: Vec<Run>,
-    /// Source ranges that were copied again after they were mapped.
-    pub(super) repeats: Vec<Range<i64>>,
+    pub(super) repeats: Vec<Repeat>,
 }
 
 impl Runs {
@@ -48,10 +59,16 @@ impl Runs {
         let (Some(run), next) = self.around(|run| run.scanned_from <= source) else { return None };
         let offset = run.target + (source - run.source).clamp(0, run.len);
         let known = if next.is_some() { run.len > 0 && source < run.source_end() } else { source <= run.source_end() };
-        // At the map's end a consumer still has the repeats ahead of it.
+        // After the last mapped record a consumer still has ahead of it the repeats that were written since.
         let repeated =
-            |range: &Range<i64>| range.contains(&source) || (range.end == source && source == run.source_end());
+            |it: &Repeat| (it.start..it.end).contains(&source) || (offset == run.target_end() && it.until > offset);
         Some(Translation { offset, exact: known && !self.repeats.iter().any(repeated) })
+    }
+
+    /// If `source` lies in a hole, the target offsets between the runs on either side of it.
+    pub fn hole_at(&self, source: i64) -> Option<Range<i64>> {
+        let (Some(run), Some(next)) = self.around(|run| run.scanned_from <= source) else { return None };
+        (source >= run.source_end()).then(|| run.target_end()..next.target)
     }
 
     /// The source offset of the first record that a consumer at `target` has not read.
@@ -102,7 +119,7 @@ impl Runs {
         let Some(last) = self.last() else { return self.push(run) };
         let mapped = (last.source_end() - run.source).clamp(0, run.len);
         if mapped > 0 && self.translate(run.source).is_none_or(|known| known.offset != run.target) {
-            self.note_repeat(run.source..run.source + mapped);
+            self.note_repeat(Repeat { start: run.source, end: run.source + mapped, until: run.target + mapped });
         }
         run = Run { source: run.source + mapped, target: run.target + mapped, len: run.len - mapped, ..run };
         run.scanned_from = run.scanned_from.max(last.source_end());
@@ -136,6 +153,7 @@ impl Runs {
         if let Some(run) = self.pop_while(|run| run.target > offset) {
             run.len = run.len.min(offset - run.target);
         }
+        self.repeats.iter_mut().for_each(|repeat| repeat.until = repeat.until.min(offset));
         self.trim_repeats();
     }
 
@@ -188,11 +206,11 @@ impl Runs {
         self.tail.last_mut()
     }
 
-    fn note_repeat(&mut self, range: Range<i64>) {
+    fn note_repeat(&mut self, range: Repeat) {
         let full = self.repeats.len() >= MAX_REPEATS;
         match self.repeats.last_mut() {
             Some(last) if full || (range.start <= last.end && last.start <= range.end) => {
-                *last = last.start.min(range.start)..last.end.max(range.end);
+                *last = Repeat { start: last.start.min(range.start), end: last.end.max(range.end), ..range };
             }
             _ => self.repeats.push(range),
         }
@@ -202,7 +220,7 @@ impl Runs {
         let end = self.last().map_or(0, |last| last.source_end());
         self.repeats.retain_mut(|range| {
             range.end = range.end.min(end);
-            !range.is_empty()
+            range.start < range.end
         });
     }
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use tain_kafka::{LogRecord, TopicPartition};
@@ -45,8 +47,8 @@ struct Model {
     /// The source offset that each target offset holds a copy of.
     target: Vec<Option<i64>>,
     position: i64,
-    /// Whether anything happened that may cost exactness.
-    troubled: bool,
+    /// The source offsets at which exactness is not promised: lost, copied again or thinned out.
+    excused: BTreeSet<i64>,
     map: PartitionMap,
     state: MapState,
 }
@@ -59,25 +61,35 @@ impl Model {
                 self.source.push(holds_record);
             }
             if self.source[at as usize] {
+                self.excused.extend((at < self.end()).then_some(at));
                 self.map.runs.copy(Run { scanned_from: at, source: at, target, len: 1 });
                 self.target.push(Some(at));
             } else {
                 self.map.runs.skip(at..at + 1, target);
             }
             self.position += 1;
+            if self.map.runs.chunks.len() >= 8 {
+                self.excused.extend(0..self.map.runs.chunks[1].1.first.scanned_from);
+            }
         }
+    }
+
+    fn end(&self) -> i64 {
+        self.map.runs.last().map_or(-1, |run| run.source_end())
     }
 
     fn apply(&mut self, step: &Step) {
         let repeat = |value, count: i64| std::iter::repeat_n(value, count as usize);
-        self.troubled |= matches!(step, Step::Lose(_) | Step::Rewind(_));
         match *step {
             Step::Copy { gap, records } => self.scan(repeat(false, gap).chain(repeat(true, records))),
             Step::Skip(count) => self.scan(repeat(false, count)),
             Step::Foreign(count) => self.target.extend((0..count).map(|_| None)),
             Step::Lose(count) => {
+                self.excused.extend(self.position.max(self.end())..self.position + count);
+                let lost = self.position..self.position + count;
+                self.source.resize(self.source.len().max(lost.end as usize), false);
+                lost.for_each(|at| self.source[at as usize] &= self.target.contains(&Some(at)));
                 self.position += count;
-                self.source.resize(self.source.len().max(self.position as usize), false);
             }
             Step::Rewind(count) => self.position = (self.position - count).max(0),
             Step::TruncateSource(count) => {
@@ -94,8 +106,6 @@ impl Model {
             }
             Step::Store => self.store(),
         }
-        // Thinning has begun.
-        self.troubled |= self.map.runs.chunks.len() >= 8;
     }
 
     fn store(&mut self) {
@@ -107,6 +117,10 @@ impl Model {
 
     fn copies_from(&self, target: i64) -> impl Iterator<Item = i64> {
         self.target.iter().skip(target as usize).flatten().copied()
+    }
+
+    fn is_excused(&self, source: std::ops::RangeInclusive<i64>) -> bool {
+        self.excused.iter().any(|at| source.contains(at))
     }
 }
 
@@ -122,19 +136,20 @@ proptest! {
         let mut model = Model::default();
         steps.iter().for_each(|step| model.apply(step));
         model.store();
-        let end = model.map.runs.last().map_or(-1, |run| run.source_end());
+        let end = model.end();
         for commit in 0..=model.source.len() as i64 + 2 {
             let translation = model.map.runs.translate(commit);
-            prop_assert!(model.troubled || commit > end || translation.is_some_and(|it| it.exact), "at {}", commit);
+            let wanted = model.copies_from(0).filter(|source| *source >= commit).min();
+            // With no record left to read, repeats of any range may still follow.
+            let doubtful = wanted.map_or(0..=end, |wanted| commit..=wanted);
+            let promised = commit <= end && !model.is_excused(doubtful);
+            prop_assert!(!promised || translation.is_some_and(|it| it.exact), "at {}", commit);
             let Some(Translation { offset, exact }) = translation else { continue };
             prop_assert!(offset <= model.target.len() as i64);
             for unread in model.copies_from(0).filter(|source| *source >= commit) {
                 prop_assert!(model.copies_from(offset).any(|source| source == unread), "{} skips {}", commit, unread);
             }
-            if exact && commit < end && let Some(first) = model.target.get(offset as usize).copied().flatten() {
-                let wanted = model.copies_from(0).filter(|source| *source >= commit).min();
-                prop_assert!(wanted.is_none_or(|wanted| wanted == first) || model.troubled, "at {}", commit);
-            }
+            prop_assert!(!exact || model.copies_from(offset).next() == wanted, "{} is not exact", commit);
         }
     }
 
@@ -148,11 +163,11 @@ proptest! {
             let mapped_from = model.map.runs.first().map_or(0, |run| run.scanned_from);
             let unread = (mapped_from..model.source.len() as i64)
                 .find(|&at| model.source[at as usize] && !read.contains(&Some(at)));
-            prop_assert!(model.troubled || unread.is_none_or(|unread| back.offset <= unread));
-            let copied = model.copies_from(0).filter(|at| *at >= mapped_from && !read.contains(&Some(*at))).min();
-            prop_assert!(!model.map.runs.repeats.is_empty() || copied.is_none_or(|unread| back.offset <= unread));
+            prop_assert!(unread.is_none_or(|unread| back.offset <= unread), "{} skips {:?}", commit, unread);
             let rereads = read.iter().flatten().any(|&at| at >= back.offset);
-            prop_assert!(model.troubled || (back.exact && !rereads));
+            prop_assert!(!back.exact || !rereads, "{} is not exact", commit);
+            let next = model.copies_from(commit as i64).find(|at| *at >= back.offset).unwrap_or(model.end());
+            prop_assert!(back.exact || model.is_excused(back.offset..=next), "at {}", commit);
         }
     }
 
@@ -210,7 +225,7 @@ fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
         (
             head,
             r#"{"head":{"topic":"t","partition":2,"target":"A.t"}}"#,
-            r#"{"version":1,"round":4,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":6,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5}],"seek":null}"#,
+            r#"{"version":1,"round":4,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":6,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5,"until":52}],"seek":null}"#,
         ),
         (Key::Mark(Scope::Flow).with(&Mark { at: 8 }), r#"{"mark":"flow"}"#, r#"{"version":1,"at":8}"#),
         (
@@ -289,6 +304,15 @@ fn the_end_is_inexact_until_a_new_record_follows_the_repeats() {
     assert_eq!(runs.translate(100), Some(Translation { offset: 100, exact: false }));
     runs.copy(Run { scanned_from: 100, source: 100, target: 140, len: 1 });
     assert_eq!(runs.translate(100), Some(Translation { offset: 140, exact: true }));
+}
+
+#[test]
+fn the_end_is_inexact_also_behind_a_partial_repeat_or_a_marker() {
+    let mut runs = Runs::default();
+    runs.copy(Run { scanned_from: 0, source: 0, target: 0, len: 100 });
+    runs.skip(100..101, 100);
+    runs.copy(Run { scanned_from: 60, source: 60, target: 100, len: 20 });
+    assert_eq!([100, 101].map(|commit| runs.translate(commit)), [Some(Translation { offset: 100, exact: false }); 2]);
 }
 
 #[test]
