@@ -3,6 +3,7 @@
 mod cli;
 mod clock;
 mod cluster;
+mod lag;
 mod listener;
 mod logging;
 #[cfg(test)]

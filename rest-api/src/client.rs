@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::limits;
 use crate::mount::segment;
-use crate::types::{ClusterView, ErrorBody, ExpandedConnector, FlowInfo, Reports};
+use crate::types::{ClusterView, ErrorBody, ExpandedConnector, FlowInfo, LagReport, Reports};
 
 /// Whom a caller trusts, and who it says it is.
 #[derive(Clone, Default)]
@@ -110,6 +110,10 @@ impl Client {
     /// The reports of every instance in the cluster.
     pub async fn reports(&self) -> Result<Reports, ClientError> {
         self.get("/tain/v1/connectors").await
+    }
+
+    pub async fn lag(&self) -> Result<LagReport, ClientError> {
+        self.get("/tain/v1/lag").await
     }
 
     /// The reports of the instances on this worker alone: one connector's, or all.

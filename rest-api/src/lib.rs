@@ -16,7 +16,7 @@ pub use client::{Client, ClientError, ClientTls};
 pub use error::{ApiError, ApiResult};
 pub use mount::{Flow, Mount};
 pub use server::Server;
-pub use worker::{ConnectorReads, ConnectorWrites, Loggers, Overview, Plugins, Saved, Worker, WriteMode};
+pub use worker::{ConnectorReads, ConnectorWrites, Loggers, Monitoring, Overview, Plugins, Saved, Worker, WriteMode};
 
 /// The Kafka release whose API this is. Tools read it from `GET /` and choose their features by it.
 pub const KAFKA_VERSION: &str = "4.3.1";

@@ -5,19 +5,22 @@
 //! worker's memory, so a read never waits for a rebalance or a dead cluster.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use tain_metrics::Scrape;
 
 use crate::ApiResult;
 use crate::types::{
-    ClusterView, Config, ConfigPatch, ConnectorInfo, ConnectorStatus, Health, InstanceReport, KeyDefinition, Level,
-    LoggerLevel, PartitionOffset, PluginInfo, RestartScope, TargetState, TaskId, TaskInfo, Validation,
+    ClusterView, Clusters, Config, ConfigPatch, ConnectorInfo, ConnectorStatus, Health, InstanceReport, KeyDefinition,
+    LagReport, Level, LoggerLevel, PartitionOffset, PluginInfo, RestartScope, Side, TargetState, TaskId, TaskInfo,
+    Validation,
 };
 
 /// Everything that the routes need. Implement the parts, and this follows.
-pub trait Worker: ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Send + Sync + 'static {}
+pub trait Worker: ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Monitoring {}
 
-impl<T> Worker for T where T: ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Send + Sync + 'static {}
+impl<T> Worker for T where T: ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Monitoring {}
 
 /// An unknown connector is [`ConnectorNotFound`](crate::ApiError::ConnectorNotFound) unless noted.
 #[async_trait]
@@ -137,4 +140,22 @@ pub trait Overview {
 
     /// Puts a read-only question to a connector's plugin, wherever the connector runs.
     async fn query(&self, connector: &str, collection: &str, item: Option<&str>) -> ApiResult<serde_json::Value>;
+}
+
+/// Lag and metrics. The lag exporter implements this part alone.
+#[async_trait]
+pub trait Monitoring: Send + Sync + 'static {
+    /// For the whole cluster. Where a Kafka cluster does not answer, it has the last figures.
+    async fn lag(&self) -> ApiResult<Arc<LagReport>>;
+
+    /// The two clusters, where they are known without a connector.
+    fn clusters(&self) -> Option<Clusters> {
+        None
+    }
+
+    /// Has the next measurement read that cluster afresh, on new connections.
+    fn restart_reader(&self, side: Side);
+
+    /// Adds the metrics of what runs here. Those of [`Self::lag`] are not among them.
+    fn measure(&self, scrape: &mut Scrape);
 }

@@ -18,6 +18,7 @@ is_installed() {
         libssl-dev) has pkg-config && pkg-config --exists openssl ;;
         zlib1g-dev) has pkg-config && pkg-config --exists zlib ;;
         maven) has mvn ;;
+        prometheus) has prometheus && has promtool ;;
         python3-venv) has python3 && python3 -c 'import ensurepip, venv' 2>/dev/null ;;
         util-linux) has setpriv && has flock ;;
         *) has "$1" ;;
@@ -41,6 +42,11 @@ need() {
             "(The names are Debian's. The JDK must be 17 or later.)"
     fi
     echo "Installing ${missing[*]}" >&2
+    # The tests start their own. Debian would also run it as a service, now and at each boot, unless it is masked.
+    if [[ " ${missing[*]} " == *" prometheus "* && -d /etc/systemd/system ]]; then
+        "${as_root[@]}" ln -sf /dev/null /etc/systemd/system/prometheus.service
+        echo "The prometheus service is masked; 'systemctl unmask prometheus' undoes that." >&2
+    fi
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
     for package in "${missing[@]}"; do

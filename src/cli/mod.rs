@@ -5,6 +5,8 @@ mod failback;
 mod failover;
 mod flow;
 mod host;
+mod lag;
+mod lag_exporter;
 mod mirror;
 mod moves;
 mod output;
@@ -16,6 +18,7 @@ mod seek;
 mod status;
 mod translate;
 mod verify;
+mod watch;
 mod worker;
 
 use std::process::ExitCode;
@@ -52,6 +55,12 @@ enum Command {
     /// Show a running cluster: members, connectors, tasks and problems
     #[command(after_help = examples(&["tain status --url http://localhost:8083 --watch"]))]
     Status(status::Arguments),
+    /// Show how far behind a running cluster's copies are, in records and in seconds
+    #[command(after_help = examples(&["tain lag --url http://localhost:8083 --watch"]))]
+    Lag(lag::Arguments),
+    /// Serve the lag of a mirror that runs elsewhere, Java's too, as the MM2 Lag Exporter does
+    #[command(after_help = examples(&["tain lag-exporter application.properties"]))]
+    LagExporter(lag_exporter::Arguments),
     /// Show where a consumer group stands on the source, and where that is on the target
     #[command(after_help = examples(&["tain translate mm2.properties --flow 'A->B' --group billing"]))]
     Translate(translate::Arguments),
@@ -134,6 +143,8 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
         Command::Worker(arguments) => worker::run(arguments).await,
         Command::Check(arguments) => check::run(arguments).await,
         Command::Status(arguments) => status::run(arguments).await,
+        Command::Lag(arguments) => lag::run(arguments).await,
+        Command::LagExporter(arguments) => lag_exporter::run(arguments).await,
         Command::Translate(arguments) => translate::run(arguments).await,
         Command::Failover(arguments) => failover::run(arguments).await,
         Command::Failback(arguments) => failback::run(arguments).await,

@@ -38,7 +38,7 @@ impl PropertiesFile {
         }
     }
 
-    pub(super) fn parse(path: &Path, text: &str) -> Result<Self, SettingsError> {
+    pub fn parse(path: &Path, text: &str) -> Result<Self, SettingsError> {
         let entries = syntax::parse(text).map_err(|bad| SettingsError {
             path: path.to_owned(),
             line: Some(bad.line),

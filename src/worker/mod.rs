@@ -11,6 +11,7 @@ mod destinations;
 mod fencing;
 mod janitor;
 mod job;
+mod lag;
 mod leader;
 mod offsets;
 mod peers;
@@ -34,6 +35,7 @@ use tain_kafka::settings::Backoff;
 use tain_kafka::{Budget, Client};
 
 use crate::cluster::{Address, Host};
+use crate::lag::Monitor;
 use runtime::Runtime;
 pub use settings::{ProcessSettings, WorkerSettings};
 pub use validation::check_connector;
@@ -64,6 +66,8 @@ pub struct Worker {
     /// Why the worker has not started yet.
     obstacles: Reporter,
     runtime: OnceLock<Arc<Runtime>>,
+    /// Made when lag is first asked for.
+    lag: OnceLock<Monitor<lag::ClusterLag>>,
 }
 
 impl Worker {
@@ -81,6 +85,7 @@ impl Worker {
             client,
             obstacles: Reporter::default(),
             runtime: OnceLock::new(),
+            lag: OnceLock::new(),
         }
     }
 }

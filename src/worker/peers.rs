@@ -8,6 +8,7 @@ use tain_connector::Props;
 use tain_rest_api::{ApiError, ApiResult};
 use tracing::{Instrument, Span};
 
+use super::lag::JobProgress;
 use super::runtime::Runtime;
 use crate::cluster::{Job, Recipient};
 
@@ -23,6 +24,8 @@ pub(super) enum Request {
     Fence(String),
     /// To the job's owner.
     Restart(Job),
+    /// To the owner of any of this connector's jobs. It alone is answered with more than a yes.
+    Progress(String),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -103,14 +106,16 @@ impl Runtime {
     }
 }
 
-async fn answer(runtime: Weak<Runtime>, request: Request) -> Result<(), Refusal> {
+async fn answer(runtime: Weak<Runtime>, request: Request) -> Result<Option<Vec<JobProgress>>, Refusal> {
     let runtime = runtime.upgrade().ok_or_else(|| Refusal::Moved("the worker has stopped".to_owned()))?;
-    match request {
+    let outcome = match request {
         Request::StoreTasks(set) => Ok(runtime.lead().await?.store_tasks(set).await?),
         Request::Submit(configs) => Ok(runtime.lead().await?.submit(configs).await?),
         Request::Fence(connector) => Ok(runtime.fence(&connector).await?),
         Request::Restart(job) => runtime.restart_here(&job).await,
-    }
+        Request::Progress(connector) => return Ok(Some(runtime.progress_here(&connector).await)),
+    };
+    outcome.map(|()| None)
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ mod exactly_once;
 mod failover;
 mod files;
 mod launch_scripts;
+mod monitoring;
 mod recovery;
 mod rest;
 mod rig;

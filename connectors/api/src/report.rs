@@ -6,6 +6,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 
+use crate::Measure;
+
 /// One outage often shows as a few errors in turn, such as a refused connection and a broken one.
 const CAUSES_REMEMBERED: usize = 8;
 
@@ -37,6 +39,7 @@ struct Board {
     /// Each with the causes that were last logged for it.
     problems: BTreeMap<String, (Problem, VecDeque<String>)>,
     inspector: Option<Arc<dyn Inspect>>,
+    figures: Option<Arc<dyn Measure>>,
 }
 
 impl Reporter {
@@ -72,6 +75,14 @@ impl Reporter {
 
     pub fn set_inspector(&self, inspector: Arc<dyn Inspect>) {
         self.board().inspector = Some(inspector);
+    }
+
+    pub fn set_figures(&self, figures: Arc<dyn Measure>) {
+        self.board().figures = Some(figures);
+    }
+
+    pub fn figures(&self) -> Option<Arc<dyn Measure>> {
+        self.board().figures.clone()
     }
 
     pub fn problems(&self) -> Vec<Problem> {

@@ -12,6 +12,8 @@ pub mod formats;
 pub mod groups;
 pub mod heartbeat;
 mod internal_topic;
+pub mod lag;
+mod metrics;
 pub mod offset_map;
 mod placement;
 pub mod policy;

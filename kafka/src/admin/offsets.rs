@@ -3,10 +3,10 @@
 use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 
-use super::routing::Leader;
+use super::routing::{Leader, Route};
 use super::{Outcomes, by_topic, text};
 use crate::settings::Isolation;
-use crate::{Client, Connection, Result, TopicPartition};
+use crate::{BrokerId, Client, Connection, Result, TopicPartition};
 
 /// The replica id of a client, as opposed to a follower.
 pub(super) const CONSUMER: i32 = -1;
@@ -36,6 +36,21 @@ impl Client {
         isolation: Isolation,
     ) -> Outcomes<TopicPartition, ListedOffset> {
         self.routed(Leader, partitions.iter().cloned(), |leader, share| list(leader, share, at, isolation)).await
+    }
+
+    /// Asks one broker, once, about sorted partitions that it is known to lead.
+    pub async fn list_offsets_on(
+        &self,
+        broker: BrokerId,
+        partitions: &[TopicPartition],
+        at: OffsetAt,
+        isolation: Isolation,
+    ) -> Result<Outcomes<TopicPartition, ListedOffset>> {
+        let mut outcomes = Outcomes::new();
+        for share in partitions.chunks(Leader::ITEMS_PER_REQUEST) {
+            outcomes.append(&mut list(self.connection(broker).await?, share.to_vec(), at, isolation).await?);
+        }
+        Ok(outcomes)
     }
 }
 

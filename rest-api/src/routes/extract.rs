@@ -1,5 +1,7 @@
 //! A request's path and query, read as Connect reads them and refused in Connect's JSON.
 
+use std::sync::Arc;
+
 use axum::extract::path::ErrorKind;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{self, FromRequestParts};
@@ -7,14 +9,31 @@ use axum::http::Uri;
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 
-use super::Api;
-use crate::{ApiError, ApiResult};
+use super::{Api, Monitored};
+use crate::{ApiError, ApiResult, Monitoring};
 
 impl<S: Sync> FromRequestParts<S> for Api {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
         parts.extensions.get().cloned().ok_or_else(|| ApiError::Internal("The request addresses no worker".into()))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Monitored {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        if let Some(exporter) = parts.extensions.get::<Self>() {
+            return Ok(exporter.clone());
+        }
+        let Api { site, addressee } = Api::from_request_parts(parts, state).await?;
+        let addressed: Arc<dyn Monitoring> = addressee.worker;
+        let scraped = match site.mount.flows() {
+            flows @ [_, ..] if addressee.at_root => flows.iter().map(|flow| flow.worker.clone() as _).collect(),
+            _ => vec![addressed.clone()],
+        };
+        Ok(Self { addressed, scraped })
     }
 }
 

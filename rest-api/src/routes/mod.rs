@@ -2,10 +2,13 @@
 
 mod body;
 mod connectors;
+mod exporter;
 mod extract;
 mod forward;
+mod lag;
 mod life_cycle;
 mod loggers;
+mod metrics;
 mod offsets;
 mod overview;
 mod plugins;
@@ -19,10 +22,11 @@ use axum::{Json, Router, middleware};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
+pub(crate) use self::exporter::exporter_router;
 use crate::mount::{Addressee, Mount};
 use crate::server::Access;
 use crate::types::{Config, ErrorBody};
-use crate::{ApiError, Worker};
+use crate::{ApiError, Monitoring, Worker};
 
 /// What every request to one process shares.
 pub(crate) struct Site {
@@ -37,6 +41,14 @@ pub(crate) struct Site {
 pub(crate) struct Api {
     pub site: Arc<Site>,
     pub addressee: Addressee,
+}
+
+/// What the routes of lag and metrics work with, on a worker and in the lag exporter.
+#[derive(Clone)]
+pub(crate) struct Monitored {
+    pub addressed: Arc<dyn Monitoring>,
+    /// At the root of a dedicated process, every flow.
+    pub scraped: Vec<Arc<dyn Monitoring>>,
 }
 
 impl Api {
@@ -92,6 +104,9 @@ fn main_routes() -> OpenApiRouter {
         offsets::routes(),
         plugins::routes(),
         overview::routes(),
+        lag::routes(),
+        metrics::routes(),
+        metrics::actuator_routes(),
     ]
     .into_iter()
     .fold(OpenApiRouter::new(), OpenApiRouter::merge)

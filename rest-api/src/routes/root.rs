@@ -1,7 +1,8 @@
-//! `/` and `/health`.
+//! `/` and the health probes.
 
 use axum::Json;
 use axum::http::StatusCode;
+use serde_json::{Value, json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -10,7 +11,7 @@ use crate::types::{ErrorBody, Health, HealthStatus, ServerInfo};
 use crate::{ApiResult, Flow, KAFKA_VERSION};
 
 pub fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(server_info)).routes(routes!(health))
+    OpenApiRouter::new().routes(routes!(server_info)).routes(routes!(health)).routes(routes!(actuator_health))
 }
 
 /// The Kafka release that this API matches, and the worker's Kafka cluster.
@@ -43,6 +44,18 @@ async fn health(api: Api) -> (StatusCode, Json<Health>) {
         HealthStatus::Unhealthy => StatusCode::INTERNAL_SERVER_ERROR,
     };
     (status, Json(health))
+}
+
+/// `/health` in the words of Spring's actuator, for the probes of a lag exporter.
+#[utoipa::path(get, path = "/actuator/health", tag = "monitoring", responses(
+    (status = 200, body = Value, description = "Up"),
+    (status = 503, body = Value, description = "Down"),
+))]
+async fn actuator_health(api: Api) -> (StatusCode, Json<Value>) {
+    match health(api).await {
+        (StatusCode::OK, _) => (StatusCode::OK, Json(json!({ "status": "UP" }))),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "DOWN" }))),
+    }
 }
 
 /// A flow into a dead cluster never finishes starting. That must not fail the probe of a process

@@ -11,6 +11,8 @@ use openssl::sha::sha256;
 
 use crate::{ApiError, ApiResult};
 
+const PROBES: [&str; 4] = ["/health", "/metrics", "/actuator/health", "/actuator/prometheus"];
+
 /// `tain.rest.access`.
 #[derive(Clone, Copy)]
 pub enum Access {
@@ -19,7 +21,7 @@ pub enum Access {
     Read {
         holds_secret: fn(&str, &str) -> bool,
     },
-    /// `/health` only.
+    /// Only probes and scrapes.
     None,
 }
 
@@ -27,7 +29,9 @@ impl Access {
     pub(super) fn check(self, method: &Method, route: &str) -> ApiResult<()> {
         let refusal = match self {
             Self::Read { .. } if !method.is_safe() => "This API only reads; set tain.rest.access=full to allow changes",
-            Self::None if route != "/health" => "This API is off; set tain.rest.access to read or full to open it",
+            Self::None if !PROBES.contains(&route) => {
+                "This API is off; set tain.rest.access to read or full to open it"
+            }
             _ => return Ok(()),
         };
         Err(ApiError::Forbidden(refusal.to_owned()))

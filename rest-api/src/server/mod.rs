@@ -4,6 +4,7 @@
 mod access;
 mod address;
 mod connection;
+mod exporter;
 mod headers;
 mod layers;
 mod socket;
@@ -18,6 +19,7 @@ use tokio_util::task::TaskTracker;
 pub use self::access::{Access, Passwords};
 pub use self::address::{Advertised, ListenAddress, Scheme};
 pub use self::connection::TlsSource;
+pub use self::exporter::{ExporterServer, Exposure};
 pub use self::headers::{Cors, HeaderRules};
 use self::socket::Socket;
 use crate::routes::{Site, Surface};

@@ -2,11 +2,13 @@
 //! its own routes.
 
 mod connector;
+mod lag;
 mod overview;
 mod plugin;
 mod worker;
 
 pub use connector::*;
+pub use lag::*;
 pub use overview::*;
 pub use plugin::*;
 pub use worker::*;

@@ -3,20 +3,13 @@
 mod snapshot;
 mod text;
 
-use std::io::{self, IsTerminal};
-use std::time::Duration;
-
-use serde_json::json;
-use tain_rest_api::Client;
+use tain_rest_api::{Client, ClientError};
 
 use self::snapshot::Snapshot;
 use super::Exit;
-use super::output::{plain, show};
 use super::remote::Remote;
+use super::watch::{self, Watchable};
 use crate::clock;
-
-const REFRESH: Duration = Duration::from_secs(2);
-const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,31 +25,19 @@ pub struct Arguments {
 
 pub(super) async fn run(arguments: Arguments) -> Result<(), Exit> {
     let client = arguments.remote.client().map_err(Exit::usage)?;
-    if arguments.watch {
-        return watch(&client, arguments.json).await;
-    }
-    let snapshot = Snapshot::take(&client).await?;
-    show(&if arguments.json {
-        serde_json::to_string_pretty(&snapshot)?
-    } else {
-        text::render(&snapshot, clock::now())
-    })?;
-    if snapshot.ok { Ok(()) } else { Err(Exit::Finding) }
+    watch::show::<Snapshot>(&client, arguments.watch, arguments.json).await
 }
 
-/// Outlasts a worker that is down, since that is when people watch.
-async fn watch(client: &Client, json: bool) -> Result<(), Exit> {
-    let clear = if !json && io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
-    loop {
-        let frame = match Snapshot::take(client).await {
-            Ok(snapshot) if json => serde_json::to_string(&snapshot)?,
-            Ok(snapshot) => text::render(&snapshot, clock::now()) + "\n",
-            Err(error) if json => json!({ "ok": false, "error": error.to_string() }).to_string(),
-            Err(error) => plain(&error),
-        };
-        if !show(&format!("{clear}{frame}"))? {
-            return Ok(());
-        }
-        tokio::time::sleep(REFRESH).await;
+impl Watchable for Snapshot {
+    async fn take(client: &Client) -> Result<Self, ClientError> {
+        Snapshot::take(client).await
+    }
+
+    fn is_ok(&self) -> bool {
+        self.ok
+    }
+
+    fn render(&self) -> String {
+        text::render(self, clock::now())
     }
 }

@@ -3,16 +3,17 @@
 mod record;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use tain_connector::{SourcePartition, StoredOffset};
 use tain_kafka::admin::NewTopic;
-use tain_kafka::{LogRecord, TopicPartition};
+use tain_kafka::{Client, ErrorCode, LogRecord, TopicPartition};
 use tokio::sync::watch;
 
 use super::entry::{Entry, PROVENANCE_HEADER};
 use super::log::Log;
-use super::{Access, StoreError, Transactor, topic};
+use super::{Access, Idempotence, Producer, StoreError, Transactor, topic};
 
 pub struct OffsetTopic {
     log: Log,
@@ -22,7 +23,23 @@ pub struct OffsetTopic {
 
 impl OffsetTopic {
     pub async fn open(access: &Access, topic: &NewTopic) -> Result<Self, StoreError> {
-        let partitions = topic::prepare(&access.admin, topic).await?;
+        Self::follow(access, &topic.name, topic::prepare(&access.admin, topic).await?).await
+    }
+
+    /// Another cluster of workers' topic, which is neither created nor checked.
+    pub async fn observe(client: &Client, group_id: &str, name: &Arc<str>) -> Result<Self, StoreError> {
+        let found = client.metadata(Some(std::slice::from_ref(name))).await?.topics.remove(name).unwrap_or_default();
+        if found.partitions.is_empty() {
+            let cause = found.error.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).to_string();
+            return Err(StoreError::Read { cluster: client.alias().to_owned(), topic: name.to_string(), cause });
+        }
+        let producer = Producer::new(client.clone(), Idempotence::Off);
+        let access = Access { admin: client.clone(), reader: client.clone(), group_id: group_id.to_owned(), producer };
+        let partitions = (0..).take(found.partitions.len()).map(|number| TopicPartition::new(name.clone(), number));
+        Self::follow(&access, name, partitions.collect()).await
+    }
+
+    async fn follow(access: &Access, name: &Arc<str>, partitions: Vec<TopicPartition>) -> Result<Self, StoreError> {
         let (writer, latest) = watch::channel(BTreeMap::new());
         let apply = move |_, entry: Entry| {
             let deleted = record::decode(&entry)?.offset.is_none();
@@ -31,7 +48,7 @@ impl OffsetTopic {
             });
             Ok(())
         };
-        Ok(Self { log: Log::open(access, topic.name.clone(), partitions, apply).await?, latest })
+        Ok(Self { log: Log::open(access, name.clone(), partitions, apply).await?, latest })
     }
 
     pub async fn read_to_end(&self) -> Result<(), StoreError> {
@@ -49,6 +66,13 @@ impl OffsetTopic {
             (*key == record::key(connector, &record.partition)).then_some((record.partition, record.offset?))
         };
         self.latest.borrow().iter().filter_map(found).collect()
+    }
+
+    /// Every connector's offsets, each with its connector's name.
+    pub fn list_all(&self) -> Vec<(String, SourcePartition, StoredOffset)> {
+        let latest = self.latest.borrow();
+        let records = latest.values().filter_map(|entry| record::decode(entry).ok());
+        records.filter_map(|record| Some((record.connector, record.partition, record.offset?))).collect()
     }
 
     /// Returns once Kafka has acknowledged every entry. `None` deletes an offset.

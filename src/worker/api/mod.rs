@@ -1,6 +1,7 @@
 //! The worker as the REST routes know it.
 
 mod loggers;
+mod monitoring;
 mod offsets;
 mod overview;
 mod plugins;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use tain_rest_api::{ApiError, ApiResult};
 
+pub(super) use self::overview::problems_of;
 use super::Worker;
 use super::runtime::Runtime;
 use crate::store::StoredConnector;

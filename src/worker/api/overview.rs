@@ -96,7 +96,7 @@ fn idle_worker_notes(configs: &ConfigState, workers: usize) -> Vec<String> {
     notes
 }
 
-fn report(job: &Job, worker_id: &str, reporter: &Reporter) -> InstanceReport {
+pub(in crate::worker) fn problems_of(reporter: &Reporter) -> Vec<Problem> {
     let problem = |tain_connector::Problem { subject, kind, cause, remedy, since }| Problem {
         subject,
         kind: kind.to_owned(),
@@ -104,6 +104,10 @@ fn report(job: &Job, worker_id: &str, reporter: &Reporter) -> InstanceReport {
         remedy,
         since,
     };
+    reporter.problems().into_iter().map(problem).collect()
+}
+
+fn report(job: &Job, worker_id: &str, reporter: &Reporter) -> InstanceReport {
     InstanceReport {
         connector: job.connector().to_owned(),
         task: match job {
@@ -111,7 +115,7 @@ fn report(job: &Job, worker_id: &str, reporter: &Reporter) -> InstanceReport {
             Job::Task(_, index) => Some(*index),
         },
         worker_id: worker_id.to_owned(),
-        problems: reporter.problems().into_iter().map(problem).collect(),
+        problems: problems_of(reporter),
         details: reporter.details(),
     }
 }

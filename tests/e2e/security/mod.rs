@@ -2,6 +2,7 @@
 
 pub mod broker;
 mod check;
+mod exporter;
 mod issuer;
 mod rights;
 mod sasl;

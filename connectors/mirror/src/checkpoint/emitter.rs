@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use tain_connector::{Failure, StoredOffset, TaskContext};
 
+use super::figures::Figures;
 use crate::formats::{self, Checkpoint, positions};
 use crate::groups::{Groups, Landing, LastCheckpoints, Position, Positions};
 use crate::tail::Unread;
@@ -39,6 +40,7 @@ impl Emitter {
         positions: &Positions,
         at: i64,
         context: &TaskContext,
+        figures: &Figures,
     ) -> Result<(), Failure> {
         let due: Vec<_> = positions.iter().flat_map(|(group, positions)| self.due(group, positions)).collect();
         if due.is_empty() {
@@ -47,6 +49,7 @@ impl Emitter {
         }
         let record = |checkpoint: &Checkpoint| formats::record(topic, at, checkpoint.key(), checkpoint.value());
         context.sink.send(due.iter().map(record).collect()).await?;
+        figures.checkpointed(&due, at);
         // Nothing reads these offsets back, but tools expect the offsets API to list them.
         let mut offsets = Vec::new();
         for checkpoint in due {

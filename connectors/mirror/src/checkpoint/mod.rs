@@ -2,6 +2,7 @@
 
 mod connector;
 mod emitter;
+mod figures;
 mod query;
 mod settings;
 mod skips;

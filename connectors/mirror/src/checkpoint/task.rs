@@ -2,6 +2,7 @@
 //! checkpoints and syncs their offsets.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,6 +13,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::CheckpointSettings;
 use super::emitter::Emitter;
+use super::figures::Figures;
 use super::skips::Skip;
 use crate::groups::{GROUPS_PER_BATCH, Groups, Positions, Purpose, Standing};
 use crate::offset_map::MapError;
@@ -64,6 +66,7 @@ struct Rounds<'a> {
     groups: &'a Groups,
     context: &'a TaskContext,
     emitter: Emitter,
+    figures: Arc<Figures>,
     problems: Problems,
     /// The groups with a skip in the last round and in this one. A single one is usual while a copy starts.
     skipped: [HashSet<String>; 2],
@@ -74,7 +77,15 @@ struct Rounds<'a> {
 impl<'a> Rounds<'a> {
     fn new(groups: &'a Groups, context: &'a TaskContext) -> Self {
         let problems = Problems::new("group", &context.reporter);
-        Self { groups, context, emitter: Emitter::default(), problems, skipped: Default::default(), outage: None }
+        Self {
+            groups,
+            context,
+            emitter: Emitter::default(),
+            figures: Figures::register(&groups.settings.flow, context),
+            problems,
+            skipped: Default::default(),
+            outage: None,
+        }
     }
 
     async fn run(mut self) {
@@ -91,6 +102,7 @@ impl<'a> Rounds<'a> {
             let now = Instant::now();
             let due = Due { checkpoints: checkpoints.fire(now, has_new_groups), sync: sync.fire(now, has_new_groups) };
             let assigned = formats::assigned_groups(&config.borrow_and_update());
+            self.figures.follow(&assigned);
             if self.may_write() {
                 self.round(&mut job, &assigned, due).await;
             }
@@ -123,6 +135,7 @@ impl<'a> Rounds<'a> {
         let began = epoch_millis();
         let standings = self.standings(names).await?;
         let positions = self.groups.translate(&standings).await?;
+        self.figures.translated(&standings, &positions);
         if !self.may_write() {
             return Ok(());
         }
@@ -130,7 +143,7 @@ impl<'a> Rounds<'a> {
         let stored = self.groups.store(&standings).await;
         if due.checkpoints {
             let topic = self.groups.settings.flow.checkpoints_topic();
-            let emitted = self.emitter.emit(&topic, &positions, began, self.context).await;
+            let emitted = self.emitter.emit(&topic, &positions, began, self.context, &self.figures).await;
             self.report("checkpoints", "not_written", emitted.err().map(|failure| failure.to_string()));
         }
         self.place(positions, due).await?;

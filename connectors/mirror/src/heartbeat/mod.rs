@@ -1,6 +1,7 @@
 //! MirrorHeartbeatConnector, which writes a record a second for other flows to carry along.
 
 mod connector;
+mod figures;
 mod settings;
 mod task;
 

@@ -7,6 +7,7 @@ use tain_connector::{Failure, StoredOffset, Task, TaskContext};
 use tokio::time::MissedTickBehavior;
 
 use super::HeartbeatSettings;
+use super::figures::Figures;
 use crate::FlowSettings;
 use crate::formats::{self, Heartbeat, positions};
 use crate::policy::HEARTBEATS_TOPIC;
@@ -30,13 +31,14 @@ impl Task for HeartbeatTask {
 async fn keep_beating(flow: &FlowSettings, interval: Duration, context: &TaskContext) {
     let mut ticks = tokio::time::interval(interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let figures = Figures::register(flow, context);
     let mut offset_is_stored = false;
     loop {
         ticks.tick().await;
         if *context.paused.borrow() || context.lease.held().is_none() {
             continue;
         }
-        let mut outcome = beat(flow, context).await;
+        let mut outcome = beat(flow, context).await.inspect(|()| figures.emitted());
         if outcome.is_ok() && !offset_is_stored {
             outcome = store_offset(flow, context).await;
             offset_is_stored = outcome.is_ok();

@@ -27,7 +27,7 @@ pub(super) async fn run(
     partitions: watch::Sender<Option<BTreeSet<TopicPartition>>>,
     copies: watch::Sender<Option<Copies>>,
 ) {
-    let mut job = Job::new("topic discovery", &mirror.settings.flow, &mirror.context.reporter);
+    let mut job = Job::new(super::DISCOVERY, &mirror.settings.flow, &mirror.context.reporter);
     let mut discovery = Discovery::new(mirror, opposite);
     let mut unsettled = 0;
     loop {
@@ -92,7 +92,12 @@ impl<'a> Discovery<'a> {
         let mut survey = Survey::take(&self.mirror.settings, &*self.mirror.context.pipeline, source, target);
         self.loops.refuse_loops(&mut survey, source).await;
         for (topic, refusal) in &survey.refused {
-            self.problems.raise(topic, refusal.kind, format!("left out: {}", refusal.cause), refusal.remedy.clone());
+            self.problems.raise(
+                topic,
+                refusal.kind,
+                format!("{}{}", super::LEFT_OUT, refusal.cause),
+                refusal.remedy.clone(),
+            );
         }
         let made = self.creator.make_room(survey.shortfalls(target), &mut self.problems).await?;
         self.problems.end_round(|topic| survey.mirrored.contains_key(topic));

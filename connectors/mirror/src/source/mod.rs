@@ -32,6 +32,10 @@ use crate::flow::{self, ClientKind, FlowSettings, Side};
 use crate::formats::{ASSIGNED_PARTITIONS, TASK_COUNT, positions};
 
 pub const CLASS: &str = "org.apache.kafka.connect.mirror.MirrorSourceConnector";
+/// The subject of the connector's problem when it cannot look for topics.
+pub const DISCOVERY: &str = "topic discovery";
+/// Starts the cause of a topic's problem when the connector does not mirror it, on purpose.
+pub const LEFT_OUT: &str = "left out: ";
 
 pub(crate) struct SourcePlugin {
     pub shared: Shared,

@@ -10,6 +10,7 @@ use super::classify::Bisection;
 use super::lane::Phase;
 use super::life::Closing;
 use super::{Blockage, Cargo, Command, Copier, Fetched, Piece, Prepared, Rules};
+use crate::rounds::epoch_millis;
 use crate::source::open::Incident;
 
 impl Copier {
@@ -22,6 +23,7 @@ impl Copier {
                 lane.blocked.take_if(|blocked| blocked.at.is_none());
                 // A reply that only points to a follower has no bounds.
                 lane.bounds = Some(bounds).filter(|bounds| bounds.end >= 0).or(lane.bounds);
+                lane.meter.fetched_at = epoch_millis();
                 if batches.is_empty() {
                     return;
                 }
@@ -91,6 +93,7 @@ impl Copier {
         let (Phase::Copying(flow), Some(ledger)) = (&mut lane.phase, &lane.ledger) else { return };
         let Prepared { pieces, end, rest, fault } = prepared;
         for Piece { mut batch, cargo } in pieces {
+            lane.meter.read(&batch, epoch_millis());
             if cargo.rebuilt {
                 batch.payload = self.settings.budget.charge(batch.payload);
             }
@@ -129,7 +132,8 @@ impl Copier {
         let Some(lane) = self.lanes.get_mut(partition) else { return };
         match event {
             WriteEvent::Acknowledged { tag, offset, log_start, bytes } => {
-                lane.totals.count(&tag, bytes);
+                lane.meter.acknowledged(&tag, bytes, epoch_millis());
+                self.totals.count(&tag, bytes);
                 self.on_acknowledged(partition, &tag, offset, log_start, now);
             }
             WriteEvent::Retrying(cause) => match &mut lane.phase {

@@ -15,7 +15,7 @@ use tain_kafka::settings::Backoff;
 use uuid::Uuid;
 
 use super::classify::Bisection;
-use super::{Blockage, CopySettings, Fetched, Ledger, Rules, Totals};
+use super::{Blockage, CopySettings, Fetched, Ledger, Meter, Rules};
 use crate::offset_map::Route;
 
 /// A broker's default `message.max.bytes`, for a target that will not tell us its own.
@@ -45,7 +45,7 @@ pub(super) struct Lane {
     pub end_at_mark: Option<i64>,
     /// The latest seek that the map topic has shown, obeyed or not.
     pub seen_seek: Option<Uuid>,
-    pub totals: Totals,
+    pub meter: Meter,
 }
 
 pub(super) enum Phase {
@@ -153,7 +153,7 @@ impl Lane {
             marked: false,
             end_at_mark: None,
             seen_seek: None,
-            totals: Totals::default(),
+            meter: Meter::default(),
         }
     }
 

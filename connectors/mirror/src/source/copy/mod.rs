@@ -14,6 +14,7 @@ mod flowing;
 mod lane;
 mod ledger;
 mod life;
+mod meter;
 mod pace;
 mod rebuild;
 mod report;
@@ -37,9 +38,11 @@ use self::chore::Chore;
 pub use self::classify::{Fetched, Prepared, Rules};
 use self::lane::Lane;
 pub use self::ledger::Ledger;
+use self::meter::Meter;
+pub use self::meter::Totals;
 use self::pace::Pace;
 pub use self::rebuild::{Cargo, Piece};
-pub use self::report::{PartitionReport, Totals};
+pub use self::report::{PartitionReport, WRITING_SYNCS};
 use self::syncs::Syncs;
 use self::transaction::Transactions;
 use super::commit::Entry;
@@ -152,6 +155,8 @@ pub struct Copier {
     starved_since: Option<Instant>,
     incidents: Vec<(TopicPartition, Incident)>,
     written: BTreeSet<Arc<str>>,
+    /// Unlike the lanes' own, these stay when a partition goes.
+    totals: Totals,
 }
 
 impl Copier {
@@ -181,6 +186,7 @@ impl Copier {
             starved_since: None,
             incidents: Vec::new(),
             written: BTreeSet::new(),
+            totals: Totals::default(),
             settings,
         }
     }

@@ -31,6 +31,8 @@ pub struct Cargo {
     /// Set where a transform picks the topic record by record.
     pub topic: Option<Arc<str>>,
     pub rebuilt: bool,
+    /// Of its first record, and of its newest.
+    pub timestamps: [i64; 2],
 }
 
 impl Cargo {
@@ -87,7 +89,9 @@ impl<'a> Packer<'a> {
     pub fn forward(&mut self, batch: &Batch<'_>, fetched: &Bytes) -> Result<(), Blockage> {
         self.flush()?;
         let end = Position { offset: batch.header.end_offset(), epoch: batch.header.leader_epoch };
-        let cargo = Cargo { spans: smallvec![batch.header.base_offset..end.offset], end, topic: None, rebuilt: false };
+        let (spans, header) = (smallvec![batch.header.base_offset..end.offset], &batch.header);
+        let timestamps = [header.base_timestamp, header.max_timestamp];
+        let cargo = Cargo { spans, end, topic: None, rebuilt: false, timestamps };
         self.pieces.push(Piece { batch: batch.forward(fetched), cargo });
         self.end = end;
         Ok(())
@@ -202,7 +206,8 @@ impl<'a> Packer<'a> {
         }
         let spans =
             ends.chunk_by(|a, b| a.offset + 1 == b.offset).map(|run| run[0].offset - 1..run[run.len() - 1].offset);
-        let cargo = Cargo { spans: spans.collect(), end, topic: self.topic.clone(), rebuilt: true };
+        let timestamps = [batch.base_timestamp, batch.max_timestamp];
+        let cargo = Cargo { spans: spans.collect(), end, topic: self.topic.clone(), rebuilt: true, timestamps };
         (self.end, self.rebuilt_bytes) = (end, self.rebuilt_bytes + batch.size());
         self.pieces.push(Piece { batch, cargo });
         Ok(())

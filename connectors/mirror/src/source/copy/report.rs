@@ -5,25 +5,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use tain_kafka::TopicPartition;
+use tain_kafka::{TopicId, TopicPartition};
 
 use super::lane::{Lane, Phase};
-use super::{Blockage, Cargo, Copier, Reach};
+use super::{Blockage, Copier, Meter, Reach, Totals};
 use crate::flow::Side;
 use crate::source::open::Incident;
 
 /// A leader election is over well within this, and is not worth a warning.
 const READ_PATIENCE: Duration = Duration::from_secs(5);
-
-/// Counted at acknowledgement, since the partition came to this task.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Totals {
-    pub records: u64,
-    /// As stored on the target, compressed.
-    pub bytes: u64,
-    pub batches_forwarded: u64,
-    pub batches_rebuilt: u64,
-}
+/// The one job of a task whose failure holds up no partition.
+pub const WRITING_SYNCS: &str = "writing offset syncs";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PartitionReport {
@@ -36,15 +28,12 @@ pub struct PartitionReport {
     pub source_end: Option<i64>,
     pub lag: Option<i64>,
     #[serde(flatten)]
-    pub totals: Totals,
-}
-
-impl Totals {
-    pub(super) fn count(&mut self, cargo: &Cargo, bytes: usize) {
-        self.records += cargo.records() as u64;
-        self.bytes += bytes as u64;
-        *if cargo.rebuilt { &mut self.batches_rebuilt } else { &mut self.batches_forwarded } += 1;
-    }
+    pub meter: Meter,
+    #[serde(skip)]
+    pub source_id: Option<TopicId>,
+    /// The policy's name for the copy.
+    #[serde(skip)]
+    pub remote: Arc<str>,
 }
 
 impl Lane {
@@ -76,8 +65,13 @@ impl Copier {
             let (position, source_end) = (lane.position().map(|it| it.offset), lane.bounds.map(|bounds| bounds.end));
             let lag = position.zip(source_end).map(|(position, end)| (end - position).max(0));
             let (source, target) = (lane.route.source.clone(), lane.route.target.clone());
-            PartitionReport { source, target, state, position, source_end, lag, totals: lane.totals }
+            let (source_id, remote) = (lane.ledger.as_ref().and_then(|it| it.map.source_id), lane.remote.clone());
+            PartitionReport { source, target, state, position, source_end, lag, meter: lane.meter, source_id, remote }
         })
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.totals
     }
 
     /// What is stuck, by subject: a partition, or a job of the whole task.
@@ -86,7 +80,7 @@ impl Copier {
             ("reading the source", self.describing[Side::Source as usize].failure()),
             ("writing the target", self.describing[Side::Target as usize].failure()),
             ("committing positions", self.committing.failure()),
-            ("writing offset syncs", self.syncing.failure()),
+            (WRITING_SYNCS, self.syncing.failure()),
             ("starting transactions", self.transactions.as_ref().and_then(|it| it.starting.failure())),
         ];
         let mut stuck: Vec<_> =

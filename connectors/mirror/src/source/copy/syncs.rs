@@ -110,7 +110,13 @@ mod tests {
         for (span, target) in
             [(0..60, 0), (60..100, 60), (100..110, 100), (110..120, 110), (121..125, 120), (125..130, 124)]
         {
-            let cargo = Cargo { end: Position::at(span.end), spans: smallvec![span], topic: None, rebuilt: false };
+            let cargo = Cargo {
+                end: Position::at(span.end),
+                spans: smallvec![span],
+                topic: None,
+                rebuilt: false,
+                timestamps: [0; 2],
+            };
             syncs.acknowledged(&partition, &cargo, target);
         }
         syncs.settle(&partition);

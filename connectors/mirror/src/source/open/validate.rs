@@ -44,6 +44,9 @@ pub struct Facts {
 pub struct Incident {
     pub kind: &'static str,
     pub message: String,
+    /// How many offsets were never copied.
+    #[serde(skip)]
+    pub lost: u64,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -59,7 +62,7 @@ impl Incident {
     pub fn target_truncated(cut: i64, resume: i64) -> Self {
         let message =
             format!("the target's log was truncated at offset {cut}; copying again from source offset {resume}");
-        Self { kind: "target_truncated", message }
+        Self { kind: "target_truncated", message, lost: 0 }
     }
 }
 
@@ -188,7 +191,7 @@ impl Facts {
             return Err(Blockage::new(Incident::DATA_LOST, message).remedy(remedy));
         }
         start.ledger.position = Position::at(self.source.start);
-        start.note(Incident::DATA_LOST, message);
+        start.incidents.push(Incident { kind: Incident::DATA_LOST, message, lost: self.source.start.abs_diff(first) });
         Ok(())
     }
 
@@ -206,7 +209,7 @@ impl Facts {
 
 impl Start {
     fn note(&mut self, kind: &'static str, message: String) {
-        self.incidents.push(Incident { kind, message });
+        self.incidents.push(Incident { kind, message, lost: 0 });
     }
 }
 

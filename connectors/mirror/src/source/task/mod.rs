@@ -1,5 +1,6 @@
 //! The source task: a loop that carries out the [`Copier`]'s commands and brings it their results.
 
+mod figures;
 mod services;
 mod status;
 
@@ -65,7 +66,7 @@ impl Task for SourceTask {
             source: Links::new(services.source.clone()),
             target: Links::new(services.target.clone()),
             pending: FuturesUnordered::new(),
-            status: Status::new(&context.reporter, Instant::now()),
+            status: Status::new(&services.settings.flow, &context, Instant::now()),
             reviewed: None,
             services,
             context,
@@ -114,6 +115,7 @@ impl Driver {
                 }
                 Ok(()) = self.context.config.changed(), if !stopping => self.follow_config()?,
                 Ok(()) = self.context.paused.changed(), if !stopping => self.follow_pause(),
+                () = self.status.asked() => {}
                 Some(event) = self.pending.next() => {
                     // Taking in all that is ready makes for fewer and fuller requests.
                     let now = Instant::now();

@@ -1,16 +1,18 @@
 //! Tells the log and the API how a task is doing.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use tain_connector::{Failure, Inspect, Reporter};
+use tain_connector::{Failure, Inspect, Reporter, TaskContext};
 use tain_kafka::TopicPartition;
 
 use super::Services;
+use super::figures::{Figures, Snapshot};
+use crate::FlowSettings;
 use crate::rounds::{Problems, epoch_millis};
-use crate::source::copy::{Blockage, Copier, PartitionReport};
+use crate::source::copy::{Blockage, Copier, PartitionReport, WRITING_SYNCS};
 use crate::source::open::Incident;
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -23,18 +25,15 @@ pub(super) struct Status {
     reporter: Reporter,
     problems: Problems,
     losses: VecDeque<(Instant, String)>,
+    records_lost: u64,
     details: Arc<Details>,
     next_refresh: Instant,
     progress: Progress,
 }
 
-#[derive(Default)]
-struct Details(Mutex<Snapshot>);
-
-#[derive(Default, Serialize)]
-struct Snapshot {
-    partitions: Vec<PartitionReport>,
-    incidents: VecDeque<PastIncident>,
+struct Details {
+    figures: Arc<Figures>,
+    incidents: Mutex<VecDeque<PastIncident>>,
 }
 
 #[derive(Serialize)]
@@ -56,17 +55,26 @@ struct Progress {
 }
 
 impl Status {
-    pub fn new(reporter: &Reporter, now: Instant) -> Self {
-        let details = Arc::<Details>::default();
+    pub fn new(flow: &FlowSettings, context: &TaskContext, now: Instant) -> Self {
+        let (reporter, figures) = (&context.reporter, Arc::new(Figures::new(flow, &context.connector, context.index)));
+        reporter.set_figures(figures.clone());
+        let details = Arc::new(Details { figures, incidents: Mutex::default() });
         reporter.set_inspector(details.clone());
         Self {
             reporter: reporter.clone(),
             problems: Problems::new("", reporter),
             losses: VecDeque::new(),
+            records_lost: 0,
             details,
             next_refresh: now,
             progress: Progress { at: now, records: 0, bytes: 0, catching_up: false },
         }
+    }
+
+    /// Ends when someone waits for a snapshot, which the next [`Self::update`] then takes.
+    pub async fn asked(&mut self) {
+        self.details.figures.wanted.notified().await;
+        self.next_refresh = Instant::now();
     }
 
     /// Fails when the task has come to a dead end.
@@ -85,18 +93,26 @@ impl Status {
 
         let unread = services.map.failure().filter(|_| !services.map.is_fresh());
         let unread = unread.map(|error| ("reading the offset map, which copying waits for".to_owned(), error.into()));
+        let (mut stuck, mut holdup) = (BTreeSet::new(), None);
         for (subject, Blockage { kind, cause, remedy, .. }) in copier.blockages(now).into_iter().chain(unread) {
             self.problems.raise(&subject, kind, cause, remedy);
+            if subject.starts_with("partition ") {
+                stuck.insert(subject);
+            } else if subject != WRITING_SYNCS {
+                holdup.get_or_insert(subject);
+            }
         }
         self.problems.end_round(|subject| copier.is_working_on(subject));
 
         let partitions: Vec<_> = copier.partitions(now).collect();
         self.progress.update(&partitions, now);
-        self.details.lock().partitions = partitions;
+        let (totals, records_lost) = (copier.totals(), self.records_lost);
+        self.details.figures.snapshot.send_replace(Snapshot { partitions, stuck, holdup, totals, records_lost });
         copier.dead_end().map_or(Ok(()), |cause| Err(Failure::new(cause)))
     }
 
     fn note(&mut self, partition: TopicPartition, incident: Incident, now: Instant) {
+        self.records_lost += incident.lost;
         if incident.kind == Incident::DATA_LOST {
             let subject = format!("records of {partition}");
             self.reporter.raise(&subject, incident.kind, &incident.message, None);
@@ -105,7 +121,7 @@ impl Status {
         } else {
             tracing::warn!("partition {partition}: {}", incident.message);
         }
-        let incidents = &mut self.details.lock().incidents;
+        let incidents = &mut *self.details.incidents();
         incidents.drain(..incidents.len().saturating_sub(INCIDENTS_KEPT - 1));
         incidents.push_back(PastIncident { at: epoch_millis(), partition, incident });
     }
@@ -116,7 +132,7 @@ impl Progress {
         let moving = partitions.iter().filter(|report| matches!(report.state, "copying" | "merging"));
         let lag: i64 = moving.filter_map(|report| report.lag).sum();
         let (records, bytes) =
-            partitions.iter().fold((0, 0), |sum, it| (sum.0 + it.totals.records, sum.1 + it.totals.bytes));
+            partitions.iter().fold((0, 0), |sum, it| (sum.0 + it.meter.totals.records, sum.1 + it.meter.totals.bytes));
         let seconds = (now - self.at).as_secs_f64().max(f64::EPSILON);
         let rate = records.saturating_sub(self.records) as f64 / seconds;
         // A mirror that keeps up is still behind by whatever is in flight.
@@ -135,15 +151,15 @@ impl Progress {
 }
 
 impl Details {
-    fn lock(&self) -> MutexGuard<'_, Snapshot> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn incidents(&self) -> MutexGuard<'_, VecDeque<PastIncident>> {
+        self.incidents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Inspect for Details {
     fn details(&self) -> serde_json::Value {
-        let mut snapshot = self.lock();
-        snapshot.partitions.sort_unstable_by(|a, b| a.source.cmp(&b.source));
-        serde_json::json!(*snapshot)
+        let mut partitions = self.figures.snapshot.borrow().partitions.clone();
+        partitions.sort_unstable_by(|a, b| a.source.cmp(&b.source));
+        serde_json::json!({ "partitions": partitions, "incidents": *self.incidents() })
     }
 }

@@ -1,0 +1,103 @@
+//! A checkpoint task's metrics.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tain_connector::{Measure, TaskContext};
+use tain_kafka::TopicPartition;
+use tain_metrics::{Labels, Metric, Scrape};
+
+use crate::FlowSettings;
+use crate::formats::Checkpoint;
+use crate::groups::{Position, Positions, Standing};
+use crate::metrics::{Times, TimesMetrics, connector_labels, java_labels, seconds_between, times_metrics};
+use crate::rounds::epoch_millis;
+
+const LATENCY: TimesMetrics = times_metrics!(
+    "kafka_connect_mirror_mirrorcheckpointconnector_checkpoint_latency_ms",
+    "Age of checkpoints when acknowledged"
+);
+const AGE: Metric = Metric::gauge(
+    "tain_group_translation_age_seconds",
+    "Time since the group's commits were last read from the source and translated.",
+);
+const EXACT: Metric =
+    Metric::gauge("tain_group_translation_exact", "1 if each commit of the group translates to the very record.");
+
+pub(super) struct Figures {
+    labels: Labels,
+    java_labels: Labels,
+    groups: Mutex<BTreeMap<String, Group>>,
+}
+
+#[derive(Clone)]
+struct Group {
+    /// Until the first translation, when the group came to this task.
+    translated_at: i64,
+    exact: Option<bool>,
+    latencies: BTreeMap<TopicPartition, Times>,
+}
+
+impl Figures {
+    pub fn register(flow: &FlowSettings, context: &TaskContext) -> Arc<Self> {
+        let labels = connector_labels(flow, &context.connector);
+        let figures = Arc::new(Self { labels, java_labels: java_labels(flow), groups: Mutex::default() });
+        context.reporter.set_figures(figures.clone());
+        figures
+    }
+
+    pub fn follow(&self, assigned: &[String]) {
+        let (ours, mut groups) = (assigned.iter().collect::<HashSet<_>>(), self.groups());
+        groups.retain(|group, _| ours.contains(group));
+        let new = Group { translated_at: epoch_millis(), exact: None, latencies: BTreeMap::new() };
+        for group in ours {
+            groups.entry(group.clone()).or_insert_with(|| new.clone());
+        }
+    }
+
+    pub fn translated(&self, standings: &BTreeMap<String, Standing>, positions: &Positions) {
+        let is_exact = |position: &Position| position.landing.as_ref().is_ok_and(|landing| landing.inexact.is_none());
+        let (now, mut groups) = (epoch_millis(), self.groups());
+        for (name, positions) in positions {
+            let Some(group) = groups.get_mut(name) else { continue };
+            group.exact = (!positions.is_empty()).then(|| positions.iter().all(is_exact));
+            if standings.get(name).is_some_and(|standing| standing.stale.is_none()) {
+                group.translated_at = now;
+            }
+        }
+    }
+
+    /// For checkpoints that bear the timestamp `at`, and have just been acknowledged.
+    pub fn checkpointed(&self, checkpoints: &[Checkpoint], at: i64) {
+        let (now, mut groups) = (epoch_millis(), self.groups());
+        for Checkpoint { group, partition, .. } in checkpoints {
+            if let Some(group) = groups.get_mut(group) {
+                group.latencies.entry(partition.clone()).or_default().add([at, at], 1, now);
+            }
+        }
+    }
+
+    fn groups(&self) -> MutexGuard<'_, BTreeMap<String, Group>> {
+        self.groups.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Measure for Figures {
+    fn measure(&self, scrape: &mut Scrape) {
+        let (now, groups) = (epoch_millis(), self.groups().clone());
+        for (name, group) in &groups {
+            let labels = self.labels.with("group", name);
+            if scrape.claim(&AGE, &labels) {
+                scrape.add(&AGE, &labels, seconds_between(group.translated_at, now));
+                group.exact.into_iter().for_each(|exact| scrape.add(&EXACT, &labels, u8::from(exact)));
+            }
+            let of_group = self.java_labels.with("group", name);
+            for (TopicPartition { topic, partition }, latency) in &group.latencies {
+                let labels = of_group.with("topic", topic).with("partition", partition);
+                if scrape.claim(&LATENCY.last, &labels) {
+                    latency.measure(&LATENCY, &labels, now, scrape);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! A heartbeat task's metric.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use tain_connector::{Measure, TaskContext};
+use tain_metrics::{Labels, Scrape};
+
+use crate::FlowSettings;
+use crate::metrics::{HEARTBEAT_AGE, connector_labels, seconds_between};
+use crate::policy::HEARTBEATS_TOPIC;
+use crate::rounds::epoch_millis;
+
+pub(super) struct Figures {
+    labels: Labels,
+    /// Until the first heartbeat, when the task started.
+    emitted_at: AtomicI64,
+}
+
+impl Figures {
+    pub fn register(flow: &FlowSettings, context: &TaskContext) -> Arc<Self> {
+        let labels =
+            connector_labels(flow, &context.connector).with("stage", "emitted").with("topic", HEARTBEATS_TOPIC);
+        let figures = Arc::new(Self { labels, emitted_at: epoch_millis().into() });
+        context.reporter.set_figures(figures.clone());
+        figures
+    }
+
+    pub fn emitted(&self) {
+        self.emitted_at.store(epoch_millis(), Ordering::Relaxed);
+    }
+}
+
+impl Measure for Figures {
+    fn measure(&self, scrape: &mut Scrape) {
+        let age = seconds_between(self.emitted_at.load(Ordering::Relaxed), epoch_millis());
+        scrape.add(&HEARTBEAT_AGE, &self.labels, age);
+    }
+}

@@ -1,0 +1,83 @@
+//! The page that Prometheus scrapes.
+
+use std::collections::BTreeMap;
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use futures::future::join_all;
+use tain_metrics::{Labels, Metric, Scrape};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::Monitored;
+use crate::types::ConnectorLag;
+use crate::{ApiError, ApiResult};
+
+const POSITION: Metric = Metric::gauge("mirrormaker_currentoffset", "The next source offset to copy.");
+const END: Metric = Metric::gauge("mirrormaker_source_topics_logendoffset", "The source's high watermark.");
+const LAG_RECORDS: Metric = Metric::gauge("tain_lag_records", "Source offsets that are still to be copied.");
+const LAG_SECONDS: Metric = Metric::gauge("tain_lag_seconds", "Age of the oldest record that is not copied.");
+const MEASURED_AT: Metric =
+    Metric::gauge("tain_lag_measured_timestamp_seconds", "When the oldest of the connector's lag figures was taken.");
+const READER_UP: Metric = Metric::gauge("tain_lag_reader_up", "1 if the last measurement could read that cluster.");
+const PARTITIONS: Metric = Metric::gauge("tain_partitions", "The connector's partitions in each state.");
+const BLOCKED: Metric = Metric::gauge("tain_blocked_partitions", "Partitions that are blocked, by reason.");
+const BUILD: Metric = Metric::gauge("tain_build_info", "Always 1, with Tain's version.");
+
+pub fn routes() -> OpenApiRouter {
+    OpenApiRouter::new().routes(routes!(metrics))
+}
+
+pub fn actuator_routes() -> OpenApiRouter {
+    OpenApiRouter::new().routes(routes!(actuator_prometheus))
+}
+
+/// The whole cluster's lag, and the metrics of what runs in this process.
+#[utoipa::path(get, path = "/metrics", tag = "monitoring", responses((status = 200, body = String)))]
+async fn metrics(Monitored { scraped, .. }: Monitored) -> ApiResult<Response> {
+    let reports = join_all(scraped.iter().map(|monitored| monitored.lag())).await;
+    // With thousands of partitions this is megabytes, and the I/O threads have batches to move.
+    let page = tokio::task::spawn_blocking(move || {
+        let mut scrape = Scrape::default();
+        scrape.add(&BUILD, &Labels::default().with("version", env!("CARGO_PKG_VERSION")), 1_u8);
+        for (monitored, report) in scraped.iter().zip(reports) {
+            monitored.measure(&mut scrape);
+            // A worker that has not started has no report, and says so among its own metrics.
+            report.iter().flat_map(|report| &report.connectors).for_each(|lag| measure_lag(lag, &mut scrape));
+        }
+        scrape.into_text()
+    });
+    let page = page.await.map_err(|error| ApiError::Internal(format!("The scrape was cut short: {error}")))?;
+    Ok(([(CONTENT_TYPE, tain_metrics::CONTENT_TYPE)], page).into_response())
+}
+
+/// `/metrics`, where Spring's actuator has it.
+#[utoipa::path(get, path = "/actuator/prometheus", tag = "monitoring", responses((status = 200, body = String)))]
+async fn actuator_prometheus(monitored: Monitored) -> ApiResult<Response> {
+    metrics(monitored).await
+}
+
+fn measure_lag(lag: &ConnectorLag, scrape: &mut Scrape) {
+    let labels = Labels::default().with("connector", &lag.name);
+    let labels = labels.with("sourcecluster", &lag.clusters.source).with("targetcluster", &lag.clusters.target);
+    for (side, error) in [("source", &lag.source_error), ("target", &lag.target_error)] {
+        scrape.add(&READER_UP, &labels.with("side", side), u8::from(error.is_none()));
+    }
+    if let Some(oldest) = lag.partitions.iter().flat_map(|it| [it.end_at, it.position_at]).flatten().min() {
+        scrape.add(&MEASURED_AT, &labels, oldest as f64 / 1000.0);
+    }
+    let (mut states, mut reasons) = (BTreeMap::<&str, u64>::new(), BTreeMap::<&str, u64>::new());
+    for partition in &lag.partitions {
+        let labels = labels.with("topic", &partition.topic).with("partition", partition.partition);
+        for (metric, value) in [(POSITION, partition.position), (END, partition.end), (LAG_RECORDS, partition.lag)] {
+            value.into_iter().for_each(|value| scrape.add(&metric, &labels, value));
+        }
+        partition.lag_seconds.into_iter().for_each(|seconds| scrape.add(&LAG_SECONDS, &labels, seconds));
+        *states.entry(&partition.state).or_default() += 1;
+        if let Some(problem) = &partition.problem {
+            *reasons.entry(&problem.kind).or_default() += 1;
+        }
+    }
+    states.into_iter().for_each(|(state, count)| scrape.add(&PARTITIONS, &labels.with("state", state), count));
+    reasons.into_iter().for_each(|(reason, count)| scrape.add(&BLOCKED, &labels.with("reason", reason), count));
+}

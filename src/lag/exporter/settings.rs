@@ -1,0 +1,218 @@
+//! The lag exporter's `application.properties`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tain_connector::Props;
+use tain_connector::config::split_list;
+use tain_kafka::ClientSettings;
+use tain_kafka::settings::CONNECTION_KEYS;
+use tain_rest_api::server::{Advertised, Exposure, ListenAddress, Scheme};
+use tain_rest_api::types::Clusters;
+
+use super::spring::{SpringFile, as_variable, parse_map};
+use crate::settings::{PropertiesFile, SettingsError};
+
+const OFFSETS_TOPIC: &str = "connect.offset.topic";
+const CONNECTORS: &str = "connectors";
+const PORT: &str = "server.port";
+const ADDRESS: &str = "server.address";
+const EXPOSURE: &str = "management.endpoints.web.exposure.include";
+const AUTO_RESTART: &str = "auto.restart.onfailure.enabled";
+const SECURED: &str = "consumer.ssl.enabled";
+const KEYS: [&str; 7] = [OFFSETS_TOPIC, CONNECTORS, PORT, ADDRESS, EXPOSURE, AUTO_RESTART, SECURED];
+
+// These follow `source.` or `target.`, as do Kafka's own connection keys.
+const SERVERS: &str = "cluster.bootstrap.servers";
+const ALIAS: &str = "cluster.alias";
+const GROUP: &str = "consumer.groupid";
+/// Kafka's keys that have another name here.
+const RENAMED: [(&str, &str); 3] = [
+    ("bootstrap.servers", SERVERS),
+    ("ssl.truststore.location", "truststore.path"),
+    ("ssl.truststore.password", "truststore.password"),
+];
+
+const PROTOCOL: &str = "security.protocol";
+/// Its empty value means something: that host names are not checked.
+const HOST_CHECK: &str = "ssl.endpoint.identification.algorithm";
+const NAME: &str = "tain-lag-exporter";
+
+/// Has no `Debug`, since it holds secrets.
+pub struct Settings {
+    pub clusters: Clusters,
+    pub source: ClientSettings,
+    pub target: ClientSettings,
+    /// Looked up on the target, and never joined.
+    pub group_id: String,
+    pub offsets_topic: Arc<str>,
+    /// Each with its topics. Where either is empty, the offsets topic says what there is.
+    pub connectors: BTreeMap<String, BTreeSet<Arc<str>>>,
+    pub address: ListenAddress,
+    pub exposure: Exposure,
+    pub auto_restart: bool,
+}
+
+impl Settings {
+    pub fn read(file: &PropertiesFile, environment: &BTreeMap<String, String>) -> Result<Self, SettingsError> {
+        let file = SpringFile::new(file, environment);
+        let (source, target) = (client(&file, "source")?, client(&file, "target")?);
+        let port = |text: &str| text.parse().map_err(|_| "expected a port up to 65535".to_owned());
+        Ok(Self {
+            clusters: Clusters {
+                source: file.required(&format!("source.{ALIAS}"))?,
+                target: file.required(&format!("target.{ALIAS}"))?,
+                source_servers: source.bootstrap_servers.join(","),
+                target_servers: target.bootstrap_servers.join(","),
+            },
+            source,
+            target,
+            group_id: file.text(&format!("target.{GROUP}"))?.unwrap_or_else(|| NAME.to_owned()),
+            offsets_topic: file
+                .parsed(OFFSETS_TOPIC, topic)?
+                .ok_or_else(|| file.error(OFFSETS_TOPIC, "must be set"))?,
+            connectors: file.parsed(CONNECTORS, connectors)?.unwrap_or_default(),
+            address: ListenAddress {
+                scheme: Scheme::Http,
+                host: file.parsed(ADDRESS, Advertised::host)?.unwrap_or_default(),
+                port: file.parsed(PORT, port)?.unwrap_or(8080),
+            },
+            exposure: file.parsed(EXPOSURE, exposure)?.unwrap_or(Exposure { health: true, prometheus: true }),
+            auto_restart: file.flag(AUTO_RESTART)?.unwrap_or(true),
+        })
+    }
+}
+
+/// A warning for each key of `file` that changes nothing.
+pub fn unused_keys(file: &PropertiesFile) -> Vec<SettingsError> {
+    let of_a_side = [ALIAS, GROUP].into_iter().chain(CONNECTION_KEYS.iter().map(|key| our_name(key)));
+    let of_sides = of_a_side.flat_map(|key| ["source", "target"].map(|side| format!("{side}.{key}")));
+    let known: BTreeMap<_, _> = of_sides.chain(KEYS.map(str::to_owned)).map(|key| (as_variable(&key), key)).collect();
+    let warning = |key: &String| {
+        let variable = as_variable(key);
+        let near = known.iter().map(|(name, key)| (strsim::osa_distance(name, &variable), key)).min();
+        match near.filter(|(edits, _)| *edits <= 3 + variable.len() / 6) {
+            Some((0, _)) => None,
+            Some((_, near)) => Some(file.error(key, format!("unknown key; is it {near}?"))),
+            None => Some(file.error(key, "Tain's lag exporter has no such key")),
+        }
+    };
+    // A longer one is no key, and may be a piece of a secret that lost its backslash.
+    let keys = file.props().keys().filter(|key| key.len() < 100 && !key.contains(['"', ';']));
+    keys.filter_map(warning).collect()
+}
+
+fn our_name(kafka_key: &str) -> &str {
+    RENAMED.iter().find(|(theirs, _)| *theirs == kafka_key).map_or(kafka_key, |(_, ours)| ours)
+}
+
+fn client(file: &SpringFile<'_>, side: &str) -> Result<ClientSettings, SettingsError> {
+    let key = |kafka_key: &str| format!("{side}.{}", our_name(kafka_key));
+    let secured = file.flag(SECURED)?;
+    let mut props = Props::from([("client.id".to_owned(), NAME.to_owned())]);
+    props.insert("bootstrap.servers".to_owned(), file.required(&key("bootstrap.servers"))?);
+    // A file that turns security off often keeps placeholders in these keys, so they are not even read.
+    for &kafka_key in CONNECTION_KEYS.iter().filter(|_| secured != Some(false)) {
+        let value = file.value(&key(kafka_key))?.filter(|value| !value.is_empty() || kafka_key == HOST_CHECK);
+        props.extend(value.map(|value| (kafka_key.to_owned(), value)));
+    }
+    match props.get(PROTOCOL) {
+        Some(protocol) if protocol.trim().eq_ignore_ascii_case("SSL_SASL") => {
+            props.insert(PROTOCOL.into(), "SASL_SSL".into())
+        }
+        None if secured == Some(true) => props.insert(PROTOCOL.into(), "SSL".into()),
+        _ => None,
+    };
+    let settings = ClientSettings::parse(&props).and_then(|settings| settings.check_stores().map(|()| settings));
+    settings.map_err(|error| match &error.value {
+        Some(value) => file.invalid(&key(&error.key), value, &error.reason),
+        None => file.error(&key(&error.key), error.reason),
+    })
+}
+
+fn topic(name: &str) -> Result<Arc<str>, String> {
+    let is_legal = name.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter));
+    is_legal.then(|| name.into()).ok_or_else(|| "a topic's name has only letters, digits, `.`, `_` and `-`".to_owned())
+}
+
+fn connectors(text: &str) -> Result<BTreeMap<String, BTreeSet<Arc<str>>>, String> {
+    let mut connectors = BTreeMap::<_, BTreeSet<_>>::new();
+    for (name, topics) in parse_map(text)? {
+        let topics = split_list(&topics).filter(|name| !name.is_empty()).map(topic).collect::<Result<Vec<_>, _>>()?;
+        connectors.entry(name).or_default().extend(topics);
+    }
+    Ok(connectors)
+}
+
+/// Spring has many more endpoints, and a file may name them.
+fn exposure(text: &str) -> Result<Exposure, String> {
+    let is_name =
+        |name: &str| name == "*" || name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-');
+    if !split_list(text).all(is_name) {
+        return Err("expected names with commas between them, such as health,prometheus, or *".to_owned());
+    }
+    let lists = |endpoint: &str| split_list(text).any(|name| name == "*" || name.eq_ignore_ascii_case(endpoint));
+    Ok(Exposure { health: lists("health"), prometheus: lists("prometheus") })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    const LEAST: &str = "source.cluster.bootstrap.servers=a:1\nsource.cluster.alias=A\n\
+                         target.cluster.bootstrap.servers=b:1\ntarget.cluster.alias=B\nconnect.offset.topic=o\n";
+
+    fn file(more: &str) -> PropertiesFile {
+        PropertiesFile::parse(Path::new("f"), &format!("{LEAST}{more}")).unwrap()
+    }
+
+    fn read(more: &str) -> Result<Settings, String> {
+        let environment = BTreeMap::from([("SECRET".to_owned(), "hunter2".to_owned())]);
+        Settings::read(&file(more), &environment).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn security_keys_count_unless_the_switch_is_off() {
+        let keys = "source.security.protocol=SSL_SASL\nsource.sasl.mechanism=PLAIN\nsource.sasl.Jaas.config=\
+                    org.apache.kafka.common.security.plain.PlainLoginModule required username=u password=\"${SECRET}\";\n";
+        let secured = |more: &str| {
+            let Settings { source, target, .. } = read(more).unwrap();
+            [source.tls.is_some(), source.sasl.is_some(), target.tls.is_some()]
+        };
+        assert_eq!(secured(keys), [true, true, false]);
+        assert_eq!(secured(&format!("{keys}consumer.ssl.enabled=true")), [true, true, true]);
+        assert_eq!(
+            secured(&format!("{keys}consumer.ssl.enabled=false\nsource.truststore.path=${{UNSET}}")),
+            [false; 3]
+        );
+    }
+
+    #[test]
+    fn an_error_names_the_line_and_the_key_and_no_secret() {
+        let error = |more| read(more).err().unwrap();
+        assert_eq!(
+            error("server.port=80 80"),
+            "f:6: server.port: invalid value \"80 80\": expected a port up to 65535"
+        );
+        assert_eq!(error("server.port=${SECRET}"), "f:6: server.port: expected a port up to 65535");
+        assert_eq!(error("source.cluster.alias="), "f:6: source.cluster.alias: must be set");
+        assert!(error("connectors={'c':'t.*'}").contains("a topic's name has only"));
+        let missing = error("target.security.protocol=SSL\ntarget.truststore.path=/no/such/store");
+        assert!(missing.starts_with("f:7: target.truststore.path: "), "{missing}");
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_a_guess() {
+        let warnings =
+            unused_keys(&file("source.sasl.Jaas.config=x\nconnect.offsets.topic=p\nspring.main.banner-mode=off"));
+        assert_eq!(
+            warnings.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            [
+                "f:7: connect.offsets.topic: unknown key; is it connect.offset.topic?",
+                "f:8: spring.main.banner-mode: Tain's lag exporter has no such key"
+            ]
+        );
+    }
+}

@@ -1,0 +1,183 @@
+//! Measures any MirrorMaker from outside: its stored offsets against the source's log ends.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::future::join_all;
+use tain_connector::Reporter;
+use tain_kafka::settings::Isolation;
+use tain_kafka::{Client, Metadata, TopicPartition};
+use tain_mirror::lag::{self, Copied, Gauge, Position};
+use tain_rest_api::types::{ConnectorLag, LagReport, PartitionLag, Side};
+
+use super::Settings;
+use super::offsets::{OffsetsReader, Stored};
+use crate::clock;
+use crate::lag::{Survey, partition_lag};
+
+pub(super) struct OutsideLag {
+    settings: Arc<Settings>,
+    source: Client,
+    offsets: OffsetsReader,
+    gauges: BTreeMap<String, Gauge>,
+    /// By [`Side`], the failure that a reader has stopped at, until it is restarted.
+    halted: [Option<String>; 2],
+    /// Logs each trouble once, and its end.
+    log: Reporter,
+}
+
+/// One connector, as the file and the offsets topic have it.
+struct Watched {
+    topics: BTreeSet<Arc<str>>,
+    /// `None` while the offsets topic has never been read.
+    positions: Option<HashMap<TopicPartition, Copied>>,
+}
+
+impl Watched {
+    fn copies(&self, partitions: impl IntoIterator<Item = TopicPartition>) -> BTreeMap<TopicPartition, Copied> {
+        let copied = |partition: &TopicPartition| match &self.positions {
+            Some(positions) => positions.get(partition).copied().unwrap_or(Position::NeverCopied.into()),
+            None => Position::Unknown.into(),
+        };
+        partitions.into_iter().map(|partition| (partition.clone(), copied(&partition))).collect()
+    }
+
+    fn partitions_in(&self, listing: &Metadata) -> Vec<TopicPartition> {
+        let count = |topic: &Arc<str>| listing.topics.get(topic).map_or(0, |topic| topic.partitions.len() as i32);
+        self.topics
+            .iter()
+            .flat_map(|topic| (0..count(topic)).map(|it| TopicPartition::new(topic.clone(), it)))
+            .collect()
+    }
+}
+
+impl OutsideLag {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self {
+            source: Client::new(&settings.clusters.source, settings.source.clone()),
+            offsets: OffsetsReader::new(settings.clone()),
+            gauges: BTreeMap::new(),
+            halted: [None, None],
+            log: Reporter::default(),
+            settings,
+        }
+    }
+
+    async fn read_both(&mut self) -> (Result<Metadata, String>, Result<(), String>) {
+        let Self { source, offsets, halted: [source_halt, target_halt], .. } = self;
+        let (listing, refreshed) = tokio::join!(
+            async {
+                unless(source_halt)?;
+                lag::list(source).await.map_err(|error| error.to_string())
+            },
+            async {
+                unless(target_halt)?;
+                offsets.refresh().await
+            },
+        );
+        if !self.settings.auto_restart {
+            let halt = |error: &String| format!("{error}; stopped until it is restarted");
+            *source_halt = source_halt.take().or_else(|| listing.as_ref().err().map(halt));
+            *target_halt =
+                target_halt.take().or_else(|| refreshed.as_ref().err().filter(|_| !offsets.is_opening()).map(halt));
+        }
+        (listing, refreshed)
+    }
+
+    /// One offsets topic may serve several sources, so the alias picks. A connector that the file names
+    /// is taken at its word, though, since the file's alias may be no more than a label.
+    fn watched(&self, mut stored: Option<Stored>) -> BTreeMap<String, Watched> {
+        let (alias, mut named) = (&self.settings.clusters.source, self.settings.connectors.clone());
+        if named.is_empty() {
+            let ours = stored.iter().flatten().filter(|(_, by_alias)| by_alias.contains_key(alias));
+            named.extend(ours.map(|(name, _)| (name.clone(), BTreeSet::new())));
+            let others: BTreeSet<_> = stored.iter().flatten().flat_map(|(_, by_alias)| by_alias.keys()).collect();
+            let stray =
+                (named.is_empty() && !others.is_empty()).then(|| format!("no offset bears it; they bear {others:?}"));
+            self.note("source.cluster.alias", stray.as_ref());
+        }
+        let watch = |(name, mut topics): (String, BTreeSet<Arc<str>>)| {
+            let positions = stored.as_mut().map(|stored| {
+                let mut by_alias = stored.remove(&name).unwrap_or_default();
+                by_alias.remove(alias).or_else(|| by_alias.into_values().next()).unwrap_or_default()
+            });
+            let is_absent = positions.as_ref().is_some_and(HashMap::is_empty);
+            self.note(&format!("connector {name:?}"), is_absent.then_some(&"the offsets topic has nothing of it"));
+            if topics.is_empty() {
+                topics.extend(positions.iter().flat_map(HashMap::keys).map(|partition| partition.topic.clone()));
+            }
+            (name, Watched { topics, positions })
+        };
+        named.into_iter().map(watch).collect()
+    }
+
+    fn note(&self, subject: &str, cause: Option<&impl ToString>) {
+        match cause {
+            Some(cause) => self.log.raise(subject, "lag", cause.to_string(), None),
+            None => self.log.resolve(subject),
+        }
+    }
+}
+
+fn unless(halt: &Option<String>) -> Result<(), String> {
+    halt.clone().map_or(Ok(()), Err)
+}
+
+#[async_trait]
+impl Survey for OutsideLag {
+    async fn take(&mut self) -> LagReport {
+        let (listing, refreshed) = self.read_both().await;
+        let watched = self.watched(self.offsets.stored());
+        self.gauges = watched.keys().map(|name| (name.clone(), self.gauges.remove(name).unwrap_or_default())).collect();
+
+        let (source, clusters, read_at) = (&self.source, &self.settings.clusters, self.offsets.read_at);
+        let (listing, refreshed) = (&listing, &refreshed);
+        let measurements =
+            self.gauges.iter_mut().zip(watched.into_values()).map(|((name, gauge), watched)| async move {
+                let (copies, measured) = match listing {
+                    Ok(listing) => {
+                        let copies = watched.copies(watched.partitions_in(listing));
+                        // Whatever the mirror's own level is, aborted records are nothing that the target lacks.
+                        let measured = gauge.measure(source, Isolation::ReadCommitted, listing, &copies).await;
+                        (copies, measured.map_err(|error| error.to_string()))
+                    }
+                    Err(error) => (watched.copies(gauge.partitions().cloned().collect::<Vec<_>>()), Err(error.clone())),
+                };
+                let row = |partition| PartitionLag {
+                    state: "unknown".to_owned(),
+                    ..partition_lag(gauge, partition, read_at)
+                };
+                ConnectorLag {
+                    name: name.clone(),
+                    clusters: clusters.clone(),
+                    source_error: measured.err(),
+                    target_error: refreshed.clone().err(),
+                    partitions: copies.keys().map(row).collect(),
+                    ..ConnectorLag::default()
+                }
+            });
+        let connectors = join_all(measurements.collect::<Vec<_>>()).await;
+
+        if let Ok(listing) = listing {
+            for topic in self.settings.connectors.values().flatten() {
+                let missing = (!listing.topics.contains_key(topic)).then_some(&"the source lacks it, or hides it");
+                self.note(&format!("topic {topic}"), missing);
+            }
+        }
+        let source_error =
+            listing.as_ref().err().or(connectors.iter().find_map(|it| it.source_error.as_ref())).cloned();
+        let target_error = refreshed.clone().err();
+        self.note("reading the source", source_error.as_ref());
+        self.note("reading the offsets", target_error.as_ref());
+        LagReport { at: clock::now(), source_error, target_error, connectors }
+    }
+
+    fn restart(&mut self, side: Side) {
+        self.halted[side as usize] = None;
+        match side {
+            Side::Source => self.source = Client::new(&self.settings.clusters.source, self.settings.source.clone()),
+            Side::Target => self.offsets.reopen(),
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! One source connector's lag: which partitions it owes, where each stands, and in what state.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use tain_connector::config::ConfigError;
+use tain_connector::{Progress, Props};
+use tain_kafka::settings::Isolation;
+use tain_kafka::{Client, Metadata, TopicPartition};
+use tain_mirror::SourceSettings;
+use tain_mirror::flow::{ClientKind, Side};
+use tain_mirror::formats::assigned_partitions;
+use tain_mirror::lag::{self, Copied, Gauge, PATIENCE, Position};
+use tain_rest_api::types::{Clusters, ConnectorLag, PartitionLag, Problem, State};
+use tokio::time::timeout;
+
+use super::JobProgress;
+use crate::clock;
+use crate::cluster::Job;
+use crate::lag::partition_lag;
+use crate::store::{StoredConnector, Target};
+use crate::worker::offsets::ConnectorOffsets;
+use crate::worker::runtime::Runtime;
+use crate::worker::validation::resolve;
+
+#[derive(Default)]
+pub(super) struct ConnectorWatch {
+    readers: Option<Readers>,
+    /// Of the last readings. It outlasts the readers, and a config that no longer resolves.
+    clusters: Clusters,
+    gauge: Gauge,
+    /// When the stored offsets were last read to their end.
+    offsets_at: Option<i64>,
+}
+
+/// Has no `Debug`, since it holds secrets.
+struct Readers {
+    config: Props,
+    settings: SourceSettings,
+    source: Client,
+    clusters: Clusters,
+    offsets: ConnectorOffsets,
+}
+
+impl Readers {
+    /// `None` for a flow that copies nothing.
+    fn new(runtime: &Arc<Runtime>, name: &str, config: Props) -> Result<Option<Self>, ConfigError> {
+        let settings = SourceSettings::parse(&config)?;
+        let flow = &settings.flow;
+        if !flow.enabled {
+            return Ok(None);
+        }
+        let source = flow.client(Side::Source, ClientKind::Consumer, "lag-consumer")?;
+        let clusters = Clusters {
+            source: flow.source_alias.clone(),
+            target: flow.target_alias.clone(),
+            source_servers: source.bootstrap_servers.join(","),
+            target_servers: flow.client(Side::Target, ClientKind::Admin, "lag")?.bootstrap_servers.join(","),
+        };
+        let (source, offsets) =
+            (Client::new(&flow.source_alias, source), ConnectorOffsets::new(runtime, name, &config)?);
+        Ok(Some(Self { config, settings, source, clusters, offsets }))
+    }
+
+    async fn refresh_offsets(&self) -> Result<(), String> {
+        match timeout(PATIENCE, self.offsets.refresh()).await {
+            Ok(outcome) => outcome.map_err(|error| error.to_string()),
+            Err(_) => Err(format!("the offsets topic was not read to its end within {} seconds", PATIENCE.as_secs())),
+        }
+    }
+
+    /// `None` if they have never been read.
+    fn stored_positions(&self) -> Option<HashMap<TopicPartition, Copied>> {
+        let offsets = self.offsets.list()?;
+        let entries = offsets.iter().filter_map(|(key, offset)| Copied::stored(key, offset));
+        Some(entries.filter(|(alias, ..)| *alias == self.clusters.source).map(|(_, key, it)| (key, it)).collect())
+    }
+}
+
+impl ConnectorWatch {
+    pub fn disconnect(&mut self) {
+        self.readers = None;
+    }
+
+    pub async fn measure(
+        &mut self,
+        runtime: &Arc<Runtime>,
+        name: &str,
+        stored: &StoredConnector,
+    ) -> Option<ConnectorLag> {
+        let state = runtime.stores.statuses.state().job(&Job::Connector(name.to_owned())).map(|status| status.state);
+        let report = ConnectorLag { name: name.to_owned(), state, ..ConnectorLag::default() };
+        if let Err(error) = self.connect(runtime, name, stored) {
+            let source_error = Some(format!("the connector's config is unusable: {}", error.hidden()));
+            let standing = Standing::new(stored, state, &[]);
+            let known: BTreeSet<_> = self.gauge.partitions().collect();
+            let partitions =
+                known.into_iter().map(|partition| self.row(partition, &standing, self.offsets_at)).collect();
+            return Some(ConnectorLag { clusters: self.clusters.clone(), source_error, partitions, ..report });
+        }
+        let readers = self.readers.as_ref()?;
+        let began = clock::now();
+        let (listing, refreshed) = tokio::join!(lag::list(&readers.source), readers.refresh_offsets());
+        self.offsets_at = if refreshed.is_ok() { Some(began) } else { self.offsets_at };
+        let (positions_at, jobs) = (clock::now(), runtime.progress(name).await);
+        let standing = Standing::new(stored, state, &jobs);
+
+        let partitions = match &listing {
+            Ok(listing) => standing.owed(&readers.settings, listing),
+            Err(_) => self.gauge.partitions().chain(standing.assigned.keys()).cloned().collect(),
+        };
+        let copies = standing.copies(partitions, || readers.stored_positions());
+        let measured = match listing {
+            Ok(listing) => {
+                let isolation = readers.source.settings().consumer.isolation.unwrap_or(Isolation::ReadCommitted);
+                self.gauge.measure(&readers.source, isolation, &listing, &copies).await
+            }
+            Err(error) => {
+                self.gauge.fall_back(&copies);
+                Err(error)
+            }
+        };
+        let read_at = |partition| if standing.live(partition).is_some() { Some(positions_at) } else { self.offsets_at };
+        Some(ConnectorLag {
+            clusters: self.clusters.clone(),
+            source_error: measured.err().map(|error| error.to_string()),
+            target_error: refreshed.err(),
+            positions_at: Some(positions_at),
+            partitions: copies.keys().map(|partition| self.row(partition, &standing, read_at(partition))).collect(),
+            ..report
+        })
+    }
+
+    /// The config is resolved each time, so that a renewed password is used.
+    fn connect(&mut self, runtime: &Arc<Runtime>, name: &str, stored: &StoredConnector) -> Result<(), ConfigError> {
+        let config = resolve(&runtime.settings, &stored.config)?.props;
+        if self.readers.as_ref().is_none_or(|readers| readers.config != config) {
+            self.readers = Readers::new(runtime, name, config)?;
+        }
+        if let Some(readers) = self.readers.as_ref().filter(|readers| readers.clusters != self.clusters) {
+            (self.clusters, self.gauge) = (readers.clusters.clone(), Gauge::default());
+        }
+        Ok(())
+    }
+
+    fn row(&self, partition: &TopicPartition, standing: &Standing<'_>, position_at: Option<i64>) -> PartitionLag {
+        let measured = partition_lag(&self.gauge, partition, position_at);
+        let Some((job, progress)) = standing.running.get(partition) else {
+            let task = standing.assigned.get(partition).copied();
+            let problem = standing.obstacle(&partition.topic).filter(|_| task.is_none() && standing.is_started());
+            let state = match standing.stored.target {
+                Target::Paused => "paused",
+                Target::Stopped => "stopped",
+                Target::Started if problem.is_some() => "blocked",
+                Target::Started => "down",
+            };
+            return PartitionLag { state: state.to_owned(), task, problem: problem.cloned(), ..measured };
+        };
+        let problem =
+            progress.problem.as_deref().and_then(|subject| standing.problems.get(&job.task)?.get(subject).copied());
+        PartitionLag {
+            target_topic: Some(progress.target.to_string()).filter(|topic| !topic.is_empty()),
+            state: progress.state.clone(),
+            task: job.task,
+            worker_id: Some(job.worker_id.clone()),
+            records: Some(progress.records),
+            bytes: Some(progress.bytes),
+            problem: problem.cloned(),
+            ..measured
+        }
+    }
+}
+
+/// What the config topic and the running jobs say of one connector.
+struct Standing<'a> {
+    stored: &'a StoredConnector,
+    state: Option<State>,
+    assigned: HashMap<TopicPartition, u32>,
+    running: HashMap<&'a TopicPartition, (&'a JobProgress, &'a Progress)>,
+    /// By task and subject.
+    problems: HashMap<Option<u32>, HashMap<&'a str, &'a Problem>>,
+}
+
+impl<'a> Standing<'a> {
+    fn new(stored: &'a StoredConnector, state: Option<State>, jobs: &'a [JobProgress]) -> Self {
+        let mut assigned = HashMap::new();
+        for (task, config) in (0..).zip(stored.tasks.iter()) {
+            // A task whose list cannot be read has failed, and says so itself.
+            assigned.extend(assigned_partitions(config).into_iter().flatten().map(|partition| (partition, task)));
+        }
+        let (mut running, mut problems) = (HashMap::new(), HashMap::new());
+        for job in jobs {
+            problems.insert(job.task, job.problems.iter().map(|problem| (problem.subject.as_str(), problem)).collect());
+            // While a partition moves, the task that it leaves still lists it.
+            let own = job.partitions.iter().filter(|progress| assigned.get(&progress.source) == job.task.as_ref());
+            running.extend(own.map(|progress| (&progress.source, (job, progress))));
+        }
+        Self { stored, state, assigned, running, problems }
+    }
+
+    fn is_started(&self) -> bool {
+        self.stored.target == Target::Started
+    }
+
+    /// What keeps the connector from giving `topic` to a task, unless it leaves it out on purpose.
+    fn obstacle(&self, topic: &str) -> Option<&Problem> {
+        let subject = format!("topic {topic}");
+        let find = |subject: &str| self.problems.get(&None)?.get(subject).copied();
+        match find(&subject) {
+            Some(problem) => (!problem.cause.starts_with(tain_mirror::source::LEFT_OUT)).then_some(problem),
+            None => find(tain_mirror::source::DISCOVERY),
+        }
+    }
+
+    /// A connector at work may leave out a topic that its settings select, such as one that would
+    /// loop. So the settings decide only where the connector cannot.
+    fn owed(&self, settings: &SourceSettings, listing: &Metadata) -> BTreeSet<TopicPartition> {
+        let assigned: BTreeSet<_> = self.assigned.keys().map(|partition| &partition.topic).collect();
+        let decides = self.is_started() && self.state != Some(State::Failed) && self.stored.tasks_revision.is_some();
+        let mut owed = BTreeSet::new();
+        for (name, topic) in &listing.topics {
+            let is_selected = || settings.select(name).is_ok();
+            if assigned.contains(name) || (is_selected() && (!decides || self.obstacle(name).is_some())) {
+                owed.extend((0..topic.partitions.len() as i32).map(|number| TopicPartition::new(name.clone(), number)));
+            }
+        }
+        owed
+    }
+
+    fn live(&self, partition: &TopicPartition) -> Option<Copied> {
+        Copied::live(self.running.get(partition)?.1)
+    }
+
+    /// `stored` decodes every offset, so it is called only if some partition needs it.
+    fn copies(
+        &self,
+        partitions: BTreeSet<TopicPartition>,
+        stored: impl FnOnce() -> Option<HashMap<TopicPartition, Copied>>,
+    ) -> BTreeMap<TopicPartition, Copied> {
+        let stored = std::cell::LazyCell::new(stored);
+        let copied = |partition: &TopicPartition| {
+            self.live(partition).unwrap_or_else(|| match &*stored {
+                Some(stored) => stored.get(partition).copied().unwrap_or(Position::NeverCopied.into()),
+                None => Position::Unknown.into(),
+            })
+        };
+        partitions.into_iter().map(|partition| (partition.clone(), copied(&partition))).collect()
+    }
+}
