@@ -52,7 +52,7 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     }
 }
 
-fn declares_json(headers: &HeaderMap) -> bool {
+pub fn declares_json(headers: &HeaderMap) -> bool {
     let declared = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
     declared.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"))
 }

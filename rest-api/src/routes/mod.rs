@@ -22,6 +22,7 @@ use axum::{Json, Router, middleware};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
+pub(crate) use self::body::declares_json;
 pub(crate) use self::exporter::exporter_router;
 use crate::mount::{Addressee, Mount};
 use crate::server::Access;

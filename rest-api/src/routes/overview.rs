@@ -10,17 +10,25 @@ use utoipa_axum::routes;
 
 use super::Api;
 use super::extract::{Parameters, Path};
-use crate::types::{ClusterView, ErrorBody, FlowInfo, Reports, SilentWorker};
+use crate::server::Access;
+use crate::types::{ClusterView, ErrorBody, FlowInfo, Reports, Rights, SilentWorker};
 use crate::{ApiResult, Client, limits};
 
 pub fn routes() -> OpenApiRouter {
     OpenApiRouter::new()
+        .routes(routes!(get_access))
         .routes(routes!(list_flows))
         .routes(routes!(get_cluster))
         .routes(routes!(all_reports))
         .routes(routes!(connector_reports))
         .routes(routes!(query_collection))
         .routes(routes!(query_item))
+}
+
+/// What `tain.rest.access` lets a caller do.
+#[utoipa::path(get, path = "/tain/v1/access", tag = "tain", responses((status = 200, body = Rights)))]
+async fn get_access(api: Api) -> Json<Rights> {
+    Json(Rights { may_write: matches!(api.site.access, Access::Full) })
 }
 
 /// The flows of a dedicated process. A Connect worker has none.

@@ -26,7 +26,7 @@ pub enum Access {
 }
 
 impl Access {
-    pub(super) fn check(self, method: &Method, route: &str) -> ApiResult<()> {
+    pub(crate) fn check(self, method: &Method, route: &str) -> ApiResult<()> {
         let refusal = match self {
             Self::Read { .. } if !method.is_safe() => "This API only reads; set tain.rest.access=full to allow changes",
             Self::None if !PROBES.contains(&route) => {

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::socket::Socket;
-use super::{BindError, ListenAddress, Listeners, connection, layers};
+use super::{BindError, ListenAddress, Listeners, OriginGuard, connection, layers};
 use crate::{Monitoring, limits, routes};
 
 /// Which of the routes under `/actuator` are served.
@@ -30,7 +30,7 @@ impl ExporterServer {
 
     /// Serves until `shutdown`, and then gives the requests in flight a moment to finish.
     pub async fn serve(self, exporter: Arc<dyn Monitoring>, shutdown: CancellationToken) {
-        let app = layers::outermost(routes::exporter_router(exporter, self.exposure));
+        let app = layers::outermost(OriginGuard::default().protect(routes::exporter_router(exporter, self.exposure)));
         let tasks = TaskTracker::new();
         for socket in self.sockets {
             tracing::info!("the lag exporter listens on {}", socket.address);

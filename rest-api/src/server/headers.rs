@@ -29,7 +29,7 @@ pub(super) fn apply(app: Router, cors: Option<Cors>, rules: HeaderRules) -> Rout
 }
 
 /// Which web pages may call the API.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cors {
     /// A `*` in one stands for any text.
     pub origins: Vec<String>,
@@ -37,11 +37,13 @@ pub struct Cors {
 }
 
 impl Cors {
+    pub(super) fn lists(&self, origin: &str) -> bool {
+        self.origins.iter().any(|pattern| matches_origin(pattern, origin))
+    }
+
     fn into_layer(self) -> CorsLayer {
-        let Self { origins, methods } = self;
-        let allowed = move |origin: &HeaderValue, _: &_| {
-            origin.to_str().is_ok_and(|origin| origins.iter().any(|pattern| matches_origin(pattern, origin)))
-        };
+        let methods = self.methods.clone();
+        let allowed = move |origin: &HeaderValue, _: &_| origin.to_str().is_ok_and(|origin| self.lists(origin));
         CorsLayer::new()
             .allow_origin(AllowOrigin::predicate(allowed))
             .allow_methods(methods)

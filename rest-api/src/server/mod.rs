@@ -7,6 +7,7 @@ mod connection;
 mod exporter;
 mod headers;
 mod layers;
+mod origin;
 mod socket;
 
 use std::io;
@@ -21,6 +22,7 @@ pub use self::address::{Advertised, ListenAddress, Scheme};
 pub use self::connection::TlsSource;
 pub use self::exporter::{ExporterServer, Exposure};
 pub use self::headers::{Cors, HeaderRules};
+pub use self::origin::OriginGuard;
 use self::socket::Socket;
 use crate::routes::{Site, Surface};
 use crate::{ClientTls, Mount, limits};
@@ -64,6 +66,7 @@ pub struct Server {
     advertised_url: String,
     worker_id: String,
     port: u16,
+    own_hosts: Vec<String>,
 }
 
 impl Server {
@@ -73,11 +76,13 @@ impl Server {
         let admin = settings.admin.as_ref().map(Socket::bind_all).transpose()?.unwrap_or_default();
         let bound: Vec<_> = main.iter().map(|socket| socket.address.clone()).collect();
         let advertised = settings.advertised.complete(&bound);
+        let listening = main.iter().chain(&admin).map(|socket| &socket.address);
         let server = Self {
             http: settings.client_tls.http_client_builder().build()?,
             advertised_url: advertised.to_string(),
             worker_id: advertised.authority(),
             port: bound.first().map_or(advertised.port, |address| address.port),
+            own_hosts: listening.chain([&advertised]).map(|address| address.host.clone()).collect(),
             main,
             admin,
             settings,
@@ -113,9 +118,12 @@ impl Server {
         let Settings { admin, access, passwords, cors, response_headers, .. } = self.settings;
         let site = Arc::new(Site { mount, access, http: self.http });
         let surface = if admin.is_some() { Surface::WithoutAdmin } else { Surface::All };
-        let public = layers::api(site.clone(), surface, passwords);
+        let has_passwords = passwords.is_some();
+        let guard = OriginGuard { own_hosts: self.own_hosts.clone(), cors: cors.clone(), has_passwords };
+        let public = guard.protect(layers::api(site.clone(), surface, passwords));
         let main_app = layers::outermost(peer_routes.fallback_service(headers::apply(public, cors, response_headers)));
-        let admin_app = layers::outermost(layers::api(site, Surface::AdminOnly, None));
+        let admin_guard = OriginGuard { own_hosts: self.own_hosts, ..OriginGuard::default() };
+        let admin_app = layers::outermost(admin_guard.protect(layers::api(site, Surface::AdminOnly, None)));
 
         let tasks = TaskTracker::new();
         for (sockets, app, what) in [(self.main, main_app, "REST API"), (self.admin, admin_app, "admin API")] {

@@ -89,6 +89,11 @@ pub struct SilentWorker {
     pub cause: String,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Rights {
+    pub may_write: bool,
+}
+
 /// One flow of dedicated mode.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct FlowInfo {
