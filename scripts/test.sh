@@ -4,7 +4,7 @@
 set -euo pipefail
 source "$(dirname "$0")/lib/setup.sh"
 
-need python3-venv prometheus
+need python3-venv prometheus chromium chromium-driver
 set_up all
 tests/clients/install.sh >/dev/null
 

@@ -4,6 +4,7 @@
 //! only as the [`Worker`] trait, and speak in the JSON [`types`], which the [`Client`] reads back.
 
 mod client;
+mod dashboard;
 mod error;
 mod limits;
 mod mount;

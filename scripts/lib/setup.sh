@@ -14,11 +14,13 @@ has_jdk_17() {
 is_installed() {
     case $1 in
         build-essential) has cc && has c++ && has make ;;
+        chromium-driver) has chromedriver ;;
         default-jdk-headless) has_jdk_17 ;;
         libssl-dev) has pkg-config && pkg-config --exists openssl ;;
         zlib1g-dev) has pkg-config && pkg-config --exists zlib ;;
         maven) has mvn ;;
         prometheus) has prometheus && has promtool ;;
+        nodejs) has node ;;
         python3-venv) has python3 && python3 -c 'import ensurepip, venv' 2>/dev/null ;;
         util-linux) has setpriv && has flock ;;
         *) has "$1" ;;

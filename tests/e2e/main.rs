@@ -7,6 +7,7 @@ mod checkpoints;
 mod cluster;
 mod containers;
 mod copying;
+mod dashboard;
 mod differences;
 mod exactly_once;
 mod failover;

@@ -52,11 +52,18 @@ async fn get_cluster(api: Api) -> Json<ClusterView> {
 
 /// The problems and details of every running connector and task.
 #[utoipa::path(get, path = "/tain/v1/connectors", tag = "tain",
-    params(("scope" = Option<String>, Query, description = "`cluster`, the default, or `worker`")),
+    params(
+        ("scope" = Option<String>, Query, description = "`cluster`, the default, or `worker`"),
+        ("taskDetails" = Option<bool>, Query, description = "False leaves out the tasks' `details`"),
+    ),
     responses((status = 200, body = Reports)),
 )]
 async fn all_reports(api: Api, parameters: Parameters, headers: HeaderMap) -> Json<Reports> {
-    Json(reports(&api, None, &parameters, &headers).await)
+    let mut reports = reports(&api, None, &parameters, &headers).await;
+    if parameters.flag("taskDetails") == Some(false) {
+        reports.instances.iter_mut().filter(|report| report.task.is_some()).for_each(|report| report.details = None);
+    }
+    Json(reports)
 }
 
 /// The problems and details of one connector and its tasks.

@@ -11,13 +11,18 @@ use axum::response::{IntoResponse, Response};
 
 use super::{Passwords, Scheme};
 use crate::routes::{self, Api, Site, Surface};
-use crate::{ApiError, ApiResult, limits};
+use crate::{ApiError, ApiResult, dashboard, limits};
 
-/// The routes of every mounted worker, behind the checks.
+/// The routes of every mounted worker and the dashboard, behind the checks.
 pub fn api(site: Arc<Site>, surface: Surface, passwords: Option<Passwords>) -> Router {
+    let access = site.access;
     // Wrapped as a fallback, since a router's own layers run after it has chosen the route.
     let api = Router::new().fallback_service(routes::router(surface));
     let api = api.layer(middleware::from_fn_with_state(site, address)).layer(middleware::from_fn(locate));
+    let api = match surface {
+        Surface::AdminOnly => api,
+        Surface::All | Surface::WithoutAdmin => api.layer(middleware::from_fn_with_state(access, dashboard::serve)),
+    };
     match passwords {
         Some(passwords) => api.layer(middleware::from_fn_with_state(Arc::new(passwords), authenticate)),
         None => api,

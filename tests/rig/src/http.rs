@@ -4,6 +4,7 @@ use std::fs;
 use std::sync::LazyLock;
 
 use reqwest::header::HeaderMap;
+use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, ClientBuilder, Identity, Method};
 use serde_json::Value;
 
@@ -108,9 +109,9 @@ impl Http {
     }
 }
 
-/// Idle connections are not kept, because their server may be restarted.
+/// Idle connections are not kept, because their server may be restarted. A redirect is a reply like any other.
 fn builder() -> ClientBuilder {
-    Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(DEADLINE)
+    Client::builder().no_proxy().redirect(Policy::none()).pool_max_idle_per_host(0).timeout(DEADLINE)
 }
 
 impl Reply {

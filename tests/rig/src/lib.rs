@@ -5,6 +5,7 @@
 
 mod admin;
 mod audit;
+mod browser;
 mod client;
 mod cluster;
 mod connect;
@@ -32,6 +33,7 @@ mod wait;
 mod worker;
 
 pub use audit::{Audit, Sent};
+pub use browser::{Browser, key};
 pub use cluster::{Cluster, ClusterBuilder};
 pub use connect::{states, steady_worker_settings, wait_for_states};
 pub use events::events;

@@ -121,6 +121,7 @@ fn fail_over(source: &Cluster, target: &Cluster, mirror: &Worker) {
 fn keep_running(source: &Cluster, target: &Cluster, tain: &Worker) -> ! {
     let _traffic = Traffic::start(source, LIVE_TOPIC);
     step("Running until Ctrl-C");
+    println!("dashboard {}/ui/", tain.url());
     println!("source    {}", source.bootstrap());
     println!("target    {}", target.bootstrap());
     println!("settings  {}", tain.settings_file().display());

@@ -1,0 +1,121 @@
+// The parts of the API's answers that the dashboard reads. `rest-api/src/types` defines them.
+
+declare namespace Api {
+  interface Flow {
+    source: string;
+    target: string;
+    enabled: boolean;
+    path: string;
+  }
+
+  interface Instance {
+    state: string;
+    worker_id: string;
+    trace?: string;
+  }
+
+  interface Connector {
+    name: string;
+    config: Record<string, string>;
+    status?: { connector: Instance; tasks: (Instance & { id: number })[] };
+  }
+
+  interface Member {
+    worker_id: string;
+    url: string;
+    role: string;
+    connectors: string[];
+    tasks: { connector: string; task: number }[];
+  }
+
+  interface Cluster {
+    group_id: string;
+    worker_id: string;
+    generation: number | null;
+    members: Member[];
+    standby: string | null;
+    notes: string[];
+  }
+
+  interface Problem {
+    subject: string;
+    kind: string;
+    cause: string;
+    remedy?: string | null;
+    since?: number;
+  }
+
+  interface Report {
+    connector: string;
+    task: number | null;
+    problems: Problem[];
+    details: { two_way?: { topic: string }[] } | null;
+  }
+
+  interface Reports {
+    instances: Report[];
+    unanswered: { worker_id: string; cause: string }[];
+  }
+
+  interface PartitionLag {
+    topic: string;
+    partition: number;
+    target_topic: string | null;
+    state: string;
+    task: number | null;
+    worker_id: string | null;
+    position: number | null;
+    end: number | null;
+    end_at: number | null;
+    lag: number | null;
+    lag_seconds: number | null;
+    records: number | null;
+    bytes: number | null;
+    problem: Problem | null;
+  }
+
+  interface ConnectorLag {
+    name: string;
+    source: string;
+    target: string;
+    source_error: string | null;
+    target_error: string | null;
+    positions_at: number | null;
+    partitions: PartitionLag[];
+  }
+
+  interface Lag {
+    at: number;
+    connectors: ConnectorLag[];
+  }
+
+  interface GroupSummary {
+    group: string;
+    exact: boolean;
+    skipped: string | null;
+    source_error: string | null;
+  }
+
+  interface Groups {
+    source_error: string | null;
+    groups: GroupSummary[];
+  }
+
+  interface GroupPosition {
+    topic: string;
+    partition: number;
+    source_offset: number | null;
+    target_topic: string | null;
+    target_offset: number | null;
+    reason: string | null;
+    target_commit: number | null;
+  }
+
+  interface Group extends GroupSummary {
+    partitions: GroupPosition[];
+  }
+
+  interface Validation {
+    configs: { value: { name: string; errors: string[] } }[];
+  }
+}

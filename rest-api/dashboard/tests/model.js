@@ -1,0 +1,82 @@
+// The parts of the dashboard that need no browser.
+
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import fc from 'fast-check';
+
+import { byteRate, count, duration, short, UNKNOWN } from '../ui/core/format.js';
+import { RateMeter } from '../ui/model/rates.js';
+import { parseSettings } from '../ui/model/settings.js';
+import { atLeast, total } from '../ui/model/totals.js';
+
+fc.configureGlobal({ seed: 8083 });
+
+test('settings come back from lines and from JSON', () => {
+  const key = fc.stringMatching(/^[a-z_][a-z_.>-]{0,12}$/).filter((key) => key !== 'config');
+  const settings = fc.uniqueArray(
+    fc.tuple(
+      key,
+      fc.string().map((text) => text.trim()),
+    ),
+    { selector: ([key]) => key },
+  );
+  fc.assert(
+    fc.property(settings, (entries) => {
+      const config = Object.fromEntries(entries);
+      const lines = entries.map(([key, value]) => ` ${key} = ${value}\r\n# note\n\n`).join('');
+      for (const text of [lines, JSON.stringify(config), JSON.stringify({ config })]) {
+        assert.deepEqual(parseSettings(text), new Map(entries));
+      }
+    }),
+  );
+});
+
+test('settings that would be misread are refused with their place', () => {
+  for (const [text, fault] of [
+    ['a=1\n\nb', /Line 3/],
+    ['=1', /Line 1/],
+    ['a=1\na=2', /Line 2 sets a/],
+    ['{"a": null}', /value of a/],
+    ['{"a": 9223372036854775807}', /a in quotes/],
+    ['{"config": {}, "initial_state": "PAUSED"}', /initial_state/],
+  ]) {
+    assert.throws(() => parseSettings(text), fault);
+  }
+});
+
+test('a steady partition has its true rate, whenever its counters start over', () => {
+  const steps = fc.array(fc.record({ seconds: fc.integer({ min: 0, max: 30 }), restarts: fc.boolean() }));
+  fc.assert(
+    fc.property(steps, (steps) => {
+      const meter = new RateMeter();
+      let [at, records] = [0, 1];
+      meter.add(at, new Map([['t-0', { records, bytes: 3 * records }]]));
+      for (const { seconds, restarts } of steps) {
+        const falls = restarts && records > 0 && seconds > 0;
+        [at, records] = [at + seconds * 1000, falls ? 0 : records + 7 * seconds];
+        meter.add(at, new Map([['t-0', { records, bytes: 3 * records }]]));
+        if (seconds > 0) assert.deepEqual(meter.rate('t-0'), falls ? undefined : { records: 7, bytes: 21 });
+      }
+    }),
+  );
+});
+
+test('what is unknown never reads as zero', () => {
+  const unknown = { state: 'down', lag: null, lagSeconds: null, rate: null, byteRate: null };
+  assert.equal(count(total([unknown]).lag), UNKNOWN);
+  const mixed = total([unknown, { ...unknown, lag: 1200 }]);
+  assert.equal(atLeast(mixed) + count(mixed.lag), '≥ 1,200');
+  assert.equal(short(0.01), '0.1');
+});
+
+test('figures change their unit at the right place', () => {
+  assert.deepEqual([0.04, 59.6, 3599, 3660, 90_000].map(duration), [
+    '0 s',
+    '1 min',
+    '59 min 59 s',
+    '1 h 1 min',
+    '1 d 1 h',
+  ]);
+  assert.deepEqual([0, 999.4, 999.6, 2_345_678].map(byteRate), ['0 B/s', '999 B/s', '1 kB/s', '2.35 MB/s']);
+});

@@ -1,0 +1,94 @@
+// A connector with its tasks, and all that is wrong with it.
+
+import { age } from '../core/format.js';
+
+/**
+ * @typedef {{task: number | null, state: string, workerId: string, trace?: string}} Instance
+ * @typedef {Api.Problem & {connector?: string}} Problem
+ * @typedef {object} Connector
+ * @property {string} name
+ * @property {string} path Its address in Connect's API.
+ * @property {string} reportPath And in Tain's.
+ * @property {string} role Such as `source` or `checkpoint`.
+ * @property {string} source
+ * @property {string} target
+ * @property {boolean} isEnabled
+ * @property {boolean} isAtRest Paused or stopped.
+ * @property {Instance} instance
+ * @property {Instance[]} tasks
+ * @property {Problem[]} problems
+ * @property {string[]} twoWayTopics
+ */
+
+/**
+ * In order of name.
+ * @param {import('./mount.js').Mount} mount
+ * @param {import('./mount.js').MountState} state
+ * @param {import('./lag.js').MountLag} [lag]
+ * @returns {Connector[]}
+ */
+export function connectorsOf(mount, state, lag) {
+  const connectors = state.connectors.map(({ name, config, status }) => {
+    const measured = lag?.connectors.find(({ report }) => report.name === name)?.report;
+    const reports = state.reports.instances.filter(({ connector }) => connector === name);
+    const instance = instanceOf(status?.connector ?? { state: 'UNASSIGNED', worker_id: '' }, null);
+    const tasks = status?.tasks.map((task) => instanceOf(task, task.id)) ?? [];
+    const problems = [
+      ...[instance, ...tasks].flatMap(failureOf),
+      ...reports.flatMap((report) => report.problems),
+      ...(lag && measured ? measuringFaults(measured, lag.at) : []),
+    ];
+    return {
+      name,
+      instance,
+      tasks,
+      path: `${mount.path}/connectors/${encodeURIComponent(name)}`,
+      reportPath: `${mount.path}/tain/v1/connectors/${encodeURIComponent(name)}`,
+      isEnabled: config.enabled?.trim().toLowerCase() !== 'false',
+      isAtRest: instance.state === 'paused' || instance.state === 'stopped',
+      role: roleOf(config['connector.class'] ?? ''),
+      // The lag report has the aliases as they are after config providers.
+      source: measured?.source || config['source.cluster.alias'] || 'source',
+      target: measured?.target || config['target.cluster.alias'] || 'target',
+      problems: problems.map((problem) => ({ ...problem, connector: name })),
+      twoWayTopics: reports.flatMap((report) => report.details?.two_way ?? []).map(({ topic }) => topic),
+    };
+  });
+  return connectors.sort((one, other) => one.name.localeCompare(other.name));
+}
+
+/** @param {string} className */
+export const roleOf = (className) => /Mirror(\w+?)(Connector)?\s*$/.exec(className)?.[1]?.toLowerCase() ?? className;
+
+/**
+ * @param {Api.Instance} status
+ * @param {number | null} task
+ * @returns {Instance}
+ */
+function instanceOf({ state, worker_id: workerId, trace }, task) {
+  return { task, state: state.toLowerCase(), workerId, trace };
+}
+
+/**
+ * @param {Instance} instance
+ * @returns {Api.Problem[]}
+ */
+function failureOf({ task, state, trace }) {
+  const subject = task === null ? 'the connector' : `task ${task}`;
+  if (state === 'unassigned') return [{ subject, kind: state, cause: 'no worker runs it' }];
+  if (state !== 'failed') return [];
+  return [{ subject, kind: state, cause: trace ?? 'it gave no reason', remedy: 'mend the cause, then restart it' }];
+}
+
+/**
+ * @param {Api.ConnectorLag} report
+ * @param {number} now
+ * @returns {Api.Problem[]}
+ */
+function measuringFaults({ source, target, source_error: sourceError, target_error: targetError, partitions }, now) {
+  const measuredAt = partitions.reduce((oldest, { end_at: at }) => Math.min(oldest, at ?? now), now);
+  const shown = measuredAt < now ? `it is shown as it was ${age(now - measuredAt)} ago` : 'it may be out of date';
+  const fault = (/** @type {string} */ alias, /** @type {string | null} */ error) =>
+    error ? [{ subject: 'lag', kind: 'stale_lag', cause: `${shown}, since ${alias} cannot be read: ${error}` }] : [];
+  return [...fault(source, sourceError), ...fault(target, targetError)];
+}

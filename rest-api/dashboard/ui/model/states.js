@@ -1,0 +1,29 @@
+// What each state means to someone on call: how it is coloured, and how soon it is listed.
+
+/** @typedef {'bad' | 'warn' | 'mark' | 'good' | 'quiet'} Tone */
+
+export const FAILED_OVER = 'failed over';
+export const LEFT_OUT = 'left out';
+
+/** @type {[Tone, string[]][]} */
+const TONES = [
+  ['bad', ['blocked', 'failed', 'down', 'silent']],
+  ['warn', [LEFT_OUT, 'unassigned', 'skipped', 'inexact']],
+  ['mark', [FAILED_OVER]],
+  ['good', ['copying', 'merging', 'running', 'exact']],
+];
+const TONE_OF = new Map(TONES.flatMap(([tone, states]) => states.map((state) => [state, tone])));
+
+const URGENT = ['blocked', 'down', LEFT_OUT, 'skipped', FAILED_OVER];
+
+/** @param {string} state */
+export const toneOf = (state) => TONE_OF.get(state) ?? 'quiet';
+
+/**
+ * A row of a higher urgency comes first, whatever the table is sorted by.
+ * @param {string} state
+ */
+export const urgencyOf = (state) => (URGENT.includes(state) ? URGENT.length - URGENT.indexOf(state) : 0);
+
+/** @param {Api.Problem} problem */
+export const isMark = (problem) => problem.kind === 'failed_over';

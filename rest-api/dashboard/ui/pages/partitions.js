@@ -1,0 +1,73 @@
+// Every partition, or those of one topic.
+
+import { h } from '../core/dom.js';
+import { age, count } from '../core/format.js';
+import { Memo } from '../core/memo.js';
+import { adjust } from '../core/route.js';
+import { figure, LAG, PACE, REASON, STATE, toolbar, withFlow } from '../parts/columns.js';
+import { Grid } from '../parts/grid.js';
+import { button, facts, flowName } from '../parts/labels.js';
+import { problemNote } from '../parts/problems.js';
+
+/** @typedef {import('../model/lag.js').Partition} Partition */
+
+/** @param {Partition} row */
+const nameOf = ({ topic, facts }) => `${topic}-${facts.partition}`;
+
+/** @type {Grid<Partition>} */
+const grid = new Grid('partitions');
+
+/** @type {import('../parts/grid.js').Column<Partition>[]} */
+const COLUMNS = [
+  STATE,
+  { title: 'Partition', width: 'minmax(12rem, 2fr)', value: nameOf },
+  figure('Position', 8, (row) => row.facts.position),
+  LAG,
+  ...PACE,
+  REASON,
+];
+const columnsFor = withFlow(COLUMNS);
+
+/** @type {Memo<Partition[]>} */
+const ofTopic = new Memo();
+
+/** @type {import('../parts/frame.js').Page} */
+export const partitionsPage = {
+  id: 'partitions',
+  title: 'Partitions',
+  view(site, { search, topic }) {
+    const rows = ofTopic.of([site.partitions, topic], () =>
+      site.partitions.filter((row) => !topic || row.topic === topic),
+    );
+    const { markup, shown, selected } = grid.view(rows, columnsFor(site), search);
+    const filter = topic && button(`Topic ${topic} ×`, () => adjust({ topic: '' }), { title: 'Show every topic' });
+    return [
+      toolbar('partition', search, shown, site.partitions.length, filter),
+      markup,
+      selected && details(selected, site.now),
+    ];
+  },
+};
+
+/**
+ * @param {Partition} row
+ * @param {number} now
+ */
+function details(row, now) {
+  const { target_topic: target, position, end, end_at: endAt, task, worker_id: workerId } = row.facts;
+  return h(
+    'aside.details',
+    {},
+    h('h2', {}, nameOf(row)),
+    facts([
+      ['Flow', flowName(row.flowId)],
+      ['Copied to', target],
+      ['Next to copy', count(position)],
+      ['Source ends at', count(end)],
+      ['Measured', endAt === null ? 'never' : `${age(now - endAt)} ago`],
+      ['Connector', task === null ? row.connector : `${row.connector}, task ${task}`],
+      ['Worker', workerId],
+    ]),
+    row.problem && problemNote(row.problem, now),
+  );
+}

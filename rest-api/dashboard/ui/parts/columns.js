@@ -1,0 +1,82 @@
+// What the pages that are one long table have in common.
+
+import { h, valueOf } from '../core/dom.js';
+import { byteRate, count, counted, duration, short } from '../core/format.js';
+import { adjust } from '../core/route.js';
+import { badge, flowName } from './labels.js';
+import { inOneLine, withCode } from './problems.js';
+
+/**
+ * @template Row
+ * @typedef {import('./grid.js').Column<Row>} Column
+ */
+/** @typedef {import('../model/totals.js').Figures} Figures */
+
+/**
+ * @template Row
+ * @param {string} title
+ * @param {number} rem The width.
+ * @param {(row: Row) => number | null} value
+ * @returns {Column<Row>}
+ */
+export function figure(title, rem, value, format = count) {
+  return { title, width: `${rem}rem`, value, cell: (row) => format(value(row)), isFigure: true };
+}
+
+/** @type {Column<{state: string}>} */
+export const STATE = { title: 'State', width: '7rem', value: (row) => row.state, cell: (row) => badge(row.state) };
+
+/** @type {Column<{flowId: string}>} */
+const FLOW = { title: 'Flow', width: 'minmax(6rem, 1fr)', value: (row) => flowName(row.flowId) };
+
+/** @type {Column<Figures>} */
+export const LAG = figure('Lag', 6.5, (row) => row.lag);
+
+/** @type {Column<Figures>[]} */
+export const PACE = [
+  figure('Lag in time', 6.5, (row) => row.lagSeconds, duration),
+  figure('Records/s', 6, (row) => row.rate, short),
+  figure('Bytes/s', 6, (row) => row.byteRate, byteRate),
+];
+
+/** @type {Column<{problem: Api.Problem | null}>} */
+export const REASON = {
+  title: 'Reason and remedy',
+  width: 'minmax(12rem, 4fr)',
+  value: (row) => inOneLine(row.problem) || null,
+  cell: (row) => withCode(inOneLine(row.problem)),
+};
+
+/**
+ * Gives `columns`, with the flow's name after the second where the rows come from several.
+ * @template {{flowId: string}} Row
+ * @param {Column<Row>[]} columns
+ * @returns {(site: import('../model/site.js').Site) => Column<Row>[]}
+ */
+export function withFlow(columns) {
+  const wider = columns.toSpliced(2, 0, FLOW);
+  return ({ flows }) => (flows.filter(({ copies }) => copies).length > 1 ? wider : columns);
+}
+
+/**
+ * The search box and the count of rows.
+ * @param {string} noun
+ * @param {string} search
+ * @param {number} shown
+ * @param {number} all
+ * @param {...import('../core/dom.js').Child} filters
+ */
+export function toolbar(noun, search, shown, all, ...filters) {
+  const label = `Search ${noun}s`;
+  const oninput = (/** @type {Event} */ event) => {
+    adjust({ search: valueOf(event) });
+    document.querySelector('.grid')?.scrollTo({ top: 0 });
+  };
+  return h(
+    'div.toolbar',
+    {},
+    h('input', { id: 'search', type: 'search', placeholder: label, 'aria-label': label, value: search, oninput }),
+    ...filters,
+    h('span.muted.tally', {}, shown === all ? counted(all, noun) : `${count(shown)} of ${counted(all, noun)}`),
+  );
+}

@@ -1,0 +1,66 @@
+// What is wrong, why, and what to do about it.
+
+import { h } from '../core/dom.js';
+import { age, count } from '../core/format.js';
+import { isMark } from '../model/states.js';
+
+/** @typedef {import('../model/connectors.js').Problem} Problem */
+
+/** One outage can raise thousands that differ only in their subject. */
+const ALIKE_LISTED = 50;
+
+/**
+ * @param {Problem} problem
+ * @param {number} now
+ * @param {import('../core/dom.js').Child} more
+ */
+export function problemNote(problem, now, more = null) {
+  const { subject, kind, cause, remedy, since, connector } = problem;
+  const context = [kind.replaceAll('_', ' '), connector, since && `for ${age(now - since)}`].filter(Boolean);
+  return h(
+    'div.problem',
+    { key: kind, 'data-tone': isMark(problem) ? 'mark' : 'bad' },
+    h('p', {}, h('strong', {}, subject), h('span.muted', {}, context.join(' · '))),
+    h('p.cause', {}, withCode(cause)),
+    remedy && h('p.remedy', {}, h('span.muted', {}, 'Remedy'), withCode(remedy)),
+    more,
+  );
+}
+
+/**
+ * One note for each kind, with the others of that kind folded under it.
+ * @param {Problem[]} problems
+ * @param {number} now
+ */
+export function problemList(problems, now) {
+  const kinds = [...Map.groupBy(problems, ({ kind }) => kind).values()];
+  const notes = kinds.map(([first, ...alike]) => first && problemNote(first, now, alike.length > 0 && folded(alike)));
+  return notes.length > 0 && h('div.problems', {}, notes);
+}
+
+/** @param {Problem[]} problems */
+function folded(problems) {
+  const item = (/** @type {Problem} */ { subject, cause, remedy }) =>
+    h('li', {}, h('strong', {}, subject), ' ', withCode([cause, remedy].filter(Boolean).join('; ')));
+  const unlisted = problems.length - ALIKE_LISTED;
+  return h(
+    'details',
+    {},
+    h('summary', {}, `${count(problems.length)} more of this kind`),
+    h('ul', {}, problems.slice(0, ALIKE_LISTED).map(item), unlisted > 0 && h('li', {}, `and ${count(unlisted)} more`)),
+  );
+}
+
+/**
+ * The cause and the remedy on one line, for a table.
+ * @param {Api.Problem | null} problem
+ */
+export const inOneLine = (problem) => [problem?.cause, problem?.remedy].filter(Boolean).join('; ');
+
+/**
+ * Tain's messages put commands in backticks.
+ * @param {string} text
+ */
+export function withCode(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h('code', {}, part) : part));
+}
