@@ -21,4 +21,5 @@ mod security;
 mod takeover;
 mod topics;
 mod transforms;
+mod two_way;
 mod worker;

@@ -15,6 +15,7 @@ mod internal_topic;
 pub mod lag;
 mod metrics;
 pub mod offset_map;
+pub mod origins;
 mod placement;
 pub mod policy;
 mod rounds;

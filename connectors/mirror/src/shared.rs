@@ -9,12 +9,14 @@ use crate::FlowSettings;
 use crate::flow::{ClientKind, Side};
 use crate::groups::{JavaSyncs, LastCheckpoints};
 use crate::offset_map::MapTopic;
+use crate::origins::ClusterMaps;
 use crate::tail::{Digest, SharedTail};
 
 /// Clones refer to the same state.
 #[derive(Clone, Default)]
 pub struct Shared {
     maps: Followers<MapTopic>,
+    clusters: Followers<ClusterMaps>,
     syncs: Followers<SharedTail<JavaSyncs>>,
     checkpoints: Followers<SharedTail<LastCheckpoints>>,
 }
@@ -30,7 +32,18 @@ impl Shared {
 
     /// Another flow's map topic on the same cluster as `map`.
     pub(crate) fn map_beside(&self, map: &MapTopic, topic: &str) -> Arc<MapTopic> {
-        self.maps.get(map.client().settings().clone(), topic, |_| MapTopic::follow(map.client().clone(), topic))
+        self.map_on(map.client(), topic)
+    }
+
+    pub(crate) fn map_on(&self, client: &Client, topic: &str) -> Arc<MapTopic> {
+        self.maps.get(client.settings().clone(), topic, |_| MapTopic::follow(client.clone(), topic))
+    }
+
+    /// Every map topic on one of the flow's clusters.
+    pub fn cluster_maps(&self, flow: &FlowSettings, side: Side) -> Result<Arc<ClusterMaps>, ConfigError> {
+        let settings = flow.client(side, ClientKind::Admin, "origins")?;
+        let start = |settings| ClusterMaps::new(Client::new(flow.alias(side), settings), self.clone());
+        Ok(self.clusters.get(settings, "", start))
     }
 
     pub(crate) fn syncs(&self, flow: &FlowSettings) -> Result<Arc<SharedTail<JavaSyncs>>, ConfigError> {

@@ -28,7 +28,10 @@ pub(crate) struct Tail<D> {
 
 impl<D: Digest> Tail<D> {
     pub fn new(client: &Client, topic: &str) -> Self {
-        let partition = TopicPartition::new(topic, 0);
+        Self::of(client, TopicPartition::new(topic, 0))
+    }
+
+    pub fn of(client: &Client, partition: TopicPartition) -> Self {
         let reader = LogReader::new(client.clone(), partition.clone(), 0, Isolation::ReadCommitted);
         Self { client: client.clone(), partition, reader, digest: D::default() }
     }
@@ -38,7 +41,7 @@ impl<D: Digest> Tail<D> {
     pub async fn catch_up(&mut self) -> Result<(), Error> {
         match self.read_to_end().await {
             Err(error) if LogReader::lost_its_place(&error) => {
-                *self = Self::new(&self.client, &self.partition.topic);
+                *self = Self::of(&self.client, self.partition.clone());
                 self.read_to_end().await
             }
             outcome => outcome,

@@ -5,7 +5,7 @@ use tain_connector::Props;
 use crate::checkpoint::GROUPS_EXCLUDE;
 use crate::filter::TOPICS_EXCLUDE;
 use crate::flow::keys::{JMX_REPORTER, METRIC_REPORTERS};
-use crate::source::{CONFIGS_EXCLUDE, EMIT_OFFSET_SYNCS, loops_in_file};
+use crate::source::{CONFIGS_EXCLUDE, EMIT_OFFSET_SYNCS};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {
@@ -35,10 +35,6 @@ pub fn warnings(config: &Props) -> Vec<Warning> {
         for key in config.keys().filter(|key| key.starts_with("offset-syncs.topic.")) {
             warn(key, format!("is set although {} is false, which Java refuses", EMIT_OFFSET_SYNCS.key()));
         }
-    }
-    if loops_in_file(config) {
-        let message = "keeps topics' names both ways, so a topic that both flows select is left out of both";
-        warn("replication.policy.class", message.to_owned());
     }
     warnings
 }

@@ -45,7 +45,7 @@ impl Client {
         Ok(Leader { broker, topic_id: metadata.topic_id(&partition.topic) })
     }
 
-    fn damaged(&self, partition: &TopicPartition, offset: i64, error: &BatchError) -> Error {
+    pub fn damaged(&self, partition: &TopicPartition, offset: i64, error: &BatchError) -> Error {
         let cause = format!("the batch at offset {offset} of {partition} is unusable: {error}");
         Error::Malformed { place: self.alias().to_owned(), cause }
     }

@@ -88,6 +88,12 @@ pub struct ProducerSettings {
     pub transaction_timeout: Duration,
 }
 
+impl ProducerSettings {
+    pub fn is_idempotent(&self) -> bool {
+        self.idempotence != Some(false) && self.acks == -1
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
     ReadUncommitted,

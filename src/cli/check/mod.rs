@@ -3,6 +3,7 @@
 mod online;
 mod probe;
 mod report;
+mod selection;
 mod stores;
 mod transactions;
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use tain_connector::Props;
 use tain_connector::config::split_list;
-use tain_connector::{Plan, Props};
-use tain_kafka::ErrorCode;
 use tain_kafka::admin::Operation::{Alter, AlterConfigs, Describe, DescribeConfigs, IdempotentWrite, Read, Write};
 use tain_kafka::admin::{NewTopic, Operation};
+use tain_kafka::{ClientSettings, ErrorCode};
 use tain_mirror::checkpoint::CheckpointSettings;
 use tain_mirror::flow::{ClientKind, ReplicationFactor, Side};
 use tain_mirror::heartbeat::HeartbeatSettings;
@@ -15,6 +15,7 @@ use tain_mirror::{FlowSettings, SourceSettings};
 
 use super::probe::{Need, Probe, Reached};
 use super::report::{Copy, Level, some_of};
+use super::selection;
 use crate::worker::WorkerSettings;
 use crate::worker::clients::ConnectorClients;
 
@@ -58,14 +59,18 @@ impl Survey<'_> {
         let settings = SourceSettings::parse(self.connector).ok().filter(|settings| settings.flow.enabled)?;
         let target = self.reach(&settings.flow, Side::Target, ClientKind::Admin).await;
         let source = self.reach(&settings.flow, Side::Source, ClientKind::Admin).await?;
-        let topics: Vec<_> =
+        let selected: Vec<_> =
             source.metadata.topics.keys().filter(|topic| settings.select(topic).is_ok()).cloned().collect();
-        self.explain_absences(&settings, &source, &topics);
+        self.explain_absences(&settings, &source, &selected);
+        let pipeline = tain_transforms::build(self.connector, self.worker.unwrap_or(&Props::new())).ok()?;
+        let idempotent = self.producer_settings(&settings.flow).is_none_or(|it| it.producer.is_idempotent());
+        let copies =
+            selection::copies(self.probe, &settings, &*pipeline, &source, target.as_deref(), idempotent).await?;
+        let topics: Vec<_> = copies.iter().map(|copy| copy.source.clone()).collect();
         self.probe.on_topics(&source, &topics, need(&[DescribeConfigs], "copy topic configs")).await;
         if let Some(consumer) = self.reach(&settings.flow, Side::Source, ClientKind::Consumer).await {
             self.probe.on_topics(&consumer, &topics, need(&[Read], "copy records")).await;
         }
-        let copies = self.copies(&settings.flow, &topics)?;
         if let Some(target) = target {
             let names: Vec<_> = copies.iter().filter_map(|copy| copy.target.as_deref().map(Arc::from)).collect();
             self.copy_into(&settings, &target, &names).await;
@@ -106,27 +111,19 @@ impl Survey<'_> {
         self.probe.reach(flow.alias(side), flow.client(side, kind, "check").ok()?).await
     }
 
-    /// Tasks write with the worker's producer settings. With no worker, the target's are the best guess.
     async fn reach_producer(&mut self, flow: &FlowSettings) -> Option<Arc<Reached>> {
-        let settings = match self.worker {
-            Some(worker) => {
-                ConnectorClients::parse(&WorkerSettings::parse(worker).ok()?, self.connector).ok()?.producer
-            }
-            None => flow.client(Side::Target, ClientKind::Producer, "check").ok()?,
-        };
+        let settings = self.producer_settings(flow)?;
         self.probe.reach(&flow.target_alias, settings).await
     }
 
-    fn copies(&self, flow: &FlowSettings, topics: &[Arc<str>]) -> Option<Vec<Copy>> {
-        let pipeline = tain_transforms::build(self.connector, self.worker.unwrap_or(&Props::new())).ok()?;
-        let copy = |source: &Arc<str>| {
-            let target = match pipeline.plan(&flow.remote_topic(source)) {
-                Ok(Plan::Unchanged { topic } | Plan::HeadersOnly { topic } | Plan::PerRecord { topic }) => Some(topic),
-                Ok(Plan::Scatter) | Err(_) => None,
-            };
-            Copy { source: source.clone(), target }
-        };
-        Some(topics.iter().map(copy).collect())
+    /// Tasks write with the worker's producer settings. With no worker, the target's are the best guess.
+    fn producer_settings(&self, flow: &FlowSettings) -> Option<ClientSettings> {
+        match self.worker {
+            Some(worker) => {
+                Some(ConnectorClients::parse(&WorkerSettings::parse(worker).ok()?, self.connector).ok()?.producer)
+            }
+            None => flow.client(Side::Target, ClientKind::Producer, "check").ok(),
+        }
     }
 
     /// A topic that we may not describe is not listed, and looks just like one that does not exist.

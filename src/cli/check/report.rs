@@ -41,6 +41,8 @@ pub(super) struct Copy {
     pub source: Arc<str>,
     /// `None` where a transform picks a topic for each record.
     pub target: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub two_way: bool,
 }
 
 /// Sorts the errors last, where a terminal leaves them in view.
@@ -120,7 +122,9 @@ impl Display for FlowReport {
         writeln!(f, "Flow {name}")?;
         section(f, "Worker settings", settings(&self.worker))?;
         section(f, "Connector settings", settings(&self.connector))?;
-        let copy = |copy: &Copy| format!("{} -> {}", copy.source, copy.target.as_deref().unwrap_or("(per record)"));
+        let copy = |Copy { source, target, two_way }: &Copy| {
+            format!("{source} {} {}", if *two_way { "<->" } else { "->" }, target.as_deref().unwrap_or("(per record)"))
+        };
         section(f, "Topics to mirror", self.topics.iter().flatten().map(copy).collect())?;
         section(f, "Groups to follow", self.groups.iter().flatten().map(ToString::to_string).collect())
     }

@@ -10,7 +10,7 @@ use super::layers::{Layer, Layers};
 const BYTE_ARRAY_CONVERTER: &str = "org.apache.kafka.connect.converters.ByteArrayConverter";
 
 /// Under this prefix a connector learns how the opposite flow picks and names topics, so that it
-/// can leave out one that would loop.
+/// knows a two-way topic before that flow has started.
 const OPPOSITE: &str = "tain.opposite.";
 const ROUTING_KEYS: [&str; 5] = ["topics", "replication.policy.", "source.cluster.alias", "transforms", "predicates"];
 

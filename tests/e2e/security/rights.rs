@@ -9,6 +9,8 @@ use super::broker::{PASSWORD, login};
 use super::*;
 use crate::admin::{client, wait};
 use crate::files::{assert_found, check, findings};
+use crate::two_way::left_out::assert_explained;
+use crate::two_way::same_name;
 
 /// A name that ends in `*` is a prefix.
 fn allow(user: &str, resource_type: ResourceType, name: &str, operations: &[Operation]) {
@@ -125,6 +127,28 @@ fn a_missing_right_is_named_and_granting_it_is_enough() {
     tain.wait_for_log(&[&topic, "TOPIC_AUTHORIZATION_FAILED"]);
     allow("reader", ResourceType::Topic, &topic, &[Read]);
     flow.assert_mirrored(&topic);
+}
+
+#[test]
+fn a_same_name_topic_is_left_out_until_the_opposite_flows_map_may_be_read() {
+    let flow = Flow::between(broker(), shared::b());
+    let (topic, map) = (flow.topic("orders", 1, &[]), format!("mm2-offset-map.{}.internal", flow.target_alias));
+    flow.source.produce(&topic, numbered(0..5, 1));
+    flow.source.create_topic(&map, 1, &[("cleanup.policy", "compact")]);
+    allow("reader", ResourceType::Topic, &topic, &[Read, DescribeConfigs]);
+    allow("reader", ResourceType::Topic, &map, &[Describe]);
+    let reader = login("SASL", "PLAIN", "reader", PASSWORD);
+    let settings = same_name(&flow)
+        .with_all(reader.iter().map(|(key, value)| (flow.source_key(key), value)))
+        .with(flow.source_key("tain.read.only"), true)
+        .with("sync.topic.acls.enabled", false);
+
+    let tain = Tain.mirror(&settings);
+    assert_explained(&tain, &flow, &[&topic, &format!("Read on {map}")]);
+    assert!(!flow.target.has_topic(&topic));
+
+    allow("reader", ResourceType::Topic, &map, &[Read]);
+    assert_same_records(&flow.source.read(&topic), &flow.target.wait_for_records(&topic, 5));
 }
 
 #[test]

@@ -127,35 +127,3 @@ fn a_disabled_connector_has_no_tasks_connects_to_nothing_and_logs_no_error() {
     idle.assert_untouched();
     assert_eq!(worker.log_lines(&["ERROR"]), [""; 0]);
 }
-
-#[test]
-fn a_topic_that_two_same_name_flows_in_one_file_both_select_is_left_out() {
-    let flow = Flow::shared();
-    let (both, one_way) = (filled(&flow, "both", 1), filled(&flow, "one-way", 1));
-    let settings = eager(&flow)
-        .with("replication.policy.class", IDENTITY)
-        .with(backwards(&flow, "enabled"), true)
-        .with(backwards(&flow, "topics"), &both);
-
-    let tain = Tain.mirror(&settings);
-
-    assert_same_records(&flow.source.read(&one_way), &flow.target.wait_for_records(&one_way, 2));
-    tain.wait_for_log(&["WARN", &both, "would loop"]);
-    assert!(problems(&tain).contains(&format!("topic {both}: loop")));
-    assert_eq!(own_topics(&flow, flow.target), ["one-way"]);
-}
-
-#[test]
-fn a_topic_that_another_deployment_copies_the_other_way_is_left_out() {
-    let flow = Flow::shared();
-    let topic = filled(&flow, "orders", 1);
-    let same_name = flow.settings().with("replication.policy.class", IDENTITY);
-    let _there = Tain.mirror(&same_name);
-    flow.target.wait_for_records(&topic, 2);
-
-    let back = Tain.mirror(&same_name.without(&flow.key("enabled")).with(backwards(&flow, "enabled"), true));
-
-    back.wait_for_log(&["WARN", &topic, "would loop"]);
-    assert_eq!(back.terminate(), 0);
-    assert_eq!(flow.source.end_offsets(&topic), [2]);
-}

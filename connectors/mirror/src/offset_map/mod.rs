@@ -1,12 +1,14 @@
 //! The offset map: which target offset holds each source record. It is kept on the target, so it
-//! outlives the source, in a topic that also holds claims, failover marks and seeks.
+//! outlives the source, in a topic that also holds claims, origins, failover marks and seeks.
 //!
 //! Its promise: a translated offset never skips a record. It is exact wherever a range was copied
 //! once, and says when it is not.
 
+mod foreign;
 #[cfg(test)]
 mod fuzz;
 mod groups;
+mod origins;
 mod provenance;
 mod records;
 mod run;
@@ -17,6 +19,7 @@ mod tests;
 mod topic;
 
 pub use groups::{GroupCommits, GroupRecords, GroupTopic, Note, SourceCommit, TopicCommits, TopicNotes};
+pub use origins::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
 pub(crate) use provenance::Provenance;
 pub use records::{Claim, Direction, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Route, Scope, Seek};
 pub use run::Run;

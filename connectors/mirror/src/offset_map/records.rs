@@ -3,6 +3,7 @@
 //! Compaction works on a key's bytes, so the order of its fields is part of the format.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -13,8 +14,8 @@ use tain_kafka::batch::Producer;
 use tain_kafka::{LogRecord, TopicId, TopicPartition};
 use uuid::Uuid;
 
-use super::GroupTopic;
 use super::run::Packed;
+use super::{Feed, GroupTopic};
 
 /// Raised by any change that an older reader must not pass over.
 pub const FORMAT_VERSION: u32 = 1;
@@ -42,6 +43,13 @@ pub enum Key {
         #[serde(flatten)]
         route: Route,
         id: u64,
+    },
+    Origin(Feed),
+    Producer {
+        #[serde(flatten)]
+        route: Route,
+        id: i64,
+        epoch: i16,
     },
     Mark(Scope),
     /// By the group's name.
@@ -102,6 +110,8 @@ pub(super) struct Head {
     pub runs: Option<Packed>,
     pub repeats: Vec<super::runs::Repeat>,
     pub seek: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub foreign: Vec<Range<i64>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

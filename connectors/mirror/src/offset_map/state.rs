@@ -1,14 +1,16 @@
 //! What the map topic says, once its records are applied in order.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use tain_kafka::admin::Acl;
+use tain_kafka::batch::Producer;
 use tain_kafka::{LogRecord, TopicId, TopicPartition};
 use uuid::Uuid;
 
 use super::records::{Chunk, Head, Present, parse};
 use super::run::Packed;
-use super::{Claim, GroupRecords, Key, Mark, Move, Route, Run, Runs, Scope, Seek};
+use super::{Claim, GroupRecords, Key, Mark, Move, OriginRecords, Route, Run, Runs, Scope, Seek};
 
 /// One route's runs, and the topics that they are true of.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,6 +22,8 @@ pub struct PartitionMap {
     pub runs: Runs,
     /// The last seek whose position is known to be committed.
     pub seek: Option<Uuid>,
+    /// Target ranges, rising, that cover every gap which may hold others' records.
+    pub foreign: Vec<Range<i64>>,
 }
 
 impl PartitionMap {
@@ -37,6 +41,7 @@ pub struct MapState {
     seeks: BTreeMap<TopicPartition, Seek>,
     acls: BTreeMap<Acl, Present>,
     groups: GroupRecords,
+    origins: OriginRecords,
     /// Counts the records that may change who copies what.
     pub(super) orders: u64,
 }
@@ -104,6 +109,10 @@ impl MapState {
         &self.groups
     }
 
+    pub fn origins(&self) -> &OriginRecords {
+        &self.origins
+    }
+
     /// The records that would make `map` the route's map. Every prefix of them leaves a map that is
     /// true, though it may have holes.
     pub fn changes(&self, route: &Route, round: u64, map: &PartitionMap) -> Vec<LogRecord> {
@@ -119,8 +128,9 @@ impl MapState {
         let changed = chunks.iter().filter(|(id, runs)| stored.get(id) != Some(runs));
         records.extend(changed.map(|(id, runs)| key(*id).with(&Chunk { round, runs: runs.clone() })));
         let PartitionMap { source_id, target_id, source_epoch, seek, .. } = *map;
-        let (runs, repeats) = (Packed::new(tail), repeats.clone());
-        let head = Head { round, source_id, target_id, source_epoch, next_chunk: *next_chunk, runs, repeats, seek };
+        let (runs, repeats, foreign) = (Packed::new(tail), repeats.clone(), map.foreign.clone());
+        let head =
+            Head { round, source_id, target_id, source_epoch, next_chunk: *next_chunk, runs, repeats, seek, foreign };
         records.push(Key::Head(route.clone()).with(&head));
         records
     }
@@ -144,6 +154,10 @@ impl MapState {
                 let chunk = parse(value)?;
                 self.routes.entry(route).or_default().apply_chunk(id, chunk);
             }
+            Key::Origin(feed) => self.origins.put_lineage(feed, parse(value)?),
+            Key::Producer { route, id, epoch } => {
+                self.origins.put_registration(route, Producer { id, epoch }, parse(value)?)
+            }
             Key::Mark(scope) => {
                 put(&mut self.marks, scope, parse(value)?);
                 self.orders += 1;
@@ -161,7 +175,7 @@ impl MapState {
     }
 }
 
-fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
+pub(super) fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
     match value {
         Some(value) => map.insert(key, value),
         None => map.remove(&key),
@@ -188,7 +202,8 @@ impl Stored {
 
     /// A former owner's last head counts until its successor has written one.
     fn apply_head(&mut self, head: Option<Head>) {
-        let Some(Head { round, source_id, target_id, source_epoch, next_chunk, runs, repeats, seek }) = head else {
+        let Some(Head { round, source_id, target_id, source_epoch, next_chunk, runs, repeats, seek, foreign }) = head
+        else {
             self.map = None;
             return;
         };
@@ -199,6 +214,7 @@ impl Stored {
         let chunks = self.chunks.range(..next_chunk).filter(|(_, chunk)| precedes(chunk));
         let chunks = chunks.map(|(id, chunk)| (*id, chunk.clone())).collect();
         let runs = Runs { chunks, next_chunk, tail: runs.map(|tail| tail.runs()).unwrap_or_default(), repeats };
-        (self.round, self.map) = (round, Some(PartitionMap { source_id, target_id, source_epoch, runs, seek }));
+        (self.round, self.map) =
+            (round, Some(PartitionMap { source_id, target_id, source_epoch, runs, seek, foreign }));
     }
 }

@@ -203,6 +203,10 @@ fn claim(round: u64, token: u128, generation: i64) -> Claim {
     }
 }
 
+fn origin(topic: &str) -> Origin {
+    Origin { cluster: "a".into(), topic: topic.into(), id: None }
+}
+
 fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
     let mut map =
         PartitionMap { source_id: Some(Uuid::from_u128(2)), source_epoch: Some(6), ..PartitionMap::default() };
@@ -226,6 +230,29 @@ fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
             head,
             r#"{"head":{"topic":"t","partition":2,"target":"A.t"}}"#,
             r#"{"version":1,"round":4,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":6,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5,"until":52}],"seek":null}"#,
+        ),
+        (
+            Key::Origin(route().feed()).with(&Lineage {
+                target_id: None,
+                origin: origin("t"),
+                upstream: [origin("s")].into(),
+                connector: "c".into(),
+                ended: false,
+            }),
+            r#"{"origin":{"topic":"t","target":"A.t"}}"#,
+            r#"{"version":1,"target_id":null,"origin":{"cluster":"a","topic":"t","id":null},"upstream":[{"cluster":"a","topic":"s","id":null}],"connector":"c","ended":false}"#,
+        ),
+        (
+            Key::producer(&route(), claim(4, 7, 6).producer()).with(&Registration {
+                round: 4,
+                target_id: None,
+                origin: origin("t"),
+                upstream: [].into(),
+                from: Some(8),
+                unmarked: Some(0..8),
+            }),
+            r#"{"producer":{"topic":"t","partition":2,"target":"A.t","id":9,"epoch":3}}"#,
+            r#"{"version":1,"round":4,"target_id":null,"origin":{"cluster":"a","topic":"t","id":null},"upstream":[],"from":8,"unmarked":{"start":0,"end":8}}"#,
         ),
         (Key::Mark(Scope::Flow).with(&Mark { at: 8 }), r#"{"mark":"flow"}"#, r#"{"version":1,"at":8}"#),
         (
@@ -262,6 +289,8 @@ fn version_1_records_keep_their_bytes_and_their_meaning() {
     assert_eq!(runs.translate(25), Some(Translation { offset: 23, exact: true }));
     assert_eq!(runs.translate(4), Some(Translation { offset: 4, exact: false }));
     assert_eq!(state.claim(&route()), Some(&claim(4, 7, 6)));
+    assert_eq!(state.origins().latest_on(&route()).unwrap().producer, claim(4, 7, 6).producer());
+    assert_eq!(state.origins().lineage(&route().feed()).unwrap().origin, origin("t"));
     assert_eq!(state.moves()["g"].commit(&TopicPartition::new("A.t", 2)), Some(MovedCommit(2, Some(3), 7)));
     assert_eq!((state.marks().len(), state.seek(&route().source).unwrap().offset), (2, 70));
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use super::configs::{self, Changes, TOPICS_PER_CALL};
 use super::connector::Mirror;
 use super::discovery::Copies;
-use crate::rounds::Problems;
+use crate::rounds::{Problems, some_of};
 
 const EVERY_TOPIC: &str = "*";
 
@@ -52,7 +52,16 @@ async fn compare(mirror: &Mirror, pairs: &[Pair<'_>], problems: &mut Problems) -
     for &(topic, copy) in pairs {
         match (on_source.get(topic), on_target.get(copy)) {
             (Some(Ok(source)), Some(Ok(target))) => {
-                changes.insert(copy.clone(), configs::changes(&mirror.settings, source, target));
+                let due = configs::changes(&mirror.settings, source, target);
+                if !mirror.board.topics().two_way.contains_key(topic) {
+                    changes.insert(copy.clone(), due);
+                } else if !due.is_empty() {
+                    // Two flows that each synced their way would swap the values for ever.
+                    let (keys, alias) = (some_of(due.keys()), mirror.target.alias());
+                    let cause = format!("it is two-way, so its configs are not synced, and {alias} differs in {keys}");
+                    let remedy = "set them alike on both clusters, or add them to config.properties.exclude";
+                    problems.raise(topic, "configs_differ", cause, Some(remedy.to_owned()));
+                }
             }
             // A cluster that is down is reported once, rather than for each topic.
             (Some(Err(error)), _) | (_, Some(Err(error))) if error.code().is_none() => {

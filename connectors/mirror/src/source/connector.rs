@@ -7,17 +7,17 @@ use tain_connector::{Connector, ConnectorContext, Failure, Props};
 use tain_kafka::Client;
 use tokio::sync::watch;
 
-use super::loops::Opposite;
+use super::board::Board;
 use super::{SourceSettings, acls, config_sync, discovery};
 use crate::flow::Side;
 use crate::internal_topic::InternalTopic;
 use crate::offset_map::{MapError, MapTopic, Scope};
+use crate::origins::ClusterMaps;
 use crate::{Shared, placement, warnings};
 
 pub(super) struct SourceConnector {
     config: Props,
     settings: SourceSettings,
-    opposite: Option<Opposite>,
     shared: Shared,
 }
 
@@ -27,25 +27,21 @@ pub(super) struct Mirror {
     pub source: Client,
     pub target: Client,
     pub map: Arc<MapTopic>,
+    pub source_maps: Arc<ClusterMaps>,
+    pub board: Arc<Board>,
     pub context: ConnectorContext,
 }
 
 impl SourceConnector {
     pub fn new(config: &Props, shared: &Shared) -> Result<Self, Failure> {
-        let settings = SourceSettings::parse(config)?;
-        Ok(Self {
-            config: config.clone(),
-            opposite: Opposite::in_file(&settings.flow, config)?,
-            settings,
-            shared: shared.clone(),
-        })
+        Ok(Self { config: config.clone(), settings: SourceSettings::parse(config)?, shared: shared.clone() })
     }
 }
 
 #[async_trait]
 impl Connector for SourceConnector {
     async fn run(self: Box<Self>, context: ConnectorContext) -> Result<(), Failure> {
-        let Self { config, settings, opposite, shared } = *self;
+        let Self { config, settings, shared } = *self;
         if !settings.flow.enabled {
             context.tasks.send_replace(Some(Vec::new()));
             return Ok(());
@@ -53,12 +49,14 @@ impl Connector for SourceConnector {
         warnings::log(&config, |key| !key.starts_with("groups"));
         let source = settings.flow.admin(Side::Source, "replication-source-admin")?;
         let target = settings.flow.admin(Side::Target, "replication-target-admin")?;
-        let mirror = Mirror { map: shared.map(&settings.flow)?, settings, source, target, context };
+        let (map, source_maps) = (shared.map(&settings.flow)?, shared.cluster_maps(&settings.flow, Side::Source)?);
+        let mirror = Mirror { map, source_maps, board: Arc::default(), settings, source, target, context };
+        mirror.context.reporter.set_inspector(mirror.board.clone());
 
         let (partitions, partitions_seen) = watch::channel(None);
         let (copies, copies_seen) = watch::channel(None);
         tokio::join!(
-            discovery::run(&mirror, opposite, partitions, copies),
+            discovery::run(&mirror, partitions, copies),
             placement::keep_dealt(partitions_seen, &mirror.context, mirror.settings.rate_limit.is_some()),
             mirror.create_syncs_topic(),
             config_sync::run(&mirror, copies_seen.clone()),

@@ -7,10 +7,12 @@ use tain_kafka::{Error, Metadata, TopicPartition};
 use tokio::sync::watch;
 
 use super::announcer::Announcer;
+use super::board::Topics;
 use super::connector::Mirror;
 use super::creation::Creator;
-use super::loops::{LoopGuard, Opposite};
-use super::survey::{Destination, Survey, partition_count};
+use super::lineage;
+use super::loops::{Examined, LoopGuard};
+use super::survey::{Destination, Refusal, Survey, partition_count};
 use crate::offset_map::MapError;
 use crate::placement::Work;
 use crate::rounds::{self, Job, Problems};
@@ -23,12 +25,11 @@ pub(super) type Counts = BTreeMap<Arc<str>, i32>;
 
 pub(super) async fn run(
     mirror: &Mirror,
-    opposite: Option<Opposite>,
     partitions: watch::Sender<Option<BTreeSet<TopicPartition>>>,
     copies: watch::Sender<Option<Copies>>,
 ) {
     let mut job = Job::new(super::DISCOVERY, &mirror.settings.flow, &mirror.context.reporter);
-    let mut discovery = Discovery::new(mirror, opposite);
+    let mut discovery = Discovery::new(mirror);
     let mut unsettled = 0;
     loop {
         let Some(round) = job.attempt(discovery.round()).await else { continue };
@@ -61,7 +62,7 @@ struct Round {
 }
 
 impl<'a> Discovery<'a> {
-    fn new(mirror: &'a Mirror, opposite: Option<Opposite>) -> Self {
+    fn new(mirror: &'a Mirror) -> Self {
         let mut assigned = Counts::new();
         for partition in mirror.context.previous_tasks.iter().flat_map(TopicPartition::listed_in) {
             *assigned.entry(partition.topic).or_default() += 1;
@@ -70,7 +71,7 @@ impl<'a> Discovery<'a> {
             mirror,
             only_listing: None,
             assigned,
-            loops: LoopGuard::new(mirror, opposite),
+            loops: LoopGuard::new(&mirror.settings, &mirror.source),
             creator: Creator::new(mirror),
             announcer: Announcer::new(&mirror.settings),
             problems: Problems::new("topic", &mirror.context.reporter),
@@ -88,17 +89,16 @@ impl<'a> Discovery<'a> {
     }
 
     async fn round(&mut self) -> Result<Round, MapError> {
-        let (source, target) = &self.list().await?;
+        let (source, target) = self.list().await?;
+        let origins = self.mirror.source_maps.read_listed(Arc::new(source)).await?;
+        let (source, target) = (&*origins.listing, &target);
         let mut survey = Survey::take(&self.mirror.settings, &*self.mirror.context.pipeline, source, target);
-        self.loops.refuse_loops(&mut survey, source).await;
-        for (topic, refusal) in &survey.refused {
-            self.problems.raise(
-                topic,
-                refusal.kind,
-                format!("{}{}", super::LEFT_OUT, refusal.cause),
-                refusal.remedy.clone(),
-            );
+        let handicap = lineage::open_map(self.mirror, &survey).await?;
+        let examined = self.loops.examine(&mut survey, &origins, target, handicap).await?;
+        if handicap.is_none() {
+            lineage::record(self.mirror, &examined.verdicts).await?;
         }
+        self.report(&survey, examined);
         let made = self.creator.make_room(survey.shortfalls(target), &mut self.problems).await?;
         self.problems.end_round(|topic| survey.mirrored.contains_key(topic));
 
@@ -117,6 +117,29 @@ impl<'a> Discovery<'a> {
         let mut unmarked = survey.mirrored.iter().filter(|(name, _)| !self.mirror.is_marked(name));
         let is_settled = unmarked.all(|(_, topic)| topic.ready(listed, -1) == topic.partitions);
         Ok(Round { copies: Arc::new(copies.collect()), is_settled })
+    }
+
+    fn report(&mut self, survey: &Survey, Examined { verdicts, doubt }: Examined) {
+        const DOUBT: &str = "the check for an opposite flow";
+        let Mirror { board, context, .. } = self.mirror;
+        match doubt {
+            Some(cause) => context.reporter.raise(DOUBT, "loop_unchecked", cause, None),
+            None => context.reporter.resolve(DOUBT),
+        }
+        let mut shown = board.topics();
+        for (topic, Refusal { kind, cause, remedy }) in &survey.refused {
+            if *kind != Refusal::CYCLE {
+                self.problems.raise(topic, kind, format!("{}{cause}", super::LEFT_OUT), remedy.clone());
+            } else if !shown.left_out.contains_key(topic) {
+                tracing::info!("leaving out {topic}: {cause}");
+            }
+        }
+        let two_way = verdicts.into_iter().filter(|(_, verdict)| verdict.two_way);
+        let two_way: BTreeMap<_, _> = two_way.map(|(feed, _)| (feed.topic, feed.target)).collect();
+        for (topic, target) in two_way.iter().filter(|(topic, _)| !shown.two_way.contains_key(*topic)) {
+            tracing::info!("{topic} is two-way: records that came from {target} are not copied back");
+        }
+        *shown = Topics { two_way, left_out: survey.refused.clone() };
     }
 
     fn partitions(&self) -> BTreeSet<TopicPartition> {

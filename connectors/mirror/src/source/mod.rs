@@ -2,6 +2,7 @@
 
 mod acls;
 mod announcer;
+mod board;
 mod commit;
 mod config_sync;
 mod configs;
@@ -9,8 +10,10 @@ mod connector;
 mod copy;
 mod creation;
 mod discovery;
+mod lineage;
 mod loops;
 mod open;
+mod preview;
 mod settings;
 #[cfg(test)]
 mod simulation;
@@ -22,9 +25,11 @@ use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePart
 use tain_kafka::settings::Isolation;
 
 pub(crate) use acls::without_writing;
-pub(crate) use loops::loops_in_file;
+pub use loops::Handicap;
+pub use preview::{Preview, Prospect, preview};
 pub(crate) use settings::{CONFIGS_EXCLUDE, EMIT_OFFSET_SYNCS};
 pub use settings::{LeftOut, OnDataLoss, OnTopicRecreated, SourceSettings};
+pub use survey::Refusal;
 
 use crate::Shared;
 use crate::filter::TOPICS_EXCLUDE;

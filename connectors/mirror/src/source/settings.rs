@@ -1,11 +1,13 @@
 //! The source connector's keys, and their values in one connector.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigDef, ConfigError, Kind, Setting};
 use tain_connector::regex::{PatternList, RegexError};
 
+use super::loops::Opposite;
 use crate::filter::{Exclusion, Filter, patterns};
 use crate::flow::keys::{self, Schedule, built_in};
 use crate::flow::{FlowSettings, ReplicationFactor, is_factor};
@@ -92,6 +94,13 @@ const ON_DATA_LOSS: Setting<String> = Setting::new(
     "When the source drops records before they are copied: report it and `continue`, or `block` the partition.",
 )
 .one_of(&["continue", "block"]);
+const COPY: Setting<String> = Setting::new(
+    "tain.copy",
+    "all",
+    "Which records to copy: `all` but those that came from the topic being written, or only `local` ones, \
+     which no Tain flow wrote. A same-name mesh of three or more needs `local`.",
+)
+.one_of(&["all", "local"]);
 
 pub(super) fn definitions() -> ConfigDef {
     let mut definitions = keys::definitions();
@@ -116,6 +125,7 @@ pub(super) fn definitions() -> ConfigDef {
         RATE_LIMIT.definition,
         ON_TOPIC_RECREATED.definition,
         ON_DATA_LOSS.definition,
+        COPY.definition,
     ]);
     definitions
 }
@@ -123,6 +133,8 @@ pub(super) fn definitions() -> ConfigDef {
 #[derive(Clone)]
 pub struct SourceSettings {
     pub flow: FlowSettings,
+    /// The connector's.
+    pub name: String,
     topics: Filter,
     replicate_heartbeats: bool,
     pub excluded_configs: PatternList,
@@ -142,6 +154,12 @@ pub struct SourceSettings {
     pub rate_limit: Option<u64>,
     pub on_topic_recreated: OnTopicRecreated,
     pub on_data_loss: OnDataLoss,
+    /// Every copy is dropped, whatever its origin.
+    pub local_only: bool,
+    /// The flow is run once to bring records home, which does not make its topics two-way.
+    pub restoring: bool,
+    /// The opposite flow, if the same dedicated file enables it.
+    pub(super) opposite: Option<Arc<Opposite>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -175,8 +193,11 @@ impl SourceSettings {
         let blocks = |setting: &Setting<String>| setting.get(config).map(|value| value.eq_ignore_ascii_case("block"));
         let by_cluster = CLUSTER_REPLICATION_FACTOR.is_set(config) && !REPLICATION_FACTOR.is_set(config);
         let replication_factor = if by_cluster { &CLUSTER_REPLICATION_FACTOR } else { &REPLICATION_FACTOR };
+        let flow = FlowSettings::parse(config)?;
         Ok(Self {
-            flow: FlowSettings::parse(config)?,
+            opposite: Opposite::in_file(&flow, config).map(Arc::new),
+            flow,
+            name: config.get("name").cloned().unwrap_or_default(),
             topics: Filter::topics(config)?,
             replicate_heartbeats: REPLICATE_HEARTBEATS.get(config)?,
             excluded_configs: CONFIGS_EXCLUDE.compile(config)?,
@@ -197,6 +218,8 @@ impl SourceSettings {
                 OnTopicRecreated::Copy
             },
             on_data_loss: if blocks(&ON_DATA_LOSS)? { OnDataLoss::Block } else { OnDataLoss::Continue },
+            local_only: COPY.get(config)?.eq_ignore_ascii_case("local"),
+            restoring: false,
         })
     }
 

@@ -7,6 +7,7 @@ use tain_connector::{Pipeline, Plan};
 use tain_kafka::{Metadata, TopicMetadata};
 
 use super::{LeftOut, SourceSettings};
+use crate::offset_map::Feed;
 
 /// Where a source topic's records go.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,8 +32,8 @@ impl Destination {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Mirrored {
     pub destination: Destination,
-    /// Records reach a topic of the source's own name.
-    pub keeps_name: bool,
+    /// The topic that its records reach, managed or not, unless that depends on the record.
+    pub written: Option<Arc<str>>,
     /// 0 when the source lists the topic but cannot describe it yet.
     pub partitions: i32,
     pub replicas: usize,
@@ -40,10 +41,19 @@ pub(super) struct Mirrored {
 
 /// A selected topic that is not mirrored after all.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Refusal {
+pub struct Refusal {
     pub kind: &'static str,
     pub cause: String,
     pub remedy: Option<String>,
+}
+
+impl Refusal {
+    /// A copy that came from the target. Like one whose name says so, it is left out with no warning.
+    pub const CYCLE: &str = "cycle";
+
+    pub(super) fn looping(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { kind: "loop", cause: cause.into(), remedy: Some(remedy.into()) }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -82,6 +92,12 @@ impl Survey {
         survey
     }
 
+    pub fn feeds(&self) -> Vec<Feed> {
+        let feed =
+            |(topic, it): (&Arc<str>, &Mirrored)| Some(Feed { topic: topic.clone(), target: it.written.clone()? });
+        self.mirrored.iter().filter_map(feed).collect()
+    }
+
     pub fn refuse(&mut self, topic: &Arc<str>, refusal: Refusal) {
         self.mirrored.remove(topic);
         self.refused.insert(topic.clone(), refusal);
@@ -95,8 +111,7 @@ impl Survey {
         for (name, topic) in &source.topics {
             if self.mirrored.contains_key(name) && topic.id.is_some_and(|id| written.contains(&id)) {
                 let cause = "the source and the target are one cluster, and this flow writes the topic itself";
-                let remedy = Some("check both bootstrap.servers, or exclude the topic".to_owned());
-                self.refuse(name, Refusal { kind: "loop", cause: cause.to_owned(), remedy });
+                self.refuse(name, Refusal::looping(cause, "check both bootstrap.servers, or exclude the topic"));
             }
         }
     }
@@ -139,17 +154,16 @@ fn describe(
     let copy = settings.flow.remote_topic(name);
     let plan =
         pipeline.plan(&copy).map_err(|cause| Refusal { kind: "transform", cause: cause.to_string(), remedy: None })?;
-    let written = match plan {
-        Plan::Unchanged { topic } | Plan::HeadersOnly { topic } | Plan::PerRecord { topic } => Some(topic),
+    let written: Option<Arc<str>> = match plan {
+        Plan::Unchanged { topic } | Plan::HeadersOnly { topic } | Plan::PerRecord { topic } => Some(topic.into()),
         Plan::Scatter => None,
     };
-    let keeps_name = written.as_deref() == Some(name);
-    let destination = match written {
-        Some(written) if written == copy => Destination::Copy(written.into()),
-        Some(written) if !settings.worker_creates_topics => Destination::Routed(written.into()),
+    let destination = match written.clone() {
+        Some(written) if *written == copy => Destination::Copy(written),
+        Some(written) if !settings.worker_creates_topics => Destination::Routed(written),
         _ => Destination::Unmanaged,
     };
-    Ok(Mirrored { destination, keeps_name, partitions: partition_count(topic), replicas: replica_count(topic) })
+    Ok(Mirrored { destination, written, partitions: partition_count(topic), replicas: replica_count(topic) })
 }
 
 pub(super) fn partition_count(topic: &TopicMetadata) -> i32 {
@@ -221,7 +235,7 @@ mod tests {
     #[test]
     fn a_partition_waits_for_the_target_but_is_not_taken_back() {
         let destination = Destination::Copy("A.t".into());
-        let topic = Mirrored { destination, keeps_name: false, partitions: 4, replicas: 1 };
+        let topic = Mirrored { destination, written: None, partitions: 4, replicas: 1 };
         assert_eq!([topic.ready(|_| 0, 0), topic.ready(|_| 2, 0), topic.ready(|_| 9, 0)], [0, 2, 4]);
         assert_eq!([topic.ready(|_| 0, 3), topic.ready(|_| 9, 6)], [3, 4]);
         assert_eq!(Mirrored { partitions: 0, ..topic }.ready(|_| 4, 4), 4);

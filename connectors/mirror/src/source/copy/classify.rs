@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tain_connector::{Pipeline, Plan};
-use tain_kafka::batch::{Batch, BatchError, Batches, Codec};
+use tain_kafka::batch::{Batch, BatchError, Batches, Codec, Header};
 use tain_kafka::reader::{AbortedTransaction, Position, Visibility};
 
 use super::Blockage;
 use super::rebuild::{Packer, Piece};
+use crate::origins::Echoes;
 
 /// Below this, a request per batch costs a broker far more than merging costs us.
 const SMALL_BYTES: usize = 4 << 10;
@@ -37,6 +38,7 @@ pub struct Rules {
     /// Whether round trips hold the partition back, so that ordinary batches are merged too.
     pub merge_all: bool,
     pub bisection: Option<Bisection>,
+    pub echoes: Echoes,
 }
 
 /// Narrows a refused batch down to the record at fault, so that those before it are copied.
@@ -88,9 +90,16 @@ impl Fetched {
         self.bytes.len()
     }
 
+    /// Up to the first that does not parse, at which [`Self::prepare`] stops too.
+    pub fn headers(&self) -> impl Iterator<Item = Header> {
+        Batches::new(&self.bytes).map_while(Result::ok).map(|batch| batch.header)
+    }
+
     /// Whether [`Self::prepare`] needs so little codec work that it may run on an I/O thread.
     pub fn is_light(&self, rules: &Rules) -> bool {
-        let untouched = |batch: Batch<'_>| batch.header.is_control() || self.fate(&batch, rules) == Fate::Forward;
+        let untouched = |batch: Batch<'_>| {
+            batch.header.is_control() || self.fate(&batch, rules) == Fate::Forward || rules.echoes.drops(&batch.header)
+        };
         let unopened = matches!(*rules.plan, Plan::Unchanged { .. });
         self.size() <= INLINE_BYTES || (unopened && Batches::new(&self.bytes).map_while(Result::ok).all(untouched))
     }
@@ -138,7 +147,10 @@ impl Fetched {
     /// `None` drops the batch.
     fn judge(&mut self, batch: &Batch<'_>, packer: &mut Packer<'_>, rules: &Rules) -> Result<Option<Fate>, BatchError> {
         batch.verify()?;
-        if !self.visibility.shows(batch)? || batch.header.end_offset() <= self.from.offset {
+        if !self.visibility.shows(batch)?
+            || batch.header.end_offset() <= self.from.offset
+            || rules.echoes.drops(&batch.header)
+        {
             return Ok(None);
         }
         let fate = self.fate(batch, rules);

@@ -7,7 +7,7 @@ use tain_kafka::writer::{Destination, WriteEvent};
 use tain_kafka::{ErrorCode, TopicPartition};
 
 use super::classify::Bisection;
-use super::lane::Phase;
+use super::lane::{Lane, Phase};
 use super::life::Closing;
 use super::{Blockage, Cargo, Command, Copier, Fetched, Piece, Prepared, Rules};
 use crate::rounds::epoch_millis;
@@ -54,9 +54,13 @@ impl Copier {
         let room = self.reader.fetch_bytes(partition).max(Reader::LEAST_FETCH_BYTES);
         loop {
             let unsent = self.writer.unsent_bytes(partition);
-            let Some(Phase::Copying(flow)) = self.lanes.get_mut(partition).map(|lane| &mut lane.phase) else { return };
+            let Some(Lane { phase: Phase::Copying(flow), screen, .. }) = self.lanes.get_mut(partition) else { return };
             let ready = flow.job.is_none() && unsent < room;
-            let Some(fetched) = flow.input.pop_front_if(|_| ready) else {
+            let next = flow.input.pop_front_if(|fetched| ready && screen.passes(fetched, now));
+            if screen.wants_read() {
+                self.screening.want();
+            }
+            let Some(fetched) = next else {
                 let waiting = unsent + flow.input.iter().map(Fetched::size).sum::<usize>();
                 return self.reader.set_paused(partition, flow.stalled || waiting >= room);
             };
@@ -179,6 +183,11 @@ impl Copier {
             lane.storage.changed = true;
             return self.close(partition, Closing::Asked, now);
         }
+        if let Some(offset) = offset {
+            let transaction = self.transactions.as_ref().and_then(|transactions| transactions.opened_at);
+            let earlier = std::mem::replace(&mut flow.last_transaction, transaction);
+            ledger.map.note_gap_before(offset, i64::from(earlier.is_some() && earlier != transaction));
+        }
         ledger.copied(&cargo.spans, cargo.end, offset);
         ledger.map.runs.forget_before(source_start, log_start);
         if let (Some(syncs), Some(offset)) = (&mut self.syncs, offset) {
@@ -213,7 +222,7 @@ impl Copier {
     }
 
     /// Stops reading, and closes the lane once the writer has sent all that it has.
-    fn run_dry(&mut self, partition: &TopicPartition, blockage: Option<Blockage>, now: Instant) {
+    pub(super) fn run_dry(&mut self, partition: &TopicPartition, blockage: Option<Blockage>, now: Instant) {
         self.begin_draining(partition, None, blockage);
         self.settle(partition, now);
     }

@@ -15,6 +15,7 @@ use tain_kafka::settings::Backoff;
 use uuid::Uuid;
 
 use super::classify::Bisection;
+use super::screen::Screen;
 use super::{Blockage, CopySettings, Fetched, Ledger, Meter, Rules};
 use crate::offset_map::Route;
 
@@ -36,6 +37,7 @@ pub(super) struct Lane {
     pub ledger: Option<Ledger>,
     pub storage: Storage,
     pub limits: Limits,
+    pub screen: Screen,
     pub blocked: Option<Blocked>,
     /// How often it has closed since it last got anywhere.
     pub failures: u32,
@@ -103,6 +105,8 @@ pub(super) struct Flow {
     pub open_transaction: Option<OpenTransaction>,
     /// The topics that scattered batches are bound for.
     pub routed: BTreeSet<Arc<str>>,
+    /// When our transaction that holds the last acknowledged batch was opened.
+    pub last_transaction: Option<Instant>,
 }
 
 pub(super) struct OpenTransaction {
@@ -126,6 +130,7 @@ impl Flow {
             stalled: false,
             open_transaction: None,
             routed: BTreeSet::new(),
+            last_transaction: None,
         })
     }
 
@@ -147,6 +152,7 @@ impl Lane {
             ledger: None,
             storage: Storage::default(),
             limits: Limits::default(),
+            screen: Screen::default(),
             blocked: None,
             failures: 0,
             bounds: None,
@@ -213,6 +219,7 @@ impl Lane {
             merged_bytes: MERGED_BYTES.min(smooth_bytes),
             merge_all: self.flow().is_some_and(|flow| flow.merging),
             bisection,
+            echoes: self.screen.echoes.clone(),
         }
     }
 }

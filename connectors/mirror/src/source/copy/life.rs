@@ -8,6 +8,7 @@ use tain_connector::{Failure, Plan};
 use tain_kafka::TopicPartition;
 
 use super::lane::{Blocked, Flow, Lane, Phase};
+use super::screen::Screen;
 use super::{Blockage, Command, Copier};
 use crate::flow::Side;
 use crate::offset_map::{MapState, Route, Scope};
@@ -243,6 +244,10 @@ impl Copier {
                 let blockage = Blockage::failed_over(source_end > lane.end_at_mark);
                 self.close(partition, Closing::Blocked(blockage), now);
             }
+            Err(Refusal::Outdated) => {
+                self.doom(|| format!("the records of {partition} have new origins, which takes a new producer epoch"));
+                self.close(partition, Closing::Asked, now);
+            }
             Err(Refusal::NotReleased) => {
                 lane.phase = Phase::Closed { retry_at: now + HANDOVER_POLL };
                 self.next_opening =
@@ -258,6 +263,7 @@ impl Copier {
             (lane.limits.described, lane.limits.learned) = (opened.max_bytes, None);
         }
         self.incidents.extend(opened.incidents.drain(..).map(|incident| (partition.clone(), incident)));
+        lane.screen = Screen::new(opened.echoes.clone(), opened.bounds.end);
         if opened.compare_until.is_some() {
             let rules = lane.rules(&self.settings, usize::MAX);
             return self.commands.push(Command::Compare { route: lane.route.clone(), opened: Box::new(opened), rules });

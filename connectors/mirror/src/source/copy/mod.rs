@@ -18,6 +18,7 @@ mod meter;
 mod pace;
 mod rebuild;
 mod report;
+mod screen;
 mod storage;
 mod syncs;
 mod transaction;
@@ -43,6 +44,7 @@ pub use self::meter::Totals;
 use self::pace::Pace;
 pub use self::rebuild::{Cargo, Piece};
 pub use self::report::{PartitionReport, WRITING_SYNCS};
+pub use self::screen::LOCAL_FOR;
 use self::syncs::Syncs;
 use self::transaction::Transactions;
 use super::commit::Entry;
@@ -50,6 +52,7 @@ use super::open::{Incident, Opened, Refusal, Request, Round};
 use crate::flow::Side;
 use crate::formats::OffsetSync;
 use crate::offset_map::Route;
+use crate::origins::Echoes;
 
 pub struct CopySettings {
     pub consumer: ConsumerSettings,
@@ -89,6 +92,14 @@ pub enum Command {
         opened: Box<Opened>,
         rules: Rules,
     },
+    /// Read the source's maps, to tell which of the routes' batches are echoes.
+    Screen {
+        routes: Vec<Route>,
+        source: Arc<Metadata>,
+        target: Arc<Metadata>,
+    },
+    /// Find where the routes' targets end.
+    Locate(Vec<Route>),
     Commit(Vec<Entry>),
     Sync(Vec<OffsetSync>),
     /// Take the transactional id at a new epoch.
@@ -114,6 +125,9 @@ pub enum Event {
     Described(Side, Result<Metadata, Blockage>),
     Opened(Round),
     Compared(TopicPartition, Box<Result<Opened, Refusal>>),
+    Screened(Vec<(TopicPartition, Result<Echoes, Refusal>)>),
+    /// By source partition, for those whose target answered.
+    Located(Vec<(TopicPartition, i64)>),
     Committed(Result<(), Blockage>),
     /// After a failure it gives the syncs back.
     Synced(Result<(), (Vec<OffsetSync>, Blockage)>),
@@ -139,12 +153,14 @@ pub struct Copier {
     describing: [Chore; 2],
     committing: Chore,
     syncing: Chore,
+    screening: Chore,
     /// Whether each target broker is far away, once that is measured.
     distances: BTreeMap<BrokerId, Option<bool>>,
     commands: Vec<Command>,
     /// When some closed lane may be due to open.
     next_opening: Option<Instant>,
     next_upkeep: Instant,
+    next_locate: Instant,
     next_job: u64,
     paused: bool,
     stopping: bool,
@@ -174,10 +190,12 @@ impl Copier {
             describing: [Chore::new(now), Chore::new(now)],
             committing: Chore::new(now),
             syncing: Chore::new(now),
+            screening: Chore::new(now),
             distances: BTreeMap::new(),
             commands: Vec::new(),
             next_opening: None,
             next_upkeep: now,
+            next_locate: now,
             next_job: 0,
             paused: false,
             stopping: false,
@@ -210,6 +228,8 @@ impl Copier {
             Event::Described(side, metadata) => self.on_described(side, metadata, now),
             Event::Opened(round) => self.on_round(round, now),
             Event::Compared(partition, opened) => self.on_opened(&partition, *opened, now),
+            Event::Screened(outcomes) => self.on_screened(outcomes, now),
+            Event::Located(ends) => self.on_located(ends),
             Event::Committed(outcome) => self.on_committed(outcome, now),
             Event::Synced(outcome) => self.on_synced(outcome, now),
             Event::TransactionsStarted(outcome) => self.on_transactions_started(outcome, now),
@@ -248,6 +268,8 @@ impl Copier {
         let fetches = fetches.into_iter();
         self.commands.extend(fetches.map(|(fetch, reservation)| Command::Fetch(fetch, reservation)));
         self.describe_if_due(now);
+        self.screen_if_due(now);
+        self.locate_if_due(now);
         std::mem::take(&mut self.commands)
     }
 
@@ -261,7 +283,8 @@ impl Copier {
 
     /// When to poll again if nothing happens before.
     pub fn deadline(&self, now: Instant) -> Instant {
-        let chores = self.describing.iter().chain([&self.committing, &self.syncing]).map(Chore::deadline);
+        let chores =
+            self.describing.iter().chain([&self.committing, &self.syncing, &self.screening]).map(Chore::deadline);
         let paced = self.pace.as_ref().and_then(|pace| pace.deadline(now));
         let boundary = self.transactions.as_ref().and_then(|transactions| transactions.deadline(now));
         let timers = chores.chain([self.next_opening, paced, boundary, self.reader.deadline(), self.writer.deadline()]);

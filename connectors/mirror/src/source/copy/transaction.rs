@@ -28,7 +28,7 @@ pub(super) struct Transactions {
     stage: Stage,
     pub starting: Chore,
     /// When the first partition was added.
-    opened_at: Option<Instant>,
+    pub opened_at: Option<Instant>,
     /// Why the open transaction must not be committed.
     doomed: Option<String>,
 }
@@ -187,8 +187,12 @@ impl Copier {
         self.reader = Reader::new(self.settings.consumer.clone(), self.settings.budget.clone());
         self.writer = Writer::new(self.settings.producer.clone(), Some(Arc::clone(&transactions.id)));
         self.commands = vec![Command::Abandon];
-        let chores =
-            self.describing.iter_mut().chain([&mut self.committing, &mut self.syncing, &mut transactions.starting]);
+        let chores = self.describing.iter_mut().chain([
+            &mut self.committing,
+            &mut self.syncing,
+            &mut self.screening,
+            &mut transactions.starting,
+        ]);
         chores.for_each(Chore::abandon);
         self.distances.clear();
         self.syncs.iter_mut().for_each(|syncs| syncs.abort());

@@ -4,11 +4,14 @@
 //! 2. [`validate`] its stored position against both logs.
 //! 3. [`compare`] what the target holds past that position with the source.
 //!
-//! The first two steps take many partitions per round trip.
+//! Before the last, it gets its [`clearance`]: which batches are echoes, and our producer registered.
+//! All steps but the last take many partitions per round trip.
 
 mod claim;
+mod clearance;
 mod compare;
 mod facts;
+mod register;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -24,15 +27,20 @@ use tain_kafka::{LogReader, Metadata, TopicPartition};
 use tokio::time::timeout;
 
 pub(super) use self::claim::Claimed;
+pub(super) use self::clearance::screen;
+use self::clearance::{Candidate, Past};
 pub(super) use self::compare::Comparison;
 pub(super) use self::facts::Findings;
+#[cfg(test)]
+pub(super) use self::register::Applicant;
 pub use self::validate::Incident;
 use self::validate::Start;
 pub(super) use self::validate::{Facts, Log, Stored};
 use super::copy::{Blockage, Fetched, Ledger, Reach, Rules};
 use super::task::{Services, off_the_io_threads};
 use crate::flow::Side;
-use crate::offset_map::{Route, Scope};
+use crate::offset_map::{Claim, Route, Scope};
+use crate::origins::{Echoes, may_be};
 
 /// How long a comparison may go without getting anywhere, as when replicas lag behind the leader.
 const COMPARE_PATIENCE: Duration = Duration::from_secs(20);
@@ -61,13 +69,19 @@ pub struct Opened {
     /// Whether the ledger is just what is stored.
     pub is_stored: bool,
     pub incidents: Vec<Incident>,
+    /// It speaks for every batch below the end of `bounds`.
+    pub echoes: Echoes,
 }
 
 #[derive(Clone, Debug)]
 pub enum Refusal {
     Blocked(Blockage),
-    Marked { source_end: Option<i64> },
+    Marked {
+        source_end: Option<i64>,
+    },
     NotReleased,
+    /// Its records have new origins, which must be registered under a new producer epoch.
+    Outdated,
 }
 
 #[derive(Default)]
@@ -144,12 +158,26 @@ async fn try_open(
         })
     });
 
+    let standing = |route: &Route| services.map.state().claim(route).map(Claim::producer);
+    let mut earlier: BTreeMap<_, _> =
+        requests.iter().map(|Request { route, .. }| (route.source.clone(), (route.clone(), standing(route)))).collect();
     let mut claims = claim::claim(services, requests, has_map).await?;
     round.sift(requests, |request| claims.contains_key(&request.route.source).then_some(()).ok_or_else(claim::lost));
+    let mut candidates = Vec::new();
     for (partition, findings) in facts::gather(services, requests, &source, &target).await? {
-        let Some(claimed) = claims.remove(&partition) else { continue };
-        round.outcomes.insert(partition, findings.and_then(|findings| decide(findings, claimed)).map_err(Into::into));
+        let Some((claimed, (route, producer))) = claims.remove(&partition).zip(earlier.remove(&partition)) else {
+            continue;
+        };
+        let candidate = findings.and_then(|findings| {
+            let past = Past::of(&findings.facts, producer == Some(claimed.producer));
+            Ok(Candidate { route, past, opened: decide(findings, claimed)? })
+        });
+        match candidate {
+            Ok(candidate) => candidates.push(candidate),
+            Err(blockage) => drop(round.outcomes.insert(partition, Err(blockage.into()))),
+        }
     }
+    round.outcomes.extend(clearance::clear(services, candidates, &source, &target).await?);
     round.metadata = vec![(Side::Source, source), (Side::Target, target)];
     Ok(())
 }
@@ -175,6 +203,13 @@ pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }:
     let Findings { facts, max_bytes, stamps_time } = findings;
     let Start { mut ledger, incidents } = facts.validate()?;
     let target_end = facts.target.map(|target| target.end);
+    if !may_be(facts.map.source_id, ledger.map.source_id) || !may_be(facts.map.target_id, ledger.map.target_id) {
+        ledger.map.foreign.clear();
+    } else if let Some((from, end)) =
+        facts.map.runs.last().map(|run| run.target_end()).or(ledger.target_offset).zip(target_end)
+    {
+        ledger.map.note_foreign(from..end);
+    }
     // A target that stamps its own time leaves too little to recognise a record by.
     let compare_until = target_end.filter(|end| ledger.target_offset < Some(*end) && inherited && !stamps_time);
     if compare_until.is_none() {
@@ -183,7 +218,8 @@ pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }:
     let same = |stored: Stored| stored.next == ledger.position.offset && stored.provenance == Some(ledger.provenance());
     let is_stored = facts.stored.is_some_and(same) && (claim.is_none() || ledger.map == facts.map);
     let bounds = LogBounds { start: facts.source.start, stable: facts.source.end, end: facts.source.end };
-    Ok(Opened { ledger: Ledger { claim, ..ledger }, producer, bounds, max_bytes, compare_until, is_stored, incidents })
+    let (ledger, echoes) = (Ledger { claim, ..ledger }, Echoes::default());
+    Ok(Opened { ledger, producer, bounds, max_bytes, compare_until, is_stored, incidents, echoes })
 }
 
 /// Moves the ledger past the copies that the target already has. In any doubt it stops, and the

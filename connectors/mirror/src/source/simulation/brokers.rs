@@ -8,7 +8,10 @@ use fastrand::Rng;
 use tain_kafka::batch::{BatchBuilder, Batches, Codec, Header, Producer};
 use tain_kafka::reader::{AbortedTransaction, Fetch, FetchReply, LogBounds, PartitionFetch, PartitionReply};
 use tain_kafka::writer::{BatchReply, SealedBatch};
-use tain_kafka::{BrokerId, ErrorCode, Metadata, PartitionMetadata, TopicId, TopicMetadata};
+use tain_kafka::{BrokerId, ErrorCode, Metadata, PartitionMetadata, TopicId, TopicMetadata, TopicPartition};
+
+use crate::offset_map::{Key, MapState, Origin, Registration, Route};
+use crate::origins::{Authors, Echoes};
 
 pub const PARTITIONS: usize = 3;
 pub const MAX_MESSAGE_BYTES: usize = 9000;
@@ -56,8 +59,12 @@ pub struct SourcePartition {
     pub log: Log,
     /// Each with the offset of its marker.
     aborted: Vec<(AbortedTransaction, i64)>,
-    /// The offsets of the records that a consumer sees. Each record's value starts with its offset.
+    /// The offsets of the records that are to be copied. Each record's value starts with its offset.
     pub visible: Vec<i64>,
+    /// The map topic of a flow from our target into this partition.
+    opposite_map: MapState,
+    /// How often that flow, and the partition's own producers, have started.
+    starts: [i64; 2],
 }
 
 #[derive(Default)]
@@ -66,9 +73,37 @@ pub struct Source {
     sessions: BTreeMap<BrokerId, BTreeMap<i32, PartitionFetch>>,
 }
 
+fn opposite_route() -> Route {
+    Route { source: TopicPartition::new("A.t", 0), target: "t".into() }
+}
+
 impl SourcePartition {
-    /// Appends a plain batch, a compacted one, or a transaction that commits or aborts.
+    /// Every third start brings a new id, and the others a new epoch. The opposite flow's ids are odd.
+    fn producer(&mut self, is_echo: bool, rng: &mut Rng) -> Producer {
+        let starts = &mut self.starts[usize::from(is_echo)];
+        *starts += i64::from(rng.u8(..4) == 0);
+        let producer = Producer { id: *starts / 3 * 2 + i64::from(is_echo), epoch: (*starts % 3) as i16 };
+        let known = self.opposite_map.origins().writers_on(&opposite_route()).any(|it| it.producer.id == producer.id);
+        if is_echo && !known {
+            let origin = Origin { cluster: "B".into(), topic: "A.t".into(), id: Some(TopicId::from_u128(2)) };
+            let (round, target_id, upstream, from, unmarked) = Default::default();
+            let registration = Registration { round, target_id, origin, upstream, from, unmarked };
+            self.opposite_map.apply(&Key::producer(&opposite_route(), producer).with(&registration)).unwrap();
+        }
+        producer
+    }
+
+    /// What is registered by now.
+    pub fn echoes(&self) -> Echoes {
+        let mut authors = Authors::default();
+        authors.learn(self.opposite_map.origins(), &opposite_route().target_partition(), None);
+        authors.echoes(|origin| origin.is(Some(TopicId::from_u128(2)))).unwrap()
+    }
+
+    /// Appends a plain batch, a compacted one, or a transaction that commits or aborts. Some are echoes.
     pub fn grow(&mut self, rng: &mut Rng) {
+        let is_echo = rng.u8(..4) == 0;
+        let producer = self.producer(is_echo, rng);
         let (base, count, padding) = (self.log.end(), rng.i64(1..12), [0, 10, 600, 1500][rng.usize(..4)]);
         let (mut builder, mut noise) = (BatchBuilder::default(), vec![0; padding]);
         rng.fill(&mut noise);
@@ -77,14 +112,14 @@ impl SourcePartition {
             builder.push_fields(offset, None, Some(&value), std::iter::empty());
         }
         let batch = builder.build([Codec::None, Codec::Lz4][rng.usize(..2)], None).unwrap();
-        let mut header = Header { leader_epoch: 0, ..batch.header(Producer { id: 7, epoch: 0 }, 0) };
+        let mut header = Header { leader_epoch: 0, ..batch.header(producer, 0) };
         let (transactional, aborts) = [(false, false), (false, false), (true, false), (true, true)][rng.usize(..4)];
         header.last_offset_delta += if rng.u8(..8) == 0 { 3 } else { 0 };
         header.flags = if transactional { Header::TRANSACTIONAL } else { 0 };
         self.log.append(header, &batch.payload);
         if aborts {
-            self.aborted.push((AbortedTransaction { first_offset: base, producer_id: 7 }, self.log.end()));
-        } else {
+            self.aborted.push((AbortedTransaction { first_offset: base, producer_id: producer.id }, self.log.end()));
+        } else if !is_echo {
             self.visible.extend(base..base + count);
         }
         if transactional {

@@ -237,6 +237,16 @@ impl World {
                 let compared = blocked.map(|()| self.compare(&route, *opened, rules));
                 Event::Compared(route.source, Box::new(compared.map_err(Into::into)))
             }
+            Command::Screen { routes, .. } => {
+                let echoes = |route: &Route| self.source.partitions[route.source.partition as usize].echoes();
+                let outcome =
+                    |route: Route| (route.source.clone(), blocked.clone().map(|()| echoes(&route)).map_err(Into::into));
+                Event::Screened(routes.into_iter().map(outcome).collect())
+            }
+            Command::Locate(routes) => {
+                let end = |route: &Route| self.target[route.source.partition as usize].log.end();
+                Event::Located(routes.iter().map(|route| (route.source.clone(), end(route))).collect())
+            }
             Command::Commit(entries) => {
                 // A commit that fails may still have been stored.
                 if blocked.is_ok() || self.rng.bool() {
@@ -308,7 +318,8 @@ impl World {
         // Half of the time the limit has to be learned from refusals.
         let findings = Findings { facts, max_bytes: self.rng.bool().then_some(MAX_MESSAGE_BYTES), stamps_time: false };
         let inherited = !transactional && self.mode != Mode::Uncompared;
-        open::decide(findings, Claimed { claim: Some(claim), producer, inherited })
+        let opened = open::decide(findings, Claimed { claim: Some(claim), producer, inherited })?;
+        Ok(Opened { echoes: self.source.partitions[number].echoes(), ..opened })
     }
 
     fn compare(&mut self, route: &Route, opened: Opened, rules: Rules) -> Opened {

@@ -185,6 +185,10 @@ impl Driver {
                     let compared = open::compare(&services, &route, *opened, rules).await;
                     Event::Compared(route.source, Box::new(compared))
                 }),
+                Command::Screen { routes, source, target } => {
+                    aside(async move { Event::Screened(open::screen(&services, routes, &source, &target).await) })
+                }
+                Command::Locate(routes) => aside(async move { Event::Located(services.target_ends(routes).await) }),
                 Command::Commit(entries) => {
                     aside(async move { Event::Committed(commit::commit(&services, entries).await) })
                 }

@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tain_connector::{Destinations, ExactlyOnce, Failure, Lease, OffsetStore, Props, Reporter, TaskContext};
+use tain_kafka::admin::OffsetAt;
+use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, ErrorCode, LogRecord, Metadata, TopicPartition, TransactionalProducer};
 use tokio::sync::Semaphore;
 
 use crate::Shared;
 use crate::flow::{ClientKind, Side};
 use crate::formats::OffsetSync;
-use crate::offset_map::MapTopic;
+use crate::offset_map::{MapTopic, Route};
+use crate::origins::ClusterMaps;
 use crate::source::SourceSettings;
 use crate::source::copy::Blockage;
 
@@ -28,6 +31,7 @@ pub(in crate::source) struct Services {
     pub target_reader: Client,
     pub idempotent: bool,
     pub map: Arc<MapTopic>,
+    pub source_maps: Arc<ClusterMaps>,
     pub offsets: Arc<dyn OffsetStore>,
     pub destinations: Arc<dyn Destinations>,
     pub lease: Lease,
@@ -50,8 +54,9 @@ impl Services {
             target: Client::new(&flow.target_alias, context.producer.clone()),
             target_admin: client(Side::Target, ClientKind::Admin, "replication-target-admin")?,
             target_reader: client(Side::Target, ClientKind::Consumer, "replication-target-consumer")?,
-            idempotent: producer.idempotence != Some(false) && producer.acks == -1,
+            idempotent: producer.is_idempotent(),
             map: shared.map(flow)?,
+            source_maps: shared.cluster_maps(flow, Side::Source)?,
             offsets: Arc::clone(&context.offsets),
             destinations: Arc::clone(&context.destinations),
             lease: context.lease.clone(),
@@ -154,6 +159,15 @@ impl Services {
                 .await?;
         }
         Ok(())
+    }
+
+    /// By source partition. A target that does not answer is reported by whatever has to write it.
+    pub async fn target_ends(&self, routes: Vec<Route>) -> Vec<(TopicPartition, i64)> {
+        let targets: Vec<_> = routes.iter().map(Route::target_partition).collect();
+        let ends = self.target.list_offsets(&targets, OffsetAt::Latest, Isolation::ReadUncommitted).await;
+        let end =
+            |route: Route| Some((route.source.clone(), ends.get(&route.target_partition())?.as_ref().ok()?.offset));
+        routes.into_iter().filter_map(end).collect()
     }
 
     pub async fn write_syncs(&self, syncs: &[OffsetSync]) -> Result<(), Blockage> {

@@ -104,7 +104,10 @@ impl Status {
         }
         self.problems.end_round(|subject| copier.is_working_on(subject));
 
-        let partitions: Vec<_> = copier.partitions(now).collect();
+        let mut partitions: Vec<_> = copier.partitions(now).collect();
+        if let Some(origins) = services.source_maps.latest() {
+            partitions.iter_mut().for_each(|it| copier.discount_echoes(it, &origins, services.settings.local_only));
+        }
         self.progress.update(&partitions, now);
         let (totals, records_lost) = (copier.totals(), self.records_lost);
         self.details.figures.snapshot.send_replace(Snapshot { partitions, stuck, holdup, totals, records_lost });

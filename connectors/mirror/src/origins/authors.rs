@@ -1,0 +1,93 @@
+//! Tells by its producer whether a batch of one partition is a copy, and whether it is an echo.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tain_kafka::batch::{Header, Producer};
+use tain_kafka::{TopicId, TopicPartition};
+
+use super::may_be;
+use crate::offset_map::{Origin, OriginRecords, Registered};
+
+/// The registered producers of one partition.
+#[derive(Clone, Debug, Default)]
+pub struct Authors {
+    /// By id and first epoch.
+    producers: Vec<(Producer, Origin)>,
+    unmarked: Vec<(Range<i64>, Origin)>,
+}
+
+impl Authors {
+    /// Adds what one map says of the partition, whose topic has the id `id`.
+    pub fn learn(&mut self, records: &OriginRecords, partition: &TopicPartition, id: Option<TopicId>) {
+        let direct: Vec<_> = records.writers_of(partition).filter(|it| may_be(it.registration.target_id, id)).collect();
+        // A route whose transform picks the topic record by record may have written any topic.
+        let scattering = records.writers_of(&TopicPartition::new("", partition.partition));
+        let scattering = scattering.filter(|it| direct.iter().all(|other| other.producer.id != it.producer.id));
+        for Registered { producer, registration, .. } in direct.iter().copied().chain(scattering) {
+            self.producers.push((producer, registration.origin.clone()));
+            self.unmarked.extend(registration.unmarked.clone().map(|range| (range, registration.origin.clone())));
+        }
+        self.producers.sort_by_key(|(producer, _)| (producer.id, producer.epoch));
+    }
+
+    /// `None` for a local batch.
+    pub fn origin(&self, producer: Producer) -> Option<&Origin> {
+        look_up(&self.producers, producer)
+    }
+
+    /// Whether a flow has opened the partition for copies of a topic of that name.
+    pub(crate) fn is_fed_from_name(&self, topic: &str) -> bool {
+        self.producers.iter().any(|(_, origin)| *origin.topic == *topic)
+    }
+
+    /// The offsets that may hold copies of the topic `home` which look local, as Java's do.
+    pub fn unmarked(&self, home: Option<TopicId>) -> Vec<Range<i64>> {
+        self.unmarked_where(|origin| origin.is(home))
+    }
+
+    pub fn unmarked_where(&self, picks: impl Fn(&Origin) -> bool) -> Vec<Range<i64>> {
+        self.unmarked.iter().filter(|(_, origin)| picks(origin)).map(|(range, _)| range.clone()).collect()
+    }
+
+    /// The copies whose origin `drops` picks. A transactional producer may carry two source topics into
+    /// one partition; if only one of them is picked, the error holds both.
+    pub fn echoes(&self, drops: impl Fn(&Origin) -> bool) -> Result<Echoes, [Arc<str>; 2]> {
+        let producers: Vec<_> = self.producers.iter().filter(|(producer, _)| producer.id >= 0).collect();
+        for of_one_id in producers.chunk_by(|a, b| a.0.id == b.0.id) {
+            let origins = || of_one_id.iter().map(|(_, origin)| origin);
+            if let Some(dropped) = origins().find(|origin| drops(origin))
+                && let Some(kept) = origins().find(|origin| !drops(origin) && origin.topic != dropped.topic)
+            {
+                return Err([dropped.topic.clone(), kept.topic.clone()]);
+            }
+        }
+        let fates = || producers.iter().map(|(producer, origin)| (*producer, drops(origin))).collect();
+        Ok(Echoes((!producers.is_empty()).then(fates)))
+    }
+}
+
+/// Which batches of a source partition a flow drops. It holds nothing where no flow writes the partition.
+#[derive(Clone, Debug, Default)]
+pub struct Echoes(Option<Arc<[(Producer, bool)]>>);
+
+impl Echoes {
+    pub fn drops(&self, header: &Header) -> bool {
+        self.0.as_ref().is_some_and(|fates| look_up(fates, header.producer) == Some(&true))
+    }
+
+    pub fn drops_any(&self) -> bool {
+        self.0.as_ref().is_some_and(|fates| fates.iter().any(|(_, dropped)| *dropped))
+    }
+
+    /// Whether any epoch of the producer is registered.
+    pub fn knows(&self, producer_id: i64) -> bool {
+        self.0.as_ref().is_some_and(|fates| fates.iter().any(|(producer, _)| producer.id == producer_id))
+    }
+}
+
+/// An entry holds from its epoch up to the id's next entry.
+fn look_up<T>(entries: &[(Producer, T)], Producer { id, epoch }: Producer) -> Option<&T> {
+    let reached = entries.partition_point(|(first, _)| (first.id, first.epoch) <= (id, epoch));
+    entries[..reached].last().filter(|(first, _)| first.id == id && id >= 0).map(|(_, value)| value)
+}

@@ -1,0 +1,113 @@
+//! Follows every map topic of one cluster.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use tain_kafka::{Client, ErrorCode, Metadata};
+
+use super::Origins;
+use crate::Shared;
+use crate::flow::flow_of_map_topic;
+use crate::offset_map::{MapError, MapTopic};
+
+/// A map that has just been created has no leader for a moment, which is no reason to block anything.
+const SETTLING: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
+
+pub struct ClusterMaps {
+    client: Client,
+    shared: Shared,
+    /// Tasks that ask while a read is under way share the next one.
+    last_read: tokio::sync::Mutex<Option<(Instant, Origins)>>,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// A map stays here when the listing stops showing it, so that a lost right is not taken for a deletion.
+    maps: BTreeMap<Arc<str>, Arc<MapTopic>>,
+    latest: Option<Origins>,
+}
+
+impl ClusterMaps {
+    pub(crate) fn new(client: Client, shared: Shared) -> Self {
+        Self { client, shared, last_read: Default::default(), known: Mutex::default() }
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Holds all that was registered before the call.
+    pub async fn read(&self) -> Result<Origins, MapError> {
+        let asked = Instant::now();
+        let mut last_read = self.last_read.lock().await;
+        if let Some((_, origins)) = last_read.as_ref().filter(|(began, _)| *began > asked) {
+            return Ok(origins.clone());
+        }
+        let began = Instant::now();
+        let origins = self.read_listed(Arc::new(self.client.metadata(None).await?)).await?;
+        *last_read = Some((began, origins.clone()));
+        Ok(origins)
+    }
+
+    /// Like [`Self::read`], for a caller who has just listed every topic.
+    pub async fn read_listed(&self, listing: Arc<Metadata>) -> Result<Origins, MapError> {
+        let maps = self.follow(&listing);
+        let mut unreadable = BTreeMap::new();
+        for (map, outcome) in maps.iter().zip(join_all(maps.iter().map(|map| catch_up(map))).await) {
+            match outcome {
+                Ok(()) => {}
+                Err(error) if is_lasting(&error) => drop(unreadable.insert(map.partition().topic.clone(), error)),
+                Err(error) => return Err(error),
+            }
+        }
+        let origins = Origins { listing, unreadable, maps };
+        self.known().latest = Some(origins.clone());
+        Ok(origins)
+    }
+
+    /// What the last read found, with no I/O.
+    pub fn latest(&self) -> Option<Origins> {
+        self.known().latest.clone()
+    }
+
+    fn follow(&self, listing: &Metadata) -> Vec<Arc<MapTopic>> {
+        let maps = &mut self.known().maps;
+        maps.retain(|name, map| listing.topics.contains_key(name) || map.absence().is_none());
+        for name in listing.topics.keys().filter(|name| flow_of_map_topic(name).is_some()) {
+            maps.entry(name.clone()).or_insert_with(|| self.shared.map_on(&self.client, name));
+        }
+        maps.values().cloned().collect()
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn catch_up(map: &MapTopic) -> Result<(), MapError> {
+    let mut pauses = SETTLING.into_iter();
+    loop {
+        let outcome = map.catch_up().await;
+        let is_settling = match &outcome {
+            Ok(()) => map.absence().is_some(),
+            Err(MapError::Kafka(error)) => error.code().is_some_and(ErrorCode::is_retriable),
+            Err(_) => false,
+        };
+        match (pauses.next().filter(|_| is_settling), map.absence()) {
+            (_, Some(error)) if error.code().is_some_and(ErrorCode::is_authorization) => return Err(error.into()),
+            (Some(pause), _) => tokio::time::sleep(pause).await,
+            (None, _) => return outcome,
+        }
+    }
+}
+
+fn is_lasting(error: &MapError) -> bool {
+    match error {
+        MapError::Kafka(error) => error.code().is_some_and(ErrorCode::is_authorization),
+        MapError::NewerFormat { .. } => true,
+        MapError::Stalled(_) => false,
+    }
+}

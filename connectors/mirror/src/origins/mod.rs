@@ -1,0 +1,121 @@
+//! Where a cluster's records came from, as its map topics tell.
+//!
+//! A flow registers each producer before its first batch. So maps that were read to their ends after
+//! a batch was fetched know whether it is a copy, and of what, with no header and no opened batch.
+
+mod authors;
+mod maps;
+mod scan;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tain_kafka::{LogRecord, Metadata, TopicId, TopicPartition};
+
+pub use self::authors::{Authors, Echoes};
+pub use self::maps::ClusterMaps;
+pub use self::scan::{Scan, Stretch};
+pub use crate::offset_map::Origin;
+use crate::offset_map::{Feed, Key, Lineage, MapError, MapState, MapTopic, PartitionMap, Route};
+
+/// The map topics of one cluster, each read to its end after `listing` was taken. They are still
+/// followed, so an answer may be newer than that.
+#[derive(Clone)]
+pub struct Origins {
+    pub listing: Arc<Metadata>,
+    /// The maps that we may not read or do not understand, by name.
+    pub unreadable: BTreeMap<Arc<str>, MapError>,
+    maps: Vec<Arc<MapTopic>>,
+}
+
+/// One flow's way into a topic.
+#[derive(Clone, Debug)]
+pub(crate) struct Inflow {
+    /// The name of the flow's map topic.
+    pub map: Arc<str>,
+    pub lineage: Lineage,
+    /// Its copies bear no producer id.
+    pub anonymous: bool,
+}
+
+impl Origins {
+    pub fn authors(&self, partition: &TopicPartition) -> Authors {
+        self.authors_of(partition, self.listing.topic_id(&partition.topic))
+    }
+
+    /// For a caller who knows which topic of that name it reads.
+    pub(crate) fn authors_of(&self, partition: &TopicPartition, id: Option<TopicId>) -> Authors {
+        let mut authors = Authors::default();
+        self.maps.iter().for_each(|map| authors.learn(map.state().origins(), partition, id));
+        authors
+    }
+
+    /// The map of the flow that copies the topic `home` into `partition`.
+    pub fn opposite(&self, partition: &TopicPartition, home: Option<TopicId>) -> Option<(Route, PartitionMap)> {
+        self.maps.iter().find_map(|topic| {
+            let state = topic.state();
+            let (route, map) =
+                self.maps_into(&state, partition).into_iter().find(|(_, map)| is(map.source_id, home))?;
+            Some((route, map.clone()))
+        })
+    }
+
+    /// How many records of `partition`, from `offset` on, are mapped copies of the topic `home`.
+    pub fn echoes_from(&self, partition: &TopicPartition, home: Option<TopicId>, offset: i64) -> i64 {
+        self.count(partition, offset, |map| is(map.source_id, home))
+    }
+
+    /// How many records of `partition`, from `offset` on, are mapped copies of anything.
+    pub fn copies_from(&self, partition: &TopicPartition, offset: i64) -> i64 {
+        self.count(partition, offset, |_| true)
+    }
+
+    fn count(&self, partition: &TopicPartition, offset: i64, counts: impl Fn(&PartitionMap) -> bool) -> i64 {
+        let within = |state: &MapState| -> i64 {
+            let maps = self.maps_into(state, partition).into_iter().filter(|(_, map)| counts(map));
+            maps.map(|(_, map)| map.copies_from(offset)).sum()
+        };
+        self.maps.iter().map(|topic| within(&topic.state())).sum()
+    }
+
+    fn maps_into<'a>(&self, state: &'a MapState, partition: &TopicPartition) -> Vec<(Route, &'a PartitionMap)> {
+        let mut topics: Vec<_> = state.origins().writers_of(partition).map(|it| it.source_topic).collect();
+        topics.dedup();
+        let map_of = |topic: &Arc<str>| {
+            let source = TopicPartition::new(topic.clone(), partition.partition);
+            let route = Route { source, target: partition.topic.clone() };
+            let map = state.map(&route).filter(|map| may_be(map.target_id, self.listing.topic_id(&route.target)))?;
+            Some((route, map))
+        };
+        topics.into_iter().filter_map(map_of).collect()
+    }
+
+    /// Leaves out the flows that have ended, and those that fed an earlier topic of that name.
+    pub(crate) fn inflows(&self, topic: &Arc<str>, id: Option<TopicId>) -> Vec<Inflow> {
+        let mut inflows = Vec::new();
+        for map in &self.maps {
+            let state = map.state();
+            for lineage in state.origins().lineages_of(topic).filter(|it| !it.ended && may_be(it.target_id, id)) {
+                let feed = Feed { topic: lineage.origin.topic.clone(), target: topic.clone() };
+                let anonymous = state.origins().is_anonymous(&feed);
+                inflows.push(Inflow { map: map.partition().topic.clone(), lineage: lineage.clone(), anonymous });
+            }
+        }
+        inflows
+    }
+}
+
+fn is(id: Option<TopicId>, other: Option<TopicId>) -> bool {
+    id.is_some() && id == other
+}
+
+/// Whether nothing shows that the ids are of two topics.
+pub(crate) fn may_be(id: Option<TopicId>, other: Option<TopicId>) -> bool {
+    id.zip(other).is_none_or(|(id, other)| id == other)
+}
+
+/// The records that say that the flow no longer copies the feeds that `is_over` picks.
+pub(crate) fn endings(state: &MapState, is_over: impl Fn(&Feed, &Lineage) -> bool) -> Vec<LogRecord> {
+    let over = state.origins().lineages().filter(|(feed, lineage)| !lineage.ended && is_over(feed, lineage));
+    over.map(|(feed, lineage)| Key::Origin(feed).with(&Lineage { ended: true, ..lineage.clone() })).collect()
+}

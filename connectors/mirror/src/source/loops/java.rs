@@ -1,0 +1,145 @@
+//! What a dedicated Java MirrorMaker on the opposite flow leaves in sight on our source. It registers
+//! nothing, so its copies look local.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use serde::Deserialize;
+use tain_connector::Props;
+use tain_kafka::{Client, Error, LogRecord, Metadata, TopicPartition};
+
+use super::Opposite;
+use crate::flow::{ClientKind, Side};
+use crate::offset_map::Route;
+use crate::tail::{Digest, Tail};
+use crate::{FlowSettings, SourceSettings};
+
+const CONNECTOR: &str = "MirrorSourceConnector";
+
+/// The source connector's config in the config topic of a dedicated flow.
+#[derive(Default)]
+struct StoredConfig(Option<Props>);
+
+impl Digest for StoredConfig {
+    fn take(&mut self, record: LogRecord) -> Result<(), String> {
+        #[derive(Deserialize)]
+        struct Stored {
+            properties: Props,
+        }
+        if record.key.as_deref().and_then(|key| key.strip_prefix(b"connector-")) == Some(CONNECTOR.as_bytes()) {
+            // The parser's own message could quote a secret.
+            let stored = record.value.map(|value| serde_json::from_slice::<Stored>(&value)).transpose();
+            self.0 = stored.map_err(|_| "it is not a connector's config")?.map(|stored| stored.properties);
+        }
+        Ok(())
+    }
+}
+
+/// The partitions that the source connector has an offset for.
+#[derive(Default)]
+struct StoredOffsets(BTreeSet<TopicPartition>);
+
+impl Digest for StoredOffsets {
+    fn take(&mut self, record: LogRecord) -> Result<(), String> {
+        // The other two connectors have keys of their own in the topic.
+        let key = serde_json::from_slice::<(String, TopicPartition)>(record.key.as_deref().unwrap_or_default());
+        match key.ok().filter(|(connector, _)| connector == CONNECTOR) {
+            Some((_, partition)) if record.value.is_some() => drop(self.0.insert(partition)),
+            Some((_, partition)) => drop(self.0.remove(&partition)),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+fn config_topic(alias: &str) -> String {
+    format!("mm2-configs.{alias}.internal")
+}
+
+/// By the aliases of their sources, the config topics of the flows that Java runs into our source.
+#[derive(Default)]
+pub(super) struct JavaWatch(BTreeMap<String, Tail<StoredConfig>>);
+
+impl JavaWatch {
+    /// A stored config alone proves nothing: turning a stopped flow round is how people fail back.
+    /// Only Java's workers join the flow's group.
+    pub async fn running(
+        &mut self,
+        flow: &FlowSettings,
+        source: &Client,
+        [listing, target]: [&Metadata; 2],
+    ) -> Result<Vec<Opposite>, Error> {
+        let alias_of =
+            |topic: &Arc<str>| Some(topic.strip_prefix("mm2-configs.")?.strip_suffix(".internal")?.to_owned());
+        let aliases: Vec<_> = listing.topics.keys().filter_map(alias_of).collect();
+        let groups: Vec<_> = aliases.iter().map(|alias| format!("{alias}-mm2")).collect();
+        let mut described = source.describe_groups(&groups).await;
+        self.0.retain(|alias, _| aliases.contains(alias));
+
+        let mut running = Vec::new();
+        for (alias, group) in aliases.into_iter().zip(groups) {
+            let is_named = alias == flow.target_alias;
+            let found = match described.remove(&group).transpose() {
+                Ok(Some(group)) if !group.members.is_empty() => self.config(source, alias).await,
+                other => other.map(|_| None),
+            };
+            match found {
+                Ok(config) => {
+                    let opposite = config.and_then(|config| Opposite::parse(flow, config));
+                    running.extend(opposite.filter(|it| is_named || reads_our_target(it.flow(), flow, target)));
+                }
+                // Another team's flow is none of our business.
+                Err(error) if !is_named && error.code().is_some_and(|code| code.is_authorization()) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(running)
+    }
+
+    async fn config(&mut self, source: &Client, alias: String) -> Result<Option<Props>, Error> {
+        let tail = self.0.entry(alias).or_insert_with_key(|alias| Tail::new(source, &config_topic(alias)));
+        tail.catch_up().await?;
+        Ok(tail.digest.0.clone())
+    }
+}
+
+fn reads_our_target(theirs: &FlowSettings, ours: &FlowSettings, target: &Metadata) -> bool {
+    let servers = |flow: &FlowSettings, side| {
+        flow.client(side, ClientKind::Admin, "loop-check").map(|it| it.bootstrap_servers).unwrap_or_default()
+    };
+    let mut known = servers(ours, Side::Target);
+    known.extend(target.brokers.values().map(|broker| broker.address()));
+    servers(theirs, Side::Source).iter().any(|server| known.contains(server))
+}
+
+/// The source partitions of those `routes` that the opposite dedicated flow has copied into, as its
+/// offsets show, whether or not it still runs.
+pub async fn copied_into(
+    settings: &SourceSettings,
+    source: &Client,
+    listing: &Metadata,
+    routes: &[&Route],
+) -> Result<BTreeSet<TopicPartition>, Error> {
+    let alias = &settings.flow.target_alias;
+    let (configs, offsets) = (config_topic(alias), format!("mm2-offsets.{alias}.internal"));
+    let partitions = listing.topics.get(offsets.as_str()).map_or(0, |topic| topic.partitions.len());
+    if routes.is_empty() || partitions == 0 || !listing.topics.contains_key(configs.as_str()) {
+        return Ok(BTreeSet::new());
+    }
+    let mut stored = Tail::<StoredConfig>::new(source, &configs);
+    stored.catch_up().await?;
+    let Some(opposite) = stored.digest.0.and_then(|config| Opposite::parse(&settings.flow, config)) else {
+        return Ok(BTreeSet::new());
+    };
+    let routes: Vec<_> = routes.iter().copied().filter(|route| opposite.copies_back(&route.feed())).collect();
+    if routes.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+    let tail = |number| Tail::<StoredOffsets>::of(source, TopicPartition::new(offsets.as_str(), number));
+    let mut tails: Vec<_> = (0..).take(partitions).map(tail).collect();
+    let reads: Vec<_> = tails.iter_mut().map(Tail::catch_up).collect();
+    try_join_all(reads).await?;
+    let has_offset = |route: &&Route| tails.iter().any(|tail| tail.digest.0.contains(&route.target_partition()));
+    Ok(routes.into_iter().filter(has_offset).map(|route| route.source.clone()).collect())
+}

@@ -1,0 +1,156 @@
+//! Decides from a topic's origins whether it may be copied, and what to record of it. It does no I/O.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tain_kafka::Metadata;
+
+use crate::flow::flow_of_map_topic;
+use crate::offset_map::{Feed, Lineage, MapError, Origin};
+use crate::origins::Inflow;
+use crate::source::SourceSettings;
+use crate::source::survey::Refusal;
+
+const OR_EXCLUDE: &str = "or exclude the topic from one of the flows";
+
+/// Why others cannot tell this flow's copies from local records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Handicap {
+    NoMap,
+    NoIdempotence,
+}
+
+pub struct Judge<'a> {
+    pub settings: &'a SourceSettings,
+    pub source: &'a Metadata,
+    pub target: &'a Metadata,
+    /// The source's maps that cannot be read.
+    pub unreadable: &'a BTreeMap<Arc<str>, MapError>,
+    pub handicap: Option<Handicap>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub two_way: bool,
+    pub lineage: Lineage,
+}
+
+impl Judge<'_> {
+    /// `inflows` are those of the feed's source topic.
+    pub fn judge(&self, feed: &Feed, inflows: &[Inflow]) -> Result<Verdict, Refusal> {
+        if let Some(origin) =
+            inflows.iter().flat_map(origins).find(|it| self.is_on_target(it) && it.topic != feed.target)
+        {
+            return Err(self.cycle(feed, origin));
+        }
+        let comes_back = |inflow: &Inflow| self.is_home(feed, &inflow.lineage.origin);
+        let in_file = self.settings.opposite.as_ref().is_some_and(|opposite| opposite.copies_back(feed));
+        let two_way = in_file || inflows.iter().any(comes_back);
+        if !self.settings.has_filter_transform {
+            self.rule_out_loops(feed, inflows, two_way)?;
+        }
+
+        let origin = Origin::of(&feed.topic, self.source);
+        // Dropped copies go no further. A topic's name does, and may grow at each hop.
+        let travels = |it: &&Origin| **it != origin && !(self.settings.local_only && it.topic == feed.topic);
+        let upstream = inflows.iter().filter(|it| !comes_back(it)).flat_map(origins).filter(travels).cloned().collect();
+        let (target_id, connector) = (self.target.topic_id(&feed.target), self.settings.name.clone());
+        let lineage = Lineage { target_id, origin, upstream, connector, ended: self.settings.restoring };
+        Ok(Verdict { two_way, lineage })
+    }
+
+    /// Whether the flow drops the copies that came from `origin`.
+    pub fn drops(&self, feed: &Feed, origin: &Origin) -> bool {
+        self.settings.local_only || origin.is(self.target.topic_id(&feed.target))
+    }
+
+    /// Test clusters are often formatted with one cluster id, and then only topic ids tell.
+    fn is_on_target(&self, origin: &Origin) -> bool {
+        let ids_differ = self.source.cluster_id != self.target.cluster_id;
+        origin.is(self.target.topic_id(&origin.topic)) || (ids_differ && *origin.cluster == self.target.cluster_id)
+    }
+
+    fn is_home(&self, feed: &Feed, origin: &Origin) -> bool {
+        origin.topic == feed.target && self.is_on_target(origin)
+    }
+
+    fn cycle(&self, feed: &Feed, origin: &Origin) -> Refusal {
+        let cause = format!("it holds copies of {} on {}", origin.topic, self.settings.flow.target_alias);
+        // Under its old name it is likely to have producers of its own, whose records someone expects.
+        if origin.topic == feed.topic {
+            let cause = format!("{cause}, which would return there as {}", feed.target);
+            return Refusal::looping(cause, format!("give both flows the same replication policy, {OR_EXCLUDE}"));
+        }
+        Refusal { kind: Refusal::CYCLE, cause, remedy: None }
+    }
+
+    fn rule_out_loops(&self, feed: &Feed, inflows: &[Inflow], two_way: bool) -> Result<(), Refusal> {
+        let SourceSettings { flow, local_only, .. } = self.settings;
+        if let Some((map, error)) = self.unreadable.iter().find(|(map, _)| self.may_hide_echoes(map, feed, inflows)) {
+            let cause = format!("copies in it cannot be told from local records without {map}: {error}");
+            let remedy = match error {
+                MapError::Kafka(_) => format!("grant Tain's principal Read on {map} on {}", flow.source_alias),
+                _ => "upgrade Tain".to_owned(),
+            };
+            return Err(Refusal::looping(cause, format!("{remedy}, {OR_EXCLUDE}")));
+        }
+        let must_tell = |inflow: &&Inflow| *local_only || self.is_home(feed, &inflow.lineage.origin);
+        if let Some(Inflow { map, .. }) = inflows.iter().filter(must_tell).find(|inflow| inflow.anonymous) {
+            let cause =
+                format!("the flow that keeps {map} copies into it without idempotence, so its copies look local");
+            let remedy = format!("give that flow's producer enable.idempotence=true and acks=all, {OR_EXCLUDE}");
+            return Err(Refusal::looping(cause, remedy));
+        }
+
+        // Copies of an earlier topic of that name go home once, as that topic's own.
+        let is_target = |origin: &Origin| {
+            origin.is(self.target.topic_id(&feed.target)) || (origin.id.is_none() && self.is_home(feed, origin))
+        };
+        let in_ring = inflows.iter().any(|inflow| inflow.lineage.upstream.iter().any(is_target));
+        if in_ring && !local_only {
+            let cause = format!("records from {} reach it through a third cluster, and would loop", flow.target_alias);
+            return Err(Refusal::looping(
+                cause,
+                format!("set tain.copy=local on each flow of a full mesh, {OR_EXCLUDE}"),
+            ));
+        }
+        if two_way || in_ring { self.check_recognition(feed) } else { Ok(()) }
+    }
+
+    /// Another team's map, which we may not read, must not stop a flow that it has nothing to do with. The
+    /// opposite flow's is named for our target, or for our source where each side gives itself one alias.
+    fn may_hide_echoes(&self, map: &str, feed: &Feed, inflows: &[Inflow]) -> bool {
+        let flow = &self.settings.flow;
+        let named_as_opposite =
+            flow_of_map_topic(map).is_some_and(|it| it == flow.target_alias || it == flow.source_alias);
+        let was_opposite = inflows.iter().any(|it| *it.map == *map && self.is_home(feed, &it.lineage.origin));
+        self.settings.local_only || was_opposite || (named_as_opposite && feed.topic == feed.target)
+    }
+
+    fn check_recognition(&self, feed: &Feed) -> Result<(), Refusal> {
+        let SourceSettings { flow, local_only, .. } = self.settings;
+        let lacks_ids = |listing: &Metadata| listing.topics.values().any(|it| it.id.is_none() && it.error.is_none());
+        let old = [(self.source, &flow.source_alias), (self.target, &flow.target_alias)];
+        let old = old.into_iter().find(|(listing, _)| lacks_ids(listing) && !local_only);
+        let (why, remedy) = match (self.handicap, old) {
+            (Some(Handicap::NoMap), _) => (
+                "this flow has no offset map to register its copies in".to_owned(),
+                format!("let Tain create, read and write {} on {}", flow.map_topic(), flow.target_alias),
+            ),
+            (Some(Handicap::NoIdempotence), _) => (
+                "this flow writes without idempotence, so its copies look local".to_owned(),
+                "give its producer enable.idempotence=true, acks=all and the IdempotentWrite right".to_owned(),
+            ),
+            (None, Some((_, alias))) => {
+                (format!("{alias} has no topic ids to tell echoes by"), "set tain.copy=local on both flows".to_owned())
+            }
+            (None, None) => return Ok(()),
+        };
+        let cause = format!("{} is copied back into it, and would loop: {why}", feed.target);
+        Err(Refusal::looping(cause, format!("{remedy}, {OR_EXCLUDE}")))
+    }
+}
+
+fn origins(inflow: &Inflow) -> impl Iterator<Item = &Origin> {
+    std::iter::once(&inflow.lineage.origin).chain(&inflow.lineage.upstream)
+}

@@ -1,0 +1,61 @@
+//! Which topics the source connector would mirror, and which it would leave out.
+
+use std::sync::Arc;
+
+use tain_connector::Pipeline;
+use tain_kafka::Metadata;
+use tain_mirror::SourceSettings;
+use tain_mirror::source::{Handicap, Preview, Prospect, Refusal, preview};
+
+use super::probe::{Probe, Reached};
+use super::report::{Copy, Level, some_of};
+
+/// `target` is `None` where it cannot be reached.
+pub(super) async fn copies(
+    probe: &mut Probe,
+    settings: &SourceSettings,
+    pipeline: &dyn Pipeline,
+    source: &Reached,
+    target: Option<&Reached>,
+    idempotent: bool,
+) -> Option<Vec<Copy>> {
+    let flow = &settings.flow;
+    let handicap = (!idempotent).then_some(Handicap::NoIdempotence);
+    let unknown = Metadata::default();
+    let listings = [&source.metadata, target.map_or(&unknown, |target| &target.metadata)];
+    let previewed = async { Ok(preview(settings, pipeline, &source.client, listings, handicap).await) };
+    let previewed = probe.ask(&source.client, previewed).await?;
+    let Preview { mirrored, refused, doubt } =
+        previewed.map_err(|error| probe.note(Level::Error, error.to_string())).ok()?;
+
+    for (topic, Refusal { kind, cause, remedy }) in refused {
+        let level = if kind == Refusal::CYCLE { Level::Warning } else { Level::Error };
+        let remedy = remedy.map(|remedy| format!("; {remedy}")).unwrap_or_default();
+        probe.note(level, format!("{flow} leaves out {topic}: {cause}{remedy}"));
+    }
+    if let Some(doubt) = doubt {
+        probe.note(Level::Warning, format!("{flow} may not see an opposite flow: {doubt}"));
+    }
+    let two_way: Vec<_> = mirrored.iter().filter(|(_, it)| it.two_way).map(|(topic, _)| topic.clone()).collect();
+    let compacted = compacted(probe, source, &two_way).await;
+    if !compacted.is_empty() {
+        let topics = some_of("compacted two-way topic", &compacted);
+        let risk = "a key that is written on both clusters can end with different values on them";
+        probe.note(Level::Warning, format!("{flow}: in the {topics}, {risk}"));
+    }
+    let copy = |(source, it): (Arc<str>, Prospect)| Copy {
+        source,
+        target: it.target.map(|target| target.to_string()),
+        two_way: it.two_way,
+    };
+    Some(mirrored.into_iter().map(copy).collect())
+}
+
+/// A missing right to describe configs is found and reported apart from this.
+async fn compacted(probe: &mut Probe, source: &Reached, topics: &[Arc<str>]) -> Vec<Arc<str>> {
+    let described = probe.ask(&source.client, async { Ok(source.client.describe_topic_configs(topics).await) }).await;
+    let compacted = described.into_iter().flatten().filter_map(|(topic, configs)| {
+        configs.ok()?.get("cleanup.policy")?.value.as_ref()?.contains("compact").then_some(topic)
+    });
+    compacted.collect()
+}
