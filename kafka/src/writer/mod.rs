@@ -31,11 +31,22 @@ pub struct Destination {
     pub topic_id: Option<TopicId>,
 }
 
+/// Where a batch was stored, and as what.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    /// Unknown under `acks=0`.
+    pub offset: Option<i64>,
+    pub log_start: i64,
+    pub bytes: usize,
+    pub producer: Producer,
+    pub sequence: i32,
+}
+
 /// `T` is what the caller attached to the batch.
 #[derive(Clone, Debug, PartialEq)]
 pub enum WriteEvent<T> {
-    /// Acknowledgements come in the stream's order. `offset` is unknown under `acks=0`.
-    Acknowledged { tag: T, offset: Option<i64>, log_start: i64, bytes: usize },
+    /// Acknowledgements come in the stream's order.
+    Acknowledged { tag: T, receipt: Receipt },
     /// Neither the batch nor any behind it is stored. The stream is closed.
     Rejected { tag: T, bytes: usize, code: ErrorCode, detail: Option<String> },
     /// What the log holds past the last acknowledgement is not known. The stream is closed.

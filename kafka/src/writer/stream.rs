@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::{BatchReply, Destination, SealedBatch, WriteEvent};
+use super::{BatchReply, Destination, Receipt, SealedBatch, WriteEvent};
 use crate::batch::{NewBatch, Producer, sequence_after};
 use crate::{BrokerId, Budget, Error, ErrorCode, TopicPartition};
 
@@ -215,9 +215,11 @@ impl<T> Stream<T> {
             self.entries.front().and_then(|entry| entry.outcome.as_ref())
         {
             let Some(Entry { destination, batch, tag, .. }) = self.acknowledge(now) else { break };
-            let sequence = shared.as_deref_mut().unwrap_or(&mut self.sequences).entry(destination).or_insert(0);
-            *sequence = sequence_after(*sequence, batch.count);
-            emit(WriteEvent::Acknowledged { tag, offset, log_start, bytes: batch.size() });
+            let next = shared.as_deref_mut().unwrap_or(&mut self.sequences).entry(destination).or_insert(0);
+            let sequence = if self.producer == Producer::ANONYMOUS { -1 } else { *next };
+            *next = sequence_after(*next, batch.count);
+            let receipt = Receipt { offset, log_start, bytes: batch.size(), producer: self.producer, sequence };
+            emit(WriteEvent::Acknowledged { tag, receipt });
         }
         // A failure is judged once everything sent behind it has come back too.
         if self.sent > 0 && self.entries.range(..self.sent).all(|entry| entry.outcome.is_some()) {

@@ -15,18 +15,20 @@ fn a_recreated_source_topic_is_copied_from_its_start() {
     let flow = Flow::shared();
     let topic = flow.topic("orders", 1, &[]);
     let remote = flow.remote(&topic);
-    let lives = [named("first", 5), named("longer", 20), named("shorter", 3)];
+    let lives = [named("first", 5), named("longer", 20), named("shorter", 3), named("least", 2), named("most", 9)];
     flow.source.produce(&topic, &lives[0]);
     let tain = Tain.mirror(&flow.settings());
     flow.assert_mirrored(&topic);
 
-    recreate(flow.source, &topic, &lives[1]);
-    flow.target.wait_for_records(&remote, 25);
-    assert_eq!(tain.terminate(), 0);
-    recreate(flow.source, &topic, &lives[2]);
-    tain.start_again();
-
-    assert_eq!(values(&flow.target.wait_for_records(&remote, 28)), values(&lives.concat()));
+    for (life, is_stopped) in [(1, false), (2, true), (3, false), (4, true)] {
+        assert!(!is_stopped || tain.terminate() == 0);
+        recreate(flow.source, &topic, &lives[life]);
+        if is_stopped {
+            tain.start_again();
+        }
+        let expected = lives[..=life].concat();
+        assert_eq!(values(&flow.target.wait_for_records(&remote, expected.len())), values(&expected));
+    }
     tain.wait_for_log(&[&topic, "source topic was deleted and made again"]);
 }
 
@@ -50,10 +52,16 @@ fn a_deleted_target_topic_is_refilled_unless_told_to_block() {
     tain.rewrite_settings(&settings);
     tain.start_again();
     flow.assert_mirrored(&topic);
+
+    let refills = || tain.log_lines(&["target topic was deleted and made again", "copying from"]).len();
+    wait_for_eq("the first refill to be logged", 1, refills);
+    flow.target.delete_topic(&remote);
+    wait_until("a refill while it runs", || refills() > 1);
+    flow.assert_mirrored(&topic);
 }
 
 #[test]
-fn records_that_retention_took_first_are_reported() {
+fn records_that_retention_took_first_are_reported_or_hold_the_partition() {
     let flow = Flow::shared();
     let topic = flow.topic("orders", 1, &[]);
     flow.source.produce(&topic, named("copied", 10));
@@ -64,6 +72,13 @@ fn records_that_retention_took_first_are_reported() {
     flow.source.produce(&topic, named("lost", 15));
     flow.source.produce(&topic, named("kept", 2));
     flow.source.delete_records(&topic, 0, 25);
+    tain.rewrite_settings(&flow.settings().with("tain.on.data.loss", "block"));
+    tain.start_again();
+    assert!(wait_for_problem(&tain, "data_lost")["remedy"].as_str().unwrap().contains("tain.on.data.loss"));
+    assert_eq!(tain.terminate(), 0);
+    assert_eq!(flow.target.end_offsets(&flow.remote(&topic)), [10]);
+
+    tain.rewrite_settings(&flow.settings());
     tain.start_again();
 
     let copies = flow.target.wait_for_records(&flow.remote(&topic), 12);
@@ -72,14 +87,15 @@ fn records_that_retention_took_first_are_reported() {
     assert_eq!(tain.log_lines(&[&format!("{topic}-0"), "offsets 10 to 24 were lost"]).len(), 1);
 }
 
-/// One broker is the target of one mirror and the source of another, and comes back without the tails of both logs.
+/// One broker is the target of one mirror and the source of another, and comes back without the tails of its logs.
 #[test]
 fn a_log_that_lost_its_tail_is_mended_on_either_side() {
     let forgetful = Cluster::start();
     let (inward, outward) = (Flow::between(shared::a(), &forgetful), Flow::between(&forgetful, shared::b()));
     let (received, sent) = (inward.topic("in", 1, &[]), outward.topic("out", 1, &[]));
-    let flows = [(&inward, &received), (&outward, &sent)];
-    let mirrors = flows.map(|(flow, _)| Tain.mirror(&flow.settings()));
+    let refilled = inward.topic("refilled", 1, &[]);
+    let flows = [(&inward, &received), (&inward, &refilled), (&outward, &sent)];
+    let mirrors = [&inward, &outward].map(|flow| Tain.mirror(&flow.settings()));
     for stem in ["kept", "dropped"] {
         for (flow, topic) in flows {
             flow.source.produce(topic, named(stem, 10));
@@ -88,7 +104,8 @@ fn a_log_that_lost_its_tail_is_mended_on_either_side() {
     }
     mirrors.iter().for_each(|tain| assert_eq!(tain.terminate(), 0));
 
-    let logs = [inward.remote(&received), sent.clone()].map(|topic| (forgetful.batches(&topic, 0), topic));
+    let logs = [inward.remote(&received), inward.remote(&refilled), sent.clone()]
+        .map(|topic| (forgetful.batches(&topic, 0), topic));
     forgetful.broker(0).kill();
     for (batches, topic) in logs {
         let kept: usize = batches.iter().filter(|batch| batch.last_offset() < 10).map(|batch| batch.bytes.len()).sum();
@@ -97,10 +114,15 @@ fn a_log_that_lost_its_tail_is_mended_on_either_side() {
     }
     forgetful.start_broker(0);
     forgetful.produce(&sent, named("new", 15));
+    forgetful.produce(&inward.remote(&refilled), named("local", 15));
     mirrors.iter().for_each(|tain| tain.start_again());
 
     inward.assert_mirrored(&received);
-    mirrors[0].wait_for_log(&["target's log was truncated at offset 10"]);
+    let copies = forgetful.wait_for_records(&inward.remote(&refilled), 35);
+    assert_eq!(values(&copies), values(&[named("kept", 10), named("local", 15), named("dropped", 10)].concat()));
+    for topic in [&received, &refilled] {
+        mirrors[0].wait_for_log(&[topic, "target's log was truncated at offset 10"]);
+    }
     let copies = outward.target.wait_for_records(&outward.remote(&sent), 35);
     assert_eq!(values(&copies), values(&[named("kept", 10), named("dropped", 10), named("new", 15)].concat()));
     mirrors[1].wait_for_log(&["source's log was truncated at offset 10"]);

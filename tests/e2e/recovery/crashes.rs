@@ -39,3 +39,37 @@ fn a_new_owner_keeps_the_producer_id_and_raises_its_epoch() {
     assert_eq!(first.producer_id(), last.producer_id());
     assert!(first.producer_epoch() < last.producer_epoch(), "{batches:?}");
 }
+
+#[test]
+fn compaction_of_uncommitted_records_repeats_nothing_and_leaves_no_key_with_an_old_value() {
+    let flow = Flow::shared();
+    let topic = flow.topic("accounts", 2, &[("segment.ms", "100"), ("min.cleanable.dirty.ratio", "0.01")]);
+    let remote = flow.remote(&topic);
+    // Each word is a key and then a value. With one timestamp, equal words are identical records.
+    let words = |partition, words: &str| -> Vec<Record> {
+        let record = |word: &str| Record::new(word).with_key(&word[..1]).with_timestamp(1000).in_partition(partition);
+        words.split(' ').map(record).collect()
+    };
+    flow.source.produce(&topic, [words(0, "a1 b1 c1 b2 d1 a2"), words(1, "k1 k2")].concat());
+    let settings = flow.settings().with("sync.topic.configs.enabled", false);
+    let tain = Tain.mirror(&settings.with(flow.target_key("offset.flush.interval.ms"), 3_600_000));
+    flow.assert_mirrored(&topic);
+    tain.kill();
+
+    flow.source.produce(&topic, [words(0, "d2"), words(1, "k1 x1 x2")].concat());
+    flow.source.set_topic_config(&topic, "cleanup.policy", Some("compact"));
+    let is_word = |value: &String| value.len() == 2;
+    wait_for_eq("the source to be compacted", ["c1", "b2", "a2", "d2", "k1", "x2"], || {
+        let roll = |partition| Record::new("roll").with_key(unique("roll")).in_partition(partition);
+        flow.source.produce(&topic, [roll(0), roll(1)]);
+        Vec::from_iter(values(&flow.source.read(&topic)).into_iter().filter(is_word))
+    });
+    tain.start_again();
+
+    let rolled =
+        |copies: &[Record]| (0..2).all(|at| copies.iter().any(|it| it.partition == at && it.value_text() == "roll"));
+    let copies =
+        Vec::from_iter(values(&flow.target.read_until(&remote, "all words", rolled)).into_iter().filter(is_word));
+    assert_eq!(copies.join(" "), "a1 b1 c1 b2 d1 a2 d2 k1 k2 k1 x2");
+    assert_eq!(tain.log_lines(&["were lost"]), [""; 0]);
+}

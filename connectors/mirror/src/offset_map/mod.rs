@@ -20,7 +20,7 @@ mod topic;
 
 pub use groups::{GroupCommits, GroupRecords, GroupTopic, Note, SourceCommit, TopicCommits, TopicNotes};
 pub use origins::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
-pub(crate) use provenance::Provenance;
+pub(crate) use provenance::{Landmark, Provenance};
 pub use records::{Claim, Direction, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Route, Scope, Seek};
 pub use run::Run;
 pub use runs::{Runs, Translation};

@@ -298,7 +298,8 @@ fn version_1_records_keep_their_bytes_and_their_meaning() {
 #[test]
 fn a_version_1_offset_header_keeps_its_bytes() {
     let source_id = Some(Uuid::from_u128(2));
-    let provenance = Provenance { source_id, target_id: None, source_epoch: 3, target_offset: Some(40), seek: None };
+    let provenance =
+        Provenance { source_id, target_id: None, source_epoch: 3, target_offset: Some(40), seek: None, landmark: None };
     let bytes = r#"{"version":1,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":3,"target_offset":40,"seek":null}"#;
     assert_eq!(provenance.encode(), bytes);
     assert_eq!(Provenance::decode(bytes.as_bytes()), Ok(Some(provenance)));

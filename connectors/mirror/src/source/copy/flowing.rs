@@ -3,15 +3,15 @@
 use std::time::Instant;
 
 use tain_kafka::reader::{ReadEvent, Reader};
-use tain_kafka::writer::{Destination, WriteEvent};
+use tain_kafka::writer::{Destination, Receipt, WriteEvent};
 use tain_kafka::{ErrorCode, TopicPartition};
 
 use super::classify::Bisection;
+use super::elections::leader_epoch;
 use super::lane::{Lane, Phase};
 use super::life::Closing;
 use super::{Blockage, Cargo, Command, Copier, Fetched, Piece, Prepared, Rules};
 use crate::rounds::epoch_millis;
-use crate::source::open::Incident;
 
 impl Copier {
     pub(super) fn on_read(&mut self, partition: &TopicPartition, event: ReadEvent, now: Instant) {
@@ -135,10 +135,10 @@ impl Copier {
     fn on_write(&mut self, partition: &TopicPartition, event: WriteEvent<Cargo>, now: Instant) {
         let Some(lane) = self.lanes.get_mut(partition) else { return };
         match event {
-            WriteEvent::Acknowledged { tag, offset, log_start, bytes } => {
-                lane.meter.acknowledged(&tag, bytes, epoch_millis());
-                self.totals.count(&tag, bytes);
-                self.on_acknowledged(partition, &tag, offset, log_start, now);
+            WriteEvent::Acknowledged { tag, receipt } => {
+                lane.meter.acknowledged(&tag, receipt.bytes, epoch_millis());
+                self.totals.count(&tag, receipt.bytes);
+                self.on_acknowledged(partition, &tag, receipt, now);
             }
             WriteEvent::Retrying(cause) => match &mut lane.phase {
                 // Whoever opens the partition next finds out what became of the batch.
@@ -159,37 +159,26 @@ impl Copier {
         }
     }
 
-    fn on_acknowledged(
-        &mut self,
-        partition: &TopicPartition,
-        cargo: &Cargo,
-        offset: Option<i64>,
-        log_start: i64,
-        now: Instant,
-    ) {
+    fn on_acknowledged(&mut self, partition: &TopicPartition, cargo: &Cargo, receipt: Receipt, now: Instant) {
         let Some(lane) = self.lanes.get_mut(partition) else { return };
         let (Phase::Copying(flow) | Phase::Draining { flow, .. }, Some(ledger)) = (&mut lane.phase, &mut lane.ledger)
         else {
             return;
         };
         (flow.write_trouble, flow.stalled) = (None, false);
-        let offset = offset.filter(|_| cargo.topic.is_none());
+        let offset = receipt.offset.filter(|_| cargo.topic.is_none());
         let source_start = lane.bounds.map_or(0, |bounds| bounds.start);
-        if let Some(cut) = offset.filter(|offset| Some(*offset) < ledger.target_offset) {
-            // The log lost copies that it had acknowledged, and this batch took their place.
-            ledger.rewind_to_target(cut, source_start);
-            ledger.target_offset = Some(cut + cargo.records());
-            self.incidents.push((partition.clone(), Incident::target_truncated(cut, ledger.position.offset)));
-            lane.storage.changed = true;
-            return self.close(partition, Closing::Asked, now);
-        }
         if let Some(offset) = offset {
+            if Some(offset) < ledger.target_offset {
+                return self.on_target_cut(partition, offset, now);
+            }
+            lane.target_log.acknowledged(ledger, offset, &receipt, leader_epoch(&self.target, &lane.route));
             let transaction = self.transactions.as_ref().and_then(|transactions| transactions.opened_at);
             let earlier = std::mem::replace(&mut flow.last_transaction, transaction);
             ledger.map.note_gap_before(offset, i64::from(earlier.is_some() && earlier != transaction));
         }
         ledger.copied(&cargo.spans, cargo.end, offset);
-        ledger.map.runs.forget_before(source_start, log_start);
+        ledger.map.runs.forget_before(source_start, receipt.log_start);
         if let (Some(syncs), Some(offset)) = (&mut self.syncs, offset) {
             syncs.acknowledged(partition, cargo, offset);
         }

@@ -15,6 +15,7 @@ use tain_kafka::settings::Backoff;
 use uuid::Uuid;
 
 use super::classify::Bisection;
+use super::elections::TargetLog;
 use super::screen::Screen;
 use super::{Blockage, CopySettings, Fetched, Ledger, Meter, Rules};
 use crate::offset_map::Route;
@@ -42,6 +43,7 @@ pub(super) struct Lane {
     /// How often it has closed since it last got anywhere.
     pub failures: u32,
     pub bounds: Option<LogBounds>,
+    pub target_log: TargetLog,
     pub marked: bool,
     /// Where the source ended when it was first seen under the failover mark.
     pub end_at_mark: Option<i64>,
@@ -156,6 +158,7 @@ impl Lane {
             blocked: None,
             failures: 0,
             bounds: None,
+            target_log: TargetLog::default(),
             marked: false,
             end_at_mark: None,
             seen_seek: None,

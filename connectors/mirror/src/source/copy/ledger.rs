@@ -5,7 +5,7 @@ use std::ops::Range;
 use tain_kafka::reader::Position;
 use uuid::Uuid;
 
-use crate::offset_map::{Claim, PartitionMap, Provenance, Run};
+use crate::offset_map::{Claim, Landmark, PartitionMap, Provenance, Run};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ledger {
@@ -16,6 +16,7 @@ pub struct Ledger {
     /// The target offset after our last copy. Unknown where records scatter over topics, and with
     /// `acks=0`; the map then stays as it is.
     pub target_offset: Option<i64>,
+    pub landmark: Option<Landmark>,
     pub map: PartitionMap,
     /// The last seek that was obeyed.
     pub seek: Option<Uuid>,
@@ -23,9 +24,9 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn provenance(&self) -> Provenance {
-        let Self { map, position, target_offset, seek, .. } = self;
+        let Self { ref map, position, target_offset, seek, landmark, .. } = *self;
         let (source_id, target_id) = (map.source_id, map.target_id);
-        Provenance { source_id, target_id, source_epoch: position.epoch, target_offset: *target_offset, seek: *seek }
+        Provenance { source_id, target_id, source_epoch: position.epoch, target_offset, seek, landmark }
     }
 
     /// Notes that the records at `spans`, and no others before `end`, lie on the target from `target` on.
@@ -70,6 +71,7 @@ impl Ledger {
     /// map does not reach that far back, only the source's start is safe.
     pub fn rewind_to_target(&mut self, cut: i64, source_start: i64) {
         self.map.runs.cut_target(cut);
+        self.landmark = None;
         let resume = self.map.runs.last().map_or(source_start, |run| run.source_end());
         if resume < self.position.offset {
             self.move_to(Position::at(resume));

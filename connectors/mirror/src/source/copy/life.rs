@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tain_connector::{Failure, Plan};
 use tain_kafka::TopicPartition;
 
+use super::elections::leader_epoch;
 use super::lane::{Blocked, Flow, Lane, Phase};
 use super::screen::Screen;
 use super::{Blockage, Command, Copier};
@@ -156,7 +157,7 @@ impl Copier {
     /// Another owner has the partition, so what we have not committed is its to find.
     pub(super) fn disown(&mut self, partition: &TopicPartition, now: Instant) {
         if let Some(lane) = self.lanes.get_mut(partition) {
-            (lane.ledger, lane.storage.changed) = (None, false);
+            (lane.ledger, lane.storage.changed, lane.target_log.cut) = (None, false, None);
             let blockage = Blockage::new("fenced", "another task has claimed it")
                 .remedy("if this lasts, two mirrors are copying it to the same topic: stop one");
             self.close(partition, Closing::Blocked(blockage), now);
@@ -214,7 +215,7 @@ impl Copier {
             }
             lane.phase = Phase::Opening;
             let (routed, patient) = (lane.route.target != lane.remote, now < lane.assigned_at + HANDOVER);
-            requests.push(Request { route: lane.route.clone(), routed, patient });
+            requests.push(Request { route: lane.route.clone(), routed, patient, target_cut: lane.target_log.cut });
         }
         if !requests.is_empty() {
             requests.sort_unstable_by(|a, b| a.route.cmp(&b.route));
@@ -228,6 +229,9 @@ impl Copier {
             self.on_metadata(side, metadata, now);
         }
         for (partition, outcome) in round.outcomes {
+            if let Some(lane) = self.lanes.get_mut(&partition).filter(|lane| matches!(lane.phase, Phase::Opening)) {
+                lane.target_log.sound_in = leader_epoch(&self.target, &lane.route);
+            }
             self.on_opened(&partition, outcome, now);
         }
     }
@@ -291,6 +295,7 @@ impl Copier {
             (ledger.map.seek, lane.storage.changed) = (ledger.seek, true);
             self.committing.want();
         }
+        lane.target_log.cut = None;
         self.reader.assign(partition, ledger.position, ledger.map.source_id, &self.source);
         self.writer.open(partition.clone(), producer);
         lane.phase = Phase::Copying(Flow::new(ledger.position));

@@ -10,6 +10,7 @@
 mod blockage;
 mod chore;
 mod classify;
+mod elections;
 mod flowing;
 mod lane;
 mod ledger;

@@ -132,6 +132,7 @@ impl Copier {
         }
         // A stream may be waiting for another to finish with a partition that both write.
         self.writer.admit(BTreeSet::new());
+        self.watch_elections(now);
         let busy = |partition: &TopicPartition, lane: &Lane| {
             let held_open = lane.bounds.is_some_and(|bounds| bounds.stable < bounds.end);
             lane.flow().is_some_and(|flow| {

@@ -1,17 +1,23 @@
 //! Finds the copies that were written but never committed, so that a crash repeats nothing.
 //!
 //! It makes the batches that copying would make, and passes over a source record only while the
-//! target's next record from our producer is the same. It does no I/O.
+//! target's next record from our producer is the same. Where the source has a gap, the target may have as many
+//! records more, which the source's cleaner took after they were copied. It does no I/O.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
+use std::hash::{DefaultHasher, Hasher};
 
 use bytes::Bytes;
-use tain_kafka::batch::{BatchError, Batches, NewBatch};
+use tain_kafka::batch::{BatchError, Batches, NewBatch, RawRecord};
 use tain_kafka::reader::Position;
 
 use super::Opened;
 use crate::flow::Side;
-use crate::source::copy::{Fetched, Piece, Rules};
+use crate::offset_map::Landmark;
+use crate::source::copy::{Fetched, Ledger, Piece, Rules};
+
+/// Half a megabyte of hashes.
+const MAX_KEYS: usize = 1 << 16;
 
 pub struct Comparison {
     opened: Opened,
@@ -20,8 +26,8 @@ pub struct Comparison {
     end: i64,
     source: Option<Fetched>,
     expected: VecDeque<Piece>,
-    /// Our batches on the target, each with its first offset.
-    found: VecDeque<(i64, NewBatch)>,
+    /// Our batches on the target.
+    found: VecDeque<(Landmark, NewBatch)>,
     /// How many records of the first expected and the first found batch are already matched.
     matched: (usize, usize),
     /// The next target offset to read.
@@ -30,18 +36,35 @@ pub struct Comparison {
     /// Whether the source has a record that cannot be copied, right after the expected ones.
     faulty: bool,
     mismatch: bool,
+    gaps: Option<Gaps>,
+}
+
+/// Behind a gap, a record may match the copy of an identical one that was compacted away. Then a later copy of the same
+/// key gives it away, and to pass over the record would leave that key with an old value.
+struct Gaps {
+    /// The ledger at the first gap, to go back to.
+    before: Ledger,
+    /// Of the records that have matched since.
+    keys: HashSet<u64>,
+    /// How many copies have been put down to the gap at the position.
+    filled: i64,
 }
 
 impl Comparison {
     pub fn new(mut opened: Opened, rules: Rules) -> Self {
         let end = opened.compare_until.take().unwrap_or_default();
         let read_to = opened.ledger.target_offset.unwrap_or(end);
-        let (source, expected, found, matched, records, faulty, mismatch) = Default::default();
-        Self { opened, rules, end, source, expected, found, matched, read_to, records, faulty, mismatch }
+        let (source, expected, found, matched, records, faulty, mismatch, gaps) = Default::default();
+        Self { opened, rules, end, source, expected, found, matched, read_to, records, faulty, mismatch, gaps }
     }
 
-    /// Copying goes on after the last record that matched, and lands after all that the target holds.
+    /// Copying goes on after the last record that surely matched, and lands after all that the target holds.
     pub fn finish(mut self) -> Opened {
+        if !self.is_complete()
+            && let Some(gaps) = self.gaps
+        {
+            self.opened.ledger = gaps.before;
+        }
         (self.opened.ledger.target_offset, self.opened.is_stored) = (Some(self.end), false);
         self.opened
     }
@@ -86,7 +109,7 @@ impl Comparison {
                 if self.found.is_empty() {
                     self.matched.1 = (self.read_to - header.base_offset).clamp(0, header.count.into()) as usize;
                 }
-                self.found.push_back((header.base_offset, batch.forward(bytes)));
+                self.found.push_back((Landmark::of(&header), batch.forward(bytes)));
             }
             self.read_to = self.read_to.max(header.end_offset());
         }
@@ -110,42 +133,69 @@ impl Comparison {
 
     /// Goes through the first batch of each side until one runs out. Returns whether they agreed.
     fn match_batches(&mut self) -> Result<bool, BatchError> {
-        let (Some(Piece { batch: ours, cargo }), Some((base, theirs))) = (self.expected.front(), self.found.front())
+        let (Some(Piece { batch: ours, cargo }), Some((landmark, theirs))) =
+            (self.expected.front(), self.found.front())
         else {
             return Ok(true);
         };
-        let (done, seen) = self.matched;
-        let overlap = (ours.count as usize - done).min(theirs.count as usize - seen);
-        let same = if self.matched == (0, 0) && ours == theirs { overlap } else { alike(ours, theirs, self.matched)? };
-
-        let offsets = cargo.spans.iter().flat_map(Clone::clone).skip(done).take(same);
-        for (offset, target) in offsets.zip(base + seen as i64..) {
-            // The epoch is known only for a batch's last record, and is merely a check.
-            let end = if offset + 1 == cargo.end.offset { cargo.end } else { Position::at(offset + 1) };
-            self.opened.ledger.copied(std::slice::from_ref(&(offset..offset + 1)), end, Some(target));
+        let (ledger, (done, seen)) = (&mut self.opened.ledger, &mut self.matched);
+        let is_whole = (*done, *seen) == (0, 0) && ours == theirs;
+        let has_gap = cargo.spans.len() > 1 || cargo.first_offset() > ledger.position.offset;
+        if is_whole && !has_gap && self.gaps.is_none() {
+            ledger.copied(&cargo.spans, cargo.end, Some(landmark.offset));
+            (ledger.landmark, *done, *seen) = (Some(*landmark), ours.count as usize, theirs.count as usize);
+            self.records += ours.count as u64;
+        } else {
+            let mut scratch = (Vec::new(), Vec::new());
+            let offsets = cargo.spans.iter().flat_map(Clone::clone);
+            let mut originals = offsets.zip(ours.open(&mut scratch.0)?).skip(*done).peekable();
+            let mut copies = (landmark.offset..).zip(theirs.open(&mut scratch.1)?).skip(*seen);
+            while let Some(((offset, original), (target, copy))) = originals.peek().cloned().zip(copies.next()) {
+                let (original, copy, gap) = (original?, copy?, offset - ledger.position.offset);
+                if gap > 0 && self.gaps.is_none() {
+                    self.gaps = Some(Gaps { before: ledger.clone(), keys: HashSet::new(), filled: 0 });
+                }
+                if (original.timestamp, original.body) == (copy.timestamp, copy.body) {
+                    self.gaps.iter_mut().try_for_each(|gaps| gaps.note_match(&copy))?;
+                    // The epoch is known only for a batch's last record, and is merely a check.
+                    let end = if offset + 1 == cargo.end.offset { cargo.end } else { Position::at(offset + 1) };
+                    ledger.copied(std::slice::from_ref(&(offset..offset + 1)), end, Some(target));
+                    (ledger.landmark, *done, self.records) = (Some(*landmark), *done + 1, self.records + 1);
+                    originals.next();
+                } else if !self.gaps.as_mut().map_or(Ok(false), |gaps| gaps.account_for(&copy, gap))? {
+                    return Ok(false);
+                }
+                *seen += 1;
+            }
         }
-        self.records += same as u64;
-        self.matched = (done + same, seen + same);
-        if self.found.pop_front_if(|(_, batch)| batch.count as usize == self.matched.1).is_some() {
-            self.matched.1 = 0;
-        }
-        if self.expected.pop_front_if(|piece| piece.batch.count as usize == self.matched.0).is_some() {
-            self.matched.0 = 0;
-        }
-        Ok(same == overlap)
+        let made = self.expected.pop_front_if(|piece| piece.batch.count as usize == *done).is_some();
+        let read = self.found.pop_front_if(|(_, batch)| batch.count as usize == *seen).is_some();
+        self.matched = (if made { 0 } else { *done }, if read { 0 } else { *seen });
+        Ok(made || read)
     }
 }
 
-/// How many records in a row, from the `skip`ped ones on, have the same key, value, headers and timestamp.
-fn alike(ours: &NewBatch, theirs: &NewBatch, skip: (usize, usize)) -> Result<usize, BatchError> {
-    let mut scratch = (Vec::new(), Vec::new());
-    let mut count = 0;
-    for pair in ours.open(&mut scratch.0)?.skip(skip.0).zip(theirs.open(&mut scratch.1)?.skip(skip.1)) {
-        let (ours, theirs) = (pair.0?, pair.1?);
-        if (ours.timestamp, ours.body) != (theirs.timestamp, theirs.body) {
-            break;
+impl Gaps {
+    fn note_match(&mut self, record: &RawRecord<'_>) -> Result<(), BatchError> {
+        self.filled = 0;
+        if self.keys.len() < MAX_KEYS {
+            self.keys.extend(key_hash(record)?);
         }
-        count += 1;
+        Ok(())
     }
-    Ok(count)
+
+    /// Whether the original of `copy` may have been compacted out of a gap of `width` offsets.
+    fn account_for(&mut self, copy: &RawRecord<'_>, width: i64) -> Result<bool, BatchError> {
+        self.filled += 1;
+        let is_new = key_hash(copy)?.is_some_and(|key| self.keys.len() < MAX_KEYS && !self.keys.contains(&key));
+        Ok(is_new && self.filled <= width)
+    }
+}
+
+fn key_hash(record: &RawRecord<'_>) -> Result<Option<u64>, BatchError> {
+    Ok(record.fields()?.key.map(|key| {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(key);
+        hasher.finish()
+    }))
 }

@@ -10,7 +10,7 @@ use tain_kafka::settings::{Isolation, OffsetReset};
 use tain_kafka::{Client, Metadata, TopicPartition};
 use tokio::join;
 
-use super::{Facts, Log, Request, Stored};
+use super::{Facts, Log, Request, Stored, landmarks};
 use crate::formats::positions;
 use crate::offset_map::Provenance;
 use crate::rounds::epoch_millis;
@@ -60,6 +60,13 @@ pub(super) async fn gather(
         services.target_admin.describe_topic_configs(&topics),
     );
 
+    let marked = requests.iter().zip(&stored).filter_map(|(request, stored)| {
+        let (provenance, partition) = (stored.as_ref().ok().copied()??.provenance?, request.target()?);
+        let log = *target_logs[&partition].as_ref().ok().filter(|log| log.id == provenance.target_id)?;
+        Some(landmarks::Sought { source: request.route.source.clone(), partition, log, landmark: provenance.landmark? })
+    });
+    let cuts = landmarks::cuts(services, target, marked.collect()).await;
+
     let findings = |request: &Request, stored: Result<_, Blockage>, map| {
         let partition = &request.route.source;
         let log = source_logs[partition].clone()?;
@@ -78,6 +85,7 @@ pub(super) async fn gather(
             source_leader_epoch: source.partition(partition).map_or(-1, |it| it.leader_epoch),
             source_epoch_end: epoch_ends.get(partition).cloned().transpose()?.flatten(),
             target: request.target().map(|partition| target_logs[&partition].clone()).transpose()?,
+            target_cut: cuts.get(partition).cloned().transpose()?.into_iter().chain(request.target_cut).min(),
             reset,
             on_topic_recreated: settings.on_topic_recreated,
             on_data_loss: settings.on_data_loss,

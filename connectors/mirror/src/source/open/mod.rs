@@ -11,6 +11,7 @@ mod claim;
 mod clearance;
 mod compare;
 mod facts;
+mod landmarks;
 mod register;
 mod validate;
 
@@ -55,6 +56,8 @@ pub struct Request {
     pub routed: bool,
     /// Whether to wait for another task that has not let go of it yet.
     pub patient: bool,
+    /// Where a write has landed on an offset that an earlier one had.
+    pub target_cut: Option<i64>,
 }
 
 #[derive(Clone, Debug)]
@@ -259,11 +262,14 @@ pub(super) async fn compare(
                 };
                 comparison = off_the_io_threads(step).await;
             }
-            // The source's log does not lag behind what was copied from it.
-            Ok(_) if side == Side::Source => doubt = Some("the source ends before the copies do".to_owned()),
+            // On either side a new leader's high watermark may lag behind what its predecessor served.
             Ok(_) => {
                 idle += COMPARE_POLL;
-                doubt = (idle >= COMPARE_PATIENCE).then(|| "the target's replicas lag behind its leader".to_owned());
+                let why = match side {
+                    Side::Source => "the source ends before the copies do",
+                    Side::Target => "the target's replicas lag behind its leader",
+                };
+                doubt = (idle >= COMPARE_PATIENCE).then(|| why.to_owned());
             }
             // Copying could not go on either, so nothing is gained by giving up.
             Err(error) if error.is_retriable() => return Err(Blockage::from(error).into()),

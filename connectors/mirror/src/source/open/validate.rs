@@ -33,6 +33,8 @@ pub struct Facts {
     pub source_epoch_end: Option<Position>,
     /// `None` where records scatter over topics.
     pub target: Option<Log>,
+    /// From where the target has lost copies, if more than its end shows that.
+    pub target_cut: Option<i64>,
     /// Where `auto.offset.reset` would start.
     pub reset: Option<i64>,
     pub on_topic_recreated: OnTopicRecreated,
@@ -59,7 +61,7 @@ pub struct Start {
 impl Incident {
     pub const DATA_LOST: &str = "data_lost";
 
-    pub fn target_truncated(cut: i64, resume: i64) -> Self {
+    fn target_truncated(cut: i64, resume: i64) -> Self {
         let message =
             format!("the target's log was truncated at offset {cut}; copying again from source offset {resume}");
         Self { kind: "target_truncated", message, lost: 0 }
@@ -76,6 +78,12 @@ impl Facts {
                 let offset = seek.offset.clamp(self.source.start, self.source.end.max(self.source.start));
                 (start.ledger.position, start.ledger.seek) = (Position::at(offset), Some(seek.id));
                 start.note("seek", format!("going on from offset {offset}, as `tain seek` asked"));
+                // The map must not keep records that the source has lost since the stored position.
+                let copied = self.stored.zip(provenance).filter(|(_, it)| !differ(it.source_id, self.source.id));
+                let copied = copied.map(|(stored, it)| Position { offset: stored.next, epoch: it.source_epoch });
+                if let Some(cut) = copied.and_then(|position| self.divergence(position)) {
+                    start.ledger.map.runs.cut_source(cut);
+                }
                 self.fit_map(&mut start.ledger);
             }
             (None, Some(Stored { next, provenance: Some(provenance) })) => self.resume(&mut start, next, provenance)?,
@@ -108,7 +116,7 @@ impl Facts {
         }
         let seek = provenance.and_then(|provenance| provenance.seek).or(map.seek);
         let target_offset = self.target.map(|target| target.end);
-        Ledger { claim: None, position: Position::at(self.source.start), target_offset, map, seek }
+        Ledger { claim: None, position: Position::at(self.source.start), target_offset, landmark: None, map, seek }
     }
 
     /// Goes on from a position of our own, which says what it was true of.
@@ -136,13 +144,16 @@ impl Facts {
         } else if self.source_epoch_end.is_none() {
             start.ledger.position.epoch = -1;
         }
-        match self.target {
-            Some(target) if provenance.target_offset.is_some_and(|offset| offset > target.end) => {
-                start.ledger.rewind_to_target(target.end, self.source.start);
-                start.incidents.push(Incident::target_truncated(target.end, start.ledger.position.offset));
+        if let Some(target) = self.target {
+            let cut = self.intact_until(target);
+            start.ledger.landmark = provenance.landmark;
+            if provenance.target_offset.is_some_and(|offset| offset > cut) {
+                start.ledger.rewind_to_target(cut, self.source.start);
+                start.incidents.push(Incident::target_truncated(cut, start.ledger.position.offset));
+                // The cut may be a cautious one, with copies of ours behind it.
+                comparable = comparable.and(Some(cut));
             }
-            Some(target) => start.ledger.target_offset = comparable.or(Some(target.end)),
-            None => {}
+            start.ledger.target_offset = comparable.or(Some(target.end));
         }
         self.fit_map(&mut start.ledger);
         Ok(())
@@ -173,10 +184,14 @@ impl Facts {
         Ok(())
     }
 
+    fn intact_until(&self, target: Log) -> i64 {
+        self.target_cut.map_or(target.end, |cut| cut.min(target.end))
+    }
+
     /// The map may be ahead of the position, and so of a truncated target.
     fn fit_map(&self, ledger: &mut Ledger) {
         if let Some(target) = self.target {
-            ledger.map.runs.cut_target(target.end);
+            ledger.map.runs.cut_target(self.intact_until(target));
         }
     }
 
@@ -238,8 +253,14 @@ mod tests {
     fn settled() -> Facts {
         let mut map = PartitionMap { source_id: OLD, target_id: OLD, ..PartitionMap::default() };
         map.runs.copy(Run { scanned_from: 0, source: 0, target: 10, len: 100 });
-        let provenance =
-            Provenance { source_id: OLD, target_id: OLD, source_epoch: 3, target_offset: Some(110), seek: None };
+        let provenance = Provenance {
+            source_id: OLD,
+            target_id: OLD,
+            source_epoch: 3,
+            target_offset: Some(110),
+            seek: None,
+            landmark: None,
+        };
         Facts {
             stored: Some(Stored { next: 100, provenance: Some(provenance) }),
             map,
@@ -248,6 +269,7 @@ mod tests {
             source_leader_epoch: 4,
             source_epoch_end: Some(Position { offset: 200, epoch: 3 }),
             target: Some(Log { id: OLD, start: 0, end: 110 }),
+            target_cut: None,
             reset: None,
             on_topic_recreated: OnTopicRecreated::Copy,
             on_data_loss: OnDataLoss::Continue,
@@ -307,6 +329,18 @@ mod tests {
     }
 
     #[test]
+    fn a_target_that_was_refilled_is_compared_from_its_cut() {
+        let refilled = |cut| Facts { target: target(OLD, 150), target_cut: Some(cut), ..settled() }.validate().unwrap();
+        let Start { ledger, incidents } = refilled(50);
+        assert_eq!(
+            (ledger.position.offset, ledger.target_offset, incidents[0].kind),
+            (40, Some(50), "target_truncated")
+        );
+        let Start { ledger, incidents } = refilled(110);
+        assert_eq!((ledger.position.offset, ledger.target_offset, incidents), (100, Some(110), vec![]));
+    }
+
+    #[test]
     fn retention_that_overtook_the_position_is_reported_or_holds_the_partition() {
         assert_eq!(outcome(|it| it.source.start = 100), Ok((100, Some(100), vec![])));
         assert_eq!(outcome(|it| it.source.start = 101), Ok((101, Some(100), vec!["data_lost"])));
@@ -331,6 +365,20 @@ mod tests {
         assert_eq!(
             outcome(|it| (it.seek, it.map.seek) = (Some(seek.clone()), Some(seek.id))),
             Ok((100, Some(100), vec![]))
+        );
+    }
+
+    #[test]
+    fn a_seek_still_cuts_what_either_log_has_lost_out_of_the_map() {
+        let seek = Some(Seek { id: Uuid::from_u128(9), offset: 300, at: 0 });
+        let diverged = Some(Position { offset: 70, epoch: 3 });
+        assert_eq!(
+            outcome(|it| (it.seek, it.source_epoch_end) = (seek.clone(), diverged)),
+            Ok((300, Some(70), vec!["seek"]))
+        );
+        assert_eq!(
+            outcome(|it| (it.seek, it.target_cut) = (seek.clone(), Some(50))),
+            Ok((300, Some(40), vec!["seek"]))
         );
     }
 

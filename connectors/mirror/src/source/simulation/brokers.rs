@@ -21,11 +21,16 @@ pub const MAX_MESSAGE_BYTES: usize = 9000;
 pub struct Log {
     batches: Vec<(i64, Bytes)>,
     pub leader: BrokerId,
+    pub leader_epoch: i32,
 }
 
 impl Log {
     pub fn end(&self) -> i64 {
         self.batches.last().map_or(0, |(end, _)| *end)
+    }
+
+    pub fn elect(&mut self) {
+        (self.leader, self.leader_epoch) = (self.leader ^ 1, self.leader_epoch + 1);
     }
 
     /// At least one batch, if there is any from `offset` on.
@@ -48,7 +53,8 @@ impl Log {
 }
 
 pub fn metadata<'a>(topic: &str, id: u128, logs: impl Iterator<Item = &'a Log>) -> Metadata {
-    let partitions = logs.map(|log| PartitionMetadata { leader: Some(log.leader), leader_epoch: 0, replicas: 1 });
+    let partitions =
+        logs.map(|log| PartitionMetadata { leader: Some(log.leader), leader_epoch: log.leader_epoch, replicas: 1 });
     let topic_metadata =
         TopicMetadata { id: Some(TopicId::from_u128(id)), error: None, partitions: partitions.collect() };
     Metadata { topics: [(topic.into(), topic_metadata)].into(), ..Metadata::default() }
@@ -175,6 +181,8 @@ pub struct TargetPartition {
     /// For each record that a `read_committed` consumer sees: its offset, and its source offset.
     pub visible: Vec<(i64, i64)>,
     uncommitted: Vec<(i64, i64)>,
+    /// What was visible until the log lost it.
+    pub lost: Vec<(i64, i64)>,
 }
 
 impl TargetPartition {
@@ -215,6 +223,14 @@ impl TargetPartition {
         let records = std::mem::take(&mut self.uncommitted);
         self.visible.extend(records.into_iter().filter(|_| commits));
         self.fence(producer);
+    }
+
+    /// With no producer state left, the broker gives the same offsets out again and refuses nothing.
+    pub fn lose_last_batch(&mut self) {
+        self.log.batches.pop();
+        let end = self.log.end();
+        self.lost.extend(self.visible.extract_if(.., |(offset, _)| *offset >= end));
+        self.forget_producers();
     }
 
     /// As a broker does once a producer's records are older than `producer.id.expiration.ms`.

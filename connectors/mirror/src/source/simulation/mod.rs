@@ -41,3 +41,15 @@ fn without_the_compare_step_a_crash_repeats_records() {
     });
     assert!(repeating.count() > 0);
 }
+
+#[test]
+fn a_write_that_shows_a_truncated_target_rewinds_even_though_its_transaction_aborts() {
+    for seed in 0..SEEDS {
+        println!("seed {seed}");
+        let [mut plain, mut transactional] = [Mode::Idempotent, Mode::ExactlyOnce].map(|mode| World::new(seed, mode));
+        plain.run_past_a_truncated_target();
+        plain.assert_complete();
+        transactional.run_past_a_truncated_target();
+        transactional.assert_exact();
+    }
+}

@@ -104,25 +104,46 @@ impl World {
             self.make_trouble();
             self.step();
         }
-        self.troubled = false;
-        let is_done = |world: &Self| {
-            let mut ends =
-                world.source.partitions.iter().enumerate().map(|(number, it)| (route(number).source, it.log.end()));
-            ends.all(|(partition, end)| world.offsets.get(&partition).is_some_and(|stored| stored.next == end))
-        };
-        let healed = (0..HEALING_STEPS).any(|_| {
-            self.step();
-            is_done(self)
-        });
-        assert!(healed, "stuck: {:?}", self.copier.blockages(self.now));
+        self.heal();
         self.copier.stop(self.now);
         let stopped = (0..HEALING_STEPS).any(|_| {
             self.step();
             self.copier.is_finished()
         });
-        assert!(stopped && is_done(self));
+        assert!(stopped && self.is_done());
         self.jobs.clear();
         assert_eq!(self.budget.used(), 0);
+    }
+
+    /// No other fault strikes. The model has no landmarks, so only the next write shows the loss.
+    pub fn run_past_a_truncated_target(&mut self) {
+        for truncates in [true, false] {
+            for source in &mut self.source.partitions {
+                let enough = source.visible.len() + 30;
+                while source.visible.len() < enough {
+                    source.grow(&mut self.rng);
+                }
+            }
+            self.heal();
+            self.target.iter_mut().filter(|_| truncates).for_each(TargetPartition::lose_last_batch);
+            // After a pause one batch goes first, so none can be stored without an acknowledgement.
+            self.now += Duration::from_secs(2);
+        }
+    }
+
+    fn heal(&mut self) {
+        self.troubled = false;
+        let healed = (0..HEALING_STEPS).any(|_| {
+            self.step();
+            self.is_done()
+        });
+        assert!(healed, "stuck: {:?}", self.copier.blockages(self.now));
+    }
+
+    fn is_done(&self) -> bool {
+        let mut ends =
+            self.source.partitions.iter().enumerate().map(|(number, it)| (route(number).source, it.log.end()));
+        ends.all(|(partition, end)| self.offsets.get(&partition).is_some_and(|stored| stored.next == end))
     }
 
     fn strikes(&mut self, one_in: u32) -> bool {
@@ -134,7 +155,7 @@ impl World {
         match self.rng.u32(..300) {
             0..60 => (0..self.rng.u8(1..4)).for_each(|_| self.source.partitions[partition].grow(&mut self.rng)),
             60..63 => self.source.partitions[partition].log.leader ^= 1,
-            63..66 => self.target[partition].log.leader ^= 1,
+            63..66 => self.target[partition].log.elect(),
             66..76 if self.mode == Mode::Forgetful => self.target[partition].forget_producers(),
             76 => self.now += Duration::from_secs(6),
             77..80 => self.crash(),
@@ -256,11 +277,8 @@ impl World {
             }
             Command::Sync(syncs) => {
                 for sync in &syncs {
-                    assert!(
-                        self.target[sync.partition.partition as usize]
-                            .visible
-                            .contains(&(sync.downstream, sync.upstream))
-                    );
+                    let TargetPartition { visible, lost, .. } = &self.target[sync.partition.partition as usize];
+                    assert!(visible.iter().chain(lost).any(|pair| *pair == (sync.downstream, sync.upstream)));
                 }
                 Event::Synced(blocked.map_err(|blockage| (syncs, blockage)))
             }
@@ -282,7 +300,7 @@ impl World {
         }
     }
 
-    fn open(&mut self, Request { route, .. }: &Request) -> Result<Opened, Blockage> {
+    fn open(&mut self, Request { route, target_cut, .. }: &Request) -> Result<Opened, Blockage> {
         let (round, transactional) = (self.map.next_round(route), self.mode == Mode::ExactlyOnce);
         let producer = if transactional { self.transactional } else { Producer { id: 5, epoch: round as i16 } };
         let (producer_id, producer_epoch, token) = (producer.id, producer.epoch, Uuid::from_u128(self.rng.u128(..)));
@@ -311,6 +329,7 @@ impl World {
             source_leader_epoch: 0,
             source_epoch_end: None,
             target: Some(log(2, self.target[number].log.end())),
+            target_cut: *target_cut,
             reset: Some(0),
             on_topic_recreated: OnTopicRecreated::Block,
             on_data_loss: OnDataLoss::Block,
@@ -347,7 +366,8 @@ impl World {
         for Entry { route, ledger } in entries {
             let number = route.source.partition as usize;
             let mut passed = self.source.partitions[number].visible.iter().filter(|at| **at < ledger.position.offset);
-            let copies: HashSet<_> = self.target[number].visible.iter().map(|(_, source)| source).collect();
+            let TargetPartition { visible, lost, .. } = &self.target[number];
+            let copies: HashSet<_> = visible.iter().chain(lost).map(|(_, source)| source).collect();
             assert!(passed.all(|at| copies.contains(at)), "the position of {} passes a record", route.source);
             for record in self.map.changes(&route, ledger.claim.as_ref().unwrap().round, &ledger.map) {
                 self.map.apply(&record).unwrap();
