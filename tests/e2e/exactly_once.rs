@@ -1,5 +1,7 @@
 //! `exactly.once.source.support`: transactions, fencing, and swapping with Java.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use crate::support::*;
@@ -49,6 +51,35 @@ fn kills_and_a_new_partition_lose_and_repeat_nothing() {
     assert!(is_transactional(flow.target, &remote));
     wait_for_states(&tain.http(), "MirrorSourceConnector", &["RUNNING"; 3]);
     assert_eq!(tain.terminate(), 0);
+}
+
+#[test]
+fn several_workers_repeat_nothing_when_one_freezes_and_one_is_killed() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", 3, &[]);
+    let (remote, traffic) = (flow.remote(&topic), Traffic::start(flow.source, &topic));
+    let settings = (flow.settings().with(flow.target_key(MODE), "enabled"))
+        .with(flow.target_key("producer.transaction.timeout.ms"), LONG_TRANSACTIONS.1);
+    let workers = [(); 3].map(|()| Tain.mirror(&settings));
+    let all_copy = || {
+        wait_for_eq("each worker to run a task", 3, || {
+            let status = workers[2].http().poll("/connectors/MirrorSourceConnector/status").unwrap_or_default();
+            let running = status["tasks"].as_array().into_iter().flatten().filter(|task| task["state"] == "RUNNING");
+            running.map(|task| task["worker_id"].to_string()).collect::<BTreeSet<_>>().len()
+        });
+        traffic.wait_until_flowing(flow.target, &remote);
+    };
+
+    all_copy();
+    workers[0].freeze();
+    traffic.wait_until_flowing(flow.target, &remote);
+    workers[0].thaw();
+    all_copy();
+    workers[1].kill();
+    traffic.wait_until_flowing(flow.target, &remote);
+
+    traffic.stop().assert_copied_exactly(flow.target, &remote);
+    assert!(is_transactional(flow.target, &remote));
 }
 
 #[test]

@@ -1,12 +1,18 @@
-//! Opening a partition: crashes, logs that changed under the mirror, and records that the target refuses.
+//! Recovery from crashes, logs that changed under the mirror, refused records, and brokers that are gone or slow.
 
 mod blocked;
+mod brokers;
 mod changed_logs;
 mod crashes;
+mod slow_links;
 
 use serde_json::Value;
 
 use crate::support::*;
+
+fn exactly_once(flow: &Flow) -> Properties {
+    flow.settings().with(flow.target_key("exactly.once.source.support"), "enabled")
+}
 
 /// Waits until the source connector's report shows a problem of `kind`, and returns the problem.
 #[track_caller]

@@ -13,6 +13,7 @@ use crate::{Jars, Jvm, Process, Properties, Version, free_port, scratch_dir};
 /// One frugal 4.3.1 broker, unless told otherwise.
 pub struct ClusterBuilder {
     size: usize,
+    spares: usize,
     plan: Plan,
 }
 
@@ -51,7 +52,7 @@ impl Default for ClusterBuilder {
             zookeeper_port: None,
             nodes: Vec::new(),
         };
-        Self { size: 1, plan }
+        Self { size: 1, spares: 0, plan }
     }
 }
 
@@ -71,6 +72,14 @@ impl ClusterBuilder {
     pub fn one_controller(mut self) -> Self {
         self.plan.controllers = 1;
         self
+    }
+
+    /// One more broker, which the cluster does not know of until `Cluster::start_broker`.
+    pub fn spare_broker(mut self) -> Self {
+        self.spares += 1;
+        self.one_controller()
+            .set("offsets.topic.replication.factor", 1)
+            .set("transaction.state.log.replication.factor", 1)
     }
 
     pub fn jvm(mut self, jvm: Jvm) -> Self {
@@ -104,7 +113,8 @@ impl ClusterBuilder {
 
     /// Starts the brokers and waits until they serve.
     pub fn start(self) -> Cluster {
-        let Self { size, mut plan } = self;
+        let Self { size: serving, spares, mut plan } = self;
+        let size = serving + spares;
         plan.nodes = iter::repeat_with(|| Node::new(&plan.listeners)).take(size).collect();
         plan.zookeeper_port = (plan.version == Version::V2_7).then(free_port);
         let zookeeper = plan.zookeeper_port.map(|port| plan.start_zookeeper(port));
@@ -114,6 +124,7 @@ impl ClusterBuilder {
             starts.into_iter().map(|start| start.join().expect("start a broker")).collect()
         });
         let cluster = Cluster { plan, brokers, _zookeeper: zookeeper, admin: Mutex::default() };
+        cluster.brokers[serving..].iter().for_each(Process::kill);
         cluster.wait_until_serving();
         cluster
     }

@@ -61,6 +61,7 @@ fn serve(shared: &Shared, client: &TcpStream, server: &TcpStream) {
 /// Passes on what `read` gives until either side fails. Closing `to` then ends the opposite direction too.
 fn relay(shared: &Shared, mut read: impl FnMut() -> io::Result<Vec<u8>>, mut to: &TcpStream) {
     let (queue, queued) = mpsc::sync_channel::<(Instant, Vec<u8>)>(QUEUE_LENGTH);
+    let silencings = shared.state().silencings;
     let deliver = move || -> io::Result<()> {
         to.set_nodelay(true)?;
         for (due, bytes) in queued {
@@ -71,7 +72,9 @@ fn relay(shared: &Shared, mut read: impl FnMut() -> io::Result<Vec<u8>>, mut to:
                     .wait_while(shared.state(), |state| state.stalled)
                     .unwrap_or_else(PoisonError::into_inner),
             );
-            to.write_all(&bytes)?;
+            if shared.state().silencings == silencings {
+                to.write_all(&bytes)?;
+            }
         }
         Ok(())
     };

@@ -38,6 +38,8 @@ struct State {
     cut: bool,
     stalled: bool,
     dropped: bool,
+    /// Connections that were made before the latest of these pass nothing.
+    silencings: usize,
     interceptors: Vec<Interceptor>,
     sockets: Vec<Weak<TcpStream>>,
 }
@@ -123,6 +125,11 @@ impl Proxy {
 
     pub fn close_connections(&self) {
         self.0.state().sockets.drain(..).filter_map(|socket| socket.upgrade()).for_each(|socket| close(&socket));
+    }
+
+    /// Makes the open connections lose every byte for good, as a gateway that has forgotten them does. New ones work.
+    pub fn silence_connections(&self) {
+        self.0.change(|state| state.silencings += 1);
     }
 
     /// Shows each of a cluster's responses to `interceptor`, which may change or swallow it.

@@ -1,6 +1,6 @@
 //! Lets the mirror catch up, stops it, and counts what is wrong with the copy and with the groups' places in it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bytes::Buf;
 use tain_rig::judge::{self, Places};
@@ -98,9 +98,9 @@ fn judge_records(stage: &Stage, flow: &Flow, topic: Topic, tally: &mut Tally) ->
     let (home, away, mut count) = (&flow.source_alias, &flow.target_alias, 0);
     let describe = |alias: &str, record: &Record| {
         let (name, time) = (record.value_text(), clock(record.timestamp.unwrap_or_default()));
-        let name = name.split(' ').next().unwrap_or_default();
+        let (name, key) = (name.split(' ').next().unwrap_or_default(), record.key_text());
         format!(
-            "{name}, written at {time}, at offset {} of {}-{} on {alias}",
+            "{name} (key {key}), written at {time}, at offset {} of {}-{} on {alias}",
             record.offset,
             topic.name(),
             record.partition
@@ -112,8 +112,11 @@ fn judge_records(stage: &Stage, flow: &Flow, topic: Topic, tally: &mut Tally) ->
         let [originals, copies] = [logs.0, logs.1].map(|log| Vec::from_iter(log.iter().filter(|it| is_from(home, it))));
         let mut found = judge::compare(&originals, &copies);
         if topic == Topic::Compacted {
-            // The cleaner has taken their originals.
-            found.foreign.clear();
+            // Each replica has its own cleaner, so the mirror may have read more of the older values than we do, or fewer.
+            let latest: HashMap<_, _> = originals.iter().map(|record| (&record.key, record.offset)).collect();
+            found.lost.retain(|record| latest[&record.key] == record.offset);
+            let remaining: HashSet<_> = originals.iter().map(|record| &record.value).collect();
+            found.foreign.retain(|copy| remaining.contains(&copy.value));
         }
         tally.add(LOST, found.lost.iter().map(|record| describe(home, record)));
         tally.add(REPEATED, found.repeated.iter().map(|pair| again(away, pair)));
@@ -141,6 +144,8 @@ fn list_batches(stage: &Stage, flow: &Flow, topic: Topic, partition: usize) {
 }
 
 /// Waits for every group to stand on the target just where it does on the source. Describes those that never do.
+///
+/// Two-way logs interleave differently, so there a group may have records to read again. It must not move on the source.
 fn await_synced(stage: &Stage, commits: &Commits, places: &AllPlaces) -> Vec<String> {
     let mut unsettled = Vec::from_iter(commits);
     let outcome = retry(|| {
@@ -150,11 +155,16 @@ fn await_synced(stage: &Stage, commits: &Commits, places: &AllPlaces) -> Vec<Str
             for (partition, &commit) in offsets.iter().enumerate() {
                 let (exact, synced) =
                     (places[&(topic, partition)].exact(commit), synced.get(partition).copied().flatten());
+                let exact = if stage.back.is_some() { 0..=*exact.end() } else { exact };
                 if !synced.is_some_and(|offset| exact.contains(&offset)) {
                     wrong.push(format!(
                         "{group} at {commit} of {topic}-{partition} is synced to {synced:?}, not {exact:?}"
                     ));
                 }
+            }
+            let at_home = stage.flow.source.committed(group, topic);
+            if !at_home.iter().copied().eq(offsets.iter().copied().map(Some)) {
+                wrong.push(format!("{group} has been moved from {offsets:?} to {at_home:?} in {topic} on the source"));
             }
             wrong.len() > before
         });
