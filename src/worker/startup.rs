@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tain_connector::Props;
 use tokio::sync::{Mutex, mpsc, watch};
@@ -19,6 +20,7 @@ use crate::store::{Command, StoreError, Stores, Transactor};
 
 /// Far more restart and log level requests than people make at once.
 const WAITING_COMMANDS: usize = 1024;
+const CLUSTER_ID_CHECK: Duration = Duration::from_secs(10);
 const INTERNAL_TOPICS: &str = "internal topics";
 const SUBMISSION: &str = "the file's connectors";
 
@@ -96,8 +98,9 @@ impl Worker {
             runtime.cluster.set_prepared();
             janitor::run(&runtime).await;
         };
+        let replaced = self.watch_for_a_new_cluster(&runtime);
         let membership = async {
-            stop.run_until_cancelled(async { tokio::join!(duties, runtime.fence_former_leaders()) }).await;
+            stop.run_until_cancelled(async { tokio::join!(duties, runtime.fence_former_leaders(), replaced) }).await;
             runtime.cluster.leave().await;
         };
         let mut supervisor = Supervisor::new(runtime.clone());
@@ -106,6 +109,23 @@ impl Worker {
             () = membership => {}
         }
         supervisor.finish().await;
+    }
+
+    /// All that the worker has read from its internal topics is of the old cluster, so only a new start can go on.
+    async fn watch_for_a_new_cluster(&self, runtime: &Runtime) {
+        loop {
+            sleep(CLUSTER_ID_CHECK).await;
+            // The members topic's reader reports a cluster that does not answer.
+            let Ok(found) = self.client.metadata(Some(&[])).await else { continue };
+            let (alias, old, new) = (&runtime.alias, &runtime.kafka_cluster_id, found.cluster_id);
+            if new == *old {
+                self.obstacles.resolve(INTERNAL_TOPICS);
+            } else {
+                let cause = format!("{alias} is now another cluster: its id was {old}, and is {new}");
+                let remedy = "restart every worker".to_owned();
+                self.obstacles.raise(INTERNAL_TOPICS, "cluster_replaced", cause, Some(remedy));
+            }
+        }
     }
 
     /// No job starts here before this returns, so none starts from a config that the file replaces.

@@ -34,6 +34,11 @@ fn twelve_kills_a_crash_of_each_broker_and_a_new_target_cluster_leave_an_exact_c
     assert_exact();
 
     target.recreate();
+    for tain in &mirrors {
+        tain.wait_for_log(&["is now another cluster", "restart every worker"]);
+        tain.kill();
+        tain.start_again();
+    }
     assert_exact();
 }
 
@@ -89,7 +94,8 @@ fn a_missing_right_or_partition_or_broker_blocks_only_what_needs_it_and_brokers_
     the_rest_flows();
     allow(&middle, &relayed, &[Operation::Write]);
     middle.wait_for_records(&relayed, 1);
-    wait_until_blocked(&tain, format!("{troubled}-1"), &["missing_partition"]);
+    let is_about_growth = |problem: &Value| problem.to_string().contains(&format!("add partitions to {relayed}"));
+    wait_until("the missing partition to be reported", || problems(&tain).iter().flatten().any(is_about_growth));
     allow(&middle, &relayed, &[Operation::Alter]);
     traffic.wait_until_flowing(&middle, &relayed);
 

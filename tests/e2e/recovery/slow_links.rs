@@ -81,8 +81,8 @@ fn connections_that_are_dropped_silently_while_idle_are_replaced() {
     let topic = flow.topic("orders", 2, &[]);
     flow.source.produce(&topic, numbered(0..10, 2));
     let (proxies, settings) = behind_proxies(&flow);
-    let impatient =
-        [flow.source_key("request.timeout.ms"), flow.target_key("request.timeout.ms")].map(|key| (key, 4000));
+    let keys = ["", "admin.", "consumer.", "producer."].map(|client| format!("{client}request.timeout.ms"));
+    let impatient = keys.iter().flat_map(|key| [(flow.source_key(key), 4000), (flow.target_key(key), 4000)]);
     let _tain = Tain.mirror(&settings.with_all(impatient));
     flow.assert_mirrored(&topic);
 
