@@ -37,7 +37,7 @@ pub use warnings::{Warning, warnings};
 
 /// The source, heartbeat and checkpoint connectors, in that order. Call it once per process.
 pub fn plugins() -> Vec<Arc<dyn Plugin>> {
-    let shared = Shared::default();
+    let shared = Shared::of_process();
     vec![
         Arc::new(source::SourcePlugin { shared: shared.clone() }),
         Arc::new(heartbeat::HeartbeatPlugin),

@@ -1,6 +1,6 @@
 //! What the connectors and tasks of one process have in common.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
 use tain_connector::config::ConfigError;
 use tain_kafka::{Client, ClientSettings};
@@ -22,6 +22,12 @@ pub struct Shared {
 }
 
 impl Shared {
+    /// What the plugins of this process use.
+    pub(crate) fn of_process() -> Self {
+        static SHARED: LazyLock<Shared> = LazyLock::new(Shared::default);
+        SHARED.clone()
+    }
+
     /// The flow's map topic, which a process reads once however many tasks use it.
     pub fn map(&self, flow: &FlowSettings) -> Result<Arc<MapTopic>, ConfigError> {
         let (settings, topic) = (flow.client(Side::Target, ClientKind::Admin, "offset-map")?, flow.map_topic());

@@ -139,7 +139,7 @@ impl Survey for OutsideLag {
                     Ok(listing) => {
                         let copies = watched.copies(watched.partitions_in(listing));
                         // Whatever the mirror's own level is, aborted records are nothing that the target lacks.
-                        let measured = gauge.measure(source, Isolation::ReadCommitted, listing, &copies).await;
+                        let measured = gauge.measure(source, Isolation::ReadCommitted, None, listing, &copies).await;
                         (copies, measured.map_err(|error| error.to_string()))
                     }
                     Err(error) => (watched.copies(gauge.partitions().cloned().collect::<Vec<_>>()), Err(error.clone())),

@@ -10,7 +10,7 @@ use tain_kafka::{Client, Metadata, TopicPartition};
 use tain_mirror::SourceSettings;
 use tain_mirror::flow::{ClientKind, Side};
 use tain_mirror::formats::assigned_partitions;
-use tain_mirror::lag::{self, Copied, Gauge, PATIENCE, Position};
+use tain_mirror::lag::{self, Backflow, Copied, Gauge, PATIENCE, Position};
 use tain_rest_api::types::{Clusters, ConnectorLag, PartitionLag, Problem, State};
 use tokio::time::timeout;
 
@@ -40,6 +40,7 @@ struct Readers {
     source: Client,
     clusters: Clusters,
     offsets: ConnectorOffsets,
+    backflow: Backflow,
 }
 
 impl Readers {
@@ -59,7 +60,7 @@ impl Readers {
         };
         let (source, offsets) =
             (Client::new(&flow.source_alias, source), ConnectorOffsets::new(runtime, name, &config)?);
-        Ok(Some(Self { config, settings, source, clusters, offsets }))
+        Ok(Some(Self { backflow: Backflow::new(&settings)?, config, settings, source, clusters, offsets }))
     }
 
     async fn refresh_offsets(&self) -> Result<(), String> {
@@ -98,22 +99,26 @@ impl ConnectorWatch {
                 known.into_iter().map(|partition| self.row(partition, &standing, self.offsets_at)).collect();
             return Some(ConnectorLag { clusters: self.clusters.clone(), source_error, partitions, ..report });
         }
-        let readers = self.readers.as_ref()?;
+        let readers = self.readers.as_mut()?;
         let began = clock::now();
         let (listing, refreshed) = tokio::join!(lag::list(&readers.source), readers.refresh_offsets());
         self.offsets_at = if refreshed.is_ok() { Some(began) } else { self.offsets_at };
+        let listing = listing.map(Arc::new);
+        if let Ok(listing) = &listing {
+            readers.backflow.refresh(&readers.settings, listing).await;
+        }
         let (positions_at, jobs) = (clock::now(), runtime.progress(name).await);
         let standing = Standing::new(stored, state, &jobs);
 
         let partitions = match &listing {
-            Ok(listing) => standing.owed(&readers.settings, listing),
+            Ok(listing) => standing.owed(readers, listing),
             Err(_) => self.gauge.partitions().chain(standing.assigned.keys()).cloned().collect(),
         };
         let copies = standing.copies(partitions, || readers.stored_positions());
         let measured = match listing {
             Ok(listing) => {
                 let isolation = readers.source.settings().consumer.isolation.unwrap_or(Isolation::ReadCommitted);
-                self.gauge.measure(&readers.source, isolation, &listing, &copies).await
+                self.gauge.measure(&readers.source, isolation, Some(&readers.backflow), &listing, &copies).await
             }
             Err(error) => {
                 self.gauge.fall_back(&copies);
@@ -214,12 +219,12 @@ impl<'a> Standing<'a> {
 
     /// A connector at work may leave out a topic that its settings select, such as one that would
     /// loop. So the settings decide only where the connector cannot.
-    fn owed(&self, settings: &SourceSettings, listing: &Metadata) -> BTreeSet<TopicPartition> {
+    fn owed(&self, Readers { settings, backflow, .. }: &Readers, listing: &Metadata) -> BTreeSet<TopicPartition> {
         let assigned: BTreeSet<_> = self.assigned.keys().map(|partition| &partition.topic).collect();
         let decides = self.is_started() && self.state != Some(State::Failed) && self.stored.tasks_revision.is_some();
         let mut owed = BTreeSet::new();
         for (name, topic) in &listing.topics {
-            let is_selected = || settings.select(name).is_ok();
+            let is_selected = || settings.select(name).is_ok() && !backflow.would_loop(settings, name);
             if assigned.contains(name) || (is_selected() && (!decides || self.obstacle(name).is_some())) {
                 owed.extend((0..topic.partitions.len() as i32).map(|number| TopicPartition::new(name.clone(), number)));
             }

@@ -4,6 +4,7 @@ mod dedicated;
 mod exporter;
 mod lag;
 mod prometheus;
+mod two_way;
 
 use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};

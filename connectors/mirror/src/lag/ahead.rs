@@ -1,8 +1,10 @@
-//! What lies past a copy's position: markers and aborted records, which are no lag, and then the
-//! record whose age is the lag in seconds. A log does not change, so what was seen once is kept.
+//! What lies past a copy's position: markers, aborted records and echoes, which are no lag, and then
+//! the record whose age is the lag in seconds. A log does not change, so what was seen once is kept.
 
 use tain_kafka::batch::{Batch, Batches};
 use tain_kafka::reader::{PartitionReply, Visibility};
+
+use crate::origins::Echoes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Ahead {
@@ -61,7 +63,7 @@ impl Ahead {
     }
 
     /// Takes in a fetch from `clear_to`. Nothing past `end` counts, since the reading is as of then.
-    pub fn take(&mut self, reply: &PartitionReply, end: i64, pass: Pass) -> Then {
+    pub fn take(&mut self, reply: &PartitionReply, end: i64, pass: Pass, echoes: &Echoes) -> Then {
         let mut visibility = Visibility::new(reply.aborted.clone());
         for batch in Batches::new(&reply.batches) {
             let Ok((is_shown, batch)) = batch.and_then(|batch| Ok((visibility.shows(&batch)?, batch))) else {
@@ -71,7 +73,7 @@ impl Ahead {
             if batch.header.end_offset() <= self.clear_to {
                 continue;
             }
-            if is_shown {
+            if is_shown && !echoes.drops(&batch.header) {
                 self.found(&batch, end, pass);
                 return Then::Done;
             }
@@ -146,7 +148,7 @@ mod tests {
     fn look(log: &[Entry], mut ahead: Ahead, batches: usize) -> Ahead {
         let (end, mut pass) = (log.len() as i64, Pass::AsTheCopy);
         while ahead.wants_fetch(end) {
-            match ahead.take(&fetch(log, ahead.clear_to, batches, pass), end, pass) {
+            match ahead.take(&fetch(log, ahead.clear_to, batches, pass), end, pass, &Echoes::default()) {
                 Then::Done => break,
                 Then::FetchMore => {}
                 Then::LookIntoTransactions => pass = Pass::IntoTransactions,

@@ -4,6 +4,7 @@
 //! position past the source's end can only mean that the log is not the one that was copied.
 
 mod ahead;
+mod backflow;
 mod probe;
 
 use std::collections::{BTreeMap, HashMap};
@@ -16,6 +17,7 @@ use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, Metadata, TopicId, TopicPartition};
 
 use self::ahead::Ahead;
+pub use self::backflow::Backflow;
 use self::probe::Probe;
 use crate::formats::positions;
 use crate::metrics::seconds_between;
@@ -83,7 +85,7 @@ impl Copied {
     /// What the task knew at its last fetch, for when the source no longer answers.
     fn own_reading(&self) -> Option<Reading> {
         let (Position::At(next), Some((end, at))) = (self.position, self.seen_end) else { return None };
-        Some(Reading { position: Some(next), end: end.max(next), at, waiting_since: self.recent_timestamp })
+        Some(Reading { position: Some(next), end: end.max(next), at, waiting_since: self.recent_timestamp, echoes: 0 })
     }
 }
 
@@ -97,11 +99,13 @@ pub struct Reading {
     pub at: i64,
     /// The timestamp of the record at `position`.
     waiting_since: Option<i64>,
+    /// Those between `position` and `end`.
+    echoes: i64,
 }
 
 impl Reading {
     pub fn lag(&self) -> Option<i64> {
-        Some(self.end - self.position?)
+        Some(self.end - self.position? - self.echoes)
     }
 
     /// The age of the oldest record that is not copied.
@@ -140,11 +144,12 @@ impl Gauge {
     /// Takes a new reading of each of `copies`, and forgets other partitions. One that cannot be
     /// measured keeps its last reading, and the first such failure is returned.
     ///
-    /// `isolation` says whether the copy leaves aborted records out.
+    /// `isolation` says whether the copy leaves aborted records out, and `backflow` which records are echoes.
     pub async fn measure(
         &mut self,
         source: &Client,
         isolation: Isolation,
+        backflow: Option<&Backflow>,
         listing: &Metadata,
         copies: &BTreeMap<TopicPartition, Copied>,
     ) -> Result<(), Error> {
@@ -165,7 +170,8 @@ impl Gauge {
                 Err(_) => {}
             }
         }
-        let probes = shares.into_iter().map(|(broker, share)| Probe::new(source, broker, isolation).run(share));
+        let probes =
+            shares.into_iter().map(|(broker, share)| Probe::new(source, broker, isolation, backflow).run(share));
         for findings in join_all(probes).await {
             self.known.extend(findings.known);
             failure = failure.or(findings.failure);

@@ -9,7 +9,7 @@ use tain_kafka::settings::Isolation;
 use tain_kafka::{BrokerId, Client, Error, ErrorCode, TopicPartition};
 
 use super::ahead::{Ahead, Pass, Then};
-use super::{Copied, Known, Reading, patiently};
+use super::{Backflow, Copied, Known, Reading, patiently};
 use crate::rounds::epoch_millis;
 
 /// A broker sends no part of a batch, so this has to hold a usual one. It grows where it does not.
@@ -32,6 +32,7 @@ pub(super) struct Probe<'a> {
     source: &'a Client,
     broker: BrokerId,
     isolation: Isolation,
+    backflow: Option<&'a Backflow>,
     bytes_read: usize,
     findings: Findings,
 }
@@ -40,8 +41,8 @@ pub(super) struct Probe<'a> {
 type Look = (TopicPartition, usize);
 
 impl<'a> Probe<'a> {
-    pub fn new(source: &'a Client, broker: BrokerId, isolation: Isolation) -> Self {
-        Self { source, broker, isolation, bytes_read: 0, findings: Findings::default() }
+    pub fn new(source: &'a Client, broker: BrokerId, isolation: Isolation, backflow: Option<&'a Backflow>) -> Self {
+        Self { source, broker, isolation, backflow, bytes_read: 0, findings: Findings::default() }
     }
 
     /// `share` is in order.
@@ -61,7 +62,7 @@ impl<'a> Probe<'a> {
             let start = if behind.binary_search(&partition).is_ok() { starts.get(&partition) } else { Some(&0) };
             let (Some(&start), Some(&end)) = (start, ends.get(&partition)) else { continue };
             let position = copied.resumes_at(known.topic_id, start, end);
-            known.reading = Some(Reading { position, end, at, waiting_since: copied.recent_timestamp });
+            known.reading = Some(Reading { position, end, at, waiting_since: copied.recent_timestamp, echoes: 0 });
             let unexplained = position.filter(|_| copied.recent_timestamp.is_none());
             known.ahead = unexplained.map(|position| Ahead::of(position, end, known.ahead));
             if let Some(ahead) = known.ahead.filter(|ahead| ahead.wants_fetch(end)) {
@@ -75,9 +76,13 @@ impl<'a> Probe<'a> {
         if let Ok(Err(error)) = tokio::time::timeout(READ_TIME, self.look_ahead(looks)).await {
             self.findings.unread = Some(error);
         }
-        for Known { reading, ahead, .. } in self.findings.known.values_mut() {
-            if let (Some(reading), Some(ahead)) = (reading, ahead) {
+        for (partition, Known { reading, ahead, .. }) in &mut self.findings.known {
+            let Some(reading) = reading else { continue };
+            if let Some(ahead) = ahead {
                 (reading.position, reading.waiting_since) = (Some(ahead.clear_to), ahead.timestamp());
+            }
+            if let (Some(backflow), Some(position)) = (self.backflow, reading.position.filter(|it| *it < reading.end)) {
+                reading.echoes = backflow.count(partition, position..reading.end);
             }
         }
         self.findings
@@ -120,6 +125,7 @@ impl<'a> Probe<'a> {
                 else {
                     continue;
                 };
+                let echoes = self.backflow.map(|backflow| backflow.echoes(&partition)).unwrap_or_default();
                 match reply.error {
                     // The leader or the log's start has moved since the offsets were listed.
                     Some(code) if code.is_retriable() || code == ErrorCode::OFFSET_OUT_OF_RANGE => {}
@@ -128,7 +134,7 @@ impl<'a> Probe<'a> {
                         let (place, action) = (self.source.alias().to_owned(), format!("read {partition}"));
                         self.findings.unread = Some(Error::Refused { place, action, code, detail: None });
                     }
-                    None => match ahead.take(&reply, reading.end, pass) {
+                    None => match ahead.take(&reply, reading.end, pass, &echoes) {
                         Then::Done => {}
                         // Alone in its request, it was sent a first batch of any size if there was one.
                         Then::FetchMore if bytes == REQUEST_BYTES && reply.batches.is_empty() => ahead.give_up(),

@@ -1,0 +1,91 @@
+//! What the source holds that came from the target. It is never copied back, and so is no lag.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tain_connector::config::ConfigError;
+use tain_kafka::{Client, Metadata, TopicPartition};
+
+use crate::flow::Side;
+use crate::offset_map::MapError;
+use crate::origins::{ClusterMaps, Echoes, Origin, Origins};
+use crate::{Shared, SourceSettings};
+
+/// The maps are followed anyway, so what is known without this read is nearly as good.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Backflow {
+    maps: Arc<ClusterMaps>,
+    target: Client,
+    local_only: bool,
+    origins: Option<Origins>,
+    /// By source topic, the target's topics that it has copies of.
+    homes: HashMap<Arc<str>, Vec<Origin>>,
+}
+
+impl Backflow {
+    pub fn new(settings: &SourceSettings) -> Result<Self, ConfigError> {
+        Ok(Self {
+            maps: Shared::of_process().cluster_maps(&settings.flow, Side::Source)?,
+            target: settings.flow.admin(Side::Target, "lag-target-admin")?,
+            local_only: settings.local_only,
+            origins: None,
+            homes: HashMap::new(),
+        })
+    }
+
+    /// Asks nothing of a source that has no map topic. After a failure, what was known stands; the
+    /// tasks need the same answers, and report it.
+    pub async fn refresh(&mut self, settings: &SourceSettings, listing: &Arc<Metadata>) {
+        match tokio::time::timeout(PATIENCE, self.read(settings, listing)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::debug!("new echoes may count as lag: {error}"),
+            Err(_) => tracing::debug!("new echoes may count as lag: no answer in time"),
+        }
+    }
+
+    async fn read(&mut self, settings: &SourceSettings, listing: &Arc<Metadata>) -> Result<(), MapError> {
+        let origins = self.origins.insert(self.maps.read_listed(listing.clone()).await?);
+        let mut homes = HashMap::new();
+        for (name, topic) in &listing.topics {
+            let inflows = origins.inflows(name, topic.id);
+            if !inflows.is_empty() && settings.select(name).is_ok() {
+                homes.insert(name.clone(), Vec::from_iter(inflows.into_iter().map(|inflow| inflow.lineage.origin)));
+            }
+        }
+        let names: BTreeSet<_> = homes.values().flatten().map(|origin| origin.topic.clone()).collect();
+        if !names.is_empty() {
+            let target = self.target.metadata(Some(&Vec::from_iter(names))).await?;
+            homes.values_mut().for_each(|origins| origins.retain(|origin| origin.is(target.topic_id(&origin.topic))));
+        }
+        self.homes = homes;
+        Ok(())
+    }
+
+    /// Whether `topic` is the copy of a target topic of another name, which the connector leaves out.
+    pub fn would_loop(&self, settings: &SourceSettings, topic: &str) -> bool {
+        let is_elsewhere = |home: &Origin| *home.topic != *topic && *home.topic != settings.flow.remote_topic(topic);
+        !self.local_only && self.homes.get(topic).is_some_and(|homes| homes.iter().any(is_elsewhere))
+    }
+
+    pub(super) fn echoes(&self, partition: &TopicPartition) -> Echoes {
+        let Some((origins, homes)) = self.origins.as_ref().zip(self.homes.get(&partition.topic)) else {
+            return Echoes::default();
+        };
+        let drops = |origin: &Origin| self.local_only || homes.iter().any(|home| origin.is(home.id));
+        // Where echoes cannot be told, the partition is blocked, and all of it counts.
+        origins.authors(partition).echoes(drops).unwrap_or_default()
+    }
+
+    /// How many of the records at `offsets` are echoes that the opposite flow has mapped by now.
+    pub(super) fn count(&self, partition: &TopicPartition, offsets: Range<i64>) -> i64 {
+        let Some((origins, homes)) = self.origins.as_ref().zip(self.homes.get(&partition.topic)) else { return 0 };
+        let from = |offset| match self.local_only {
+            true => origins.copies_from(partition, offset),
+            false => homes.iter().map(|home| origins.echoes_from(partition, home.id, offset)).sum(),
+        };
+        (from(offsets.start) - from(offsets.end)).clamp(0, (offsets.end - offsets.start).max(0))
+    }
+}
