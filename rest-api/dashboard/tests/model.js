@@ -78,5 +78,6 @@ test('figures change their unit at the right place', () => {
     '1 h 1 min',
     '1 d 1 h',
   ]);
+  assert.equal(duration(1.8e9), '20,833 d');
   assert.deepEqual([0, 999.4, 999.6, 2_345_678].map(byteRate), ['0 B/s', '999 B/s', '1 kB/s', '2.35 MB/s']);
 });

@@ -40,6 +40,12 @@ fn ten_thousand_partitions_are_searched_sorted_and_walked_with_few_rows_drawn() 
     browser.wait_for_text(FIRST_ROW, &[&format!("{topic}-123"), "x17", " 3 "]);
     browser.press(&format!("/{}", key::ESCAPE));
     wait_for_eq("the search to be cleared", ["10,000 partitions"], || browser.texts(".tally"));
+
+    // Among them all, a flow whose source is dead says so, and claims no lag of zero.
+    let dead = json!({"source.cluster.alias": "dead", "source.cluster.bootstrap.servers": format!("127.0.0.1:{}", free_port())});
+    worker.http().put("/connectors/dead/config", &flow.source_connector(dead)).expect(201);
+    browser.open(&format!("{}/ui/#flows", worker.url()));
+    browser.wait_for_text("[data-flow^=dead]", &["Lag –", "dead cannot be read"]);
     assert_unharmed(&browser);
 
     // The shared broker would carry these partitions through every later test.

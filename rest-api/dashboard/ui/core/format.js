@@ -30,6 +30,7 @@ export const duration = ifKnown((seconds) => {
   if (whole < 60) return `${whole} s`;
   if (whole < 3600) return twoUnits(whole, 60, 'min', 's');
   if (whole < 86_400) return twoUnits(Math.floor(whole / 60), 60, 'h', 'min');
+  if (whole >= 864_000) return `${count(Math.floor(whole / 86_400))} d`;
   return twoUnits(Math.floor(whole / 3600), 24, 'd', 'h');
 });
 

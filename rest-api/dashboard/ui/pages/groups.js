@@ -42,7 +42,7 @@ const POSITION_COLUMNS = [
   { title: 'Source partition', width: 'minmax(10rem, 2fr)', value: (row) => row.id },
   figure('Committed on source', 11, (row) => row.source_offset),
   { title: 'Target topic', width: 'minmax(10rem, 2fr)', value: (row) => row.target_topic },
-  figure('Translates to', 9, (row) => row.target_offset),
+  figure('Translates to', 9.5, (row) => row.target_offset),
   figure('Committed on target', 11, (row) => row.target_commit),
   { title: 'Exactness', width: 'minmax(10rem, 3fr)', value: (row) => row.reason ?? 'exact' },
 ];

@@ -21,7 +21,7 @@ const grid = new Grid('partitions');
 const COLUMNS = [
   STATE,
   { title: 'Partition', width: 'minmax(12rem, 2fr)', value: nameOf },
-  figure('Position', 8, (row) => row.facts.position),
+  figure('Position', 9.5, (row) => row.facts.position),
   LAG,
   ...PACE,
   REASON,

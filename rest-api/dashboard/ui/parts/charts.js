@@ -16,7 +16,10 @@ import { atLeast } from '../model/totals.js';
 const SPANS_MS = [60_000, 120_000, 300_000, 900_000, 1_800_000];
 /** A hidden tab asks about once a minute. Samples further apart have a sleeping computer between them. */
 const LONGEST_STEP_MS = 90_000;
-const ROUND_SECONDS = [5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400];
+/** So that a handful of records is no spike. */
+const LEAST_RECORDS = 90;
+const DAY_SECONDS = 86_400;
+const ROUND_SECONDS = [5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, DAY_SECONDS];
 
 /** @type {{flowId: string, share: number} | undefined} How far across a chart the pointer is. */
 let pointer;
@@ -50,7 +53,7 @@ export function charts({ id: flowId, totals }) {
 function chart({ flowId, samples, start, span, pointed }, measure, title, figure, unit) {
   const peak = samples.reduce((highest, sample) => Math.max(highest, sample[measure] ?? 0), 0);
   const isTime = measure === 'lagSeconds';
-  const top = (isTime ? ROUND_SECONDS.find((round) => round >= peak) : undefined) ?? roundUp(peak);
+  const top = isTime ? roundUpTime(peak) : roundUp(Math.max(peak, LEAST_RECORDS));
   const format = isTime ? duration : short;
   const x = (/** @type {number} */ at) => (((at - start) / span) * 100).toFixed(2);
   const y = (/** @type {number} */ value) => (100 - (value / top) * 100).toFixed(1);
@@ -107,11 +110,16 @@ function unbroken(samples, measure) {
 }
 
 /**
- * A round number with some room above `value`. At least 100, so that a handful of records is no spike.
+ * A round number with some room above `value`.
  * @param {number} value
  */
 function roundUp(value) {
-  const wanted = Math.max(value * 1.1, 100);
+  const wanted = value * 1.1;
   const power = 10 ** Math.floor(Math.log10(wanted));
   return power * ([1, 2, 3, 5].find((step) => step * power >= wanted) ?? 10);
+}
+
+/** @param {number} seconds */
+function roundUpTime(seconds) {
+  return ROUND_SECONDS.find((round) => round >= seconds) ?? roundUp(seconds / DAY_SECONDS) * DAY_SECONDS;
 }

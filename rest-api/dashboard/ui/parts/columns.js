@@ -30,11 +30,11 @@ export const STATE = { title: 'State', width: '7rem', value: (row) => row.state,
 const FLOW = { title: 'Flow', width: 'minmax(6rem, 1fr)', value: (row) => flowName(row.flowId) };
 
 /** @type {Column<Figures>} */
-export const LAG = figure('Lag', 6.5, (row) => row.lag);
+export const LAG = figure('Lag', 7.5, (row) => row.lag);
 
 /** @type {Column<Figures>[]} */
 export const PACE = [
-  figure('Lag in time', 6.5, (row) => row.lagSeconds, duration),
+  figure('Lag in time', 7, (row) => row.lagSeconds, duration),
   figure('Records/s', 6, (row) => row.rate, short),
   figure('Bytes/s', 6, (row) => row.byteRate, byteRate),
 ];
