@@ -8,7 +8,7 @@ import fc from 'fast-check';
 import { byteRate, count, duration, short, UNKNOWN } from '../ui/core/format.js';
 import { RateMeter } from '../ui/model/rates.js';
 import { parseSettings } from '../ui/model/settings.js';
-import { atLeast, total } from '../ui/model/totals.js';
+import { stated, total } from '../ui/model/totals.js';
 
 fc.configureGlobal({ seed: 8083 });
 
@@ -64,9 +64,13 @@ test('a steady partition has its true rate, whenever its counters start over', (
 
 test('what is unknown never reads as zero', () => {
   const unknown = { state: 'down', lag: null, lagSeconds: null, rate: null, byteRate: null };
-  assert.equal(count(total([unknown]).lag), UNKNOWN);
-  const mixed = total([unknown, { ...unknown, lag: 1200 }]);
-  assert.equal(atLeast(mixed) + count(mixed.lag), '≥ 1,200');
+  const known = { state: 'copying', lag: 600, lagSeconds: 600, rate: 600, byteRate: 600 };
+  for (const measure of ['lag', 'lagSeconds', 'rate', 'byteRate']) {
+    const text = (...partitions) => stated(total(partitions), measure, count);
+    assert.equal(text(unknown), UNKNOWN);
+    assert.equal(text({ ...known, [measure]: 0 }, { ...known, [measure]: null }), '≥ 0');
+    assert.equal(text(known, { ...unknown, [measure]: 600 }), measure === 'lagSeconds' ? '600' : '1,200');
+  }
   assert.equal(short(0.01), '0.1');
 });
 

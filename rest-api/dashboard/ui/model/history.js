@@ -19,8 +19,8 @@ export const historyOf = (flowId) => histories.get(flowId) ?? [];
  */
 export function record(flowId, figures = { lag: null, lagSeconds: null, rate: null, byteRate: null }) {
   const at = Date.now();
-  const { lag, lagSeconds, rate, byteRate } = figures;
-  histories.set(flowId, [...historyOf(flowId), { at, lag, lagSeconds, rate, byteRate }]);
+  const { lag, lagSeconds, rate, byteRate, partial } = figures;
+  histories.set(flowId, [...historyOf(flowId), { at, lag, lagSeconds, rate, byteRate, partial }]);
   for (const [id, samples] of histories) {
     while (samples[0] && samples[0].at < at - HISTORY_MS) samples.shift();
     if (samples.length === 0) histories.delete(id);

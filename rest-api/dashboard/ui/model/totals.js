@@ -1,11 +1,14 @@
 // Sums up partitions, for a topic or a flow.
 
 /**
- * Null is unknown.
- * @typedef {{lag: number | null, lagSeconds: number | null, rate: number | null, byteRate: number | null}} Figures
- * @typedef {Figures & {isPartial: boolean, states: Map<string, number>}} Totals
- *   `isPartial` says that some partition's lag is missing from the sum.
+ * Null is unknown, and `partial` names the figures that lack some partition's part.
+ * @typedef {'lag' | 'lagSeconds' | 'rate' | 'byteRate'} Measure
+ * @typedef {Record<Measure, number | null> & {partial?: Set<Measure>}} Figures
+ * @typedef {Figures & {states: Map<string, number>}} Totals
  */
+
+/** @type {Measure[]} */
+const MEASURES = ['lag', 'lagSeconds', 'rate', 'byteRate'];
 
 /**
  * @param {(Figures & {state: string})[]} partitions
@@ -13,20 +16,25 @@
  */
 export function total(partitions) {
   /** @type {Totals} */
-  const sum = { lag: null, lagSeconds: null, rate: null, byteRate: null, isPartial: false, states: new Map() };
-  for (const { state, lag, lagSeconds, rate, byteRate } of partitions) {
-    if (lag === null) sum.isPartial = true;
-    else sum.lag = (sum.lag ?? 0) + lag;
-    if (lagSeconds !== null) sum.lagSeconds = Math.max(sum.lagSeconds ?? 0, lagSeconds);
-    if (rate !== null) sum.rate = (sum.rate ?? 0) + rate;
-    if (byteRate !== null) sum.byteRate = (sum.byteRate ?? 0) + byteRate;
-    sum.states.set(state, (sum.states.get(state) ?? 0) + 1);
+  const sum = { lag: null, lagSeconds: null, rate: null, byteRate: null, states: new Map() };
+  for (const partition of partitions) {
+    for (const measure of MEASURES) {
+      const [part, before] = [partition[measure], sum[measure] ?? 0];
+      if (part === null) (sum.partial ??= new Set()).add(measure);
+      else sum[measure] = measure === 'lagSeconds' ? Math.max(before, part) : before + part;
+    }
+    sum.states.set(partition.state, (sum.states.get(partition.state) ?? 0) + 1);
   }
   return sum;
 }
 
 /**
- * What to put before a sum's lag.
- * @param {Totals} totals
+ * One figure as text, which says so if it is only a lower bound.
+ * @param {Figures} figures
+ * @param {Measure} measure
+ * @param {(value: number | null) => string} format
  */
-export const atLeast = ({ isPartial, lag }) => (isPartial && lag !== null ? '≥ ' : '');
+export function stated(figures, measure, format) {
+  const value = figures[measure];
+  return (value !== null && figures.partial?.has(measure) ? '≥ ' : '') + format(value);
+}

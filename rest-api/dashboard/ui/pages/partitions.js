@@ -4,7 +4,7 @@ import { h } from '../core/dom.js';
 import { age, count } from '../core/format.js';
 import { Memo } from '../core/memo.js';
 import { adjust } from '../core/route.js';
-import { figure, LAG, PACE, REASON, STATE, toolbar, withFlow } from '../parts/columns.js';
+import { figure, FIGURES, REASON, STATE, toolbar, withFlow } from '../parts/columns.js';
 import { Grid } from '../parts/grid.js';
 import { button, facts, flowName } from '../parts/labels.js';
 import { problemNote } from '../parts/problems.js';
@@ -22,8 +22,7 @@ const COLUMNS = [
   STATE,
   { title: 'Partition', width: 'minmax(12rem, 2fr)', value: nameOf },
   figure('Position', 9.5, (row) => row.facts.position),
-  LAG,
-  ...PACE,
+  ...FIGURES,
   REASON,
 ];
 const columnsFor = withFlow(COLUMNS);

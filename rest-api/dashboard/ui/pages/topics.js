@@ -4,8 +4,7 @@ import { h } from '../core/dom.js';
 import { count } from '../core/format.js';
 import { go, link } from '../core/route.js';
 import { urgencyOf } from '../model/states.js';
-import { atLeast } from '../model/totals.js';
-import { figure, LAG, PACE, REASON, STATE, toolbar, withFlow } from '../parts/columns.js';
+import { figure, FIGURES, REASON, STATE, toolbar, withFlow } from '../parts/columns.js';
 import { Grid } from '../parts/grid.js';
 import { badge, facts, flowName, twoWayTag } from '../parts/labels.js';
 import { problemNote } from '../parts/problems.js';
@@ -28,8 +27,7 @@ const COLUMNS = [
     cell: (row) => [h('a', { href: link(partitionsOf(row)), tabindex: -1 }, row.topic), row.isTwoWay && twoWayTag()],
   },
   figure('Partitions', 6, (row) => row.partitions),
-  { ...LAG, cell: (row) => atLeast(row) + count(row.lag) },
-  ...PACE,
+  ...FIGURES,
   REASON,
 ];
 const columnsFor = withFlow(COLUMNS);

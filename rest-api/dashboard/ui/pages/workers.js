@@ -3,7 +3,7 @@
 import { h } from '../core/dom.js';
 import { byteRate, count, counted, short } from '../core/format.js';
 import { clusterProblems } from '../model/flows.js';
-import { total } from '../model/totals.js';
+import { stated, total } from '../model/totals.js';
 import { restartTask } from '../parts/actions.js';
 import { badge, nothing, notice, table } from '../parts/labels.js';
 import { problemList } from '../parts/problems.js';
@@ -77,7 +77,11 @@ function worker({ worker_id: id, url, role, connectors, tasks }, { state, flows 
         own.length > 0 && h('span', {}, count(own.length)),
         !!blocked && badge('blocked', `${count(blocked)} blocked`),
       ),
-      h('td.muted', {}, own.length > 0 && `${short(totals.rate)} records/s · ${byteRate(totals.byteRate)}`),
+      h(
+        'td.muted',
+        {},
+        own.length > 0 && `${stated(totals, 'rate', short)} records/s · ${stated(totals, 'byteRate', byteRate)}`,
+      ),
       h('td.actions', {}, mayWrite && connector && task !== null && restartTask(connector, task)),
     );
   });

@@ -4,11 +4,11 @@ import { h } from '../core/dom.js';
 import { byteRate, clock, count, duration, short } from '../core/format.js';
 import { redraw } from '../core/redraw.js';
 import { HISTORY_MS, historyOf } from '../model/history.js';
-import { atLeast } from '../model/totals.js';
+import { stated } from '../model/totals.js';
 
 /**
  * @typedef {import('../model/history.js').Sample} Sample
- * @typedef {'rate' | 'lag' | 'lagSeconds'} Measure
+ * @typedef {import('../model/totals.js').Measure} Measure
  * @typedef {{flowId: string, samples: Sample[], start: number, span: number, pointed?: Sample}} Stretch
  */
 
@@ -37,9 +37,15 @@ export function charts({ id: flowId, totals }) {
   return h(
     'div.charts',
     {},
-    chart(stretch, 'rate', 'Throughput', short(shown.rate), `records/s · ${byteRate(shown.byteRate)}`),
-    chart(stretch, 'lag', 'Lag', (pointed ? '' : atLeast(totals)) + count(shown.lag), 'records'),
-    chart(stretch, 'lagSeconds', 'Lag in time', duration(shown.lagSeconds), 'at worst'),
+    chart(
+      stretch,
+      'rate',
+      'Throughput',
+      stated(shown, 'rate', short),
+      `records/s · ${stated(shown, 'byteRate', byteRate)}`,
+    ),
+    chart(stretch, 'lag', 'Lag', stated(shown, 'lag', count), 'records'),
+    chart(stretch, 'lagSeconds', 'Lag in time', stated(shown, 'lagSeconds', duration), 'at worst'),
   );
 }
 

@@ -3,6 +3,7 @@
 import { h, valueOf } from '../core/dom.js';
 import { byteRate, count, counted, duration, short } from '../core/format.js';
 import { adjust } from '../core/route.js';
+import { stated } from '../model/totals.js';
 import { badge, flowName } from './labels.js';
 import { inOneLine, withCode } from './problems.js';
 
@@ -19,8 +20,8 @@ import { inOneLine, withCode } from './problems.js';
  * @param {(row: Row) => number | null} value
  * @returns {Column<Row>}
  */
-export function figure(title, rem, value, format = count) {
-  return { title, width: `${rem}rem`, value, cell: (row) => format(value(row)), isFigure: true };
+export function figure(title, rem, value) {
+  return { title, width: `${rem}rem`, value, cell: (row) => count(value(row)), isFigure: true };
 }
 
 /** @type {Column<{state: string}>} */
@@ -29,14 +30,28 @@ export const STATE = { title: 'State', width: '7rem', value: (row) => row.state,
 /** @type {Column<{flowId: string}>} */
 const FLOW = { title: 'Flow', width: 'minmax(6rem, 1fr)', value: (row) => flowName(row.flowId) };
 
-/** @type {Column<Figures>} */
-export const LAG = figure('Lag', 7.5, (row) => row.lag);
+/**
+ * @param {string} title
+ * @param {number} rem
+ * @param {import('../model/totals.js').Measure} measure
+ * @param {typeof count} format
+ * @returns {Column<Figures>}
+ */
+function measured(title, rem, measure, format) {
+  return {
+    title,
+    width: `${rem}rem`,
+    value: (row) => row[measure],
+    cell: (row) => stated(row, measure, format),
+    isFigure: true,
+  };
+}
 
-/** @type {Column<Figures>[]} */
-export const PACE = [
-  figure('Lag in time', 7, (row) => row.lagSeconds, duration),
-  figure('Records/s', 6, (row) => row.rate, short),
-  figure('Bytes/s', 6, (row) => row.byteRate, byteRate),
+export const FIGURES = [
+  measured('Lag', 7.5, 'lag', count),
+  measured('Lag in time', 7.5, 'lagSeconds', duration),
+  measured('Records/s', 6, 'rate', short),
+  measured('Bytes/s', 6.5, 'byteRate', byteRate),
 ];
 
 /** @type {Column<{problem: Api.Problem | null}>} */
