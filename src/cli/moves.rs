@@ -28,6 +28,9 @@ pub struct MoveArguments {
     /// Give up the drain after this long, with nothing changed
     #[arg(long, default_value = "5m", value_parser = duration, requires = "drain")]
     timeout: Duration,
+    /// Pass over records that were written only on the cluster that a group goes to
+    #[arg(long)]
+    ignore_local: bool,
     /// Show what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -38,8 +41,8 @@ impl MoveArguments {
         self,
         command: impl AsyncFnOnce(&Mirror, &Request) -> Result<Report, CommandError>,
     ) -> Result<(), Exit> {
-        let Self { flow, groups, topics, drain, timeout, dry_run } = self;
-        let request = Request { groups, topics, drain: drain.then_some(timeout), dry_run };
+        let Self { flow, groups, topics, drain, timeout, ignore_local, dry_run } = self;
+        let request = Request { groups, topics, drain: drain.then_some(timeout), ignore_local, dry_run };
         let (report, aliases) = flow.run(async |mirror| command(&mirror, &request).await).await?;
         print(&report, flow.json, |report| render(report, &aliases))?;
         if report.is_complete() { Ok(()) } else { Err(Exit::Finding) }

@@ -22,10 +22,13 @@ pub struct Arguments {
     /// The consumer group
     #[arg(long)]
     group: String,
+    /// Pass over records that were written only on the cluster that a group goes to
+    #[arg(long)]
+    ignore_local: bool,
 }
 
-pub(super) async fn run(Arguments { flow, group }: Arguments) -> Result<(), Exit> {
-    let (report, aliases) = flow.run(async |mirror| translate(&mirror, &group).await).await?;
+pub(super) async fn run(Arguments { flow, group, ignore_local }: Arguments) -> Result<(), Exit> {
+    let (report, aliases) = flow.run(async |mirror| translate(&mirror, &group, ignore_local).await).await?;
     print(&report, flow.json, |report| render(report, &aliases))?;
     if report.partitions.iter().all(|row| row.new_offset.is_some()) { Ok(()) } else { Err(Exit::Finding) }
 }

@@ -1,6 +1,7 @@
 //! The operator's commands: translate, failover, failback, verify and seek.
 
 mod bad_input;
+mod both_ways;
 mod disaster;
 mod drills;
 mod marks;

@@ -46,6 +46,8 @@ struct PartitionReport {
     exact: bool,
     /// Why there is no target offset, or why it is not exact.
     reason: Option<String>,
+    /// How many records the group is known to read again.
+    rereads: Option<i64>,
     /// What the group has committed on the target.
     target_commit: Option<i64>,
 }
@@ -133,6 +135,7 @@ fn partition_report(Step { position, present, .. }: &Step) -> PartitionReport {
         target_offset: landing.ok().map(|landing| landing.offset),
         exact: reason.is_none(),
         reason,
+        rereads: landing.ok().and_then(|landing| landing.inexact?.rereads()),
         target_commit: *present,
     }
 }

@@ -81,10 +81,16 @@ impl CheckpointSettings {
         })
     }
 
-    /// Whether commits on a source topic are translated. Those on a topic that came from the target are not.
+    /// Whether commits on a source topic are translated. One that came straight from the target may be
+    /// selected by either of its names.
     pub fn follows(&self, topic: &str) -> bool {
         let FlowSettings { policy, target_alias, .. } = &self.flow;
-        !policy.is_internal(topic) && !policy.has_visited(topic, target_alias) && self.topics.accepts(topic) == Ok(true)
+        let accepts = |topic| self.topics.accepts(topic) == Ok(true);
+        match policy.upstream_topic(target_alias, topic) {
+            _ if policy.is_internal(topic) => false,
+            Some(original) => accepts(topic) || accepts(original),
+            None => !policy.has_visited(topic, target_alias) && accepts(topic),
+        }
     }
 
     pub(super) fn has_work(&self) -> bool {

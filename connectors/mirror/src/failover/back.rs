@@ -10,13 +10,13 @@ use tokio::time::{Instant, sleep};
 
 use super::census::Census;
 use super::drain::{Growth, active, drain, yet_to_leave};
-use super::inverse::{Commits, move_back};
+use super::inverse::{Commits, Way, move_back};
 use super::journal::Journal;
 use super::routes::{Pair, divergences, pairs, routes_of, target_of};
 use super::scope::Selection;
 use super::{GroupReport, GroupState, Report, Request};
-use crate::command::{CommandError, Mirror, POLL, describe_logs, is_stopped};
-use crate::groups::GROUPS_PER_BATCH;
+use crate::command::{CommandError, Mirror, POLL, describe_logs, is_stopped, partitions_of};
+use crate::groups::{GROUPS_PER_BATCH, Opposites};
 use crate::offset_map::{Direction, Route, Scope};
 
 /// A running mirror stores its map every five seconds by default.
@@ -32,6 +32,7 @@ struct Homecoming<'a> {
     /// The routes on which copying is to resume.
     resuming: BTreeSet<Route>,
     movers: Vec<String>,
+    ignore_local: bool,
 }
 
 pub async fn fail_back(mirror: &Mirror, request: &Request) -> Result<Report, CommandError> {
@@ -92,7 +93,7 @@ impl<'a> Homecoming<'a> {
         let resuming = routes.values().flatten().filter(|route| resumes(&route.source.topic)).cloned().collect();
         drop(state);
         let (moved, movers) = taken.into_iter().partition(|group| journal.has_moved(group));
-        (Self { journal, routes, resuming, movers }, moved)
+        (Self { journal, routes, resuming, movers, ignore_local: selection.ignore_local }, moved)
     }
 
     async fn awaited(&self, growth: &mut Growth) -> Result<Vec<String>, CommandError> {
@@ -113,7 +114,8 @@ impl<'a> Homecoming<'a> {
         // In this order, so that a group that is found empty has made its last commit before the read.
         let mut running = active(target, groups).await;
         let there = target.fetch_group_offsets(groups).await;
-        let pairs = self.pairs_covering(&there, map_deadline).await?;
+        let homes = self.maps_home().await?;
+        let pairs = self.pairs_covering(&there, &homes, map_deadline).await?;
         let diverged = divergences(self.journal.mirror, &pairs).await?;
         let at_home = source.fetch_group_offsets(groups).await;
         let mut plans = Vec::new();
@@ -128,7 +130,12 @@ impl<'a> Homecoming<'a> {
                             source: at_home.get(&pair.source).map(|commit| commit.offset),
                             note: state.groups().note(group, &pair.target),
                         };
-                        Some(move_back(pair, commits, diverged.get(&pair.source).copied()))
+                        let way = Way {
+                            diverged: diverged.get(&pair.source).copied(),
+                            home: homes.get(&pair.source).filter(|it| it.origin == pair.target).map(|it| &it.map),
+                            ignore_local: self.ignore_local,
+                        };
+                        Some(move_back(pair, commits, way))
                     });
                     GroupReport::new(group.clone(), rows.collect(), obstacle)
                 }
@@ -145,15 +152,30 @@ impl<'a> Homecoming<'a> {
         Ok(reports)
     }
 
+    /// The maps of what a restore, or a flow in that direction, has copied from the target to the source.
+    async fn maps_home(&self) -> Result<Opposites, CommandError> {
+        let groups = &self.journal.mirror.groups;
+        let origins = groups.source_origins().await?;
+        let topics = origins.listing.topics.keys().filter(|topic| groups.settings.follows(topic));
+        let partitions = Vec::from_iter(topics.flat_map(|topic| partitions_of(&origins.listing, topic)));
+        Ok(groups.opposites(&origins, partitions).await?.0)
+    }
+
     /// A running mirror's stored map trails its copies, so a group may be past its end for a moment.
     async fn pairs_covering(
         &self,
         there: &Outcomes<String, Offsets>,
+        homes: &Opposites,
         deadline: Instant,
     ) -> Result<Vec<Pair>, CommandError> {
         let mirror = self.journal.mirror;
-        let read = there.values().flatten().flat_map(Offsets::keys);
-        let routes = read.filter_map(|target| self.routes.get(target)).flatten().cloned().collect();
+        let read: BTreeSet<_> = there.values().flatten().flat_map(Offsets::keys).collect();
+        let mut routes: BTreeSet<_> =
+            read.iter().filter_map(|target| self.routes.get(*target)).flatten().cloned().collect();
+        // A topic of the target's own is read at home under the name of its copy.
+        let own =
+            homes.iter().filter(|(_, home)| read.contains(&home.origin) && !self.routes.contains_key(&home.origin));
+        routes.extend(own.map(|(source, home)| Route { source: source.clone(), target: home.origin.topic.clone() }));
         let trails = |pair: &Pair| {
             let Some((last, log)) = pair.last_run().zip(pair.source_log.as_ref().ok()) else { return false };
             let mut commits = there.values().flatten().filter_map(|commits| commits.get(&pair.target));

@@ -69,18 +69,45 @@ pub(super) async fn yet_to_leave(cluster: &Client, groups: &[String]) -> Vec<Str
     active(cluster, groups).await.into_iter().map(awaited).collect()
 }
 
-/// Each log's end, and since when it has been there.
 #[derive(Default)]
-pub(super) struct Growth(BTreeMap<TopicPartition, (i64, Instant)>);
+pub(super) struct Growth {
+    /// Each log's size, and since when it has had that.
+    sizes: BTreeMap<TopicPartition, (i64, Instant)>,
+    /// Where a log that gets echoes ended once it seemed quiet.
+    goals: BTreeMap<TopicPartition, i64>,
+}
+
+/// How far a flow has got in its source's log.
+#[derive(Clone, Copy)]
+pub(super) struct Progress {
+    pub copies: i64,
+    pub scanned_to: i64,
+    pub end: i64,
+}
 
 impl Growth {
     /// What to wait for, unless the log has been quiet.
     pub fn watch(&mut self, partition: &TopicPartition, end: i64, now: Instant) -> Option<String> {
-        let seen = self.0.entry(partition.clone()).or_insert((end, now));
+        let seen = self.sizes.entry(partition.clone()).or_insert((end, now));
         if seen.0 != end {
             *seen = (end, now);
         }
         (now - seen.1 < QUIET).then(|| format!("{partition} to get no record for {QUIET:?}"))
+    }
+
+    /// Echoes keep such a log growing. It is quiet once the flow has scanned a quiet spell and copied none of it.
+    pub fn watch_among_echoes(
+        &mut self,
+        partition: &TopicPartition,
+        progress: Progress,
+        now: Instant,
+    ) -> Option<String> {
+        if let Some(awaited) = self.watch(partition, progress.copies, now) {
+            self.goals.remove(partition);
+            return Some(awaited);
+        }
+        let goal = *self.goals.entry(partition.clone()).or_insert(progress.end);
+        (progress.scanned_to < goal).then(|| format!("the copy of {partition} to reach {goal}"))
     }
 }
 
@@ -94,5 +121,16 @@ mod tests {
         let looks = [(0, 7), (4, 8), (8, 8), (9, 8), (10, 9)];
         let quiet = looks.map(|(at, end)| growth.watch(&partition, end, start + Duration::from_secs(at)).is_none());
         assert_eq!(quiet, [false, false, false, true, false]);
+    }
+
+    #[test]
+    fn echoes_alone_do_not_keep_a_log_from_being_quiet() {
+        let (mut growth, partition, start) = (Growth::default(), TopicPartition::new("t", 0), Instant::now());
+        let looks = [(0, 7, 5, 10), (5, 7, 15, 20), (6, 8, 21, 22), (11, 8, 25, 30), (12, 8, 30, 35)];
+        let quiet = looks.map(|(at, copies, scanned_to, end)| {
+            let now = start + Duration::from_secs(at);
+            growth.watch_among_echoes(&partition, Progress { copies, scanned_to, end }, now).is_none()
+        });
+        assert_eq!(quiet, [false, false, false, false, true]);
     }
 }

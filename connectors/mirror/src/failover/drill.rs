@@ -11,7 +11,7 @@ use crate::groups::GROUPS_PER_BATCH;
 
 /// Each run places the stand-ins anew, wherever the last rehearsal left them.
 pub async fn drill(mirror: &Mirror, request: &Request, prefix: &str) -> Result<Report, CommandError> {
-    let plan = Request { groups: request.groups.clone(), topics: request.topics.clone(), drain: None, dry_run: true };
+    let plan = Request { drain: None, dry_run: true, ..request.clone() };
     let mut report = fail_over(mirror, &plan).await?;
     (report.dry_run, report.drill) = (request.dry_run, Some(prefix.to_owned()));
     report.marks = mirror.map.state().marks().keys().cloned().collect();

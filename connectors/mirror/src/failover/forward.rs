@@ -3,22 +3,23 @@
 use std::collections::BTreeSet;
 
 use tain_kafka::settings::Isolation;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::census::{Census, Standings};
-use super::drain::{Growth, drain, yet_to_leave};
+use super::drain::{Growth, drain};
 use super::gaps::furthest_commits;
 use super::journal::Journal;
+use super::leaving::awaited;
 use super::routes::{pairs, routes_of, target_of};
 use super::scope::Selection;
 use super::{Gap, GroupReport, GroupState, PartitionMove, Report, Request, Translated};
-use crate::command::{CommandError, Mirror, copied_to, describe_logs, is_copied, is_stopped, partitions_of, unknown};
+use crate::command::{CommandError, Mirror, describe_logs, unknown};
 use crate::groups::{GROUPS_PER_BATCH, Inexact, Landing, Placement, Positions, Purpose, Stay, Step, Untranslated};
 use crate::offset_map::{Direction, MapTopic};
 
 const NO_COMMITS: &str = "it has no commit on a topic that the flow takes";
 
-pub async fn translate(mirror: &Mirror, group: &str) -> Result<Translated, CommandError> {
+pub async fn translate(mirror: &Mirror, group: &str, ignore_local: bool) -> Result<Translated, CommandError> {
     mirror.progress.begin("Reading the group's commits", None);
     let mut census = Census::take(mirror).await?;
     if !census.groups.contains(group) {
@@ -28,7 +29,7 @@ pub async fn translate(mirror: &Mirror, group: &str) -> Result<Translated, Comma
     let standing = standings.get(group).filter(|standing| !standing.commits.is_empty());
     let standing =
         standing.ok_or_else(|| CommandError::Failed(format!("group {group} has no position: {NO_COMMITS}")))?;
-    let plans = mirror.groups.plan(positions(mirror, &standings).await?, Purpose::Failover).await?;
+    let plans = mirror.groups.plan(positions(mirror, &standings, ignore_local).await?, Purpose::Failover).await?;
     Ok(Translated {
         group: group.to_owned(),
         source_error: standing.stale.as_ref().map(ToString::to_string),
@@ -76,7 +77,7 @@ pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, Com
         let standings = census.standings(batch).await?;
         let stale = standings.values().find_map(|standing| standing.stale.as_ref());
         report.source_error = report.source_error.take().or(stale.map(ToString::to_string));
-        report.groups.extend(move_groups(&journal, &standings).await?);
+        report.groups.extend(move_groups(&journal, &standings, request.ignore_local).await?);
         mirror.progress.advance(batch.len() as u64);
     }
     report.groups.sort_by(|left, right| left.group.cmp(&right.group));
@@ -85,61 +86,27 @@ pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, Com
     Ok(report)
 }
 
-/// A group without commits is in scope only if it was asked for by name, or if they could not be read.
-async fn select(census: &mut Census<'_>, request: &Request) -> Result<(Selection, Standings), CommandError> {
+/// A group without commits of its own is in scope only if it was asked for by name, or if they could not be read.
+pub(super) async fn select(census: &mut Census<'_>, request: &Request) -> Result<(Selection, Standings), CommandError> {
     let selection = Selection::new(request, &census.topics, &census.groups).map_err(|error| census.doubting(error))?;
     let candidates = Vec::from_iter(selection.named_groups.as_ref().unwrap_or(&census.groups).iter().cloned());
     let mut standings = census.standings(&candidates).await?;
     standings.retain(|group, standing| {
-        let is_wanted = !standing.commits.is_empty() || request.groups.contains(group);
+        let mut commits = standing.commits.values().flat_map(|topic| topic.partitions.values());
+        let is_wanted = commits.any(|commit| !commit.by_tain) || request.groups.contains(group);
         let is_unreadable = standing.commits.is_empty() && standing.stale.is_some();
         is_unreadable || (is_wanted && selection.takes(group, standing.commits.keys()))
     });
     Ok((selection, standings))
 }
 
-/// What a drain has to wait for. What has been failed over already is not waited for again.
-async fn awaited(journal: &Journal<'_>, request: &Request, growth: &mut Growth) -> Result<Vec<String>, CommandError> {
-    let mirror = journal.mirror;
-    let mut census = Census::take(mirror).await?;
-    let (selection, mut standings) = select(&mut census, request).await?;
-    if let Some(error) = census.may_lack(&request.groups) {
-        return Err(error.clone().into());
-    }
-    standings.retain(|group, _| !journal.has_moved(group));
-    // Heartbeats never stop, and no application needs the last of them.
-    let is_awaited = |topic: &&_| !is_stopped(&mirror.map.state(), topic) && !mirror.flow().policy.is_heartbeats(topic);
-    let topics: Vec<_> = selection.topics.iter().filter(is_awaited).collect();
-    if topics.is_empty() && standings.is_empty() {
-        return Ok(Vec::new());
-    }
-    if let Some(error) = census.outage.iter().chain(standings.values().flat_map(|standing| &standing.stale)).next() {
-        return Err(error.clone().into());
-    }
-    let groups = Vec::from_iter(standings.into_keys());
-    let mut awaited = yet_to_leave(&mirror.source, &groups).await;
-    // Read again, because a group makes its last commit as it leaves.
-    for (group, commits) in mirror.groups.fetch_commits(&groups).await {
-        let state = mirror.map.state();
-        let is_ahead = |(source, commit): &(_, tain_kafka::admin::Commit)| {
-            copied_to(&state, source).is_none_or(|copied| copied < commit.offset) && !is_stopped(&state, &source.topic)
-        };
-        let ahead = commits?.into_iter().filter(is_ahead);
-        awaited.extend(ahead.map(|(source, _)| format!("the copy of {source} to reach group {group}")));
-    }
-    let partitions = topics.into_iter().flat_map(|topic| partitions_of(&census.listing, topic));
-    for (partition, log) in describe_logs(&mirror.source, partitions, Isolation::ReadUncommitted).await? {
-        let log = log?;
-        let uncopied = !is_copied(&mirror.map.state(), &partition, &log);
-        let growing = growth.watch(&partition, log.end, Instant::now());
-        awaited.extend(growing.or_else(|| uncopied.then(|| format!("the copy of {partition} to reach {}", log.end))));
-    }
-    Ok(awaited)
-}
-
-async fn move_groups(journal: &Journal<'_>, standings: &Standings) -> Result<Vec<GroupReport>, CommandError> {
+async fn move_groups(
+    journal: &Journal<'_>,
+    standings: &Standings,
+    ignore_local: bool,
+) -> Result<Vec<GroupReport>, CommandError> {
     let groups = &journal.mirror.groups;
-    let mut positions = positions(journal.mirror, standings).await?;
+    let mut positions = positions(journal.mirror, standings, ignore_local).await?;
     let plans = groups.plan(positions.clone(), Purpose::Failover).await?;
     let mut reports: Vec<_> = plans.into_iter().map(|(group, plan)| group_report(group, &plan)).collect();
     journal.begin(reports.iter_mut()).await?;
@@ -168,8 +135,8 @@ async fn move_groups(journal: &Journal<'_>, standings: &Standings) -> Result<Vec
 
 /// A commit from before the copy began lands at the target's start. With no commit at all the consumer
 /// would be left to `auto.offset.reset`, which may skip everything.
-async fn positions(mirror: &Mirror, standings: &Standings) -> Result<Positions, CommandError> {
-    let mut positions = mirror.groups.translate(standings).await?;
+async fn positions(mirror: &Mirror, standings: &Standings, ignore_local: bool) -> Result<Positions, CommandError> {
+    let mut positions = mirror.groups.translate_with(standings, ignore_local).await?;
     let mut early = Vec::new();
     for (group, position) in positions.iter_mut().flat_map(|(group, all)| all.iter_mut().map(move |it| (group, it))) {
         let state = mirror.map.state();
@@ -198,6 +165,7 @@ async fn not_arrived(
     standings: &Standings,
 ) -> Result<Vec<Gap>, CommandError> {
     let read = standings.values().flat_map(|standing| standing.commits.keys());
+    let read = read.filter(|topic| census.topics.contains(*topic));
     let routes = routes_of(mirror, census, &selection.topics.iter().chain(read).cloned().collect());
     let pairs = pairs(mirror, census.outage.as_ref(), &routes).await?;
     let furthest = furthest_commits(&mirror.map.state());
@@ -228,6 +196,9 @@ fn partition_move(step: &Step) -> PartitionMove {
     match &step.action {
         Ok(_) => {}
         Err(Stay::InPlace) => row.new_offset = step.present,
+        Err(stay @ Stay::CameFromTarget) => {
+            (row.new_offset, row.exact, row.note) = (step.present, true, Some(stay.to_string()));
+        }
         Err(stay @ Stay::AheadOnTarget) => {
             row.note = row.new_offset.map(|translated| format!("{stay}; its commit translates to {translated}"));
             (row.new_offset, row.exact) = (step.present, false);

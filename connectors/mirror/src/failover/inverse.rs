@@ -3,7 +3,10 @@
 
 use super::PartitionMove;
 use super::routes::Pair;
-use crate::offset_map::Note;
+use crate::command::Log;
+use crate::groups::Inexact;
+use crate::groups::rule::{self, Facts};
+use crate::offset_map::{Note, PartitionMap};
 
 /// A group's commits in one pair of partitions.
 #[derive(Clone, Copy, Debug)]
@@ -14,24 +17,31 @@ pub(super) struct Commits {
     pub note: Option<Note>,
 }
 
+/// What has happened to a pair besides the flow's copying.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Way<'a> {
+    /// Where the source's log has lost what was copied, if it has.
+    pub diverged: Option<i64>,
+    /// The map of a flow from the target to the source, such as a restore.
+    pub home: Option<&'a PartitionMap>,
+    pub ignore_local: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 enum Doubt {
     #[error("the topic has been recreated since it was copied")]
     Recreated,
     #[error("the map does not cover the group's commit")]
     Unmapped,
-    #[error("the map has no detail of this range")]
-    Coarse,
-    #[error("the group may have read copies that the map lacks")]
-    PastMap,
+    #[error(transparent)]
+    Rule(Inexact),
     #[error("the source has lost records that the group had read there")]
     Diverged,
     #[error("the source has deleted records that the group has not read")]
     Deleted,
 }
 
-/// `diverged` is where the source's log has lost what was copied, if it has.
-pub(super) fn move_back(pair: &Pair, commits: Commits, diverged: Option<i64>) -> PartitionMove {
+pub(super) fn move_back(pair: &Pair, commits: Commits, way: Way<'_>) -> PartitionMove {
     let mut row = PartitionMove {
         from: pair.target.clone(),
         offset: commits.target,
@@ -42,24 +52,25 @@ pub(super) fn move_back(pair: &Pair, commits: Commits, diverged: Option<i64>) ->
         note: None,
     };
     // From here on the source's offsets belong to other records than the group has read, or to none yet.
-    let limit = diverged.or(pair.source_log.as_ref().ok().map(|log| log.end));
-    let still_holds = commits.source.is_some_and(|commit| limit.is_none_or(|limit| commit <= limit));
+    let limit = way.diverged.or(pair.source_log.as_ref().ok().map(|log| log.end)).unwrap_or(i64::MAX);
+    let still_holds = commits.source.is_some_and(|commit| commit <= limit);
     if still_holds && commits.note.is_some_and(|note| note.target == commits.target) {
         row.note = Some("it has not run on the target".to_owned());
         return row;
     }
     match (&pair.source_log, &pair.target_log) {
         (Ok(source), Ok(target)) => {
-            let commits = Commits { target: commits.target.min(target.end), ..commits };
-            let (mut offset, mut doubt) = match inverse(pair, commits, source.end) {
-                Ok(found) => found,
-                Err(doubt) => (commits.source.unwrap_or(source.start), Some(doubt)),
+            let at_home = commits.source.map(|commit| commit.min(limit));
+            let within = Commits { target: commits.target.min(target.end), source: at_home, ..commits };
+            let (mut offset, mut doubt) = match inverse(pair, within, source, way) {
+                Ok((offset, doubt)) => (offset.min(source.end), doubt),
+                Err(doubt) => (at_home.unwrap_or(source.start), Some(doubt)),
             };
-            if let Some(end) = limit.filter(|end| offset > *end) {
-                (offset, doubt) = (end, commits.source.filter(|commit| *commit > end).map(|_| Doubt::Diverged));
+            if offset == limit && at_home != commits.source {
+                doubt = Some(Doubt::Diverged);
             }
             if offset < source.start {
-                (offset, doubt) = (source.start, Some(Doubt::Deleted));
+                (offset, doubt) = (source.start, doubt.or(Some(Doubt::Deleted)));
             }
             (row.new_offset, row.exact, row.note) = (Some(offset), doubt.is_none(), doubt.map(|it| it.to_string()));
         }
@@ -68,15 +79,28 @@ pub(super) fn move_back(pair: &Pair, commits: Commits, diverged: Option<i64>) ->
     row
 }
 
-fn inverse(pair: &Pair, commits: Commits, source_end: i64) -> Result<(i64, Option<Doubt>), Doubt> {
-    let map = pair.map.as_ref().filter(|map| map.runs.last().is_some()).ok_or(Doubt::Unmapped)?;
-    let last = pair.last_run().ok_or(Doubt::Recreated)?;
-    let back = map.runs.translate_back(commits.target).ok_or(Doubt::Unmapped)?;
-    let past_map = !pair.is_final && commits.target > last.target_end() && source_end > last.source_end();
-    let doubt = if past_map { Some(Doubt::PastMap) } else { (!back.exact).then_some(Doubt::Coarse) };
+/// The rule, with the clusters' parts exchanged: our own map is the opposite one.
+fn inverse(pair: &Pair, commits: Commits, source: &Log, way: Way<'_>) -> Result<(i64, Option<Doubt>), Doubt> {
+    let mut ours = pair.map.clone().filter(|_| pair.last_run().is_some());
+    if let Some((map, cut)) = ours.as_mut().zip(way.diverged) {
+        map.runs.cut_source(cut);
+    }
+    let facts = Facts {
+        commit: commits.target,
+        forward: way.home,
+        opposite: ours.as_ref(),
+        opposite_is_final: pair.is_final || way.diverged.is_some(),
+        commit_there: commits.source,
+        log_end: Some(source.end),
+        ignore_local: way.ignore_local,
+        ..Facts::default()
+    };
+    let is_recreated = ours.is_none() && pair.map.as_ref().is_some_and(|map| map.runs.last().is_some());
+    let answer = rule::place(&facts).map_err(|_| if is_recreated { Doubt::Recreated } else { Doubt::Unmapped })?;
     // Unless it was rewound on the target, it has also read all that it read on the source.
     let rewound = commits.note.is_some_and(|note| commits.target < note.target && !note.explains(commits.target));
-    Ok((commits.source.filter(|_| !rewound).map_or(back.offset, |commit| commit.max(back.offset)), doubt))
+    let offset = commits.source.filter(|_| !rewound).map_or(answer.offset, |commit| commit.max(answer.offset));
+    Ok((offset, answer.inexact.map(Doubt::Rule)))
 }
 
 #[cfg(test)]
@@ -84,8 +108,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::command::Log;
     use crate::failover::gaps::tests::pair;
+    use crate::offset_map::Run;
 
     /// The group left the source at 40, and so was placed at 50.
     fn at(target: i64) -> Commits {
@@ -93,7 +117,7 @@ mod tests {
     }
 
     fn placed(pair: &Pair, commits: Commits, diverged: Option<i64>) -> (Option<i64>, bool) {
-        let row = move_back(pair, commits, diverged);
+        let row = move_back(pair, commits, Way { diverged, ..Way::default() });
         (row.new_offset, row.exact)
     }
 
@@ -112,7 +136,7 @@ mod tests {
     fn doubt_costs_exactness_and_never_a_record() {
         assert_eq!(placed(&Pair { is_final: false, ..pair(130, 125) }, at(125), None), (Some(100), false));
         assert_eq!(placed(&Pair { map: None, ..pair(130, 125) }, at(80), None), (Some(40), false));
-        assert_eq!(placed(&pair(130, 125), at(5), None), (Some(40), false));
+        assert_eq!(placed(&pair(130, 125), at(5), None), (Some(0), false), "rewound to before the copies");
         let recreated =
             Pair { source_log: Ok(Log { id: Some(uuid::Uuid::max()), start: 0, end: 500 }), ..pair(0, 125) };
         assert_eq!(placed(&recreated, Commits { source: None, ..at(80) }, None), (Some(0), false));
@@ -122,6 +146,21 @@ mod tests {
     fn a_commit_on_records_that_the_source_lost_is_lowered_even_for_an_idle_group() {
         assert_eq!(placed(&pair(130, 125), at(50), Some(30)), (Some(30), false));
         assert_eq!(placed(&pair(100, 110), Commits { source: Some(120), ..at(50) }, None), (Some(100), false));
+    }
+
+    #[test]
+    fn a_source_that_was_rebuilt_and_restored_gets_its_groups_by_the_map_home() {
+        let rebuilt = Pair { source_log: Ok(Log { id: Some(uuid::Uuid::max()), start: 0, end: 115 }), ..pair(0, 125) };
+        let mut home = PartitionMap::default();
+        home.runs.copy(Run { scanned_from: 0, source: 10, target: 0, len: 115 });
+        for (target, offset) in [(50, 40), (120, 110)] {
+            let row = move_back(
+                &rebuilt,
+                Commits { source: None, ..at(target) },
+                Way { home: Some(&home), ..Way::default() },
+            );
+            assert_eq!((row.new_offset, row.exact), (Some(offset), true));
+        }
     }
 
     proptest! {

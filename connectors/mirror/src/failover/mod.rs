@@ -14,6 +14,7 @@ mod forward;
 mod gaps;
 mod inverse;
 mod journal;
+mod leaving;
 mod report;
 mod rights;
 mod routes;
@@ -27,11 +28,14 @@ pub use self::forward::{fail_over, translate};
 pub use self::report::{Gap, GroupReport, GroupState, PartitionMove, Report, Translated};
 pub use self::rights::{Rights, review_rights};
 
+#[derive(Clone, Default)]
 pub struct Request {
     /// Names or patterns. With none of either kind, the scope is the whole flow.
     pub groups: Vec<String>,
     pub topics: Vec<String>,
     /// How long to wait for the applications to stop, in a planned move.
     pub drain: Option<Duration>,
+    /// Lets groups pass over records that were written only on the cluster they move to.
+    pub ignore_local: bool,
     pub dry_run: bool,
 }

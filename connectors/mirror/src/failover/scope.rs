@@ -16,6 +16,7 @@ pub(super) struct Selection {
     pub topics: Topics,
     /// `None` leaves it to the topics.
     pub named_groups: Option<BTreeSet<String>>,
+    pub ignore_local: bool,
 }
 
 impl Selection {
@@ -25,6 +26,7 @@ impl Selection {
             whole_flow,
             topics: if whole_flow { topics.clone() } else { pick("topic", &request.topics, topics)? },
             named_groups: (!request.groups.is_empty()).then(|| pick("group", &request.groups, groups)).transpose()?,
+            ignore_local: request.ignore_local,
         })
     }
 
@@ -79,7 +81,7 @@ mod tests {
 
     fn select(topics: &[&str], groups: &[&str]) -> Selection {
         let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
-        let request = Request { topics: owned(topics), groups: owned(groups), drain: None, dry_run: false };
+        let request = Request { topics: owned(topics), groups: owned(groups), ..Request::default() };
         Selection::new(&request, &all_topics(), &["g".to_owned(), "h".to_owned()].into()).unwrap()
     }
 

@@ -9,6 +9,7 @@ use tain_kafka::{Error, LogRecord, Metadata, TopicPartition};
 use tokio::time::timeout;
 
 use super::{Groups, translate};
+use crate::FlowSettings;
 use crate::offset_map::{GroupCommits, GroupTopic, Key, MapError, Runs, Scope, SourceCommit, TopicCommits};
 use crate::rounds::epoch_millis;
 
@@ -83,7 +84,21 @@ impl Groups {
         };
         let mut standings = fetched.into_iter().map(standing).collect();
         self.ask_java(&mut standings).await;
+        match self.ask_opposite(&mut standings).await {
+            // A stored position knows more than one worked out without the opposite map.
+            Err(MapError::Kafka(error)) => return Ok(self.stored(groups, &error)),
+            outcome => outcome?,
+        }
+        standings.values_mut().for_each(|standing| self.drop_unmapped_copies(&mut standing.commits));
         Ok(standings)
+    }
+
+    /// Only the opposite flow's map can place a commit on a topic that came from the target. Java keeps none.
+    fn drop_unmapped_copies(&self, commits: &mut GroupCommits) {
+        let FlowSettings { policy, target_alias, .. } = &self.settings.flow;
+        commits.retain(|name, topic| {
+            !policy.has_visited(name, target_alias) || topic.partitions.values().any(|commit| commit.placed.is_some())
+        });
     }
 
     /// Writes what has changed to the map topic, if there is one.
@@ -180,7 +195,10 @@ impl Groups {
         let mut found = Vec::new();
         for (group, standing) in standings {
             for (source, _, commit) in translate::each_commit(&standing.commits) {
-                let Ok((target, map)) = translate::route(&self.settings.flow, &map, &source) else { continue };
+                let flow = &self.settings.flow;
+                let route = translate::route(flow, &map, &source).ok();
+                let is_ours = !flow.policy.has_visited(&source.topic, &flow.target_alias);
+                let Some((target, map)) = route.filter(|_| is_ours) else { continue };
                 let lacks =
                     |runs: &Runs| runs.translate(commit.offset).is_none() || runs.hole_at(commit.offset).is_some();
                 if map.is_none_or(|map| lacks(&map.runs)) {
@@ -208,7 +226,8 @@ fn merge(mut stored: GroupCommits, fetched: Commits, source: &Metadata, now: i64
         let before = stored.get(&topic).filter(|before| before.topic_id == topic_id);
         let passed =
             before.and_then(|before| before.partitions.get(&partition)).filter(|before| before.offset <= offset);
-        let commit = SourceCommit { offset, metadata, by_java: passed.and_then(|before| before.by_java) };
+        let by_java = passed.and_then(|before| before.by_java);
+        let commit = SourceCommit { offset, metadata, by_java, ..SourceCommit::default() };
         let commits =
             merged.entry(topic).or_insert_with(|| TopicCommits { topic_id, at: now, ..TopicCommits::default() });
         commits.partitions.insert(partition, commit);
@@ -217,8 +236,8 @@ fn merge(mut stored: GroupCommits, fetched: Commits, source: &Metadata, now: i64
     // Without its topic's id, a commit could later be taken for one on a new topic of that name.
     merged.retain(|topic, _| exists(topic));
     for (topic, commits) in &mut merged {
-        let same =
-            |before: &TopicCommits| before.topic_id == commits.topic_id && before.partitions == commits.partitions;
+        let offsets = |topic: &TopicCommits| Vec::from_iter(topic.partitions.iter().map(|(at, it)| (*at, it.offset)));
+        let same = |before: &TopicCommits| before.topic_id == commits.topic_id && offsets(before) == offsets(commits);
         commits.at = stored.remove(topic).filter(same).map_or(now, |before| before.at);
     }
     let is_lost = |topic: &str, before: &TopicCommits| {

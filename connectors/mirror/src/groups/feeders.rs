@@ -9,7 +9,7 @@ use futures::future::join_all;
 use tain_kafka::{Metadata, TopicPartition};
 use tokio::sync::Mutex;
 
-use super::{Groups, Positions, translate};
+use super::{Groups, translate};
 use crate::flow::{flow_of_map_topic, map_topic};
 use crate::offset_map::{MapError, MapState, MapTopic};
 use crate::rounds::some_of;
@@ -70,11 +70,9 @@ impl FeederSearch {
 
 impl Groups {
     /// Other flows' maps are read only where a topic lacks our alias in its name, and so may be theirs too.
-    pub(super) async fn feeders(&self, positions: &Positions) -> Result<Arc<Feeders>, MapError> {
+    pub(super) async fn feeders(&self, targets: &[&TopicPartition]) -> Result<Arc<Feeders>, MapError> {
         let FlowSettings { policy, source_alias, .. } = &self.settings.flow;
-        let mut landings = positions.values().flatten().filter_map(|position| position.landing.as_ref().ok());
-        let needs_others =
-            landings.any(|landing| policy.upstream_topic(source_alias, &landing.partition.topic).is_none());
+        let needs_others = targets.iter().any(|target| policy.upstream_topic(source_alias, &target.topic).is_none());
 
         let mut known = self.feeder_search.known.lock().await;
         if let Some((feeders, at, has_others)) = &known.latest

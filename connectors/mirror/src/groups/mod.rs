@@ -7,28 +7,34 @@
 mod commits;
 mod feeders;
 mod java;
+mod locals;
 mod moves;
+mod opposite;
 mod placing;
+pub(crate) mod rule;
 mod translate;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tain_connector::config::ConfigError;
-use tain_kafka::Client;
 use tain_kafka::admin::OffsetAt;
 use tain_kafka::settings::Isolation;
+use tain_kafka::{Client, TopicPartition};
 
 pub use commits::{Listing, Standing};
 pub(crate) use java::{JavaSyncs, LastCheckpoints};
 pub use moves::{Move, Purpose, Stay, Step};
+pub(crate) use opposite::Opposites;
 pub use placing::{Placement, Unplaced};
-pub use translate::{Inexact, Landing, Position, Untranslated};
+pub use translate::{Landing, Position, Untranslated};
 
 use crate::Shared;
 use crate::checkpoint::CheckpointSettings;
 use crate::flow::{ClientKind, Side};
-use crate::offset_map::{MapError, MapTopic};
+pub use crate::offset_map::Inexact;
+use crate::offset_map::{MapError, MapTopic, SourceCommit};
+use crate::origins::ClusterMaps;
 use crate::tail::SharedTail;
 
 /// How many groups to take through the steps at once. The first are done while the rest wait,
@@ -51,6 +57,10 @@ pub struct Groups {
     syncs: Arc<SharedTail<JavaSyncs>>,
     pub(crate) checkpoints: Arc<SharedTail<LastCheckpoints>>,
     feeder_search: feeders::FeederSearch,
+    source_maps: Arc<ClusterMaps>,
+    found_maps: opposite::FoundMaps,
+    target_maps: Arc<ClusterMaps>,
+    seen: locals::SeenByPartition,
 }
 
 impl Groups {
@@ -71,20 +81,37 @@ impl Groups {
             syncs: shared.syncs(flow)?,
             checkpoints: shared.checkpoints(flow)?,
             feeder_search: feeders::FeederSearch::new(shared),
+            source_maps: shared.cluster_maps(flow, Side::Source)?,
+            found_maps: Default::default(),
+            target_maps: shared.cluster_maps(flow, Side::Target)?,
+            seen: Default::default(),
             settings,
         })
     }
 
     /// Where each of the groups' commits lands on the target. It needs only the target.
     pub async fn translate(&self, standings: &BTreeMap<String, Standing>) -> Result<Positions, MapError> {
+        self.translate_with(standings, false).await
+    }
+
+    /// `ignore_local` lets the groups pass over records that were written only on the target.
+    pub async fn translate_with(
+        &self,
+        standings: &BTreeMap<String, Standing>,
+        ignore_local: bool,
+    ) -> Result<Positions, MapError> {
         self.map.catch_up().await?;
         let topics = Vec::from_iter(self.target_topics(standings));
         let listing = self.target.metadata(Some(&topics)).await?;
         let mut positions: Positions = {
             let (flow, map) = (&self.settings.flow, self.map.state());
-            let of_group = |standing: &Standing| translate::positions(flow, &map, &listing, &standing.commits);
+            let of_group =
+                |standing: &Standing| translate::positions(flow, &map, &listing, &standing.commits, ignore_local);
             standings.iter().map(|(group, standing)| (group.clone(), of_group(standing))).collect()
         };
+        if !ignore_local {
+            self.wait_at_local_records(&mut positions).await;
+        }
         self.keep_within_logs(&mut positions).await;
         Ok(positions)
     }
@@ -92,7 +119,11 @@ impl Groups {
     fn target_topics(&self, standings: &BTreeMap<String, Standing>) -> BTreeSet<Arc<str>> {
         let (flow, map) = (&self.settings.flow, self.map.state());
         let partitions = standings.values().flat_map(|standing| translate::each_commit(&standing.commits));
-        partitions.filter_map(|(source, ..)| Some(translate::route(flow, &map, &source).ok()?.0)).collect()
+        let target_of = |(source, _, commit): (TopicPartition, _, &SourceCommit)| match &commit.placed {
+            Some(placed) => Some(placed.topic.clone()),
+            None => Some(translate::route(flow, &map, &source).ok()?.0),
+        };
+        partitions.filter_map(target_of).collect()
     }
 
     /// Call it after the map was read, so that a log can end before the map only if it was cut.

@@ -34,6 +34,8 @@ pub enum Stay {
     AheadOnTarget,
     #[error("the target has a higher commit from an earlier sync, which only a failover lowers")]
     SyncedHigher,
+    #[error("its commit on the source was synced from the target")]
+    CameFromTarget,
     #[error("the topic has been failed over")]
     Marked,
     #[error("the target partition is also fed by {0}, so one source's offset cannot place the group")]

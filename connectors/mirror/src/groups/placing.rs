@@ -76,7 +76,9 @@ impl Placement {
 impl Groups {
     /// What [`Self::place`] would do, with nothing written.
     pub async fn plan(&self, positions: Positions, purpose: Purpose) -> Result<BTreeMap<String, Placement>, MapError> {
-        let feeders = if purpose == Purpose::Sync { self.feeders(&positions).await? } else { Default::default() };
+        let landings = positions.values().flatten().filter_map(|position| position.landing.as_ref().ok());
+        let targets = Vec::from_iter(landings.map(|landing| &landing.partition));
+        let feeders = if purpose == Purpose::Sync { self.feeders(&targets).await? } else { Default::default() };
         let names: Vec<_> = positions.keys().cloned().collect();
         // In this order, so that a group that is found empty has made its last commit before the read.
         let target = if purpose == Purpose::Sync { &self.sync_reader } else { &self.target };
@@ -97,6 +99,9 @@ impl Groups {
             let steps = positions.into_iter().map(step).collect();
             let mut placement =
                 Placement { steps, unplaced: described.remove(&group).and_then(obstacle).or(unreadable) };
+            // A group that lives on the target is expected to be active there.
+            let lives_there = placement.steps.iter().all(|step| step.action == Err(Stay::CameFromTarget));
+            placement.unplaced.take_if(|why| lives_there && !placement.steps.is_empty() && *why == Unplaced::Active);
             if purpose == Purpose::Sync {
                 placement.obey_marks(&group, &map);
             }
@@ -171,6 +176,7 @@ fn plan_step(
     let present = present.get(&landing.partition).map(|commit| commit.offset);
     let note = map.groups().note(group, &landing.partition);
     let action = match others_feeding {
+        _ if position.commit.by_tain && (purpose == Purpose::Sync || present.is_some()) => Err(Stay::CameFromTarget),
         Some(feeders) => Err(Stay::Crowded(feeders)),
         None => moves::decide(purpose, position.commit.offset, landing, present, note),
     };

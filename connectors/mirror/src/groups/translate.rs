@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::Serialize;
 use tain_kafka::{Error, Metadata, TopicId, TopicPartition};
 
+use super::rule::{self, Answer, Facts};
 use crate::FlowSettings;
-use crate::offset_map::{GroupCommits, MapState, PartitionMap, SourceCommit, TopicCommits};
+use crate::offset_map::{GroupCommits, Inexact, MapState, PartitionMap, Placed, SourceCommit, Spot, TopicCommits};
 
 /// A group's place in one partition, on both clusters.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,21 +26,6 @@ pub struct Landing {
     pub inexact: Option<Inexact>,
     /// The target offset at which the partition's map ends, if it has one.
     pub map_end: Option<i64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
-#[serde(rename_all = "snake_case")]
-pub enum Inexact {
-    #[error("the group is ahead of the copy")]
-    AheadOfCopy,
-    #[error("the map lacks this range, so Java's offset syncs place it")]
-    CopiedByJava,
-    #[error("this range was copied twice, or the map has no detail of it")]
-    Coarse,
-    #[error("the target has deleted records that the group has not read")]
-    DeletedOnTarget,
-    #[error("the target's log has lost its newest copies")]
-    LostOnTarget,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -85,16 +70,21 @@ pub(super) fn each_commit(
     })
 }
 
+/// Local records on the target hold back only the positions that were stored with their commits.
 pub(super) fn positions(
     flow: &FlowSettings,
     map: &MapState,
     target: &Metadata,
     commits: &GroupCommits,
+    ignore_local: bool,
 ) -> Vec<Position> {
     let position = |(source, topic, commit): (TopicPartition, &TopicCommits, &SourceCommit)| {
-        let landing = route(flow, map, &source).and_then(|(name, map)| {
-            land(TopicPartition::new(name, source.partition), map, target, topic.topic_id, commit)
-        });
+        let landing = match &commit.placed {
+            Some(placed) => land_as_placed(source.partition, placed, target, ignore_local),
+            None => route(flow, map, &source).and_then(|(name, map)| {
+                land(TopicPartition::new(name, source.partition), map, target, topic.topic_id, commit)
+            }),
+        };
         Position { source, commit: commit.clone(), landing }
     };
     each_commit(commits).map(position).collect()
@@ -123,40 +113,36 @@ fn land(
     source_id: Option<TopicId>,
     commit: &SourceCommit,
 ) -> Result<Landing, Untranslated> {
-    let (offset, inexact) = offset_in(map, commit)?;
-    if target.partition(&partition).is_none() {
-        return Err(Untranslated::NoTarget(partition));
-    }
-    let target_id = target.topic_id(&partition.topic);
-    if map.is_some_and(|map| differ(map.source_id, source_id) || differ(map.target_id, target_id)) {
+    let Answer { offset, inexact, .. } = by_forward_map(map, commit)?;
+    check_target(&partition, map.and_then(|map| map.target_id), target)?;
+    if map.is_some_and(|map| differ(map.source_id, source_id)) {
         return Err(Untranslated::Recreated);
     }
     Ok(Landing { partition, offset, inexact, map_end: map.and_then(|map| map.runs.last()).map(|run| run.target_end()) })
 }
 
-fn offset_in(map: Option<&PartitionMap>, commit: &SourceCommit) -> Result<(i64, Option<Inexact>), Untranslated> {
-    let runs = map.map(|map| &map.runs);
-    let (first, last) = (runs.and_then(|runs| runs.first()), runs.and_then(|runs| runs.last()));
-    match (runs.and_then(|runs| runs.translate(commit.offset)), commit.by_java) {
-        (Some(found), _) if found.exact => Ok((found.offset, None)),
-        (Some(found), _) if last.is_some_and(|last| commit.offset > last.source_end()) => {
-            Ok((found.offset, Some(Inexact::AheadOfCopy)))
-        }
-        (Some(found), by_java) => {
-            let hole = runs.and_then(|runs| runs.hole_at(commit.offset));
-            // An answer outside the hole is of another copy of the range.
-            Ok(match by_java.filter(|offset| hole.is_some_and(|hole| hole.start < *offset && *offset <= hole.end)) {
-                Some(offset) => (offset, Some(Inexact::CopiedByJava)),
-                None => (found.offset, Some(Inexact::Coarse)),
-            })
-        }
-        // Whatever Java's records say, the group has read nothing that Tain copied.
-        (None, Some(offset)) => {
-            Ok((first.map_or(offset, |first| offset.min(first.target)), Some(Inexact::CopiedByJava)))
-        }
-        (None, None) => {
-            Err(first.map_or(Untranslated::NotCopied, |first| Untranslated::BeforeCopy(first.scanned_from)))
-        }
+fn by_forward_map(forward: Option<&PartitionMap>, commit: &SourceCommit) -> Result<Answer, Untranslated> {
+    let SourceCommit { offset, by_java, .. } = *commit;
+    rule::place(&Facts { commit: offset, by_java, forward, ignore_local: true, ..Facts::default() })
+}
+
+fn land_as_placed(
+    number: i32,
+    placed: &Placed,
+    target: &Metadata,
+    ignore_local: bool,
+) -> Result<Landing, Untranslated> {
+    let partition = TopicPartition::new(placed.topic.clone(), number);
+    check_target(&partition, placed.topic_id, target)?;
+    let Spot { offset, inexact } = placed.past_local.filter(|_| ignore_local).unwrap_or(placed.spot);
+    Ok(Landing { partition, offset, inexact, map_end: None })
+}
+
+fn check_target(partition: &TopicPartition, id: Option<TopicId>, target: &Metadata) -> Result<(), Untranslated> {
+    match target.partition(partition) {
+        None => Err(Untranslated::NoTarget(partition.clone())),
+        Some(_) if differ(id, target.topic_id(&partition.topic)) => Err(Untranslated::Recreated),
+        Some(_) => Ok(()),
     }
 }
 
@@ -202,7 +188,7 @@ pub(super) mod tests {
         };
         let partitions = [(0, SourceCommit { offset, by_java, ..SourceCommit::default() })].into();
         let commits = [("t".into(), TopicCommits { topic_id, at: 0, partitions })].into();
-        positions(&FlowSettings::parse(&flow_config(&[])).unwrap(), map, &target, &commits).remove(0).landing
+        positions(&FlowSettings::parse(&flow_config(&[])).unwrap(), map, &target, &commits, false).remove(0).landing
     }
 
     #[test]
@@ -222,7 +208,8 @@ pub(super) mod tests {
         let mut map = PartitionMap::default();
         map.runs.copy(Run { scanned_from: 0, source: 0, target: 10, len: 100 });
         map.runs.copy(Run { scanned_from: 200, source: 200, target: 210, len: 100 });
-        let landed = |by_java| offset_in(Some(&map), &SourceCommit { offset: 150, by_java, ..SourceCommit::default() });
+        let commit = |by_java| SourceCommit { offset: 150, by_java, ..SourceCommit::default() };
+        let landed = |by_java| by_forward_map(Some(&map), &commit(by_java)).map(|it| (it.offset, it.inexact));
         assert_eq!(landed(Some(141)), Ok((141, Some(Inexact::CopiedByJava))));
         for useless in [None, Some(90), Some(211)] {
             assert_eq!(landed(useless), Ok((110, Some(Inexact::Coarse))));

@@ -32,6 +32,66 @@ pub struct SourceCommit {
     /// For an offset that the map lacks: what Java's records said, since its syncs die with the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by_java: Option<i64>,
+    /// The opposite flow's sync made this commit, and the group did not.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_tain: bool,
+    /// Where the opposite flow's map has a say, since that dies with the source too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placed: Option<Placed>,
+}
+
+/// A group's position in the partition of the same number of a target topic.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placed {
+    pub topic: Arc<str>,
+    pub topic_id: Option<TopicId>,
+    #[serde(flatten)]
+    pub spot: Spot,
+    /// If local records hold the group back, where it would be without them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub past_local: Option<Spot>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spot {
+    pub offset: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inexact: Option<Inexact>,
+}
+
+/// Why a group may not resume at the very record. The names are part of the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum Inexact {
+    #[error("the group is ahead of the copy")]
+    AheadOfCopy,
+    #[error("the map lacks this range, so Java's offset syncs place it")]
+    CopiedByJava,
+    #[error("this range was copied twice, or the map has no detail of it")]
+    Coarse,
+    #[error("the target has deleted records that the group has not read")]
+    DeletedOnTarget,
+    #[error("the target's log has lost its newest copies")]
+    LostOnTarget,
+    #[error("the two logs hold the records in different orders, so the group reads {rereads} of the records again")]
+    Interleaved { rereads: i64 },
+    #[error(
+        "records that were written only there come first, so the group reads {rereads} of the records again; \
+         --ignore-local passes over the local ones"
+    )]
+    LocalRecords { rereads: i64 },
+    #[error("the group may have read copies that their flow's map lacks")]
+    PastOppositeMap,
+}
+
+impl Inexact {
+    /// How many records the group is known to read again.
+    pub fn rereads(self) -> Option<i64> {
+        match self {
+            Self::Interleaved { rereads } | Self::LocalRecords { rereads } => Some(rereads),
+            _ => None,
+        }
+    }
 }
 
 /// A group's commits, by the topics' names on the source.
@@ -123,7 +183,7 @@ mod tests {
             ),
         );
         let plain = SourceCommit { offset: 7, ..SourceCommit::default() };
-        let full = SourceCommit { offset: 9, metadata: "m".to_owned(), by_java: Some(5) };
+        let full = SourceCommit { offset: 9, metadata: "m".to_owned(), by_java: Some(5), ..plain.clone() };
         let partitions = [(0, plain), (2, full)].into();
         let commits = TopicCommits { topic_id: Some(TopicId::from_u128(1)), at: 1000, partitions };
         assert_eq!(Key::Commits(key()).with(&commits), stored);
@@ -133,6 +193,20 @@ mod tests {
         assert_eq!(state.groups().commits()["g"]["t"], commits);
         state.apply(&Key::Commits(key()).tombstone()).unwrap();
         assert!(state.groups().commits().is_empty());
+    }
+
+    #[test]
+    fn a_stored_position_keeps_its_bytes() {
+        let stored = concat!(
+            r#"{"offset":9,"by_tain":true,"placed":{"topic":"u","topic_id":null,"offset":3,"#,
+            r#""inexact":{"local_records":{"rereads":2}},"past_local":{"offset":8,"inexact":"past_opposite_map"}}}"#,
+        );
+        let spot = Spot { offset: 3, inexact: Some(Inexact::LocalRecords { rereads: 2 }) };
+        let past_local = Some(Spot { offset: 8, inexact: Some(Inexact::PastOppositeMap) });
+        let placed = Some(Placed { topic: "u".into(), topic_id: None, spot, past_local });
+        let commit = SourceCommit { offset: 9, by_tain: true, placed, ..SourceCommit::default() };
+        assert_eq!(serde_json::to_string(&commit).unwrap(), stored);
+        assert_eq!(serde_json::from_str::<SourceCommit>(stored).unwrap(), commit);
     }
 
     #[test]

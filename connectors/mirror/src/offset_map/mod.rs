@@ -4,6 +4,7 @@
 //! Its promise: a translated offset never skips a record. It is exact wherever a range was copied
 //! once, and says when it is not.
 
+mod counts;
 mod foreign;
 #[cfg(test)]
 mod fuzz;
@@ -18,7 +19,9 @@ mod state;
 mod tests;
 mod topic;
 
-pub use groups::{GroupCommits, GroupRecords, GroupTopic, Note, SourceCommit, TopicCommits, TopicNotes};
+pub use groups::{
+    GroupCommits, GroupRecords, GroupTopic, Inexact, Note, Placed, SourceCommit, Spot, TopicCommits, TopicNotes,
+};
 pub use origins::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
 pub(crate) use provenance::{Landmark, Provenance};
 pub use records::{Claim, Direction, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Route, Scope, Seek};

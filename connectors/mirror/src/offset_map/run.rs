@@ -40,6 +40,8 @@ impl Run {
 #[serde(into = "Vec<[i64; 4]>", try_from = "Vec<[i64; 4]>")]
 pub(super) struct Packed {
     pub first: Run,
+    /// In all its runs.
+    pub records: i64,
     deltas: Bytes,
 }
 
@@ -49,7 +51,8 @@ impl Packed {
         for (previous, run) in std::iter::once(&Run::default()).chain(runs).zip(runs) {
             run.deltas(previous).into_iter().for_each(|delta| varint::put(&mut deltas, delta));
         }
-        Some(Self { first: *runs.first()?, deltas: deltas.into_boxed_slice().into() })
+        let records = runs.iter().map(|run| run.len).sum();
+        Some(Self { first: *runs.first()?, records, deltas: deltas.into_boxed_slice().into() })
     }
 
     pub fn runs(&self) -> Vec<Run> {

@@ -83,7 +83,7 @@ impl Runs {
     }
 
     /// The last run that `reached` holds for, and the one after it.
-    fn around(&self, reached: impl Fn(&Run) -> bool) -> (Option<Run>, Option<Run>) {
+    pub(super) fn around(&self, reached: impl Fn(&Run) -> bool) -> (Option<Run>, Option<Run>) {
         let within = |runs: &[Run], following: Option<Run>| {
             let (before, after) = runs.split_at(runs.partition_point(&reached));
             (before.last().copied(), after.first().copied().or(following))

@@ -60,6 +60,17 @@ impl Origins {
         })
     }
 
+    /// Every flow's map of its copies in `partition`, and the topic that holds it.
+    pub(crate) fn maps_of(&self, partition: &TopicPartition) -> Vec<(Arc<MapTopic>, Route, PartitionMap)> {
+        let mut found = Vec::new();
+        for topic in &self.maps {
+            let state = topic.state();
+            let maps = self.maps_into(&state, partition).into_iter();
+            found.extend(maps.map(|(route, map)| (topic.clone(), route, map.clone())));
+        }
+        found
+    }
+
     /// How many records of `partition`, from `offset` on, are mapped copies of the topic `home`.
     pub fn echoes_from(&self, partition: &TopicPartition, home: Option<TopicId>, offset: i64) -> i64 {
         self.count(partition, offset, |map| is(map.source_id, home))

@@ -1,0 +1,77 @@
+//! What a planned failover waits for: the groups to leave the source, and the copy to catch up.
+
+use tain_kafka::TopicPartition;
+use tain_kafka::settings::Isolation;
+use tokio::time::Instant;
+
+use super::Request;
+use super::census::Census;
+use super::drain::{Growth, Progress, yet_to_leave};
+use super::forward::select;
+use super::journal::Journal;
+use crate::command::{CommandError, copied_to, describe_logs, is_copied, is_stopped, partitions_of};
+use crate::flow::Side;
+use crate::offset_map::{GroupCommits, Inexact, MapState};
+
+/// What has been failed over already is not waited for again.
+pub(super) async fn awaited(
+    journal: &Journal<'_>,
+    request: &Request,
+    growth: &mut Growth,
+) -> Result<Vec<String>, CommandError> {
+    let mirror = journal.mirror;
+    let mut census = Census::take(mirror).await?;
+    let (selection, mut standings) = select(&mut census, request).await?;
+    if let Some(error) = census.may_lack(&request.groups) {
+        return Err(error.clone().into());
+    }
+    standings.retain(|group, _| !journal.has_moved(group));
+    // Heartbeats never stop, and no application needs the last of them.
+    let is_awaited = |topic: &&_| !is_stopped(&mirror.map.state(), topic) && !mirror.flow().policy.is_heartbeats(topic);
+    let topics: Vec<_> = selection.topics.iter().filter(is_awaited).collect();
+    if topics.is_empty() && standings.is_empty() {
+        return Ok(Vec::new());
+    }
+    if let Some(error) = census.outage.iter().chain(standings.values().flat_map(|standing| &standing.stale)).next() {
+        return Err(error.clone().into());
+    }
+    let groups = Vec::from_iter(standings.into_keys());
+    let mut awaited = yet_to_leave(&mirror.source, &groups).await;
+    // Read again, because a group makes its last commit as it leaves.
+    for (group, standing) in census.standings(&groups).await? {
+        standing.stale.map_or(Ok(()), Err)?;
+        let unmapped = unmapped(&mirror.map.state(), &standing.commits);
+        awaited.extend(unmapped.iter().map(|source| format!("the copy of {source} to reach group {group}")));
+    }
+    let partitions = Vec::from_iter(topics.into_iter().flat_map(|topic| partitions_of(&census.listing, topic)));
+    let (echoing, _) = mirror.groups.opposites(&mirror.groups.source_origins().await?, partitions.clone()).await?;
+    for (partition, log) in describe_logs(&mirror.source, partitions, Isolation::ReadUncommitted).await? {
+        let (log, state, now) = (log?, mirror.map.state(), Instant::now());
+        if echoing.contains_key(&partition) {
+            let copies =
+                state.maps_from(&partition).map(|(_, map)| map.runs.copies_before(Side::Source, i64::MAX)).sum();
+            let scanned_to = copied_to(&state, &partition).unwrap_or(0).max(log.start);
+            awaited.extend(growth.watch_among_echoes(&partition, Progress { copies, scanned_to, end: log.end }, now));
+        } else {
+            let uncopied = !is_copied(&state, &partition, &log);
+            let growing = growth.watch(&partition, log.end, now);
+            awaited
+                .extend(growing.or_else(|| uncopied.then(|| format!("the copy of {partition} to reach {}", log.end))));
+        }
+    }
+    Ok(awaited)
+}
+
+/// The partitions in which a map that still grows has yet to reach the group's commit.
+fn unmapped(state: &MapState, commits: &GroupCommits) -> Vec<TopicPartition> {
+    let mut found = Vec::new();
+    for (topic, commits) in commits.iter().filter(|(topic, _)| !is_stopped(state, topic)) {
+        for (&number, commit) in &commits.partitions {
+            let source = TopicPartition::new(topic.clone(), number);
+            let is_ahead = copied_to(state, &source).map_or(commit.placed.is_none(), |copied| copied < commit.offset);
+            let is_past = commit.placed.as_ref().is_some_and(|it| it.spot.inexact == Some(Inexact::PastOppositeMap));
+            found.extend((is_ahead || is_past).then_some(source));
+        }
+    }
+    found
+}

@@ -1,0 +1,233 @@
+//! Gives the rule what its third term needs from the target: the group's commit there, and whether a
+//! gap in the map holds records. A crash or an abort leaves a gap too, and must hold no group back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tain_kafka::{TopicId, TopicPartition};
+use tokio::time::{Instant, timeout_at};
+
+use super::rule::{self, Answer, Facts};
+use super::translate::differ;
+use super::{Groups, Landing, Position, Positions, Untranslated};
+use crate::offset_map::{MapError, Origin, PartitionMap, Route, SourceCommit};
+use crate::origins::{Origins, Scan};
+
+/// How long one batch of groups may look at the log. What is left holds groups back until a later look.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Per partition. Forgetting costs only another look.
+const MOST_REMEMBERED: usize = 1024;
+
+/// A partition on each cluster, and the maps between them.
+pub(super) struct Link {
+    pub source: TopicPartition,
+    pub target: TopicPartition,
+    pub target_id: Option<TopicId>,
+    pub target_end: Option<i64>,
+    pub forward: Option<PartitionMap>,
+    pub opposite: Option<PartitionMap>,
+    pub opposite_is_final: bool,
+    pub others_feed: bool,
+}
+
+/// A commit to be placed.
+pub(super) struct Case {
+    pub group: String,
+    pub commit: SourceCommit,
+    pub link: Arc<Link>,
+}
+
+impl Case {
+    pub fn facts(&self) -> Facts<'_> {
+        Facts {
+            commit: self.commit.offset,
+            by_java: self.commit.by_java,
+            forward: self.link.forward.as_ref(),
+            opposite: self.link.opposite.as_ref(),
+            opposite_is_final: self.link.opposite_is_final,
+            others_feed: self.link.others_feed,
+            log_end: self.link.target_end,
+            ..Facts::default()
+        }
+    }
+}
+
+/// What looks at one target partition have found.
+#[derive(Default)]
+pub(super) struct Seen {
+    topic_id: Option<TopicId>,
+    blanks: Vec<Range<i64>>,
+    records: BTreeSet<i64>,
+    /// Whether the last look failed, which has then been logged.
+    failed: bool,
+}
+
+impl Seen {
+    fn forget_if_stale(&mut self, link: &Link) {
+        let was_cut = self.blanks.last().zip(link.target_end).is_some_and(|(blank, end)| blank.end > end);
+        if was_cut || self.topic_id != link.target_id || self.blanks.len() + self.records.len() > MOST_REMEMBERED {
+            *self = Self { topic_id: link.target_id, ..Self::default() };
+        }
+    }
+
+    /// Two blanks become one also where only the flow's own copies lie between them.
+    fn add_blank(&mut self, blank: Range<i64>, forward: Option<&PartitionMap>) {
+        self.blanks.extend((!blank.is_empty()).then_some(blank));
+        self.blanks.sort_by_key(|blank| blank.start);
+        self.blanks.dedup_by(|next, blank| {
+            let only_copies = |map: &PartitionMap| {
+                map.runs.first().is_some_and(|first| first.target <= blank.end)
+                    && map.foreign_gaps(blank.end).next().is_some_and(|gap| gap.start >= next.start)
+            };
+            let joins = next.start <= blank.end || forward.is_some_and(only_copies);
+            if joins {
+                blank.end = blank.end.max(next.end);
+            }
+            joins
+        });
+    }
+}
+
+impl Groups {
+    /// Applies the third term to the positions that the forward map alone has given.
+    pub(super) async fn wait_at_local_records(&self, positions: &mut Positions) {
+        let (mut links, mut cases, mut landings) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for (group, positions) in positions {
+            for Position { source, commit, landing } in positions.iter_mut().filter(|it| it.commit.placed.is_none()) {
+                let Ok(landing) = landing else { continue };
+                let link = links.entry(source.clone()).or_insert_with(|| self.link_with_gaps(source, landing));
+                if let Some(link) = link {
+                    cases.push(Case { group: group.clone(), commit: commit.clone(), link: link.clone() });
+                    landings.push(landing);
+                }
+            }
+        }
+        for (landing, answer) in landings.into_iter().zip(self.answer(&cases).await) {
+            // The map may have grown since, but the landing was checked against the older one.
+            if let Some(answer) = answer.ok().filter(|answer| answer.local.is_some() && answer.offset <= landing.offset)
+            {
+                (landing.offset, landing.inexact) = (answer.offset, answer.inexact);
+            }
+        }
+    }
+
+    fn link_with_gaps(&self, source: &TopicPartition, landing: &Landing) -> Option<Arc<Link>> {
+        let (state, target) = (self.map.state(), landing.partition.clone());
+        let map = state.map(&Route { source: source.clone(), target: target.topic.clone() })?;
+        map.foreign_gaps(0).next()?;
+        Some(Arc::new(Link {
+            source: source.clone(),
+            target,
+            target_id: map.target_id,
+            target_end: landing.map_end,
+            forward: Some(map.clone()),
+            opposite: None,
+            opposite_is_final: false,
+            others_feed: false,
+        }))
+    }
+
+    /// The rule's answer for each case. What cannot be learned holds the group back, and is no error.
+    pub(super) async fn answer(&self, cases: &[Case]) -> Vec<Result<Answer, Untranslated>> {
+        let mut seen = self.seen.lock().await;
+        let mut held = BTreeSet::new();
+        for case in cases {
+            let seen = seen.entry(case.link.target.clone()).or_default();
+            seen.forget_if_stale(&case.link);
+            if rule::place(&Facts { blanks: &seen.blanks, ..case.facts() }).is_ok_and(|it| it.local.is_some()) {
+                held.insert(case.group.clone());
+            }
+        }
+        let there = self.sync_reader.fetch_group_offsets(&Vec::from_iter(held)).await;
+        let mut looks =
+            Looks { groups: self, deadline: Instant::now() + PATIENCE, origins: None, stuck: BTreeSet::new() };
+        let mut answers = Vec::new();
+        for case in cases {
+            let target = &case.link.target;
+            let present = there.get(&case.group).and_then(|commits| commits.as_ref().ok()?.get(target));
+            let noted = self.map.state().groups().note(&case.group, target).map(|note| note.target);
+            let facts = Facts { commit_there: present.map(|commit| commit.offset).or(noted), ..case.facts() };
+            answers.push(looks.confirm(facts, &case.link, seen.entry(target.clone()).or_default()).await);
+        }
+        answers
+    }
+}
+
+pub(super) type SeenByPartition = tokio::sync::Mutex<BTreeMap<TopicPartition, Seen>>;
+
+/// One batch's looks at the target.
+struct Looks<'a> {
+    groups: &'a Groups,
+    deadline: Instant,
+    /// Read on first need.
+    origins: Option<Result<Origins, MapError>>,
+    /// Where a look has got nowhere.
+    stuck: BTreeSet<TopicPartition>,
+}
+
+impl Looks<'_> {
+    /// Applies the rule until what holds the group back is known to be a record.
+    async fn confirm(&mut self, facts: Facts<'_>, link: &Link, seen: &mut Seen) -> Result<Answer, Untranslated> {
+        loop {
+            let answer = rule::place(&Facts { blanks: &seen.blanks, ..facts })?;
+            let may_look = Instant::now() < self.deadline && !self.stuck.contains(&link.target);
+            let Some(gap) = answer.local.clone().filter(|gap| may_look && !seen.records.contains(&gap.start)) else {
+                return Ok(answer);
+            };
+            let outcome = self.look(link, gap, seen).await;
+            if let (Err(error), false) = (&outcome, seen.failed) {
+                tracing::warn!("groups wait at a gap in {} that may hold local records: {error}", link.target);
+            }
+            seen.failed = outcome.is_err();
+            if outcome != Ok(true) {
+                self.stuck.insert(link.target.clone());
+            }
+        }
+    }
+
+    /// Reads `gap` up to its first record that the flow did not write. Returns whether it has learned anything.
+    async fn look(&mut self, link: &Link, gap: Range<i64>, seen: &mut Seen) -> Result<bool, MapError> {
+        let origins = match &self.origins {
+            Some(origins) => origins,
+            None => self.origins.insert(self.groups.target_maps.read().await),
+        };
+        let authors = origins.as_ref().map_err(Clone::clone)?.authors(&link.target);
+        let forward = link.forward.as_ref();
+        let source_id = forward.and_then(|map| map.source_id);
+        let is_ours = |origin: &Origin| origin.topic == link.source.topic && !differ(origin.id, source_id);
+        if let Some(javas) = authors.unmarked_where(is_ours).into_iter().find(|range| range.contains(&gap.start)) {
+            seen.add_blank(gap.start..javas.end.min(gap.end), forward);
+            return Ok(true);
+        }
+        let mut scan = Scan::new(self.groups.target.clone(), link.target.clone(), gap.clone(), authors);
+        let record = loop {
+            match timeout_at(self.deadline, scan.next()).await.unwrap_or(Ok(None))? {
+                Some(stretch) if stretch.origin.as_ref().is_some_and(is_ours) => {}
+                stretch => break stretch.map(|stretch| stretch.offsets.start),
+            }
+        };
+        let blank = gap.start..record.unwrap_or(scan.position());
+        seen.records.extend(record);
+        seen.add_blank(blank.clone(), forward);
+        Ok(record.is_some() || !blank.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::offset_map::Run;
+
+    #[test]
+    fn blanks_join_across_copies_but_not_across_a_gap_that_was_not_looked_at() {
+        let (mut map, mut seen) = (PartitionMap::default(), Seen::default());
+        for source in [0, 10, 20, 30, 40] {
+            map.note_gap_before(source * 2, 0);
+            map.runs.copy(Run { scanned_from: source, source, target: source * 2, len: 10 });
+        }
+        [70..80, 10..20, 30..35, 35..40].into_iter().for_each(|blank| seen.add_blank(blank, Some(&map)));
+        assert_eq!(seen.blanks, [10..40, 70..80]);
+    }
+}
