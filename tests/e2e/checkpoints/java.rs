@@ -47,6 +47,9 @@ fn each_side_translates_what_the_other_copied() {
     }
     wait_for_javas_position(599);
     java.terminate();
+    let past_the_map = group_at(&flow, &topic, 580);
+    let (resumes_at, why) = translated(&flow, &tain, &past_the_map);
+    assert!((402..=580).contains(&resumes_at) && why.contains("Java's offset syncs"), "{resumes_at}: {why}");
     flow.source.produce(&topic, numbered(600..650, 1));
     tain.start_again();
     wait_for_sync(&flow, &group_at(&flow, &topic, 620), &topic, SHIFT + 620);

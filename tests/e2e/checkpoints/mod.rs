@@ -104,6 +104,15 @@ fn checkpoints(flow: &Flow, group: &str) -> Vec<(i64, i64)> {
     values.map(|value| (number(&value[2..10]), number(&value[10..18]))).collect()
 }
 
+/// Where `tain translate` puts the group in its one partition, counted from [`SHIFT`], and why not exactly.
+fn translated(flow: &Flow, mirror: &Worker, group: &str) -> (i64, String) {
+    let name = format!("{}->{}", flow.source_alias, flow.target_alias);
+    let mut command = tain(&["translate", "--json", "--flow", &name, "--group", group]);
+    let report: Value = serde_json::from_str(&run(command.arg(mirror.settings_file())).success()).unwrap();
+    let row = &report["partitions"][0];
+    (row["new_offset"].as_i64().unwrap() - SHIFT, row["note"].to_string())
+}
+
 /// The lines that `AskMirrorClient.java` prints.
 pub fn ask_mirror_client(cluster: &Cluster, upstream: &str, group: &str) -> Vec<String> {
     let program = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/AskMirrorClient.java");

@@ -118,3 +118,19 @@ fn many_tasks_read_the_map_and_the_syncs_once() {
     assert_eq!(BTreeSet::from_iter(groups.iter().map(line_of).filter_map(task_of)).len(), 4);
     assert_eq!(watched.map(|(_, readers)| readers.lock().unwrap().len()), [1, 1]);
 }
+
+#[test]
+fn syncs_on_the_target_place_a_group_when_the_map_is_gone() {
+    let flow = Flow::shared();
+    let topic = shifted_topic(&flow, "orders", &[]);
+    flow.source.produce(&topic, numbered(0..100, 1));
+    let tain = Tain.mirror(&syncing(&flow).with("offset-syncs.topic.location", "target"));
+    flow.target.wait_for_records(&format!("mm2-offset-syncs.{}.internal", flow.source_alias), 1);
+    assert_eq!(tain.terminate(), 0);
+    flow.target.delete_topic(&map_topic(&flow));
+
+    let (resumes_at, why) = translated(&flow, &tain, &group_at(&flow, &topic, 100));
+
+    assert!((1..=100).contains(&resumes_at) && why.contains("Java's offset syncs"), "{resumes_at}: {why}");
+    assert!(!flow.source.has_topic(&format!("mm2-offset-syncs.{}.internal", flow.target_alias)));
+}

@@ -7,6 +7,8 @@ use tain_kafka::{Client, ClientSettings, TopicPartition};
 
 use super::*;
 
+const OFFSET_FETCH: i16 = 9;
+
 fn filled_topic(flow: &Flow) -> String {
     let topic = shifted_topic(flow, "orders", &[]);
     flow.source.produce(&topic, numbered(0..100, 1));
@@ -155,8 +157,19 @@ fn more_groups_than_one_batch_are_all_synced_across_tasks() {
     let topic = filled_topic(&flow);
     commit_raw(flow.source, &topic, (0..500).map(|n| (flow.name(&format!("g{n}")), n % 100)));
 
-    let _tain = Tain.mirror(&syncing(&flow).with("tasks.max", 2));
+    // The last group by name does not load, until the first have been synced.
+    let (source, last) = (Proxy::to_cluster(flow.source), flow.name("g99"));
+    source.intercept(move |exchange| {
+        let is_asked = exchange.request.windows(last.len()).any(|window| window == last.as_bytes());
+        if is_asked && exchange.api_key == OFFSET_FETCH { Verdict::Swallow } else { Verdict::Deliver }
+    });
 
+    let _tain = Tain
+        .mirror(&syncing(&flow).with("tasks.max", 2).with(flow.source_key("bootstrap.servers"), source.bootstrap()));
+
+    [0, 1].into_iter().for_each(|n| wait_for_sync(&flow, &flow.name(&format!("g{n}")), &topic, SHIFT + n));
+    assert_eq!(flow.target.committed(&flow.name("g99"), &flow.remote(&topic)), [None]);
+    source.heal();
     let synced = || flow.target.groups().iter().filter(|group| group.starts_with(&flow.prefix)).count();
     wait_for_eq("every group to reach the target", 500, synced);
     wait_for_sync(&flow, &flow.name("g499"), &topic, SHIFT + 99);

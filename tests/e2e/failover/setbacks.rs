@@ -89,6 +89,27 @@ fn a_failover_that_cannot_list_every_group_moves_those_it_knows_and_exits_1() {
 }
 
 #[test]
+fn a_source_that_dies_with_no_commits_stored_never_passes_for_a_finished_move() {
+    let flow = Flow::shared();
+    let (topic, [group]) = topic_and_groups(&flow, ["billing"]);
+    let proxies = [flow.source, flow.target].map(Proxy::to_cluster);
+    let _worker = Tain.mirror(&brisk(&flow).with("emit.checkpoints.enabled", false));
+    let operator = Operator::new(&flow, &through(&proxies, &flow));
+    operator.verify_clean();
+
+    proxies[0].cut();
+    operator.says("failover", &["--dry-run"], 1, &["groups may have been left out"]);
+    proxies[0].heal();
+
+    // It dies again between the failover's two reads of the commits.
+    let failover = Process::start("failover", operator.command("failover", &[]));
+    failover.wait_for_log(&["Waiting for every worker"]);
+    proxies[0].cut();
+    assert_eq!(failover.wait(), 0);
+    assert_eq!(flow.target.committed(&group, &flow.remote(&topic)), [Some(4)]);
+}
+
+#[test]
 fn a_half_finished_failover_is_finished_by_a_rerun_that_undoes_nothing() {
     let flow = Flow::shared();
     let (topic, groups) = topic_and_groups(&flow, ["idle", "started"]);

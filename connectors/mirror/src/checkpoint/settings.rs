@@ -93,7 +93,7 @@ impl CheckpointSettings {
         }
     }
 
-    pub(super) fn has_work(&self) -> bool {
+    pub(crate) fn has_work(&self) -> bool {
         self.flow.enabled && (self.emit_checkpoints.is_some() || self.sync_groups.is_some())
     }
 }

@@ -1,6 +1,7 @@
 //! The flow's topics and groups: from the source while it answers, and from the map in any case.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Once;
 
 use tain_kafka::{Error, ErrorCode, Metadata};
 
@@ -21,7 +22,7 @@ pub(super) struct Census<'a> {
     pub listing: Metadata,
     pub topics: Topics,
     pub groups: BTreeSet<String>,
-    /// Why a source that answers may have groups besides these.
+    /// Why the source may have groups besides these.
     pub unlisted: Option<Error>,
 }
 
@@ -38,8 +39,18 @@ impl<'a> Census<'a> {
             let (target, map) = (mirror.target.alias(), mirror.map.name());
             return Err(CommandError::Failed(format!("{target} has no offset map ({map}), and {error}")));
         }
-        let unlisted = listed.failure.or_else(|| without_coordinator(&listing, mirror.source.alias()));
-        let unlisted = unlisted.filter(|_| outage.is_none());
+        let unlisted = match (&outage, listed.failure) {
+            // The stored commits stand in for the list, unless nothing stores any.
+            (Some(outage), _) => {
+                let are_stored = mirror.groups.settings.has_work() && !mirror.groups.stored_groups().is_empty();
+                (!are_stored).then(|| outage.clone())
+            }
+            (None, Some(failure)) => Some(failure),
+            (None, None) => {
+                warn_if_coordinators_are_hidden(mirror, &listing).await;
+                without_coordinator(&listing, mirror.source.alias())
+            }
+        };
         let (mut topics, mut groups) = (mirror.mirrored_topics(&listing), listed.groups);
         groups.extend(mirror.groups.stored_groups());
         groups.retain(|group| mirror.groups.settings.groups.accepts(group).unwrap_or(false));
@@ -86,6 +97,22 @@ impl<'a> Census<'a> {
         }
         Ok(all)
     }
+}
+
+/// A listing leaves out what we may not describe, just as it does a topic that no group has made yet.
+async fn warn_if_coordinators_are_hidden(mirror: &Mirror, listing: &Metadata) {
+    static WARNING: Once = Once::new();
+    if listing.topics.contains_key(OFFSETS_TOPIC) || WARNING.is_completed() {
+        return;
+    }
+    let by_name = mirror.groups.patiently(mirror.source.metadata(Some(&[OFFSETS_TOPIC.into()]))).await;
+    let cause = match by_name.map(|listing| listing.topics.get(OFFSETS_TOPIC).and_then(|topic| topic.error)) {
+        Ok(Some(code)) if code.is_authorization() => format!("it needs Describe on {OFFSETS_TOPIC}"),
+        Ok(_) => return,
+        Err(error) => error.to_string(),
+    };
+    let source = mirror.source.alias();
+    WARNING.call_once(|| tracing::warn!("cannot tell whether a dead broker hides groups on {source}: {cause}"));
 }
 
 /// A dead broker leaves the cluster's list and so fails no listing, but nobody names the groups that it had.

@@ -14,7 +14,9 @@ use super::routes::{pairs, routes_of, target_of};
 use super::scope::Selection;
 use super::{Gap, GroupReport, GroupState, PartitionMove, Report, Request, Translated};
 use crate::command::{CommandError, Mirror, describe_logs, unknown};
-use crate::groups::{GROUPS_PER_BATCH, Inexact, Landing, Placement, Positions, Purpose, Stay, Step, Untranslated};
+use crate::groups::{
+    GROUPS_PER_BATCH, Inexact, Landing, Placement, Positions, Purpose, Standing, Stay, Step, Untranslated,
+};
 use crate::offset_map::{Direction, MapTopic};
 
 const NO_COMMITS: &str = "it has no commit on a topic that the flow takes";
@@ -74,16 +76,24 @@ pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, Com
     }
     mirror.progress.begin("Moving groups", Some(movers.len() as u64));
     for batch in movers.chunks(GROUPS_PER_BATCH) {
-        let standings = census.standings(batch).await?;
-        let stale = standings.values().find_map(|standing| standing.stale.as_ref());
+        let mut latest = census.standings(batch).await?;
+        latest.iter_mut().for_each(|(group, second)| keep_the_fresher(&standings[group], second));
+        let stale = latest.values().find_map(|standing| standing.stale.as_ref());
         report.source_error = report.source_error.take().or(stale.map(ToString::to_string));
-        report.groups.extend(move_groups(&journal, &standings, request.ignore_local).await?);
+        report.groups.extend(move_groups(&journal, &latest, request.ignore_local).await?);
         mirror.progress.advance(batch.len() as u64);
     }
     report.groups.sort_by(|left, right| left.group.cmp(&right.group));
     report.source_error = report.source_error.or(census.outage.as_ref().map(ToString::to_string));
     report.not_copied = not_arrived(mirror, &census, &selection, &standings).await?;
     Ok(report)
+}
+
+/// The source may fail between two reads, and the stored commits be older than the first, or missing.
+fn keep_the_fresher(first: &Standing, second: &mut Standing) {
+    if second.stale.is_some() && (first.stale.is_none() || second.commits.is_empty()) {
+        second.commits = first.commits.clone();
+    }
 }
 
 /// A group without commits of its own is in scope only if it was asked for by name, or if they could not be read.
@@ -174,6 +184,7 @@ async fn not_arrived(
 
 fn group_report(group: String, plan: &Placement) -> GroupReport {
     let obstacle = plan.unplaced.as_ref().map(ToString::to_string);
+    let obstacle = obstacle.or_else(|| plan.steps.is_empty().then(|| NO_COMMITS.to_owned()));
     GroupReport::new(group, plan.steps.iter().map(partition_move).collect(), obstacle)
 }
 

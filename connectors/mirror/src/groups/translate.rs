@@ -192,12 +192,14 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn the_map_answers_first_and_java_only_before_it() {
+    fn the_map_answers_first_and_java_only_outside_it() {
         let map = map_of(&[("t", "A.t")]);
         let landed = |offset, by_java| landing(&map, SOURCE_ID, offset, by_java).map(|it| (it.offset, it.inexact));
         assert_eq!(landed(130, Some(7)), Ok((80, None)));
         assert_eq!(landed(200, None), Ok((150, None)));
         assert_eq!(landed(201, None), Ok((150, Some(Inexact::AheadOfCopy))));
+        assert_eq!(landed(900, Some(700)), Ok((700, Some(Inexact::CopiedByJava))));
+        assert_eq!(landed(900, Some(70)), Ok((150, Some(Inexact::AheadOfCopy))));
         assert_eq!(landed(99, Some(7)), Ok((7, Some(Inexact::CopiedByJava))));
         assert_eq!(landed(99, Some(70)), Ok((50, Some(Inexact::CopiedByJava))));
         assert_eq!(landed(99, None), Err(Untranslated::BeforeCopy(100)));

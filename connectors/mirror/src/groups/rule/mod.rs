@@ -143,6 +143,9 @@ impl Facts<'_> {
         let only_echoes = |offsets| opposite.is_some_and(|opposite| opposite.wrote_all(offsets));
         let (offset, doubt) = match (runs.translate(self.commit), self.by_java) {
             (Some(found), _) if found.exact => (found.offset, None),
+            (Some(found), Some(offset)) if self.commit > last.source_end() && offset > found.offset => {
+                (offset, Some(Inexact::CopiedByJava))
+            }
             (Some(found), _) if self.commit > last.source_end() => {
                 (found.offset, (!only_echoes(last.source_end()..self.commit)).then_some(Inexact::AheadOfCopy))
             }
