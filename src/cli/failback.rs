@@ -1,14 +1,19 @@
 //! `tain failback`: moves what was failed over back to the source.
 
-use tain_mirror::failover::fail_back;
+use std::sync::Arc;
+
+use tain_mirror::command::{CommandError, Mirror};
+use tain_mirror::failover::{HomeOptions, Restore, Stranded, fail_back};
 
 use super::Exit;
+use super::home_offsets::HomeOffsets;
 use super::moves::MoveArguments;
+use crate::worker::{ProcessSettings, WorkerSettings};
 
 const EXAMPLES: &str = "\
 Examples:
   Name the flow as for the failover. Once the applications have stopped on B, bring everything home:
-    tain failback mm2.properties --flow 'A->B' --drain
+    tain failback mm2.properties --flow 'A->B' --restore --drain
   Move one group back:
     tain failback mm2.properties --flow 'A->B' --groups billing
 
@@ -19,8 +24,39 @@ Exits 0 when every group in scope has moved; until then copying stays stopped.";
 pub struct Arguments {
     #[command(flatten)]
     moves: MoveArguments,
+    /// First copy home what only the target has: records written there, and copies whose originals are lost
+    #[arg(long, group = "waiting")]
+    restore: bool,
+    /// What becomes of records that never reached the target [default: copy, but a compacted topic may need a choice]
+    #[arg(long, value_enum)]
+    stranded: Option<StrandedChoice>,
 }
 
-pub(super) async fn run(Arguments { moves }: Arguments) -> Result<(), Exit> {
-    moves.run(fail_back).await
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum StrandedChoice {
+    /// The mirror copies them late, behind the records that were written on the target
+    Copy,
+    /// They stay on the source alone
+    Skip,
+}
+
+pub(super) async fn run(Arguments { moves, restore, stranded }: Arguments) -> Result<(), Exit> {
+    let stranded = stranded.map(|choice| match choice {
+        StrandedChoice::Copy => Stranded::Copy,
+        StrandedChoice::Skip => Stranded::Skip,
+    });
+    moves
+        .run(async |mirror, request| {
+            let restore = restore.then(|| way_home(&moves, mirror)).transpose();
+            let restore = restore.map_err(|error| CommandError::BadRequest(format!("{error:#}")))?;
+            fail_back(mirror, request, &HomeOptions { restore, stranded }).await
+        })
+        .await
+}
+
+fn way_home(moves: &MoveArguments, mirror: &Mirror) -> anyhow::Result<Restore> {
+    let props = moves.flow.opposite_worker(mirror.flow())?;
+    let worker = WorkerSettings::parse(&props).map_err(|mut errors| errors.remove(0))?;
+    let offsets = Arc::new(HomeOffsets::new(mirror.flow(), &worker)?);
+    Ok(Restore { offsets, buffer_bytes: ProcessSettings::parse(&props)?.buffer_bytes, patience: moves.timeout })
 }

@@ -8,12 +8,13 @@ use anyhow::anyhow;
 use jiff::SignedDuration;
 use tain_connector::Props;
 use tain_connector::config::ConfigError;
+use tain_mirror::FlowSettings;
 use tain_mirror::command::{CommandError, Mirror};
 
 use super::Exit;
 use super::output::plain;
 use super::progress::Indicator;
-use crate::settings::{ConfigProviders, MirrorFile, PropertiesFile, SettingsError, has_reference};
+use crate::settings::{ConfigProviders, MirrorFile, PropertiesFile, SettingsError, has_reference, worker_defaults};
 use crate::worker::plugins;
 
 #[derive(clap::Args)]
@@ -48,6 +49,16 @@ impl FlowArguments {
             Err(error @ CommandError::BadRequest(_)) => Err(Exit::Usage(anyhow!(plain(&error)))),
             Err(error) => Err(Exit::Failure(anyhow!(plain(&error)))),
         }
+    }
+
+    /// The settings that a worker of the flow against `flow` would have. A connector's JSON has only defaults.
+    pub(super) fn opposite_worker(&self, flow: &FlowSettings) -> anyhow::Result<Props> {
+        let (file, source, target) = (PropertiesFile::load_either(&self.file)?, &flow.target_alias, &flow.source_alias);
+        if file.is_json() {
+            return Ok(worker_defaults(source, target));
+        }
+        let keys = plugins::dedicated_keys();
+        Ok(MirrorFile::layer(file, &[], &keys).flow_between(source, target, &keys).worker)
     }
 
     fn open(&self, indicator: &Arc<Indicator>) -> anyhow::Result<Mirror> {

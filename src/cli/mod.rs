@@ -4,6 +4,7 @@ mod check;
 mod failback;
 mod failover;
 mod flow;
+mod home_offsets;
 mod host;
 mod lag;
 mod lag_exporter;
@@ -65,10 +66,10 @@ enum Command {
     #[command(after_help = examples(&["tain translate mm2.properties --flow 'A->B' --group billing"]))]
     Translate(translate::Arguments),
     /// Move groups, topics or a whole flow to the target; works with the source dead
-    #[command(after_help = examples(&["tain failover mm2.properties --flow 'A->B' --dry-run", "tain failover mm2.properties --flow 'A->B' --groups billing --drain"]))]
+    #[command(after_help = examples(&["tain failover mm2.properties --flow 'A->B' --acls --dry-run", "tain failover mm2.properties --flow 'A->B' --as-group drill-", "tain failover mm2.properties --flow 'A->B' --groups billing --drain"]))]
     Failover(failover::Arguments),
     /// Move what was failed over back to the source, and resume copying
-    #[command(after_help = examples(&["tain failback mm2.properties --flow 'A->B' --groups billing"]))]
+    #[command(after_help = examples(&["tain failback mm2.properties --flow 'A->B' --restore --drain", "tain failback mm2.properties --flow 'A->B' --groups billing"]))]
     Failback(failback::Arguments),
     /// Compare the source's records with their copies
     #[command(after_help = examples(&["tain verify mm2.properties --flow 'A->B' --topics 'orders.*'"]))]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tain_mirror::command::{CommandError, Mirror};
-use tain_mirror::failover::{Gap, GroupReport, GroupState, PartitionMove, Report, Request, Rights};
+use tain_mirror::failover::{Gap, GroupReport, GroupState, PartitionMove, Report, Request, Rights, Unshared};
 use tain_mirror::offset_map::{Direction, Scope};
 
 use super::Exit;
@@ -13,9 +13,10 @@ use super::output::{blocks, counted, or_dash, paragraph, print, table};
 const NAMES_SHOWN: usize = 12;
 
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("waiting").multiple(true)))]
 pub struct MoveArguments {
     #[command(flatten)]
-    flow: FlowArguments,
+    pub flow: FlowArguments,
     /// Move only these groups, each with all its topics (names or patterns, with commas between)
     #[arg(long, value_name = "GROUP", value_delimiter = ',')]
     groups: Vec<String>,
@@ -23,11 +24,11 @@ pub struct MoveArguments {
     #[arg(long, value_name = "TOPIC", value_delimiter = ',')]
     topics: Vec<String>,
     /// First wait until the groups have left and the topics have stopped growing
-    #[arg(long)]
+    #[arg(long, group = "waiting")]
     drain: bool,
-    /// Give up the drain after this long, with nothing changed
-    #[arg(long, default_value = "5m", value_parser = duration, requires = "drain")]
-    timeout: Duration,
+    /// Give up a drain after this long, with nothing changed, and a restore that gets nowhere for this long
+    #[arg(long, default_value = "5m", value_parser = duration, requires = "waiting")]
+    pub timeout: Duration,
     /// Pass over records that were written only on the cluster that a group goes to
     #[arg(long)]
     ignore_local: bool,
@@ -38,11 +39,17 @@ pub struct MoveArguments {
 
 impl MoveArguments {
     pub(super) async fn run(
-        self,
+        &self,
         command: impl AsyncFnOnce(&Mirror, &Request) -> Result<Report, CommandError>,
     ) -> Result<(), Exit> {
         let Self { flow, groups, topics, drain, timeout, ignore_local, dry_run } = self;
-        let request = Request { groups, topics, drain: drain.then_some(timeout), ignore_local, dry_run };
+        let request = Request {
+            groups: groups.clone(),
+            topics: topics.clone(),
+            drain: drain.then_some(*timeout),
+            ignore_local: *ignore_local,
+            dry_run: *dry_run,
+        };
         let (report, aliases) = flow.run(async |mirror| command(&mirror, &request).await).await?;
         print(&report, flow.json, |report| render(report, &aliases))?;
         if report.is_complete() { Ok(()) } else { Err(Exit::Finding) }
@@ -53,6 +60,9 @@ impl MoveArguments {
 fn render(report: &Report, Aliases { source, target }: &Aliases) -> String {
     let (from, to, not_copied) = match report.direction {
         Direction::Failover => (source, target, format!("Known not to have arrived on {target}")),
+        Direction::Failback if report.skips_stranded => {
+            (target, source, format!("Stranded on {source}, and left there"))
+        }
         Direction::Failback => (target, source, format!("Stranded on {source}, to be copied when copying resumes")),
     };
     let tried = report.groups.iter().filter(|group| group.state != GroupState::NotMoved);
@@ -68,10 +78,13 @@ fn render(report: &Report, Aliases { source, target }: &Aliases) -> String {
     lines.extend(report.groups.iter().filter_map(trouble));
     lines.extend(report.unlisted.iter().map(|why| format!("INCOMPLETE: {why}")));
     lines.push(verdict(report, to));
+    let [restored, left] = if report.dry_run { ["Would restore", "Would leave"] } else { ["Restored", "Left"] };
+    let hint = if report.dry_run && report.restored.is_empty() { " (see --restore)" } else { "" };
     blocks([
         positions(rows, from, to),
         gaps(&not_copied, &report.not_copied),
-        gaps(&format!("Written on {target} since the failover, and left there"), &report.left_on_target),
+        unshared(&format!("{restored} {} to {source}", amount(&report.restored)), &report.restored),
+        unshared(&format!("{left} {} only on {target}{hint}", amount(&report.left_on_target)), &report.left_on_target),
         report.acls.as_ref().map(|acls| rights(acls, target)).unwrap_or_default(),
         paragraph(lines),
     ])
@@ -102,10 +115,24 @@ fn gaps(title: &str, gaps: &[Gap]) -> String {
     let row = |Gap { partition, from, to }: &Gap| {
         [partition.to_string(), from.to_string(), (to - 1).to_string(), (to - from).to_string()]
     };
-    match table(["PARTITION", "FIRST", "LAST", "OFFSETS"], gaps.iter().map(row)) {
-        table if table.is_empty() => table,
-        table => format!("{}:\n{table}", paragraph([title.to_owned()])),
-    }
+    titled(title, table(["PARTITION", "FIRST", "LAST", "OFFSETS"], gaps.iter().map(row)))
+}
+
+fn amount(parts: &[Unshared]) -> String {
+    let records = counted(parts.iter().map(|part| part.records).sum(), "record");
+    if parts.iter().all(|part| part.exact) { records } else { format!("up to {records}") }
+}
+
+fn unshared(title: &str, parts: &[Unshared]) -> String {
+    let row = |Unshared { gap: Gap { partition, from, to }, records, exact }: &Unshared| {
+        let bound = if *exact { "" } else { "up to " };
+        [partition.to_string(), from.to_string(), (to - 1).to_string(), format!("{bound}{records}")]
+    };
+    titled(title, table(["PARTITION", "FIRST", "LAST", "RECORDS"], parts.iter().map(row)))
+}
+
+fn titled(title: &str, table: String) -> String {
+    if table.is_empty() { table } else { format!("{}:\n{table}", paragraph([title.to_owned()])) }
 }
 
 fn rights(Rights { kept, asked, granted, missing, .. }: &Rights, target: &str) -> String {

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-use tain_mirror::verify::{Difference, PartitionReport, Request, Tally, verify};
+use tain_mirror::verify::{Difference, PartitionReport, Report, Request, Tally, verify};
 
 use super::Exit;
-use super::flow::{FlowArguments, duration};
+use super::flow::{Aliases, FlowArguments, duration};
 use super::output::{blocks, counted, or_dash, paragraph, print, table};
 
 const EXAMPLES: &str = "\
@@ -28,33 +27,63 @@ pub struct Arguments {
     timeout: Duration,
 }
 
-#[derive(Serialize)]
-struct Report {
-    clean: bool,
-    partitions: Vec<PartitionReport>,
-}
-
 pub(super) async fn run(Arguments { flow, topics, timeout }: Arguments) -> Result<(), Exit> {
-    let (partitions, _) = flow.run(async |mirror| verify(mirror, &Request { topics, timeout }).await).await?;
-    let report = Report { clean: partitions.iter().all(PartitionReport::is_clean), partitions };
-    print(&report, flow.json, |report| render(&report.partitions))?;
+    let (report, aliases) = flow.run(async |mirror| verify(mirror, &Request { topics, timeout }).await).await?;
+    print(&report, flow.json, |report| render(report, &aliases))?;
     if report.clean { Ok(()) } else { Err(Exit::Finding) }
 }
 
-fn render(partitions: &[PartitionReport]) -> String {
+fn render(Report { partitions, opposite, .. }: &Report, Aliases { source, target }: &Aliases) -> String {
+    let place = format!(" on {target}");
+    let findings = findings(partitions, "").chain(findings(opposite, &place));
+    let back = (!opposite.is_empty()).then(|| {
+        format!("{}\n{}", paragraph([format!("The other way, from {target} to {source}:")]), tallies(opposite))
+    });
+    let all: Vec<_> = partitions.iter().chain(opposite).collect();
+    blocks([tallies(partitions), back.unwrap_or_default(), paragraph(findings.chain([verdict(&all)]))])
+}
+
+fn tallies(partitions: &[PartitionReport]) -> String {
     let row = |PartitionReport { source, target_topic, tally, .. }: &PartitionReport| {
-        let counts = [tally.matched, tally.differences, tally.filtered, tally.removed_on_target, tally.only_on_target];
-        let [same, differ, filtered, removed, only] = counts.map(|count| count.to_string());
-        let unchecked = tally.unchecked.to_string();
-        [source.to_string(), or_dash(target_topic.as_ref()), same, differ, filtered, removed, only, unchecked]
+        let Tally {
+            matched, differences, filtered, echoes, local, removed_on_target, only_on_target, unchecked, ..
+        } = tally;
+        let counts = [matched, differences, filtered, echoes, local, removed_on_target, only_on_target, unchecked];
+        let [same, differ, filtered, echoes, local, removed, only, unchecked] = counts.map(u64::to_string);
+        [
+            source.to_string(),
+            or_dash(target_topic.as_ref()),
+            same,
+            differ,
+            filtered,
+            echoes,
+            local,
+            removed,
+            only,
+            unchecked,
+        ]
     };
-    let header = ["PARTITION", "COPY", "SAME", "DIFFER", "FILTERED", "GONE FROM TARGET", "ONLY ON TARGET", "UNCHECKED"];
-    let findings = partitions.iter().flat_map(|report| {
+    let header = [
+        "PARTITION",
+        "COPY",
+        "SAME",
+        "DIFFER",
+        "FILTERED",
+        "ECHOES",
+        "LOCAL",
+        "GONE FROM TARGET",
+        "ONLY ON TARGET",
+        "UNCHECKED",
+    ];
+    table(header, partitions.iter().map(row))
+}
+
+fn findings(partitions: &[PartitionReport], place: &str) -> impl Iterator<Item = String> {
+    partitions.iter().flat_map(move |report| {
         let failure = report.error.iter().map(|error| format!("could not be compared: {error}"));
         let findings = report.tally.first_difference.map(describe).into_iter().chain(failure);
-        findings.map(|finding| format!("{}: {finding}", report.source))
-    });
-    blocks([table(header, partitions.iter().map(row)), paragraph(findings.chain([verdict(partitions)]))])
+        findings.map(move |finding| format!("{}{place}: {finding}", report.source))
+    })
 }
 
 fn describe(difference: Difference) -> String {
@@ -75,7 +104,7 @@ fn describe(difference: Difference) -> String {
     }
 }
 
-fn verdict(partitions: &[PartitionReport]) -> String {
+fn verdict(partitions: &[&PartitionReport]) -> String {
     let total = |count: fn(&Tally) -> u64| partitions.iter().map(|report| count(&report.tally)).sum::<u64>();
     let all = counted(partitions.len() as u64, "partition");
     let found = match partitions.iter().filter(|report| !report.is_clean()).count() {

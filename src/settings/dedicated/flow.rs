@@ -77,7 +77,7 @@ impl fmt::Display for Flow {
     }
 }
 
-fn worker_defaults(source: &str, target: &str) -> Props {
+pub fn worker_defaults(source: &str, target: &str) -> Props {
     props([
         ("group.id", &format!("{source}-mm2")),
         ("client.id", &format!("{source}->{target}")),

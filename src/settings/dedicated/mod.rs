@@ -11,7 +11,7 @@ use tain_connector::Props;
 use tain_connector::config::{ConfigError, Definition, Value, split_list};
 
 use super::{ConfigProviders, PropertiesFile, Resolved, SettingsError};
-pub use flow::Flow;
+pub use flow::{Flow, worker_defaults};
 pub(super) use layers::{BLACKLISTS, Layers};
 
 const CLUSTERS: &str = "clusters";
@@ -72,6 +72,12 @@ impl MirrorFile {
     /// Every flow that runs a worker, in the order of `clusters`.
     pub fn flows(&self) -> &[Flow] {
         &self.flows
+    }
+
+    /// The flow as it would be, whether or not the file runs it.
+    pub fn flow_between(&self, source: &str, target: &str, connector_keys: &[Definition]) -> Flow {
+        let declared = connector_keys.iter().map(|known| known.key).collect();
+        Flow::new(source, target, &Layers { file: self.file.props(), declared: &declared }, &self.resolved.props)
     }
 
     /// Whether a provider gave the value of this key of the flow's worker config.

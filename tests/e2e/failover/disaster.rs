@@ -83,7 +83,7 @@ fn the_whole_drill_reads_every_record_once() {
     assert_each_once(&read, 0..written);
 
     assert_each_once(&target.wait_for_records(&copy, written), 0..written);
-    assert_eq!(column(&operator.verify_clean()["partitions"], "only_on_target"), json!([5, 5]));
+    assert_eq!(column(&operator.verify_clean()["partitions"], "local"), json!([5, 5]));
     operator.says("failback", &["--groups", &billing], 0, &["Moved 0 groups", "Moved before"]);
 }
 

@@ -6,7 +6,9 @@ mod disaster;
 mod drills;
 mod marks;
 mod planned;
+mod restoring;
 mod rights;
+mod round_trip;
 mod seeking;
 mod setbacks;
 mod verifying;
@@ -20,6 +22,8 @@ use crate::support::*;
 
 /// The first offset of these tests' source topics, so that an offset that was not translated is wrong.
 const SHIFT: i64 = 7;
+
+const IDENTITY: &str = "org.apache.kafka.connect.mirror.IdentityReplicationPolicy";
 
 /// Runs commands on one flow.
 struct Operator {
@@ -104,6 +108,11 @@ fn wait_for_status(worker: &Worker, part: &str) {
 /// One field of each item in a JSON array.
 fn column(items: &Value, field: &str) -> Value {
     items.as_array().into_iter().flatten().map(|item| item[field].clone()).collect()
+}
+
+/// The sum of one field over a JSON array.
+fn total(items: &Value, field: &str) -> u64 {
+    items.as_array().into_iter().flatten().filter_map(|item| item[field].as_u64()).sum()
 }
 
 /// Asserts that `records` are the [`numbered`] ones of `numbers`, once each.

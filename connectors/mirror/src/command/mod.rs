@@ -1,8 +1,14 @@
 //! What the operator's commands have in common. They talk to the two clusters and never to a worker,
 //! so they work whether or not the mirror runs.
 
+mod cursor;
+mod expected;
+mod kinds;
 mod logs;
+#[cfg(test)]
+mod memory_log;
 mod names;
+mod opposite;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,12 +19,19 @@ use tain_connector::{Failure, Pipeline, Plan, Props};
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Metadata, TopicPartition};
 
+pub(crate) use self::cursor::{Author, Cursor, RecordSource};
+pub(crate) use self::expected::{Expected, Transforms};
+pub(crate) use self::kinds::{TopicKind, TopicKinds, topic_kinds};
 pub(crate) use self::logs::{Log, Logs, describe_logs};
+#[cfg(test)]
+pub(crate) use self::memory_log::MemoryLog;
 pub(crate) use self::names::{pick, unknown};
+pub(crate) use self::opposite::{Homes, RESTORER};
 use crate::checkpoint::CheckpointSettings;
 use crate::flow::{ClientKind, Side};
 use crate::groups::Groups;
 use crate::offset_map::{MapError, MapState, MapTopic, Scope};
+use crate::origins::Origins;
 use crate::rounds::epoch_millis;
 use crate::{FlowSettings, Shared, SourceSettings};
 
@@ -47,6 +60,9 @@ pub trait Progress: Send + Sync {
 
 /// One flow, seen from outside.
 pub struct Mirror {
+    /// It holds secrets.
+    pub(crate) config: Props,
+    shared: Shared,
     pub(crate) settings: SourceSettings,
     pub(crate) groups: Groups,
     pub(crate) pipeline: Arc<dyn Pipeline>,
@@ -62,11 +78,23 @@ impl Mirror {
     /// `config` is a connector's, with its references resolved. Call it inside the runtime.
     pub fn new(config: &Props, pipeline: Arc<dyn Pipeline>, progress: Arc<dyn Progress>) -> Result<Self, ConfigError> {
         let settings = SourceSettings::parse(config)?;
-        let groups = Groups::open(CheckpointSettings::parse(config)?, &Shared::default())?;
+        let shared = Shared::default();
+        let groups = Groups::open(CheckpointSettings::parse(config)?, &shared)?;
         let (source, target, map) = (groups.source.clone(), groups.target.clone(), groups.map.clone());
         let consumer = settings.flow.client(Side::Source, ClientKind::Consumer, "verify")?;
         let source_reader = Client::new(source.alias(), consumer);
-        Ok(Self { settings, groups, pipeline, source, source_reader, target, map, progress })
+        Ok(Self {
+            config: config.clone(),
+            shared,
+            settings,
+            groups,
+            pipeline,
+            source,
+            source_reader,
+            target,
+            map,
+            progress,
+        })
     }
 
     pub fn flow(&self) -> &FlowSettings {
@@ -80,6 +108,19 @@ impl Mirror {
 
     pub(crate) fn plan(&self, topic: &str) -> Result<Plan, Failure> {
         self.pipeline.plan(&self.flow().remote_topic(topic))
+    }
+
+    /// `None` where the records of `source` are copied as they are.
+    pub(crate) fn transforms(&self, source: &TopicPartition) -> Option<Transforms> {
+        let (pipeline, topic) = (self.pipeline.clone(), self.flow().remote_topic(&source.topic));
+        let is_unchanged = matches!(self.plan(&source.topic), Ok(Plan::Unchanged { .. }));
+        (!is_unchanged).then_some(Transforms { pipeline, topic, partition: source.partition })
+    }
+
+    /// Reads every map topic of one cluster to its end.
+    pub(crate) async fn origins(&self, side: Side) -> Result<Origins, CommandError> {
+        let maps = self.shared.cluster_maps(self.flow(), side);
+        Ok(maps.map_err(|error| CommandError::BadRequest(error.to_string()))?.read().await?)
     }
 
     /// The one topic that `topic` is copied to, or why there is none.

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use tain_kafka::admin::{Commit, Outcomes};
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Error, ErrorCode, TopicPartition};
+use tain_kafka::{ErrorCode, TopicPartition};
 use tokio::time::{Instant, sleep};
 
 use super::census::Census;
 use super::drain::{Growth, active, drain, yet_to_leave};
+use super::home::{Home, HomeOptions};
 use super::inverse::{Commits, Way, move_back};
 use super::journal::Journal;
 use super::routes::{Pair, divergences, pairs, routes_of, target_of};
@@ -35,7 +36,7 @@ struct Homecoming<'a> {
     ignore_local: bool,
 }
 
-pub async fn fail_back(mirror: &Mirror, request: &Request) -> Result<Report, CommandError> {
+pub async fn fail_back(mirror: &Mirror, request: &Request, options: &HomeOptions) -> Result<Report, CommandError> {
     mirror.progress.begin("Finding the groups", None);
     let journal = Journal { mirror, direction: Direction::Failback, dry_run: request.dry_run };
     let mut census = Census::take(mirror).await?;
@@ -45,10 +46,21 @@ pub async fn fail_back(mirror: &Mirror, request: &Request) -> Result<Report, Com
     let on_target = mirror.target.list_groups().await?.groups.into_keys();
     census.groups.extend(on_target.filter(|group| mirror.groups.settings.groups.accepts(group).unwrap_or(false)));
     let selection = Selection::new(request, &census.topics, &census.groups)?;
-    let (plan, moved) = Homecoming::new(journal, &census, &selection).await;
+    let (mut plan, moved) = Homecoming::new(journal, &census, &selection).await;
     if let Some(timeout) = request.drain {
         let mut growth = Growth::default();
         drain(mirror, timeout, async || plan.awaited(&mut growth).await).await?;
+    }
+    let mut home = Home::survey(mirror, &plan.resuming, options).await?;
+    let mut report = Report::new(Direction::Failback, request.dry_run, Vec::new());
+    report.unlisted = home.restore(request.dry_run).await?;
+    home.describe(&mut report);
+    if report.unlisted.is_some() {
+        report.marks = plan.journal.marks().into_iter().collect();
+        return Ok(report);
+    }
+    for route in home.restored_routes() {
+        plan.routes.entry(target_of(route)).or_insert_with(|| vec![route.clone()]);
     }
     let mut groups: Vec<_> = moved.into_iter().map(GroupReport::already_moved).collect();
     mirror.progress.begin("Moving groups", Some(plan.movers.len() as u64));
@@ -57,15 +69,14 @@ pub async fn fail_back(mirror: &Mirror, request: &Request) -> Result<Report, Com
         groups.extend(plan.move_groups(batch, map_deadline).await?);
         mirror.progress.advance(batch.len() as u64);
     }
+    groups.iter_mut().for_each(|group| group.defer(|copy| request.dry_run && home.restores(copy)));
     groups.sort_by(|left, right| left.group.cmp(&right.group));
     let moved = groups.iter().map(|report| (report.group.as_str(), report.has_moved())).collect();
     let marks = selection.marks_after_failback(&plan.journal.marks(), &moved, &census.topics);
-    let mut report = Report::new(Direction::Failback, request.dry_run, groups);
-    // Before the marks go, since copying then closes these gaps.
-    let pairs = pairs(mirror, None, &plan.resuming).await?;
-    let diverged = divergences(mirror, &pairs).await?;
-    report.not_copied = pairs.iter().filter_map(|pair| pair.stranded(diverged.get(&pair.source).copied())).collect();
-    report.left_on_target = pairs.iter().filter_map(Pair::left_on_target).collect();
+    report.groups = groups;
+    if !request.dry_run {
+        home.skip_stranded(&marks).await?;
+    }
     plan.journal.set_marks(marks, &mut report).await?;
     Ok(report)
 }
@@ -217,19 +228,10 @@ impl<'a> Homecoming<'a> {
             }
         }
         let mut outcomes = self.journal.mirror.source.commit_group_offsets(&commits).await;
-        let report = |plan: GroupReport| match outcomes.remove(&plan.group) {
-            Some(outcome) => with_outcome(plan, outcome),
-            None => plan,
+        let report = |mut plan: GroupReport| {
+            outcomes.remove(&plan.group).into_iter().for_each(|outcome| plan.take_outcome(outcome));
+            plan
         };
         plans.into_iter().map(report).collect()
     }
-}
-
-fn with_outcome(mut plan: GroupReport, outcome: Result<Outcomes<TopicPartition, ()>, Error>) -> GroupReport {
-    for row in &mut plan.partitions {
-        if let Some(Err(error)) = outcome.as_ref().ok().zip(row.to.as_ref()).and_then(|(all, to)| all.get(to)) {
-            row.fail(error);
-        }
-    }
-    GroupReport::new(plan.group, plan.partitions, outcome.err().map(|error| error.to_string()))
 }

@@ -31,11 +31,6 @@ impl Pair {
         let from = diverged.or(self.last_run().map(|last| last.source_end())).unwrap_or(log.start);
         Gap::new(&self.source, from.max(log.start), log.end)
     }
-
-    pub fn left_on_target(&self) -> Option<Gap> {
-        let log = self.target_log.as_ref().ok()?;
-        Gap::new(&self.target, self.last_run().map_or(0, |last| last.target_end()).max(log.start), log.end)
-    }
 }
 
 /// The highest stored commit on each source partition.
@@ -83,9 +78,8 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn a_failback_reports_both_tails() {
+    fn records_are_stranded_past_the_map_or_where_the_logs_part() {
         let pair = pair(130, 115);
         assert_eq!([range(pair.stranded(None)), range(pair.stranded(Some(90)))], [Some((100, 130)), Some((90, 130))]);
-        assert_eq!(range(pair.left_on_target()), Some((110, 115)));
     }
 }

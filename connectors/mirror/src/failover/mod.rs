@@ -12,6 +12,7 @@ mod drain;
 mod drill;
 mod forward;
 mod gaps;
+mod home;
 mod inverse;
 mod journal;
 mod leaving;
@@ -25,7 +26,8 @@ use std::time::Duration;
 pub use self::back::fail_back;
 pub use self::drill::drill;
 pub use self::forward::{fail_over, translate};
-pub use self::report::{Gap, GroupReport, GroupState, PartitionMove, Report, Translated};
+pub use self::home::{HomeOptions, Restore, Stranded};
+pub use self::report::{Gap, GroupReport, GroupState, PartitionMove, Report, Translated, Unshared};
 pub use self::rights::{Rights, review_rights};
 
 #[derive(Clone, Default)]

@@ -34,8 +34,12 @@ pub struct Report {
     pub marks: Vec<Scope>,
     /// Source offsets that have not reached the target.
     pub not_copied: Vec<Gap>,
-    /// Target offsets that were written after the copying stopped, and that a failback does not bring home.
-    pub left_on_target: Vec<Gap>,
+    /// Whether the mirror is to pass over them, after a failback.
+    pub skips_stranded: bool,
+    /// Records that only the target had, and that a restore has copied home.
+    pub restored: Vec<Unshared>,
+    /// Records that only the target has, after a failback.
+    pub left_on_target: Vec<Unshared>,
     pub acls: Option<Rights>,
 }
 
@@ -52,6 +56,8 @@ impl Report {
             marks_cleared: Vec::new(),
             marks: Vec::new(),
             not_copied: Vec::new(),
+            skips_stranded: false,
+            restored: Vec::new(),
             left_on_target: Vec::new(),
             acls: None,
         }
@@ -86,14 +92,26 @@ pub enum GroupState {
 impl GroupReport {
     /// `obstacle` is why nothing at all is committed.
     pub(super) fn new(group: String, partitions: Vec<PartitionMove>, obstacle: Option<String>) -> Self {
-        let failed: Vec<_> = partitions.iter().filter(|partition| partition.new_offset.is_none()).collect();
-        let state = match (&obstacle, failed.len()) {
+        let failed = partitions.iter().filter(|partition| partition.new_offset.is_none()).count();
+        let state = match (&obstacle, failed) {
             (None, 0) => GroupState::Moved,
             (None, failed) if failed < partitions.len() => GroupState::PartlyMoved,
             _ => GroupState::NotMoved,
         };
-        let first_failure = failed.first().and_then(|it| Some(format!("{}: {}", it.from, it.note.as_ref()?)));
-        Self { group, state, note: obstacle.or(first_failure), partitions }
+        Self { group, state, note: obstacle.or(first_failure(&partitions)), partitions }
+    }
+
+    /// For a dry run: the rows that `is_deferred` picks can be worked out only after a restore.
+    pub(super) fn defer(&mut self, is_deferred: impl Fn(&TopicPartition) -> bool) {
+        let obstacle = self.note.clone().filter(|note| Some(note) != first_failure(&self.partitions).as_ref());
+        let deferred: Vec<_> = self.partitions.extract_if(.., |row| is_deferred(&row.from)).collect();
+        if !deferred.is_empty() {
+            *self = Self::new(std::mem::take(&mut self.group), std::mem::take(&mut self.partitions), obstacle);
+        }
+        for mut row in deferred {
+            row.fail("it is placed once the records are home");
+            self.partitions.push(row);
+        }
     }
 
     pub(super) fn already_moved(group: String) -> Self {
@@ -126,6 +144,11 @@ impl GroupReport {
     }
 }
 
+fn first_failure(partitions: &[PartitionMove]) -> Option<String> {
+    let failed = partitions.iter().find(|partition| partition.new_offset.is_none())?;
+    Some(format!("{}: {}", failed.from, failed.note.as_ref()?))
+}
+
 /// A group's place in one partition of the cluster that it leaves, and of the one that it goes to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PartitionMove {
@@ -153,7 +176,7 @@ impl PartitionMove {
 }
 
 /// The offsets from `from` up to, but not including, `to`.
-#[derive(Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Gap {
     #[serde(flatten)]
     pub partition: TopicPartition,
@@ -164,5 +187,22 @@ pub struct Gap {
 impl Gap {
     pub(super) fn new(partition: &TopicPartition, from: i64, to: i64) -> Option<Self> {
         (from < to).then(|| Self { partition: partition.clone(), from, to })
+    }
+}
+
+/// Records that only one cluster has, and the offsets from the first of them to the last.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Unshared {
+    #[serde(flatten)]
+    pub gap: Gap,
+    pub records: u64,
+    /// Otherwise `records` counts some offsets that were not read, and may be too high.
+    pub exact: bool,
+}
+
+impl Unshared {
+    pub(super) fn and(self, later: Self) -> Self {
+        let gap = Gap { to: later.gap.to, ..self.gap };
+        Self { gap, records: self.records + later.records, exact: self.exact && later.exact }
     }
 }

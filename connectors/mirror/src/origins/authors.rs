@@ -63,26 +63,43 @@ impl Authors {
             }
         }
         let fates = || producers.iter().map(|(producer, origin)| (*producer, drops(origin))).collect();
-        Ok(Echoes((!producers.is_empty()).then(fates)))
+        Ok(Echoes { fates: (!producers.is_empty()).then(fates), until: None })
     }
 }
 
 /// Which batches of a source partition a flow drops. It holds nothing where no flow writes the partition.
 #[derive(Clone, Debug, Default)]
-pub struct Echoes(Option<Arc<[(Producer, bool)]>>);
+pub struct Echoes {
+    fates: Option<Arc<[(Producer, bool)]>>,
+    until: Option<i64>,
+}
 
 impl Echoes {
+    /// From `offset` on the copies have lost their originals, and are kept.
+    pub fn until(self, offset: Option<i64>) -> Self {
+        Self { until: offset, ..self }
+    }
+
     pub fn drops(&self, header: &Header) -> bool {
-        self.0.as_ref().is_some_and(|fates| look_up(fates, header.producer) == Some(&true))
+        self.is_echo(header) && self.until.is_none_or(|until| header.end_offset() <= until)
+    }
+
+    /// Where the echoes end, in a batch of which only the first records are dropped.
+    pub fn end_within(&self, header: &Header) -> Option<i64> {
+        self.until.filter(|until| header.base_offset < *until && *until < header.end_offset() && self.is_echo(header))
+    }
+
+    fn is_echo(&self, header: &Header) -> bool {
+        self.fates.as_ref().is_some_and(|fates| look_up(fates, header.producer) == Some(&true))
     }
 
     pub fn drops_any(&self) -> bool {
-        self.0.as_ref().is_some_and(|fates| fates.iter().any(|(_, dropped)| *dropped))
+        self.fates.as_ref().is_some_and(|fates| fates.iter().any(|(_, dropped)| *dropped))
     }
 
     /// Whether any epoch of the producer is registered.
     pub fn knows(&self, producer_id: i64) -> bool {
-        self.0.as_ref().is_some_and(|fates| fates.iter().any(|(producer, _)| producer.id == producer_id))
+        self.fates.as_ref().is_some_and(|fates| fates.iter().any(|(producer, _)| producer.id == producer_id))
     }
 }
 

@@ -36,6 +36,11 @@ impl SourceConnector {
     pub fn new(config: &Props, shared: &Shared) -> Result<Self, Failure> {
         Ok(Self { config: config.clone(), settings: SourceSettings::parse(config)?, shared: shared.clone() })
     }
+
+    pub fn restoring(mut self) -> Self {
+        self.settings.restoring = true;
+        self
+    }
 }
 
 #[async_trait]

@@ -12,6 +12,7 @@ mod creation;
 mod discovery;
 mod lineage;
 mod loops;
+mod once;
 mod open;
 mod preview;
 mod settings;
@@ -26,6 +27,7 @@ use tain_kafka::settings::Isolation;
 
 pub(crate) use acls::without_writing;
 pub use loops::Handicap;
+pub(crate) use once::Once;
 pub use preview::{Preview, Prospect, preview};
 pub(crate) use settings::{CONFIGS_EXCLUDE, EMIT_OFFSET_SYNCS};
 pub use settings::{LeftOut, OnDataLoss, OnTopicRecreated, SourceSettings};

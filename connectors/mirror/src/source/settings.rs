@@ -1,11 +1,13 @@
 //! The source connector's keys, and their values in one connector.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigDef, ConfigError, Kind, Setting};
 use tain_connector::regex::{PatternList, RegexError};
+use tain_kafka::TopicPartition;
 
 use super::loops::Opposite;
 use crate::filter::{Exclusion, Filter, patterns};
@@ -158,6 +160,8 @@ pub struct SourceSettings {
     pub local_only: bool,
     /// The flow is run once to bring records home, which does not make its topics two-way.
     pub restoring: bool,
+    /// In a restore, the offsets from which copies have lost their originals, and so are no echoes.
+    pub lost_from: BTreeMap<TopicPartition, i64>,
     /// The opposite flow, if the same dedicated file enables it.
     pub(super) opposite: Option<Arc<Opposite>>,
 }
@@ -220,6 +224,7 @@ impl SourceSettings {
             on_data_loss: if blocks(&ON_DATA_LOSS)? { OnDataLoss::Block } else { OnDataLoss::Continue },
             local_only: COPY.get(config)?.eq_ignore_ascii_case("local"),
             restoring: false,
+            lost_from: BTreeMap::new(),
         })
     }
 

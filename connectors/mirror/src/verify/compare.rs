@@ -7,26 +7,17 @@
 use std::ops::Range;
 
 use tain_kafka::Error;
-use tain_kafka::batch::RawRecord;
 
-use super::expected::{Expected, Transforms};
 use super::report::{Difference, Tally};
+use crate::command::{Author, Expected, RecordSource, TopicKind, Transforms};
 use crate::offset_map::Run;
-
-pub(super) trait RecordSource {
-    /// Cheap as long as the ranges start no earlier than the last did.
-    async fn first_in(&mut self, offsets: Range<i64>) -> Result<Option<RawRecord<'_>>, Error>;
-    /// It rises while retention runs.
-    fn log_start(&self) -> i64;
-    fn log_end(&self) -> i64;
-}
 
 #[derive(Clone, Default)]
 pub(super) struct Rules {
-    pub source_compacted: bool,
-    pub target_compacted: bool,
-    /// The target stamps records with the time that it stored them.
-    pub target_restamps: bool,
+    pub source: TopicKind,
+    pub target: TopicKind,
+    /// The flow drops every copy, and not only those that came from its target.
+    pub local_only: bool,
     pub transforms: Option<Transforms>,
 }
 
@@ -41,19 +32,24 @@ pub(super) struct Comparison<'a, L> {
 
 /// What looking for a record among some target offsets came to.
 enum Search {
-    Found { at: i64, passed: u64 },
+    Found {
+        at: i64,
+        local: u64,
+        others: u64,
+    },
+    /// With how many of them may be copies.
     NotAmong(u64),
 }
 
 impl<L: RecordSource> Comparison<'_, L> {
-    /// Checks the source up to `source_end`. Everything that the target held at `target_end` is counted.
+    /// Checks the source's `offsets`. Everything that the target held at `target_end` is counted.
     pub async fn run(
         &mut self,
         runs: impl Iterator<Item = Run>,
-        source_end: i64,
+        offsets: Range<i64>,
         target_end: i64,
     ) -> Result<(), Error> {
-        let (mut source, mut target) = (0, 0);
+        let (mut source, source_end, mut target) = (offsets.start, offsets.end, 0);
         for run in runs {
             if run.scanned_from >= source_end {
                 break;
@@ -80,13 +76,13 @@ impl<L: RecordSource> Comparison<'_, L> {
             let target_offset = source_offset + shift;
             match (original.filter(|it| it.offset == source_offset), copy.filter(|it| it.offset == target_offset)) {
                 (Some(original), Some(copy)) => {
-                    match Expected::of(original, rules.transforms.as_ref()).mismatch(&copy, !rules.target_restamps) {
+                    match Expected::of(original, rules.transforms.as_ref()).mismatch(&copy, !rules.target.restamps) {
                         None => tally.matched += 1,
                         Some(field) => tally.note(Difference::Changed { source_offset, target_offset, field }),
                     }
                 }
                 (Some(_), None) => {
-                    let compacted = rules.target_compacted && target_offset < target.log_end();
+                    let compacted = rules.target.is_compacted && target_offset < target.log_end();
                     if compacted || target_offset < target.log_start() {
                         tally.removed_on_target += 1;
                     } else {
@@ -94,7 +90,7 @@ impl<L: RecordSource> Comparison<'_, L> {
                     }
                 }
                 (None, _) => {
-                    if rules.source_compacted || source_offset < source.log_start() {
+                    if rules.source.is_compacted || source_offset < source.log_start() {
                         tally.only_on_target += 1;
                     } else {
                         tally.note(Difference::Extra { source_offset, target_offset });
@@ -117,9 +113,10 @@ impl<L: RecordSource> Comparison<'_, L> {
         let mut lost_its_start = target.start < self.target.log_start().min(target.end);
         while let Some((offset, search)) = self.find_next(source.clone(), target.clone()).await? {
             match search {
-                Some(Search::Found { at, passed }) => {
+                Some(Search::Found { at, local, others }) => {
                     self.tally.matched += 1;
-                    self.tally.only_on_target += passed;
+                    self.tally.local += local;
+                    self.tally.only_on_target += others;
                     (target.start, lost_its_start) = (at + 1, false);
                 }
                 Some(Search::NotAmong(others)) => {
@@ -146,7 +143,7 @@ impl<L: RecordSource> Comparison<'_, L> {
     /// those again for each later record would take for ever.
     async fn give_up(&mut self, source: Range<i64>, others: u64, expired: bool, is_tail: bool) -> Result<(), Error> {
         let (first, behind) = (source.start, is_tail && others == 0);
-        let excused = !behind && (expired || self.rules.target_compacted);
+        let excused = !behind && (expired || self.rules.target.is_compacted);
         self.for_each_original(source, |tally, source_offset| {
             if behind {
                 tally.note(Difference::Behind { source_offset });
@@ -162,30 +159,41 @@ impl<L: RecordSource> Comparison<'_, L> {
     /// The offset of the first record in `source`, and the search for its copy, unless it should have none.
     async fn find_next(
         &mut self,
-        source: Range<i64>,
+        mut source: Range<i64>,
         mut target: Range<i64>,
     ) -> Result<Option<(i64, Option<Search>)>, Error> {
+        self.tally.echoes += self.pass_echoes(&mut source).await?;
         let Some(original) = self.source.first_in(source).await? else { return Ok(None) };
         let expected = Expected::of(original, self.rules.transforms.as_ref());
         if matches!(expected, Expected::Nothing) {
             return Ok(Some((original.offset, None)));
         }
-        let mut passed = 0;
+        let (mut local, mut others) = (0, 0);
         while let Some(copy) = self.target.first_in(target.clone()).await? {
-            if expected.mismatch(&copy, !self.rules.target_restamps).is_none() {
-                return Ok(Some((original.offset, Some(Search::Found { at: copy.offset, passed }))));
+            if expected.mismatch(&copy, !self.rules.target.restamps).is_none() {
+                return Ok(Some((original.offset, Some(Search::Found { at: copy.offset, local, others }))));
             }
-            (target.start, passed) = (copy.offset + 1, passed + 1);
+            target.start = copy.offset + 1;
+            *if self.target.author(target.start - 1) == Author::Local { &mut local } else { &mut others } += 1;
         }
-        Ok(Some((original.offset, Some(Search::NotAmong(passed)))))
+        Ok(Some((original.offset, Some(Search::NotAmong(others)))))
     }
 
     /// Lines the logs up where the target's retention is ahead of the source's.
-    async fn original_of_first(&mut self, mut source: Range<i64>, target: Range<i64>) -> Result<Option<i64>, Error> {
+    async fn original_of_first(
+        &mut self,
+        mut source: Range<i64>,
+        mut target: Range<i64>,
+    ) -> Result<Option<i64>, Error> {
+        while let Some(offset) = self.target.first_in(target.clone()).await?.map(|record| record.offset)
+            && self.target.author(offset) == Author::Local
+        {
+            target.start = offset + 1;
+        }
         let Some(copy) = self.target.first_in(target).await? else { return Ok(None) };
         while let Some(original) = self.source.first_in(source.clone()).await? {
             let expected = Expected::of(original, self.rules.transforms.as_ref());
-            if expected.mismatch(&copy, !self.rules.target_restamps).is_none() {
+            if expected.mismatch(&copy, !self.rules.target.restamps).is_none() {
                 return Ok(Some(original.offset));
             }
             source.start = original.offset + 1;
@@ -199,7 +207,9 @@ impl<L: RecordSource> Comparison<'_, L> {
         mut offsets: Range<i64>,
         mut count: impl FnMut(&mut Tally, i64),
     ) -> Result<(), Error> {
-        while let Some(original) = self.source.first_in(offsets.clone()).await? {
+        loop {
+            self.tally.echoes += self.pass_echoes(&mut offsets).await?;
+            let Some(original) = self.source.first_in(offsets.clone()).await? else { return Ok(()) };
             match Expected::of(original, self.rules.transforms.as_ref()) {
                 Expected::Nothing => self.tally.filtered += 1,
                 _ => count(self.tally, original.offset),
@@ -207,13 +217,27 @@ impl<L: RecordSource> Comparison<'_, L> {
             offsets.start = original.offset + 1;
             (self.reached)(offsets.start);
         }
-        Ok(())
+    }
+
+    /// Moves the start of `offsets` past the copies that the flow drops, and says how many there were.
+    async fn pass_echoes(&mut self, offsets: &mut Range<i64>) -> Result<u64, Error> {
+        let mut echoes = 0;
+        while let Some(offset) = self.source.first_in(offsets.clone()).await?.map(|record| record.offset) {
+            let author = self.source.author(offset);
+            if author != Author::Counterpart && !(self.rules.local_only && author == Author::Elsewhere) {
+                break;
+            }
+            (offsets.start, echoes) = (offset + 1, echoes + 1);
+            (self.reached)(offsets.start);
+        }
+        Ok(echoes)
     }
 
     async fn count_only_on_target(&mut self, mut offsets: Range<i64>) -> Result<(), Error> {
-        while let Some(record) = self.target.first_in(offsets.clone()).await? {
-            self.tally.only_on_target += 1;
-            offsets.start = record.offset + 1;
+        while let Some(offset) = self.target.first_in(offsets.clone()).await?.map(|record| record.offset) {
+            let is_local = self.target.author(offset) == Author::Local;
+            *if is_local { &mut self.tally.local } else { &mut self.tally.only_on_target } += 1;
+            offsets.start = offset + 1;
         }
         Ok(())
     }

@@ -7,6 +7,20 @@ use serde::Serialize;
 use tain_kafka::TopicPartition;
 
 #[derive(Debug, Serialize)]
+pub struct Report {
+    pub clean: bool,
+    pub partitions: Vec<PartitionReport>,
+    /// The target's partitions that have been copied into the source, each seen as a source.
+    pub opposite: Vec<PartitionReport>,
+}
+
+impl Report {
+    pub(super) fn new(partitions: Vec<PartitionReport>, opposite: Vec<PartitionReport>) -> Self {
+        Self { clean: partitions.iter().chain(&opposite).all(PartitionReport::is_clean), partitions, opposite }
+    }
+}
+
+#[derive(Debug, Serialize)]
 pub struct PartitionReport {
     #[serde(flatten)]
     pub source: TopicPartition,
@@ -33,7 +47,11 @@ pub struct Tally {
     pub filtered: u64,
     /// On the source, and taken from the target by its retention or compaction.
     pub removed_on_target: u64,
-    /// Written there by others, copied twice, or since removed from the source.
+    /// On the source, and not to be copied, since a flow brought them there.
+    pub echoes: u64,
+    /// Written on the target by its own producers.
+    pub local: u64,
+    /// Copied there from elsewhere, copied twice, or since removed from the source.
     pub only_on_target: u64,
     /// On the source, in a range that the map does not cover and where the logs could not be lined up.
     pub unchecked: u64,

@@ -1,56 +1,14 @@
-use std::collections::BTreeMap;
-use std::ops::Range;
-
 use futures::FutureExt;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use tain_kafka::Error;
-use tain_kafka::batch::{RawRecord, varint};
 
-use super::compare::{Comparison, RecordSource, Rules};
+use super::compare::{Comparison, Rules};
 use super::{Difference, Field, Tally};
+use crate::command::{Author, MemoryLog, TopicKind};
 use crate::offset_map::{PartitionMap, Run};
 
-#[derive(Clone, Debug, Default)]
-struct MemoryLog {
-    start: i64,
-    end: i64,
-    bodies: BTreeMap<i64, Vec<u8>>,
-}
-
-fn body(value: &str) -> Vec<u8> {
-    let mut body = Vec::new();
-    [-1, value.len() as i64].into_iter().for_each(|length| varint::put(&mut body, length));
-    [&body, value.as_bytes(), &[0]].concat()
-}
-
-impl MemoryLog {
-    fn push(&mut self, value: &str) -> i64 {
-        self.bodies.insert(self.end, body(value));
-        self.end += 1;
-        self.end - 1
-    }
-
-    fn expire(&mut self, start: i64) {
-        (self.start, self.bodies) = (start, self.bodies.split_off(&start));
-    }
-}
-
-impl RecordSource for &MemoryLog {
-    async fn first_in(&mut self, offsets: Range<i64>) -> Result<Option<RawRecord<'_>>, Error> {
-        let first = self.bodies.range(offsets.start..).next().filter(|(offset, _)| offsets.contains(offset));
-        Ok(first.map(|(&offset, body)| RawRecord { offset, timestamp: 1, body }))
-    }
-
-    fn log_start(&self) -> i64 {
-        self.start
-    }
-
-    fn log_end(&self) -> i64 {
-        self.end
-    }
-}
+const COMPACTED: TopicKind = TopicKind { is_compacted: true, restamps: false };
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
@@ -59,6 +17,8 @@ enum Step {
     CopyUnmapped,
     Marker,
     Local,
+    /// A local record, which the opposite flow copies to the source.
+    Echo,
 }
 
 #[derive(Debug, Default)]
@@ -78,7 +38,9 @@ impl Model {
             let value = number.to_string();
             match step {
                 Step::Copy | Step::CopyUnmapped => {
-                    let (from, to, mapped) = (source.push(&value), target.push(&value), matches!(step, Step::Copy));
+                    let mapped = matches!(step, Step::Copy);
+                    let author = if mapped { Author::Counterpart } else { Author::Unknown };
+                    let (from, to) = (source.push(&value, Author::Local), target.push(&value, author));
                     if mapped {
                         map.runs.copy(Run { scanned_from: from, source: from, target: to, len: 1 });
                     }
@@ -88,7 +50,12 @@ impl Model {
                     map.runs.skip(source.end..source.end + 1, target.end);
                     source.end += 1;
                 }
-                Step::Local => _ = target.push(&value),
+                Step::Local => _ = target.push(&value, Author::Local),
+                Step::Echo => {
+                    target.push(&value, Author::Local);
+                    map.runs.skip(source.end..source.end + 1, target.end);
+                    source.push(&value, Author::Counterpart);
+                }
             }
         }
         model
@@ -97,15 +64,28 @@ impl Model {
     fn compare(&self, rules: &Rules) -> Tally {
         let (source, target, mut tally) = (&self.source, &self.target, Tally::default());
         let mut comparison = Comparison { source, target, rules, tally: &mut tally, reached: &mut |_| {} };
-        comparison.run(self.map.each_run(), source.end, target.end).now_or_never().unwrap().unwrap();
-        let Tally { matched, differences, removed_on_target, unchecked, .. } = tally;
-        assert_eq!(matched + differences + removed_on_target + unchecked, source.bodies.len() as u64, "{tally:?}");
+        comparison.run(self.map.each_run(), source.start..source.end, target.end).now_or_never().unwrap().unwrap();
+        let Tally { matched, differences, removed_on_target, unchecked, echoes, .. } = tally;
+        assert_eq!(
+            matched + differences + removed_on_target + unchecked + echoes,
+            source.bodies.len() as u64,
+            "{tally:?}"
+        );
         tally
     }
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let kinds = [Step::Copy, Step::Copy, Step::Copy, Step::CopyUnmapped, Step::CopyUnmapped, Step::Marker, Step::Local];
+    let kinds = [
+        Step::Copy,
+        Step::Copy,
+        Step::Copy,
+        Step::CopyUnmapped,
+        Step::CopyUnmapped,
+        Step::Marker,
+        Step::Local,
+        Step::Echo,
+    ];
     // Up to 90 steps thin the map too.
     vec((prop::sample::select(kinds.to_vec()), 1..4_usize), 0..30)
         .prop_map(|runs| runs.into_iter().flat_map(|(step, times)| vec![step; times]).chain([Step::Copy]).collect())
@@ -121,8 +101,10 @@ proptest! {
         model.target.expire(starts.1.index(model.target.end as usize) as i64);
         let tally = model.compare(&Rules::default());
         prop_assert_eq!(tally.first_difference, None);
-        prop_assert_eq!(tally.matched + tally.only_on_target, model.target.bodies.len() as u64);
-        prop_assert!(model.target.start > 0 || tally.matched == model.source.bodies.len() as u64);
+        prop_assert_eq!(tally.matched + tally.only_on_target + tally.local, model.target.bodies.len() as u64);
+        prop_assert!(model.target.start > 0 || tally.matched + tally.echoes == model.source.bodies.len() as u64);
+        let is_local = |offset: &&i64| model.copies.iter().all(|(_, copy, _)| copy != *offset);
+        prop_assert_eq!(tally.local, model.target.bodies.keys().filter(is_local).count() as u64);
     }
 
     #[test]
@@ -133,7 +115,7 @@ proptest! {
             // The cleaner spares a log's last record.
             log.bodies.remove(&(at.index(log.end as usize) as i64 - 1));
         }
-        let tally = model.compare(&Rules { source_compacted: true, target_compacted: true, ..Rules::default() });
+        let tally = model.compare(&Rules { source: COMPACTED, target: COMPACTED, ..Rules::default() });
         prop_assert_eq!(tally.first_difference, None);
     }
 
@@ -141,7 +123,7 @@ proptest! {
     fn the_first_lost_or_changed_copy_is_named(steps in steps(), victim: Index, lost: bool) {
         let mut model = Model::new(&steps);
         let (source, target, _) = *victim.get(&model.copies);
-        if lost { model.target.bodies.remove(&target) } else { model.target.bodies.insert(target, body("other")) };
+        if lost { model.target.bodies.remove(&target) } else { model.target.bodies.insert(target, MemoryLog::body("other")) };
         let named = match model.compare(&Rules::default()).first_difference {
             Some(Difference::Missing { source_offset, .. }) => source_offset,
             Some(Difference::Changed { source_offset, field: Field::Value, .. }) if !lost => source_offset,
@@ -154,8 +136,8 @@ proptest! {
 #[test]
 fn records_past_the_copy_are_behind_even_on_a_compacted_topic() {
     let mut model = Model::new(&[Step::Copy, Step::CopyUnmapped]);
-    ["a", "b"].into_iter().for_each(|value| _ = model.source.push(value));
-    let tally = model.compare(&Rules { target_compacted: true, ..Rules::default() });
+    ["a", "b"].into_iter().for_each(|value| _ = model.source.push(value, Author::Local));
+    let tally = model.compare(&Rules { target: COMPACTED, ..Rules::default() });
     assert_eq!((tally.matched, tally.differences), (2, 2));
     assert_eq!(tally.first_difference, Some(Difference::Behind { source_offset: 2 }));
 }
@@ -163,7 +145,7 @@ fn records_past_the_copy_are_behind_even_on_a_compacted_topic() {
 #[test]
 fn a_record_that_the_map_passed_over_is_missing() {
     let mut model = Model::new(&[Step::Copy, Step::Marker, Step::Copy]);
-    model.source.bodies.insert(1, body("passed over"));
+    model.source.bodies.insert(1, MemoryLog::body("passed over"));
     let missing = Difference::Missing { source_offset: 1, target_offset: None };
     assert_eq!(model.compare(&Rules::default()).first_difference, Some(missing));
 }
@@ -180,6 +162,6 @@ fn compaction_does_not_excuse_a_truncated_target() {
     let mut model = Model::new(&[Step::Copy; 3]);
     model.target.bodies.remove(&2);
     model.target.end = 2;
-    let tally = model.compare(&Rules { target_compacted: true, ..Rules::default() });
+    let tally = model.compare(&Rules { target: COMPACTED, ..Rules::default() });
     assert_eq!(tally.first_difference, Some(Difference::Missing { source_offset: 2, target_offset: Some(2) }));
 }

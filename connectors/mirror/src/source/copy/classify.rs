@@ -128,6 +128,10 @@ impl Fetched {
             match batch.and_then(|batch| Ok((self.judge(&batch, packer, rules)?, batch))) {
                 Ok((fate, batch)) => {
                     if let Some(fate) = fate {
+                        if let Some(end) = rules.echoes.end_within(&batch.header).filter(|end| *end > scanned.offset) {
+                            lone.take().map_or(Ok(()), |lone| packer.forward(&lone, &self.bytes))?;
+                            packer.reach(Position::at(end))?;
+                        }
                         lone = self.place(lone, batch, fate, packer)?;
                     }
                     if batch.header.end_offset() > scanned.offset {
@@ -169,7 +173,8 @@ impl Fetched {
             || rules.hard_max_bytes.is_some_and(|limit| batch.size() > limit)
             || header.count as usize > rules.max_records_at(header.base_offset);
         let recoded = rules.codec.is_some_and(|codec| codec != header.codec);
-        if !batch.is_forwardable() || header.base_offset < self.from.offset || oversized || recoded {
+        let starts_inside = header.base_offset < self.from.offset || rules.echoes.end_within(header).is_some();
+        if !batch.is_forwardable() || starts_inside || oversized || recoded {
             Fate::Rebuild
         } else if batch.size() < if rules.merge_all { rules.merged_bytes / 2 } else { SMALL_BYTES } {
             Fate::Merge

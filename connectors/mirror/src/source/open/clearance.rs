@@ -80,7 +80,8 @@ impl<'a> Examiner<'a> {
         let lineage = self.lineages[&key].clone()?;
         let judge = self.judge(handicap);
         let echoes = self.authors(&route.source).echoes(|origin| judge.drops(&feed, origin));
-        Ok((lineage, echoes.map_err(mixed)?))
+        let lost_from = self.services.settings.lost_from.get(&route.source).copied();
+        Ok((lineage, echoes.map_err(mixed)?.until(lost_from)))
     }
 
     /// Those without a position of their own, whose target may hold the originals of what they would copy.

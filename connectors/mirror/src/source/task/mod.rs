@@ -4,6 +4,7 @@ mod figures;
 mod services;
 mod status;
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -13,8 +14,8 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tain_connector::{Failure, Props, Task, TaskContext};
-use tain_kafka::Links;
 use tain_kafka::reader::Reader;
+use tain_kafka::{Links, TopicPartition};
 use tokio::sync::Semaphore;
 use tokio::time::sleep_until;
 use tokio_util::task::AbortOnDropHandle;
@@ -40,6 +41,11 @@ impl SourceTask {
     pub fn new(config: &Props, shared: &Shared) -> Result<Self, Failure> {
         assigned_partitions(config)?;
         Ok(Self { settings: SourceSettings::parse(config)?, shared: shared.clone() })
+    }
+
+    pub fn restoring(mut self, lost_from: BTreeMap<TopicPartition, i64>) -> Self {
+        (self.settings.restoring, self.settings.lost_from) = (true, lost_from);
+        self
     }
 }
 

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use tain_connector::{Header, Pipeline, Record, Verdict};
 use tain_kafka::batch::{BatchError, RawRecord};
 
-use super::report::Field;
+use crate::verify::Field;
 
 /// A flow's transforms and converters, for a topic whose records they may change.
 #[derive(Clone)]
-pub(super) struct Transforms {
+pub(crate) struct Transforms {
     pub pipeline: Arc<dyn Pipeline>,
     /// As the policy names it.
     pub topic: String,
     pub partition: i32,
 }
 
-pub(super) enum Expected<'a> {
+pub(crate) enum Expected<'a> {
     Same(RawRecord<'a>),
     Transformed(Record<'a>),
     /// A transform drops the record.

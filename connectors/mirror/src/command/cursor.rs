@@ -4,14 +4,41 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use tain_kafka::batch::{BatchError, Batches, RawRecord};
+use tain_kafka::batch::{BatchError, Batches, Producer, RawRecord};
 use tain_kafka::reader::Visibility;
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, Error, LogReader, TopicPartition};
+use tain_kafka::{Client, Error, LogReader, TopicId, TopicPartition};
 
-use super::compare::RecordSource;
+use crate::origins::Authors;
 
-pub(super) struct Cursor {
+pub(crate) trait RecordSource {
+    /// Cheap as long as the ranges start no earlier than the last did.
+    async fn first_in(&mut self, offsets: Range<i64>) -> Result<Option<RawRecord<'_>>, Error>;
+    /// Who wrote the record that was given last, which lies at `offset`.
+    fn author(&self, offset: i64) -> Author;
+    /// It rises while retention runs.
+    fn log_start(&self) -> i64;
+    fn log_end(&self) -> i64;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Author {
+    Local,
+    /// A flow copied it from the log that this one is held against.
+    Counterpart,
+    /// A flow copied it from another topic.
+    Elsewhere,
+    /// It may be a copy that bears no known producer, as Java's do.
+    Unknown,
+}
+
+struct Recognition {
+    authors: Authors,
+    counterpart: Option<TopicId>,
+    unmarked: Vec<Range<i64>>,
+}
+
+pub(crate) struct Cursor {
     client: Client,
     partition: TopicPartition,
     isolation: Isolation,
@@ -24,6 +51,7 @@ pub(super) struct Cursor {
     unopened: Bytes,
     visibility: Visibility,
     batch: OpenBatch,
+    recognition: Option<Recognition>,
 }
 
 #[derive(Default)]
@@ -33,13 +61,32 @@ struct OpenBatch {
     bodies: Vec<u8>,
     scratch: Vec<u8>,
     next: usize,
+    producer: Option<Producer>,
 }
 
 impl Cursor {
     pub fn new(client: &Client, partition: &TopicPartition, isolation: Isolation, log_start: i64) -> Self {
         let (client, partition) = (client.clone(), partition.clone());
-        let (reader, floor, log_end, unopened, visibility, batch) = Default::default();
-        Self { client, partition, isolation, reader, floor, log_start, log_end, unopened, visibility, batch }
+        let (reader, floor, log_end, unopened, visibility, batch, recognition) = Default::default();
+        Self {
+            client,
+            partition,
+            isolation,
+            reader,
+            floor,
+            log_start,
+            log_end,
+            unopened,
+            visibility,
+            batch,
+            recognition,
+        }
+    }
+
+    /// `counterpart` is the topic of the log that this one is held against.
+    pub fn recognising(self, authors: Authors, counterpart: Option<TopicId>) -> Self {
+        let unmarked = authors.unmarked(counterpart);
+        Self { recognition: Some(Recognition { authors, counterpart, unmarked }), ..self }
     }
 
     /// Returns false at the log's end, or at `end`.
@@ -66,7 +113,7 @@ impl Cursor {
     }
 
     fn open_next_batch(&mut self) -> Result<(), BatchError> {
-        let OpenBatch { records, bodies, scratch, next } = &mut self.batch;
+        let OpenBatch { records, bodies, scratch, next, producer } = &mut self.batch;
         records.clear();
         bodies.clear();
         *next = 0;
@@ -75,6 +122,7 @@ impl Cursor {
             return Ok(());
         };
         batch.verify()?;
+        *producer = Some(batch.header.producer);
         if self.visibility.shows(&batch)? {
             for record in batch.open(scratch)? {
                 let RawRecord { offset, timestamp, body } = record?;
@@ -98,7 +146,8 @@ impl RecordSource for Cursor {
             return Ok(None);
         }
         if offsets.start < self.floor {
-            *self = Self::new(&self.client, &self.partition, self.isolation, self.log_start);
+            let fresh = Self::new(&self.client, &self.partition, self.isolation, self.log_start);
+            *self = Self { recognition: self.recognition.take(), ..fresh };
         }
         self.floor = offsets.start;
         loop {
@@ -115,6 +164,16 @@ impl RecordSource for Cursor {
             } else if !self.fetch(from, offsets.end).await? {
                 return Ok(None);
             }
+        }
+    }
+
+    fn author(&self, offset: i64) -> Author {
+        let Some(Recognition { authors, counterpart, unmarked }) = &self.recognition else { return Author::Unknown };
+        match self.batch.producer.and_then(|producer| authors.origin(producer)) {
+            Some(origin) if origin.is(*counterpart) => Author::Counterpart,
+            Some(_) => Author::Elsewhere,
+            None if unmarked.iter().any(|range| range.contains(&offset)) => Author::Unknown,
+            None => Author::Local,
         }
     }
 

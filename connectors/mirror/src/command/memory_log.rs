@@ -1,0 +1,55 @@
+//! A log for tests of what reads through a [`RecordSource`].
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use tain_kafka::Error;
+use tain_kafka::batch::{RawRecord, varint};
+
+use super::{Author, RecordSource};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct MemoryLog {
+    pub start: i64,
+    pub end: i64,
+    pub bodies: BTreeMap<i64, Vec<u8>>,
+    authors: BTreeMap<i64, Author>,
+}
+
+impl MemoryLog {
+    pub fn body(value: &str) -> Vec<u8> {
+        let mut body = Vec::new();
+        [-1, value.len() as i64].into_iter().for_each(|length| varint::put(&mut body, length));
+        [&body, value.as_bytes(), &[0]].concat()
+    }
+
+    pub fn push(&mut self, value: &str, author: Author) -> i64 {
+        self.bodies.insert(self.end, Self::body(value));
+        self.authors.insert(self.end, author);
+        self.end += 1;
+        self.end - 1
+    }
+
+    pub fn expire(&mut self, start: i64) {
+        (self.start, self.bodies) = (start, self.bodies.split_off(&start));
+    }
+}
+
+impl RecordSource for &MemoryLog {
+    async fn first_in(&mut self, offsets: Range<i64>) -> Result<Option<RawRecord<'_>>, Error> {
+        let first = self.bodies.range(offsets.start..).next().filter(|(offset, _)| offsets.contains(offset));
+        Ok(first.map(|(&offset, body)| RawRecord { offset, timestamp: 1, body }))
+    }
+
+    fn author(&self, offset: i64) -> Author {
+        self.authors.get(&offset).copied().unwrap_or(Author::Local)
+    }
+
+    fn log_start(&self) -> i64 {
+        self.start
+    }
+
+    fn log_end(&self) -> i64 {
+        self.end
+    }
+}

@@ -1,0 +1,61 @@
+//! What stops a failback before it has changed anything.
+
+use tain_kafka::TopicPartition;
+
+use super::stock::{Stock, Ways};
+use crate::command::{CommandError, Log};
+use crate::offset_map::Route;
+use crate::rounds::some_of;
+
+/// A late copy of a stranded record would land behind the newer values that were written on the target.
+pub(super) fn require_choice(ways: Ways<'_>, stocks: &[Stock]) -> Result<(), CommandError> {
+    let has_local_records = |stock: &Stock| {
+        let since = stock.pair.last_run().map_or(0, |last| last.target_end());
+        let mut home = stock.back.iter().flat_map(|back| back.each_run()).filter(|run| run.len > 0);
+        stock.left().is_some() || home.any(|run| run.source_end() > since)
+    };
+    let at_risk = stocks.iter().filter(|it| it.kind.is_compacted && it.stranded.is_some() && has_local_records(it));
+    let (partitions, source, target) =
+        (some_of(at_risk.map(|it| &it.pair.source)), ways.mirror.source.alias(), ways.mirror.target.alias());
+    if partitions.is_empty() {
+        return Ok(());
+    }
+    Err(CommandError::BadRequest(format!(
+        "nothing was changed: {partitions} is compacted, and records stranded on {source} could overwrite newer \
+         values on {target}; choose --stranded copy or --stranded skip"
+    )))
+}
+
+/// Whether this command may write the partition's records home.
+pub(super) fn require_restorable(ways: Ways<'_>, stock: &Stock) -> Result<(), CommandError> {
+    let (mirror, pair) = (ways.mirror, &stock.pair);
+    let (source, target, copy) = (mirror.source.alias(), mirror.target.alias(), &pair.target);
+    let state = mirror.map.state();
+    let route = Route { source: pair.source.clone(), target: copy.topic.clone() };
+    let lacks_id = [&pair.source_log, &pair.target_log].into_iter().flatten().any(|log| log.id.is_none());
+    let is_anonymous = stock.forward().is_some() && state.claim(&route).is_some_and(|it| it.producer_id < 0);
+    let was_copied = |log: &Log| {
+        let first = TopicPartition::new(pair.source.topic.clone(), 0);
+        state.maps_from(&first).any(|(_, map)| map.source_id == log.id)
+    };
+    // A restore begins its map while the log is still empty.
+    let began_empty = |log: &Log| stock.back.iter().filter_map(|it| it.runs.first()).any(|it| it.target <= log.start);
+    let fault = match &pair.source_log {
+        _ if mirror.flow().source_read_only => format!("{source} has tain.read.only=true"),
+        _ if lacks_id => format!("without topic ids (Kafka 2.8), the copies in {copy} cannot be recognised"),
+        _ if is_anonymous => format!("{copy} was written without idempotence, so its copies cannot be recognised"),
+        Ok(log) if log.start < log.end && !was_copied(log) && !began_empty(log) => format!(
+            "{} on {source} holds unrelated records (offsets {} to {}): it is not the topic that was copied to \
+             {target}. Delete it, or leave it out with --topics",
+            pair.source,
+            log.start,
+            log.end - 1,
+        ),
+        _ => return Ok(()),
+    };
+    Err(refused(&fault))
+}
+
+pub(super) fn refused(fault: &str) -> CommandError {
+    CommandError::BadRequest(format!("cannot restore, and nothing was written: {fault}"))
+}

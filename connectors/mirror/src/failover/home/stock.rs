@@ -1,0 +1,185 @@
+//! Takes stock of a partition and its copy: which records only one of them has.
+
+use std::ops::Range;
+
+use tain_kafka::settings::Isolation;
+use tain_kafka::{Client, Error, ErrorCode, TopicId, TopicPartition};
+
+use super::ranges::{Ranges, only_on_source, only_on_target};
+use super::unmapped::line_up;
+use crate::command::{Cursor, Log, Mirror, TopicKind};
+use crate::failover::routes::Pair;
+use crate::failover::{Gap, Unshared};
+use crate::offset_map::{PartitionMap, Route};
+use crate::origins::{Authors, Scan, Stretch};
+
+/// A failback must not read days of traffic to count it. Past these limits, offsets stand in for records.
+const RECORDS_READ: i64 = 100_000;
+const RANGES_READ: usize = 32;
+
+pub(super) struct Stock {
+    pub pair: Pair,
+    pub kind: TopicKind,
+    /// The map of the way back, if it is true of today's topics.
+    pub back: Option<PartitionMap>,
+    /// The target offset from which copies have lost their originals to a truncation.
+    pub lost_from: Option<i64>,
+    pub stranded: Option<Unshared>,
+    /// Only on the target, and ahead of the way back.
+    pub pending: Option<Unshared>,
+    /// Only on the target, and behind the position of the way back, so that no restore brings it.
+    pub passed: Option<Unshared>,
+    /// Why the stock may be incomplete.
+    pub doubt: Option<Error>,
+}
+
+/// A flow and its way back.
+#[derive(Clone, Copy)]
+pub(super) struct Ways<'a> {
+    pub mirror: &'a Mirror,
+    pub opposite: &'a Mirror,
+}
+
+impl Stock {
+    /// `diverged` is where the source's log has lost what was copied, if it has.
+    pub async fn take(ways: Ways<'_>, pair: Pair, kind: Result<TopicKind, Error>, diverged: Option<i64>) -> Self {
+        let errors = [pair.source_log.as_ref().err(), pair.target_log.as_ref().err(), kind.as_ref().err()];
+        let doubt = errors.into_iter().flatten().find(|it| it.code() != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION));
+        let (doubt, (back, lost_from, stranded, pending, passed)) = (doubt.cloned(), Default::default());
+        let mut stock =
+            Self { pair, kind: kind.unwrap_or_default(), back, lost_from, stranded, pending, passed, doubt };
+        stock.back = ways.opposite.map.state().map(&stock.way_back()).filter(|back| stock.is_current(back)).cloned();
+        let stranded = stock.pair.stranded(diverged).map_or(0..0, |gap| gap.from..gap.to);
+        let copied_to = stock.find_losses(ways, diverged).await.unwrap_or(stranded.start);
+        let ranges = only_on_source(copied_to.max(stranded.start)..stranded.end, stock.back.as_ref());
+        stock.stranded = stock.source_side(ways).count(&ranges, i64::MAX, &mut stock.doubt).await;
+        stock.count_target(ways.mirror).await;
+        stock
+    }
+
+    pub fn way_back(&self) -> Route {
+        Route { source: self.pair.target.clone(), target: self.pair.source.topic.clone() }
+    }
+
+    fn is_current(&self, back: &PartitionMap) -> bool {
+        let logs = [(&self.pair.target_log, back.source_id), (&self.pair.source_log, back.target_id)];
+        logs.into_iter().all(|(log, id)| log.as_ref().is_ok_and(|log| log.is_of(id)))
+    }
+
+    /// The flow's map, unless a topic has been recreated or is missing.
+    pub fn forward(&self) -> Option<&PartitionMap> {
+        self.pair.map.as_ref().filter(|_| self.pair.source_log.is_ok() && self.pair.last_run().is_some())
+    }
+
+    /// All that only the target has.
+    pub fn left(&self) -> Option<Unshared> {
+        [&self.passed, &self.pending].into_iter().flatten().cloned().reduce(Unshared::and)
+    }
+
+    /// Sets `lost_from`. Where there are copies past the map's end, gives the source offset that they reach.
+    async fn find_losses(&mut self, ways: Ways<'_>, diverged: Option<i64>) -> Option<i64> {
+        let runs = &self.forward()?.runs;
+        let (source, target) = (self.pair.source_log.clone().ok()?, self.pair.target_log.clone().ok()?);
+        if let Some(cut) = diverged {
+            self.lost_from = Some(runs.translate(cut).map_or(target.start, |copy| copy.offset));
+            return None;
+        }
+        let last = runs.last().filter(|last| !self.pair.is_final && source.start <= last.source_end())?;
+        let originals = (self.source_side(ways).cursor(ways.mirror.isolation()), last.source_end()..source.end);
+        let copies = (self.target_side(ways.mirror).cursor(Isolation::ReadCommitted), last.target_end()..target.end);
+        let transforms = ways.mirror.transforms(&self.pair.source);
+        let outcome = line_up(originals, copies, transforms.as_ref(), self.kind).await;
+        let lined_up = outcome.map_err(|error| self.doubt = Some(error)).ok()?;
+        self.lost_from = lined_up.lost_from;
+        Some(lined_up.copied_to)
+    }
+
+    async fn count_target(&mut self, mirror: &Mirror) {
+        let Ok(Log { start, end, .. }) = self.pair.target_log else { return };
+        let side = self.target_side(mirror);
+        // Another mirror's copies look local, so a restore begins behind them.
+        let unmarked = if self.forward().is_some() { side.authors.unmarked(side.other) } else { Vec::new() };
+        let scanned = self.back.as_ref().and_then(|back| back.runs.last()).map(|last| last.source_end());
+        let position = unmarked.iter().map(|range| range.end).chain(scanned).fold(start, i64::max).min(end);
+        let [passed, pending] = [start..position, position..end]
+            .map(|log| only_on_target(log, self.forward(), &unmarked, self.lost_from, self.back.as_ref()));
+        let lost_from = self.lost_from.unwrap_or(i64::MAX);
+        self.passed = side.count(&passed, lost_from, &mut self.doubt).await;
+        self.pending = side.count(&pending, lost_from, &mut self.doubt).await;
+    }
+
+    fn source_side(&self, ways: Ways<'_>) -> SideLog {
+        let Pair { source, source_log, target_log, .. } = &self.pair;
+        SideLog::new(&ways.mirror.source_reader, ways.opposite, source, source_log, target_log)
+    }
+
+    fn target_side(&self, mirror: &Mirror) -> SideLog {
+        let Pair { target, source_log, target_log, .. } = &self.pair;
+        SideLog::new(&mirror.target, mirror, target, target_log, source_log)
+    }
+}
+
+/// One of the two logs.
+struct SideLog {
+    client: Client,
+    partition: TopicPartition,
+    start: i64,
+    authors: Authors,
+    /// The other log's topic.
+    other: Option<TopicId>,
+}
+
+impl SideLog {
+    /// `writer` is the flow that copies into it.
+    fn new(
+        client: &Client,
+        writer: &Mirror,
+        partition: &TopicPartition,
+        log: &Result<Log, Error>,
+        other: &Result<Log, Error>,
+    ) -> Self {
+        let [log, other] = [log, other].map(|log| log.clone().unwrap_or_default());
+        let mut authors = Authors::default();
+        authors.learn(writer.map.state().origins(), partition, log.id);
+        Self { client: client.clone(), partition: partition.clone(), start: log.start, authors, other: other.id }
+    }
+
+    fn cursor(self, isolation: Isolation) -> Cursor {
+        Cursor::new(&self.client, &self.partition, isolation, self.start).recognising(self.authors, self.other)
+    }
+
+    /// The records in `ranges`, without the copies before `lost_from`. What is not read counts by its offsets.
+    async fn count(&self, ranges: &Ranges, lost_from: i64, doubt: &mut Option<Error>) -> Option<Unshared> {
+        let mut found: Option<Unshared> = None;
+        let mut add = |offsets: Range<i64>, records: Option<i64>| {
+            let Some(gap) = Gap::new(&self.partition, offsets.start, offsets.end) else { return };
+            let (exact, records) = (records.is_some(), records.unwrap_or(i64::MAX).min(gap.to - gap.from));
+            let more = Unshared { gap, records: records.unsigned_abs(), exact };
+            found = found.take().into_iter().chain([more]).reduce(Unshared::and);
+        };
+        let (older, newer) = ranges.split_at(ranges.len().saturating_sub(RANGES_READ));
+        older.iter().for_each(|range| add(range.clone(), None));
+        let mut allowance = RECORDS_READ;
+        for range in newer {
+            let mut scan = Scan::new(self.client.clone(), self.partition.clone(), range.clone(), self.authors.clone());
+            let mut reached = range.start;
+            while allowance > 0 {
+                match scan.next().await {
+                    Ok(Some(Stretch { offsets, records, origin })) => {
+                        let is_copy = origin.is_some_and(|origin| origin.is(self.other));
+                        add(offsets.start.max(if is_copy { lost_from } else { 0 })..offsets.end, Some(records));
+                        (reached, allowance) = (offsets.end, allowance - records);
+                    }
+                    // It stops short at an open transaction.
+                    Ok(None) => {
+                        reached = scan.position();
+                        break;
+                    }
+                    Err(error) => (*doubt, allowance) = (Some(error), 0),
+                }
+            }
+            add(reached..range.end, None);
+        }
+        found
+    }
+}
