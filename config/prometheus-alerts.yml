@@ -31,7 +31,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "The {{ $labels.side }} of {{ $labels.connector }} cannot be read, so its lag figures are old"
+          summary: "The {{ $labels.side }} of {{ $labels.sourcecluster }}->{{ $labels.targetcluster }} cannot be read, so its lag is not known"
           description: "`/{{ $labels.side }}-consumer/status` gives the cause."
 
       - alert: MirrorMetricsAbsent

@@ -69,7 +69,7 @@ pub const AUTH_FILE: Setting<String> = Setting::optional(
 
 pub const ACCESS: Setting<String> = Setting::optional(
     "tain.rest.access",
-    "What callers may do: `full`; `read`, which allows GET alone and hides secrets; or `none`, which leaves \
+    "What callers may do: `full`; `read`, which allows no change and hides secrets; or `none`, which leaves \
      `/health` and `/metrics`. Unset, it is `full` for a worker and `read` in dedicated mode.",
 )
 .one_of(&["full", "read", "none"])

@@ -10,7 +10,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::Monitored;
-use crate::types::ConnectorLag;
+use crate::types::{Clusters, ConnectorLag, Side};
 use crate::{ApiError, ApiResult};
 
 const POSITION: Metric = Metric::gauge("mirrormaker_currentoffset", "The next source offset to copy.");
@@ -44,6 +44,13 @@ async fn metrics(Monitored { scraped, .. }: Monitored) -> ApiResult<Response> {
             monitored.measure(&mut scrape);
             // A worker that has not started has no report, and says so among its own metrics.
             report.iter().flat_map(|report| &report.connectors).for_each(|lag| measure_lag(lag, &mut scrape));
+            // An exporter that cannot read the offsets may know no connector, and must not look healthy.
+            if let Some(clusters) = monitored.clusters()
+                && report.iter().all(|report| report.connectors.is_empty())
+            {
+                let is_up = |side| report.as_ref().is_ok_and(|report| report.error(side).is_none());
+                measure_readers(&labels_of("", &clusters), [Side::Source, Side::Target].map(is_up), &mut scrape);
+            }
         }
         scrape.into_text()
     });
@@ -57,12 +64,20 @@ async fn actuator_prometheus(monitored: Monitored) -> ApiResult<Response> {
     metrics(monitored).await
 }
 
-fn measure_lag(lag: &ConnectorLag, scrape: &mut Scrape) {
-    let labels = Labels::default().with("connector", &lag.name);
-    let labels = labels.with("sourcecluster", &lag.clusters.source).with("targetcluster", &lag.clusters.target);
-    for (side, error) in [("source", &lag.source_error), ("target", &lag.target_error)] {
-        scrape.add(&READER_UP, &labels.with("side", side), u8::from(error.is_none()));
+fn labels_of(connector: &str, clusters: &Clusters) -> Labels {
+    let labels = Labels::default().with("connector", connector);
+    labels.with("sourcecluster", &clusters.source).with("targetcluster", &clusters.target)
+}
+
+fn measure_readers(labels: &Labels, are_up: [bool; 2], scrape: &mut Scrape) {
+    for (side, is_up) in ["source", "target"].into_iter().zip(are_up) {
+        scrape.add(&READER_UP, &labels.with("side", side), u8::from(is_up));
     }
+}
+
+fn measure_lag(lag: &ConnectorLag, scrape: &mut Scrape) {
+    let labels = labels_of(&lag.name, &lag.clusters);
+    measure_readers(&labels, [lag.source_error.is_none(), lag.target_error.is_none()], scrape);
     if let Some(oldest) = lag.partitions.iter().flat_map(|it| [it.end_at, it.position_at]).flatten().min() {
         scrape.add(&MEASURED_AT, &labels, oldest as f64 / 1000.0);
     }

@@ -12,6 +12,8 @@ use openssl::sha::sha256;
 use crate::{ApiError, ApiResult};
 
 const PROBES: [&str; 4] = ["/health", "/metrics", "/actuator/health", "/actuator/prometheus"];
+/// These change nothing that is stored or copied.
+const READER_RESTARTS: [&str; 2] = ["/source-consumer/restart", "/target-consumer/restart"];
 
 /// `tain.rest.access`.
 #[derive(Clone, Copy)]
@@ -28,7 +30,9 @@ pub enum Access {
 impl Access {
     pub(crate) fn check(self, method: &Method, route: &str) -> ApiResult<()> {
         let refusal = match self {
-            Self::Read { .. } if !method.is_safe() => "This API only reads; set tain.rest.access=full to allow changes",
+            Self::Read { .. } if !method.is_safe() && !READER_RESTARTS.contains(&route) => {
+                "This API only reads; set tain.rest.access=full to allow changes"
+            }
             Self::None if !PROBES.contains(&route) => {
                 "This API is off; set tain.rest.access to read or full to open it"
             }

@@ -42,14 +42,6 @@ impl Watched {
         };
         partitions.into_iter().map(|partition| (partition.clone(), copied(&partition))).collect()
     }
-
-    fn partitions_in(&self, listing: &Metadata) -> Vec<TopicPartition> {
-        let count = |topic: &Arc<str>| listing.topics.get(topic).map_or(0, |topic| topic.partitions.len() as i32);
-        self.topics
-            .iter()
-            .flat_map(|topic| (0..count(topic)).map(|it| TopicPartition::new(topic.clone(), it)))
-            .collect()
-    }
 }
 
 impl OutsideLag {
@@ -65,11 +57,13 @@ impl OutsideLag {
     }
 
     async fn read_both(&mut self) -> (Result<Metadata, String>, Result<(), String>) {
+        let measured = self.gauges.values().flat_map(Gauge::partitions).map(|partition| &partition.topic);
+        let expected = self.settings.connectors.values().flatten().chain(measured).cloned().collect();
         let Self { source, offsets, halted: [source_halt, target_halt], .. } = self;
         let (listing, refreshed) = tokio::join!(
             async {
                 unless(source_halt)?;
-                lag::list(source).await.map_err(|error| error.to_string())
+                lag::list(source, expected).await.map_err(|error| error.to_string())
             },
             async {
                 unless(target_halt)?;
@@ -85,16 +79,19 @@ impl OutsideLag {
         (listing, refreshed)
     }
 
-    /// One offsets topic may serve several sources, so the alias picks. A connector that the file names
-    /// is taken at its word, though, since the file's alias may be no more than a label.
+    /// One offsets topic may serve several sources, so the alias picks. Where it matches nothing, it is
+    /// no more than a label.
     fn watched(&self, mut stored: Option<Stored>) -> BTreeMap<String, Watched> {
         let (alias, mut named) = (&self.settings.clusters.source, self.settings.connectors.clone());
         if named.is_empty() {
             let ours = stored.iter().flatten().filter(|(_, by_alias)| by_alias.contains_key(alias));
             named.extend(ours.map(|(name, _)| (name.clone(), BTreeSet::new())));
             let others: BTreeSet<_> = stored.iter().flatten().flat_map(|(_, by_alias)| by_alias.keys()).collect();
-            let stray =
-                (named.is_empty() && !others.is_empty()).then(|| format!("no offset bears it; they bear {others:?}"));
+            let stray = (named.is_empty() && !others.is_empty())
+                .then(|| format!("no offset bears it, so all are taken for this source's; they bear {others:?}"));
+            if stray.is_some() {
+                named.extend(stored.iter().flatten().map(|(name, _)| (name.clone(), BTreeSet::new())));
+            }
             self.note("source.cluster.alias", stray.as_ref());
         }
         let watch = |(name, mut topics): (String, BTreeSet<Arc<str>>)| {
@@ -137,7 +134,8 @@ impl Survey for OutsideLag {
             self.gauges.iter_mut().zip(watched.into_values()).map(|((name, gauge), watched)| async move {
                 let (copies, measured) = match listing {
                     Ok(listing) => {
-                        let copies = watched.copies(watched.partitions_in(listing));
+                        let copies =
+                            watched.copies(watched.topics.iter().flat_map(|it| gauge.partitions_of(it, listing)));
                         // Whatever the mirror's own level is, aborted records are nothing that the target lacks.
                         let measured = gauge.measure(source, Isolation::ReadCommitted, None, listing, &copies).await;
                         (copies, measured.map_err(|error| error.to_string()))
@@ -161,7 +159,7 @@ impl Survey for OutsideLag {
 
         if let Ok(listing) = listing {
             for topic in self.settings.connectors.values().flatten() {
-                let missing = (!listing.topics.contains_key(topic)).then_some(&"the source lacks it, or hides it");
+                let missing = (!listing.topics.contains_key(topic)).then_some(&"the source has no such topic");
                 self.note(&format!("topic {topic}"), missing);
             }
         }

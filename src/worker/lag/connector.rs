@@ -101,7 +101,9 @@ impl ConnectorWatch {
         }
         let readers = self.readers.as_mut()?;
         let began = clock::now();
-        let (listing, refreshed) = tokio::join!(lag::list(&readers.source), readers.refresh_offsets());
+        let assigned: Vec<_> = stored.tasks.iter().flat_map(assigned_partitions).flatten().collect();
+        let expected = self.gauge.partitions().chain(&assigned).map(|partition| partition.topic.clone()).collect();
+        let (listing, refreshed) = tokio::join!(lag::list(&readers.source, expected), readers.refresh_offsets());
         self.offsets_at = if refreshed.is_ok() { Some(began) } else { self.offsets_at };
         let listing = listing.map(Arc::new);
         if let Ok(listing) = &listing {
@@ -111,7 +113,7 @@ impl ConnectorWatch {
         let standing = Standing::new(stored, state, &jobs);
 
         let partitions = match &listing {
-            Ok(listing) => standing.owed(readers, listing),
+            Ok(listing) => standing.owed(readers, &self.gauge, listing),
             Err(_) => self.gauge.partitions().chain(standing.assigned.keys()).cloned().collect(),
         };
         let copies = standing.copies(partitions, || readers.stored_positions());
@@ -219,14 +221,20 @@ impl<'a> Standing<'a> {
 
     /// A connector at work may leave out a topic that its settings select, such as one that would
     /// loop. So the settings decide only where the connector cannot.
-    fn owed(&self, Readers { settings, backflow, .. }: &Readers, listing: &Metadata) -> BTreeSet<TopicPartition> {
+    fn owed(
+        &self,
+        Readers { settings, backflow, .. }: &Readers,
+        gauge: &Gauge,
+        listing: &Metadata,
+    ) -> BTreeSet<TopicPartition> {
         let assigned: BTreeSet<_> = self.assigned.keys().map(|partition| &partition.topic).collect();
         let decides = self.is_started() && self.state != Some(State::Failed) && self.stored.tasks_revision.is_some();
         let mut owed = BTreeSet::new();
         for (name, topic) in &listing.topics {
             let is_selected = || settings.select(name).is_ok() && !backflow.would_loop(settings, name);
-            if assigned.contains(name) || (is_selected() && (!decides || self.obstacle(name).is_some())) {
-                owed.extend((0..topic.partitions.len() as i32).map(|number| TopicPartition::new(name.clone(), number)));
+            let is_undecided = || !decides || lag::is_hidden(topic) || self.obstacle(name).is_some();
+            if assigned.contains(name) || (is_selected() && is_undecided()) {
+                owed.extend(gauge.partitions_of(name, listing));
             }
         }
         owed

@@ -23,7 +23,8 @@ fn one_scrape_covers_every_flow_even_with_the_api_off() {
         if found.code == 0 { Ok(found.stdout) } else { Err(found.stdout) }
     });
     assert!(table.contains(&there) && table.contains(&back), "{table}");
-    assert_eq!(mirror.http().send("POST", "/source-consumer/restart", None).status, 403);
+    assert_eq!(mirror.http().send("POST", "/source-consumer/restart", None).expect(200)["TYPE"], "Source");
+    assert_eq!(mirror.http().send("POST", &format!("/connectors/{NAME}/restart"), None).status, 403);
     assert_eq!(mirror.terminate(), 0);
     let log = mirror.log();
     let is_an_event = |line: &str| serde_json::from_str::<Value>(line).is_ok_and(|event| event["message"].is_string());

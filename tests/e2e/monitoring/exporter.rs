@@ -91,7 +91,7 @@ fn the_exporter_reports_the_lag_of_javas_mirror_maker() {
     let proxy = Proxy::to_cluster(flow.target);
     let file = Properties::new()
         .with("source.cluster.bootstrap.servers", &source)
-        .with("source.cluster.alias", &flow.source_alias)
+        .with("source.cluster.alias", "only-a-label")
         .with("target.cluster.bootstrap.servers", "${TARGET}")
         .with("target.cluster.alias", "${UNSET:B}")
         .with("connect.offset.topic", &offsets_topic)
@@ -145,11 +145,17 @@ fn a_bad_file_is_refused_and_a_dead_cluster_gives_no_figure() {
     wait_for_lag(&http, NAME, &orders, &[[-1, 3, -1]]);
     exporter_of_missing.wait_for_log(&[&missing, "UNKNOWN_TOPIC_OR_PARTITION"]);
     assert!(!flow.source.has_topic(&missing));
+    let target_is_up = samples(&http.get("/metrics").text, "tain_lag_reader_up", &[NAME, "side=\"target\""]);
+    assert_eq!(target_is_up, [0.0]);
 
     let nowhere = format!("127.0.0.1:{}", free_port());
     let (_exporter, http) = exporter(
         &file,
-        &[("SOURCE_CLUSTER_BOOTSTRAP_SERVERS", &nowhere), ("TARGET_CLUSTER_BOOTSTRAP_SERVERS", &nowhere)],
+        &[
+            ("SOURCE_CLUSTER_BOOTSTRAP_SERVERS", &nowhere),
+            ("TARGET_CLUSTER_BOOTSTRAP_SERVERS", &nowhere),
+            ("CONNECTORS", ""),
+        ],
     );
     for side in ["source", "target"] {
         wait_until("the cause", || {

@@ -67,6 +67,8 @@ fn lag_is_right_whatever_the_connector_does() {
     wait_for_an_hours_lag(&one, &ledger);
     transactions.abort();
     wait_for_lag(&one, NAME, &ledger, &[[10, 10, 0]]);
+    flow.source.produce(&empty, [Record::new("early").with_timestamp(now() + HOUR_MS / 2)]);
+    wait_until("a record from the future to age", || reported(&one, &empty, "lag_seconds")[0].as_f64() > Some(1.0));
     let table = run(&tain(&["lag", "--url", one.url()])).success();
     let row = table.lines().find(|line| line.starts_with(&orders)).unwrap_or_default();
     assert!(row.split_whitespace().skip(1).take(2).eq(["2", "6"]) && row.ends_with("min  paused"), "{table}");

@@ -63,6 +63,12 @@ fn dashboard_queries() -> Vec<(String, Vec<String>)> {
 }
 
 #[test]
+fn each_alert_fires_on_its_fault_and_none_on_a_healthy_mirror() {
+    let cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/monitoring/alerts.yml");
+    run(Command::new("promtool").args(["test", "rules"]).arg(cases)).success();
+}
+
+#[test]
 fn prometheus_feeds_every_panel_and_alerts_on_a_blocked_target() {
     run(Command::new("promtool").args(["check", "rules"]).arg(shipped("prometheus-alerts.yml"))).success();
     let flow = Flow::shared();

@@ -7,14 +7,15 @@ mod ahead;
 mod backflow;
 mod probe;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::Value;
 use tain_connector::{Progress, SourcePartition, StoredOffset};
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, Error, Metadata, TopicId, TopicPartition};
+use tain_kafka::{Client, Error, ErrorCode, Metadata, TopicId, TopicMetadata, TopicPartition};
 
 use self::ahead::Ahead;
 pub use self::backflow::Backflow;
@@ -77,6 +78,8 @@ impl Copied {
         let is_same_topic = self.topic_id.zip(topic_id).map(|(then, now)| then == now);
         match self.position {
             Position::Unknown => None,
+            // The log was truncated, and only its epochs can tell the task where it diverged.
+            Position::At(next) if next > end && is_same_topic == Some(true) => None,
             Position::At(next) if is_same_topic.unwrap_or(next <= end) => Some(next.max(start).min(end)),
             Position::At(_) | Position::NeverCopied => Some(start.min(end)),
         }
@@ -126,11 +129,38 @@ struct Known {
     topic_id: Option<TopicId>,
     reading: Option<Reading>,
     ahead: Option<Ahead>,
+    /// The position at which a record waits, and when that was first seen.
+    waiting: Option<(i64, i64)>,
 }
 
-/// Every topic that the source shows.
-pub async fn list(source: &Client) -> Result<Metadata, Error> {
-    patiently(source, source.metadata(None)).await
+impl Known {
+    /// A record has waited at least since we first saw it, though its timestamp be missing or in the future.
+    fn bound_wait(&mut self) {
+        let Some(reading) = &mut self.reading else { return };
+        let position = reading.position.filter(|_| reading.lag() > Some(0));
+        self.waiting = self.waiting.filter(|(last, _)| Some(*last) == position).or(position.zip(Some(reading.at)));
+        let seen_since = self.waiting.map(|(_, since)| since).filter(|since| *since < reading.at);
+        reading.waiting_since = reading.waiting_since.into_iter().chain(seen_since).min();
+    }
+}
+
+/// Every topic that the source shows, and those of `expected` that it hides from us. A listing leaves
+/// out a hidden topic just as it does a deleted one.
+pub async fn list(source: &Client, expected: BTreeSet<Arc<str>>) -> Result<Metadata, Error> {
+    patiently(source, async {
+        let mut listing = source.metadata(None).await?;
+        let missing: Vec<_> = expected.into_iter().filter(|topic| !listing.topics.contains_key(topic)).collect();
+        if !missing.is_empty() {
+            let asked = source.metadata(Some(&missing)).await?.topics;
+            listing.topics.extend(asked.into_iter().filter(|(_, topic)| is_hidden(topic)));
+        }
+        Ok(listing)
+    })
+    .await
+}
+
+pub fn is_hidden(topic: &TopicMetadata) -> bool {
+    topic.error.is_some_and(ErrorCode::is_authorization)
 }
 
 async fn patiently<T>(source: &Client, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
@@ -159,7 +189,7 @@ impl Gauge {
             let (known, topic_id) =
                 (self.known.entry(partition.clone()).or_default(), listing.topic_id(&partition.topic));
             if std::mem::replace(&mut known.topic_id, topic_id) != topic_id {
-                known.ahead = None;
+                (known.ahead, known.waiting) = (None, None);
             }
             match listing.leader(partition) {
                 Ok(leader) => shares.entry(leader).or_default().push((partition.clone(), *copied, *known)),
@@ -197,6 +227,17 @@ impl Gauge {
         self.known.get(partition)?.reading
     }
 
+    /// A hidden topic keeps those that it had, and has at least one, so that it cannot pass for measured.
+    pub fn partitions_of(&self, topic: &Arc<str>, listing: &Metadata) -> Vec<TopicPartition> {
+        let partitions = (0..).map(|number| TopicPartition::new(topic.clone(), number));
+        match listing.topics.get(topic) {
+            Some(listed) if is_hidden(listed) => {
+                partitions.take_while(|it| it.partition == 0 || self.known.contains_key(it)).collect()
+            }
+            listed => partitions.take(listed.map_or(0, |listed| listed.partitions.len())).collect(),
+        }
+    }
+
     /// Those of the last measurement.
     pub fn partitions(&self) -> impl Iterator<Item = &TopicPartition> {
         self.known.keys()
@@ -223,7 +264,7 @@ mod tests {
         assert_eq!(resumes(at(3, None)), Some(10));
         assert_eq!(resumes(at(30, OTHER_ID)), Some(10));
         assert_eq!(resumes(at(90, None)), Some(10));
-        assert_eq!(resumes(at(90, ID)), Some(50));
+        assert_eq!(resumes(at(90, ID)), None);
         assert_eq!(resumes(Position::NeverCopied.into()), Some(10));
         assert_eq!(resumes(Position::Unknown.into()), None);
     }
@@ -242,13 +283,26 @@ mod tests {
         );
     }
 
+    #[test]
+    fn a_record_with_no_usable_timestamp_ages_from_when_it_was_first_seen() {
+        let mut known = Known::default();
+        let mut seconds = |position, at, waiting_since| {
+            known.reading = Some(Reading { position: Some(position), end: 9, at, waiting_since, echoes: 0 });
+            known.bound_wait();
+            known.reading.unwrap().lag_seconds()
+        };
+        assert_eq!([seconds(5, 1000, None), seconds(5, 3000, None)], [None, Some(2.0)]);
+        assert_eq!([seconds(5, 4000, Some(i64::MAX)), seconds(5, 5000, Some(0))], [Some(3.0), Some(5.0)]);
+        assert_eq!([seconds(6, 6000, Some(5500)), seconds(9, 7000, None)], [Some(0.5), Some(0.0)]);
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
         #[test]
         fn lag_is_never_negative_nor_more_than_the_log(next in any::<i64>(), start in 0..99_i64, end in 0..99_i64, id in 0..3_usize) {
-            let position = at(next, [None, ID, OTHER_ID][id]).resumes_at(ID, start, end).unwrap();
-            prop_assert!((start.min(end)..=end).contains(&position));
+            let position = at(next, [None, ID, OTHER_ID][id]).resumes_at(ID, start, end);
+            prop_assert!(position.map_or(next > end, |position| (start.min(end)..=end).contains(&position)));
         }
     }
 }

@@ -85,6 +85,7 @@ impl<'a> Probe<'a> {
                 reading.echoes = backflow.count(partition, position..reading.end);
             }
         }
+        self.findings.known.values_mut().for_each(Known::bound_wait);
         self.findings
     }
 
