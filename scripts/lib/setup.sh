@@ -18,6 +18,7 @@ is_installed() {
         default-jdk-headless) has_jdk_17 ;;
         libssl-dev) has pkg-config && pkg-config --exists openssl ;;
         zlib1g-dev) has pkg-config && pkg-config --exists zlib ;;
+        binutils) has objcopy && has objdump ;;
         maven) has mvn ;;
         prometheus) has prometheus && has promtool ;;
         nodejs) has node ;;

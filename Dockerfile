@@ -1,0 +1,14 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --release --locked --features vendored --bin tain \
+    && objcopy --strip-debug target/release/tain /tain
+
+FROM debian:bookworm-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /tain /src/scripts/connect-mirror-maker.sh /src/scripts/connect-distributed.sh /usr/local/bin/
+USER 65532:65532
+EXPOSE 8083
+ENTRYPOINT ["tain"]
+# A worker needs no file: it takes CONNECT_* variables.
+CMD ["worker"]
