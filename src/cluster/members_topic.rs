@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use tain_kafka::admin::{NewTopic, OffsetAt};
-
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, LogReader, LogRecord, Page, Result, TopicPartition};
 
@@ -28,6 +27,7 @@ pub struct MembersTopic {
     partition: TopicPartition,
     replication_factor: Option<i16>,
     timeout: Duration,
+    grace: Duration,
     /// Keeps a lasting fault to one line of the log.
     read_fails: AtomicBool,
     write_fails: AtomicBool,
@@ -42,6 +42,7 @@ impl MembersTopic {
             partition: TopicPartition::new(settings.members_topic(), 0),
             replication_factor: settings.replication_factor,
             timeout: settings.session_timeout,
+            grace: settings.grace,
             read_fails: AtomicBool::new(false),
             write_fails: AtomicBool::new(false),
         }
@@ -49,13 +50,19 @@ impl MembersTopic {
 
     /// Runs for ever. After any failure it opens the topic anew, which may have been replaced.
     pub async fn follow(&self) {
-        let mut reader = None;
+        let (mut reader, mut last_read) = (None, None::<Instant>);
         loop {
             let asked = Instant::now();
-            let outcome = match reader.take() {
-                Some(reader) => self.link.within(LONG_POLL + self.timeout / 2, |_| self.read(reader)).await,
-                None => self.link.within(OPENING_LIMIT, |client| self.open(client)).await,
+            // Within the grace, a vanished broker must not keep us from finding its successor.
+            let limit = match last_read.is_some_and(|at| asked - at < self.grace.max(self.timeout)) {
+                true => LONG_POLL + self.timeout / 2,
+                false => OPENING_LIMIT,
             };
+            let outcome = match reader.take() {
+                Some(reader) => self.link.within(limit, |_| self.read(reader)).await,
+                None => self.link.within(limit, |client| self.open(client)).await,
+            };
+            last_read = outcome.is_ok().then(Instant::now).or(last_read);
             self.report(&self.read_fails, "read", outcome.as_ref().err(), asked);
             reader = outcome.ok().flatten();
             if reader.is_none() {

@@ -28,6 +28,8 @@ pub struct Situation<'a> {
     pub wanted: Option<&'a BTreeSet<Job>>,
     pub patience: Duration,
     pub leaving: bool,
+    /// We cannot rule Java out, so we write no config, and would hold up those that can.
+    pub unfit: bool,
     /// We read no renewals ourselves, and so cannot blame a worker that reads none.
     pub deaf: bool,
 }
@@ -179,7 +181,8 @@ impl Leadership {
         let change = match self.next_assignment(situation, now) {
             Some(assignment) => Change::Assign(Arc::new(assignment)),
             None if situation.leaving => self.next_step_down(now)?,
-            None => self.next_membership(now)?,
+            None if situation.unfit && self.fit_others(now).next().is_some() => self.next_abdication(now)?,
+            None => self.next_membership(self.assignment.electors(), now)?,
         };
         self.change_after = None;
         Some(change)
@@ -213,12 +216,12 @@ impl Leadership {
         self.assignment.next(workers, &wanted, |node, epoch, job| self.roster.has_released(node, epoch, job))
     }
 
-    fn next_membership(&self, now: Instant) -> Option<Change> {
+    fn next_membership(&self, electors: impl Iterator<Item = NodeId>, now: Instant) -> Option<Change> {
         let Office { nodes, voters, joint, .. } = &self.office;
         if let Some(peer) = self.roster.applicants().find(|peer| !nodes.contains(&peer.node)) {
             return Some(Change::AddLearner(peer.clone()));
         }
-        let electors = self.assignment.electors().filter(|node| nodes.contains(node));
+        let electors = electors.filter(|node| nodes.contains(node));
         let chosen = self.office.choose_voters(self.me.peer.node, electors, |node| self.reaches(node, now));
         if *joint || chosen != *voters {
             return Some(Change::SetVoters(chosen));
@@ -236,12 +239,23 @@ impl Leadership {
         if self.assignment.workers.contains_key(&self.me.peer.node) {
             return None;
         }
-        let seated =
-            |node: &NodeId| self.office.voters.contains(node) && !self.office.joint && self.reaches(*node, now);
-        let change =
-            self.assignment.electors().find(seated).map(Change::HandOver).or_else(|| self.next_membership(now));
+        let change = (self.hand_over(self.assignment.electors(), now))
+            .or_else(|| self.next_membership(self.assignment.electors(), now));
         self.closing = change.is_none() && self.assignment.workers.is_empty();
         change
+    }
+
+    fn next_abdication(&self, now: Instant) -> Option<Change> {
+        self.hand_over(self.fit_others(now), now).or_else(|| self.next_membership(self.fit_others(now), now))
+    }
+
+    fn fit_others(&self, now: Instant) -> impl Iterator<Item = NodeId> {
+        self.assignment.fit_workers().filter(move |&node| node != self.me.peer.node && self.reaches(node, now))
+    }
+
+    fn hand_over(&self, mut heirs: impl Iterator<Item = NodeId>, now: Instant) -> Option<Change> {
+        let seated = |node: &NodeId| self.office.voters.contains(node) && !self.office.joint && self.reaches(*node, now);
+        heirs.find(seated).map(Change::HandOver)
     }
 }
 

@@ -307,6 +307,7 @@ impl Node {
             },
             patience: self.discovery.patience(),
             leaving: self.leaving,
+            unfit: matches!(self.java, Java::Unknown { .. }),
             deaf: self.discovery.hears_nothing(now),
         };
         let leadership = self.leadership.as_mut()?;

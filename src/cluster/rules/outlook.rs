@@ -16,6 +16,12 @@ pub enum Standby {
     Joining,
     #[error("waiting for a leader")]
     NoLeader,
+    #[error(
+        "no leader is heard from, and this worker is new to the cluster. It takes over after {} ms of silence \
+         (tain.members.grace.ms), in case the others still run and have only lost the members topic",
+        .0.as_millis()
+    )]
+    Grace(Duration),
     #[error("the connectors of its file are not stored yet")]
     Unprepared,
     #[error("Java workers are in the group {group:?} ({hosts}); Tain takes over when the last one has stopped")]
@@ -108,9 +114,10 @@ impl Node {
                 {
                     Standby::LeaderUnreachable { url: generation.leader.address.url.clone(), cause }
                 }
-                (None, _) => self.discovery.slow_round_trip().map_or(Standby::NoLeader, |round_trip| {
-                    Standby::SlowTopic { topic: self.settings.members_topic.clone(), round_trip }
-                }),
+                (None, _) => match self.discovery.slow_round_trip() {
+                    Some(round_trip) => Standby::SlowTopic { topic: self.settings.members_topic.clone(), round_trip },
+                    None => self.discovery.awaited_grace().map_or(Standby::NoLeader, Standby::Grace),
+                },
             });
         };
         match granted.assignment.workers.get(&self.me().node).map(|worker| worker.condition) {

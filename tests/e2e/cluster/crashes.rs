@@ -32,6 +32,7 @@ fn new_workers_with_empty_disks_take_over_from_dead_ones() {
 
     let new = busy.workers(3);
     assert!(busy.shared_by(&new).generation > before.generation);
+    assert!(new.iter().any(|worker| worker.log().contains("tain.members.grace.ms")));
     busy.assert_nothing_lost_or_reordered();
 }
 

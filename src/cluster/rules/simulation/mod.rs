@@ -135,6 +135,17 @@ fn a_stranger_takes_over_from_workers_that_lost_the_topic_only_when_their_grace_
 }
 
 #[test]
+fn a_worker_that_waits_out_the_grace_says_so() {
+    let mut world = cluster(0, 1);
+    world.wipe(0);
+    world.start(1);
+    world.run_for(TIMEOUT * 2);
+    let reason = world.views()[&1].standby.clone().unwrap();
+    assert!(reason.contains("tain.members.grace.ms"), "{reason}");
+    world.settle(TIMEOUT * 3);
+}
+
+#[test]
 fn a_worker_at_a_dead_members_address_does_not_wait_out_the_grace() {
     let mut world = cluster(0, 3);
     (0..3).for_each(|worker| world.wipe(worker));
@@ -186,6 +197,22 @@ fn a_worker_that_is_not_ready_is_left_no_job() {
             world.heal();
             world.settle(TIMEOUT);
         }
+    }
+}
+
+#[test]
+fn a_worker_that_cannot_rule_java_out_does_not_keep_the_lead() {
+    for (workers, victim) in [(2, 0), (3, 0), (3, 1), (3, 2)] {
+        let mut world = cluster(0, workers);
+        world.faults.java_unknown.insert(victim);
+        world.crash(victim);
+        world.start(victim);
+        world.run_for(TIMEOUT * 2);
+        if victim != 0 {
+            world.crash(0);
+        }
+        world.run_for(TIMEOUT * 4);
+        assert!(world.views().values().any(|view| view.leading), "{victim} of {workers}");
     }
 }
 
