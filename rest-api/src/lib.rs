@@ -8,6 +8,7 @@ mod dashboard;
 mod error;
 mod limits;
 mod mount;
+mod peer_http;
 mod routes;
 pub mod server;
 pub mod types;
@@ -16,6 +17,7 @@ mod worker;
 pub use client::{Client, ClientError, ClientTls};
 pub use error::{ApiError, ApiResult};
 pub use mount::{Flow, Mount};
+pub use peer_http::{ClientTlsSource, PeerHttp};
 pub use server::Server;
 pub use worker::{ConnectorReads, ConnectorWrites, Loggers, Monitoring, Overview, Plugins, Saved, Worker, WriteMode};
 

@@ -42,7 +42,7 @@ impl WorkerHost {
         })?;
         let process = Process {
             budget: Budget::new(settings.buffer_bytes),
-            host: Host::open(settings.data_dir.as_deref(), server.port(), server.http_client_builder())?,
+            host: Host::open(settings.data_dir.as_deref(), server.port(), server.peer_http()?)?,
             address: Address { worker_id: server.worker_id().to_owned(), url: server.advertised_url().to_owned() },
         };
         Ok(Self { server, listener_threads, process: Arc::new(process), signals, workers: Vec::new() })

@@ -89,6 +89,7 @@ impl Review {
     fn process(&mut self, file: &PropertiesFile, resolved: &Props, mode: listener::Mode) {
         let errors = [ProcessSettings::parse(resolved).err(), listener::settings(resolved, mode).err()];
         self.errors.extend(errors.into_iter().flatten().map(|error| file.locate(error)));
+        self.warnings.extend(listener::lockout(resolved).map(|warning| file.locate(warning)));
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use anyhow::{Context, Result};
+use tain_rest_api::PeerHttp;
 use tokio::runtime::{Builder, Handle};
 
 use super::peer::{Caller, Directory, Realm};
@@ -17,7 +18,7 @@ pub struct Host {
     pub(super) data_dir: Arc<DataDir>,
     pub(super) endpoints: Arc<Directory>,
     groups: Arc<Mutex<HashMap<String, Weak<Shared>>>>,
-    http: reqwest::Client,
+    http: PeerHttp,
     /// Apart from the data path, whose load must not cost a lease.
     pub(super) runtime: Handle,
 }
@@ -25,8 +26,7 @@ pub struct Host {
 impl Host {
     /// `data_dir` is `tain.data.dir`, whose default depends on the listener's `port`. `http` carries
     /// the TLS settings for calls to other workers.
-    pub fn open(data_dir: Option<&Path>, port: u16, http: reqwest::ClientBuilder) -> Result<Self> {
-        let http = http.build()?;
+    pub fn open(data_dir: Option<&Path>, port: u16, http: PeerHttp) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().thread_name("cluster-disk").build()?;
         let handle = runtime.handle().clone();
         let thread = std::thread::Builder::new().name("cluster".into());

@@ -14,6 +14,7 @@ use tain_rest_api::server::{Access, Advertised, BindError, Cors, ListenAddress, 
 
 pub use self::keys::definitions;
 use self::keys::*;
+pub use self::passwords::lockout;
 pub use self::threads::start_threads;
 use self::tls::{ADMIN_PREFIX, MAIN_PREFIX, TlsKeys};
 use crate::settings::holds_secret;
@@ -51,7 +52,7 @@ pub fn settings(config: &Props, mode: Mode) -> Result<Settings, ConfigError> {
         admin: listeners(&ADMIN_LISTENERS, ADMIN_PREFIX, config)?,
         advertised,
         access: access(config, mode)?,
-        client_tls: if peers_use_tls { TlsKeys::parse(config, MAIN_PREFIX)?.for_calls()? } else { Default::default() },
+        client_tls: if peers_use_tls { TlsKeys::parse(config, MAIN_PREFIX)?.for_calls()? } else { tls::none() },
         passwords: passwords::load(config)?,
         cors: cors(config)?,
         response_headers: read(&RESPONSE_HEADERS, config, |rules| rules.parse())?.unwrap_or_default(),

@@ -20,6 +20,18 @@ const JVM_OPTION_VARIABLES: [&str; 3] = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"
 
 /// `None` when basic authentication is off.
 pub fn load(config: &Props) -> Result<Option<Passwords>, ConfigError> {
+    // A bad file locks the API and leaves the copying alone. `lockout` tells of it.
+    Ok(path(config)?.map(|path| read(&path).unwrap_or_default()))
+}
+
+/// Why basic authentication would let no one in.
+pub fn lockout(config: &Props) -> Option<ConfigError> {
+    let cause = read(&path(config).ok()??).err()?;
+    let key = if AUTH_FILE.is_set(config) { AUTH_FILE.key() } else { EXTENSIONS.key() };
+    Some(ConfigError::invalid(key, None, format!("the REST API admits no one: {cause}")))
+}
+
+fn path(config: &Props) -> Result<Option<PathBuf>, ConfigError> {
     let refuse = |reason| invalid(&EXTENSIONS, config, reason);
     let extensions = EXTENSIONS.get(config)?;
     if let Some(unknown) = extensions.iter().find(|class| simple_name(class) != simple_name(EXTENSION)) {
@@ -30,17 +42,14 @@ pub fn load(config: &Props) -> Result<Option<Passwords>, ConfigError> {
         None if extensions.is_empty() => return Ok(None),
         None => path_from_jaas().map_err(|cause| refuse(format!("{cause}; set {} instead", AUTH_FILE.key())))?,
     };
-    Ok(Some(read(&path)))
+    Ok(Some(path))
 }
 
-/// A bad file locks the API and leaves the copying alone.
-fn read(path: &Path) -> Passwords {
-    match PropertiesFile::load(path).map(|file| file.verbatim()) {
-        Ok(users) if !users.is_empty() => return users.into_iter().collect(),
-        Ok(_) => tracing::error!("the REST API admits no one: {} names no user", path.display()),
-        Err(error) => tracing::error!("the REST API admits no one: {error}"),
+fn read(path: &Path) -> Result<Passwords, String> {
+    match PropertiesFile::load(path).map_err(|error| error.to_string())?.verbatim() {
+        users if users.is_empty() => Err(format!("{} names no user", path.display())),
+        users => Ok(users.into_iter().collect()),
     }
-    Passwords::default()
 }
 
 /// Java takes the path from the JVM's JAAS file, not from a worker key.

@@ -7,8 +7,8 @@ use tain_connector::Props;
 use tain_connector::config::{ConfigError, with_prefix};
 use tain_kafka::SettingsError;
 use tain_kafka::tls::{Stamp, TlsSettings, certificates_pem};
-use tain_rest_api::ClientTls;
 use tain_rest_api::server::TlsSource;
+use tain_rest_api::{ClientTls, ClientTlsSource};
 
 use super::keys::CLIENT_AUTH;
 
@@ -41,7 +41,16 @@ impl TlsKeys {
         Ok(Self { settings, verify_callers, prefix })
     }
 
-    pub fn for_calls(&self) -> Result<ClientTls, ConfigError> {
+    pub fn for_calls(self) -> Result<ClientTlsSource, ConfigError> {
+        let renewable = Renewable::new(self, "a call to another worker", |keys| keys.client_tls().map(Arc::new))?;
+        Ok(Arc::new(move || renewable.current()))
+    }
+
+    pub fn for_listening(self) -> Result<Arc<dyn TlsSource>, ConfigError> {
+        Ok(Arc::new(Renewable::new(self, "the HTTPS listener", Self::server_context)?))
+    }
+
+    fn client_tls(&self) -> Result<ClientTls, ConfigError> {
         let authorities = self.settings.trusted().map_err(|error| placed(error, self.prefix))?;
         let authorities = certificates_pem(&authorities.unwrap_or_default());
         let identity = self.settings.identity().map_err(|error| placed(error, self.prefix))?;
@@ -53,11 +62,6 @@ impl TlsKeys {
             identity: identity.transpose().map_err(|cause| self.fault(KEY_STORE, cause))?,
             skip_host_name_check: !self.settings.verify_host,
         })
-    }
-
-    pub fn for_listening(self) -> Result<Arc<dyn TlsSource>, ConfigError> {
-        let loaded = Mutex::new((self.settings.stamp(), self.server_context()?));
-        Ok(Arc::new(Renewable { keys: self, loaded }))
     }
 
     fn server_context(&self) -> Result<SslContext, ConfigError> {
@@ -76,6 +80,12 @@ impl TlsKeys {
     }
 }
 
+/// For workers that call each other in plain HTTP.
+pub fn none() -> ClientTlsSource {
+    let defaults = Arc::new(ClientTls::default());
+    Arc::new(move || defaults.clone())
+}
+
 pub fn has_keys(config: &Props, prefix: &str) -> bool {
     config.keys().any(|key| key.starts_with(prefix))
 }
@@ -84,25 +94,40 @@ fn placed(error: SettingsError, prefix: &str) -> ConfigError {
     ConfigError::invalid(error.key, error.value.as_deref(), error.reason).under(prefix)
 }
 
-/// A context that follows the files of its stores.
-struct Renewable {
+type Load<T> = fn(&TlsKeys) -> Result<T, ConfigError>;
+
+/// A value that follows the files of its stores.
+struct Renewable<T> {
     keys: TlsKeys,
-    loaded: Mutex<([Stamp; 2], SslContext)>,
+    user: &'static str,
+    load: Load<T>,
+    loaded: Mutex<([Stamp; 2], T)>,
 }
 
-impl TlsSource for Renewable {
-    fn context(&self) -> SslContext {
+impl<T: Clone> Renewable<T> {
+    fn new(keys: TlsKeys, user: &'static str, load: Load<T>) -> Result<Self, ConfigError> {
+        let loaded = Mutex::new((keys.settings.stamp(), load(&keys)?));
+        Ok(Self { keys, user, load, loaded })
+    }
+
+    fn current(&self) -> T {
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        let (loaded_stamp, context) = &mut *loaded;
+        let (loaded_stamp, value) = &mut *loaded;
         let stamp = self.keys.settings.stamp();
         if stamp != *loaded_stamp {
             *loaded_stamp = stamp;
-            match self.keys.server_context() {
-                Ok(renewed) => *context = renewed,
-                Err(error) => tracing::warn!("the HTTPS listener keeps its former certificate: {error}"),
+            match (self.load)(&self.keys) {
+                Ok(renewed) => *value = renewed,
+                Err(error) => tracing::warn!("{} keeps its former certificate: {error}", self.user),
             }
         }
-        context.clone()
+        value.clone()
+    }
+}
+
+impl TlsSource for Renewable<SslContext> {
+    fn context(&self) -> SslContext {
+        self.current()
     }
 
     fn requires_client_certificate(&self) -> bool {

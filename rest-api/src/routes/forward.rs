@@ -47,6 +47,7 @@ async fn forward(api: &Api, peer: &str, head: &Parts, body: Bytes, may_go_furthe
     let request = api
         .site
         .http
+        .client()
         .request(head.method.clone(), forwarding_url(peer, &api.addressee.base, head, may_go_further))
         .headers(only(&head.headers, &[AUTHORIZATION, CONTENT_TYPE]))
         .body(body);

@@ -34,7 +34,7 @@ pub(crate) struct Site {
     pub mount: Mount,
     pub access: Access,
     /// For calls to other workers.
-    pub http: reqwest::Client,
+    pub http: crate::PeerHttp,
 }
 
 /// What a handler works with. The server puts one in each request's extensions.

@@ -88,7 +88,7 @@ async fn reports(api: &Api, connector: Option<&str>, parameters: &Parameters, he
         let ClusterView { worker_id, members, .. } = api.worker().cluster();
         let answers = members.into_iter().filter(|member| member.worker_id != worker_id).map(async |member| {
             let url = format!("{}{}", member.url.trim_end_matches('/'), api.addressee.base);
-            let peer = Client::new(api.site.http.clone(), &url, limits::PEER_REPORT);
+            let peer = Client::new(api.site.http.client(), &url, limits::PEER_REPORT);
             (member.worker_id, peer.authorized(headers.get(AUTHORIZATION).cloned()).local_reports(connector).await)
         });
         for (worker_id, answer) in join_all(answers).await {

@@ -25,7 +25,7 @@ pub use self::headers::{Cors, HeaderRules};
 pub use self::origin::OriginGuard;
 use self::socket::Socket;
 use crate::routes::{Site, Surface};
-use crate::{ClientTls, Mount, limits};
+use crate::{ClientTlsSource, Mount, PeerHttp, limits};
 
 pub struct Settings {
     pub main: Listeners,
@@ -34,7 +34,7 @@ pub struct Settings {
     pub advertised: Advertised,
     pub access: Access,
     /// For calls to other workers.
-    pub client_tls: ClientTls,
+    pub client_tls: ClientTlsSource,
     /// This and the rest apply to the main listeners only, as in Connect.
     pub passwords: Option<Passwords>,
     pub cors: Option<Cors>,
@@ -62,7 +62,7 @@ pub struct Server {
     main: Vec<Socket>,
     admin: Vec<Socket>,
     settings: Settings,
-    http: reqwest::Client,
+    http: PeerHttp,
     advertised_url: String,
     worker_id: String,
     port: u16,
@@ -78,7 +78,7 @@ impl Server {
         let advertised = settings.advertised.complete(&bound);
         let listening = main.iter().chain(&admin).map(|socket| &socket.address);
         let server = Self {
-            http: settings.client_tls.http_client_builder().build()?,
+            http: PeerHttp::new(settings.client_tls.clone())?,
             advertised_url: advertised.to_string(),
             worker_id: advertised.authority(),
             port: bound.first().map_or(advertised.port, |address| address.port),
@@ -106,9 +106,9 @@ impl Server {
         self.port
     }
 
-    /// For calls to other workers, with the listener's certificate and trust.
-    pub fn http_client_builder(&self) -> reqwest::ClientBuilder {
-        self.settings.client_tls.http_client_builder()
+    /// For calls to other workers, with the listener's certificate and trust, and connections of its own.
+    pub fn peer_http(&self) -> reqwest::Result<PeerHttp> {
+        PeerHttp::new(self.settings.client_tls.clone())
     }
 
     /// Serves until `shutdown`, and then gives the requests in flight a moment to finish.

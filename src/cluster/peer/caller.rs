@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use reqwest::header::CONTENT_TYPE;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tain_rest_api::PeerHttp;
 
 use super::{
     GENERATION_HEADER, GROUP_HEADER, MAX_BODY_BYTES, PATH, RECIPIENT_HEADER, Realm, Route, SIGNATURE_HEADER, VERSION,
@@ -16,12 +17,12 @@ use crate::cluster::rules::Peer;
 
 #[derive(Clone)]
 pub struct Caller {
-    http: reqwest::Client,
+    http: PeerHttp,
     realm: Arc<Realm>,
 }
 
 impl Caller {
-    pub fn new(http: reqwest::Client, realm: Realm) -> Self {
+    pub fn new(http: PeerHttp, realm: Realm) -> Self {
         Self { http, realm: Arc::new(realm) }
     }
 
@@ -60,7 +61,7 @@ impl Caller {
     ) -> Result<R> {
         let body = serde_json::to_vec(request)?;
         let signature = self.realm.sign_request(recipient, route, &body)?;
-        let mut response = (self.http.post(format!("{url}{PATH}/{}", route.name())))
+        let mut response = (self.http.client().post(format!("{url}{PATH}/{}", route.name())))
             .header(CONTENT_TYPE, "application/json")
             .header(VERSION_HEADER, VERSION)
             .header(GROUP_HEADER, &self.realm.group)

@@ -196,7 +196,8 @@ impl Discovery {
     /// The grace, once the leader has fallen silent and that is what keeps us from a claim.
     pub fn awaited_grace(&self) -> Option<Duration> {
         let silence = self.silence.as_ref()?;
-        Some(self.grace()).filter(|&grace| grace > self.patience() && silence.last_sent >= silence.first_read + self.pace() / 2)
+        Some(self.grace())
+            .filter(|&grace| grace > self.patience() && silence.last_sent >= silence.first_read + self.pace() / 2)
     }
 
     fn has_outwaited_every_lease(&self) -> bool {

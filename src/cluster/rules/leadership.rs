@@ -254,7 +254,8 @@ impl Leadership {
     }
 
     fn hand_over(&self, mut heirs: impl Iterator<Item = NodeId>, now: Instant) -> Option<Change> {
-        let seated = |node: &NodeId| self.office.voters.contains(node) && !self.office.joint && self.reaches(*node, now);
+        let seated =
+            |node: &NodeId| self.office.voters.contains(node) && !self.office.joint && self.reaches(*node, now);
         heirs.find(seated).map(Change::HandOver)
     }
 }

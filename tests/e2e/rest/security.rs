@@ -112,6 +112,28 @@ fn unprefixed_keys_apply_admin_has_its_own_and_a_renewed_store_is_followed() {
 }
 
 #[test]
+fn calls_to_other_workers_follow_a_renewed_store() {
+    let trusted = scratch_file("trusted.pem", fs::read(pki::path("stranger.crt")).unwrap());
+    let settings = worker_settings(shared::b())
+        .with("listeners.https.ssl.keystore.type", "PEM")
+        .with("listeners.https.ssl.keystore.location", pki::path("broker.pem"))
+        .with("listeners.https.ssl.truststore.type", "PEM")
+        .with("listeners.https.ssl.truststore.location", trusted.display());
+    let start = || {
+        let url = https(free_port());
+        (client(&url, None), Tain.worker_with(&settings.clone().with("listeners", &url), |_| {}))
+    };
+    let (first, _founder) = start();
+    wait_for_leader(std::slice::from_ref(&first));
+    let (second, joiner) = start();
+    joiner.wait_for_log(&["certificate verify failed"]);
+
+    fs::copy(pki::path("ca.crt"), &trusted).unwrap();
+
+    wait_for_leader(&[first, second]);
+}
+
+#[test]
 fn a_bad_key_store_is_refused_by_its_key() {
     let prefixed = |key: &str| format!("listeners.https.ssl.keystore.{key}");
     let store = Properties::new().with(prefixed("location"), pki::path("client.p12"));
@@ -156,6 +178,8 @@ fn an_empty_or_unreadable_password_file_admits_no_one() {
         let settings = steady_worker_settings(shared::b()).with("tain.rest.auth.file", file.display());
         let worker = Tain.worker_with(&settings, |_| {});
         worker.wait_for_log(&["admits no one", file.to_str().unwrap()]);
+        let check = run(&tain(&["check", "--offline", worker.settings_file().to_str().unwrap()]));
+        assert!(check.stdout.contains("tain.rest.auth.file: the REST API admits no one"), "{check:?}");
         worker.wait_for_log(&["REST API listens on"]);
         for http in [worker.http(), worker.http().with_login("", ""), worker.http().with_login("ada", PASSWORD)] {
             http.get("/connectors").expect(401);
