@@ -172,7 +172,7 @@ impl Copier {
             if Some(offset) < ledger.target_offset {
                 return self.on_target_cut(partition, offset, now);
             }
-            lane.target_log.acknowledged(ledger, offset, &receipt, leader_epoch(&self.target, &lane.route));
+            lane.target_log.acknowledged(ledger, offset, &receipt, leader_epoch(&self.target, &lane.route), now);
             let transaction = self.transactions.as_ref().and_then(|transactions| transactions.opened_at);
             let earlier = std::mem::replace(&mut flow.last_transaction, transaction);
             ledger.map.note_gap_before(offset, i64::from(earlier.is_some() && earlier != transaction));

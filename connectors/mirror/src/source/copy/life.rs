@@ -230,7 +230,7 @@ impl Copier {
         }
         for (partition, outcome) in round.outcomes {
             if let Some(lane) = self.lanes.get_mut(&partition).filter(|lane| matches!(lane.phase, Phase::Opening)) {
-                lane.target_log.sound_in = leader_epoch(&self.target, &lane.route);
+                lane.target_log.validated(leader_epoch(&self.target, &lane.route));
             }
             self.on_opened(&partition, outcome, now);
         }

@@ -152,6 +152,8 @@ pub struct Copier {
     /// When a fetch last left a lane behind its source.
     last_behind: Option<Instant>,
     describing: [Chore; 2],
+    /// When the latest description of the target began.
+    target_asked_at: Instant,
     committing: Chore,
     syncing: Chore,
     screening: Chore,
@@ -189,6 +191,7 @@ impl Copier {
             transactions: settings.transactions.clone().map(|(id, boundary)| Transactions::new(id, boundary, now)),
             last_behind: None,
             describing: [Chore::new(now), Chore::new(now)],
+            target_asked_at: now,
             committing: Chore::new(now),
             syncing: Chore::new(now),
             screening: Chore::new(now),

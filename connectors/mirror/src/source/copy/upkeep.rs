@@ -48,6 +48,9 @@ impl Copier {
                 chore.want();
             }
             if chore.begin(now, interval) {
+                if side == Side::Target {
+                    self.target_asked_at = now;
+                }
                 let routed = if side == Side::Target { self.unknown_routed_topics() } else { BTreeMap::new() };
                 self.commands.push(Command::Describe { side, topics: self.topics(side), routed });
             }
@@ -67,6 +70,9 @@ impl Copier {
 
     pub(super) fn on_described(&mut self, side: Side, metadata: Result<Metadata, Blockage>, now: Instant) {
         let outcome = metadata.map(|metadata| self.on_metadata(side, metadata, now));
+        if side == Side::Target && outcome.is_ok() {
+            self.confirm_landmarks();
+        }
         self.describing[side as usize].end_paced(outcome, now);
     }
 

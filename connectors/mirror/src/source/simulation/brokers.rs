@@ -67,6 +67,8 @@ pub struct SourcePartition {
     aborted: Vec<(AbortedTransaction, i64)>,
     /// The offsets of the records that are to be copied. Each record's value starts with its offset.
     pub visible: Vec<i64>,
+    /// Whether each record has a key, which no other has.
+    pub is_keyed: bool,
     /// The map topic of a flow from our target into this partition.
     opposite_map: MapState,
     /// How often that flow, and the partition's own producers, have started.
@@ -115,7 +117,7 @@ impl SourcePartition {
         rng.fill(&mut noise);
         for offset in base..base + count {
             let value = [offset.to_be_bytes().to_vec(), noise.clone()].concat();
-            builder.push_fields(offset, None, Some(&value), std::iter::empty());
+            builder.push_fields(offset, self.is_keyed.then_some(&value[..8]), Some(&value), std::iter::empty());
         }
         let batch = builder.build([Codec::None, Codec::Lz4][rng.usize(..2)], None).unwrap();
         let mut header = Header { leader_epoch: 0, ..batch.header(producer, 0) };
@@ -134,6 +136,16 @@ impl SourcePartition {
             let marker = builder.build(Codec::None, None).unwrap();
             let flags = Header::TRANSACTIONAL | Header::CONTROL;
             self.log.append(Header { flags, leader_epoch: 0, ..marker.header(header.producer, -1) }, &marker.payload);
+        }
+    }
+
+    /// Compacts one of the latest batches away, as if a later record had replaced each of its own.
+    pub fn clean(&mut self, rng: &mut Rng) {
+        let Some(index) = self.log.batches.len().checked_sub(rng.usize(1..10)) else { return };
+        let header = Batches::new(&self.log.batches[index].1).next().unwrap().unwrap().header;
+        if !header.is_control() && self.visible.last().is_some_and(|last| *last >= header.end_offset()) {
+            self.log.batches.remove(index);
+            self.visible.retain(|offset| !(header.base_offset..header.end_offset()).contains(offset));
         }
     }
 

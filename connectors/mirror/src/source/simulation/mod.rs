@@ -29,6 +29,11 @@ fn transactions_lose_nothing_and_repeat_nothing() {
 }
 
 #[test]
+fn compaction_of_the_source_loses_nothing_that_is_left_and_repeats_nothing() {
+    simulate(Mode::Compacted).for_each(|world| world.assert_each_copied_once());
+}
+
+#[test]
 fn a_broker_that_forgets_producers_may_repeat_records_but_ends_with_all_in_order() {
     simulate(Mode::Forgetful).for_each(|world| world.assert_complete());
 }

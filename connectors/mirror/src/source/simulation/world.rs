@@ -31,6 +31,8 @@ pub enum Mode {
     /// The target now and then drops its producer state.
     Forgetful,
     Uncompared,
+    /// The source's cleaner takes records, copied or not.
+    Compacted,
 }
 
 pub struct World {
@@ -100,6 +102,7 @@ impl World {
     }
 
     pub fn run(&mut self) {
+        self.source.partitions.iter_mut().for_each(|source| source.is_keyed = self.mode == Mode::Compacted);
         for _ in 0..TROUBLED_STEPS {
             self.make_trouble();
             self.step();
@@ -157,6 +160,7 @@ impl World {
             60..63 => self.source.partitions[partition].log.leader ^= 1,
             63..66 => self.target[partition].log.elect(),
             66..76 if self.mode == Mode::Forgetful => self.target[partition].forget_producers(),
+            66..76 if self.mode == Mode::Compacted => self.source.partitions[partition].clean(&mut self.rng),
             76 => self.now += Duration::from_secs(6),
             77..80 => self.crash(),
             80 => {
@@ -394,6 +398,14 @@ impl World {
                 let mut read = target.visible.iter().filter(|(offset, _)| *offset >= placed).map(|(_, source)| source);
                 assert!(source.visible[index..].iter().all(|unread| read.any(|copy| copy == unread)), "from {commit}");
             }
+        }
+    }
+
+    pub fn assert_each_copied_once(&self) {
+        for (source, target) in self.source.partitions.iter().zip(&self.target) {
+            let copies: Vec<_> = target.visible.iter().map(|(_, source)| *source).collect();
+            assert!(copies.is_sorted_by(|a, b| a < b), "{copies:?}");
+            assert!(source.visible.iter().all(|offset| copies.binary_search(offset).is_ok()));
         }
     }
 

@@ -115,6 +115,11 @@ fn judge_records(stage: &Stage, flow: &Flow, topic: Topic, tally: &mut Tally) ->
             // Each replica has its own cleaner, so the mirror may have read more of the older values than we do, or fewer.
             let latest: HashMap<_, _> = originals.iter().map(|record| (&record.key, record.offset)).collect();
             found.lost.retain(|record| latest[&record.key] == record.offset);
+            // A copy whose original is gone has no place to be judged by, but it must not be its key's last.
+            let last_originals: HashMap<_, _> = originals.iter().map(|record| (&record.key, &record.value)).collect();
+            let last_copies: BTreeMap<_, _> = copies.iter().map(|&copy| (&copy.key, copy)).collect();
+            let is_stale = |copy: &&Record| last_originals.get(&copy.key) != Some(&&copy.value);
+            found.reordered.extend(last_copies.into_values().filter(is_stale));
             let remaining: HashSet<_> = originals.iter().map(|record| &record.value).collect();
             found.foreign.retain(|copy| remaining.contains(&copy.value));
         }
