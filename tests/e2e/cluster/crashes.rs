@@ -60,5 +60,5 @@ fn a_frozen_leader_is_replaced_and_joins_again_when_it_thaws() {
         busy.shared_by(&workers);
         assert_eq!(workers.pop().unwrap().terminate(), 0);
     }
-    busy.assert_nothing_lost_or_reordered();
+    busy.assert_copied_exactly();
 }
