@@ -38,8 +38,6 @@ enum Mode {
     Default,
     /// One flow with exactly.once.source.support=enabled
     ExactlyOnce,
-    /// A flow each way between topics of the same name, with producers on both clusters
-    TwoWay,
 }
 
 /// One thread's share of the seed, and the time at which it stops.

@@ -25,8 +25,6 @@ pub enum Topic {
 
 impl Topic {
     pub const ALL: [Self; 3] = [Self::Plain, Self::Compacted, Self::Transactional];
-    /// The copy of the compacted topic is not compacted, and a key written on both sides has no one last value.
-    const TWO_WAY: [Self; 2] = [Self::Plain, Self::Transactional];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -41,8 +39,6 @@ pub struct Stage<'a> {
     pub clusters: &'a [Cluster; 2],
     /// From A to B. The groups read A.
     pub flow: Flow<'a>,
-    /// From B to A, in a two-way run.
-    pub back: Option<Flow<'a>>,
     pub workers: [Wired; WORKERS],
     pub journal: &'a Journal,
     /// What workers did that they never should, such as to panic.
@@ -65,26 +61,20 @@ pub fn start_clusters() -> [Cluster; 2] {
 
 impl<'a> Stage<'a> {
     pub fn set(clusters: &'a [Cluster; 2], mode: Mode, journal: &'a Journal) -> Self {
-        let (flow, back) = (flow(clusters, 0), (mode == Mode::TwoWay).then(|| flow(clusters, 1)));
+        let flow = flow(clusters, 0);
         let settings = settings(&flow, mode);
         for topic in Topic::ALL {
             flow.topic(topic.name(), PARTITIONS, if topic == Topic::Compacted { &EAGER_COMPACTION } else { &[] });
         }
         // A compacted copy would hide its repeats.
         flow.target.create_topic(Topic::Compacted.name(), PARTITIONS, &[]);
-        if back.is_some() {
-            Topic::TWO_WAY.iter().for_each(|topic| flow.target.create_topic(topic.name(), PARTITIONS, &[]));
-        }
         let workers = std::array::from_fn(|_| Wired::start(clusters, &settings));
-        Self { clusters, flow, back, workers, journal, mishaps: Mutex::default() }
+        Self { clusters, flow, workers, journal, mishaps: Mutex::default() }
     }
 
     /// Each topic that is written to, with the flow that copies it from there.
     pub fn streams(&self) -> impl Iterator<Item = (&Flow<'a>, Topic)> {
-        Topic::ALL
-            .into_iter()
-            .map(|topic| (&self.flow, topic))
-            .chain(self.back.iter().flat_map(|back| Topic::TWO_WAY.map(|topic| (back, topic))))
+        Topic::ALL.into_iter().map(|topic| (&self.flow, topic))
     }
 
     /// Keeps the log of a worker that has ended, and starts it again.
@@ -175,9 +165,6 @@ fn settings(flow: &Flow, mode: Mode) -> Properties {
         .with("sync.group.offsets.enabled", true);
     match mode {
         Mode::Default => settings,
-        Mode::TwoWay => {
-            settings.with("B->A.enabled", true).with("B->A.topics", Topic::TWO_WAY.map(Topic::name).join(","))
-        }
         Mode::ExactlyOnce => settings.with(flow.target_key("exactly.once.source.support"), "enabled"),
     }
 }

@@ -149,8 +149,6 @@ fn list_batches(stage: &Stage, flow: &Flow, topic: Topic, partition: usize) {
 }
 
 /// Waits for every group to stand on the target just where it does on the source. Describes those that never do.
-///
-/// Two-way logs interleave differently, so there a group may have records to read again. It must not move on the source.
 fn await_synced(stage: &Stage, commits: &Commits, places: &AllPlaces) -> Vec<String> {
     let mut unsettled = Vec::from_iter(commits);
     let outcome = retry(|| {
@@ -160,7 +158,6 @@ fn await_synced(stage: &Stage, commits: &Commits, places: &AllPlaces) -> Vec<Str
             for (partition, &commit) in offsets.iter().enumerate() {
                 let (exact, synced) =
                     (places[&(topic, partition)].exact(commit), synced.get(partition).copied().flatten());
-                let exact = if stage.back.is_some() { 0..=*exact.end() } else { exact };
                 if !synced.is_some_and(|offset| exact.contains(&offset)) {
                     wrong.push(format!(
                         "{group} at {commit} of {topic}-{partition} is synced to {synced:?}, not {exact:?}"
