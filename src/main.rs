@@ -1,7 +1,6 @@
 //! The `tain` command.
 
 mod cli;
-mod clock;
 mod cluster;
 mod lag;
 mod listener;

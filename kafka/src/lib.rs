@@ -4,6 +4,7 @@ pub mod admin;
 pub mod batch;
 mod budget;
 mod client;
+mod clock;
 mod connection;
 mod error;
 mod librdkafka;
@@ -23,6 +24,7 @@ pub mod writer;
 
 pub use budget::{Budget, Reservation};
 pub use client::Client;
+pub use clock::epoch_millis;
 pub use connection::Connection;
 pub use error::{Error, ErrorCode, Result};
 pub use librdkafka::RdkafkaContext;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use serde::Serialize;
+use tain_kafka::epoch_millis;
 use tain_rest_api::types::{ConnectorLag, LagReport, PartitionLag};
 use tain_rest_api::{Client, ClientError};
 
@@ -12,7 +13,6 @@ use super::Exit;
 use super::output::{age, blocks, counted, or_dash, paragraph, table};
 use super::remote::Remote;
 use super::watch::{self, Watchable};
-use crate::clock;
 
 /// More than this many would push the table off the screen.
 const PROBLEMS_SHOWN: usize = 10;
@@ -90,7 +90,7 @@ impl Lag {
             let is_stuck = connector.partitions.iter().any(|it| matches!(it.state.as_str(), "blocked" | "down"));
             !is_stuck && connector.source_error.is_none() && connector.target_error.is_none()
         };
-        let at = if lag.connectors.is_empty() { clock::now() } else { lag.at };
+        let at = if lag.connectors.is_empty() { epoch_millis() } else { lag.at };
         Self { ok: lag.errors.is_empty() && lag.connectors.iter().all(is_fine), at, ..lag }
     }
 }

@@ -1,12 +1,12 @@
 //! `tain translate`: one group's offsets on both clusters.
 
+use tain_kafka::epoch_millis;
 use tain_mirror::failover::{Translated, translate};
 
 use super::Exit;
 use super::flow::{Aliases, FlowArguments};
 use super::moves::{positions, stale_commits};
 use super::output::{age, blocks, paragraph, print};
-use crate::clock;
 
 const EXAMPLES: &str = "\
 Example:
@@ -36,7 +36,7 @@ pub(super) async fn run(Arguments { flow, group, ignore_local }: Arguments) -> R
 fn render(report: &Translated, aliases: &Aliases) -> String {
     let rows = report.partitions.iter().map(|row| (report.group.as_str(), row));
     let changed =
-        |at: i64| format!("They last changed {} ago.", age(clock::now().saturating_sub(at).max(0) as u64 / 1000));
+        |at: i64| format!("They last changed {} ago.", age(epoch_millis().saturating_sub(at).max(0) as u64 / 1000));
     let lines = report.source_error.as_deref().map(stale_commits).into_iter().chain(report.stored_at.map(changed));
     blocks([positions(rows, &aliases.source, &aliases.target), paragraph(lines)])
 }

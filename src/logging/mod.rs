@@ -63,7 +63,8 @@ pub fn levels() -> Levels {
 
 /// Sets the level of every logger whose name starts with `prefix`, and returns their names.
 pub fn set_level(prefix: &str, level: Level) -> Vec<String> {
-    let changed = LEVELS.write().unwrap_or_else(PoisonError::into_inner).set(prefix, level, Some(crate::clock::now()));
+    let changed =
+        LEVELS.write().unwrap_or_else(PoisonError::into_inner).set(prefix, level, Some(tain_kafka::epoch_millis()));
     tracing::callsite::rebuild_interest_cache();
     changed
 }

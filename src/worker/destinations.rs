@@ -69,7 +69,7 @@ async fn list_topics(runtime: Arc<Runtime>, connector: String, task: u32, unlist
     let mut changes = unlisted.subscribe();
     let mut failures = 0;
     while let Ok(topics) = changes.wait_for(|topics| !topics.is_empty()).await.map(|topics| topics.clone()) {
-        let discovery = Some(Discovery { task, timestamp: crate::clock::now() });
+        let discovery = Some(Discovery { task, timestamp: tain_kafka::epoch_millis() });
         let record =
             |topic: &String| StatusRecord::Topic { connector: connector.clone(), topic: topic.clone(), discovery };
         match runtime.stores.statuses.write(&topics.iter().map(record).collect::<Vec<_>>()).await {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 
@@ -48,7 +47,8 @@ impl Reporter {
         let cause = cause.into();
         let mut board = self.board();
         let standing = board.problems.remove(subject).map(|(problem, logged)| (problem.since, logged));
-        let (since, mut logged) = standing.unwrap_or_else(|| (epoch_millis(), VecDeque::new()));
+        let (since, mut logged) =
+            standing.unwrap_or_else(|| (tain_kafka::epoch_millis().unsigned_abs(), VecDeque::new()));
         if !logged.contains(&cause) {
             match &remedy {
                 Some(remedy) => tracing::warn!("{subject}: {cause}; {remedy}"),
@@ -97,8 +97,4 @@ impl Reporter {
     fn board(&self) -> MutexGuard<'_, Board> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn epoch_millis() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as u64)
 }

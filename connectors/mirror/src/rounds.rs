@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use tain_connector::Reporter;
 use tain_kafka::settings::Backoff;
@@ -144,10 +144,6 @@ pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String 
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
-}
-
-pub(crate) fn epoch_millis() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64)
 }
 
 #[cfg(test)]

@@ -37,7 +37,7 @@ impl Client {
         partition: &TopicPartition,
         records: &[LogRecord],
     ) -> Result<i64> {
-        let now = std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64);
+        let now = crate::epoch_millis();
         let (mut builder, mut first) = (BatchBuilder::default(), None);
         for (index, LogRecord { key, value, header }) in records.iter().enumerate() {
             let headers = header.iter().map(|(name, value)| (name.as_bytes(), Some(&value[..])));

@@ -3,13 +3,13 @@
 mod snapshot;
 mod text;
 
+use tain_kafka::epoch_millis;
 use tain_rest_api::{Client, ClientError};
 
 use self::snapshot::Snapshot;
 use super::Exit;
 use super::remote::Remote;
 use super::watch::{self, Watchable};
-use crate::clock;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,6 +38,6 @@ impl Watchable for Snapshot {
     }
 
     fn render(&self) -> String {
-        text::render(self, clock::now())
+        text::render(self, epoch_millis())
     }
 }

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use tain_kafka::{Client, TopicPartition};
+use tain_kafka::{Client, TopicPartition, epoch_millis};
 use tain_mirror::lag::{Copied, PATIENCE};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Settings;
-use crate::clock;
 use crate::store::{OffsetTopic, StoreError};
 
 /// By connector, and then by the alias of its source.
@@ -43,7 +42,7 @@ impl OffsetsReader {
     }
 
     pub async fn refresh(&mut self) -> Result<(), String> {
-        let began = clock::now();
+        let began = epoch_millis();
         timeout(PATIENCE, self.read_to_end()).await.unwrap_or_else(|_| {
             let (topic, target) = (&self.settings.offsets_topic, &self.settings.clusters.target);
             Err(format!("topic {topic} on {target} was not read to its end within {} seconds", PATIENCE.as_secs()))

@@ -7,13 +7,12 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use tain_connector::Reporter;
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, Metadata, TopicPartition};
+use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
 use tain_mirror::lag::{self, Copied, Gauge, Position};
 use tain_rest_api::types::{ConnectorLag, LagReport, PartitionLag, Side};
 
 use super::Settings;
 use super::offsets::{OffsetsReader, Stored};
-use crate::clock;
 use crate::lag::{Survey, partition_lag};
 
 pub(super) struct OutsideLag {
@@ -168,7 +167,7 @@ impl Survey for OutsideLag {
         let target_error = refreshed.clone().err();
         self.note("reading the source", source_error.as_ref());
         self.note("reading the offsets", target_error.as_ref());
-        LagReport { at: clock::now(), source_error, target_error, connectors }
+        LagReport { at: epoch_millis(), source_error, target_error, connectors }
     }
 
     fn restart(&mut self, side: Side) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tain_connector::config::ConfigError;
 use tain_connector::{Progress, Props};
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, Metadata, TopicPartition};
+use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
 use tain_mirror::SourceSettings;
 use tain_mirror::flow::{ClientKind, Side};
 use tain_mirror::formats::assigned_partitions;
@@ -15,7 +15,6 @@ use tain_rest_api::types::{Clusters, ConnectorLag, PartitionLag, Problem, State}
 use tokio::time::timeout;
 
 use super::JobProgress;
-use crate::clock;
 use crate::cluster::Job;
 use crate::lag::partition_lag;
 use crate::store::{StoredConnector, Target};
@@ -100,7 +99,7 @@ impl ConnectorWatch {
             return Some(ConnectorLag { clusters: self.clusters.clone(), source_error, partitions, ..report });
         }
         let readers = self.readers.as_mut()?;
-        let began = clock::now();
+        let began = epoch_millis();
         let assigned: Vec<_> = stored.tasks.iter().flat_map(assigned_partitions).flatten().collect();
         let expected = self.gauge.partitions().chain(&assigned).map(|partition| partition.topic.clone()).collect();
         let (listing, refreshed) = tokio::join!(lag::list(&readers.source, expected), readers.refresh_offsets());
@@ -109,7 +108,7 @@ impl ConnectorWatch {
         if let Ok(listing) = &listing {
             readers.backflow.refresh(&readers.settings, listing).await;
         }
-        let (positions_at, jobs) = (clock::now(), runtime.progress(name).await);
+        let (positions_at, jobs) = (epoch_millis(), runtime.progress(name).await);
         let standing = Standing::new(stored, state, &jobs);
 
         let partitions = match &listing {

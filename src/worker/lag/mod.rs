@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::join_all;
+use tain_kafka::epoch_millis;
 use tain_rest_api::types::{LagReport, Side};
 
 use self::connector::ConnectorWatch;
@@ -18,7 +19,6 @@ pub(super) use self::jobs::JobProgress;
 use super::connector_keys::CLASS;
 use super::plugins;
 use super::runtime::Runtime;
-use crate::clock;
 use crate::lag::Survey;
 use crate::store::StoredConnector;
 
@@ -46,7 +46,7 @@ impl Survey for ClusterLag {
         let measurements = measurements.map(|(watch, (name, stored))| watch.measure(&self.runtime, name, stored));
         let connectors: Vec<_> = join_all(measurements.collect::<Vec<_>>()).await.into_iter().flatten().collect();
         LagReport {
-            at: clock::now(),
+            at: epoch_millis(),
             source_error: connectors.iter().find_map(|connector| connector.source_error.clone()),
             target_error: connectors.iter().find_map(|connector| connector.target_error.clone()),
             connectors,

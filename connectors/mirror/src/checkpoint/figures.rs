@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tain_connector::{Measure, TaskContext};
-use tain_kafka::TopicPartition;
+use tain_kafka::{TopicPartition, epoch_millis};
 use tain_metrics::{Labels, Metric, Scrape};
 
 use crate::FlowSettings;
 use crate::formats::Checkpoint;
 use crate::groups::{Position, Positions, Standing};
 use crate::metrics::{Times, TimesMetrics, connector_labels, java_labels, seconds_between, times_metrics};
-use crate::rounds::epoch_millis;
 
 const LATENCY: TimesMetrics = times_metrics!(
     "kafka_connect_mirror_mirrorcheckpointconnector_checkpoint_latency_ms",

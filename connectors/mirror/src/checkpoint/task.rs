@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::OptionFuture;
 use tain_connector::{Failure, Task, TaskContext};
-use tain_kafka::Error;
+use tain_kafka::{Error, epoch_millis};
 use tokio::time::{Instant, sleep_until};
 
 use super::CheckpointSettings;
@@ -17,7 +17,7 @@ use super::figures::Figures;
 use super::skips::Skip;
 use crate::groups::{GROUPS_PER_BATCH, Groups, Positions, Purpose, Standing};
 use crate::offset_map::MapError;
-use crate::rounds::{Job, Problems, epoch_millis};
+use crate::rounds::{Job, Problems};
 use crate::{Shared, formats};
 
 pub(super) struct CheckpointTask {

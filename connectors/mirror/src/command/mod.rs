@@ -17,7 +17,7 @@ use std::time::Duration;
 use tain_connector::config::ConfigError;
 use tain_connector::{Failure, Pipeline, Plan, Props};
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, Metadata, TopicPartition};
+use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
 
 pub(crate) use self::cursor::{Author, Cursor, RecordSource};
 pub(crate) use self::expected::{Expected, Transforms};
@@ -32,7 +32,6 @@ use crate::flow::{ClientKind, Side};
 use crate::groups::Groups;
 use crate::offset_map::{MapError, MapState, MapTopic, Scope};
 use crate::origins::Origins;
-use crate::rounds::epoch_millis;
 use crate::{FlowSettings, Shared, SourceSettings};
 
 /// How often a command looks again at what it waits for.

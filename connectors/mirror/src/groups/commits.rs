@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tain_kafka::admin::{Commit, Outcomes};
-use tain_kafka::{Error, LogRecord, Metadata, TopicPartition};
+use tain_kafka::{Error, LogRecord, Metadata, TopicPartition, epoch_millis};
 use tokio::time::timeout;
 
 use super::{Groups, translate};
 use crate::FlowSettings;
 use crate::offset_map::{GroupCommits, GroupTopic, Key, MapError, Route, Scope, SourceCommit, TopicCommits};
-use crate::rounds::epoch_millis;
 
 /// A disaster is when these reads hang, and also when someone is waiting for the answer.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use tain_connector::{Measure, TaskContext};
+use tain_kafka::epoch_millis;
 use tain_metrics::{Labels, Scrape};
 
 use crate::FlowSettings;
 use crate::metrics::{HEARTBEAT_AGE, connector_labels, seconds_between};
 use crate::policy::HEARTBEATS_TOPIC;
-use crate::rounds::epoch_millis;
 
 pub(super) struct Figures {
     labels: Labels,

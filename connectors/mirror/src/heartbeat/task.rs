@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tain_connector::{Failure, StoredOffset, Task, TaskContext};
+use tain_kafka::epoch_millis;
 use tokio::time::MissedTickBehavior;
 
 use super::HeartbeatSettings;
@@ -11,7 +12,6 @@ use super::figures::Figures;
 use crate::FlowSettings;
 use crate::formats::{self, Heartbeat, positions};
 use crate::policy::HEARTBEATS_TOPIC;
-use crate::rounds::epoch_millis;
 
 const SUBJECT: &str = "heartbeats";
 

@@ -6,11 +6,10 @@ use std::time::Duration;
 use tain_kafka::admin::OffsetAt;
 use tain_kafka::reader::{self, Fetch, PartitionFetch};
 use tain_kafka::settings::Isolation;
-use tain_kafka::{BrokerId, Client, Error, ErrorCode, TopicPartition};
+use tain_kafka::{BrokerId, Client, Error, ErrorCode, TopicPartition, epoch_millis};
 
 use super::ahead::{Ahead, Pass, Then};
 use super::{Backflow, Copied, Known, Reading, patiently};
-use crate::rounds::epoch_millis;
 
 /// A broker sends no part of a batch, so this has to hold a usual one. It grows where it does not.
 const FIRST_FETCH_BYTES: usize = 32 << 10;

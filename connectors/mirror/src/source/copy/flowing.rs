@@ -4,14 +4,13 @@ use std::time::Instant;
 
 use tain_kafka::reader::{ReadEvent, Reader};
 use tain_kafka::writer::{Destination, Receipt, WriteEvent};
-use tain_kafka::{ErrorCode, TopicPartition};
+use tain_kafka::{ErrorCode, TopicPartition, epoch_millis};
 
 use super::classify::Bisection;
 use super::elections::leader_epoch;
 use super::lane::{Lane, Phase};
 use super::life::Closing;
 use super::{Blockage, Cargo, Command, Copier, Fetched, Piece, Prepared, Rules};
-use crate::rounds::epoch_millis;
 
 impl Copier {
     pub(super) fn on_read(&mut self, partition: &TopicPartition, event: ReadEvent, now: Instant) {

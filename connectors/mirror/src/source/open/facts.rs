@@ -7,13 +7,12 @@ use tain_connector::StoredOffset;
 use tain_kafka::admin::{ListedOffset, OffsetAt, Outcomes};
 use tain_kafka::reader::Position;
 use tain_kafka::settings::{Isolation, OffsetReset};
-use tain_kafka::{Client, Metadata, TopicPartition};
+use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
 use tokio::join;
 
 use super::{Facts, Log, Request, Stored, landmarks};
 use crate::formats::positions;
 use crate::offset_map::Provenance;
-use crate::rounds::epoch_millis;
 use crate::source::copy::Blockage;
 use crate::source::task::Services;
 

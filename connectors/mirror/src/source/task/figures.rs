@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tain_connector::{Measure, Progress};
+use tain_kafka::epoch_millis;
 use tain_metrics::{Labels, Metric, Scrape};
 use tokio::sync::{Notify, watch};
 
 use crate::FlowSettings;
 use crate::metrics::{HEARTBEAT_AGE, TimesMetrics, connector_labels, java_labels, seconds_between, times_metrics};
 use crate::policy::{HEARTBEATS_TOPIC, Policy};
-use crate::rounds::epoch_millis;
 use crate::source::copy::{PartitionReport, Totals};
 
 /// The task's loop answers at once, unless it has ended.

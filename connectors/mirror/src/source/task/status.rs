@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use tain_connector::{Failure, Inspect, Reporter, TaskContext};
-use tain_kafka::TopicPartition;
+use tain_kafka::{TopicPartition, epoch_millis};
 
 use super::Services;
 use super::figures::{Figures, Snapshot};
 use crate::FlowSettings;
-use crate::rounds::{Problems, epoch_millis};
+use crate::rounds::Problems;
 use crate::source::copy::{Blockage, Copier, PartitionReport, WRITING_SYNCS};
 use crate::source::open::Incident;
 
