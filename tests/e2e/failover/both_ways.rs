@@ -117,6 +117,16 @@ fn sync_in_both_directions_follows_a_group_and_never_its_own_commits() {
     let (member, _) = a.join(&group, &topic, 15);
     wait_for_commit(b, &group, 5);
 
+    // A drill's stand-in reaches A only once it has read, and can be placed again even then.
+    let (drill, stand_in) = (["--groups", &group, "--as-group", &flow.prefix], flow.name(&group));
+    operator.json("failover", &drill, 0);
+    wait_for_rounds();
+    assert_eq!(a.committed(&stand_in, &topic), [None]);
+    b.read_as(&stand_in, &topic, 15);
+    wait_for_commit(a, &stand_in, 20);
+    operator.json("failover", &drill, 0);
+    assert_eq!(b.committed(&stand_in, &topic), [Some(5)]);
+
     b.read_as(&group, &topic, 15);
 
     worker.wait_for_log(&["WARN", &group, "active on the target"]);
@@ -141,7 +151,7 @@ fn local_records_hold_a_group_back_unless_it_has_read_them_or_they_are_waived() 
     let settings = brisk(&flow)
         .with(flow.target_key("exactly.once.source.support"), "enabled")
         .with("dedicated.mode.enable.internal.rest", true);
-    let (_worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    let (worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
     let mut written = 0;
     let mut mirror_five = |also_on_b| {
         flow.source.produce(&topic, numbered(written..written + 5, 1));
@@ -150,7 +160,12 @@ fn local_records_hold_a_group_back_unless_it_has_read_them_or_they_are_waived() 
     };
     // Neither the mirror's markers nor an aborted transaction is a record to be read.
     mirror_five(0);
+    assert_eq!(worker.terminate(), 0);
+    worker.start_again();
     mirror_five(0);
+    operator.verify_clean();
+    let head = b.read(&map_topic(&flow)).into_iter().rfind(|it| it.key_text().starts_with(r#"{"head""#)).unwrap();
+    assert!(!head.value_text().contains(r#""foreign":[{"#), "a restart left a gap: {}", head.value_text());
     let producer = b.producer(&[("transactional.id", &copy)]);
     producer.begin();
     producer.send(&copy, numbered(90..93, 1));

@@ -78,7 +78,8 @@ impl Mirror {
     pub fn new(config: &Props, pipeline: Arc<dyn Pipeline>, progress: Arc<dyn Progress>) -> Result<Self, ConfigError> {
         let settings = SourceSettings::parse(config)?;
         let shared = Shared::default();
-        let groups = Groups::open(CheckpointSettings::parse(config)?, &shared)?;
+        let mut groups = Groups::open(CheckpointSettings::parse(config)?, &shared)?;
+        groups.looks_to_the_end = true;
         let (source, target, map) = (groups.source.clone(), groups.target.clone(), groups.map.clone());
         let consumer = settings.flow.client(Side::Source, ClientKind::Consumer, "verify")?;
         let source_reader = Client::new(source.alias(), consumer);

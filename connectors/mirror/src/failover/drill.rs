@@ -8,6 +8,7 @@ use super::drain::active;
 use super::{GroupReport, GroupState, Report, Request, fail_over};
 use crate::command::{CommandError, Mirror};
 use crate::groups::GROUPS_PER_BATCH;
+use crate::offset_map::{GroupTopic, Key, MapError, Note, TopicNotes};
 
 /// Each run places the stand-ins anew, wherever the last rehearsal left them.
 pub async fn drill(mirror: &Mirror, request: &Request, prefix: &str) -> Result<Report, CommandError> {
@@ -22,6 +23,7 @@ pub async fn drill(mirror: &Mirror, request: &Request, prefix: &str) -> Result<R
     for batch in report.groups.chunks_mut(GROUPS_PER_BATCH) {
         look_at_target(mirror, batch).await;
         if !request.dry_run {
+            note(mirror, batch).await?;
             commit(mirror, batch).await;
         }
         mirror.progress.advance(batch.len() as u64);
@@ -44,11 +46,35 @@ async fn spare_real_groups(mirror: &Mirror, report: &Report) -> Result<(), Comma
         real.extend(mirror.groups.list().await.groups);
     }
     real.sort_unstable();
-    let Some(clash) = report.groups.iter().find(|stand_in| real.binary_search(&stand_in.group).is_ok()) else {
-        return Ok(());
-    };
-    let (group, source) = (&clash.group, mirror.source.alias());
-    Err(CommandError::BadRequest(format!("{group} is a real group on {source}; choose another prefix for --as-group")))
+    let names = report.groups.iter().map(|stand_in| stand_in.group.clone());
+    let clashes = Vec::from_iter(names.filter(|name| real.binary_search(name).is_ok()));
+    for batch in clashes.chunks(GROUPS_PER_BATCH) {
+        for (group, standing) in mirror.groups.standings(batch).await? {
+            // A sync in the other direction brings an earlier drill's stand-in to the source, once it has read.
+            let commits = Vec::from_iter(standing.commits.values().flat_map(|topic| topic.partitions.values()));
+            if commits.is_empty() || commits.iter().any(|commit| !commit.by_tain) {
+                let source = mirror.source.alias();
+                let fault = format!("{group} is a real group on {source}; choose another prefix for --as-group");
+                return Err(CommandError::BadRequest(fault));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Tells a sync in the other direction that the commits about to be made are not the stand-ins' own.
+async fn note(mirror: &Mirror, plans: &[GroupReport]) -> Result<(), MapError> {
+    let mut notes = BTreeMap::<_, TopicNotes>::new();
+    for plan in plans.iter().filter(|plan| plan.state != GroupState::NotMoved) {
+        for row in &plan.partitions {
+            let Some((to, target)) = row.to.as_ref().zip(row.new_offset) else { continue };
+            let note = Note { source: row.offset, target, replaces: row.old_offset };
+            notes.entry((plan.group.clone(), to.topic.clone())).or_default().partitions.insert(to.partition, note);
+        }
+    }
+    let records = notes.into_iter().map(|((group, topic), notes)| Key::Notes(GroupTopic { group, topic }).with(&notes));
+    let records = Vec::from_iter(records);
+    if mirror.map.absence().is_some() { Ok(()) } else { mirror.map.write(&records).await }
 }
 
 async fn look_at_target(mirror: &Mirror, plans: &mut [GroupReport]) {

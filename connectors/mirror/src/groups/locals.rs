@@ -6,7 +6,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
+use tain_kafka::admin::OffsetAt;
+use tain_kafka::settings::Isolation;
 use tain_kafka::{TopicId, TopicPartition};
+use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout_at};
 
 use super::rule::{self, Answer, Facts};
@@ -15,8 +19,10 @@ use super::{Groups, Landing, Position, Positions, Untranslated};
 use crate::offset_map::{MapError, Origin, PartitionMap, Route, SourceCommit};
 use crate::origins::{Origins, Scan};
 
-/// How long one batch of groups may look at the log. What is left holds groups back until a later look.
+/// How long a round's batch of groups may look at the logs; what is left holds groups back until the next
+/// round. A command has no next round, and goes on for as long as each look gets somewhere in this time.
 const PATIENCE: Duration = Duration::from_secs(10);
+const PARTITIONS_AT_ONCE: usize = 16;
 /// Per partition. Forgetting costs only another look.
 const MOST_REMEMBERED: usize = 1024;
 
@@ -132,67 +138,89 @@ impl Groups {
     /// The rule's answer for each case. What cannot be learned holds the group back, and is no error.
     pub(super) async fn answer(&self, cases: &[Case]) -> Vec<Result<Answer, Untranslated>> {
         let mut seen = self.seen.lock().await;
-        let mut held = BTreeSet::new();
+        let (mut held, mut held_in) = (BTreeSet::new(), BTreeSet::new());
         for case in cases {
             let seen = seen.entry(case.link.target.clone()).or_default();
             seen.forget_if_stale(&case.link);
             if rule::place(&Facts { blanks: &seen.blanks, ..case.facts() }).is_ok_and(|it| it.local.is_some()) {
                 held.insert(case.group.clone());
+                held_in.insert(case.link.target.clone());
             }
         }
-        let there = self.sync_reader.fetch_group_offsets(&Vec::from_iter(held)).await;
-        let mut looks =
-            Looks { groups: self, deadline: Instant::now() + PATIENCE, origins: None, stuck: BTreeSet::new() };
-        let mut answers = Vec::new();
-        for case in cases {
+        let (held, held_in) = (Vec::from_iter(held), Vec::from_iter(held_in));
+        let (there, starts) = tokio::join!(
+            self.sync_reader.fetch_group_offsets(&held),
+            self.target.list_offsets(&held_in, OffsetAt::Earliest, Isolation::ReadUncommitted)
+        );
+        let mut asked = BTreeMap::<&TopicPartition, Vec<Question<'_>>>::new();
+        for (index, case) in cases.iter().enumerate() {
             let target = &case.link.target;
             let present = there.get(&case.group).and_then(|commits| commits.as_ref().ok()?.get(target));
             let noted = self.map.state().groups().note(&case.group, target).map(|note| note.target);
             let facts = Facts { commit_there: present.map(|commit| commit.offset).or(noted), ..case.facts() };
-            answers.push(looks.confirm(facts, &case.link, seen.entry(target.clone()).or_default()).await);
+            asked.entry(target).or_default().push(Question { index, facts, link: &case.link });
         }
-        answers
+        let deadline = (!self.looks_to_the_end).then(|| Instant::now() + PATIENCE);
+        let looks = Looks { groups: self, deadline, origins: OnceCell::new() };
+        let mut work = Vec::new();
+        for (target, seen) in seen.iter_mut() {
+            if let Some(Ok(start)) = starts.get(target) {
+                seen.add_blank(0..start.offset, None);
+            }
+            if let Some(questions) = asked.remove(target) {
+                work.push(looks.confirm_all(questions, seen));
+            }
+        }
+        let answers: Vec<_> = stream::iter(work).buffer_unordered(PARTITIONS_AT_ONCE).collect().await;
+        BTreeMap::from_iter(answers.into_iter().flatten()).into_values().collect()
     }
 }
 
 pub(super) type SeenByPartition = tokio::sync::Mutex<BTreeMap<TopicPartition, Seen>>;
 
+/// The case at `index`, with the group's commit on the target.
+struct Question<'a> {
+    index: usize,
+    facts: Facts<'a>,
+    link: &'a Link,
+}
+
 /// One batch's looks at the target.
 struct Looks<'a> {
     groups: &'a Groups,
-    deadline: Instant,
+    deadline: Option<Instant>,
     /// Read on first need.
-    origins: Option<Result<Origins, MapError>>,
-    /// Where a look has got nowhere.
-    stuck: BTreeSet<TopicPartition>,
+    origins: OnceCell<Result<Origins, MapError>>,
 }
 
 impl Looks<'_> {
-    /// Applies the rule until what holds the group back is known to be a record.
-    async fn confirm(&mut self, facts: Facts<'_>, link: &Link, seen: &mut Seen) -> Result<Answer, Untranslated> {
-        loop {
-            let answer = rule::place(&Facts { blanks: &seen.blanks, ..facts })?;
-            let may_look = Instant::now() < self.deadline && !self.stuck.contains(&link.target);
-            let Some(gap) = answer.local.clone().filter(|gap| may_look && !seen.records.contains(&gap.start)) else {
-                return Ok(answer);
+    /// Applies the rule to one partition's cases, each until what holds it back is known to be a record.
+    async fn confirm_all(
+        &self,
+        questions: Vec<Question<'_>>,
+        seen: &mut Seen,
+    ) -> Vec<(usize, Result<Answer, Untranslated>)> {
+        let (mut answers, mut is_stuck) = (Vec::new(), false);
+        for Question { index, facts, link } in questions {
+            let answer = loop {
+                let answer = rule::place(&Facts { blanks: &seen.blanks, ..facts });
+                let may_look = !is_stuck && self.deadline.is_none_or(|deadline| Instant::now() < deadline);
+                let gap = answer.as_ref().ok().and_then(|answer| answer.local.clone());
+                let Some(gap) = gap.filter(|gap| may_look && !seen.records.contains(&gap.start)) else { break answer };
+                let outcome = self.look(link, gap, seen).await;
+                if let (Err(error), false) = (&outcome, seen.failed) {
+                    tracing::warn!("groups wait at a gap in {} that may hold local records: {error}", link.target);
+                }
+                (seen.failed, is_stuck) = (outcome.is_err(), outcome != Ok(true));
             };
-            let outcome = self.look(link, gap, seen).await;
-            if let (Err(error), false) = (&outcome, seen.failed) {
-                tracing::warn!("groups wait at a gap in {} that may hold local records: {error}", link.target);
-            }
-            seen.failed = outcome.is_err();
-            if outcome != Ok(true) {
-                self.stuck.insert(link.target.clone());
-            }
+            answers.push((index, answer));
         }
+        answers
     }
 
     /// Reads `gap` up to its first record that the flow did not write. Returns whether it has learned anything.
-    async fn look(&mut self, link: &Link, gap: Range<i64>, seen: &mut Seen) -> Result<bool, MapError> {
-        let origins = match &self.origins {
-            Some(origins) => origins,
-            None => self.origins.insert(self.groups.target_maps.read().await),
-        };
+    async fn look(&self, link: &Link, gap: Range<i64>, seen: &mut Seen) -> Result<bool, MapError> {
+        let origins = self.origins.get_or_init(|| self.groups.target_maps.read()).await;
         let authors = origins.as_ref().map_err(Clone::clone)?.authors(&link.target);
         let forward = link.forward.as_ref();
         let source_id = forward.and_then(|map| map.source_id);
@@ -202,8 +230,9 @@ impl Looks<'_> {
             return Ok(true);
         }
         let mut scan = Scan::new(self.groups.target.clone(), link.target.clone(), gap.clone(), authors);
+        let deadline = self.deadline.unwrap_or_else(|| Instant::now() + PATIENCE);
         let record = loop {
-            match timeout_at(self.deadline, scan.next()).await.unwrap_or(Ok(None))? {
+            match timeout_at(deadline, scan.next()).await.unwrap_or(Ok(None))? {
                 Some(stretch) if stretch.origin.as_ref().is_some_and(is_ours) => {}
                 stretch => break stretch.map(|stretch| stretch.offsets.start),
             }

@@ -61,6 +61,8 @@ pub struct Groups {
     found_maps: opposite::FoundMaps,
     target_maps: Arc<ClusterMaps>,
     seen: locals::SeenByPartition,
+    /// Whether to look at every gap that holds a group back, however many there are.
+    pub(crate) looks_to_the_end: bool,
 }
 
 impl Groups {
@@ -85,6 +87,7 @@ impl Groups {
             found_maps: Default::default(),
             target_maps: shared.cluster_maps(flow, Side::Target)?,
             seen: Default::default(),
+            looks_to_the_end: false,
             settings,
         })
     }

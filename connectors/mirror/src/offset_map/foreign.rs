@@ -2,15 +2,38 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::{PartitionMap, Run};
 
 /// Beyond this the oldest two ranges become one, which only makes more gaps suspect.
 const MAX_RANGES: usize = if cfg!(test) { 4 } else { 32 };
 
+/// The commit marker of the transaction that made the last copy. Each holds the target offset after that copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Marker {
+    /// It comes there or later.
+    Due(i64),
+    Seen(i64),
+}
+
 impl PartitionMap {
+    /// Notes what the target holds past the map when a partition is opened. No transaction of the flow is
+    /// open then, so one offset after a transactional copy is its marker.
+    pub fn note_tail(&mut self, tail: Range<i64>) {
+        match self.marker {
+            Some(Marker::Due(at) | Marker::Seen(at)) if tail.start == at && tail.end - at == 1 => {
+                self.marker = Some(Marker::Seen(at));
+            }
+            _ => self.note_foreign(tail),
+        }
+    }
+
     /// Notes the gap that a copy at `target` leaves, unless it is only the flow's own commit `markers`.
     pub fn note_gap_before(&mut self, target: i64, markers: i64) {
-        if let Some(end) = self.runs.last().map(|run| run.target_end()).filter(|end| target - end > markers) {
+        let ours = |end| markers.max((self.marker == Some(Marker::Seen(end))).into());
+        if let Some(end) = self.runs.last().map(|run| run.target_end()).filter(|end| target - end > ours(*end)) {
             self.note_foreign(end..target);
         }
     }
@@ -68,6 +91,22 @@ mod tests {
         Copy,
         Marker,
         Foreign,
+    }
+
+    #[test]
+    fn the_flows_own_marker_makes_no_gap_however_often_the_partition_is_opened() {
+        let gap_after = |marker, end| {
+            let mut map = PartitionMap { marker, ..PartitionMap::default() };
+            map.runs.copy(Run { scanned_from: 0, source: 0, target: 0, len: 10 });
+            (0..2).for_each(|_| map.note_tail(10..end));
+            map.note_gap_before(end, 0);
+            map.runs.copy(Run { scanned_from: 10, source: 10, target: end, len: 1 });
+            map.foreign_gaps(0).next()
+        };
+        assert_eq!(gap_after(Some(Marker::Due(10)), 11), None);
+        assert_eq!(gap_after(Some(Marker::Due(10)), 12), Some(10..12));
+        assert_eq!([None, Some(Marker::Seen(4))].map(|marker| gap_after(marker, 11)), [Some(10..11), Some(10..11)]);
+        assert_eq!(serde_json::to_string(&[Marker::Due(1), Marker::Seen(2)]).unwrap(), r#"[{"due":1},{"seen":2}]"#);
     }
 
     proptest! {

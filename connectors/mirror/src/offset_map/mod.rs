@@ -19,6 +19,7 @@ mod state;
 mod tests;
 mod topic;
 
+pub use foreign::Marker;
 pub use groups::{
     GroupCommits, GroupRecords, GroupTopic, Inexact, Note, Placed, SourceCommit, Spot, TopicCommits, TopicNotes,
 };

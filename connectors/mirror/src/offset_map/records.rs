@@ -112,6 +112,8 @@ pub(super) struct Head {
     pub seek: Option<Uuid>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub foreign: Vec<Range<i64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub marker: Option<super::Marker>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

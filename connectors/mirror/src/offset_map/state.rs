@@ -24,6 +24,7 @@ pub struct PartitionMap {
     pub seek: Option<Uuid>,
     /// Target ranges, rising, that cover every gap which may hold others' records.
     pub foreign: Vec<Range<i64>>,
+    pub marker: Option<super::Marker>,
 }
 
 impl PartitionMap {
@@ -127,10 +128,20 @@ impl MapState {
         let mut records: Vec<_> = dropped.map(|&id| key(id).tombstone()).collect();
         let changed = chunks.iter().filter(|(id, runs)| stored.get(id) != Some(runs));
         records.extend(changed.map(|(id, runs)| key(*id).with(&Chunk { round, runs: runs.clone() })));
-        let PartitionMap { source_id, target_id, source_epoch, seek, .. } = *map;
+        let PartitionMap { source_id, target_id, source_epoch, seek, marker, .. } = *map;
         let (runs, repeats, foreign) = (Packed::new(tail), repeats.clone(), map.foreign.clone());
-        let head =
-            Head { round, source_id, target_id, source_epoch, next_chunk: *next_chunk, runs, repeats, seek, foreign };
+        let head = Head {
+            round,
+            source_id,
+            target_id,
+            source_epoch,
+            next_chunk: *next_chunk,
+            runs,
+            repeats,
+            seek,
+            foreign,
+            marker,
+        };
         records.push(Key::Head(route.clone()).with(&head));
         records
     }
@@ -202,7 +213,8 @@ impl Stored {
 
     /// A former owner's last head counts until its successor has written one.
     fn apply_head(&mut self, head: Option<Head>) {
-        let Some(Head { round, source_id, target_id, source_epoch, next_chunk, runs, repeats, seek, foreign }) = head
+        let Some(Head { round, source_id, target_id, source_epoch, next_chunk, runs, repeats, seek, foreign, marker }) =
+            head
         else {
             self.map = None;
             return;
@@ -215,6 +227,6 @@ impl Stored {
         let chunks = chunks.map(|(id, chunk)| (*id, chunk.clone())).collect();
         let runs = Runs { chunks, next_chunk, tail: runs.map(|tail| tail.runs()).unwrap_or_default(), repeats };
         (self.round, self.map) =
-            (round, Some(PartitionMap { source_id, target_id, source_epoch, runs, seek, foreign }));
+            (round, Some(PartitionMap { source_id, target_id, source_epoch, runs, seek, foreign, marker }));
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use tain_kafka::reader::Position;
 use uuid::Uuid;
 
-use crate::offset_map::{Claim, Landmark, PartitionMap, Provenance, Run};
+use crate::offset_map::{Claim, Landmark, Marker, PartitionMap, Provenance, Run};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ledger {
@@ -42,6 +42,7 @@ impl Ledger {
                 });
                 (scanned_from, *target) = (span.end, *target + (span.end - span.start));
             }
+            self.map.marker = self.claim.as_ref().filter(|claim| claim.transactional).map(|_| Marker::Due(*target));
         }
         self.target_offset = target;
         self.move_to(end);

@@ -207,11 +207,11 @@ pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }:
     let Start { mut ledger, incidents } = facts.validate()?;
     let target_end = facts.target.map(|target| target.end);
     if !may_be(facts.map.source_id, ledger.map.source_id) || !may_be(facts.map.target_id, ledger.map.target_id) {
-        ledger.map.foreign.clear();
+        (ledger.map.foreign, ledger.map.marker) = (Vec::new(), None);
     } else if let Some((from, end)) =
         facts.map.runs.last().map(|run| run.target_end()).or(ledger.target_offset).zip(target_end)
     {
-        ledger.map.note_foreign(from..end);
+        ledger.map.note_tail(from..end);
     }
     // A target that stamps its own time leaves too little to recognise a record by.
     let compare_until = target_end.filter(|end| ledger.target_offset < Some(*end) && inherited && !stamps_time);
