@@ -117,10 +117,10 @@ impl Mirror {
         (!is_unchanged).then_some(Transforms { pipeline, topic, partition: source.partition })
     }
 
-    /// Reads every map topic of one cluster to its end.
+    /// Reads every map topic of one cluster to its end. A command can be run again, so it takes no chance on an outage.
     pub(crate) async fn origins(&self, side: Side) -> Result<Origins, CommandError> {
         let maps = self.shared.cluster_maps(self.flow(), side);
-        Ok(maps.map_err(|error| CommandError::BadRequest(error.to_string()))?.read().await?)
+        Ok(maps.map_err(|error| CommandError::BadRequest(error.to_string()))?.read().await?.require(|_| true)?)
     }
 
     /// The one topic that `topic` is copied to, or why there is none.

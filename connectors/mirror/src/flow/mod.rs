@@ -92,6 +92,11 @@ impl FlowSettings {
     pub fn map_topic(&self) -> String {
         map_topic(&self.source_alias)
     }
+
+    /// The opposite flow's map is named for our target, or for our source where each side gives itself one alias.
+    pub(crate) fn shares_alias_with(&self, map: &str) -> bool {
+        flow_of_map_topic(map).is_some_and(|alias| alias == self.target_alias || alias == self.source_alias)
+    }
 }
 
 impl fmt::Display for FlowSettings {

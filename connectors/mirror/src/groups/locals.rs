@@ -220,7 +220,8 @@ impl Looks<'_> {
 
     /// Reads `gap` up to its first record that the flow did not write. Returns whether it has learned anything.
     async fn look(&self, link: &Link, gap: Range<i64>, seen: &mut Seen) -> Result<bool, MapError> {
-        let origins = self.origins.get_or_init(|| self.groups.target_maps.read()).await;
+        let read = async { self.groups.target_maps.read().await?.require(|map| map == self.groups.map.name()) };
+        let origins = self.origins.get_or_init(|| read).await;
         let authors = origins.as_ref().map_err(Clone::clone)?.authors(&link.target);
         let forward = link.forward.as_ref();
         let source_id = forward.and_then(|map| map.source_id);

@@ -39,7 +39,8 @@ pub(super) type FoundMaps = tokio::sync::Mutex<Option<(Instant, Origins)>>;
 impl Groups {
     /// The maps on the source, as of the call.
     pub(crate) async fn source_origins(&self) -> Result<Origins, MapError> {
-        self.patiently(async { Ok(self.source_maps.read().await) }).await?
+        let origins = self.patiently(async { Ok(self.source_maps.read().await) }).await??;
+        origins.require(|map| self.settings.flow.shares_alias_with(map))
     }
 
     async fn recent_origins(&self) -> Result<Origins, MapError> {

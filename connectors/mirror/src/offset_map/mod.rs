@@ -25,7 +25,9 @@ pub use groups::{
 };
 pub use origins::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
 pub(crate) use provenance::{Landmark, Provenance};
-pub use records::{Claim, Direction, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Route, Scope, Seek};
+pub use records::{
+    Claim, Direction, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Restored, Route, Scope, Seek,
+};
 pub use run::Run;
 pub use runs::{Runs, Translation};
 pub use state::{MapState, PartitionMap};

@@ -105,6 +105,11 @@ impl OriginRecords {
         self.lineages.get(target).into_iter().flat_map(BTreeMap::values)
     }
 
+    /// The topics that an origin or a producer is recorded for, some of them repeatedly.
+    pub fn targets(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.lineages.keys().chain(self.registrations.keys().map(|partition| &partition.topic))
+    }
+
     /// Those who may have written the target partition.
     pub fn writers_of(&self, target: &TopicPartition) -> impl Iterator<Item = Registered<'_>> + use<'_> {
         self.registrations.get(target).into_iter().flat_map(registered)

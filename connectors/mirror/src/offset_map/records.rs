@@ -55,6 +55,8 @@ pub enum Key {
     /// By the group's name.
     Move(String),
     Seek(TopicPartition),
+    /// By the topic's name on the source.
+    Restored(Arc<str>),
     /// As the source has it.
     Acl(Acl),
     /// The topic goes by its name on the source.
@@ -174,6 +176,13 @@ pub struct Seek {
     pub offset: i64,
     /// Milliseconds since 1970.
     pub at: u64,
+}
+
+/// Written before a restore's first record, since the flow's principal may not even see the restore's map.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Restored {
+    /// The map topic on the source that tells the restored records from new ones.
+    pub map: Arc<str>,
 }
 
 /// The value of a record whose key says everything.

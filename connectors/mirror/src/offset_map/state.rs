@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use tain_kafka::admin::Acl;
 use tain_kafka::batch::Producer;
@@ -10,7 +11,7 @@ use uuid::Uuid;
 
 use super::records::{Chunk, Head, Present, parse};
 use super::run::Packed;
-use super::{Claim, GroupRecords, Key, Mark, Move, OriginRecords, Route, Run, Runs, Scope, Seek};
+use super::{Claim, GroupRecords, Key, Mark, Move, OriginRecords, Restored, Route, Run, Runs, Scope, Seek};
 
 /// One route's runs, and the topics that they are true of.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,6 +41,7 @@ pub struct MapState {
     marks: BTreeMap<Scope, Mark>,
     moves: BTreeMap<String, Move>,
     seeks: BTreeMap<TopicPartition, Seek>,
+    restores: BTreeMap<Arc<str>, Restored>,
     acls: BTreeMap<Acl, Present>,
     groups: GroupRecords,
     origins: OriginRecords,
@@ -99,6 +101,11 @@ impl MapState {
 
     pub fn seek(&self, source: &TopicPartition) -> Option<&Seek> {
         self.seeks.get(source)
+    }
+
+    /// By the topic's name on the source.
+    pub fn restores(&self) -> &BTreeMap<Arc<str>, Restored> {
+        &self.restores
     }
 
     /// The source's ACLs, as ACL sync last saw them.
@@ -173,6 +180,7 @@ impl MapState {
                 put(&mut self.marks, scope, parse(value)?);
                 self.orders += 1;
             }
+            Key::Restored(topic) => put(&mut self.restores, topic, parse(value)?),
             Key::Acl(acl) => put(&mut self.acls, acl, parse(value)?),
             Key::Move(group) => put(&mut self.moves, group, parse(value)?),
             Key::Commits(key) => self.groups.put_commits(key, parse(value)?),

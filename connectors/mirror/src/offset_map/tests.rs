@@ -275,6 +275,11 @@ fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
             r#"{"seek":{"topic":"t","partition":2}}"#,
             r#"{"version":1,"id":"00000000-0000-0000-0000-000000000003","offset":70,"at":8}"#,
         ),
+        (
+            Key::Restored("t".into()).with(&super::Restored { map: "mm2-offset-map.B.internal".into() }),
+            r#"{"restored":"t"}"#,
+            r#"{"version":1,"map":"mm2-offset-map.B.internal"}"#,
+        ),
     ]
 }
 
@@ -292,6 +297,7 @@ fn version_1_records_keep_their_bytes_and_their_meaning() {
     assert_eq!(state.origins().latest_on(&route()).unwrap().producer, claim(4, 7, 6).producer());
     assert_eq!(state.origins().lineage(&route().feed()).unwrap().origin, origin("t"));
     assert_eq!(state.moves()["g"].commit(&TopicPartition::new("A.t", 2)), Some(MovedCommit(2, Some(3), 7)));
+    assert_eq!(&*state.restores()["t"].map, "mm2-offset-map.B.internal");
     assert_eq!((state.marks().len(), state.seek(&route().source).unwrap().offset), (2, 70));
 }
 

@@ -5,15 +5,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use tain_kafka::{Client, ErrorCode, Metadata};
+use tain_kafka::{Client, Error, ErrorCode, Metadata};
 
-use super::Origins;
+use super::{Origins, Unreadable};
 use crate::Shared;
 use crate::flow::flow_of_map_topic;
 use crate::offset_map::{MapError, MapTopic};
 
 /// A map that has just been created has no leader for a moment, which is no reason to block anything.
 const SETTLING: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
+/// Every read waits for every map, so one that is known to be in trouble gets no longer than this.
+const SECOND_CHANCE: Duration = Duration::from_secs(1);
 
 pub struct ClusterMaps {
     client: Client,
@@ -39,7 +41,7 @@ impl ClusterMaps {
         &self.client
     }
 
-    /// Holds all that was registered before the call.
+    /// Holds all that was registered before the call, except in the maps that it names as unreadable.
     pub async fn read(&self) -> Result<Origins, MapError> {
         let asked = Instant::now();
         let mut last_read = self.last_read.lock().await;
@@ -56,11 +58,9 @@ impl ClusterMaps {
     pub async fn read_listed(&self, listing: Arc<Metadata>) -> Result<Origins, MapError> {
         let maps = self.follow(&listing);
         let mut unreadable = BTreeMap::new();
-        for (map, outcome) in maps.iter().zip(join_all(maps.iter().map(|map| catch_up(map))).await) {
-            match outcome {
-                Ok(()) => {}
-                Err(error) if is_lasting(&error) => drop(unreadable.insert(map.partition().topic.clone(), error)),
-                Err(error) => return Err(error),
+        for (map, outcome) in maps.iter().zip(join_all(maps.iter().map(|map| self.read_one(map, &listing))).await) {
+            if let Err(error) = outcome {
+                unreadable.insert(map.partition().topic.clone(), Unreadable::new(error, &map.state()));
             }
         }
         let origins = Origins { listing, unreadable, maps };
@@ -71,6 +71,27 @@ impl ClusterMaps {
     /// What the last read found, with no I/O.
     pub fn latest(&self) -> Option<Origins> {
         self.known().latest.clone()
+    }
+
+    async fn read_one(&self, map: &MapTopic, listing: &Metadata) -> Result<(), MapError> {
+        match self.known_trouble(map, listing) {
+            Some(error) => tokio::time::timeout(SECOND_CHANCE, catch_up(map)).await.unwrap_or(Err(error)),
+            None => catch_up(map).await,
+        }
+    }
+
+    /// The map's follower keeps trying, so a map that has recovered is soon fresh.
+    fn known_trouble(&self, map: &MapTopic, listing: &Metadata) -> Option<MapError> {
+        if map.is_fresh() {
+            return None;
+        }
+        match listing.leader(map.partition()) {
+            Err(code) if listing.topics.contains_key(map.name()) => {
+                let (place, action) = (self.client.alias().to_owned(), format!("read {}", map.name()));
+                Some(Error::Refused { place, action, code, detail: None }.into())
+            }
+            _ => self.known().latest.as_ref()?.unreadable.get(map.name())?.error.clone(),
+        }
     }
 
     fn follow(&self, listing: &Metadata) -> Vec<Arc<MapTopic>> {
@@ -101,13 +122,5 @@ async fn catch_up(map: &MapTopic) -> Result<(), MapError> {
             (Some(pause), _) => tokio::time::sleep(pause).await,
             (None, _) => return outcome,
         }
-    }
-}
-
-fn is_lasting(error: &MapError) -> bool {
-    match error {
-        MapError::Kafka(error) => error.code().is_some_and(ErrorCode::is_authorization),
-        MapError::NewerFormat { .. } => true,
-        MapError::Stalled(_) => false,
     }
 }

@@ -6,8 +6,8 @@
 mod authors;
 mod maps;
 mod scan;
+mod unreadable;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tain_kafka::{LogRecord, Metadata, TopicId, TopicPartition};
@@ -15,6 +15,7 @@ use tain_kafka::{LogRecord, Metadata, TopicId, TopicPartition};
 pub use self::authors::{Authors, Echoes};
 pub use self::maps::ClusterMaps;
 pub use self::scan::{Scan, Stretch};
+pub use self::unreadable::{Unreadable, UnreadableMaps, add_restores};
 pub use crate::offset_map::Origin;
 use crate::offset_map::{Feed, Key, Lineage, MapError, MapState, MapTopic, PartitionMap, Route};
 
@@ -23,8 +24,8 @@ use crate::offset_map::{Feed, Key, Lineage, MapError, MapState, MapTopic, Partit
 #[derive(Clone)]
 pub struct Origins {
     pub listing: Arc<Metadata>,
-    /// The maps that we may not read or do not understand, by name.
-    pub unreadable: BTreeMap<Arc<str>, MapError>,
+    /// The maps that could not be read to their ends.
+    pub unreadable: UnreadableMaps,
     maps: Vec<Arc<MapTopic>>,
 }
 
@@ -39,6 +40,16 @@ pub(crate) struct Inflow {
 }
 
 impl Origins {
+    /// Fails if a map that `is_needed` picks by its name is out of reach for now.
+    pub(crate) fn require(self, is_needed: impl Fn(&str) -> bool) -> Result<Self, MapError> {
+        let outage = self.unreadable.iter().filter(|(map, _)| is_needed(map)).find_map(|(_, it)| it.outage()).cloned();
+        outage.map_or(Ok(self), Err)
+    }
+
+    pub(crate) fn has_map(&self, name: &str) -> bool {
+        self.maps.iter().any(|map| map.name() == name && map.is_present())
+    }
+
     pub fn authors(&self, partition: &TopicPartition) -> Authors {
         self.authors_of(partition, self.listing.topic_id(&partition.topic))
     }

@@ -57,7 +57,7 @@ struct Discovery<'a> {
 
 struct Round {
     copies: Copies,
-    /// The target's listing showed every partition that is needed.
+    /// The target's listing showed every partition that is needed, and no topic waits for a map.
     is_settled: bool,
 }
 
@@ -94,7 +94,8 @@ impl<'a> Discovery<'a> {
         let (source, target) = (&*origins.listing, &target);
         let mut survey = Survey::take(&self.mirror.settings, &*self.mirror.context.pipeline, source, target);
         let handicap = lineage::open_map(self.mirror, &survey).await?;
-        let examined = self.loops.examine(&mut survey, &origins, target, handicap).await?;
+        let examined = self.loops.examine(&mut survey, &origins, target, Some(&*self.mirror.map), handicap).await?;
+        let awaits_map = examined.awaits_map;
         if handicap.is_none() {
             lineage::record(self.mirror, &examined.verdicts).await?;
         }
@@ -115,11 +116,11 @@ impl<'a> Discovery<'a> {
             _ => None,
         });
         let mut unmarked = survey.mirrored.iter().filter(|(name, _)| !self.mirror.is_marked(name));
-        let is_settled = unmarked.all(|(_, topic)| topic.ready(listed, -1) == topic.partitions);
+        let is_settled = !awaits_map && unmarked.all(|(_, topic)| topic.ready(listed, -1) == topic.partitions);
         Ok(Round { copies: Arc::new(copies.collect()), is_settled })
     }
 
-    fn report(&mut self, survey: &Survey, Examined { verdicts, doubt }: Examined) {
+    fn report(&mut self, survey: &Survey, Examined { verdicts, doubt, .. }: Examined) {
         const DOUBT: &str = "the check for an opposite flow";
         let Mirror { board, context, .. } = self.mirror;
         match doubt {

@@ -40,7 +40,7 @@ pub async fn preview(
 ) -> Result<Preview, MapError> {
     let origins = ClusterMaps::new(source.clone(), Shared::default()).read_listed(Arc::new(listing.clone())).await?;
     let mut survey = Survey::take(settings, pipeline, listing, target);
-    let examined = LoopGuard::new(settings, source).examine(&mut survey, &origins, target, handicap).await?;
+    let examined = LoopGuard::new(settings, source).examine(&mut survey, &origins, target, None, handicap).await?;
     let two_way: BTreeMap<_, _> = examined.verdicts.into_iter().map(|(feed, it)| (feed.topic, it.two_way)).collect();
     let mirrored = survey.mirrored.into_iter().map(|(name, topic)| {
         let prospect = Prospect { target: topic.written, two_way: two_way.get(&name) == Some(&true) };

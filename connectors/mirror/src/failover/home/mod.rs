@@ -25,7 +25,7 @@ use super::routes::{Pair, divergences, pairs};
 use super::{Gap, Report, Unshared};
 use crate::command::{CommandError, Homes, Mirror, now, partitions_of, topic_kinds};
 use crate::flow::{Side, flow_of_map_topic};
-use crate::offset_map::{Key, Route, Scope, Seek};
+use crate::offset_map::{Key, Restored, Route, Scope, Seek};
 use crate::rounds::some_of;
 
 /// Each holds a fetch of 1 MiB and one opened batch of either log.
@@ -180,6 +180,7 @@ impl<'a> Home<'a> {
             self.opposite.target.init_producer_id().await?;
             self.opposite.map.create(self.opposite.settings.syncs_replication_factor).await?;
         }
+        self.note_restore(&due).await?;
         copy_home(self.ways(), &due, restore).await?;
         let before: BTreeMap<_, _> = due.iter().filter_map(|it| Some((it.way_back(), it.pending.clone()?))).collect();
         self.take_stock().await?;
@@ -192,6 +193,14 @@ impl<'a> Home<'a> {
                 "{growing} still gets records on {target}, so no group was moved; stop its producers and run this again"
             )
         }))
+    }
+
+    /// Tells the mirror which map it must be able to read before it copies these topics again.
+    async fn note_restore(&self, due: &[&Stock]) -> Result<(), CommandError> {
+        let note = Restored { map: self.opposite.map.name().into() };
+        let topics = BTreeSet::from_iter(due.iter().map(|stock| stock.pair.source.topic.clone()));
+        let notes = Vec::from_iter(topics.into_iter().map(|topic| Key::Restored(topic).with(&note)));
+        Ok(self.mirror.map.write(&notes).await?)
     }
 
     /// The routes that a restore takes, with the partitions that only the target had.

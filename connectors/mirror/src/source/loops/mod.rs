@@ -8,8 +8,6 @@ mod opposite;
 mod tests;
 mod verdict;
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,8 +21,8 @@ pub(super) use self::verdict::{Judge, Verdict};
 use super::SourceSettings;
 use super::survey::{Refusal, Survey};
 use crate::flow::map_topic;
-use crate::offset_map::{Feed, MapError};
-use crate::origins::Origins;
+use crate::offset_map::{Feed, MapState, MapTopic};
+use crate::origins::{Origins, Unreadable, UnreadableMaps, add_restores};
 use crate::rounds::some_of;
 
 const LOOKUP_LIMIT: Duration = Duration::from_secs(10);
@@ -43,6 +41,8 @@ pub(super) struct Examined {
     pub verdicts: Vec<(Feed, Verdict)>,
     /// Why an opposite flow could have gone unseen.
     pub doubt: Option<String>,
+    /// A topic is left out only until a map can be read.
+    pub awaits_map: bool,
 }
 
 impl<'a> LoopGuard<'a> {
@@ -50,25 +50,32 @@ impl<'a> LoopGuard<'a> {
         Self { settings, source, watch: JavaWatch::default(), run_by_java: Vec::new() }
     }
 
-    /// Refuses, in `survey`, each topic that may loop.
+    /// Refuses, in `survey`, each topic that may loop. `forward` is the flow's own map.
     pub async fn examine(
         &mut self,
         survey: &mut Survey,
         origins: &Origins,
         target: &Metadata,
+        forward: Option<&MapTopic>,
         handicap: Option<Handicap>,
     ) -> Result<Examined, Error> {
         let (settings, source) = (self.settings, &*origins.listing);
         let feeds = survey.feeds();
         let mut examined = Examined::default();
-        let mut unreadable = Cow::Borrowed(&origins.unreadable);
+        let mut unreadable = origins.unreadable.clone();
         if feeds.iter().any(|feed| feed.topic == feed.target) && !settings.has_filter_transform {
             let hidden = self.hidden_map(source).await?;
-            unreadable.to_mut().extend(hidden);
+            if let Some((map, hidden)) = hidden {
+                unreadable.entry(map).or_insert(hidden);
+            }
             examined.doubt = self.look_for_java([source, target]).await.err().or_else(|| doubt_of(&unreadable));
+        }
+        if let Some(forward) = forward {
+            add_restores(&mut unreadable, &forward.state(), |map| origins.has_map(map));
         }
         let judge = Judge { settings, source, target, unreadable: &unreadable, handicap };
         for feed in feeds {
+            examined.awaits_map |= judge.require_maps(&feed).is_err();
             let inflows = origins.inflows(&feed.topic, source.topic_id(&feed.topic));
             match self.rule_out_java(&feed).and_then(|()| judge.judge(&feed, &inflows)) {
                 Ok(verdict) => examined.verdicts.push((feed, verdict)),
@@ -81,7 +88,7 @@ impl<'a> LoopGuard<'a> {
 
     /// A topic that we may not describe is not listed. Asking by name shows that, but not whether it
     /// exists, so it counts only where the file says that it must.
-    async fn hidden_map(&self, listing: &Metadata) -> Result<Option<(Arc<str>, MapError)>, Error> {
+    async fn hidden_map(&self, listing: &Metadata) -> Result<Option<(Arc<str>, Unreadable)>, Error> {
         let Some(opposite) = &self.settings.opposite else { return Ok(None) };
         let name: Arc<str> = map_topic(&opposite.flow().source_alias).into();
         if listing.topics.contains_key(&name) {
@@ -91,7 +98,8 @@ impl<'a> LoopGuard<'a> {
         let code =
             named.topics.get(&name).and_then(|topic| topic.error).filter(|code| ErrorCode::is_authorization(*code));
         let (place, action) = (self.source.alias().to_owned(), format!("describe {name}"));
-        Ok(code.map(|code| (name, Error::Refused { place, action, code, detail: None }.into())))
+        let error = code.map(|code| Error::Refused { place, action, code, detail: None });
+        Ok(error.map(|error| (name, Unreadable::new(error.into(), &MapState::default()))))
     }
 
     async fn look_for_java(&mut self, listings: [&Metadata; 2]) -> Result<(), String> {
@@ -109,7 +117,7 @@ impl<'a> LoopGuard<'a> {
     }
 }
 
-fn doubt_of(unreadable: &BTreeMap<Arc<str>, MapError>) -> Option<String> {
+fn doubt_of(unreadable: &UnreadableMaps) -> Option<String> {
     let maps = (!unreadable.is_empty()).then(|| some_of(unreadable.keys()))?;
     Some(format!("cannot read {maps}, and takes the records that those flows wrote for local ones"))
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use tain_kafka::batch::Producer;
-use tain_kafka::{Error, ErrorCode, Metadata, TopicId, TopicMetadata, TopicPartition};
+use tain_kafka::{Error, ErrorCode, LogRecord, Metadata, TopicId, TopicMetadata, TopicPartition};
 
 use super::{Handicap, Judge, Verdict};
 use crate::SourceSettings;
-use crate::offset_map::{Feed, Key, Lineage, MapError, MapState, Origin, Route};
-use crate::origins::{Authors, Inflow};
+use crate::offset_map::{Feed, Key, Lineage, MapError, MapState, Origin, Registration, Restored, Route};
+use crate::origins::{Authors, Inflow, Unreadable, UnreadableMaps, add_restores};
 use crate::source::open::{Applicant, Log};
 use crate::source::settings::tests::settings;
 use crate::source::survey::Refusal;
@@ -215,7 +215,7 @@ struct Case {
     target: Metadata,
     origin: Option<Origin>,
     anonymous: bool,
-    unreadable: Option<&'static str>,
+    unreadable: UnreadableMaps,
     handicap: Option<Handicap>,
 }
 
@@ -230,14 +230,34 @@ fn outcome(change: impl FnOnce(&mut Case)) -> Result<bool, String> {
     let lineage =
         |origin| Lineage { target_id: None, origin, upstream: BTreeSet::new(), connector: String::new(), ended: false };
     let inflows = Vec::from_iter(origin.map(|origin| inflow(lineage(origin), anonymous)));
-    let code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
-    let denied = MapError::from(Error::Refused { place: "A".into(), action: "read".into(), code, detail: None });
-    let unreadable = &BTreeMap::from_iter(unreadable.map(|map| (Arc::from(map), denied)));
+    let unreadable = &unreadable;
     let judge = Judge { settings: &settings(&entries), source: &source, target: &target, unreadable, handicap };
     match judge.judge(&Feed { topic: topic.into(), target: written.into() }, &inflows) {
         Ok(Verdict { two_way, .. }) => Ok(two_way),
         Err(Refusal { kind, cause, remedy }) => Err(format!("{kind}: {cause}; {}", remedy.unwrap_or_default())),
     }
+}
+
+const OPPOSITE: &str = "mm2-offset-map.B.internal";
+const UNRELATED: &str = "mm2-offset-map.C.internal";
+
+fn refused_with(code: ErrorCode) -> MapError {
+    Error::Refused { place: "A".into(), action: "read".into(), code, detail: None }.into()
+}
+
+fn state_of(records: &[LogRecord]) -> MapState {
+    let mut state = MapState::default();
+    records.iter().for_each(|record| state.apply(record).unwrap());
+    state
+}
+
+/// A map that failed after `records` had been read.
+fn failed(map: &str, error: MapError, records: &[LogRecord]) -> UnreadableMaps {
+    [(Arc::from(map), Unreadable::new(error, &state_of(records)))].into()
+}
+
+fn denied(map: &str) -> UnreadableMaps {
+    failed(map, refused_with(ErrorCode::TOPIC_AUTHORIZATION_FAILED), &[])
 }
 
 #[track_caller]
@@ -254,17 +274,63 @@ fn a_two_way_topic_is_left_out_wherever_copies_cannot_be_recognised() {
     assert_refused("create, read and write", |it| it.handicap = Some(Handicap::NoMap));
     assert_refused("A has no topic ids", |it| it.source = listing("a", &[("t", None)]));
     assert_eq!(outcome(|it| (it.source, it.entries) = (listing("a", &[("t", None)]), vec![LOCAL])), Ok(true));
-    assert_refused("Read on", |it| (it.origin, it.unreadable) = (None, Some("mm2-offset-map.B.internal")));
+    assert_refused("Read on", |it| (it.origin, it.unreadable) = (None, denied(OPPOSITE)));
 }
 
 #[test]
 fn a_one_way_topic_is_copied_whatever_cannot_be_recognised() {
     assert_eq!(outcome(|it| (it.origin, it.handicap) = (None, Some(Handicap::NoMap))), Ok(false));
-    assert_eq!(outcome(|it| (it.origin, it.unreadable) = (None, Some("mm2-offset-map.C.internal"))), Ok(false));
+    assert_eq!(outcome(|it| (it.origin, it.unreadable) = (None, denied(UNRELATED))), Ok(false));
     let prefixed = |it: &mut Case| {
-        (it.origin, it.feed, it.unreadable) = (None, ["t", "A.t"], Some("mm2-offset-map.B.internal"));
+        (it.origin, it.feed, it.unreadable) = (None, ["t", "A.t"], denied(OPPOSITE));
     };
     assert_eq!(outcome(prefixed), Ok(false));
+}
+
+#[test]
+fn an_outage_of_a_map_holds_only_the_topics_whose_echoes_it_may_hide() {
+    let (origin, upstream) = (Origin::of(&"t".into(), &listing("b", &[("t", Some(2))])), BTreeSet::new());
+    let ended = Lineage {
+        target_id: None,
+        origin: origin.clone(),
+        upstream: BTreeSet::new(),
+        connector: String::new(),
+        ended: true,
+    };
+    let registration = Registration { round: 1, target_id: None, origin, upstream, from: None, unmarked: None };
+    let lineage = Key::Origin(route().feed()).with(&ended);
+    let producer = Key::producer(&route(), Producer { id: 1, epoch: 0 }).with(&registration);
+    for error in [refused_with(ErrorCode::LEADER_NOT_AVAILABLE), MapError::Stalled(UNRELATED.to_owned())] {
+        let judged = |feed, map, read: &[LogRecord]| {
+            outcome(|it| (it.origin, it.feed, it.unreadable) = (None, feed, failed(map, error.clone(), read)))
+        };
+        assert_eq!(judged(["t", "t"], UNRELATED, &[]), Ok(false));
+        assert_eq!(judged(["u", "A.u"], UNRELATED, &[lineage.clone(), producer.clone()]), Ok(false));
+        for held in [
+            judged(["t", "t"], OPPOSITE, &[]),
+            judged(["t", "A.t"], UNRELATED, std::slice::from_ref(&lineage)),
+            judged(["t", "A.t"], UNRELATED, std::slice::from_ref(&producer)),
+        ] {
+            let refusal = held.unwrap_err();
+            assert!(refusal.contains("back online") && !refusal.contains("grant"), "{refusal}");
+        }
+    }
+}
+
+#[test]
+fn a_restored_topic_is_held_while_the_restores_map_is_unlisted_or_unreadable() {
+    let forward = state_of(&[Key::Restored("t".into()).with(&Restored { map: OPPOSITE.into() })]);
+    let judged = |feed, mut unreadable: UnreadableMaps, is_listed: bool| {
+        add_restores(&mut unreadable, &forward, |_| is_listed);
+        outcome(|it| (it.origin, it.feed, it.unreadable) = (None, feed, unreadable))
+    };
+    assert_eq!(judged(["t", "A.t"], UnreadableMaps::new(), true), Ok(false));
+    assert_eq!(judged(["u", "u"], UnreadableMaps::new(), false), Ok(false));
+    assert_eq!(judged(["u", "A.u"], denied(OPPOSITE), true), Ok(false));
+    for held in [judged(["t", "A.t"], UnreadableMaps::new(), false), judged(["t", "A.t"], denied(OPPOSITE), true)] {
+        let refusal = held.unwrap_err();
+        assert!(refusal.contains("Read on mm2-offset-map.B.internal on A"), "{refusal}");
+    }
 }
 
 #[test]

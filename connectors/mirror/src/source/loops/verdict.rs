@@ -1,13 +1,9 @@
 //! Decides from a topic's origins whether it may be copied, and what to record of it. It does no I/O.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use tain_kafka::Metadata;
 
-use crate::flow::flow_of_map_topic;
 use crate::offset_map::{Feed, Lineage, MapError, Origin};
-use crate::origins::Inflow;
+use crate::origins::{Inflow, Unreadable, UnreadableMaps};
 use crate::source::SourceSettings;
 use crate::source::survey::Refusal;
 
@@ -25,7 +21,7 @@ pub struct Judge<'a> {
     pub source: &'a Metadata,
     pub target: &'a Metadata,
     /// The source's maps that cannot be read.
-    pub unreadable: &'a BTreeMap<Arc<str>, MapError>,
+    pub unreadable: &'a UnreadableMaps,
     pub handicap: Option<Handicap>,
 }
 
@@ -46,6 +42,7 @@ impl Judge<'_> {
         let comes_back = |inflow: &Inflow| self.is_home(feed, &inflow.lineage.origin);
         let in_file = self.settings.opposite.as_ref().is_some_and(|opposite| opposite.copies_back(feed));
         let two_way = in_file || inflows.iter().any(comes_back);
+        self.require_maps(feed)?;
         if !self.settings.has_filter_transform {
             self.rule_out_loops(feed, inflows, two_way)?;
         }
@@ -86,14 +83,6 @@ impl Judge<'_> {
 
     fn rule_out_loops(&self, feed: &Feed, inflows: &[Inflow], two_way: bool) -> Result<(), Refusal> {
         let SourceSettings { flow, local_only, .. } = self.settings;
-        if let Some((map, error)) = self.unreadable.iter().find(|(map, _)| self.may_hide_echoes(map, feed, inflows)) {
-            let cause = format!("copies in it cannot be told from local records without {map}: {error}");
-            let remedy = match error {
-                MapError::Kafka(_) => format!("grant Tain's principal Read on {map} on {}", flow.source_alias),
-                _ => "upgrade Tain".to_owned(),
-            };
-            return Err(Refusal::looping(cause, format!("{remedy}, {OR_EXCLUDE}")));
-        }
         let must_tell = |inflow: &&Inflow| *local_only || self.is_home(feed, &inflow.lineage.origin);
         if let Some(Inflow { map, .. }) = inflows.iter().filter(must_tell).find(|inflow| inflow.anonymous) {
             let cause =
@@ -117,14 +106,33 @@ impl Judge<'_> {
         if two_way || in_ring { self.check_recognition(feed) } else { Ok(()) }
     }
 
-    /// Another team's map, which we may not read, must not stop a flow that it has nothing to do with. The
-    /// opposite flow's is named for our target, or for our source where each side gives itself one alias.
-    fn may_hide_echoes(&self, map: &str, feed: &Feed, inflows: &[Inflow]) -> bool {
-        let flow = &self.settings.flow;
-        let named_as_opposite =
-            flow_of_map_topic(map).is_some_and(|it| it == flow.target_alias || it == flow.source_alias);
-        let was_opposite = inflows.iter().any(|it| *it.map == *map && self.is_home(feed, &it.lineage.origin));
-        self.settings.local_only || was_opposite || (named_as_opposite && feed.topic == feed.target)
+    pub fn require_maps(&self, feed: &Feed) -> Result<(), Refusal> {
+        let hiding = self.unreadable.iter().find(|(map, it)| self.may_hide_echoes(map, it, feed));
+        let Some((map, unreadable)) = hiding else { return Ok(()) };
+        let source = &self.settings.flow.source_alias;
+        let grant = format!("grant Tain's principal Read on {map} on {source}");
+        let (why, remedy) = match &unreadable.error {
+            None => (
+                format!("a restore registered its records there, and {source} does not list it"),
+                format!(
+                    "{grant}; if it was deleted, create it empty, and restored records not yet passed go back once"
+                ),
+            ),
+            Some(error) if unreadable.outage().is_some() => {
+                (error.to_string(), format!("bring {map} on {source} back online; copying then resumes by itself"))
+            }
+            Some(error @ MapError::NewerFormat { .. }) => (error.to_string(), format!("upgrade Tain, {OR_EXCLUDE}")),
+            Some(error) => (error.to_string(), format!("{grant}, {OR_EXCLUDE}")),
+        };
+        Err(Refusal::looping(format!("copies in it cannot be told from local records without {map}: {why}"), remedy))
+    }
+
+    /// Another team's map must not stop a flow that it has nothing to do with.
+    fn may_hide_echoes(&self, map: &str, unreadable: &Unreadable, feed: &Feed) -> bool {
+        let SourceSettings { flow, local_only, has_filter_transform, .. } = self.settings;
+        let is_suspect = *local_only || (flow.shares_alias_with(map) && feed.topic == feed.target);
+        let is_trusted = *has_filter_transform && unreadable.outage().is_none();
+        unreadable.has_written(&feed.topic) || (is_suspect && unreadable.error.is_some() && !is_trusted)
     }
 
     fn check_recognition(&self, feed: &Feed) -> Result<(), Refusal> {

@@ -10,7 +10,7 @@ use tain_kafka::{Metadata, TopicPartition};
 use super::register::{Applicant, EpochSpent};
 use super::{Facts, Log, Opened, Refusal, Stored};
 use crate::offset_map::{Key, Lineage, Route};
-use crate::origins::{Authors, Echoes, Origins};
+use crate::origins::{Authors, Echoes, Origins, add_restores};
 use crate::source::copy::{Blockage, LOCAL_FOR};
 use crate::source::loops::{self, Handicap, Judge};
 use crate::source::survey;
@@ -50,10 +50,13 @@ struct Examiner<'a> {
 
 impl<'a> Examiner<'a> {
     async fn new(services: &'a Services, source: &'a Metadata, target: &'a Metadata) -> Result<Self, Blockage> {
-        let origins = services.source_maps.read().await.map_err(|error| {
+        let mut origins = services.source_maps.read().await.map_err(|error| {
             let blockage = Blockage::from(error);
             Blockage { cause: format!("copies cannot be told from local records: {}", blockage.cause), ..blockage }
         })?;
+        let mut unreadable = std::mem::take(&mut origins.unreadable);
+        add_restores(&mut unreadable, &services.map.state(), |map| origins.has_map(map));
+        origins.unreadable = unreadable;
         Ok(Self { services, origins, source, target, lineages: BTreeMap::new() })
     }
 
