@@ -3,7 +3,6 @@
 use tain_connector::class::simple_name;
 use tain_connector::config::{ConfigDef, Definition, Fallback};
 
-use crate::cluster::ClusterSettings;
 use crate::listener;
 use crate::worker::{connector_keys, plugins, settings};
 
@@ -29,7 +28,7 @@ fn page() -> String {
     let worker = "In an mm2.properties file, put the target's alias in front: `B.offset.flush.interval.ms`. The group, \
                   the topics and the converters have defaults there. Other keys under `config.storage.`, \
                   `offset.storage.` and `status.storage.` configure that topic when Tain creates it.";
-    section("Worker", worker, &[settings::definitions(), ClusterSettings::definitions()].concat());
+    section("Worker", worker, &settings::definitions());
     let process = "In an mm2.properties file these stand at the top level, and all flows share them.";
     section("Process", process, &[settings::process_definitions(), listener::definitions()].concat());
     let connector = "In an mm2.properties file, put the flow in front: `A->B.tasks.max`. A connector may also set \

@@ -6,7 +6,6 @@ use tain_connector::Props;
 use tain_connector::config::ConfigError;
 
 use super::Exit;
-use crate::cluster::ClusterSettings;
 use crate::listener;
 use crate::settings::lint::{self, Vocabulary};
 use crate::settings::{MirrorFile, PropertiesFile, SettingsError, has_reference};
@@ -97,7 +96,7 @@ fn vocabulary() -> Vocabulary {
     let top_level = plugins::dedicated_keys();
     Vocabulary {
         process: [listener::definitions(), worker::settings::process_definitions()].concat(),
-        worker: [worker::settings::definitions(), ClusterSettings::definitions()].concat(),
+        worker: worker::settings::definitions(),
         connector: [top_level.clone(), connector_keys::all()].concat(),
         top_level,
     }
