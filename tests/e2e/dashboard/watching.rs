@@ -42,7 +42,13 @@ fn each_page_shows_the_mirror_as_it_is_and_says_when_it_no_longer_knows() {
     browser.wait_for_text(CHOSEN_ROW, &[&format!("blocked {stuck}-1 6 4 ")]);
     browser.wait_for_text(".details", &["Next to copy 6", "Source ends at 10", "tain seek"]);
 
-    go_to(&browser, "4", "Groups");
+    // The groups of other tests on this broker are listed too.
+    let go_to_our_group = || {
+        go_to(&browser, "4", "Groups");
+        browser.wait_for_text("#groups .row", &[]);
+        browser.press(&format!("/{}{}", flow.prefix, key::ENTER));
+    };
+    go_to_our_group();
     browser.wait_for_text("#groups .row", &["exact", &group]);
     browser.wait_for_text("#positions .row", &[&format!("{live}-0 345 {} 245 245 exact", flow.remote(&live))]);
     go_to(&browser, "5", "Workers");
@@ -58,7 +64,7 @@ fn each_page_shows_the_mirror_as_it_is_and_says_when_it_no_longer_knows() {
     let name = format!("{}->{}", flow.source_alias, flow.target_alias);
     run(tain(&["failover", "--flow", &name, "--topics", &live]).arg(mirror.settings_file())).success();
     browser.wait_for_text(ROWS, &[&format!("failed over {live}"), "tain failback"]);
-    go_to(&browser, "4", "Groups");
+    go_to_our_group();
     browser.wait_for_text("#groups .row", &["failed over", &group]);
     go_to(&browser, "1", "Flows");
     browser.wait_for_text(".problem[data-tone=mark]", &["failed over", "tain failback"]);
