@@ -77,7 +77,7 @@ impl Emitter {
     }
 }
 
-/// A checkpoint goes down only with the group, or after the map was cut.
+/// A checkpoint goes down only with the group, or when the maps overrule it.
 fn replaces(new: &Checkpoint, landing: &Landing, last: &Checkpoint) -> bool {
     new != last
         && (new.downstream > last.downstream || new.upstream < last.upstream || landing.overrules(last.downstream))

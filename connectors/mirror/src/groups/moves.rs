@@ -109,4 +109,13 @@ mod tests {
         assert_eq!(decided(landing(65, None, 100), 70), Ok(Move::Back));
         assert_eq!(decided(landing(60, Some(Inexact::Coarse), 100), 80), Err(Stay::InPlace));
     }
+
+    #[test]
+    fn our_commit_comes_down_to_a_record_that_turns_out_to_be_unread() {
+        for cause in [Inexact::Interleaved { rereads: 10 }, Inexact::LocalRecords { rereads: 10 }] {
+            for purpose in [Purpose::Sync, Purpose::Failover] {
+                assert_eq!(decide(purpose, 180, &landing(5, Some(cause), 100), Some(80), NOTE), Ok(Move::Back));
+            }
+        }
+    }
 }

@@ -58,7 +58,9 @@ impl Landing {
     /// Whether an `earlier` translation, above this one, is now known to be wrong. Translations
     /// fall when the map is cut, but also when it is thinned, and then the earlier one was better.
     pub fn overrules(&self, earlier: i64) -> bool {
-        self.inexact.is_none() || self.map_end.is_some_and(|end| earlier > end)
+        // These two name a record that the group has not read, which the opposite map may only now have shown.
+        let is_unread = matches!(self.inexact, Some(Inexact::Interleaved { .. } | Inexact::LocalRecords { .. }));
+        is_unread || self.inexact.is_none() || self.map_end.is_some_and(|end| earlier > end)
     }
 }
 
