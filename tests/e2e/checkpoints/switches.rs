@@ -62,7 +62,8 @@ fn other_flows_heartbeat_topics_can_be_excluded() {
 
 #[test]
 fn a_worker_that_meets_a_newer_map_stops_copying_and_syncing_and_says_to_upgrade() {
-    let flow = Flow::shared();
+    // Such a map rightly holds up `tain.copy=local`, which other tests run on the newer shared brokers.
+    let flow = Flow::between(shared::a(), shared::v3_9());
     let topic = shifted_topic(&flow, "orders", &[]);
     flow.source.produce(&topic, numbered(0..10, 1));
     let group = group_at(&flow, &topic, 4);

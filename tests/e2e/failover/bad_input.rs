@@ -55,7 +55,8 @@ fn a_connectors_references_need_its_workers_file() {
 
 #[test]
 fn a_map_of_a_newer_format_is_refused() {
-    let flow = Flow::shared();
+    // Such a map rightly holds up `tain.copy=local`, which other tests run on the newer shared brokers.
+    let flow = Flow::between(shared::a(), shared::v3_9());
     let (topic, group) = (flow.topic("orders", 1, &[]), flow.name("billing"));
     flow.source.commit(&group, &topic, &[(0, 0)]);
     flow.target.create_topic(&map_topic(&flow), 1, &[]);

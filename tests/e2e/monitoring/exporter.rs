@@ -105,12 +105,18 @@ fn the_exporter_reports_the_lag_of_javas_mirror_maker() {
     restart();
     wait_for_lag(&http, NAME, &orders, &[[10, 14, 4], [0, 4, 4]]);
     assert_eq!(["/actuator/prometheus", "/metrics", "/lag/"].map(|path| http.get(path).status), [404, 200, 200]);
+    // A reader that is still opening would go on trying.
+    let restarted_at = reported(&http, &orders, "position_at");
+    wait_until("a read after the restart", || reported(&http, &orders, "position_at") != restarted_at);
     proxy.cut();
     wait_for_reader(&http, "target", "FAILED");
+    // A report is reused for a moment, so only one with a new record in it is surely from after the failure.
+    flow.source.produce(&orders, numbered(0..1, 1));
+    wait_for_lag(&http, NAME, &orders, &[[10, 15, 5], [0, 4, 4]]);
     let read_at = reported(&http, &orders, "position_at");
     proxy.heal();
     flow.source.produce(&orders, numbered(0..1, 1));
-    wait_for_lag(&http, NAME, &orders, &[[10, 15, 5], [0, 4, 4]]);
+    wait_for_lag(&http, NAME, &orders, &[[10, 16, 6], [0, 4, 4]]);
     assert_eq!(reported(&http, &orders, "position_at"), read_at);
     assert!(wait_for_reader(&http, "target", "FAILED")["ERROR"].as_str().unwrap().contains("until it is restarted"));
     restart();
