@@ -10,7 +10,7 @@ use crate::command::{CommandError, Mirror, POLL};
 use crate::rounds::some_of;
 
 /// How long a log must stay as it is before its producers count as stopped.
-const QUIET: Duration = Duration::from_secs(5);
+pub(super) const QUIET: Duration = Duration::from_secs(5);
 /// A look that is under way at the deadline gets this long to say what it sees.
 const LAST_LOOK: Duration = Duration::from_secs(30);
 const SHOWN: usize = 20;

@@ -183,6 +183,8 @@ impl<'a> Home<'a> {
         self.note_restore(&due).await?;
         copy_home(self.ways(), &due, restore).await?;
         let before: BTreeMap<_, _> = due.iter().filter_map(|it| Some((it.way_back(), it.pending.clone()?))).collect();
+        // A look at once would miss a producer that is between two writes.
+        tokio::time::sleep(super::drain::QUIET).await;
         self.take_stock().await?;
         self.restored_topics = topics;
         self.restored = self.stocks.iter().filter_map(|it| brought_home(it, before.get(&it.way_back())?)).collect();
