@@ -122,7 +122,10 @@ impl Groups {
     fn link_with_gaps(&self, source: &TopicPartition, landing: &Landing) -> Option<Arc<Link>> {
         let (state, target) = (self.map.state(), landing.partition.clone());
         let map = state.map(&Route { source: source.clone(), target: target.topic.clone() })?;
-        map.foreign_gaps(0).next()?;
+        let begins_late = map.may_be_two_way && map.runs.first().is_some_and(|first| first.target > 0);
+        if !begins_late && map.foreign_gaps(0).next().is_none() {
+            return None;
+        }
         Some(Arc::new(Link {
             source: source.clone(),
             target,

@@ -116,6 +116,8 @@ pub(super) struct Head {
     pub foreign: Vec<Range<i64>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub marker: Option<super::Marker>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_two_way: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

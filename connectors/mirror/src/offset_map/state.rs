@@ -26,6 +26,8 @@ pub struct PartitionMap {
     /// Target ranges, rising, that cover every gap which may hold others' records.
     pub foreign: Vec<Range<i64>>,
     pub marker: Option<super::Marker>,
+    /// What the target held before the first run may yet come over, though no opposite map shows it.
+    pub may_be_two_way: bool,
 }
 
 impl PartitionMap {
@@ -135,7 +137,7 @@ impl MapState {
         let mut records: Vec<_> = dropped.map(|&id| key(id).tombstone()).collect();
         let changed = chunks.iter().filter(|(id, runs)| stored.get(id) != Some(runs));
         records.extend(changed.map(|(id, runs)| key(*id).with(&Chunk { round, runs: runs.clone() })));
-        let PartitionMap { source_id, target_id, source_epoch, seek, marker, .. } = *map;
+        let PartitionMap { source_id, target_id, source_epoch, seek, marker, may_be_two_way, .. } = *map;
         let (runs, repeats, foreign) = (Packed::new(tail), repeats.clone(), map.foreign.clone());
         let head = Head {
             round,
@@ -148,6 +150,7 @@ impl MapState {
             seek,
             foreign,
             marker,
+            may_be_two_way,
         };
         records.push(Key::Head(route.clone()).with(&head));
         records
@@ -221,12 +224,12 @@ impl Stored {
 
     /// A former owner's last head counts until its successor has written one.
     fn apply_head(&mut self, head: Option<Head>) {
-        let Some(Head { round, source_id, target_id, source_epoch, next_chunk, runs, repeats, seek, foreign, marker }) =
-            head
-        else {
+        let Some(head) = head else {
             self.map = None;
             return;
         };
+        let Head { round, next_chunk, runs, repeats, foreign, .. } = head;
+        let Head { source_id, target_id, source_epoch, seek, marker, may_be_two_way, .. } = head;
         if round < self.round {
             return;
         }
@@ -234,7 +237,8 @@ impl Stored {
         let chunks = self.chunks.range(..next_chunk).filter(|(_, chunk)| precedes(chunk));
         let chunks = chunks.map(|(id, chunk)| (*id, chunk.clone())).collect();
         let runs = Runs { chunks, next_chunk, tail: runs.map(|tail| tail.runs()).unwrap_or_default(), repeats };
-        (self.round, self.map) =
-            (round, Some(PartitionMap { source_id, target_id, source_epoch, runs, seek, foreign, marker }));
+        self.round = round;
+        self.map =
+            Some(PartitionMap { source_id, target_id, source_epoch, runs, seek, foreign, marker, may_be_two_way });
     }
 }

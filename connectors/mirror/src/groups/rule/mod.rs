@@ -184,8 +184,9 @@ impl Facts<'_> {
             let gaps = forward.whole.foreign_gaps(within.start).take_while(move |gap| gap.start < within.end);
             gaps.map(move |gap| gap.start.max(within.start)..gap.end.min(within.end))
         };
-        // Records from before the forward map count only if they are still to come over.
-        let awaited = opposite.map(|_| scanned_to.max(from)..forward.first.target.min(below));
+        // Records from before the forward map count only if they may still come over.
+        let is_two_way = opposite.is_some() || forward.whole.may_be_two_way;
+        let awaited = is_two_way.then(|| settled.end.max(from)..forward.first.target.min(below));
         let candidates = gaps_in(from..settled.start.min(below)).chain(gaps_in(from.max(settled.end)..below));
         let unsettled = |range| self.unsettled(range, opposite);
         let found = [awaited.and_then(unsettled), candidates.filter_map(unsettled).next()];
@@ -227,13 +228,18 @@ impl Facts<'_> {
         if crosses_hole || ((is_held || went.is_spent) && forward.runs.has_repeats(self.commit, offset)) {
             return Some(Inexact::Coarse);
         }
-        let opposite = opposite.filter(|opposite| self.is_past(*opposite))?;
-        let beyond = opposite.whole_up_to(forward)..self.commit;
+        let (whole_up_to, scanned_to) = match opposite {
+            Some(opposite) if self.is_past(opposite) => (opposite.whole_up_to(forward), opposite.last.source_end()),
+            None if forward.whole.may_be_two_way => (forward.first.scanned_from, 0),
+            _ => return None,
+        };
+        let beyond = whole_up_to..self.commit;
         let all_went = forward.copies_in(Side::Source, beyond.clone()) >= beyond.end - beyond.start;
-        let unmapped_from = offset.max(opposite.last.source_end());
-        let has_more = self.log_end.is_none_or(|end| end > unmapped_from.max(forward.last.target_end()))
-            || unmapped_from < forward.first.target
-            || forward.whole.foreign_gaps(unmapped_from).next().is_some();
+        let unmapped_from = offset.max(scanned_to);
+        let has_more =
+            self.log_end.map_or(opposite.is_some(), |end| end > unmapped_from.max(forward.last.target_end()))
+                || unmapped_from < forward.first.target
+                || forward.whole.foreign_gaps(unmapped_from).next().is_some();
         (!all_went && has_more).then_some(Inexact::PastOppositeMap)
     }
 

@@ -104,11 +104,15 @@ impl World {
     }
 
     fn copy(&mut self, side: usize, count: usize, in_transaction: bool) {
+        let may_be_two_way = self.flows[1 - side].runs;
         let (flow, before) = (&mut self.flows[side], self.logs[1 - side].len());
         if flow.map.runs.last().is_none() {
-            flow.began_at = before as i64;
+            (flow.began_at, flow.map.may_be_two_way) = (before as i64, may_be_two_way);
             flow.map.runs.skip(0..0, flow.began_at);
-            flow.stored = flow.map.clone();
+            // Where both logs hold records, a flow copies before its stored map has a run.
+            if before == 0 || self.logs[side].is_empty() {
+                flow.stored = flow.map.clone();
+            }
         }
         let entries = Vec::from_iter(self.logs[side].iter().skip(flow.position as usize).take(count).copied());
         let log = &mut self.logs[1 - side];
@@ -143,6 +147,10 @@ impl World {
 
     /// Looks at the log wherever the rule is held back, as its callers do.
     fn place(&self, commit: usize, commit_there: Option<i64>, ignore_local: bool) -> Option<Answer> {
+        // Callers ask nothing while the flow has claimed the partition and stored no run.
+        if self.flows[HERE].map.runs.last().is_some() && self.flows[HERE].stored.runs.last().is_none() {
+            return None;
+        }
         let mut blanks = Vec::new();
         loop {
             let answer = place(&Facts {
@@ -196,12 +204,13 @@ impl World {
         let ([forward, opposite], offset) = (&self.flows, offset as i64);
         let scanned_to = opposite.stored.runs.last().map(|run| run.source_end());
         let is_mapped = forward.stored.runs.last().is_some();
+        let counts = opposite.runs || offset >= forward.began_at;
         match self.logs[THERE][offset as usize] {
             Entry::Blank => false,
             Entry::Copy(_) => true,
             Entry::Local(_) if scanned_to.is_some_and(|end| offset < end) => true,
-            Entry::Local(_) => !ignore_local && (scanned_to.is_some() || offset >= forward.began_at),
-            Entry::Third(_) => !ignore_local && is_mapped && offset >= forward.began_at,
+            Entry::Local(_) => !ignore_local && counts,
+            Entry::Third(_) => !ignore_local && is_mapped && counts,
         }
     }
 }
