@@ -77,6 +77,33 @@ fn with_the_source_dead_a_group_misses_nothing_that_the_target_holds() {
 }
 
 #[test]
+fn what_the_target_held_before_holds_a_group_back_while_the_opposite_flow_has_yet_to_start() {
+    // As (the file has the opposite flow, the flow starts at a seek, position on B, records read again).
+    let cases = [(false, false, 0, 4), (true, true, 0, 4), (false, true, 14, 0)];
+    let started = cases.map(|(in_file, is_sought, offset, rereads)| {
+        let flow = Flow::shared();
+        let (topic, group) = (write_on_both_sides(&flow), flow.name("billing"));
+        flow.source.commit(&group, &topic, &[(0, 4)]);
+        let settings = if in_file { both_ways(&flow) } else { brisk(&flow) };
+        let settings = settings.with("replication.policy.class", IDENTITY).with("sync.group.offsets.enabled", true);
+        let operator = Operator::new(&flow, &settings);
+        if is_sought {
+            operator.says("seek", &["--topic", &topic, "--to", "earliest", "--timeout", "0"], 0, &[]);
+        }
+        let worker = Tain.mirror_with(&settings, |command| _ = command.args(["--clusters", &flow.target_alias]));
+        (flow, settings, worker, topic, group, offset, rereads)
+    });
+
+    for (flow, settings, _worker, topic, group, offset, rereads) in started {
+        wait_for_eq("the group to be synced", [Some(offset)], || flow.target.committed(&group, &topic));
+        wait_until_placed(&flow, &settings, &group, json!([offset]), json!([rereads == 0]));
+        for checkpoint in flow.target.wait_for_records(&flow.source_key("checkpoints.internal"), 1) {
+            assert_eq!(checkpoint.value.unwrap()[10..18], offset.to_be_bytes(), "a checkpoint's offset on the target");
+        }
+    }
+}
+
+#[test]
 fn a_group_that_reads_a_topic_and_its_twin_moves_there_and_back_with_both() {
     let flow = Flow::shared();
     let (a, b, topic, group) = (flow.source, flow.target, write_on_both_sides(&flow), flow.name("reader"));

@@ -9,10 +9,10 @@ use tain_kafka::{Metadata, TopicPartition};
 
 use super::register::{Applicant, EpochSpent};
 use super::{Facts, Log, Opened, Refusal, Stored};
-use crate::offset_map::{Key, Lineage, Route};
+use crate::offset_map::{Key, Route};
 use crate::origins::{Authors, Echoes, Origins, add_restores};
 use crate::source::copy::{Blockage, LOCAL_FOR};
-use crate::source::loops::{self, Handicap, Judge};
+use crate::source::loops::{self, Handicap, Judge, Verdict};
 use crate::source::survey;
 use crate::source::task::Services;
 
@@ -36,6 +36,14 @@ impl Past {
         let mapped_end = facts.map.runs.last().map(|run| run.target_end());
         Self { stored: facts.stored, is_sought: facts.seek.is_some(), target: facts.target, mapped_end, epoch_in_use }
     }
+
+    /// Whether a new flow finds records under the same name that no position of its own explains as another
+    /// mirror's copies. A deployment that has not started yet may be about to copy them over.
+    fn finds_local_records(&self, route: &Route, opened: &Opened) -> bool {
+        let is_new = self.stored.is_none() && self.mapped_end.is_none() && !self.is_sought;
+        let copies_all = is_new && opened.ledger.position.offset == opened.bounds.start;
+        copies_all && route.source.topic == route.target && self.target.is_some_and(|log| log.start < log.end)
+    }
 }
 
 /// Judges partitions by one reading of the source's maps.
@@ -45,7 +53,7 @@ struct Examiner<'a> {
     source: &'a Metadata,
     target: &'a Metadata,
     /// Each topic is judged once, however many partitions it has.
-    lineages: BTreeMap<(Arc<str>, Option<Handicap>), Result<Lineage, Blockage>>,
+    verdicts: BTreeMap<(Arc<str>, Option<Handicap>), Result<Verdict, Blockage>>,
 }
 
 impl<'a> Examiner<'a> {
@@ -57,7 +65,7 @@ impl<'a> Examiner<'a> {
         let mut unreadable = std::mem::take(&mut origins.unreadable);
         add_restores(&mut unreadable, &services.map.state(), |map| origins.has_map(map));
         origins.unreadable = unreadable;
-        Ok(Self { services, origins, source, target, lineages: BTreeMap::new() })
+        Ok(Self { services, origins, source, target, verdicts: BTreeMap::new() })
     }
 
     fn judge(&self, handicap: Option<Handicap>) -> Judge<'_> {
@@ -70,21 +78,21 @@ impl<'a> Examiner<'a> {
     }
 
     /// `producer_id` is ours, if we have a map to register it in.
-    fn examine(&mut self, route: &Route, producer_id: Option<i64>) -> Result<(Lineage, Echoes), Blockage> {
+    fn examine(&mut self, route: &Route, producer_id: Option<i64>) -> Result<(Verdict, Echoes), Blockage> {
         let handicap = producer_id.map_or(Some(Handicap::NoMap), |id| (id < 0).then_some(Handicap::NoIdempotence));
         let (feed, key) = (route.feed(), (route.source.topic.clone(), handicap));
-        if !self.lineages.contains_key(&key) {
+        if !self.verdicts.contains_key(&key) {
             // Where a transform picks the topic, no origin can be held against a name.
             let known = self.source.topic_id(&feed.topic);
             let inflows = if feed.target.is_empty() { Vec::new() } else { self.origins.inflows(&feed.topic, known) };
             let verdict = self.judge(handicap).judge(&feed, &inflows);
-            self.lineages.insert(key.clone(), verdict.map(|verdict| verdict.lineage).map_err(Blockage::from));
+            self.verdicts.insert(key.clone(), verdict.map_err(Blockage::from));
         }
-        let lineage = self.lineages[&key].clone()?;
+        let verdict = self.verdicts[&key].clone()?;
         let judge = self.judge(handicap);
         let echoes = self.authors(&route.source).echoes(|origin| judge.drops(&feed, origin));
         let lost_from = self.services.settings.lost_from.get(&route.source).copied();
-        Ok((lineage, echoes.map_err(mixed)?.until(lost_from)))
+        Ok((verdict, echoes.map_err(mixed)?.until(lost_from)))
     }
 
     /// Those without a position of their own, whose target may hold the originals of what they would copy.
@@ -146,12 +154,15 @@ pub(super) async fn clear(
         let mut admit = || -> Result<(), Refusal> {
             let producer_id = candidate.producer_id();
             let Candidate { route, opened, past } = &mut candidate;
-            let (lineage, echoes) = examiner.examine(route, producer_id)?;
+            let (Verdict { two_way, lineage }, echoes) = examiner.examine(route, producer_id)?;
             if let Some(range) = java_ranges.remove(&route.source) {
                 return Err(java_range(&range, &route.target).into());
             }
             opened.echoes = echoes;
             let Some(claim) = &opened.ledger.claim else { return Ok(()) };
+            if !opened.ledger.map.may_be_two_way && (two_way || past.finds_local_records(route, opened)) {
+                (opened.ledger.map.may_be_two_way, opened.is_stored) = (true, false);
+            }
             let Past { stored, target, mapped_end, epoch_in_use, .. } = *past;
             let (round, producer, lineage) = (claim.round, opened.producer, &lineage);
             let applicant = Applicant { route, round, producer, epoch_in_use, lineage, stored, target, mapped_end };
@@ -199,7 +210,7 @@ pub(in crate::source) async fn screen(
     let mut screen = |route: &Route| {
         let examiner = examiner.as_mut().map_err(|blockage| blockage.clone())?;
         let ours = services.map.state().origins().latest_on(route).map(|it| (it.producer.id, it.registration.clone()));
-        let (lineage, echoes) = examiner.examine(route, ours.as_ref().map(|(id, _)| *id))?;
+        let (Verdict { lineage, .. }, echoes) = examiner.examine(route, ours.as_ref().map(|(id, _)| *id))?;
         // Records from further upstream need a new epoch, which makes the next flow look again.
         if ours.is_some_and(|(_, registration)| !registration.covers(&lineage)) {
             return Err(Refusal::Outdated);

@@ -207,7 +207,7 @@ pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }:
     let Start { mut ledger, incidents } = facts.validate()?;
     let target_end = facts.target.map(|target| target.end);
     if !may_be(facts.map.source_id, ledger.map.source_id) || !may_be(facts.map.target_id, ledger.map.target_id) {
-        (ledger.map.foreign, ledger.map.marker) = (Vec::new(), None);
+        (ledger.map.foreign, ledger.map.marker, ledger.map.may_be_two_way) = Default::default();
     } else if let Some((from, end)) =
         facts.map.runs.last().map(|run| run.target_end()).or(ledger.target_offset).zip(target_end)
     {
