@@ -110,13 +110,30 @@ fn a_missing_right_or_partition_or_broker_blocks_only_what_needs_it_and_brokers_
     };
     middle.start_broker(1);
     move_second_partition_to(1);
+    // For all that its name says, the flow that keeps this map may be the opposite of any same-name flow.
+    let (strange_map, same_name) = ("mm2-offset-map.stranger.internal", Flow::between(&middle, shared::b()));
+    middle.create_topic_with_replicas(strange_map, 1, 1, &[]);
+    middle.reassign(strange_map, &[vec![1]]);
+    wait_for_eq("the map to move", [[1]], || middle.replicas(strange_map));
+    let held = same_name.name("held");
+    middle.create_topic_with_replicas(&held, 1, 1, &[]);
+    middle.reassign(&held, &[vec![0]]);
+    wait_for_eq("the topic to move", [[0]], || middle.replicas(&held));
+    middle.produce(&held, numbered(0..3, 1));
 
     middle.broker(1).terminate();
+    wait_for_eq("the map to lose its leader", [-1], || middle.leaders(strange_map));
+    let late = Tain.mirror(&crate::two_way::same_name(&same_name).with("sync.topic.acls.enabled", false));
+    late.wait_for_log(&["WARN", &held, strange_map, "back online"]);
+    assert!(!same_name.target.has_topic(&held));
     wait_until_blocked(&tain, format!("{troubled}-1"), &["offline_partition", "target_unavailable"]);
     wait_until_blocked(&onward, format!("{relayed}-1"), &["offline_partition", "source_unavailable"]);
     the_rest_flows();
     middle.start_broker(1);
     all_flows();
+    same_name.target.wait_for_records(&held, 3);
+    drop(late);
+    middle.delete_topic(strange_map);
 
     move_second_partition_to(0);
     middle.broker(1).terminate();

@@ -40,7 +40,11 @@ impl Groups {
     /// The maps on the source, as of the call.
     pub(crate) async fn source_origins(&self) -> Result<Origins, MapError> {
         let origins = self.patiently(async { Ok(self.source_maps.read().await) }).await??;
-        origins.require(|map| self.settings.flow.shares_alias_with(map))
+        let flow = &self.settings.flow;
+        // Under one name the opposite flow may be another deployment's, with any aliases.
+        let keeps_a_name = |topic: &Arc<str>| self.settings.follows(topic) && flow.remote_topic(topic) == **topic;
+        let may_be_two_way = !origins.unreadable.is_empty() && origins.listing.topics.keys().any(keeps_a_name);
+        origins.require(|map| may_be_two_way || flow.shares_alias_with(map))
     }
 
     async fn recent_origins(&self) -> Result<Origins, MapError> {
@@ -91,6 +95,10 @@ impl Groups {
         let topics = BTreeMap::from_iter(opposites.values().map(|it| (it.topic.name(), &it.topic)));
         let caught_up = try_join_all(topics.values().map(|topic| topic.catch_up()));
         self.patiently(async { Ok(caught_up.await) }).await??;
+        if !opposites.is_empty() {
+            // Those maps may have passed over our first copies, and must not be taken for the only ones.
+            self.map.catch_up().await?;
+        }
 
         let links = self.links(&opposites, &listing).await?;
         let mut cases = Vec::new();

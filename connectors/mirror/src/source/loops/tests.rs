@@ -304,10 +304,11 @@ fn an_outage_of_a_map_holds_only_the_topics_whose_echoes_it_may_hide() {
         let judged = |feed, map, read: &[LogRecord]| {
             outcome(|it| (it.origin, it.feed, it.unreadable) = (None, feed, failed(map, error.clone(), read)))
         };
-        assert_eq!(judged(["t", "t"], UNRELATED, &[]), Ok(false));
+        assert_eq!(judged(["t", "A.t"], UNRELATED, &[]), Ok(false));
         assert_eq!(judged(["u", "A.u"], UNRELATED, &[lineage.clone(), producer.clone()]), Ok(false));
         for held in [
             judged(["t", "t"], OPPOSITE, &[]),
+            judged(["t", "t"], UNRELATED, &[]),
             judged(["t", "A.t"], UNRELATED, std::slice::from_ref(&lineage)),
             judged(["t", "A.t"], UNRELATED, std::slice::from_ref(&producer)),
         ] {

@@ -127,11 +127,13 @@ impl Judge<'_> {
         Err(Refusal::looping(format!("copies in it cannot be told from local records without {map}: {why}"), remedy))
     }
 
-    /// Another team's map must not stop a flow that it has nothing to do with.
+    /// Any map may be the opposite flow's, so an outage is waited out. A denial may last for ever, and
+    /// another team's map must not stop for good a flow that it has nothing to do with.
     fn may_hide_echoes(&self, map: &str, unreadable: &Unreadable, feed: &Feed) -> bool {
         let SourceSettings { flow, local_only, has_filter_transform, .. } = self.settings;
-        let is_suspect = *local_only || (flow.shares_alias_with(map) && feed.topic == feed.target);
-        let is_trusted = *has_filter_transform && unreadable.outage().is_none();
+        let is_outage = unreadable.outage().is_some();
+        let is_suspect = *local_only || (feed.topic == feed.target && (is_outage || flow.shares_alias_with(map)));
+        let is_trusted = *has_filter_transform && !is_outage;
         unreadable.has_written(&feed.topic) || (is_suspect && unreadable.error.is_some() && !is_trusted)
     }
 
