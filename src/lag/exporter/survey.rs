@@ -8,7 +8,7 @@ use futures::future::join_all;
 use tain_connector::Reporter;
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
-use tain_mirror::lag::{self, Copied, Gauge, Position};
+use tain_mirror::lag::{self, Backflow, Copied, Gauge, Position};
 use tain_rest_api::types::{ConnectorLag, LagReport, PartitionLag, Side};
 
 use super::Settings;
@@ -18,6 +18,7 @@ use crate::lag::{Survey, partition_lag};
 pub(super) struct OutsideLag {
     settings: Arc<Settings>,
     source: Client,
+    backflow: Backflow,
     offsets: OffsetsReader,
     gauges: BTreeMap<String, Gauge>,
     /// By [`Side`], the failure that a reader has stopped at, until it is restarted.
@@ -45,8 +46,11 @@ impl Watched {
 
 impl OutsideLag {
     pub fn new(settings: Arc<Settings>) -> Self {
+        let source = Client::new(&settings.clusters.source, settings.source.clone());
+        let target = Client::new(&settings.clusters.target, settings.target.clone());
         Self {
-            source: Client::new(&settings.clusters.source, settings.source.clone()),
+            backflow: Backflow::between(source.clone(), target),
+            source,
             offsets: OffsetsReader::new(settings.clone()),
             gauges: BTreeMap::new(),
             halted: [None, None],
@@ -126,9 +130,14 @@ impl Survey for OutsideLag {
         let (listing, refreshed) = self.read_both().await;
         let watched = self.watched(self.offsets.stored());
         self.gauges = watched.keys().map(|name| (name.clone(), self.gauges.remove(name).unwrap_or_default())).collect();
+        let listing = listing.map(Arc::new);
+        if let Ok(listing) = &listing {
+            let is_copied = |topic: &str| watched.values().any(|watched| watched.topics.contains(topic));
+            self.backflow.refresh(is_copied, listing).await;
+        }
 
         let (source, clusters, read_at) = (&self.source, &self.settings.clusters, self.offsets.read_at);
-        let (listing, refreshed) = (&listing, &refreshed);
+        let (listing, refreshed, backflow) = (&listing, &refreshed, Some(&self.backflow));
         let measurements =
             self.gauges.iter_mut().zip(watched.into_values()).map(|((name, gauge), watched)| async move {
                 let (copies, measured) = match listing {
@@ -136,7 +145,8 @@ impl Survey for OutsideLag {
                         let copies =
                             watched.copies(watched.topics.iter().flat_map(|it| gauge.partitions_of(it, listing)));
                         // Whatever the mirror's own level is, aborted records are nothing that the target lacks.
-                        let measured = gauge.measure(source, Isolation::ReadCommitted, None, listing, &copies).await;
+                        let measured =
+                            gauge.measure(source, Isolation::ReadCommitted, backflow, listing, &copies).await;
                         (copies, measured.map_err(|error| error.to_string()))
                     }
                     Err(error) => (watched.copies(gauge.partitions().cloned().collect::<Vec<_>>()), Err(error.clone())),

@@ -106,7 +106,7 @@ impl ConnectorWatch {
         self.offsets_at = if refreshed.is_ok() { Some(began) } else { self.offsets_at };
         let listing = listing.map(Arc::new);
         if let Ok(listing) = &listing {
-            readers.backflow.refresh(&readers.settings, listing).await;
+            readers.backflow.refresh(|topic| readers.settings.select(topic).is_ok(), listing).await;
         }
         let (positions_at, jobs) = (epoch_millis(), runtime.progress(name).await);
         let standing = Standing::new(stored, state, &jobs);

@@ -9,7 +9,7 @@ use super::*;
 
 const NAME: &str = "MirrorSourceConnector";
 
-fn exporter(file: &Path, variables: &[(&str, &str)]) -> (Process, Http) {
+pub(super) fn exporter(file: &Path, variables: &[(&str, &str)]) -> (Process, Http) {
     let (port, mut command) = (free_port(), tain(&["lag-exporter"]));
     command
         .arg(file)

@@ -34,4 +34,13 @@ fn echoes_are_no_lag_even_while_the_flow_is_paused() {
     write(flow.source, 1, 10);
     write(flow.target, 6, 16);
     wait_for_lag(&there, NAME, &topic, &[[9, 16, 1]]);
+
+    let file = Properties::new()
+        .with("source.cluster.bootstrap.servers", flow.source.bootstrap())
+        .with("source.cluster.alias", source)
+        .with("target.cluster.bootstrap.servers", flow.target.bootstrap())
+        .with("target.cluster.alias", target)
+        .with("connect.offset.topic", format!("mm2-offsets.{source}.internal"));
+    let (_exporter, outside) = exporter::exporter(&scratch_file("application.properties", file.to_string()), &[]);
+    wait_for_lag(&outside, NAME, &topic, &[[9, 16, 1]]);
 }

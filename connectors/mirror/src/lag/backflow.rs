@@ -27,31 +27,33 @@ pub struct Backflow {
 
 impl Backflow {
     pub fn new(settings: &SourceSettings) -> Result<Self, ConfigError> {
-        Ok(Self {
-            maps: Shared::of_process().cluster_maps(&settings.flow, Side::Source)?,
-            target: settings.flow.admin(Side::Target, "lag-target-admin")?,
-            local_only: settings.local_only,
-            origins: None,
-            homes: HashMap::new(),
-        })
+        let maps = Shared::of_process().cluster_maps(&settings.flow, Side::Source)?;
+        let target = settings.flow.admin(Side::Target, "lag-target-admin")?;
+        Ok(Self { maps, target, local_only: settings.local_only, origins: None, homes: HashMap::new() })
+    }
+
+    /// For an observer who does not know the flow's settings.
+    pub fn between(source: Client, target: Client) -> Self {
+        let maps = Arc::new(ClusterMaps::new(source, Shared::of_process()));
+        Self { maps, target, local_only: false, origins: None, homes: HashMap::new() }
     }
 
     /// Asks nothing of a source that has no map topic. After a failure, what was known stands; the
     /// tasks need the same answers, and report it.
-    pub async fn refresh(&mut self, settings: &SourceSettings, listing: &Arc<Metadata>) {
-        match tokio::time::timeout(PATIENCE, self.read(settings, listing)).await {
+    pub async fn refresh(&mut self, is_copied: impl Fn(&str) -> bool, listing: &Arc<Metadata>) {
+        match tokio::time::timeout(PATIENCE, self.read(is_copied, listing)).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => tracing::debug!("new echoes may count as lag: {error}"),
             Err(_) => tracing::debug!("new echoes may count as lag: no answer in time"),
         }
     }
 
-    async fn read(&mut self, settings: &SourceSettings, listing: &Arc<Metadata>) -> Result<(), MapError> {
+    async fn read(&mut self, is_copied: impl Fn(&str) -> bool, listing: &Arc<Metadata>) -> Result<(), MapError> {
         let origins = self.origins.insert(self.maps.read_listed(listing.clone()).await?);
         let mut homes = HashMap::new();
         for (name, topic) in &listing.topics {
             let inflows = origins.inflows(name, topic.id);
-            if !inflows.is_empty() && settings.select(name).is_ok() {
+            if !inflows.is_empty() && is_copied(name) {
                 homes.insert(name.clone(), Vec::from_iter(inflows.into_iter().map(|inflow| inflow.lineage.origin)));
             }
         }
