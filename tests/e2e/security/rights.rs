@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
 use tain_kafka::admin::Operation::{self, *};
 use tain_kafka::admin::{Acl, PatternType, Permission, ResourceType};
 
@@ -149,6 +150,53 @@ fn a_same_name_topic_is_left_out_until_the_opposite_flows_map_may_be_read() {
 
     allow("reader", ResourceType::Topic, &map, &[Read]);
     assert_same_records(&flow.source.read(&topic), &flow.target.wait_for_records(&topic, 5));
+}
+
+#[test]
+fn a_restore_runs_from_a_connectors_json_with_the_documented_rights() {
+    let flow = Flow::between(broker(), broker());
+    let (cluster, group) = (broker(), flow.name("billing"));
+    let [kept, lost] = ["kept", "lost"].map(|stem| flow.topic(stem, 1, &[]));
+    [&kept, &lost].into_iter().for_each(|topic| cluster.produce(topic, numbered(0..10, 1)));
+    cluster.commit(&group, &kept, &[(0, 4)]);
+    let [map, map_home] = [&flow.source_alias, &flow.target_alias].map(|it| format!("mm2-offset-map.{it}.internal"));
+    grant_the_documented_rights(&flow);
+    allow("reader", ResourceType::Topic, &map_home, &[Read]);
+    // The command is `writer` on the source and `reader` on the target, so it borrows none of the mirror's rights.
+    allow("reader", ResourceType::Topic, &map, &[Read, Write]);
+    allow("reader", ResourceType::Topic, &flow.remote(&flow.name("*")), &[Read, DescribeConfigs]);
+    for topics in [flow.name("*"), map_home, format!("mm2-offsets.{}.internal", flow.target_alias)] {
+        allow("writer", ResourceType::Topic, &topics, &[Create, Write, Read]);
+    }
+    allow("writer", ResourceType::Group, &format!("{}-mm2", flow.target_alias), &[Describe]);
+    let mut connector = flow.source_connector(json!({"groups": group}));
+    let unrestricted = scratch_file("mirror.json", connector.to_string());
+    for (side, user) in [("source", "writer"), ("target", "reader")] {
+        for (key, value) in login("SASL", "PLAIN", user, PASSWORD).iter() {
+            connector[format!("{side}.cluster.{key}")] = json!(value);
+        }
+    }
+    let restricted = scratch_file("mirror.json", connector.to_string());
+    let settings = as_reader_and_writer(&flow).with("refresh.topics.interval.seconds", 1);
+    let _mirror = Tain.mirror(&settings.with(flow.target_key("offset.flush.interval.ms"), 500));
+    run(tain(&["verify", "--timeout", "2m"]).arg(&unrestricted)).success();
+    run(tain(&["failover"]).arg(&unrestricted)).success();
+    [&kept, &lost].into_iter().for_each(|topic| cluster.produce(&flow.remote(topic), numbered(10..15, 1)));
+    cluster.commit(&group, &flow.remote(&kept), &[(0, 12)]);
+    cluster.delete_topic(&lost);
+    wait_until("the topic to be gone", || !cluster.has_topic(&lost));
+
+    let Output { code, stderr, .. } = run(tain(&["failback", "--restore", "--timeout", "2m"]).arg(&restricted));
+
+    let is_complaint = |line: &str| line.to_lowercase().contains("authoriz") || line.contains("Java refuses");
+    assert!(code == 0 && !stderr.lines().any(is_complaint), "{code}: {stderr}");
+    assert_eq!(cluster.committed(&group, &kept), [Some(12)]);
+    for topic in [&kept, &lost] {
+        cluster.produce(topic, numbered(15..16, 1));
+        let sent = Sent { count: 16, partitions: 1 };
+        sent.assert_copied_exactly(cluster, topic);
+        sent.assert_copied_exactly(cluster, &flow.remote(topic));
+    }
 }
 
 #[test]

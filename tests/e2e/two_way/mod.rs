@@ -1,5 +1,6 @@
 //! One topic name on several clusters, with producers on each.
 
+mod connect;
 mod cycles;
 mod echoes;
 pub mod left_out;

@@ -51,7 +51,8 @@ impl Connector for SourceConnector {
             context.tasks.send_replace(Some(Vec::new()));
             return Ok(());
         }
-        warnings::log(&config, |key| !key.starts_with("groups"));
+        // A restore's config is our own making.
+        warnings::log(&config, |key| !settings.restoring && !key.starts_with("groups"));
         let source = settings.flow.admin(Side::Source, "replication-source-admin")?;
         let target = settings.flow.admin(Side::Target, "replication-target-admin")?;
         let (map, source_maps) = (shared.map(&settings.flow)?, shared.cluster_maps(&settings.flow, Side::Source)?);
