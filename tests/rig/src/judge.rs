@@ -63,6 +63,17 @@ impl Places {
         let lowest = read.iter().map(|&(_, copy)| copy + 1).max().unwrap_or(0);
         lowest..=unread.iter().map(|&(_, copy)| copy).min().unwrap_or(i64::MAX)
     }
+
+    /// The offset of the record that a consumer of the copy reads first, if it starts at `offset`.
+    pub fn next_copy(&self, offset: i64) -> i64 {
+        self.pairs.iter().map(|&(_, copy)| copy).filter(|&copy| copy >= offset).min().unwrap_or(i64::MAX)
+    }
+
+    /// The translations of `commit` from which the next record is the copy's first unread one.
+    pub fn first_unread(&self, commit: i64) -> RangeInclusive<i64> {
+        let highest = *self.exact(commit).end();
+        self.pairs.iter().map(|&(_, copy)| copy + 1).filter(|&next| next <= highest).max().unwrap_or(0)..=highest
+    }
 }
 
 #[cfg(test)]
@@ -96,5 +107,13 @@ mod tests {
         let places = Places::new(&log("a.bc"), &log(".a..bc"));
         assert_eq!([0, 1, 2, 3, 4].map(|commit| places.exact(commit)), [0..=1, 2..=4, 2..=4, 5..=5, 6..=i64::MAX]);
         assert_eq!(Places::new(&log("axb"), &log("xab")).exact(1).into_inner(), (2, 0));
+    }
+
+    #[test]
+    fn where_the_orders_differ_a_group_belongs_at_the_first_unread_record() {
+        let places = Places::new(&log("abxy"), &log("x.ayb"));
+        assert_eq!([0, 2, 3, 4].map(|commit| places.first_unread(commit)), [0..=0, 0..=0, 3..=3, 5..=i64::MAX]);
+        assert_eq!([1, 2, 5].map(|offset| places.next_copy(offset)), [2, 2, i64::MAX]);
+        assert_eq!(Places::new(&log("xab"), &log("x.ba")).first_unread(1), 1..=2);
     }
 }

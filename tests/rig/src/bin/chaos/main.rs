@@ -5,6 +5,7 @@ mod groups;
 mod journal;
 mod stage;
 mod traffic;
+mod translations;
 mod verdict;
 mod worker_faults;
 
@@ -38,6 +39,10 @@ enum Mode {
     Default,
     /// One flow with exactly.once.source.support=enabled
     ExactlyOnce,
+    /// A flow each way between topics of the same name, with producers and groups on both clusters
+    TwoWay,
+    /// The same with exactly.once.source.support=enabled on both flows
+    TwoWayExactlyOnce,
 }
 
 /// One thread's share of the seed, and the time at which it stops.
@@ -81,9 +86,11 @@ fn main() -> ExitCode {
             scope.spawn(move || traffic::write(flow, topic, dice, stage.journal));
         }
         let [readers, workers, brokers] = [dice(), dice(), dice()];
+        let groups = stage.flows.iter().zip([readers, dice()]);
+        let groups = Vec::from_iter(groups.map(|(flow, dice)| scope.spawn(move || groups::commit(flow, dice))));
         scope.spawn(move || worker_faults::inflict(stage, workers));
         scope.spawn(move || broker_faults::inflict(stage, brokers));
-        joined(scope.spawn(move || groups::commit(stage, readers)))
+        Vec::from_iter(groups.into_iter().map(joined))
     });
 
     journal.note("the faults are over, and the mirror has to catch up");

@@ -6,6 +6,7 @@ use tain_rig::{Cluster, Flow, Process, Properties, Proxy, Tain, Worker, free_por
 
 use crate::Mode;
 use crate::journal::Journal;
+use crate::traffic::early_records;
 
 pub const ALIASES: [&str; 2] = ["A", "B"];
 pub const BROKERS: usize = 2;
@@ -25,6 +26,13 @@ pub enum Topic {
 
 impl Topic {
     pub const ALL: [Self; 3] = [Self::Plain, Self::Compacted, Self::Transactional];
+    /// A key of the compacted topic that is written on both sides would have no one last value.
+    const TWO_WAY: [Self; 2] = [Self::Plain, Self::Transactional];
+
+    /// Those that the flow copies.
+    pub fn of(flow: &Flow) -> &'static [Self] {
+        if flow.source_alias == ALIASES[0] { &Self::ALL } else { &Self::TWO_WAY }
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -37,8 +45,8 @@ impl Topic {
 
 pub struct Stage<'a> {
     pub clusters: &'a [Cluster; 2],
-    /// From A to B. The groups read A.
-    pub flow: Flow<'a>,
+    /// From A to B, and in a two-way run also from B to A.
+    pub flows: Vec<Flow<'a>>,
     pub workers: [Wired; WORKERS],
     pub journal: &'a Journal,
     /// What workers did that they never should, such as to panic.
@@ -61,20 +69,30 @@ pub fn start_clusters() -> [Cluster; 2] {
 
 impl<'a> Stage<'a> {
     pub fn set(clusters: &'a [Cluster; 2], mode: Mode, journal: &'a Journal) -> Self {
-        let flow = flow(clusters, 0);
-        let settings = settings(&flow, mode);
+        let is_two_way = matches!(mode, Mode::TwoWay | Mode::TwoWayExactlyOnce);
+        let flows = Vec::from_iter((0..=usize::from(is_two_way)).map(|from| flow(clusters, from)));
+        let (flow, settings) = (&flows[0], settings(&flows, mode));
         for topic in Topic::ALL {
             flow.topic(topic.name(), PARTITIONS, if topic == Topic::Compacted { &EAGER_COMPACTION } else { &[] });
         }
         // A compacted copy would hide its repeats.
         flow.target.create_topic(Topic::Compacted.name(), PARTITIONS, &[]);
+        for topic in Topic::TWO_WAY.map(Topic::name).into_iter().filter(|_| is_two_way) {
+            flow.target.create_topic(topic, PARTITIONS, &[]);
+            // Each flow then begins behind records that only the other will carry.
+            flows.iter().for_each(|flow| flow.source.produce(topic, early_records(&flow.source_alias)));
+        }
         let workers = std::array::from_fn(|_| Wired::start(clusters, &settings));
-        Self { clusters, flow, workers, journal, mishaps: Mutex::default() }
+        Self { clusters, flows, workers, journal, mishaps: Mutex::default() }
     }
 
     /// Each topic that is written to, with the flow that copies it from there.
     pub fn streams(&self) -> impl Iterator<Item = (&Flow<'a>, Topic)> {
-        Topic::ALL.into_iter().map(|topic| (&self.flow, topic))
+        self.flows.iter().flat_map(|flow| Topic::of(flow).iter().map(move |&topic| (flow, topic)))
+    }
+
+    pub fn is_two_way(&self, topic: &str) -> bool {
+        self.flows.len() > 1 && Topic::TWO_WAY.map(Topic::name).contains(&topic)
     }
 
     /// Keeps the log of a worker that has ended, and starts it again.
@@ -153,9 +171,9 @@ fn flow(clusters: &[Cluster; 2], from: usize) -> Flow<'_> {
     }
 }
 
-fn settings(flow: &Flow, mode: Mode) -> Properties {
+fn settings(flows: &[Flow], mode: Mode) -> Properties {
     // Connector configs are shared, so each worker must find its own way to Kafka in a variable.
-    let settings = (flow.settings())
+    let settings = (flows[0].settings())
         .with("config.providers", "env")
         .with("config.providers.env.class", "org.apache.kafka.common.config.provider.EnvVarConfigProvider")
         .with_all(ALIASES.map(|alias| (format!("{alias}.bootstrap.servers"), format!("${{env:TO_{alias}}}"))))
@@ -163,8 +181,12 @@ fn settings(flow: &Flow, mode: Mode) -> Properties {
         .with("topics", Topic::ALL.map(Topic::name).join(","))
         .with("sync.topic.configs.enabled", false)
         .with("sync.group.offsets.enabled", true);
-    match mode {
-        Mode::Default => settings,
-        Mode::ExactlyOnce => settings.with(flow.target_key("exactly.once.source.support"), "enabled"),
-    }
+    let settings = match flows.get(1) {
+        Some(back) => {
+            settings.with(back.key("enabled"), true).with(back.key("topics"), Topic::TWO_WAY.map(Topic::name).join(","))
+        }
+        None => settings,
+    };
+    let strict = flows.iter().filter(|_| matches!(mode, Mode::ExactlyOnce | Mode::TwoWayExactlyOnce));
+    settings.with_all(strict.map(|flow| (flow.target_key("exactly.once.source.support"), "enabled")))
 }

@@ -17,6 +17,11 @@ pub fn is_from(alias: &str, record: &Record) -> bool {
     record.value.as_ref().is_some_and(|value| value.starts_with(alias.as_bytes()))
 }
 
+/// What a topic holds before any worker starts.
+pub fn early_records(alias: &str) -> impl Iterator<Item = Record> {
+    (0..10 * PARTITIONS).map(move |n| Record::new(format!("{alias}-early-{n}")).in_partition((n % PARTITIONS) as i32))
+}
+
 /// Writes to the flow's source until the run ends. Each producer has a codec of its own, and lasts about a minute.
 pub fn write(flow: &Flow, topic: Topic, dice: Dice, journal: &Journal) {
     let mut writer = Writer { flow, topic, dice, written: 0 };

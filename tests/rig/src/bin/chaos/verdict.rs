@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use bytes::Buf;
-use tain_rig::judge::{self, Places};
-use tain_rig::{Cluster, Flow, Record, retry};
+use tain_rig::{Cluster, Flow, Record, judge};
 
 use crate::groups::Commits;
 use crate::journal::clock;
 use crate::stage::{PARTITIONS, Stage, Topic, WORKERS};
 use crate::traffic::is_from;
+use crate::translations::Translations;
 
 const LOST: &str = "lost";
 const REPEATED: &str = "repeated";
@@ -18,9 +17,6 @@ const FOREIGN: &str = "never committed on the source";
 const MISTRANSLATED: &str = "wrongly translated";
 const MISHAPS: &str = "mishaps of workers";
 const KINDS: [&str; 6] = [LOST, REPEATED, REORDERED, FOREIGN, MISTRANSLATED, MISHAPS];
-
-/// By topic and partition.
-type AllPlaces = BTreeMap<(&'static str, usize), Places>;
 
 /// A description of each case, by kind.
 #[derive(Default)]
@@ -32,13 +28,13 @@ impl Tally {
     }
 }
 
-/// Prints the counts, and returns whether all are 0.
-pub fn reach(stage: &Stage, commits: &Commits) -> bool {
+/// Prints the counts, and returns whether all are 0. `commits` are those on each flow's source.
+pub fn reach(stage: &Stage, commits: &[Commits]) -> bool {
     let mut tally = Tally::default();
     stage.inspect_workers();
     stage.streams().for_each(|(flow, topic)| await_copy(flow, topic));
-    let places = places(&stage.flow);
-    tally.add(MISTRANSLATED, await_synced(stage, commits, &places));
+    let translations = Vec::from_iter(stage.flows.iter().map(|flow| Translations::new(stage, flow)));
+    tally.add(MISTRANSLATED, translations.iter().zip(commits).flat_map(|(flow, commits)| flow.await_synced(commits)));
 
     // Nothing may be repeated behind the judge's back.
     for number in 0..WORKERS {
@@ -49,13 +45,17 @@ pub fn reach(stage: &Stage, commits: &Commits) -> bool {
         stage.inspect_log(number);
     }
     let records: usize = stage.streams().map(|(flow, topic)| judge_records(stage, flow, topic, &mut tally)).sum();
-    let checkpoints = judge_checkpoints(&stage.flow, &places, &mut tally);
-    if records == 0 || checkpoints == 0 {
-        stage.mishap("there are no records or no checkpoints to judge".to_owned());
+    let (mut checkpoints, mut synced) = (0, 0);
+    for flow in &translations {
+        let judged = flow.judge_history();
+        if records == 0 || judged.checkpoints == 0 || judged.synced == 0 {
+            stage.mishap("a flow has no records, no checkpoints or no synced commits to judge".to_owned());
+        }
+        (checkpoints, synced) = (checkpoints + judged.checkpoints, synced + judged.synced);
+        tally.add(MISTRANSLATED, judged.skips);
     }
     tally.add(MISHAPS, stage.mishaps.lock().unwrap().clone());
 
-    let synced = commits.len() * PARTITIONS;
     stage.journal.note(format_args!("judged {records} records, {checkpoints} checkpoints and {synced} synced commits"));
     for kind in KINDS {
         let cases = tally.0.get(kind).map_or(&[][..], Vec::as_slice);
@@ -79,18 +79,10 @@ fn await_copy(flow: &Flow, topic: Topic) {
     });
 }
 
-fn partitions(cluster: &Cluster, topic: Topic) -> [Vec<Record>; PARTITIONS] {
+pub fn partitions(cluster: &Cluster, topic: Topic) -> [Vec<Record>; PARTITIONS] {
     let mut partitions: [Vec<Record>; PARTITIONS] = Default::default();
     cluster.read(topic.name()).into_iter().for_each(|record| partitions[record.partition as usize].push(record));
     partitions
-}
-
-fn places(flow: &Flow) -> AllPlaces {
-    let of_topic = |topic: Topic| {
-        let logs = partitions(flow.source, topic).into_iter().zip(partitions(flow.target, topic)).enumerate();
-        logs.map(move |(partition, (source, copy))| ((topic.name(), partition), Places::new(&source, &copy)))
-    };
-    Topic::ALL.into_iter().flat_map(of_topic).collect()
 }
 
 /// Returns how many originals there are.
@@ -146,55 +138,4 @@ fn list_batches(stage: &Stage, flow: &Flow, topic: Topic, partition: usize) {
     stage
         .journal
         .append(&format!("batches-{}-{}-{partition}.txt", flow.target_alias, topic.name()), &String::from_iter(lines));
-}
-
-/// Waits for every group to stand on the target just where it does on the source. Describes those that never do.
-fn await_synced(stage: &Stage, commits: &Commits, places: &AllPlaces) -> Vec<String> {
-    let mut unsettled = Vec::from_iter(commits);
-    let outcome = retry(|| {
-        let mut wrong = Vec::new();
-        unsettled.retain(|&(&(ref group, topic), offsets)| {
-            let (before, synced) = (wrong.len(), stage.flow.target.committed(group, topic));
-            for (partition, &commit) in offsets.iter().enumerate() {
-                let (exact, synced) =
-                    (places[&(topic, partition)].exact(commit), synced.get(partition).copied().flatten());
-                if !synced.is_some_and(|offset| exact.contains(&offset)) {
-                    wrong.push(format!(
-                        "{group} at {commit} of {topic}-{partition} is synced to {synced:?}, not {exact:?}"
-                    ));
-                }
-            }
-            let at_home = stage.flow.source.committed(group, topic);
-            if !at_home.iter().copied().eq(offsets.iter().copied().map(Some)) {
-                wrong.push(format!("{group} has been moved from {offsets:?} to {at_home:?} in {topic} on the source"));
-            }
-            wrong.len() > before
-        });
-        if wrong.is_empty() { Ok(()) } else { Err(wrong) }
-    });
-    outcome.err().unwrap_or_default()
-}
-
-/// A checkpoint may lag, but none that was ever written may skip a record. Returns how many there are.
-fn judge_checkpoints(flow: &Flow, places: &AllPlaces, tally: &mut Tally) -> usize {
-    let records = flow.target.read(&flow.source_key("checkpoints.internal"));
-    for record in &records {
-        let (Some(mut key), Some(mut value)) = (record.key.as_deref(), record.value.as_deref()) else { continue };
-        let (group, topic, partition) = (take_string(&mut key), take_string(&mut key), key.get_i32() as usize);
-        let (_version, commit, translation) = (value.get_i16(), value.get_i64(), value.get_i64());
-        let place = places.iter().find(|(key, _)| **key == (topic.as_str(), partition));
-        let highest = *place.expect("a checkpoint is of a mirrored partition").1.exact(commit).end();
-        if translation > highest {
-            let time = clock(record.timestamp.unwrap_or_default());
-            let case =
-                format!("at {time}, {group} at {commit} of {topic}-{partition} had the checkpoint {translation}");
-            tally.add(MISTRANSLATED, [format!("{case}, past the unread record at {highest}")]);
-        }
-    }
-    records.len()
-}
-
-fn take_string(bytes: &mut &[u8]) -> String {
-    let length = bytes.get_u16().into();
-    String::from_utf8_lossy(&bytes.copy_to_bytes(length)).into_owned()
 }

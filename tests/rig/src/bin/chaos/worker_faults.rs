@@ -100,7 +100,7 @@ fn strike(stage: &Stage, fault: Fault, victims: &[usize], dice: &mut Dice) {
 
 /// A mirror that copied only after the last fault would prove little.
 fn await_progress(stage: &Stage, dice: &Dice) {
-    let (flow, topic) = (&stage.flow, Topic::Compacted.name());
+    let (flow, topic) = (&stage.flows[0], Topic::Compacted.name());
     let before = flow.target.end_offsets(topic);
     let outcome = retry(|| {
         let copy = flow.target.end_offsets(topic);
