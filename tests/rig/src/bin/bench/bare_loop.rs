@@ -4,16 +4,8 @@
 use anyhow::{Result, ensure};
 use bytes::Buf;
 use clap::Args;
-use crc_fast::{CrcAlgorithm, checksum};
 
-use crate::wire::{Connection, reset_position};
-
-const LENGTH_AT: usize = 8;
-const CRC_AT: usize = 17;
-const CHECKED_FROM: usize = 21;
-const LAST_OFFSET_DELTA_AT: usize = 23;
-const PRODUCER_AT: usize = 43;
-const PRODUCER_SIZE: usize = 8 + 2 + 4;
+use crate::wire::{ATTRIBUTES_AT, CRC_AT, Connection, LAST_OFFSET_DELTA_AT, LENGTH_AT, crc, reset_position, seal};
 
 #[derive(Args)]
 pub struct Options {
@@ -48,13 +40,10 @@ fn take_batch<'a>(log: &mut &'a mut [u8], offset: &mut i64) -> Result<Option<&'a
     let Some(batch) = length.and_then(|length| log.split_off_mut(..LENGTH_AT + 4 + length as usize)) else {
         return Ok(None);
     };
-    let crc = |batch: &[u8]| (checksum(CrcAlgorithm::Crc32Iscsi, &batch[CHECKED_FROM..]) as u32).to_be_bytes();
-    ensure!(batch[CRC_AT..CHECKED_FROM] == crc(batch), "the batch at offset {offset} is corrupt");
+    ensure!(batch[CRC_AT..ATTRIBUTES_AT] == crc(batch), "the batch at offset {offset} is corrupt");
     *offset = (&batch[..]).get_i64() + i64::from((&batch[LAST_OFFSET_DELTA_AT..]).get_i32()) + 1;
 
     reset_position(batch);
-    batch[PRODUCER_AT..][..PRODUCER_SIZE].fill(0xff);
-    let new_crc = crc(batch);
-    batch[CRC_AT..CHECKED_FROM].copy_from_slice(&new_crc);
+    seal(batch, -1, -1, -1);
     Ok(Some(batch))
 }

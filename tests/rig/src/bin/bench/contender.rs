@@ -4,12 +4,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use tain_rig::{Codec, Flow, Java, Process, Properties, Tain, Version};
+use tain_rig::{Cluster, Codec, Flow, Java, Process, Properties, Tain, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Contender {
     /// Tain, with its defaults.
     Tain,
+    /// Tain, with exactly-once.
+    ExactlyOnce,
     /// Java's MirrorMaker 2, with its defaults.
     Java,
     /// Java's MirrorMaker 2, with large batches, two tasks and the source's codec.
@@ -18,20 +20,26 @@ pub enum Contender {
     BareLoop,
 }
 
-/// One topic to be copied.
+/// What is to be copied.
 pub struct Job<'a> {
     pub flow: Flow<'a>,
     /// The addresses that the engine is given, which may be a proxy's.
-    pub source_address: &'a str,
-    pub target_address: &'a str,
+    pub source_address: String,
+    pub target_address: String,
+    /// A name, or for any engine but the bare loop a pattern.
     pub topic: &'a str,
     pub partitions: usize,
     pub codec: Codec,
-    /// Settings for Tain alone.
-    pub extra: &'a [(String, String)],
+    /// Lines for every engine's file, and for Tain's alone. The clusters are `src` and `dst` in them.
+    pub for_all: &'a [(&'a str, &'a str)],
+    pub for_tain: &'a [(String, String)],
 }
 
 impl Contender {
+    pub fn is_java(self) -> bool {
+        matches!(self, Self::Java | Self::TunedJava)
+    }
+
     /// Makes ready what the engine cannot do by itself, before the clock starts.
     pub fn prepare(self, job: &Job) {
         if self == Self::BareLoop {
@@ -42,12 +50,16 @@ impl Contender {
     pub fn start(self, job: &Job) -> Result<Process> {
         let java = Java(Version::V4_3);
         Ok(match self {
-            Self::Tain => Tain.mirror_at_full_speed(&job.settings().with_all(job.extra_settings())).into(),
+            Self::Tain => Tain.mirror_at_full_speed(&job.tain_settings()).into(),
+            Self::ExactlyOnce => {
+                let switch = job.flow.target_key("exactly.once.source.support");
+                Tain.mirror_at_full_speed(&job.tain_settings().with(switch, "enabled")).into()
+            }
             Self::Java => java.mirror_at_full_speed(&job.settings()).into(),
             Self::TunedJava => java.mirror_at_full_speed(&job.tuned_settings()).into(),
             Self::BareLoop => {
                 let mut this = Command::new(std::env::current_exe().context("cannot find this program")?);
-                this.args(["bare-loop", job.source_address, job.topic, job.target_address, &job.copy()]);
+                this.args(["bare-loop", &job.source_address, job.topic, &job.target_address, &job.copy()]);
                 this.arg(job.partitions.to_string());
                 Process::start("the bare loop", this)
             }
@@ -55,21 +67,41 @@ impl Contender {
     }
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    pub fn new(source: &'a Cluster, target: &'a Cluster, topic: &'a str, partitions: usize) -> Self {
+        Self {
+            flow: Flow::between(source, target),
+            source_address: source.bootstrap(),
+            target_address: target.bootstrap(),
+            topic,
+            partitions,
+            codec: Codec::None,
+            for_all: &[],
+            for_tain: &[],
+        }
+    }
+
     pub fn copy(&self) -> String {
         self.flow.remote(self.topic)
     }
 
-    /// Defaults, but for the topic and the replication factors that single brokers need.
+    pub fn tain_settings(&self) -> Properties {
+        self.settings().with_all(self.for_tain.iter().map(|(key, value)| (self.with_aliases(key), value)))
+    }
+
+    /// Defaults, but for the topic and the replication factors that small clusters need.
     fn settings(&self) -> Properties {
         let flow = &self.flow;
-        let defaults_again = ["emit.heartbeats.enabled", "offset.storage.partitions", "status.storage.partitions"];
+        let defaults_again =
+            ["groups", "emit.heartbeats.enabled", "offset.storage.partitions", "status.storage.partitions"];
         defaults_again
             .into_iter()
             .fold(flow.settings(), Properties::without)
-            .with(flow.source_key("bootstrap.servers"), self.source_address)
-            .with(flow.target_key("bootstrap.servers"), self.target_address)
+            .with(flow.source_key("bootstrap.servers"), &self.source_address)
+            .with(flow.target_key("bootstrap.servers"), &self.target_address)
+            .with(flow.key("replication.factor"), flow.target.size())
             .with("topics", self.topic)
+            .with_all(self.for_all.iter().map(|(key, value)| (self.with_aliases(key), value)))
     }
 
     fn tuned_settings(&self) -> Properties {
@@ -90,13 +122,18 @@ impl Job<'_> {
             .with_all(producer.map(|(key, value)| (self.flow.target_key(&format!("producer.{key}")), value)))
     }
 
-    /// Every run has aliases of its own, for which the user writes `src` and `dst`.
-    fn extra_settings(&self) -> impl Iterator<Item = (String, &String)> {
-        self.extra.iter().map(|(key, value)| match key.split_once('.') {
-            Some(("src->dst", key)) => (self.flow.key(key), value),
-            Some(("src", key)) => (self.flow.source_key(key), value),
-            Some(("dst", key)) => (self.flow.target_key(key), value),
-            _ => (key.clone(), value),
-        })
+    /// Every run has aliases of its own.
+    fn with_aliases(&self, key: &str) -> String {
+        match key.split_once('.') {
+            Some(("src->dst", key)) => self.flow.key(key),
+            Some(("src", key)) => self.flow.source_key(key),
+            Some(("dst", key)) => self.flow.target_key(key),
+            _ => key.to_owned(),
+        }
     }
+}
+
+/// Parses `--set`.
+pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("there is no `=`")
 }

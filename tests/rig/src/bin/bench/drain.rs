@@ -1,21 +1,30 @@
 //! Each engine in turn copies the same backlog.
 
+use std::array;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use tain_rig::{Cluster, DEADLINE, Flow, Jvm, Process, Proxy, unique};
+use tain_rig::{DEADLINE, Process, Proxy, unique, wait_for_eq};
 
-use crate::contender::{Contender, Job};
-use crate::report::{self, Measurement, name_of};
-use crate::wire::Connection;
-use crate::workload::Workload;
+use crate::brokers::{self, Leaders};
+use crate::contender::{Contender, Job, key_and_value};
+use crate::report::{self, Column, mebibytes, name_of, percentile};
+use crate::workload::{Workload, stored_records};
 
 const POLL: Duration = Duration::from_millis(20);
 const FAR_ROUND_TRIP: Duration = Duration::from_millis(80);
 /// The kernel counts CPU time in ticks of this length, so a tiny run may show none.
 const CPU_TICK: Duration = Duration::from_millis(10);
+
+const COLUMNS: [Column; 5] = [
+    ("Records per CPU-second", 0),
+    ("Records per second", 0),
+    ("Peak MiB", 0),
+    ("Stored MiB", 1),
+    ("First record, s", 2),
+];
 
 #[derive(Args)]
 pub struct Options {
@@ -23,11 +32,17 @@ pub struct Options {
     workloads: Vec<Workload>,
     #[arg(long, value_delimiter = ',', default_value = "tain,java,tuned-java,bare-loop")]
     engines: Vec<Contender>,
+    /// How often each engine but Java runs. They take turns, and each figure is the median.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
     /// Multiplies each workload's number of records.
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
     #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u16).range(1..))]
     partitions: u16,
+    /// The target's brokers, each with a replica of every partition.
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=3))]
+    replicas: u8,
     /// Puts this cluster a round trip of 80 ms away.
     #[arg(long)]
     far: Option<Side>,
@@ -50,66 +65,72 @@ struct Progress {
     records: i64,
 }
 
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("there is no `=`")
-}
-
 pub fn run(options: &Options) -> Result<()> {
-    eprintln!("Starting two brokers");
-    // Copies are deleted as soon as they are measured, and must free their disk then.
-    let shape = || Cluster::builder().jvm(Jvm::Production).set("log.segment.delete.delay.ms", 0);
-    let [source, target] = Cluster::start_two(shape);
+    let [source, target] = brokers::start(options.replicas.into(), |shape| shape.set("log.initial.task.delay.ms", 0));
     let far = options.far.map(|side| Proxy::to_cluster(if side == Side::Source { &source } else { &target }));
     far.iter().for_each(|proxy| proxy.delay(FAR_ROUND_TRIP));
-    let address = |side, cluster: &Cluster| match &far {
-        Some(proxy) if options.far == Some(side) => proxy.bootstrap(),
-        _ => cluster.bootstrap(),
-    };
-    let (source_address, target_address) = (address(Side::Source, &source), address(Side::Target, &target));
     let partitions = options.partitions.into();
 
     for &workload in &options.workloads {
         let topic = unique(&name_of(workload));
         eprintln!("Writing the {} workload", name_of(workload));
-        let (sample, records) = (workload.sample(&source), (workload.records() as f64 * options.scale) as usize);
-        let per_partition = sample.fill(&source, &topic, partitions, records)?;
+        let records = (workload.records() as f64 * options.scale) as usize;
+        let per_partition = workload.write(&source, &topic, partitions, records)?;
         // The first engine must not meet a target whose code is not yet compiled.
-        sample.fill(&target, &topic, partitions, records / 4)?;
+        workload.sample(&source).fill(&target, &topic, partitions, workload.records() / 4)?;
         target.delete_topic(&topic);
 
-        let mut results = Vec::new();
-        for &contender in &options.engines {
-            eprintln!("Copying it with {}", name_of(contender));
-            let job = Job {
-                flow: Flow::between(&source, &target),
-                source_address: &source_address,
-                target_address: &target_address,
-                topic: &topic,
-                partitions,
-                codec: workload.codec(),
-                extra: &options.set,
-            };
-            results.push((contender, measure(contender, &job, per_partition)?));
+        let job = || {
+            let mut job = Job::new(&source, &target, &topic, partitions);
+            (job.codec, job.for_all, job.for_tain) = (workload.codec(), workload.settings(), &options.set);
+            match options.far.zip(far.as_ref()) {
+                Some((Side::Source, proxy)) => job.source_address = proxy.bootstrap(),
+                Some((Side::Target, proxy)) => job.target_address = proxy.bootstrap(),
+                None => {}
+            }
+            job
+        };
+        let bare_loop_can = workload.can_be_forwarded() && options.replicas == 1;
+        let able = options.engines.iter().filter(|&&engine| engine != Contender::BareLoop || bare_loop_can);
+        let mut runs: Vec<_> = able.map(|&engine| (engine, Vec::new())).collect();
+        for round in 0..options.rounds {
+            for (contender, figures) in runs.iter_mut().filter(|(engine, _)| round == 0 || !engine.is_java()) {
+                let run = measure(*contender, &job(), per_partition)?;
+                eprintln!("Copied it with {}, at {:.0} records a second", name_of(*contender), run[1]);
+                figures.push(run);
+            }
         }
-        report::print(workload, per_partition * partitions as i64, source.stored_bytes(&topic), &results);
+
+        let medians = |runs: &[[f64; 5]]| array::from_fn(|at| percentile(runs.iter().map(|run| run[at]), 0.5));
+        let results: Vec<_> = runs.iter().map(|(contender, runs)| (*contender, medians(runs))).collect();
+        let (total, size) = (per_partition * partitions as i64, mebibytes(source.stored_bytes(&topic)));
+        let title = format!("{}: {total} records, {size:.1} MiB on the source", name_of(workload));
+        report::compare(&title, COLUMNS, &results);
         source.delete_topic(&topic);
     }
     Ok(())
 }
 
-fn measure(contender: Contender, job: &Job, per_partition: i64) -> Result<Measurement> {
+fn measure(contender: Contender, job: &Job, per_partition: i64) -> Result<[f64; 5]> {
     let (target, copy) = (job.flow.target, job.copy());
     let total = per_partition * job.partitions as i64;
-    let mut connection = Connection::open(&target.bootstrap(), &copy)?;
+    let mut leaders = Leaders::of(target, &copy)?;
     contender.prepare(job);
     let started = Instant::now();
     let engine = contender.start(job)?;
-    let history = follow(&engine, started, total, || Ok(connection.end_offsets(job.partitions)?.iter().sum()))?;
+    let history = follow(&engine, started, total, || leaders.total(job.partitions))?;
     let peak_memory_bytes = engine.usage().peak_memory_bytes;
-    engine.kill();
-
-    let copied = target.end_offsets(&copy);
-    ensure!(copied.iter().all(|&end| end == per_partition), "{copy} has {copied:?} records, not {per_partition} each");
+    if contender == Contender::ExactlyOnce {
+        // Its markers take offsets too.
+        for partition in 0..job.partitions {
+            wait_for_eq("the last records", per_partition, || stored_records(target, &copy, partition));
+        }
+        ensure!(engine.terminate() == 0, "the last transaction was not committed");
+    } else {
+        engine.kill();
+        let copied = target.end_offsets(&copy);
+        ensure!(copied.iter().all(|&end| end == per_partition), "{copy} has {copied:?}, not {per_partition} each");
+    }
     let stored_bytes = target.stored_bytes(&copy);
     target.delete_topic(&copy);
 
@@ -118,13 +139,13 @@ fn measure(contender: Contender, job: &Job, per_partition: i64) -> Result<Measur
     let warm =
         earlier.iter().find(|progress| progress.records >= total / 4).or(earlier.last()).copied().unwrap_or_default();
     let records = (end.records - warm.records) as f64;
-    Ok(Measurement {
-        records_per_cpu_second: records / (end.cpu - warm.cpu).max(CPU_TICK).as_secs_f64(),
-        records_per_second: records / (end.elapsed - warm.elapsed).as_secs_f64(),
-        first_record: history[0].elapsed,
-        peak_memory_bytes,
-        stored_bytes,
-    })
+    Ok([
+        records / (end.cpu - warm.cpu).max(CPU_TICK).as_secs_f64(),
+        records / (end.elapsed - warm.elapsed).as_secs_f64(),
+        mebibytes(peak_memory_bytes),
+        mebibytes(stored_bytes),
+        history[0].elapsed.as_secs_f64(),
+    ])
 }
 
 /// Notes each advance of `copied`, until it reaches `total`.

@@ -7,8 +7,9 @@ use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use comfy_table::Table;
 use comfy_table::presets::ASCII_MARKDOWN;
-use tain_rig::{Cluster, Flow, Java, Jvm, Signal, Tain, Traffic, Version, Worker, wait_until};
+use tain_rig::{Flow, Java, Signal, Tain, Traffic, Version, Worker, wait_until};
 
+use crate::brokers;
 use crate::contender::Contender;
 use crate::report::name_of;
 use crate::wire::Connection;
@@ -69,9 +70,9 @@ struct Outcome {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    ensure!(!options.engines.contains(&Contender::BareLoop), "the bare loop has no cluster");
-    eprintln!("Starting two brokers");
-    let [source, target] = Cluster::start_two(|| Cluster::builder().jvm(Jvm::Production));
+    let is_cluster = |engine: &Contender| *engine == Contender::Tain || engine.is_java();
+    ensure!(options.engines.iter().all(is_cluster), "the engines here are tain, java and tuned-java");
+    let [source, target] = brokers::start(1, |shape| shape);
     let patience = Duration::from_secs(options.patience);
     // The first engine must not meet brokers that have yet to load their code.
     measure(Contender::Tain, Event::Start, &Flow::between(&source, &target), patience)?;

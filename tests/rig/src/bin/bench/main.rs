@@ -1,10 +1,14 @@
 //! Measures Tain beside Java's MirrorMaker 2, in one run on the same brokers. `docs/testing.md` has the method.
 
 mod bare_loop;
+mod brokers;
 mod contender;
 mod drain;
 mod failover;
+mod latency;
 mod report;
+mod scale;
+mod transactions;
 mod wire;
 mod workload;
 
@@ -25,6 +29,12 @@ struct Arguments {
 enum Mode {
     /// Time each engine as it copies a backlog (the default).
     Drain(drain::Options),
+    /// Time each record of a steady stream, from the source's append to the target's.
+    Latency(latency::Options),
+    /// Measure each engine with many topics and groups, and a failover of those groups.
+    Scale(scale::Options),
+    /// Measure what many small transactions leave in the map and syncs topics.
+    Transactions(transactions::Options),
     /// Time each engine as it starts, and as it recovers from losing workers.
     Failover(failover::Options),
     /// Be the bare loop. The benchmark runs it as a child, so that it is measured as the other engines are.
@@ -36,6 +46,9 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     match arguments.mode.unwrap_or(Mode::Drain(arguments.drain)) {
         Mode::Drain(options) => drain::run(&options),
+        Mode::Latency(options) => latency::run(&options),
+        Mode::Scale(options) => scale::run(&options),
+        Mode::Transactions(options) => transactions::run(&options),
         Mode::Failover(options) => failover::run(&options),
         Mode::BareLoop(options) => bare_loop::run(&options),
     }

@@ -1,44 +1,16 @@
-//! A workload's results, as a Markdown table and ratios.
-
-use std::time::Duration;
+//! Results as a Markdown table, with Tain's ratio to each other engine.
 
 use clap::ValueEnum;
 use comfy_table::presets::ASCII_MARKDOWN;
 use comfy_table::{CellAlignment, Table};
 
 use crate::contender::Contender;
-use crate::workload::Workload;
 
-const MIB: f64 = 1024.0 * 1024.0;
+/// A title, and the decimal places of the figures under it.
+pub type Column = (&'static str, usize);
 
-pub struct Measurement {
-    pub records_per_cpu_second: f64,
-    pub records_per_second: f64,
-    pub peak_memory_bytes: u64,
-    pub stored_bytes: u64,
-    /// From the start of the process.
-    pub first_record: Duration,
-}
-
-/// Each column's title and decimal places, in the order of `Measurement::figures`.
-const COLUMNS: [(&str, usize); 5] = [
-    ("Records per CPU-second", 0),
-    ("Records per second", 0),
-    ("Peak MiB", 0),
-    ("Stored MiB", 1),
-    ("First record, s", 2),
-];
-
-impl Measurement {
-    fn figures(&self) -> [f64; 5] {
-        [
-            self.records_per_cpu_second,
-            self.records_per_second,
-            self.peak_memory_bytes as f64 / MIB,
-            self.stored_bytes as f64 / MIB,
-            self.first_record.as_secs_f64(),
-        ]
-    }
+pub fn mebibytes(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
 }
 
 /// As it is written on the command line.
@@ -46,25 +18,42 @@ pub fn name_of(value: impl ValueEnum) -> String {
     value.to_possible_value().expect("no value is skipped").get_name().to_owned()
 }
 
-pub fn print(workload: Workload, records: i64, source_bytes: u64, results: &[(Contender, Measurement)]) {
-    let mut table = Table::new();
-    table.load_style(ASCII_MARKDOWN).set_header(["Engine"].into_iter().chain(COLUMNS.map(|(title, _)| title)));
-    table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
-    for (contender, measurement) in results {
-        let cells =
-            measurement.figures().into_iter().zip(COLUMNS).map(|(figure, (_, places))| format!("{figure:.places$}"));
-        table.add_row([name_of(*contender)].into_iter().chain(cells));
-    }
+/// The value that a `share` of `values` does not exceed.
+pub fn percentile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut sorted: Vec<_> = values.into_iter().collect();
+    sorted.sort_by(f64::total_cmp);
+    let rank = (sorted.len() as f64 * share).ceil() as usize;
+    sorted.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
+}
+
+pub fn compare<const N: usize>(title: &str, columns: [Column; N], results: &[(Contender, [f64; N])]) {
+    let mut table = table("Engine", columns, results.iter().map(|(contender, row)| (name_of(*contender), *row)));
     let (tain, others): (Vec<_>, Vec<_>) = results.iter().partition(|(contender, _)| *contender == Contender::Tain);
     if let Some((_, ours)) = tain.first() {
         for (contender, theirs) in others {
-            let ratios = ours.figures().into_iter().zip(theirs.figures()).map(|(a, b)| format!("{:.3}x", a / b));
-            table.add_row([format!("tain / {}", name_of(*contender))].into_iter().chain(ratios));
+            let ratios = ours.iter().zip(theirs).map(|(a, b)| cell(a / b, 3, "x"));
+            table.add_row([format!("tain / {}", name_of(contender))].into_iter().chain(ratios));
         }
     }
-    println!(
-        "\n{}: {records} records, {:.1} MiB on the source\n\n{table}\n",
-        name_of(workload),
-        source_bytes as f64 / MIB
-    );
+    println!("\n{title}\n\n{table}\n");
+}
+
+pub fn table<const N: usize>(
+    subject: &str,
+    columns: [Column; N],
+    rows: impl IntoIterator<Item = (String, [f64; N])>,
+) -> Table {
+    let mut table = Table::new();
+    table.load_style(ASCII_MARKDOWN).set_header([subject].into_iter().chain(columns.map(|(title, _)| title)));
+    table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    for (name, figures) in rows {
+        let cells = figures.into_iter().zip(columns).map(|(figure, (_, places))| cell(figure, places, ""));
+        table.add_row([name].into_iter().chain(cells));
+    }
+    table
+}
+
+/// Empty for a figure that does not apply.
+fn cell(figure: f64, places: usize, unit: &str) -> String {
+    if figure.is_finite() { format!("{figure:.places$}{unit}") } else { String::new() }
 }

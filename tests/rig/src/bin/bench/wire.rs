@@ -1,25 +1,39 @@
-//! Just enough of Kafka's protocol to move raw batches through one broker, with no recovery from any error.
+//! Just enough of Kafka's protocol to move raw batches and commits through one broker, with no recovery from any error.
 
 use std::io::{IoSlice, Read, Write};
 use std::net::TcpStream;
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, BufMut};
+use crc_fast::{CrcAlgorithm, checksum};
+use kafka_protocol::messages::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
+use kafka_protocol::messages::{ApiKey, WriteTxnMarkersRequest, WriteTxnMarkersResponse};
+use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
 // An API's key and version. None of these versions has tagged fields.
 const PRODUCE: (i16, i16) = (0, 7);
 const FETCH: (i16, i16) = (1, 10);
 const LIST_OFFSETS: (i16, i16) = (2, 1);
+const OFFSET_COMMIT: (i16, i16) = (8, 2);
+const OFFSET_FETCH: (i16, i16) = (9, 1);
 
 const MAX_IN_FLIGHT: usize = 5;
 const PARTITION_FETCH_BYTES: i32 = 1 << 20;
 const NO_REPLICA: i32 = -1;
 const NULL_STRING: i16 = -1;
 
+/// Where a batch's fields lie.
+pub const LENGTH_AT: usize = 8;
+pub const CRC_AT: usize = 17;
+pub const ATTRIBUTES_AT: usize = 21;
+pub const LAST_OFFSET_DELTA_AT: usize = 23;
+const PRODUCER_AT: usize = 43;
+
 /// A connection for one topic, whose partitions are the indexes of the slices passed to it.
 pub struct Connection {
     socket: TcpStream,
-    topic: String,
+    pub topic: String,
+    pub transactional_id: Option<String>,
     response: Vec<u8>,
     produces_in_flight: usize,
 }
@@ -28,7 +42,13 @@ impl Connection {
     pub fn open(address: &str, topic: &str) -> Result<Self> {
         let socket = TcpStream::connect(address).with_context(|| format!("cannot connect to {address}"))?;
         socket.set_nodelay(true)?;
-        Ok(Self { socket, topic: topic.to_owned(), response: Vec::new(), produces_in_flight: 0 })
+        Ok(Self {
+            socket,
+            topic: topic.to_owned(),
+            transactional_id: None,
+            response: Vec::new(),
+            produces_in_flight: 0,
+        })
     }
 
     /// Sends one batch for each partition that has one. Waits only while five requests are unanswered.
@@ -40,7 +60,7 @@ impl Connection {
         let entries: Vec<_> =
             (0..).zip(batches).filter_map(entry).map(|(p, size)| [p, size].map(i32::to_be_bytes)).collect();
         let mut head = Vec::new();
-        head.put_i16(NULL_STRING); // transactional id
+        put_string(&mut head, self.transactional_id.as_deref());
         head.put_i16(-1); // acks=all
         head.put_i32(120_000); // timeout
         self.put_topic(&mut head, entries.len());
@@ -123,10 +143,66 @@ impl Connection {
         Ok(offsets)
     }
 
+    /// Commits `offset` in every partition, for a group that has no members.
+    pub fn commit(&mut self, group: &str, partitions: usize, offset: i64) -> Result<()> {
+        let mut request = Vec::new();
+        put_string(&mut request, Some(group));
+        request.put_i32(-1); // generation
+        put_string(&mut request, Some("")); // member
+        request.put_i64(-1); // retention
+        self.put_topic(&mut request, partitions);
+        for partition in 0..partitions as i32 {
+            request.put_i32(partition);
+            request.put_i64(offset);
+            put_string(&mut request, None); // metadata
+        }
+        self.send(OFFSET_COMMIT, [request.as_slice()])?;
+        let mut body = self.receive()?;
+        (0..skip_topic(&mut body)).try_for_each(|_| partition_without_error(&mut body).map(drop))
+    }
+
+    /// The group's commit in each partition, or -1.
+    pub fn committed(&mut self, group: &str, partitions: usize) -> Result<Vec<i64>> {
+        let mut request = Vec::new();
+        put_string(&mut request, Some(group));
+        self.put_topic(&mut request, partitions);
+        (0..partitions as i32).for_each(|partition| request.put_i32(partition));
+        self.send(OFFSET_FETCH, [request.as_slice()])?;
+
+        let mut body = self.receive()?;
+        let mut offsets = vec![-1; partitions];
+        for _ in 0..skip_topic(&mut body) {
+            let partition = body.get_i32() as usize;
+            offsets[partition] = body.get_i64();
+            let metadata_length = body.get_i16().max(0) as usize;
+            body.advance(metadata_length + 2); // an error comes with the offset -1
+        }
+        Ok(offsets)
+    }
+
+    /// Commits a producer's transaction in every partition, as its coordinator would.
+    pub fn write_markers(&mut self, producer_id: i64, partitions: usize) -> Result<()> {
+        const VERSION: i16 = 1;
+        let topic = WritableTxnMarkerTopic::default()
+            .with_name(StrBytes::from_string(self.topic.clone()).into())
+            .with_partition_indexes((0..partitions as i32).collect());
+        let marker = WritableTxnMarker::default().with_producer_id(producer_id.into()).with_transaction_result(true);
+        // This version's headers end with a count of tagged fields.
+        let mut request = vec![0];
+        WriteTxnMarkersRequest::default()
+            .with_markers(vec![marker.with_topics(vec![topic])])
+            .encode(&mut request, VERSION)?;
+        self.send((ApiKey::WriteTxnMarkers as i16, VERSION), [request.as_slice()])?;
+        self.flush()?;
+        let reply = WriteTxnMarkersResponse::decode(&mut &self.receive()?[1..], VERSION)?;
+        let mut answers = reply.markers.iter().flat_map(|marker| &marker.topics).flat_map(|topic| &topic.partitions);
+        ensure!(answers.all(|answer| answer.error_code == 0), "the broker refused a marker: {reply:?}");
+        Ok(())
+    }
+
     fn put_topic(&self, request: &mut Vec<u8>, partitions: usize) {
         request.put_i32(1);
-        request.put_i16(self.topic.len() as i16);
-        request.put_slice(self.topic.as_bytes());
+        put_string(request, Some(&self.topic));
         request.put_i32(partitions as i32);
     }
 
@@ -160,6 +236,11 @@ impl Connection {
     }
 }
 
+fn put_string(request: &mut Vec<u8>, text: Option<&str>) {
+    request.put_i16(text.map_or(NULL_STRING, |text| text.len() as i16));
+    request.put_slice(text.unwrap_or_default().as_bytes());
+}
+
 /// Passes over the name of a response's only topic, and returns its number of partitions.
 fn skip_topic(body: &mut &[u8]) -> i32 {
     body.advance(4);
@@ -178,4 +259,18 @@ fn partition_without_error(body: &mut &[u8]) -> Result<i32> {
 pub fn reset_position(batch: &mut [u8]) {
     batch[..8].fill(0);
     batch[12..16].fill(0xff);
+}
+
+pub fn crc(batch: &[u8]) -> [u8; 4] {
+    (checksum(CrcAlgorithm::Crc32Iscsi, &batch[ATTRIBUTES_AT..]) as u32).to_be_bytes()
+}
+
+/// Gives a batch a producer id, epoch and sequence, and the CRC to match.
+pub fn seal(batch: &mut [u8], producer_id: i64, epoch: i16, sequence: i32) {
+    let mut fields = &mut batch[PRODUCER_AT..];
+    fields.put_i64(producer_id);
+    fields.put_i16(epoch);
+    fields.put_i32(sequence);
+    let crc = crc(batch);
+    batch[CRC_AT..ATTRIBUTES_AT].copy_from_slice(&crc);
 }

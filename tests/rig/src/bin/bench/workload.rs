@@ -2,12 +2,15 @@
 
 use anyhow::Result;
 use clap::ValueEnum;
-use tain_rig::{Cluster, Codec, events, unique};
+use tain_rig::{Cluster, Codec, Record, events, unique, wait_until};
 
-use crate::wire::{Connection, reset_position};
+use crate::brokers::Leaders;
+use crate::wire::reset_position;
 
 /// About 2 MB, so that no engine can put a record and its repetition into one batch.
 const SAMPLE_RECORDS: usize = 3840;
+/// Compaction removes one record in so many.
+const SUPERSEDED_EVERY: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Workload {
@@ -19,19 +22,23 @@ pub enum Workload {
     Uncompressed,
     /// One uncompressed record per batch; 1.2 million records.
     Single,
+    /// As zstd, with one record in ten removed by compaction; 1.8 million are left.
+    Compacted,
+    /// As lz4, with a transform that adds a header to each record; 2 million records.
+    Transformed,
 }
 
 /// Batches that librdkafka made, to be written over and over.
 pub struct Sample {
-    batches: Vec<Vec<u8>>,
+    pub batches: Vec<Vec<u8>>,
     records_per_batch: usize,
 }
 
 impl Workload {
     pub fn codec(self) -> Codec {
         match self {
-            Self::Lz4 => Codec::Lz4,
-            Self::Zstd => Codec::Zstd,
+            Self::Lz4 | Self::Transformed => Codec::Lz4,
+            Self::Zstd | Self::Compacted => Codec::Zstd,
             Self::Uncompressed | Self::Single => Codec::None,
         }
     }
@@ -40,19 +47,57 @@ impl Workload {
         match self {
             Self::Lz4 => 4_000_000,
             Self::Zstd | Self::Uncompressed => 3_000_000,
+            Self::Compacted | Self::Transformed => 2_000_000,
             Self::Single => 1_200_000,
         }
     }
 
-    pub fn sample(self, cluster: &Cluster) -> Sample {
-        let records_per_batch = match self {
-            Self::Lz4 | Self::Zstd => 120,
+    /// Whether a broker would take the batches as they are, and nothing is to change.
+    pub fn can_be_forwarded(self) -> bool {
+        !matches!(self, Self::Compacted | Self::Transformed)
+    }
+
+    /// Lines for every engine's file.
+    pub fn settings(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Transformed => &[
+                ("src->dst.transforms", "label"),
+                ("src->dst.transforms.label.type", "org.apache.kafka.connect.transforms.InsertHeader"),
+                ("src->dst.transforms.label.header", "site"),
+                ("src->dst.transforms.label.value.literal", "north"),
+            ],
+            _ => &[],
+        }
+    }
+
+    fn records_per_batch(self) -> usize {
+        match self {
             Self::Uncompressed => 30,
             Self::Single => 1,
-        };
+            _ => 120,
+        }
+    }
+
+    /// Creates `topic` with about `records` records, equally many in each partition, and returns that number.
+    pub fn write(self, cluster: &Cluster, topic: &str, partitions: usize, records: usize) -> Result<i64> {
+        match self {
+            Self::Compacted => Ok(self.write_compacted(cluster, topic, partitions, records)),
+            _ => self.sample(cluster).fill(cluster, topic, partitions, records),
+        }
+    }
+
+    pub fn sample(self, cluster: &Cluster) -> Sample {
         let topic = unique("sample");
         cluster.create_topic(&topic, 1, &[]);
-        let count = records_per_batch.to_string();
+        self.produce(cluster, &topic, events(0..SAMPLE_RECORDS, 1));
+        let mut batches: Vec<_> = cluster.batches(&topic, 0).into_iter().map(|batch| batch.bytes).collect();
+        batches.iter_mut().for_each(|batch| reset_position(batch));
+        cluster.delete_topic(&topic);
+        Sample { batches, records_per_batch: self.records_per_batch() }
+    }
+
+    fn produce(self, cluster: &Cluster, topic: &str, records: impl Iterator<Item = Record>) {
+        let count = self.records_per_batch().to_string();
         // A broker would drop an idempotent producer's batch when it came again.
         let settings = [
             ("enable.idempotence", "false"),
@@ -60,25 +105,55 @@ impl Workload {
             ("batch.num.messages", &count),
             ("linger.ms", "10000"),
         ];
-        cluster.producer(&settings).send(&topic, events(0..SAMPLE_RECORDS, 1));
-        let mut batches: Vec<_> = cluster.batches(&topic, 0).into_iter().map(|batch| batch.bytes).collect();
-        batches.iter_mut().for_each(|batch| reset_position(batch));
-        cluster.delete_topic(&topic);
-        Sample { batches, records_per_batch }
+        cluster.producer(&settings).send(topic, records);
     }
+
+    /// Keys must differ here, so no sample can be repeated. The broker's own cleaner makes the gaps.
+    fn write_compacted(self, cluster: &Cluster, topic: &str, partitions: usize, records: usize) -> i64 {
+        let per_partition = records.div_ceil(partitions).next_multiple_of(self.records_per_batch());
+        let keyed = |(number, record): (usize, Record)| {
+            let offset = number / partitions;
+            record.with_key(format!("key-{}", offset + usize::from(offset.is_multiple_of(SUPERSEDED_EVERY))))
+        };
+        cluster.create_topic(topic, partitions, &[("cleanup.policy", "compact")]);
+        self.produce(cluster, topic, events(0..per_partition * partitions, partitions).enumerate().map(keyed));
+
+        // The cleaner leaves the last segment alone, so one more record has to start a new one.
+        cluster.set_topic_config(topic, "segment.ms", Some("1"));
+        cluster.produce(topic, events(0..partitions, partitions));
+        let left = (per_partition - per_partition / SUPERSEDED_EVERY + 1) as i64;
+        for partition in 0..partitions {
+            wait_until("compaction", || stored_records(cluster, topic, partition) == left);
+        }
+        cluster.set_topic_config(topic, "segment.ms", None);
+        left
+    }
+}
+
+/// Counted from the broker's files, without transaction markers.
+pub fn stored_records(cluster: &Cluster, topic: &str, partition: usize) -> i64 {
+    cluster.batches(topic, partition).iter().filter(|batch| !batch.is_control()).map(|batch| batch.record_count()).sum()
 }
 
 impl Sample {
     /// Creates `topic` with at least `records` records, equally many in each partition, and returns that number.
     pub fn fill(&self, cluster: &Cluster, topic: &str, partitions: usize, records: usize) -> Result<i64> {
         cluster.create_topic(topic, partitions, &[]);
-        let mut connection = Connection::open(&cluster.bootstrap(), topic)?;
-        let rounds = records.div_ceil(partitions * self.records_per_batch).max(1);
-        for round in 0..rounds {
-            let batch = |partition: usize| Some(self.batches[(round + partition) % self.batches.len()].as_slice());
-            connection.produce(&(0..partitions).map(batch).collect::<Vec<_>>())?;
-        }
-        connection.flush()?;
+        let rounds = self.rounds(partitions, records);
+        self.append(cluster, topic, 0..rounds)?;
         Ok((rounds * self.records_per_batch) as i64)
+    }
+
+    pub fn rounds(&self, partitions: usize, records: usize) -> usize {
+        records.div_ceil(partitions * self.records_per_batch).max(1)
+    }
+
+    /// Writes a batch to each partition for each of `rounds`, as fast as the brokers take them.
+    pub fn append(&self, cluster: &Cluster, topic: &str, rounds: impl Iterator<Item = usize>) -> Result<()> {
+        let mut leaders = Leaders::of(cluster, topic)?;
+        for round in rounds {
+            leaders.produce(|partition| &self.batches[(round + partition) % self.batches.len()])?;
+        }
+        leaders.flush()
     }
 }

@@ -1,0 +1,103 @@
+//! Tain copies a stream of one-record transactions, each of which adds a run to the offset map.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use tain_rig::{Cluster, run as run_command, scratch_file, tain, unique, wait_for_eq};
+
+use crate::brokers;
+use crate::contender::{Contender, Job};
+use crate::report::{self, Column, mebibytes};
+use crate::wire::{ATTRIBUTES_AT, Connection, seal};
+use crate::workload::Workload;
+
+const PRODUCER_ID: i64 = 1_000_000;
+const TRANSACTIONAL: u8 = 0x10;
+
+const COLUMNS: [Column; 5] =
+    [("Map topic, MiB", 2), ("Syncs topic, MiB", 2), ("Peak MiB", 0), ("Restart, s", 2), ("tain translate, s", 2)];
+
+#[derive(Args)]
+pub struct Options {
+    /// The counts of transactions after which to measure, over all partitions.
+    #[arg(long, value_delimiter = ',', default_value = "250000,500000,1000000")]
+    after: Vec<usize>,
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
+    partitions: u16,
+}
+
+/// Writes transactions as a producer and its coordinator would, without their round trips.
+struct Transactor {
+    connection: Connection,
+    batch: Vec<u8>,
+    partitions: usize,
+    /// In each partition.
+    written: i32,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let [source, target] = brokers::start(1, |shape| shape.set("transaction.partition.verification.enable", false));
+    let (topic, partitions) = (unique("transactions"), usize::from(options.partitions));
+    source.create_topic(&topic, partitions, &[]);
+    let mut transactor = Transactor::new(&source, &topic, partitions)?;
+    let job = Job::new(&source, &target, &topic, partitions);
+    let (flow, copy) = (&job.flow, job.copy());
+    let file = scratch_file("mm2.properties", job.tain_settings().to_string());
+    let name = format!("{}->{}", flow.source_alias, flow.target_alias);
+    let copied =
+        |written: i32| wait_for_eq("the copy", vec![i64::from(written); partitions], || target.end_offsets(&copy));
+
+    let engine = Contender::Tain.start(&job)?;
+    let mut rows = Vec::new();
+    for &count in &options.after {
+        eprintln!("Writing up to {count} transactions");
+        while (transactor.written as usize) < count.div_ceil(partitions) {
+            transactor.write()?;
+        }
+        copied(transactor.written);
+        let peak_memory_bytes = engine.usage().peak_memory_bytes;
+        ensure!(engine.terminate() == 0, "Tain did not stop cleanly");
+
+        // Each transaction takes two offsets on the source, and one on the target.
+        let read = i64::from(transactor.written) - 1;
+        source.commit("reader", &topic, &[(0, 2 * read)]);
+        let started = Instant::now();
+        let output = run_command(tain(&["translate", "--flow", &name, "--group", "reader"]).arg(&file)).success();
+        let translation = started.elapsed();
+        ensure!(output.split_whitespace().any(|word| word == read.to_string()), "{read} is not in:\n{output}");
+
+        transactor.write()?;
+        let started = Instant::now();
+        engine.start_again();
+        copied(transactor.written);
+        let figures = [
+            mebibytes(target.stored_bytes(&format!("mm2-offset-map.{}.internal", flow.source_alias))),
+            mebibytes(source.stored_bytes(&format!("mm2-offset-syncs.{}.internal", flow.target_alias))),
+            mebibytes(peak_memory_bytes),
+            started.elapsed().as_secs_f64(),
+            translation.as_secs_f64(),
+        ];
+        rows.push((count.to_string(), figures));
+    }
+    println!("\n{}\n", report::table("Transactions", COLUMNS, rows));
+    Ok(())
+}
+
+impl Transactor {
+    fn new(cluster: &Cluster, topic: &str, partitions: usize) -> Result<Self> {
+        let mut batch = Workload::Single.sample(cluster).batches.swap_remove(0);
+        batch[ATTRIBUTES_AT + 1] |= TRANSACTIONAL;
+        let mut connection = Connection::open(&cluster.bootstrap(), topic)?;
+        connection.transactional_id = Some("benchmark".to_owned());
+        Ok(Self { connection, batch, partitions, written: 0 })
+    }
+
+    /// One transaction in each partition.
+    fn write(&mut self) -> Result<()> {
+        seal(&mut self.batch, PRODUCER_ID, 0, self.written);
+        self.connection.produce(&vec![Some(self.batch.as_slice()); self.partitions])?;
+        self.written += 1;
+        self.connection.write_markers(PRODUCER_ID, self.partitions)
+    }
+}
