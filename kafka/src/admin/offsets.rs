@@ -1,5 +1,7 @@
 //! Finds where partitions start and end, and the offset of a time.
 
+use std::ops::Range;
+
 use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 
@@ -36,6 +38,20 @@ impl Client {
         isolation: Isolation,
     ) -> Outcomes<TopicPartition, ListedOffset> {
         self.routed(Leader, partitions.iter().cloned(), |leader, share| list(leader, share, at, isolation)).await
+    }
+
+    /// From each partition's start to its high watermark.
+    pub async fn log_ranges(&self, partitions: &[TopicPartition]) -> Outcomes<TopicPartition, Range<i64>> {
+        self.routed(Leader, partitions.iter().cloned(), |leader, share| async move {
+            let offsets = |at| list(leader.clone(), share.clone(), at, Isolation::ReadUncommitted);
+            let (starts, mut ends) = tokio::try_join!(offsets(OffsetAt::Earliest), offsets(OffsetAt::Latest))?;
+            let range = |(key, start): (TopicPartition, Result<ListedOffset>)| {
+                let end = ends.remove(&key)?;
+                Some((key, start.and_then(|start| Ok(start.offset..end?.offset.max(start.offset)))))
+            };
+            Ok(starts.into_iter().filter_map(range).collect())
+        })
+        .await
     }
 
     /// Asks one broker, once, about sorted partitions that it is known to lead.

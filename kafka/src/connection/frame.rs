@@ -8,9 +8,12 @@ use kafka_protocol::messages::ApiKey;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::decode::is_flexible;
+use crate::Reservation;
 
 /// A reply's stated size is believed up to here; past it the buffer grows as bytes arrive.
 const TRUSTED_SIZE: usize = 64 << 20;
+/// The allocator serves smaller replies from memory that it has at hand.
+const LEASED_FROM: usize = 128 << 10;
 
 /// What ties a reply to its request.
 #[derive(Clone, Copy, Debug)]
@@ -71,11 +74,12 @@ pub(super) async fn write_request(
 }
 
 /// Reads the body of the reply to `header`. Fails when no byte comes for `patience`, so that a large
-/// reply on a slow link is not cut off while it is arriving.
+/// reply on a slow link is not cut off while it is arriving. The body holds `room`.
 pub(super) async fn read_reply(
     stream: &mut (impl AsyncRead + Unpin),
     header: Header,
     patience: Duration,
+    room: Option<Reservation>,
 ) -> io::Result<Bytes> {
     let mut prefix = [0; 4];
     within(patience, "no reply", stream.read_exact(&mut prefix)).await?;
@@ -83,17 +87,35 @@ pub(super) async fn read_reply(
     if !(4..=header.largest_reply()).contains(&size) {
         return Err(io::Error::other(explain_size(prefix, header)));
     }
-    let mut frame = Vec::with_capacity(size.min(TRUSTED_SIZE));
-    while frame.len() < size {
-        let missing = size - frame.len();
-        if frame.len() == frame.capacity() {
-            frame.reserve_exact(missing.min(frame.len()));
+    let frame = match room {
+        Some(room) if size >= LEASED_FROM => {
+            let mut lease = room.lease(size)?;
+            fill(stream, &mut lease.as_mut(), patience).await?;
+            Bytes::from_owner(lease)
         }
-        if within(patience, "no more of the reply", stream.read_buf(&mut (&mut frame).limit(missing))).await? == 0 {
+        Some(room) => room.attach(read_growing(stream, size, patience).await?),
+        None => read_growing(stream, size, patience).await?,
+    };
+    strip_header(frame, header)
+}
+
+async fn read_growing(stream: &mut (impl AsyncRead + Unpin), size: usize, patience: Duration) -> io::Result<Bytes> {
+    let mut frame = Vec::new();
+    while frame.len() < size {
+        let step = (size - frame.len()).min(frame.len().max(TRUSTED_SIZE));
+        frame.reserve_exact(step);
+        fill(stream, &mut (&mut frame).limit(step), patience).await?;
+    }
+    Ok(frame.into())
+}
+
+async fn fill(stream: &mut (impl AsyncRead + Unpin), room: &mut impl BufMut, patience: Duration) -> io::Result<()> {
+    while room.has_remaining_mut() {
+        if within(patience, "no more of the reply", stream.read_buf(room)).await? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
-    strip_header(frame.into(), header)
+    Ok(())
 }
 
 fn explain_size(prefix: [u8; 4], header: Header) -> String {
@@ -149,10 +171,14 @@ mod tests {
 
     const METADATA: Header = Header { key: ApiKey::Metadata, version: 12, correlation_id: 7 };
 
-    fn read(mut bytes: &[u8], header: Header) -> io::Result<Bytes> {
+    fn read(bytes: &[u8], header: Header) -> io::Result<Bytes> {
+        read_into(bytes, header, None)
+    }
+
+    fn read_into(mut bytes: &[u8], header: Header, room: Option<Reservation>) -> io::Result<Bytes> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         let _entered = runtime.enter();
-        read_reply(&mut bytes, header, Duration::from_secs(60)).now_or_never().unwrap()
+        read_reply(&mut bytes, header, Duration::from_secs(60), room).now_or_never().unwrap()
     }
 
     #[test]
@@ -166,6 +192,19 @@ mod tests {
         let bytes = [&(size as u32).to_be_bytes()[..], b"\0\0\0\x07", &vec![0; size - 5], b"!next"].concat();
         let body = read(&bytes, fetch).unwrap();
         assert_eq!((body.len(), body.last()), (size - 4, Some(&b'!')));
+    }
+
+    #[test]
+    fn a_reused_buffer_shows_nothing_of_the_reply_before() {
+        let (fetch, budget) = (Header { key: ApiKey::Fetch, version: 11, ..METADATA }, crate::Budget::new(1 << 20));
+        let frame =
+            |size: usize, byte| [&(size as u32).to_be_bytes()[..], b"\0\0\0\x07", &vec![byte; size - 4]].concat();
+        let read = |bytes: &[u8]| read_into(bytes, fetch, budget.reserve(1, 1 << 20));
+        for (size, byte) in [(LEASED_FROM + 100, 1), (LEASED_FROM, 2), (100, 3)] {
+            assert_eq!(read(&frame(size, byte)).unwrap(), vec![byte; size - 4]);
+        }
+        assert!(read(&frame(LEASED_FROM, 4)[..LEASED_FROM]).is_err());
+        assert_eq!(budget.used(), 0);
     }
 
     #[test]

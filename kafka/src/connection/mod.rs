@@ -24,7 +24,7 @@ pub(crate) use self::decode::is_flexible;
 use self::pipeline::Outgoing;
 use self::session::Peer;
 pub(crate) use self::transport::Dialer;
-use crate::{Error, ErrorCode, Result};
+use crate::{Error, ErrorCode, Reservation, Result};
 
 /// Closes when its last clone and its last pending call are dropped. Once broken it stays broken, and
 /// every pending and later call fails with [`Error::Disconnected`].
@@ -98,9 +98,21 @@ impl Connection {
         body: Vec<Bytes>,
         reply_within: Option<Duration>,
     ) -> impl Future<Output = Result<Bytes>> + Send + use<> {
+        self.send_with_room(key, version, body, reply_within, None)
+    }
+
+    /// [`Self::send_raw`] for a reply that counts against a budget.
+    pub(crate) fn send_with_room(
+        &self,
+        key: ApiKey,
+        version: i16,
+        body: Vec<Bytes>,
+        reply_within: Option<Duration>,
+        room: Option<Reservation>,
+    ) -> impl Future<Output = Result<Bytes>> + Send + use<> {
         let (reply, replied) = oneshot::channel();
         // A closed queue drops the request, and with it `reply`.
-        self.0.requests.send(Outgoing { key, version, body, reply_within, reply }).ok();
+        self.0.requests.send(Outgoing { key, version, body, reply_within, room, reply }).ok();
         let connection = self.clone();
         async move {
             let Ok(body) = replied.await else {

@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::frame::{self, Header};
 use super::transport::{Dialer, Stream};
-use crate::ClientSettings;
+use crate::{ClientSettings, Reservation};
 
 /// Takes a small reply in one system call. A large one bypasses it.
 const READ_AHEAD: usize = 4096;
@@ -24,12 +24,15 @@ pub(super) struct Outgoing {
     pub body: Vec<Bytes>,
     /// `None` for a request that gets no reply.
     pub reply_within: Option<Duration>,
+    /// What the reply is counted against.
+    pub room: Option<Reservation>,
     pub reply: oneshot::Sender<Bytes>,
 }
 
 struct Awaited {
     header: Header,
     patience: Duration,
+    room: Option<Reservation>,
     reply: oneshot::Sender<Bytes>,
     _unanswered: Arc<()>,
 }
@@ -65,7 +68,7 @@ impl Sender {
     }
 
     pub async fn send(&mut self, request: Outgoing) -> io::Result<()> {
-        let Outgoing { key, version, body, reply_within, reply } = request;
+        let Outgoing { key, version, body, reply_within, room, reply } = request;
         self.correlation_id = self.correlation_id.checked_add(1).unwrap_or(0);
         let header = Header { key, version, correlation_id: self.correlation_id };
         let ClientSettings { client_id, request_timeout, .. } = &self.dialer.settings;
@@ -73,7 +76,7 @@ impl Sender {
         let patience = reply_within.unwrap_or(*request_timeout);
         let written = frame::write_request(&mut self.stream, header, client_id, &body, patience);
         if reply_within.is_some() {
-            let awaited = Awaited { header, patience, reply, _unanswered: self.unanswered.clone() };
+            let awaited = Awaited { header, patience, room, reply, _unanswered: self.unanswered.clone() };
             self.awaited.send(awaited).map_err(|_| io::ErrorKind::BrokenPipe)?;
             written.await
         } else {
@@ -87,9 +90,9 @@ impl Sender {
 impl Receiver {
     pub async fn run(&mut self) -> io::Result<Infallible> {
         loop {
-            let Awaited { header, patience, reply, _unanswered } = self.next_awaited().await?;
+            let Awaited { header, patience, room, reply, _unanswered } = self.next_awaited().await?;
             self.reading = Some(header.correlation_id);
-            let body = frame::read_reply(&mut self.stream, header, patience).await?;
+            let body = frame::read_reply(&mut self.stream, header, patience, room).await?;
             self.reading = None;
             // The caller may have stopped waiting.
             reply.send(body).ok();

@@ -167,7 +167,7 @@ impl Session<'_> {
         let (reply, replied) = oneshot::channel();
         let body = vec![self.peer.encode(version, request)?];
         let reply_within = Some(self.peer.dialer.settings.request_timeout);
-        let sent = self.sender.send(Outgoing { key: R::KEY, version, body, reply_within, reply }).await;
+        let sent = self.sender.send(Outgoing { key: R::KEY, version, body, reply_within, room: None, reply }).await;
         sent.map_err(|cause| self.peer.broken(cause))?;
         replied.await.map_err(|_| self.peer.broken(io::ErrorKind::UnexpectedEof.into()))
     }

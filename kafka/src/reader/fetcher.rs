@@ -3,7 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use foldhash::fast::RandomState;
 
 use super::{Fetch, FetchReply, PartitionFetch, PartitionReply};
 use crate::{Error, ErrorCode, TopicId, TopicPartition};
@@ -11,12 +13,12 @@ use crate::{Error, ErrorCode, TopicId, TopicPartition};
 #[derive(Default)]
 pub(super) struct Fetcher {
     wanted: BTreeMap<TopicPartition, PartitionFetch>,
-    paused: HashSet<TopicPartition>,
+    paused: HashSet<TopicPartition, RandomState>,
     /// The session as the broker has it once it has handled our last request.
-    sent: HashMap<TopicPartition, PartitionFetch>,
+    sent: HashMap<TopicPartition, PartitionFetch, RandomState>,
     /// Where `wanted` and `sent` may differ.
     changed: BTreeSet<TopicPartition>,
-    names: HashMap<TopicId, Arc<str>>,
+    names: HashMap<TopicId, Arc<str>, RandomState>,
     /// Zero when there is no session.
     session_id: i32,
     session_epoch: i32,
@@ -27,7 +29,8 @@ pub(super) struct Fetcher {
     in_flight: bool,
     last_sent: Option<Instant>,
     last_reply_bytes: usize,
-    throttled_until: Option<Instant>,
+    /// While the broker throttles us, or we let it rest.
+    quiet_until: Option<Instant>,
 }
 
 impl Fetcher {
@@ -64,12 +67,17 @@ impl Fetcher {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.throttled_until
+        self.quiet_until
     }
 
     pub fn is_due(&mut self, now: Instant) -> bool {
-        self.throttled_until.take_if(|until| *until <= now);
-        !self.in_flight && !self.wanted.is_empty() && self.throttled_until.is_none()
+        self.quiet_until.take_if(|until| *until <= now);
+        !self.in_flight && !self.wanted.is_empty() && self.quiet_until.is_none()
+    }
+
+    /// Lets `spacing` pass from the start of the last fetch to that of the next.
+    pub fn space_by(&mut self, spacing: Duration) {
+        self.quiet_until = self.quiet_until.max(self.last_sent.map(|sent| sent + spacing));
     }
 
     /// How much to ask for: little when idle, since the budget is shared, and quickly more.
@@ -124,7 +132,7 @@ impl Fetcher {
     /// Keeps the answers to what is still wanted. One that is dropped is simply fetched again.
     pub fn on_reply(&mut self, reply: FetchReply, now: Instant) -> Vec<(TopicPartition, PartitionReply)> {
         self.in_flight = false;
-        self.throttled_until = (!reply.throttle.is_zero()).then(|| now + reply.throttle);
+        self.quiet_until = (!reply.throttle.is_zero()).then(|| now + reply.throttle);
         self.session_id = reply.session_id;
         self.session_epoch = self.session_epoch.checked_add(1).unwrap_or(1);
         let bytes = reply.partitions.iter().map(|partition| partition.batches.len()).sum();

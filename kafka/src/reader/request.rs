@@ -66,15 +66,13 @@ impl Fetch {
         reservation: Option<Reservation>,
     ) -> impl Future<Output = Result<FetchReply>> + Send + use<> {
         let sent = self.encode(connection).map(|(version, body)| {
-            (version, connection.send_raw(ApiKey::Fetch, version, vec![body], Some(timeout + self.max_wait)))
+            let reply_within = Some(timeout + self.max_wait);
+            (version, connection.send_with_room(ApiKey::Fetch, version, vec![body], reply_within, reservation))
         });
         let connection = connection.clone();
         async move {
             let (version, reply) = sent?;
-            let mut body = reply.await?;
-            if let Some(reservation) = reservation {
-                body = reservation.attach(body);
-            }
+            let body = reply.await?;
             let (code, reply) = FetchReply::decode(body, version > BY_NAME).ok_or_else(|| Error::Malformed {
                 place: connection.place().to_owned(),
                 cause: format!("Fetch v{version}: a length runs past the end"),

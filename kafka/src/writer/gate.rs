@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::stream::{Sequences, Stream};
+use super::stream::{Sequences, Streams};
 use crate::TopicPartition;
 
 pub(super) struct Gate<K> {
@@ -26,7 +26,7 @@ impl<K: Eq + Hash> Gate<K> {
     }
 
     /// A batch in doubt may always be sent again, since the transaction cannot end before it is settled.
-    pub fn lets_pass<T>(&self, key: &K, streams: &HashMap<K, Stream<T>>) -> bool {
+    pub fn lets_pass<T>(&self, key: &K, streams: &Streams<K, T>) -> bool {
         let Some((stream, next)) = streams.get(key).and_then(|stream| Some((stream, stream.sendable()?))) else {
             return true;
         };
@@ -36,7 +36,7 @@ impl<K: Eq + Hash> Gate<K> {
         stream.resends_next() || (self.admitted.contains(&next.partition) && !taken)
     }
 
-    pub fn unadmitted<T>(&self, streams: &HashMap<K, Stream<T>>) -> BTreeSet<TopicPartition> {
+    pub fn unadmitted<T>(&self, streams: &Streams<K, T>) -> BTreeSet<TopicPartition> {
         let wanted = self.waiting.iter().filter_map(|key| Some(&streams.get(key)?.next_destination()?.partition));
         wanted.filter(|partition| !self.admitted.contains(partition)).cloned().collect()
     }

@@ -7,13 +7,15 @@ mod gate;
 mod stream;
 mod wire;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::fast::RandomState;
+
 use self::gate::Gate;
-use self::stream::{Outcome, Stream};
+use self::stream::{Outcome, Stream, Streams};
 pub use self::wire::{BatchReply, Produce, ProduceReply, SealedBatch};
 use crate::batch::{NewBatch, Producer};
 use crate::settings::ProducerSettings;
@@ -61,7 +63,7 @@ pub enum WriteEvent<T> {
 struct Link<K> {
     /// Streams that may have a batch for this broker, in turn.
     ready: VecDeque<K>,
-    in_flight: HashMap<u64, Vec<Ticket<K>>>,
+    in_flight: BTreeMap<u64, Vec<Ticket<K>>>,
     /// Whether the last request was answered. Until then there may be no connection to pipeline on.
     answering: bool,
     throttled_until: Option<Instant>,
@@ -81,7 +83,7 @@ struct Ticket<K> {
 pub struct Writer<K, T> {
     settings: ProducerSettings,
     metadata: Arc<Metadata>,
-    streams: HashMap<K, Stream<T>>,
+    streams: Streams<K, T>,
     links: BTreeMap<BrokerId, Link<K>>,
     /// Streams that wait for metadata, which thereby paces their retries.
     unrouted: Vec<K>,
@@ -167,6 +169,11 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
     /// Whether every batch of the stream is acknowledged.
     pub fn is_idle(&self, key: &K) -> bool {
         self.streams.get(key).is_none_or(Stream::is_idle)
+    }
+
+    /// The streams that are not idle.
+    pub fn busy(&self) -> impl Iterator<Item = &K> {
+        self.streams.iter().filter(|(_, stream)| !stream.is_idle()).map(|(key, _)| key)
     }
 
     /// The bytes of the stream's batches that wait to be sent.
@@ -309,7 +316,7 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         let room = self.settings.max_request_size.unwrap_or(REQUEST_BYTES).min(allowance);
         let link = self.links.get_mut(&broker)?;
         let (mut batches, mut tickets, mut passed) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut bytes, mut taken) = (0, HashSet::new());
+        let (mut bytes, mut taken) = (0, HashSet::with_hasher(RandomState::default()));
         while let Some(key) = link.ready.pop_front() {
             if let Some(gate) = self.gate.as_mut().filter(|gate| !gate.lets_pass(&key, &self.streams)) {
                 gate.waiting.push(key);

@@ -8,6 +8,7 @@ use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use foldhash::fast::RandomState;
 
 use super::{BatchReply, Destination, Receipt, SealedBatch, WriteEvent};
 use crate::batch::{NewBatch, Producer, sequence_after};
@@ -17,7 +18,9 @@ use crate::{BrokerId, Budget, Error, ErrorCode, TopicPartition};
 const IDLE: Duration = Duration::from_secs(1);
 
 /// Per destination, the sequence of its first unacknowledged batch.
-pub(super) type Sequences = HashMap<Destination, i32>;
+pub(super) type Sequences = HashMap<Destination, i32, RandomState>;
+
+pub(super) type Streams<K, T> = HashMap<K, Stream<T>, RandomState>;
 
 /// What became of one attempt to produce one batch.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,7 +100,7 @@ impl<T> Stream<T> {
             entries: VecDeque::new(),
             sent: 0,
             broker: -1,
-            sequences: HashMap::new(),
+            sequences: Sequences::default(),
             pending_bytes: 0,
             proven_at: None,
             waiting_since: None,

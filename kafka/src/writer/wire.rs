@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes, BytesMut};
+use foldhash::fast::RandomState;
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{ApiKey, ProduceRequest, ProduceResponse};
 
@@ -184,7 +185,7 @@ impl Frame {
 
 impl ProduceReply {
     fn in_order(destinations: &[Destination], version: i16, response: &ProduceResponse) -> Result<Self, String> {
-        let mut answers = HashMap::with_capacity(destinations.len());
+        let mut answers = HashMap::with_capacity_and_hasher(destinations.len(), RandomState::default());
         for topic in &response.responses {
             let partitions = topic.partition_responses.iter();
             answers.extend(partitions.map(|answer| ((topic.name.as_str(), topic.topic_id, answer.index), answer)));

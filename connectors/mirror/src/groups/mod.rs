@@ -18,8 +18,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tain_connector::config::ConfigError;
-use tain_kafka::admin::OffsetAt;
-use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, TopicPartition};
 
 pub use commits::{Listing, Standing};
@@ -133,13 +131,12 @@ impl Groups {
     async fn keep_within_logs(&self, positions: &mut Positions) {
         let landings = positions.values().flatten().filter_map(|position| position.landing.as_ref().ok());
         let partitions = Vec::from_iter(BTreeSet::from_iter(landings.map(|landing| landing.partition.clone())));
-        let offsets = |at| self.target.list_offsets(&partitions, at, Isolation::ReadUncommitted);
-        let (starts, ends) = tokio::join!(offsets(OffsetAt::Earliest), offsets(OffsetAt::Latest));
+        let logs = self.target.log_ranges(&partitions).await;
         for position in positions.values_mut().flatten() {
             let Ok(landing) = &mut position.landing else { continue };
-            match (&starts[&landing.partition], &ends[&landing.partition]) {
-                (Ok(start), Ok(end)) => landing.keep_within(start.offset..end.offset.max(start.offset)),
-                (Err(error), _) | (_, Err(error)) => position.landing = Err(Untranslated::Target(error.clone())),
+            match &logs[&landing.partition] {
+                Ok(log) => landing.keep_within(log.clone()),
+                Err(error) => position.landing = Err(Untranslated::Target(error.clone())),
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tain_kafka::{Error, Metadata, TopicId, TopicPartition};
 
 use super::rule::{self, Answer, Facts};
@@ -98,13 +99,15 @@ pub(super) fn route<'a>(
     map: &'a MapState,
     source: &TopicPartition,
 ) -> Result<(Arc<str>, Option<&'a PartitionMap>), Untranslated> {
-    let by_policy = flow.remote_topic(&source.topic);
-    let routes: Vec<_> = map.maps_from(source).collect();
-    match (routes.iter().find(|(route, _)| *route.target == by_policy), &routes[..]) {
-        (Some((route, map)), _) => Ok((route.target.clone(), Some(map))),
-        (None, []) => Ok((by_policy.into(), None)),
-        (None, [(route, map)]) if !route.target.is_empty() => Ok((route.target.clone(), Some(map))),
-        (None, _) => Err(Untranslated::Scattered),
+    let routes: SmallVec<[_; 1]> = map.maps_from(source).collect();
+    match &routes[..] {
+        [] => Ok((flow.remote_topic(&source.topic).into(), None)),
+        [(route, map)] if !route.target.is_empty() => Ok((route.target.clone(), Some(map))),
+        several => {
+            let by_policy = flow.remote_topic(&source.topic);
+            let found = several.iter().find(|(route, _)| *route.target == by_policy);
+            found.map(|(route, map)| (route.target.clone(), Some(*map))).ok_or(Untranslated::Scattered)
+        }
     }
 }
 

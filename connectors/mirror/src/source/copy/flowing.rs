@@ -7,7 +7,6 @@ use tain_kafka::writer::{Destination, Receipt, WriteEvent};
 use tain_kafka::{ErrorCode, TopicPartition, epoch_millis};
 
 use super::classify::Bisection;
-use super::elections::leader_epoch;
 use super::lane::{Lane, Phase};
 use super::life::Closing;
 use super::{Blockage, Cargo, Command, Copier, Fetched, Piece, Prepared, Rules};
@@ -26,10 +25,16 @@ impl Copier {
                 if batches.is_empty() {
                     return;
                 }
-                if self.reader.position(partition).is_some_and(|position| position.offset < bounds.stable) {
+                let is_behind = self.reader.position(partition).is_some_and(|at| at.offset < bounds.stable);
+                if is_behind {
                     self.last_behind = Some(now);
                 }
-                let starved = flow.job.is_none() && self.writer.unsent_bytes(partition) == 0;
+                // A larger fetch takes memory, and helps only if the writer ran out while the source had more.
+                let ran_out = match flow.merging {
+                    true => self.writer.unsent_bytes(partition) == 0,
+                    false => self.writer.is_idle(partition),
+                };
+                let starved = std::mem::replace(&mut flow.is_behind, is_behind) && flow.job.is_none() && ran_out;
                 if starved && batches.len() > self.reader.fetch_bytes(partition) / 2 {
                     self.reader.grow(partition);
                 }
@@ -171,7 +176,7 @@ impl Copier {
             if Some(offset) < ledger.target_offset {
                 return self.on_target_cut(partition, offset, now);
             }
-            lane.target_log.acknowledged(ledger, offset, &receipt, leader_epoch(&self.target, &lane.route), now);
+            lane.target_log.acknowledged(ledger, offset, &receipt, now);
             let transaction = self.transactions.as_ref().and_then(|transactions| transactions.opened_at);
             let earlier = std::mem::replace(&mut flow.last_transaction, transaction);
             ledger.map.note_gap_before(offset, i64::from(earlier.is_some() && earlier != transaction));

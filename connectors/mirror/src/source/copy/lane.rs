@@ -97,6 +97,8 @@ pub(super) struct Flow {
     pub job: Option<u64>,
     /// Everything before it is with the writer, or is not to be copied.
     pub prepared: Position,
+    /// Whether the last fetch left records on the source.
+    pub is_behind: bool,
     pub merging: bool,
     pub held_back_since: Option<Instant>,
     /// The source's latest complaint, and since when it has had any.
@@ -125,6 +127,7 @@ impl Flow {
             input: VecDeque::new(),
             job: None,
             prepared,
+            is_behind: false,
             merging: false,
             held_back_since: None,
             read_trouble: None,

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use tain_connector::{Failure, Plan};
 use tain_kafka::TopicPartition;
 
-use super::elections::leader_epoch;
 use super::lane::{Blocked, Flow, Lane, Phase};
 use super::screen::Screen;
 use super::{Blockage, Command, Copier};
@@ -230,7 +229,7 @@ impl Copier {
         }
         for (partition, outcome) in round.outcomes {
             if let Some(lane) = self.lanes.get_mut(&partition).filter(|lane| matches!(lane.phase, Phase::Opening)) {
-                lane.target_log.validated(leader_epoch(&self.target, &lane.route));
+                lane.target_log.validated();
             }
             self.on_opened(&partition, outcome, now);
         }

@@ -29,6 +29,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::fast::RandomState;
 use tain_connector::{Boundary, Pipeline};
 use tain_kafka::reader::{Fetch, FetchReply, Reader};
 use tain_kafka::settings::{ConsumerSettings, ProducerSettings};
@@ -141,7 +142,7 @@ pub enum Event {
 
 pub struct Copier {
     settings: CopySettings,
-    lanes: HashMap<TopicPartition, Lane>,
+    lanes: HashMap<TopicPartition, Lane, RandomState>,
     reader: Reader,
     writer: Writer<TopicPartition, Cargo>,
     source: Arc<Metadata>,
@@ -181,7 +182,7 @@ pub struct Copier {
 impl Copier {
     pub fn new(settings: CopySettings, now: Instant) -> Self {
         Self {
-            lanes: HashMap::new(),
+            lanes: HashMap::default(),
             reader: Reader::new(settings.consumer.clone(), settings.budget.clone()),
             writer: Writer::new(settings.producer.clone(), settings.transactions.clone().map(|(id, _)| id)),
             source: Arc::default(),

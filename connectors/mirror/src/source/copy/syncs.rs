@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use foldhash::fast::RandomState;
 use tain_kafka::TopicPartition;
 
 use super::Cargo;
@@ -12,7 +13,7 @@ const MAX_WAITING: usize = 10_000;
 
 pub(super) struct Syncs {
     lag_max: i64,
-    partitions: HashMap<TopicPartition, Trail>,
+    partitions: HashMap<TopicPartition, Trail, RandomState>,
     due: Vec<OffsetSync>,
     /// Under exactly-once, those whose records may yet be aborted.
     uncommitted: Option<Vec<OffsetSync>>,
@@ -27,7 +28,7 @@ struct Trail {
 
 impl Syncs {
     pub fn new(lag_max: i64, transactional: bool) -> Self {
-        Self { lag_max, partitions: HashMap::new(), due: Vec::new(), uncommitted: transactional.then(Vec::new) }
+        Self { lag_max, partitions: HashMap::default(), due: Vec::new(), uncommitted: transactional.then(Vec::new) }
     }
 
     /// `target` is where the batch's first record landed.

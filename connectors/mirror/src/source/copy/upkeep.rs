@@ -93,6 +93,7 @@ impl Copier {
             self.reader.on_metadata(&self.source);
         } else {
             self.target = Arc::new(metadata);
+            self.note_leader_epochs();
             let events = self.writer.on_metadata(Arc::clone(&self.target), now);
             self.on_written(events, now);
         }
@@ -139,14 +140,14 @@ impl Copier {
         // A stream may be waiting for another to finish with a partition that both write.
         self.writer.admit(BTreeSet::new());
         self.watch_elections(now);
-        let busy = |partition: &TopicPartition, lane: &Lane| {
+        let is_watched = |_: &TopicPartition, lane: &Lane| {
             let held_open = lane.bounds.is_some_and(|bounds| bounds.stable < bounds.end);
             lane.flow().is_some_and(|flow| {
-                let remembers = flow.merging || flow.open_transaction.is_some() || !flow.routed.is_empty();
-                held_open || remembers || !self.writer.is_idle(partition)
+                held_open || flow.merging || flow.open_transaction.is_some() || !flow.routed.is_empty()
             })
         };
-        for partition in self.partitions_where(busy) {
+        let watched = self.partitions_where(is_watched).into_iter().chain(self.writer.busy().cloned());
+        for partition in BTreeSet::from_iter(watched) {
             self.watch_for_stall(&partition, now);
             self.watch_round_trips(&partition, now);
             self.watch_transactions(&partition, now);

@@ -76,9 +76,6 @@ pub fn run(options: &Options) -> Result<()> {
         eprintln!("Writing the {} workload", name_of(workload));
         let records = (workload.records() as f64 * options.scale) as usize;
         let per_partition = workload.write(&source, &topic, partitions, records)?;
-        // The first engine must not meet a target whose code is not yet compiled.
-        workload.sample(&source).fill(&target, &topic, partitions, workload.records() / 4)?;
-        target.delete_topic(&topic);
 
         let job = || {
             let mut job = Job::new(&source, &target, &topic, partitions);
@@ -90,6 +87,8 @@ pub fn run(options: &Options) -> Result<()> {
             }
             job
         };
+        // The first engine must not meet brokers whose code is not yet compiled, or memory that was never touched.
+        measure(Contender::Tain, &job(), per_partition)?;
         let bare_loop_can = workload.can_be_forwarded() && options.replicas == 1;
         let able = options.engines.iter().filter(|&&engine| engine != Contender::BareLoop || bare_loop_can);
         let mut runs: Vec<_> = able.map(|&engine| (engine, Vec::new())).collect();

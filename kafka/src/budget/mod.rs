@@ -1,10 +1,16 @@
 //! The bound on fetched bytes that a process holds at once.
 
-use std::sync::Arc;
+mod buffers;
+
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use bytes::Bytes;
 use tokio::sync::Notify;
+
+use self::buffers::{Buffer, Spares};
 
 /// Shared by every reader of a process. A fetch reserves the most that it asks for, and the reply
 /// keeps what it really took until the last batch cut from it is dropped.
@@ -16,6 +22,8 @@ struct Shared {
     capacity: usize,
     used: AtomicUsize,
     released: Notify,
+    /// They take only room that is not `used`.
+    spares: Mutex<Spares>,
 }
 
 /// Bytes taken from a [`Budget`], given back on drop.
@@ -25,9 +33,22 @@ pub struct Reservation {
     bytes: usize,
 }
 
+/// A reused buffer, and its part of the budget.
+#[derive(Debug)]
+pub(crate) struct Lease {
+    /// Taken only on drop.
+    buffer: Option<Buffer>,
+    reservation: Reservation,
+}
+
 impl Budget {
     pub fn new(capacity: usize) -> Self {
-        Self(Arc::new(Shared { capacity, used: AtomicUsize::new(0), released: Notify::new() }))
+        Self(Arc::new(Shared {
+            capacity,
+            used: AtomicUsize::new(0),
+            released: Notify::new(),
+            spares: Mutex::default(),
+        }))
     }
 
     pub fn capacity(&self) -> usize {
@@ -64,6 +85,14 @@ impl Budget {
             released.await;
         }
     }
+
+    fn spares(&self) -> MutexGuard<'_, Spares> {
+        self.0.spares.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn trim_spares(&self) {
+        self.spares().trim(self.capacity().saturating_sub(self.used()), Instant::now());
+    }
 }
 
 impl Reservation {
@@ -73,7 +102,7 @@ impl Reservation {
 
     /// Resizes the reservation to `bytes` and ties it to them. It may grow past the capacity,
     /// because a broker always returns its first batch whole, whatever was asked (KIP-74).
-    pub fn attach(mut self, bytes: Bytes) -> Bytes {
+    pub(crate) fn attach(mut self, bytes: Bytes) -> Bytes {
         struct Held {
             bytes: Bytes,
             _reservation: Reservation,
@@ -84,7 +113,18 @@ impl Reservation {
             }
         }
         self.resize(bytes.len());
+        self.budget.trim_spares();
         Bytes::from_owner(Held { bytes, _reservation: self })
+    }
+
+    /// Like [`Self::attach`], for `len` bytes that have yet to arrive.
+    pub(crate) fn lease(mut self, len: usize) -> io::Result<Lease> {
+        // All of a buffer's memory is counted, so one that is much too large would waste the budget.
+        let spare = self.budget.spares().take(len, self.bytes.clamp(len, len + len / 2));
+        let buffer = spare.map_or_else(|| Buffer::new(len), Ok)?;
+        self.resize(buffer.resident());
+        self.budget.trim_spares();
+        Ok(Lease { buffer: Some(buffer), reservation: self })
     }
 
     fn resize(&mut self, bytes: usize) {
@@ -105,6 +145,26 @@ impl Drop for Reservation {
     }
 }
 
+impl AsRef<[u8]> for Lease {
+    fn as_ref(&self) -> &[u8] {
+        self.buffer.as_deref().unwrap_or_default()
+    }
+}
+
+impl AsMut<[u8]> for Lease {
+    fn as_mut(&mut self) -> &mut [u8] {
+        self.buffer.as_deref_mut().unwrap_or_default()
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(buffer) = self.buffer.take() {
+            self.reservation.budget.spares().put(buffer, Instant::now());
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -118,6 +178,19 @@ mod tests {
         assert_eq!(budget.used(), 30);
         drop(slice);
         assert_eq!(budget.used(), 0);
+    }
+
+    #[test]
+    fn a_buffer_is_used_again_and_counted_whole_and_spares_make_way() {
+        let budget = Budget::new(100);
+        let lease = |len| budget.reserve(10, 80).unwrap().lease(len).unwrap();
+        lease(60).as_mut()[0] = 7;
+        assert_eq!((budget.used(), budget.spares().bytes()), (0, 60));
+        let again = lease(50);
+        assert_eq!((again.as_ref()[0], again.as_ref().len(), budget.used()), (7, 50, 60));
+        drop(again);
+        let _rebuilt = budget.charge(Bytes::from(vec![0; 41]));
+        assert_eq!(budget.spares().bytes(), 0);
     }
 
     #[test]
