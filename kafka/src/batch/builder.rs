@@ -1,6 +1,9 @@
 //! Packs records into a new batch.
 
+use bytes::Bytes;
+
 use super::{BatchError, Codec, HEADER_LEN, Header, NewBatch, Records, record};
+use crate::Budget;
 
 /// Reusable: [`Self::clear`] keeps the buffers, so that a record costs no allocation.
 #[derive(Debug, Default)]
@@ -57,9 +60,17 @@ impl BatchBuilder {
 
     /// A batch of the records added so far. `level` is the codec's, or its default.
     pub fn build(&self, codec: Codec, level: Option<i32>) -> Result<NewBatch, BatchError> {
+        Ok(self.batch_of(codec, codec.compress(&self.records, level)?.into_owned().into()))
+    }
+
+    /// [`Self::build`] for a batch that counts against `budget`.
+    pub fn build_in(&self, budget: &Budget, codec: Codec, level: Option<i32>) -> Result<NewBatch, BatchError> {
+        Ok(self.batch_of(codec, budget.copy(&codec.compress(&self.records, level)?)))
+    }
+
+    fn batch_of(&self, codec: Codec, payload: Bytes) -> NewBatch {
         let Self { count, base_timestamp, max_timestamp, .. } = *self;
-        let payload = codec.compress(&self.records, level)?.into();
-        Ok(NewBatch { codec, count, base_timestamp, max_timestamp, payload })
+        NewBatch { codec, count, base_timestamp, max_timestamp, payload }
     }
 
     pub fn clear(&mut self) {

@@ -1,5 +1,6 @@
 //! The compression codecs, in the framings that Kafka's clients use.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
 
@@ -75,17 +76,14 @@ impl Codec {
         Ok(scratch)
     }
 
-    pub(super) fn compress(self, records: &[u8], level: Option<i32>) -> Result<Vec<u8>, BatchError> {
-        let mut payload = self.try_compress(records, level).map_err(|error| self.error(&error))?;
-        // The byte budget counts length, so spare capacity would escape it.
-        payload.shrink_to_fit();
-        Ok(payload)
+    pub(super) fn compress(self, records: &[u8], level: Option<i32>) -> Result<Cow<'_, [u8]>, BatchError> {
+        self.try_compress(records, level).map_err(|error| self.error(&error))
     }
 
-    fn try_compress(self, records: &[u8], level: Option<i32>) -> io::Result<Vec<u8>> {
+    fn try_compress(self, records: &[u8], level: Option<i32>) -> io::Result<Cow<'_, [u8]>> {
         let out = || Vec::with_capacity(records.len() / 2);
-        match self {
-            Self::None => Ok(records.to_vec()),
+        let compressed = match self {
+            Self::None => return Ok(Cow::Borrowed(records)),
             Self::Gzip => {
                 let level = level.and_then(|level| u32::try_from(level).ok());
                 let level = level.map_or_else(flate2::Compression::default, |n| flate2::Compression::new(n.min(9)));
@@ -104,7 +102,8 @@ impl Codec {
                 compressor.set_compression_level(level.unwrap_or(zstd::DEFAULT_COMPRESSION_LEVEL))?;
                 compressor.compress(records)
             }),
-        }
+        };
+        compressed.map(Cow::Owned)
     }
 
     fn error(self, error: &io::Error) -> BatchError {

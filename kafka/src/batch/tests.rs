@@ -120,7 +120,7 @@ fn a_v1_wrapper_counts_offsets_back_from_its_own() {
 
 #[test]
 fn a_v0_lz4_wrapper_opens_despite_its_wrong_descriptor_checksum() {
-    let mut frame = Codec::Lz4.compress(&legacy_message(9, None, 0, b"old"), None).unwrap();
+    let mut frame = Codec::Lz4.compress(&legacy_message(9, None, 0, b"old"), None).unwrap().into_owned();
     frame[6] = 0x1a;
     let records = read(&legacy_message(9, None, Codec::Lz4 as u8, &frame), true);
     assert_eq!(records, Ok(vec![(9, (-1, None, Some(b"old".to_vec()), vec![]))]));
@@ -134,7 +134,7 @@ fn snappy_opens_without_the_xerial_framing() {
 
 #[test]
 fn a_decompression_bomb_is_refused() {
-    let frame = Codec::Zstd.compress(&vec![0; 1 << 20], None).unwrap();
+    let frame = Codec::Zstd.compress(&vec![0; 1 << 20], None).unwrap().into_owned();
     assert_eq!(Codec::Zstd.open(&frame.repeat(300), &mut Vec::new()), Err(BatchError::TooLarge));
     let claim = [0xff, 0xff, 0xff, 0x7f, 0];
     assert!(matches!(Codec::Snappy.open(&claim, &mut Vec::new()), Err(BatchError::Compression { .. })));

@@ -1,4 +1,4 @@
-//! Keeps the memory of large replies for the next ones.
+//! Keeps the memory of large replies and rebuilt batches for the next ones.
 //!
 //! Fresh memory costs a page fault for every 4 KB, which is more than receiving into it. And what an
 //! allocator gets back it keeps, outside any budget. So these buffers come straight from the kernel.
@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 
 use memmap2::MmapMut;
 
+/// The allocator serves smaller sizes from memory that it has at hand.
+pub(crate) const LEASED_FROM: usize = 128 << 10;
 /// A spare that has found no use for this long goes back to the kernel.
 const KEPT_FOR: Duration = Duration::from_secs(1);
 
-/// Room for one reply. It may still hold the bytes of an earlier one.
+/// Room for one reply or batch. It may still hold the bytes of an earlier one.
 #[derive(Debug)]
 pub(super) struct Buffer {
     pages: MmapMut,
@@ -22,10 +24,6 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
-    pub fn new(len: usize) -> io::Result<Self> {
-        Ok(Self { pages: MmapMut::map_anon(len.next_power_of_two())?, len, resident: len })
-    }
-
     pub fn resident(&self) -> usize {
         self.resident
     }
@@ -45,33 +43,44 @@ impl DerefMut for Buffer {
     }
 }
 
-/// Buffers that are not in use, the oldest first.
-#[derive(Debug, Default)]
-pub(super) struct Spares(Vec<(Instant, Buffer)>);
+/// Spares take only the memory that the buffers in use leave of a capacity.
+#[derive(Debug)]
+pub(super) struct Pool {
+    capacity: usize,
+    /// The memory of all buffers, in use or spare.
+    resident: usize,
+    /// The oldest first.
+    spares: Vec<(Instant, Buffer)>,
+}
 
-impl Spares {
-    /// The one that fits `len` best, if there is one that takes no more memory than `most`.
-    pub fn take(&mut self, len: usize, most: usize) -> Option<Buffer> {
-        let fitting = self.0.iter().enumerate().filter(|(_, (_, it))| it.pages.len() >= len && it.resident <= most);
-        let (index, _) = fitting.rev().min_by_key(|(_, (_, buffer))| buffer.resident.abs_diff(len))?;
-        let (_, buffer) = self.0.remove(index);
-        Some(Buffer { len, resident: buffer.resident.max(len), ..buffer })
+impl Pool {
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, resident: 0, spares: Vec::new() }
     }
 
-    pub fn put(&mut self, buffer: Buffer, now: Instant) {
-        self.0.push((now, buffer));
+    /// The spare that fits `len` best, or a new buffer if each is too small or takes more memory than `most`.
+    pub fn lend(&mut self, len: usize, most: usize, now: Instant) -> io::Result<Buffer> {
+        let fits = |(_, (_, it)): &(usize, &(Instant, Buffer))| it.pages.len() >= len && it.resident <= most;
+        let best =
+            self.spares.iter().enumerate().rev().filter(fits).min_by_key(|(_, (_, it))| it.resident.abs_diff(len));
+        let Buffer { pages, resident, .. } = match best {
+            Some((index, _)) => self.spares.remove(index).1,
+            None => Buffer { pages: MmapMut::map_anon(len.next_power_of_two())?, len, resident: 0 },
+        };
+        self.resident += len.saturating_sub(resident);
+        self.trim(now);
+        Ok(Buffer { pages, len, resident: resident.max(len) })
     }
 
-    pub fn bytes(&self) -> usize {
-        self.0.iter().map(|(_, buffer)| buffer.resident).sum()
+    pub fn take_back(&mut self, buffer: Buffer, now: Instant) {
+        self.spares.push((now, buffer));
     }
 
-    /// Lets the oldest go, until those left are recent and take no more than `room`.
-    pub fn trim(&mut self, room: usize, now: Instant) {
-        let mut bytes = self.bytes();
-        self.0.retain(|(since, buffer)| {
-            let stays = bytes <= room && now - *since < KEPT_FOR;
-            bytes -= if stays { 0 } else { buffer.resident };
+    /// Lets the oldest spares go, until those left are recent and within the capacity.
+    pub fn trim(&mut self, now: Instant) {
+        self.spares.retain(|(since, buffer)| {
+            let stays = self.resident <= self.capacity && now - *since < KEPT_FOR;
+            self.resident -= if stays { 0 } else { buffer.resident };
             stays
         });
     }
@@ -81,27 +90,33 @@ impl Spares {
 mod tests {
     use super::*;
 
-    fn spares(now: Instant, sizes: &[usize]) -> Spares {
-        Spares(sizes.iter().map(|&size| (now, Buffer::new(size).unwrap())).collect())
+    fn pool_with_spares(now: Instant) -> Pool {
+        let mut pool = Pool::new(1500);
+        let buffers = [100, 300, 900].map(|len| pool.lend(len, len, now).unwrap());
+        buffers.into_iter().for_each(|buffer| pool.take_back(buffer, now));
+        pool
     }
 
     #[test]
-    fn the_nearest_spare_is_taken_unless_it_is_too_small_or_too_dear() {
-        let taken =
-            |len, most| spares(Instant::now(), &[100, 300, 900]).take(len, most).map(|it| (it.len(), it.resident));
-        assert_eq!(taken(120, 999), Some((120, 120)));
-        assert_eq!(taken(150, 999), Some((150, 300)));
-        assert_eq!(taken(600, 899), None);
+    fn the_nearest_spare_is_lent_unless_it_is_too_small_or_too_dear() {
+        let lent = |len, most| {
+            let now = Instant::now();
+            let mut pool = pool_with_spares(now);
+            let buffer = pool.lend(len, most, now).unwrap();
+            (buffer.len(), buffer.resident, pool.resident)
+        };
+        assert_eq!(lent(120, 999), (120, 120, 1320));
+        assert_eq!(lent(150, 999), (150, 300, 1300));
+        assert_eq!(lent(150, 299), (150, 150, 1450));
     }
 
     #[test]
     fn spares_go_when_they_are_old_or_in_the_way() {
         let start = Instant::now();
-        let mut spares = spares(start, &[100, 300]);
-        spares.put(Buffer::new(50).unwrap(), start + KEPT_FOR / 2);
-        spares.trim(400, start);
-        assert_eq!(spares.bytes(), 350);
-        spares.trim(400, start + KEPT_FOR);
-        assert_eq!(spares.bytes(), 50);
+        let mut pool = pool_with_spares(start);
+        let _in_use = pool.lend(600, 600, start).unwrap();
+        assert_eq!(pool.resident, 600 + 900);
+        pool.trim(start + KEPT_FOR);
+        assert_eq!(pool.resident, 600);
     }
 }

@@ -10,7 +10,8 @@ use std::time::Instant;
 use bytes::Bytes;
 use tokio::sync::Notify;
 
-use self::buffers::{Buffer, Spares};
+pub(crate) use self::buffers::LEASED_FROM;
+use self::buffers::{Buffer, Pool};
 
 /// Shared by every reader of a process. A fetch reserves the most that it asks for, and the reply
 /// keeps what it really took until the last batch cut from it is dropped.
@@ -22,8 +23,7 @@ struct Shared {
     capacity: usize,
     used: AtomicUsize,
     released: Notify,
-    /// They take only room that is not `used`.
-    spares: Mutex<Spares>,
+    pool: Mutex<Pool>,
 }
 
 /// Bytes taken from a [`Budget`], given back on drop.
@@ -43,12 +43,8 @@ pub(crate) struct Lease {
 
 impl Budget {
     pub fn new(capacity: usize) -> Self {
-        Self(Arc::new(Shared {
-            capacity,
-            used: AtomicUsize::new(0),
-            released: Notify::new(),
-            spares: Mutex::default(),
-        }))
+        let pool = Mutex::new(Pool::new(capacity));
+        Self(Arc::new(Shared { capacity, used: AtomicUsize::new(0), released: Notify::new(), pool }))
     }
 
     pub fn capacity(&self) -> usize {
@@ -70,9 +66,17 @@ impl Budget {
         Some(Reservation { budget: self.clone(), bytes })
     }
 
-    /// Counts bytes that already exist, even past the capacity, so that fetching waits for them.
-    pub fn charge(&self, bytes: Bytes) -> Bytes {
-        Reservation { budget: self.clone(), bytes: 0 }.attach(bytes)
+    /// Keeps a copy of `bytes`, and counts it even past the capacity, so that fetching waits for it.
+    pub(crate) fn copy(&self, bytes: &[u8]) -> Bytes {
+        let room = || Reservation { budget: self.clone(), bytes: 0 };
+        // Where the kernel maps no more, the allocator may still have room.
+        match (bytes.len() >= LEASED_FROM).then(|| room().lease(bytes.len())) {
+            Some(Ok(mut lease)) => {
+                lease.as_mut().copy_from_slice(bytes);
+                Bytes::from_owner(lease)
+            }
+            _ => room().attach(Bytes::copy_from_slice(bytes)),
+        }
     }
 
     /// Waits until `bytes` are free. Another reader may take them first.
@@ -86,12 +90,8 @@ impl Budget {
         }
     }
 
-    fn spares(&self) -> MutexGuard<'_, Spares> {
-        self.0.spares.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn trim_spares(&self) {
-        self.spares().trim(self.capacity().saturating_sub(self.used()), Instant::now());
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        self.0.pool.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -113,17 +113,17 @@ impl Reservation {
             }
         }
         self.resize(bytes.len());
-        self.budget.trim_spares();
+        // Idle fetches go on, and so return the spares of a burst that is over.
+        self.budget.pool().trim(Instant::now());
         Bytes::from_owner(Held { bytes, _reservation: self })
     }
 
     /// Like [`Self::attach`], for `len` bytes that have yet to arrive.
     pub(crate) fn lease(mut self, len: usize) -> io::Result<Lease> {
         // All of a buffer's memory is counted, so one that is much too large would waste the budget.
-        let spare = self.budget.spares().take(len, self.bytes.clamp(len, len + len / 2));
-        let buffer = spare.map_or_else(|| Buffer::new(len), Ok)?;
+        let most = (len + len / 2).min(if self.bytes >= len { self.bytes } else { usize::MAX });
+        let buffer = self.budget.pool().lend(len, most, Instant::now())?;
         self.resize(buffer.resident());
-        self.budget.trim_spares();
         Ok(Lease { buffer: Some(buffer), reservation: self })
     }
 
@@ -160,7 +160,7 @@ impl AsMut<[u8]> for Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if let Some(buffer) = self.buffer.take() {
-            self.reservation.budget.spares().put(buffer, Instant::now());
+            self.reservation.budget.pool().take_back(buffer, Instant::now());
         }
     }
 }
@@ -181,16 +181,22 @@ mod tests {
     }
 
     #[test]
-    fn a_buffer_is_used_again_and_counted_whole_and_spares_make_way() {
+    fn a_buffer_is_used_again_and_counted_whole() {
         let budget = Budget::new(100);
         let lease = |len| budget.reserve(10, 80).unwrap().lease(len).unwrap();
         lease(60).as_mut()[0] = 7;
-        assert_eq!((budget.used(), budget.spares().bytes()), (0, 60));
+        assert_eq!(budget.used(), 0);
         let again = lease(50);
         assert_eq!((again.as_ref()[0], again.as_ref().len(), budget.used()), (7, 50, 60));
-        drop(again);
-        let _rebuilt = budget.charge(Bytes::from(vec![0; 41]));
-        assert_eq!(budget.spares().bytes(), 0);
+    }
+
+    #[test]
+    fn a_copy_is_counted_even_past_the_capacity() {
+        let budget = Budget::new(100);
+        for len in [101, LEASED_FROM] {
+            let copy = budget.copy(&vec![7; len]);
+            assert_eq!((budget.used(), copy), (len, vec![7; len].into()));
+        }
     }
 
     #[test]

@@ -9,11 +9,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::decode::is_flexible;
 use crate::Reservation;
+use crate::budget::LEASED_FROM;
 
 /// A reply's stated size is believed up to here; past it the buffer grows as bytes arrive.
 const TRUSTED_SIZE: usize = 64 << 20;
-/// The allocator serves smaller replies from memory that it has at hand.
-const LEASED_FROM: usize = 128 << 10;
 
 /// What ties a reply to its request.
 #[derive(Clone, Copy, Debug)]

@@ -30,7 +30,7 @@ const FIRST_FETCH_BYTES: usize = 1 << 20;
 const SHORT_WAIT: Duration = Duration::from_millis(10);
 /// A trickle from a nearby broker would otherwise take a fetch and a produce for every record, which cost
 /// all three machines far more than the records do. A record that follows a pause is not held up by it.
-const CAUGHT_UP_SPACING: Duration = Duration::from_millis(1);
+const CAUGHT_UP_SPACING: Duration = Duration::from_micros(1500);
 /// How long to read from a follower before the leader gets to choose again (KIP-392).
 const FOLLOWER_TERM: Duration = Duration::from_secs(300);
 const FOLLOWER_SHUNNED: Duration = Duration::from_secs(30);

@@ -161,12 +161,22 @@ fn versions(values: Values) -> Parsed<[Option<Suites>; 2]> {
 }
 
 fn trust(context: &mut SslContextBuilder, trusted: Option<Vec<X509>>) -> Result<(), ErrorStack> {
-    let Some(trusted) = trusted else { return context.set_default_verify_paths() };
+    let Some(trusted) = trusted else { return trust_the_system(context) };
     let mut store = X509StoreBuilder::new()?;
     // Java ends a chain at any certificate in the store, where OpenSSL would insist on a root.
     store.set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
     trusted.into_iter().try_for_each(|certificate| store.add_cert(certificate))?;
     context.set_cert_store(store.build());
+    Ok(())
+}
+
+/// A built-in OpenSSL looks for authorities only in its own build directory, or where a variable says.
+fn trust_the_system(context: &mut SslContextBuilder) -> Result<(), ErrorStack> {
+    context.set_default_verify_paths()?;
+    let Some(bundle) = openssl_probe::probe().cert_file else { return Ok(()) };
+    if let Err(error) = context.set_ca_file(&bundle) {
+        tracing::warn!("passing over the certificate authorities in {}: {error}", bundle.display());
+    }
     Ok(())
 }
 

@@ -7,7 +7,6 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use foldhash::fast::RandomState;
 
 use super::{BatchReply, Destination, Receipt, SealedBatch, WriteEvent};
@@ -285,7 +284,7 @@ impl<T> Stream<T> {
         let doubted = self.entries.iter().rposition(|entry| entry.in_doubt).map_or(0, |last| last + 1);
         self.entries.truncate(doubted.max(self.sent));
         for entry in self.entries.iter_mut().filter(|entry| !entry.detached) {
-            entry.batch.payload = budget.charge(Bytes::copy_from_slice(&entry.batch.payload));
+            entry.batch.payload = budget.copy(&entry.batch.payload);
             entry.detached = true;
         }
         self.pending_bytes = self.entries.iter().map(|entry| entry.batch.size()).sum();

@@ -186,7 +186,7 @@ impl Survey<'_> {
 
     async fn offset_syncs(&mut self, settings: &SourceSettings) -> Option<()> {
         let flow = settings.emit_offset_syncs.then_some(&settings.flow)?;
-        let topic = settings.syncs_replication_factor.internal_topic(&flow.offset_syncs_topic());
+        let topic = settings.syncs_topic();
         let topics = [topic.name.clone()];
         let admin = self.reach(flow, flow.syncs_side, ClientKind::Admin).await?;
         self.probe.on_creation(&admin, [topic]).await;

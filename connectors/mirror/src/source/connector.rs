@@ -85,11 +85,10 @@ impl Mirror {
     }
 
     async fn create_syncs_topic(&self) {
-        let SourceSettings { flow, emit_offset_syncs: true, syncs_replication_factor, .. } = &self.settings else {
+        let SourceSettings { flow, emit_offset_syncs: true, .. } = &self.settings else {
             return;
         };
         let client = if flow.syncs_side == Side::Source { &self.source } else { &self.target };
-        let topic = syncs_replication_factor.internal_topic(&flow.offset_syncs_topic());
-        InternalTopic::new(client, topic, flow, &self.context).create(&self.context).await;
+        InternalTopic::new(client, self.settings.syncs_topic(), flow, &self.context).create(&self.context).await;
     }
 }

@@ -8,6 +8,7 @@ use tain_connector::Props;
 use tain_connector::config::{ConfigDef, ConfigError, Kind, Setting};
 use tain_connector::regex::{PatternList, RegexError};
 use tain_kafka::TopicPartition;
+use tain_kafka::admin::NewTopic;
 
 use super::loops::Opposite;
 use crate::filter::{Exclusion, Filter, patterns};
@@ -192,6 +193,13 @@ pub enum LeftOut {
 }
 
 impl SourceSettings {
+    pub fn syncs_topic(&self) -> NewTopic {
+        let mut topic = self.syncs_replication_factor.internal_topic(&self.flow.offset_syncs_topic());
+        // Only closed segments are compacted, and the default of 1 GiB would let ten million syncs pile up.
+        topic.configs.insert("segment.bytes".to_owned(), (64 << 20).to_string());
+        topic
+    }
+
     pub fn parse(config: &Props) -> Result<Self, ConfigError> {
         CONFIG_FILTER_CLASS.get(config)?;
         let blocks = |setting: &Setting<String>| setting.get(config).map(|value| value.eq_ignore_ascii_case("block"));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tain_connector::{Pipeline, Plan};
+use tain_kafka::Budget;
 use tain_kafka::batch::{Batch, BatchError, Batches, Codec, Header};
 use tain_kafka::reader::{AbortedTransaction, Position, Visibility};
 
@@ -39,6 +40,8 @@ pub struct Rules {
     pub merge_all: bool,
     pub bisection: Option<Bisection>,
     pub echoes: Echoes,
+    /// What rebuilt batches count against.
+    pub budget: Budget,
 }
 
 /// Narrows a refused batch down to the record at fault, so that those before it are copied.

@@ -100,11 +100,9 @@ impl Copier {
         let Some(lane) = self.lanes.get_mut(partition) else { return };
         let (Phase::Copying(flow), Some(ledger)) = (&mut lane.phase, &lane.ledger) else { return };
         let Prepared { pieces, end, rest, fault } = prepared;
-        for Piece { mut batch, cargo } in pieces {
-            lane.meter.read(&batch, epoch_millis());
-            if cargo.rebuilt {
-                batch.payload = self.settings.budget.charge(batch.payload);
-            }
+        let read_at = epoch_millis();
+        for Piece { batch, cargo } in pieces {
+            lane.meter.read(&batch, read_at);
             flow.routed.extend(cargo.topic.clone());
             let topic = cargo.topic.clone().unwrap_or_else(|| lane.route.target.clone());
             let to = Destination {

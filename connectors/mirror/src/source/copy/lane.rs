@@ -226,6 +226,7 @@ impl Lane {
             merge_all: self.flow().is_some_and(|flow| flow.merging),
             bisection,
             echoes: self.screen.echoes.clone(),
+            budget: settings.budget.clone(),
         }
     }
 }

@@ -183,7 +183,7 @@ impl<'a> Packer<'a> {
     fn seal(&mut self, builder: &BatchBuilder, ends: &[Position]) -> Result<(), Blockage> {
         let (first, end) = (ends[0].offset - 1, ends[ends.len() - 1]);
         let corrupt = |error| Blockage::corrupt(first, &error);
-        let batch = builder.build(self.codec, self.rules.level).map_err(corrupt)?;
+        let batch = builder.build_in(&self.rules.budget, self.codec, self.rules.level).map_err(corrupt)?;
         if batch.size() > self.rules.max_bytes && ends.len() > 1 {
             let mut records = builder.records();
             for ends in ends.chunks(ends.len().div_ceil(2)) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use tain_rig::{DEADLINE, Process, Proxy, unique, wait_for_eq};
+use tain_rig::{Process, Proxy, unique, wait_for_eq};
 
 use crate::brokers::{self, Leaders};
 use crate::contender::{Contender, Job, key_and_value};
@@ -14,6 +14,8 @@ use crate::report::{self, Column, mebibytes, name_of, percentile};
 use crate::workload::{Workload, stored_records};
 
 const POLL: Duration = Duration::from_millis(20);
+/// Java takes a quarter of this to start.
+const PATIENCE: Duration = Duration::from_secs(60);
 const FAR_ROUND_TRIP: Duration = Duration::from_millis(80);
 /// The kernel counts CPU time in ticks of this length, so a tiny run may show none.
 const CPU_TICK: Duration = Duration::from_millis(10);
@@ -164,7 +166,7 @@ fn follow(
             history.push(now);
         }
         // A panic, unlike an error, prints the engine's log.
-        assert!(now.elapsed - latest.elapsed < DEADLINE, "the copy is stuck at {} of {total} records", latest.records);
+        assert!(now.elapsed - latest.elapsed < PATIENCE, "the copy is stuck at {} of {total} records", latest.records);
     }
     Ok(history)
 }

@@ -61,6 +61,7 @@ impl Workload {
     pub fn settings(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Transformed => &[
+                ("src->dst.header.converter", "org.apache.kafka.connect.storage.StringConverter"),
                 ("src->dst.transforms", "label"),
                 ("src->dst.transforms.label.type", "org.apache.kafka.connect.transforms.InsertHeader"),
                 ("src->dst.transforms.label.header", "site"),
