@@ -79,7 +79,7 @@ fn with_the_source_dead_a_group_misses_nothing_that_the_target_holds() {
 #[test]
 fn what_the_target_held_before_holds_a_group_back_while_the_opposite_flow_has_yet_to_start() {
     // As (the file has the opposite flow, the flow starts at a seek, position on B, records read again).
-    let cases = [(false, false, 0, 4), (true, true, 0, 4), (false, true, 14, 0)];
+    let cases = [(false, false, 14, 0), (true, true, 0, 4), (true, false, 0, 4)];
     let started = cases.map(|(in_file, is_sought, offset, rereads)| {
         let flow = Flow::shared();
         let (topic, group) = (write_on_both_sides(&flow), flow.name("billing"));
@@ -101,6 +101,22 @@ fn what_the_target_held_before_holds_a_group_back_while_the_opposite_flow_has_ye
             assert_eq!(checkpoint.value.unwrap()[10..18], offset.to_be_bytes(), "a checkpoint's offset on the target");
         }
     }
+}
+
+#[test]
+fn a_running_flow_notes_that_its_topic_has_become_two_way() {
+    let flow = Flow::shared();
+    let topic = write_on_both_sides(&flow);
+    let _there = Tain.mirror(&brisk(&flow).with("replication.policy.class", IDENTITY));
+    flow.target.wait_for_records(&topic, 20);
+    let is_noted = |records: &[Record]| records.iter().any(|it| it.value_text().contains(r#""may_be_two_way":true"#));
+    assert!(!is_noted(&flow.target.read(&map_topic(&flow))));
+
+    let _home = Tain.mirror(&same_name(&reversed(&flow)));
+
+    flow.target.read_until(&map_topic(&flow), "the note", is_noted);
+    flow.source.produce(&topic, numbered(20..21, 1));
+    [flow.source, flow.target].iter().for_each(|it| assert_each_once(&it.wait_for_records(&topic, 21), 0..21));
 }
 
 #[test]

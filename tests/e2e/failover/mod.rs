@@ -5,6 +5,7 @@ mod both_ways;
 mod disaster;
 mod drills;
 mod marks;
+mod mesh;
 mod planned;
 mod restoring;
 mod rights;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::support::*;
+use crate::two_way::{reversed, same_name};
 
 /// The first offset of these tests' source topics, so that an offset that was not translated is wrong.
 const SHIFT: i64 = 7;

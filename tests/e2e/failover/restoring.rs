@@ -79,10 +79,17 @@ fn a_compacted_topic_needs_a_choice_and_a_growing_one_holds_the_groups_back() {
     for restore in [&[][..], &["--restore"]] {
         operator.says("failback", restore, 2, &["nothing was changed", "--stranded copy or --stranded skip"]);
     }
+    let copying = ["--restore", "--stranded", "copy", "--dry-run"];
+    operator.says("failback", &copying, 0, &["to be copied when copying resumes", "Would restore 2 records"]);
     let traffic = Traffic::start(target, &flow.remote(&busy));
     wait_until("some traffic", || traffic.sent().count > 0);
     let skipping = ["--restore", "--stranded", "skip"];
-    operator.says("failback", &skipping, 1, &["INCOMPLETE", "still gets records", "Left standing"]);
+    operator.says(
+        "failback",
+        &skipping,
+        1,
+        &["Copying records home to", "INCOMPLETE", "still gets records", "Left standing"],
+    );
     let sent = traffic.stop();
     operator.says("failback", &skipping, 0, &["Stranded on", "and left there"]);
 
@@ -124,4 +131,70 @@ fn where_the_opposite_flow_runs_a_restore_only_waits_and_verify_checks_both_ways
     source.produce(&topic, numbered(20..21, 1));
     operator.verify_clean();
     assert_each_once(&target.read(&topic), 0..21);
+}
+
+#[test]
+fn a_restore_and_a_connector_each_copy_only_what_the_other_has_not() {
+    let flow = Flow::shared();
+    let (source, target, topic) = (flow.source, flow.target, flow.topic("orders", 1, &[]));
+    target.create_topic(&topic, 1, &[]);
+    target.produce(&topic, numbered(0..5, 1));
+    source.produce(&topic, numbered(5..10, 1));
+    let settings = brisk(&flow).with("replication.policy.class", IDENTITY);
+    let (_mirror, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    target.wait_for_records(&topic, 10);
+    operator.verify_clean();
+    operator.json("failover", &[], 0);
+    target.produce(&topic, numbered(10..15, 1));
+    operator.json("failback", &["--restore"], 0);
+    assert_each_once(&source.read(&topic), 5..15);
+
+    let worker = Tain.worker(&steady_worker_settings(source));
+    let connector = reversed(&flow).source_connector(json!({"replication.policy.class": IDENTITY}));
+    worker.http().put("/connectors/home/config", &connector).expect(201);
+    let assert_home_up_to = |last: usize| {
+        target.produce(&topic, numbered(last..last + 1, 1));
+        let has_last = |records: &[Record]| records.last().is_some_and(|it| it.value_text() == format!("value-{last}"));
+        assert_each_once(&source.read_until(&topic, "the last record", has_last), 0..last + 1);
+    };
+    assert_home_up_to(15);
+
+    // Now each has a stored position, and in turn that lies behind the map's end.
+    assert_eq!(worker.terminate(), 0);
+    operator.json("failover", &[], 0);
+    target.produce(&topic, numbered(16..20, 1));
+    operator.json("failback", &["--restore"], 0);
+    assert_each_once(&source.read(&topic), 0..20);
+    worker.start_again();
+    assert_home_up_to(20);
+    assert_each_once(&target.read(&topic), 0..21);
+}
+
+#[test]
+fn after_a_restore_a_later_failback_keeps_a_groups_progress_among_transactions() {
+    let flow = Flow::shared();
+    let (source, target) = (flow.source, flow.target);
+    let (topic, group) = (flow.topic("orders", 1, &[]), flow.name("billing"));
+    let copy = flow.remote(&topic);
+    source.produce(&topic, numbered(0..5, 1));
+    let (_mirror, operator) = (Tain.mirror(&brisk(&flow)), Operator::new(&flow, &brisk(&flow)));
+    operator.verify_clean();
+    operator.json("failover", &[], 0);
+    target.produce(&copy, numbered(5..10, 1));
+    operator.json("failback", &["--restore"], 0);
+    let producer = source.producer(&[("transactional.id", &topic)]);
+    for first in [10, 14, 18] {
+        producer.begin();
+        producer.send(&topic, numbered(first..first + 4, 1));
+        producer.commit();
+    }
+    source.read_as(&group, &topic, 11);
+    target.wait_for_records(&copy, 22);
+    operator.verify_clean();
+    operator.json("failover", &[], 0);
+    target.read_as(&group, &copy, 9);
+
+    operator.json("failback", &[], 0);
+
+    assert_eq!(source.read_as(&group, &topic, 1)[0].value_text(), "value-20");
 }

@@ -18,7 +18,7 @@ use crate::support::*;
 const IDENTITY: &str = "org.apache.kafka.connect.mirror.IdentityReplicationPolicy";
 const PARTITIONS: usize = 2;
 
-fn reversed<'a>(flow: &Flow<'a>) -> Flow<'a> {
+pub fn reversed<'a>(flow: &Flow<'a>) -> Flow<'a> {
     Flow {
         source: flow.target,
         target: flow.source,
@@ -53,7 +53,7 @@ fn details(tain: &Worker, flow: &Flow, list: &str) -> Vec<Value> {
 }
 
 #[track_caller]
-fn wait_for_problem(tain: &Worker, flow: &Flow, kind: &str, parts: &[&str]) {
+pub fn wait_for_problem(tain: &Worker, flow: &Flow, kind: &str, parts: &[&str]) {
     eventually(&format!("a problem of kind {kind} with {parts:?}"), || {
         let instances = instances(tain, flow);
         let problems: Vec<_> = instances.iter().filter_map(|it| it["problems"].as_array()).flatten().collect();

@@ -16,8 +16,13 @@ pub(crate) const RESTORER: Uuid = Uuid::from_u128(u128::from_be_bytes(*b"tain.re
 pub(crate) type Homes = BTreeMap<Arc<str>, Arc<str>>;
 
 const CLIENT_PREFIXES: [&str; 3] = ["consumer.", "producer.", "admin."];
-const KEPT: [&str; 4] =
-    ["admin.timeout.ms", "offset-syncs.topic.replication.factor", "config.properties.exclude", "replication.factor"];
+const KEPT: [&str; 5] = [
+    "admin.timeout.ms",
+    "offset-syncs.topic.replication.factor",
+    "config.properties.exclude",
+    "replication.factor",
+    "tain.copy",
+];
 const FIXED: [(&str, &str); 14] = [
     ("name", "MirrorSourceConnector"),
     ("replication.policy.class", "org.apache.kafka.connect.mirror.IdentityReplicationPolicy"),

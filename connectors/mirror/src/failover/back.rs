@@ -141,9 +141,12 @@ impl<'a> Homecoming<'a> {
                             source: at_home.get(&pair.source).map(|commit| commit.offset),
                             note: state.groups().note(group, &pair.target),
                         };
+                        let home = homes.get(&pair.source).filter(|it| it.origin == pair.target);
                         let way = Way {
                             diverged: diverged.get(&pair.source).copied(),
-                            home: homes.get(&pair.source).filter(|it| it.origin == pair.target).map(|it| &it.map),
+                            home: home.map(|it| &it.map),
+                            home_is_final: home.is_some_and(|it| it.is_final),
+                            local_only: self.journal.mirror.settings.local_only,
                             ignore_local: self.ignore_local,
                         };
                         Some(move_back(pair, commits, way))

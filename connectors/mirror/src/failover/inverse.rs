@@ -24,6 +24,9 @@ pub(super) struct Way<'a> {
     pub diverged: Option<i64>,
     /// The map of a flow from the target to the source, such as a restore.
     pub home: Option<&'a PartitionMap>,
+    pub home_is_final: bool,
+    /// The flow passes over a third cluster's records.
+    pub local_only: bool,
     pub ignore_local: bool,
 }
 
@@ -88,6 +91,8 @@ fn inverse(pair: &Pair, commits: Commits, source: &Log, way: Way<'_>) -> Result<
     let facts = Facts {
         commit: commits.target,
         forward: way.home,
+        forward_is_final: way.home_is_final,
+        others_feed: way.local_only,
         opposite: ours.as_ref(),
         opposite_is_final: pair.is_final || way.diverged.is_some(),
         commit_there: commits.source,
@@ -161,6 +166,25 @@ mod tests {
             );
             assert_eq!((row.new_offset, row.exact), (Some(offset), true));
         }
+    }
+
+    #[test]
+    fn an_earlier_restore_does_not_hold_a_group_at_the_next_marker() {
+        // Ten records went to the target, five came home, and then transactions of four records went.
+        let (mut pair, mut home) = (pair(130, 125), PartitionMap::default());
+        home.runs.copy(Run { scanned_from: 10, source: 10, target: 10, len: 5 });
+        let runs = &mut pair.map.as_mut().unwrap().runs;
+        runs.clear();
+        for (scanned_from, source, target, len) in [(0, 0, 0, 10), (10, 15, 15, 4), (19, 20, 19, 4), (24, 25, 23, 4)] {
+            runs.copy(Run { scanned_from, source, target, len });
+        }
+        let placed = |home_is_final, local_only| {
+            let way = Way { home: Some(&home), home_is_final, local_only, ..Way::default() };
+            let row = move_back(&pair, Commits { target: 25, source: Some(16), note: None }, way);
+            (row.new_offset, row.exact)
+        };
+        assert_eq!(placed(true, false), (Some(27), true));
+        assert_eq!([placed(false, false), placed(true, true)], [(Some(19), false); 2], "the gap may hold a record");
     }
 
     proptest! {

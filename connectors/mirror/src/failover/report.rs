@@ -202,7 +202,7 @@ pub struct Unshared {
 
 impl Unshared {
     pub(super) fn and(self, later: Self) -> Self {
-        let gap = Gap { to: later.gap.to, ..self.gap };
+        let gap = Gap { from: self.gap.from.min(later.gap.from), to: self.gap.to.max(later.gap.to), ..self.gap };
         Self { gap, records: self.records + later.records, exact: self.exact && later.exact }
     }
 }

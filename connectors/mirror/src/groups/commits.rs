@@ -94,10 +94,9 @@ impl Groups {
         };
         let mut standings = fetched.into_iter().map(standing).collect();
         self.ask_java(&mut standings).await;
-        match self.ask_opposite(&mut standings).await {
+        if let Err(error) = self.ask_opposite(&mut standings).await {
             // A stored position knows more than one worked out without the opposite map.
-            Err(MapError::Kafka(error)) => return Ok(self.stored(groups, &error)),
-            outcome => outcome?,
+            return Ok(self.stored(groups, &outage(error, self.source.alias())?));
         }
         standings.values_mut().for_each(|standing| self.drop_unmapped_copies(&mut standing.commits));
         Ok(standings)
@@ -239,6 +238,15 @@ impl Groups {
     }
 }
 
+/// Why the source counts as out of reach, unless waiting will not mend it.
+fn outage(error: MapError, source: &str) -> Result<Error, MapError> {
+    match error {
+        MapError::Kafka(error) => Ok(error),
+        MapError::Stalled(_) => Ok(Error::Unreachable { place: source.to_owned(), cause: error.to_string() }),
+        MapError::NewerFormat { .. } => Err(error),
+    }
+}
+
 /// A group's commits after a fetch. Those on a topic that the source has lost stay for a week:
 /// a source that comes back empty is a disaster, and the copy is still there to resume on.
 fn merge(mut stored: GroupCommits, fetched: Commits, source: &Metadata, now: i64) -> GroupCommits {
@@ -286,6 +294,13 @@ mod tests {
 
     fn fetched(offset: i64) -> Commits {
         [(TopicPartition::new("t", 0), Commit { offset, metadata: String::new(), leader_epoch: -1 })].into()
+    }
+
+    #[test]
+    fn a_stalled_map_is_an_outage_and_a_newer_one_is_not() {
+        let stalled = outage(MapError::Stalled("the-map".into()), "A").unwrap().to_string();
+        assert!(stalled.starts_with("cannot reach A: reading the-map has made no progress"), "{stalled}");
+        assert!(outage(MapError::NewerFormat { place: "the-map".into(), version: 9 }, "A").is_err());
     }
 
     #[test]

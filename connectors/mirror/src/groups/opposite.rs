@@ -28,6 +28,8 @@ pub(crate) struct Opposite {
     pub map: PartitionMap,
     /// The flow copies the topic no more, as when it was a restore.
     has_ended: bool,
+    /// It also stopped cleanly, so its map holds every copy.
+    pub is_final: bool,
     topic: Arc<MapTopic>,
 }
 
@@ -76,7 +78,9 @@ impl Groups {
             let is_target = ids.map_or(topic.name() == by_alias, |(then, now)| then == now);
             if is_target && listing.partition(&route.source).is_some() && map.runs.last().is_some() {
                 let has_ended = topic.state().origins().lineage(&route.feed()).is_some_and(|lineage| lineage.ended);
-                opposites.insert(route.target_partition(), Opposite { origin: route.source, map, has_ended, topic });
+                let is_final = has_ended && topic.state().claim(&route).is_some_and(|claim| claim.released);
+                let partition = route.target_partition();
+                opposites.insert(partition, Opposite { origin: route.source, map, has_ended, is_final, topic });
             }
         }
         Ok((opposites, listing))

@@ -118,6 +118,8 @@ pub(super) struct Head {
     pub marker: Option<super::Marker>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_be_two_way: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored_to: Option<i64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -28,6 +28,8 @@ pub struct PartitionMap {
     pub marker: Option<super::Marker>,
     /// What the target held before the first run may yet come over, though no opposite map shows it.
     pub may_be_two_way: bool,
+    /// Below this source offset the runs may be a restore's, which the flow's own position has not passed.
+    pub restored_to: Option<i64>,
 }
 
 impl PartitionMap {
@@ -137,7 +139,7 @@ impl MapState {
         let mut records: Vec<_> = dropped.map(|&id| key(id).tombstone()).collect();
         let changed = chunks.iter().filter(|(id, runs)| stored.get(id) != Some(runs));
         records.extend(changed.map(|(id, runs)| key(*id).with(&Chunk { round, runs: runs.clone() })));
-        let PartitionMap { source_id, target_id, source_epoch, seek, marker, may_be_two_way, .. } = *map;
+        let PartitionMap { source_id, target_id, source_epoch, seek, marker, may_be_two_way, restored_to, .. } = *map;
         let (runs, repeats, foreign) = (Packed::new(tail), repeats.clone(), map.foreign.clone());
         let head = Head {
             round,
@@ -151,6 +153,7 @@ impl MapState {
             foreign,
             marker,
             may_be_two_way,
+            restored_to,
         };
         records.push(Key::Head(route.clone()).with(&head));
         records
@@ -229,7 +232,7 @@ impl Stored {
             return;
         };
         let Head { round, next_chunk, runs, repeats, foreign, .. } = head;
-        let Head { source_id, target_id, source_epoch, seek, marker, may_be_two_way, .. } = head;
+        let Head { source_id, target_id, source_epoch, seek, marker, may_be_two_way, restored_to, .. } = head;
         if round < self.round {
             return;
         }
@@ -238,7 +241,16 @@ impl Stored {
         let chunks = chunks.map(|(id, chunk)| (*id, chunk.clone())).collect();
         let runs = Runs { chunks, next_chunk, tail: runs.map(|tail| tail.runs()).unwrap_or_default(), repeats };
         self.round = round;
-        self.map =
-            Some(PartitionMap { source_id, target_id, source_epoch, runs, seek, foreign, marker, may_be_two_way });
+        self.map = Some(PartitionMap {
+            source_id,
+            target_id,
+            source_epoch,
+            runs,
+            seek,
+            foreign,
+            marker,
+            may_be_two_way,
+            restored_to,
+        });
     }
 }

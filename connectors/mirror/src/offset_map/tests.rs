@@ -303,7 +303,12 @@ fn version_1_records_keep_their_bytes_and_their_meaning() {
 
 #[test]
 fn what_a_head_says_of_others_records_keeps_its_bytes_and_its_meaning() {
-    let mut map = PartitionMap { marker: Some(Marker::Due(30)), may_be_two_way: true, ..PartitionMap::default() };
+    let mut map = PartitionMap {
+        marker: Some(Marker::Due(30)),
+        may_be_two_way: true,
+        restored_to: Some(9),
+        ..PartitionMap::default()
+    };
     for (source, target) in [(0, 5), (10, 20)] {
         map.note_gap_before(target, 0);
         map.runs.copy(Run { scanned_from: source, source, target, len: 10 });
@@ -312,7 +317,7 @@ fn what_a_head_says_of_others_records_keeps_its_bytes_and_its_meaning() {
         r#"{"head":{"topic":"t","partition":2,"target":"A.t"}}"#,
         concat!(
             r#"{"version":1,"round":4,"source_id":null,"target_id":null,"next_chunk":0,"runs":[[0,0,5,10],[0,0,5,10]],"#,
-            r#""repeats":[],"seek":null,"foreign":[{"start":15,"end":20}],"marker":{"due":30},"may_be_two_way":true}"#,
+            r#""repeats":[],"seek":null,"foreign":[{"start":15,"end":20}],"marker":{"due":30},"may_be_two_way":true,"restored_to":9}"#,
         ),
     );
     let mut state = MapState::default();

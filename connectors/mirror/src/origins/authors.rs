@@ -36,6 +36,10 @@ impl Authors {
         look_up(&self.producers, producer)
     }
 
+    pub(crate) fn carry(&self, origin: &Origin) -> bool {
+        self.producers.iter().any(|(_, known)| known == origin)
+    }
+
     /// Whether a flow has opened the partition for copies of a topic of that name.
     pub(crate) fn is_fed_from_name(&self, topic: &str) -> bool {
         self.producers.iter().any(|(_, origin)| *origin.topic == *topic)
@@ -63,15 +67,25 @@ impl Authors {
             }
         }
         let fates = || producers.iter().map(|(producer, origin)| (*producer, drops(origin))).collect();
-        Ok(Echoes { fates: (!producers.is_empty()).then(fates), until: None })
+        Ok(Echoes { fates: (!producers.is_empty()).then(fates), ..Echoes::default() })
     }
 }
 
 /// Which batches of a source partition a flow drops. It holds nothing where no flow writes the partition.
 #[derive(Clone, Debug, Default)]
 pub struct Echoes {
-    fates: Option<Arc<[(Producer, bool)]>>,
+    fates: Fates,
     until: Option<i64>,
+    /// Those that hold past `until` too.
+    lasting: Fates,
+    /// Offsets, rising, that are dropped whoever wrote them.
+    done: Option<Arc<[Range<i64>]>>,
+}
+
+type Fates = Option<Arc<[(Producer, bool)]>>;
+
+fn is_dropped(fates: &Fates, header: &Header) -> bool {
+    fates.as_ref().is_some_and(|fates| look_up(fates, header.producer) == Some(&true))
 }
 
 impl Echoes {
@@ -80,17 +94,31 @@ impl Echoes {
         Self { until: offset, ..self }
     }
 
+    /// What `others` drops is dropped at any offset.
+    pub fn keeping_out(self, others: Self) -> Self {
+        Self { lasting: others.fates, ..self }
+    }
+
+    /// Also drops each batch that lies wholly in one of the rising `ranges`.
+    pub fn and_all_in(self, ranges: Vec<Range<i64>>) -> Self {
+        Self { done: (!ranges.is_empty()).then(|| ranges.into()), ..self }
+    }
+
     pub fn drops(&self, header: &Header) -> bool {
-        self.is_echo(header) && self.until.is_none_or(|until| header.end_offset() <= until)
+        let is_echo = is_dropped(&self.fates, header) && self.until.is_none_or(|until| header.end_offset() <= until);
+        is_echo || is_dropped(&self.lasting, header) || self.is_done(header)
     }
 
     /// Where the echoes end, in a batch of which only the first records are dropped.
     pub fn end_within(&self, header: &Header) -> Option<i64> {
-        self.until.filter(|until| header.base_offset < *until && *until < header.end_offset() && self.is_echo(header))
+        let within = self.until.filter(|until| header.base_offset < *until && *until < header.end_offset());
+        within.filter(|_| is_dropped(&self.fates, header) && !self.drops(header))
     }
 
-    fn is_echo(&self, header: &Header) -> bool {
-        self.fates.as_ref().is_some_and(|fates| look_up(fates, header.producer) == Some(&true))
+    fn is_done(&self, header: &Header) -> bool {
+        let Some(done) = &self.done else { return false };
+        let range = done.get(done.partition_point(|range| range.end < header.end_offset()));
+        range.is_some_and(|range| range.start <= header.base_offset)
     }
 
     pub fn drops_any(&self) -> bool {

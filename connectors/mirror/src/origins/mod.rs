@@ -61,6 +61,14 @@ impl Origins {
         authors
     }
 
+    /// Only those whom the map of that name has registered.
+    pub(crate) fn authors_in(&self, name: &str, partition: &TopicPartition, id: Option<TopicId>) -> Authors {
+        let mut authors = Authors::default();
+        let named = self.maps.iter().filter(|map| map.name() == name);
+        named.for_each(|map| authors.learn(map.state().origins(), partition, id));
+        authors
+    }
+
     /// The map of the flow that copies the topic `home` into `partition`.
     pub fn opposite(&self, partition: &TopicPartition, home: Option<TopicId>) -> Option<(Route, PartitionMap)> {
         self.maps.iter().find_map(|topic| {

@@ -148,7 +148,7 @@ impl Start {
         let back = back.map(|WayBack { route, map, is_flow }| {
             let mapped = map.runs.first().zip(map.runs.last()).map_or(0..0, |(a, b)| a.scanned_from..b.source_end());
             let offsets = if is_flow { target.start..target.end } else { mapped.start.max(target.start)..mapped.end };
-            let rules = Rules { source: kinds.1, target: kinds.0, local_only: local_only && is_flow, transforms: None };
+            let rules = Rules { source: kinds.1, target: kinds.0, local_only, transforms: None };
             Way { route, source: on_target(), target: on_source(), offsets, target_end: source.end, map, rules }
         });
         Ok((there, back))

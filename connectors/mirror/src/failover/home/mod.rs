@@ -19,7 +19,7 @@ use tain_kafka::{Metadata, TopicPartition};
 use uuid::Uuid;
 
 use self::copying::{copy_home, held_by_a_mirror};
-use self::refusals::{refused, require_choice, require_restorable};
+use self::refusals::{dropped_records, refused, require_choice, require_restorable};
 use self::stock::{Stock, Ways};
 use super::routes::{Pair, divergences, pairs};
 use super::{Gap, Report, Unshared};
@@ -101,24 +101,29 @@ impl<'a> Home<'a> {
     }
 
     fn ways(&self) -> Ways<'_> {
-        Ways { mirror: self.mirror, opposite: &self.opposite }
+        Ways { mirror: self.mirror, opposite: &self.opposite, all_flows: None }
     }
 
     async fn take_stock(&mut self) -> Result<(), CommandError> {
-        let (mirror, ways) = (self.mirror, self.ways());
+        let mirror = self.mirror;
         if self.routes.is_empty() {
             return Ok(());
         }
         mirror.progress.begin("Comparing the two clusters' logs", Some(self.routes.len() as u64));
         let pairs = pairs(mirror, None, &self.routes).await?;
         self.opposite.map.catch_up().await?;
+        let all_flows = match mirror.settings.local_only {
+            true => Some([mirror.origins(Side::Source).await?, mirror.origins(Side::Target).await?]),
+            false => None,
+        };
+        let ways = Ways { all_flows: all_flows.as_ref(), ..self.ways() };
         let diverged = divergences(mirror, &pairs).await?;
         let kinds = topic_kinds(&mirror.target, self.routes.iter().map(|route| route.target.clone()).collect()).await;
         let take = async |pair: Pair| {
             let (kind, diverged) = (kinds[&pair.target.topic].clone(), diverged.get(&pair.source).copied());
             let mut stock = Stock::take(ways, pair, kind, diverged).await;
             if mirror.flow().policy.is_heartbeats(&stock.pair.source.topic) {
-                (stock.pending, stock.passed) = (None, None);
+                (stock.pending, stock.passed, stock.dropped) = (None, None, None);
             }
             mirror.progress.advance(1);
             stock
@@ -167,6 +172,11 @@ impl<'a> Home<'a> {
 
     /// Copies home what only the target has, if that was asked for. Says why the groups must wait, if they must.
     pub async fn restore(&mut self, dry_run: bool) -> Result<Option<String>, CommandError> {
+        let growing = self.bring_home(dry_run).await?;
+        Ok(self.options.restore.as_ref().and_then(|_| dropped_records(self.ways(), &self.stocks)).or(growing))
+    }
+
+    async fn bring_home(&mut self, dry_run: bool) -> Result<Option<String>, CommandError> {
         let (options, due) = (self.options, self.due());
         let Some(restore) = options.restore.as_ref().filter(|_| !due.is_empty()) else { return Ok(None) };
         let topics = due.iter().map(|stock| stock.pair.target.topic.clone()).collect();

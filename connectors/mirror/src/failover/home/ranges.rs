@@ -32,6 +32,13 @@ pub(super) fn only_on_target(
     without(log, shared)
 }
 
+/// The copies in the target's `log`, by the map of a `lost` topic, that the way `back` has read and not copied.
+pub(super) fn dropped_copies(log: Range<i64>, lost: &PartitionMap, back: &PartitionMap) -> Ranges {
+    let mut others = without(log.clone(), lost.each_run().map(|run| run.target..run.target_end()).collect());
+    others.extend(without(log.clone(), back.each_run().map(|run| run.scanned_from..run.source).collect()));
+    without(log, others)
+}
+
 /// The parts of the source's `tail` that did not come from the target.
 pub(super) fn only_on_source(tail: Range<i64>, back: Option<&PartitionMap>) -> Ranges {
     without(tail, back.into_iter().flat_map(PartitionMap::each_run).map(|run| run.target..run.target_end()).collect())
@@ -56,6 +63,16 @@ mod tests {
 
     use super::*;
     use crate::offset_map::Run;
+
+    #[test]
+    fn a_lost_topics_copies_are_dropped_only_where_the_way_back_has_passed_over_them() {
+        let [mut lost, mut back] = <[PartitionMap; 2]>::default();
+        lost.runs.copy(Run { scanned_from: 0, source: 0, target: 0, len: 10 });
+        lost.runs.copy(Run { scanned_from: 10, source: 10, target: 20, len: 30 });
+        back.runs.copy(Run { scanned_from: 0, source: 15, target: 0, len: 10 });
+        back.runs.skip(25..30, 10);
+        assert_eq!(dropped_copies(2..50, &lost, &back), [2..10, 25..30]);
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]

@@ -1,4 +1,6 @@
-//! What stops a failback before it has changed anything.
+//! What stops a failback before it has moved a group.
+
+use std::collections::BTreeSet;
 
 use tain_kafka::TopicPartition;
 
@@ -54,6 +56,20 @@ pub(super) fn require_restorable(ways: Ways<'_>, stock: &Stock) -> Result<(), Co
         _ => return Ok(()),
     };
     Err(refused(&fault))
+}
+
+/// The way back only goes on, so it must begin again on a new topic to bring what it has dropped.
+pub(super) fn dropped_records(ways: Ways<'_>, stocks: &[Stock]) -> Option<String> {
+    let topics = BTreeSet::from_iter(stocks.iter().filter(|it| it.dropped.is_some()).map(|it| &it.pair.source.topic));
+    let (topics, source, target) = (some_of(topics), ways.mirror.source.alias(), ways.mirror.target.alias());
+    (!topics.is_empty()).then(|| {
+        format!(
+            "{source} has lost its own records in {topics}, and under tain.copy=local the flow from {target} has \
+             dropped their copies, so no group was moved. Stop every flow into {source}, delete the topic there if no \
+             producer has written it since, run this again, and start the flows. Or fail back without --restore, \
+             which leaves those records on {target}"
+        )
+    })
 }
 
 pub(super) fn refused(fault: &str) -> CommandError {

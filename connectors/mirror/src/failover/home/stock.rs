@@ -5,13 +5,14 @@ use std::ops::Range;
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, ErrorCode, TopicId, TopicPartition};
 
-use super::ranges::{Ranges, only_on_source, only_on_target};
+use super::ranges::{Ranges, dropped_copies, only_on_source, only_on_target};
 use super::unmapped::line_up;
 use crate::command::{Cursor, Log, Mirror, TopicKind};
 use crate::failover::routes::Pair;
 use crate::failover::{Gap, Unshared};
+use crate::flow::Side;
 use crate::offset_map::{PartitionMap, Route};
-use crate::origins::{Authors, Scan, Stretch};
+use crate::origins::{Authors, Origins, Scan, Stretch};
 
 /// A failback must not read days of traffic to count it. Past these limits, offsets stand in for records.
 const RECORDS_READ: i64 = 100_000;
@@ -29,6 +30,8 @@ pub(super) struct Stock {
     pub pending: Option<Unshared>,
     /// Only on the target, and behind the position of the way back, so that no restore brings it.
     pub passed: Option<Unshared>,
+    /// Copies of a topic that the source has lost, which a way back under `tain.copy=local` has dropped.
+    pub dropped: Option<Unshared>,
     /// Why the stock may be incomplete.
     pub doubt: Option<Error>,
 }
@@ -38,6 +41,8 @@ pub(super) struct Stock {
 pub(super) struct Ways<'a> {
     pub mirror: &'a Mirror,
     pub opposite: &'a Mirror,
+    /// By side, every flow's producers. Only `tain.copy=local` needs them, since it passes no third cluster's records on.
+    pub all_flows: Option<&'a [Origins; 2]>,
 }
 
 impl Stock {
@@ -45,15 +50,15 @@ impl Stock {
     pub async fn take(ways: Ways<'_>, pair: Pair, kind: Result<TopicKind, Error>, diverged: Option<i64>) -> Self {
         let errors = [pair.source_log.as_ref().err(), pair.target_log.as_ref().err(), kind.as_ref().err()];
         let doubt = errors.into_iter().flatten().find(|it| it.code() != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION));
-        let (doubt, (back, lost_from, stranded, pending, passed)) = (doubt.cloned(), Default::default());
+        let (doubt, (back, lost_from, stranded, pending, passed, dropped)) = (doubt.cloned(), Default::default());
         let mut stock =
-            Self { pair, kind: kind.unwrap_or_default(), back, lost_from, stranded, pending, passed, doubt };
+            Self { pair, kind: kind.unwrap_or_default(), back, lost_from, stranded, pending, passed, dropped, doubt };
         stock.back = ways.opposite.map.state().map(&stock.way_back()).filter(|back| stock.is_current(back)).cloned();
         let stranded = stock.pair.stranded(diverged).map_or(0..0, |gap| gap.from..gap.to);
         let copied_to = stock.find_losses(ways, diverged).await.unwrap_or(stranded.start);
         let ranges = only_on_source(copied_to.max(stranded.start)..stranded.end, stock.back.as_ref());
         stock.stranded = stock.source_side(ways).count(&ranges, i64::MAX, &mut stock.doubt).await;
-        stock.count_target(ways.mirror).await;
+        stock.count_target(ways).await;
         stock
     }
 
@@ -73,7 +78,7 @@ impl Stock {
 
     /// All that only the target has.
     pub fn left(&self) -> Option<Unshared> {
-        [&self.passed, &self.pending].into_iter().flatten().cloned().reduce(Unshared::and)
+        [&self.passed, &self.dropped, &self.pending].into_iter().flatten().cloned().reduce(Unshared::and)
     }
 
     /// Sets `lost_from`. Where there are copies past the map's end, gives the source offset that they reach.
@@ -86,17 +91,17 @@ impl Stock {
         }
         let last = runs.last().filter(|last| !self.pair.is_final && source.start <= last.source_end())?;
         let originals = (self.source_side(ways).cursor(ways.mirror.isolation()), last.source_end()..source.end);
-        let copies = (self.target_side(ways.mirror).cursor(Isolation::ReadCommitted), last.target_end()..target.end);
+        let copies = (self.target_side(ways).cursor(Isolation::ReadCommitted), last.target_end()..target.end);
         let transforms = ways.mirror.transforms(&self.pair.source);
-        let outcome = line_up(originals, copies, transforms.as_ref(), self.kind).await;
+        let outcome = line_up(originals, copies, transforms.as_ref(), self.kind, ways.mirror.settings.local_only).await;
         let lined_up = outcome.map_err(|error| self.doubt = Some(error)).ok()?;
         self.lost_from = lined_up.lost_from;
         Some(lined_up.copied_to)
     }
 
-    async fn count_target(&mut self, mirror: &Mirror) {
+    async fn count_target(&mut self, ways: Ways<'_>) {
         let Ok(Log { start, end, .. }) = self.pair.target_log else { return };
-        let side = self.target_side(mirror);
+        let side = self.target_side(ways);
         // Another mirror's copies look local, so a restore begins behind them.
         let unmarked = if self.forward().is_some() { side.authors.unmarked(side.other) } else { Vec::new() };
         let scanned = self.back.as_ref().and_then(|back| back.runs.last()).map(|last| last.source_end());
@@ -106,16 +111,31 @@ impl Stock {
         let lost_from = self.lost_from.unwrap_or(i64::MAX);
         self.passed = side.count(&passed, lost_from, &mut self.doubt).await;
         self.pending = side.count(&pending, lost_from, &mut self.doubt).await;
+        let is_of_lost_topic = |map: &&PartitionMap| {
+            let is_of = |log: &Result<Log, Error>, id| log.as_ref().is_ok_and(|log| log.is_of(id));
+            is_of(&self.pair.target_log, map.target_id) && !is_of(&self.pair.source_log, map.source_id)
+        };
+        let lost = self.pair.map.as_ref().filter(is_of_lost_topic).filter(|_| ways.mirror.settings.local_only);
+        if let Some((lost, back)) = lost.zip(self.back.as_ref()) {
+            let ranges = dropped_copies(start..end, lost, back);
+            // Compaction leaves such ranges too, so their number alone proves nothing.
+            let newest = ranges[ranges.len().saturating_sub(RANGES_READ)..].to_vec();
+            if side.count(&newest, 0, &mut self.doubt).await.is_some() {
+                self.dropped = side.count(&ranges, 0, &mut self.doubt).await;
+            }
+        }
     }
 
     fn source_side(&self, ways: Ways<'_>) -> SideLog {
         let Pair { source, source_log, target_log, .. } = &self.pair;
-        SideLog::new(&ways.mirror.source_reader, ways.opposite, source, source_log, target_log)
+        let all_flows = ways.all_flows.map(|all| &all[Side::Source as usize]);
+        SideLog::new(&ways.mirror.source_reader, ways.opposite, all_flows, source, source_log, target_log)
     }
 
-    fn target_side(&self, mirror: &Mirror) -> SideLog {
+    fn target_side(&self, ways: Ways<'_>) -> SideLog {
         let Pair { target, source_log, target_log, .. } = &self.pair;
-        SideLog::new(&mirror.target, mirror, target, target_log, source_log)
+        let all_flows = ways.all_flows.map(|all| &all[Side::Target as usize]);
+        SideLog::new(&ways.mirror.target, ways.mirror, all_flows, target, target_log, source_log)
     }
 }
 
@@ -125,6 +145,8 @@ struct SideLog {
     partition: TopicPartition,
     start: i64,
     authors: Authors,
+    /// Those of `authors` who copy from the other cluster.
+    from_other: Authors,
     /// The other log's topic.
     other: Option<TopicId>,
 }
@@ -134,21 +156,31 @@ impl SideLog {
     fn new(
         client: &Client,
         writer: &Mirror,
+        all_flows: Option<&Origins>,
         partition: &TopicPartition,
         log: &Result<Log, Error>,
         other: &Result<Log, Error>,
     ) -> Self {
         let [log, other] = [log, other].map(|log| log.clone().unwrap_or_default());
-        let mut authors = Authors::default();
-        authors.learn(writer.map.state().origins(), partition, log.id);
-        Self { client: client.clone(), partition: partition.clone(), start: log.start, authors, other: other.id }
+        let mut from_other = Authors::default();
+        from_other.learn(writer.map.state().origins(), partition, log.id);
+        let authors = all_flows.map_or_else(|| from_other.clone(), |all| all.authors_of(partition, log.id));
+        Self {
+            client: client.clone(),
+            partition: partition.clone(),
+            start: log.start,
+            authors,
+            from_other,
+            other: other.id,
+        }
     }
 
     fn cursor(self, isolation: Isolation) -> Cursor {
         Cursor::new(&self.client, &self.partition, isolation, self.start).recognising(self.authors, self.other)
     }
 
-    /// The records in `ranges`, without the copies before `lost_from`. What is not read counts by its offsets.
+    /// The records in `ranges`, without the copies before `lost_from` and those from a third cluster, if they are
+    /// known. What is not read counts by its offsets.
     async fn count(&self, ranges: &Ranges, lost_from: i64, doubt: &mut Option<Error>) -> Option<Unshared> {
         let mut found: Option<Unshared> = None;
         let mut add = |offsets: Range<i64>, records: Option<i64>| {
@@ -166,8 +198,12 @@ impl SideLog {
             while allowance > 0 {
                 match scan.next().await {
                     Ok(Some(Stretch { offsets, records, origin })) => {
-                        let is_copy = origin.is_some_and(|origin| origin.is(self.other));
-                        add(offsets.start.max(if is_copy { lost_from } else { 0 })..offsets.end, Some(records));
+                        let counts_from = match origin {
+                            Some(origin) if origin.is(self.other) => lost_from,
+                            Some(origin) if !self.from_other.carry(&origin) => i64::MAX,
+                            _ => 0,
+                        };
+                        add(offsets.start.max(counts_from)..offsets.end, Some(records));
                         (reached, allowance) = (offsets.end, allowance - records);
                     }
                     // It stops short at an open transaction.

@@ -24,10 +24,12 @@ pub(super) async fn line_up<L: RecordSource>(
     (mut target, mut copies): (L, Range<i64>),
     transforms: Option<&Transforms>,
     kind: TopicKind,
+    local_only: bool,
 ) -> Result<LinedUp, Error> {
     let mut lined_up = LinedUp { copied_to: originals.start, lost_from: None };
-    while advance_to(&mut target, &mut copies, true).await? {
-        let (from, has_original) = (originals.start, advance_to(&mut source, &mut originals, false).await?);
+    let is_original = |author| author == Author::Local || (author == Author::Elsewhere && !local_only);
+    while advance_to(&mut target, &mut copies, |author| author == Author::Counterpart).await? {
+        let (from, has_original) = (originals.start, advance_to(&mut source, &mut originals, is_original).await?);
         let original = if has_original { source.first_in(originals.clone()).await? } else { None };
         let Some(copy) = target.first_in(copies.clone()).await? else { break };
         match original.map(|original| Expected::of(original, transforms)) {
@@ -43,12 +45,16 @@ pub(super) async fn line_up<L: RecordSource>(
     Ok(lined_up)
 }
 
-/// Makes `offsets` start at the next record that is a copy, or is none. False if there is no such record.
-async fn advance_to(log: &mut impl RecordSource, offsets: &mut Range<i64>, copy: bool) -> Result<bool, Error> {
+/// Makes `offsets` start at the next record whose author `is_wanted`. False if there is no such record.
+async fn advance_to(
+    log: &mut impl RecordSource,
+    offsets: &mut Range<i64>,
+    is_wanted: impl Fn(Author) -> bool,
+) -> Result<bool, Error> {
     for _ in 0..OTHERS_IN_A_ROW {
         let Some(offset) = log.first_in(offsets.clone()).await?.map(|record| record.offset) else { break };
         offsets.start = offset;
-        if (log.author(offset) == Author::Counterpart) == copy {
+        if is_wanted(log.author(offset)) {
             return Ok(true);
         }
         offsets.start += 1;
@@ -63,13 +69,15 @@ mod tests {
     use super::*;
     use crate::command::MemoryLog;
 
-    /// A capital letter is a copy of the small one, and a dot an offset without a record.
+    /// A capital letter is a copy of the small one, a dot an offset without a record, and a digit a third
+    /// cluster's record, which the flow leaves.
     fn lined_up(source: &str, target: &str, is_compacted: bool) -> (i64, Option<i64>) {
         let [source, target] = [source, target].map(|letters| {
             let mut log = MemoryLog::default();
             for letter in letters.chars() {
                 match letter {
                     '.' => log.end += 1,
+                    '0'..='9' => _ = log.push(&letter.to_string(), Author::Elsewhere),
                     'A'..='Z' => _ = log.push(&letter.to_lowercase().to_string(), Author::Counterpart),
                     _ => _ = log.push(&letter.to_string(), Author::Local),
                 }
@@ -81,6 +89,7 @@ mod tests {
             (&target, 0..target.end),
             None,
             TopicKind { is_compacted, restamps: false },
+            true,
         );
         let LinedUp { copied_to, lost_from } = outcome.now_or_never().unwrap().unwrap();
         (copied_to, lost_from)
@@ -89,6 +98,7 @@ mod tests {
     #[test]
     fn a_copy_is_lost_where_the_source_ends_or_holds_another_record() {
         assert_eq!(lined_up("a.bcd", "AxBy", false), (3, None));
+        assert_eq!(lined_up("a1b", "A2B1", false), (3, None));
         assert_eq!(lined_up("a", "ABCx", false), (1, Some(1)));
         assert_eq!(lined_up("anew", "ABCx", false), (1, Some(1)));
         assert_eq!(lined_up("aBC", "ABCx", false), (1, Some(1)), "a rerun must find the same");

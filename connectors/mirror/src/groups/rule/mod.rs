@@ -25,6 +25,8 @@ pub(crate) struct Facts<'a> {
     pub by_java: Option<i64>,
     /// From here to there.
     pub forward: Option<&'a PartitionMap>,
+    /// The forward flow has stopped, and its map holds every copy.
+    pub forward_is_final: bool,
     /// From there to here.
     pub opposite: Option<&'a PartitionMap>,
     /// The opposite flow has stopped, and its map holds every copy.
@@ -210,7 +212,9 @@ impl Facts<'_> {
     /// Goes on from the forward map's end, until `limit` or an offset that may hold a copy which that map lacks.
     fn step_past_originals(&self, mut offset: i64, limit: i64, forward: Map<'_>, opposite: Map<'_>) -> i64 {
         if offset >= opposite.first.scanned_from && !self.others_feed {
-            offset = offset.max(forward.whole_up_to(opposite));
+            let whole_up_to =
+                if self.forward_is_final { opposite.last.source_end() } else { forward.whole_up_to(opposite) };
+            offset = offset.max(whole_up_to);
         }
         for run in opposite.runs.copied_from(offset) {
             if run.source > offset || offset >= limit {

@@ -71,6 +71,8 @@ struct World {
     records: u32,
     others_feed: bool,
     has_repeats: bool,
+    /// Whether the rule is told when the forward map holds every copy.
+    tells_final: bool,
 }
 
 impl World {
@@ -156,6 +158,7 @@ impl World {
             let answer = place(&Facts {
                 commit: commit as i64,
                 forward: Some(&self.flows[HERE].stored),
+                forward_is_final: self.tells_final && self.flows[HERE].stored == self.flows[HERE].map,
                 opposite: Some(&self.flows[THERE].stored),
                 others_feed: self.others_feed,
                 commit_there,
@@ -228,8 +231,9 @@ proptest! {
         runs in flows(),
         own in prop::option::of(0..40_usize),
         ignore_local in prop::bool::weighted(0.2),
+        tells_final: bool,
     ) {
-        let mut world = World::after(&[], runs);
+        let mut world = World { tells_final, ..World::after(&[], runs) };
         for step in steps {
             world.apply(step);
             world.check_every_commit(own, ignore_local)?;

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use tain_kafka::{Metadata, TopicPartition};
 
 use super::register::{Applicant, EpochSpent};
-use super::{Facts, Log, Opened, Refusal, Stored};
+use super::{Facts, Log, Opened, Refusal, Stored, restored};
+use crate::flow::map_topic;
 use crate::offset_map::{Key, Route};
-use crate::origins::{Authors, Echoes, Origins, add_restores};
+use crate::origins::{Authors, Echoes, Origin, Origins, add_restores};
 use crate::source::copy::{Blockage, LOCAL_FOR};
 use crate::source::loops::{self, Handicap, Judge, Verdict};
 use crate::source::survey;
@@ -35,14 +36,6 @@ impl Past {
     pub fn of(facts: &Facts, epoch_in_use: bool) -> Self {
         let mapped_end = facts.map.runs.last().map(|run| run.target_end());
         Self { stored: facts.stored, is_sought: facts.seek.is_some(), target: facts.target, mapped_end, epoch_in_use }
-    }
-
-    /// Whether a new flow finds records under the same name that no position of its own explains as another
-    /// mirror's copies. A deployment that has not started yet may be about to copy them over.
-    fn finds_local_records(&self, route: &Route, opened: &Opened) -> bool {
-        let is_new = self.stored.is_none() && self.mapped_end.is_none() && !self.is_sought;
-        let copies_all = is_new && opened.ledger.position.offset == opened.bounds.start;
-        copies_all && route.source.topic == route.target && self.target.is_some_and(|log| log.start < log.end)
     }
 }
 
@@ -77,6 +70,32 @@ impl<'a> Examiner<'a> {
         self.origins.authors_of(partition, self.source.topic_id(&partition.topic))
     }
 
+    /// In a restore, the producers of the flow that it undoes.
+    fn undone(&self, partition: &TopicPartition) -> Authors {
+        let settings = &self.services.settings;
+        if !settings.restoring {
+            return Authors::default();
+        }
+        let map = map_topic(&settings.flow.target_alias);
+        self.origins.authors_in(&map, partition, self.source.topic_id(&partition.topic))
+    }
+
+    /// Which origins' copies are dropped. Even under `tain.copy=local`, a restore takes home those of a lost topic.
+    fn drops(&self, route: &Route) -> impl Fn(&Origin) -> bool {
+        let (judge, feed, undone) = (self.judge(None), route.feed(), self.undone(&route.source));
+        let home = self.target.topic_id(&route.target);
+        move |origin| if undone.carry(origin) { origin.is(home) } else { judge.drops(&feed, origin) }
+    }
+
+    fn echoes(&self, route: &Route) -> Result<Echoes, Blockage> {
+        let (authors, drops) = (self.authors(&route.source), self.drops(route));
+        let echoes = authors.echoes(&drops).map_err(mixed)?;
+        let Some(&lost_from) = self.services.settings.lost_from.get(&route.source) else { return Ok(echoes) };
+        let home = self.target.topic_id(&route.target);
+        let of_others = authors.echoes(|origin| drops(origin) && !origin.is(home)).map_err(mixed)?;
+        Ok(echoes.until(Some(lost_from)).keeping_out(of_others))
+    }
+
     /// `producer_id` is ours, if we have a map to register it in.
     fn examine(&mut self, route: &Route, producer_id: Option<i64>) -> Result<(Verdict, Echoes), Blockage> {
         let handicap = producer_id.map_or(Some(Handicap::NoMap), |id| (id < 0).then_some(Handicap::NoIdempotence));
@@ -89,10 +108,7 @@ impl<'a> Examiner<'a> {
             self.verdicts.insert(key.clone(), verdict.map_err(Blockage::from));
         }
         let verdict = self.verdicts[&key].clone()?;
-        let judge = self.judge(handicap);
-        let echoes = self.authors(&route.source).echoes(|origin| judge.drops(&feed, origin));
-        let lost_from = self.services.settings.lost_from.get(&route.source).copied();
-        Ok((verdict, echoes.map_err(mixed)?.until(lost_from)))
+        Ok((verdict, self.echoes(route)?))
     }
 
     /// Those without a position of their own, whose target may hold the originals of what they would copy.
@@ -106,9 +122,8 @@ impl<'a> Examiner<'a> {
             if past.stored.is_some() || past.is_sought || next >= end || self.services.settings.has_filter_transform {
                 continue;
             }
-            let (authors, judge, feed) = (self.authors(&route.source), self.judge(None), route.feed());
-            let ahead =
-                authors.unmarked_where(|origin| judge.drops(&feed, origin)).into_iter().filter(|it| it.end > next);
+            let authors = self.authors(&route.source);
+            let ahead = authors.unmarked_where(self.drops(route)).into_iter().filter(|it| it.end > next);
             if let Some(range) = ahead.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) {
                 ranges.insert(route.source.clone(), range);
             } else if past.target.is_some_and(|log| log.end > 0) && !authors.is_fed_from_name(&route.target) {
@@ -139,13 +154,14 @@ impl Candidate {
 /// The source's maps are read after its logs' ends, and so speak for every batch below those.
 pub(super) async fn clear(
     services: &Services,
-    candidates: Vec<Candidate>,
+    mut candidates: Vec<Candidate>,
     source: &Metadata,
     target: &Metadata,
 ) -> Result<BTreeMap<TopicPartition, Result<Opened, Refusal>>, Blockage> {
     if candidates.is_empty() {
         return Ok(BTreeMap::new());
     }
+    restored::settle(services, &mut candidates).await?;
     let mut examiner = Examiner::new(services, source, target).await?;
     let mut java_ranges = examiner.find_java_ranges(&candidates).await?;
     let (mut outcomes, mut cleared) = (BTreeMap::new(), Vec::new());
@@ -160,7 +176,7 @@ pub(super) async fn clear(
             }
             opened.echoes = echoes;
             let Some(claim) = &opened.ledger.claim else { return Ok(()) };
-            if !opened.ledger.map.may_be_two_way && (two_way || past.finds_local_records(route, opened)) {
+            if !opened.ledger.map.may_be_two_way && two_way {
                 (opened.ledger.map.may_be_two_way, opened.is_stored) = (true, false);
             }
             let Past { stored, target, mapped_end, epoch_in_use, .. } = *past;
@@ -193,7 +209,8 @@ pub(super) async fn clear(
     }
     for candidate in cleared {
         let examined = examiner.examine(&candidate.route, candidate.producer_id());
-        let opened = examined.map(|(_, echoes)| Opened { echoes, ..candidate.opened });
+        let home = restored::done(&candidate.opened.ledger.map);
+        let opened = examined.map(|(_, echoes)| Opened { echoes: echoes.and_all_in(home), ..candidate.opened });
         outcomes.insert(candidate.route.source, opened.map_err(Into::into));
     }
     Ok(outcomes)
@@ -210,12 +227,18 @@ pub(in crate::source) async fn screen(
     let mut screen = |route: &Route| {
         let examiner = examiner.as_mut().map_err(|blockage| blockage.clone())?;
         let ours = services.map.state().origins().latest_on(route).map(|it| (it.producer.id, it.registration.clone()));
-        let (Verdict { lineage, .. }, echoes) = examiner.examine(route, ours.as_ref().map(|(id, _)| *id))?;
+        let (Verdict { lineage, two_way }, echoes) = examiner.examine(route, ours.as_ref().map(|(id, _)| *id))?;
         // Records from further upstream need a new epoch, which makes the next flow look again.
         if ours.is_some_and(|(_, registration)| !registration.covers(&lineage)) {
             return Err(Refusal::Outdated);
         }
-        Ok(echoes)
+        let state = services.map.state();
+        match state.map(route) {
+            // Opening notes it in the map, for when the opposite map cannot be read.
+            Some(map) if two_way && !map.may_be_two_way => Err(Refusal::Outdated),
+            Some(map) => Ok(echoes.and_all_in(restored::done(map))),
+            None => Ok(echoes),
+        }
     };
     routes.iter().map(|route| (route.source.clone(), screen(route))).collect()
 }

@@ -13,6 +13,7 @@ mod compare;
 mod facts;
 mod landmarks;
 mod register;
+mod restored;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -83,7 +84,7 @@ pub enum Refusal {
         source_end: Option<i64>,
     },
     NotReleased,
-    /// Its records have new origins, which must be registered under a new producer epoch.
+    /// It has to be opened again: its records have new origins, or its topic has become two-way.
     Outdated,
 }
 
