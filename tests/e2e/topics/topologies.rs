@@ -98,7 +98,9 @@ fn a_flow_with_nothing_to_do_opens_no_connection_and_makes_no_topic() {
     idle.assert_untouched();
     let named_after_target =
         flow.source.topics().into_iter().filter(|it| it.contains(&format!("{}.", flow.target_alias)));
-    assert_eq!(Vec::from_iter(named_after_target), [format!("mm2-offset-syncs.{}.internal", flow.target_alias)]);
+    let syncs = format!("mm2-offset-syncs.{}.internal", flow.target_alias);
+    assert_eq!(Vec::from_iter(named_after_target), [syncs.as_str()]);
+    assert_eq!(flow.source.topic_configs(&syncs)["segment.bytes"], "67108864");
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! The clusters that are measured on, and raw access to a topic's leaders.
 
 use std::thread;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use tain_rig::{Cluster, ClusterBuilder, Jvm};
+use anyhow::{Result, ensure};
+use tain_rig::{Cluster, ClusterBuilder, DEADLINE, Jvm};
 
 use crate::wire::Connection;
 
@@ -18,6 +19,16 @@ pub fn start(target_size: usize, adjust: impl Fn(ClusterBuilder) -> ClusterBuild
     thread::scope(|scope| {
         [1, target_size].map(|size| scope.spawn(move || start(size))).map(|one| one.join().expect("start a cluster"))
     })
+}
+
+/// Waits for a moment that is timed, and so looks more often than the rig's waits do.
+pub fn poll_until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let began = Instant::now();
+    while !holds()? {
+        ensure!(began.elapsed() < DEADLINE, "waited in vain for {what}");
+        thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
 }
 
 /// A connection to each broker of a cluster, for one topic.

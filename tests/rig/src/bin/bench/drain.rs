@@ -1,8 +1,7 @@
 //! Each engine in turn copies the same backlog.
 
-use std::array;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{array, iter, thread};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
@@ -37,9 +36,9 @@ pub struct Options {
     /// How often each engine but Java runs. They take turns, and each figure is the median.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// Multiplies each workload's number of records.
-    #[arg(long, default_value_t = 1.0)]
-    scale: f64,
+    /// Multiplies each workload's number of records. Each factor gives a table.
+    #[arg(long, value_delimiter = ',', default_value = "1")]
+    scale: Vec<f64>,
     #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u16).range(1..))]
     partitions: u16,
     /// The target's brokers, each with a replica of every partition.
@@ -73,10 +72,10 @@ pub fn run(options: &Options) -> Result<()> {
     far.iter().for_each(|proxy| proxy.delay(FAR_ROUND_TRIP));
     let partitions = options.partitions.into();
 
-    for &workload in &options.workloads {
+    for (&workload, scale) in options.workloads.iter().flat_map(|it| iter::repeat(it).zip(&options.scale)) {
         let topic = unique(&name_of(workload));
         eprintln!("Writing the {} workload", name_of(workload));
-        let records = (workload.records() as f64 * options.scale) as usize;
+        let records = (workload.records() as f64 * scale) as usize;
         let per_partition = workload.write(&source, &topic, partitions, records)?;
 
         let job = || {
@@ -91,8 +90,12 @@ pub fn run(options: &Options) -> Result<()> {
         };
         // The first engine must not meet brokers whose code is not yet compiled, or memory that was never touched.
         measure(Contender::Tain, &job(), per_partition)?;
-        let bare_loop_can = workload.can_be_forwarded() && options.replicas == 1;
-        let able = options.engines.iter().filter(|&&engine| engine != Contender::BareLoop || bare_loop_can);
+        let able = options.engines.iter().filter(|engine| match engine {
+            Contender::BareLoop => workload.can_be_forwarded() && options.replicas == 1,
+            // With one small request per round trip it would need hours.
+            Contender::Java => options.far != Some(Side::Target),
+            _ => true,
+        });
         let mut runs: Vec<_> = able.map(|&engine| (engine, Vec::new())).collect();
         for round in 0..options.rounds {
             for (contender, figures) in runs.iter_mut().filter(|(engine, _)| round == 0 || !engine.is_java()) {

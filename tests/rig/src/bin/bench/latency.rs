@@ -1,14 +1,14 @@
 //! Each engine in turn copies a steady stream, whose records both brokers stamp as they append them.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use tain_rig::{Cluster, Record, events, unique, wait_until};
+use tain_rig::{Cluster, Record, events, unique};
 
-use crate::brokers::{self, Leaders};
+use crate::brokers::{self, Leaders, poll_until};
 use crate::contender::{Contender, Job, key_and_value};
 use crate::report::{self, Column, name_of, percentile};
 use crate::workload::Workload;
@@ -18,12 +18,18 @@ const RECORDS_PER_SECOND: u32 = 2000;
 const BACKLOG_PARTITIONS: usize = 12;
 const STAMPED: &[(&str, &str)] = &[("message.timestamp.type", "LogAppendTime")];
 
-const COLUMNS: [Column; 5] =
-    [("Median, ms", 0), ("Mean, ms", 2), ("99th percentile, ms", 0), ("Longest, ms", 0), ("Cores", 3)];
+const COLUMNS: [Column; 6] = [
+    ("Median, ms", 0),
+    ("Mean, ms", 2),
+    ("99th percentile, ms", 0),
+    ("Longest, ms", 0),
+    ("Cores", 3),
+    ("Backlog's head start, ms", 0),
+];
 
 #[derive(Args)]
 pub struct Options {
-    /// Java has `linger.ms=0` here.
+    /// Here `java` has `linger.ms=0`.
     #[arg(long, value_delimiter = ',', default_value = "tain,java")]
     engines: Vec<Contender>,
     /// What else the engine copies meanwhile.
@@ -72,7 +78,7 @@ fn measure(
     neighbour: Neighbour,
     [source, target]: [&Cluster; 2],
     options: &Options,
-) -> Result<[f64; 5]> {
+) -> Result<[f64; 6]> {
     let (steady, bulk) = (unique("steady"), unique("bulk"));
     let both = format!("{steady},{bulk}");
     let job = Job {
@@ -91,33 +97,34 @@ fn measure(
         _ => source.create_topic(&bulk, bulk_partitions, &[]),
     }
 
+    source.produce(&steady, events(0..PARTITIONS, PARTITIONS));
     let engine = contender.start(&job)?;
     let (mut steady_leaders, mut bulk_leaders) = (Leaders::of(target, &steady_copy)?, Leaders::of(target, &bulk_copy)?);
-    source.produce(&steady, events(0..PARTITIONS, PARTITIONS));
-    wait_until("the first copies", || steady_leaders.total(PARTITIONS).is_ok_and(|total| total == PARTITIONS as i64));
+    let mut backlog_began = None;
+    poll_until("the first copies", || {
+        if bulk_leaders.total(bulk_partitions)? > 0 {
+            backlog_began.get_or_insert_with(Instant::now);
+        }
+        Ok(steady_leaders.total(PARTITIONS)? == PARTITIONS as i64)
+    })?;
+    let head_start = backlog_began.map_or(0.0, |began| began.elapsed().as_secs_f64() * 1000.0);
 
-    let stop = AtomicBool::new(false);
     let (from, until, cores) = thread::scope(|scope| {
-        scope.spawn(|| stream(source, &steady, &stop));
-        let mut measured = || {
-            if neighbour != Neighbour::Backlog {
-                thread::sleep(span);
-            }
-            let (from, began, cpu) = (now_millis(), Instant::now(), engine.usage().cpu);
-            match neighbour {
-                Neighbour::Nothing => thread::sleep(span),
-                Neighbour::BusyPartition => {
-                    sample.append(source, &bulk, 0..sample.rounds(1, Workload::Lz4.records()))?
-                }
-                Neighbour::Backlog => {}
-            }
-            let written: i64 = source.end_offsets(&bulk).iter().sum();
-            wait_until("the neighbour's copy", || bulk_leaders.total(bulk_partitions).is_ok_and(|it| it >= written));
-            anyhow::Ok((from, now_millis(), (engine.usage().cpu - cpu).div_duration_f64(began.elapsed())))
-        };
-        let outcome = measured();
-        stop.store(true, Ordering::Relaxed);
-        outcome
+        // However this ends, the sender is dropped, and that stops the stream.
+        let (_running, stop) = mpsc::channel();
+        scope.spawn(|| stream(source, &steady, stop));
+        if neighbour != Neighbour::Backlog {
+            thread::sleep(span);
+        }
+        let (from, began, cpu) = (now_millis(), Instant::now(), engine.usage().cpu);
+        match neighbour {
+            Neighbour::Nothing => thread::sleep(span),
+            Neighbour::BusyPartition => sample.append(source, &bulk, 0..sample.rounds(1, Workload::Lz4.records()))?,
+            Neighbour::Backlog => {}
+        }
+        let written: i64 = source.end_offsets(&bulk).iter().sum();
+        poll_until("the neighbour's copy", || Ok(bulk_leaders.total(bulk_partitions)? >= written))?;
+        anyhow::Ok((from, now_millis(), (engine.usage().cpu - cpu).div_duration_f64(began.elapsed())))
     })?;
 
     let originals = source.read(&steady);
@@ -132,13 +139,15 @@ fn measure(
     let delays: Vec<_> = stamps.filter(|(at, _)| (from..until).contains(at)).map(|(at, to)| (to - at) as f64).collect();
     let (at, mean) =
         (|share| percentile(delays.iter().copied(), share), delays.iter().sum::<f64>() / delays.len() as f64);
-    Ok([at(0.5), mean, at(0.99), at(1.0), cores])
+    Ok([at(0.5), mean, at(0.99), at(1.0), cores, head_start])
 }
 
 /// Writes evenly spaced records, each sent at once.
-fn stream(cluster: &Cluster, topic: &str, stop: &AtomicBool) {
+fn stream(cluster: &Cluster, topic: &str, stop: Receiver<()>) {
     let (producer, began) = (cluster.producer(&[("linger.ms", "0")]), Instant::now());
-    for (number, record) in (0..).zip(events(0..usize::MAX, PARTITIONS)).take_while(|_| !stop.load(Ordering::Relaxed)) {
+    for (number, record) in
+        (0..).zip(events(0..usize::MAX, PARTITIONS)).take_while(|_| stop.try_recv() == Err(TryRecvError::Empty))
+    {
         let due = began + Duration::from_secs(number) / RECORDS_PER_SECOND;
         thread::sleep(due.saturating_duration_since(Instant::now()));
         producer.enqueue(topic, &record);

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use tain_rig::{Cluster, Process, eventually, run as run_command, scratch_file, tain, wait_until};
+use tain_rig::{Cluster, Process, eventually, run as run_command, scratch_file, tain};
 
-use crate::brokers;
+use crate::brokers::{self, poll_until};
 use crate::contender::{Contender, Job, key_and_value};
 use crate::report::{self, Column, mebibytes, name_of};
 use crate::wire::Connection;
@@ -68,10 +68,10 @@ fn measure(contender: Contender, estate: Estate, options: &Options) -> Result<[f
     let mut connection = Connection::open(&target.bootstrap(), "")?;
     for topic in estate.topic_names() {
         connection.topic = job.flow.remote(&topic);
-        wait_until("every copy", || {
+        poll_until("every copy", || {
             engine.assert_running();
-            connection.end_offsets(PARTITIONS_PER_TOPIC).is_ok_and(|ends| !ends.contains(&0))
-        });
+            Ok(!connection.end_offsets(PARTITIONS_PER_TOPIC)?.contains(&0))
+        })?;
     }
     let last_copy = started.elapsed();
 

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use tain_rig::{Cluster, run as run_command, scratch_file, tain, unique, wait_for_eq};
+use tain_rig::{Cluster, run as run_command, scratch_file, tain, unique};
 
-use crate::brokers;
+use crate::brokers::{self, Leaders, poll_until};
 use crate::contender::{Contender, Job};
 use crate::report::{self, Column, mebibytes};
 use crate::wire::{ATTRIBUTES_AT, Connection, seal};
@@ -45,8 +45,9 @@ pub fn run(options: &Options) -> Result<()> {
     let (flow, copy) = (&job.flow, job.copy());
     let file = scratch_file("mm2.properties", job.tain_settings().to_string());
     let name = format!("{}->{}", flow.source_alias, flow.target_alias);
-    let copied =
-        |written: i32| wait_for_eq("the copy", vec![i64::from(written); partitions], || target.end_offsets(&copy));
+    let mut leaders = Leaders::of(&target, &copy)?;
+    let mut copied =
+        |each: i32| poll_until("the copy", || Ok(leaders.total(partitions)? == i64::from(each) * partitions as i64));
 
     let engine = Contender::Tain.start(&job)?;
     let mut rows = Vec::new();
@@ -55,7 +56,7 @@ pub fn run(options: &Options) -> Result<()> {
         while (transactor.written as usize) < count.div_ceil(partitions) {
             transactor.write()?;
         }
-        copied(transactor.written);
+        copied(transactor.written)?;
         let peak_memory_bytes = engine.usage().peak_memory_bytes;
         ensure!(engine.terminate() == 0, "Tain did not stop cleanly");
 
@@ -70,7 +71,7 @@ pub fn run(options: &Options) -> Result<()> {
         transactor.write()?;
         let started = Instant::now();
         engine.start_again();
-        copied(transactor.written);
+        copied(transactor.written)?;
         let figures = [
             mebibytes(target.stored_bytes(&format!("mm2-offset-map.{}.internal", flow.source_alias))),
             mebibytes(source.stored_bytes(&format!("mm2-offset-syncs.{}.internal", flow.target_alias))),
