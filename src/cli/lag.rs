@@ -9,34 +9,15 @@ use tain_kafka::epoch_millis;
 use tain_rest_api::types::{ConnectorLag, LagReport, PartitionLag};
 use tain_rest_api::{Client, ClientError};
 
-use super::Exit;
 use super::output::{age, blocks, counted, or_dash, paragraph, table};
-use super::remote::Remote;
-use super::watch::{self, Watchable};
+use super::watch::Watchable;
 
 /// More than this many would push the table off the screen.
 const PROBLEMS_SHOWN: usize = 10;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    remote: Remote,
-    /// Refresh every two seconds until interrupted
-    #[arg(long)]
-    watch: bool,
-    /// Print JSON, with every partition; with --watch, one line per refresh
-    #[arg(long)]
-    json: bool,
-}
-
-pub(super) async fn run(arguments: Arguments) -> Result<(), Exit> {
-    let client = arguments.remote.client().map_err(Exit::usage)?;
-    watch::show::<Lag>(&client, arguments.watch, arguments.json).await
-}
-
 /// This is also the shape of `--json`.
 #[derive(Default, Serialize)]
-struct Lag {
+pub(super) struct Lag {
     /// False when a partition is blocked or down, or a cluster could not be read. Lag alone is no fault.
     ok: bool,
     /// What could not be read, other than for one connector.

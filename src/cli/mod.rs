@@ -55,10 +55,10 @@ enum Command {
     Check(check::Arguments),
     /// Show a running cluster: members, connectors, tasks and problems
     #[command(after_help = examples(&["tain status --url http://localhost:8083 --watch"]))]
-    Status(status::Arguments),
+    Status(watch::Arguments),
     /// Show how far behind a running cluster's copies are, in records and in seconds
     #[command(after_help = examples(&["tain lag --url http://localhost:8083 --watch"]))]
-    Lag(lag::Arguments),
+    Lag(watch::Arguments),
     /// Serve the lag of a mirror that runs elsewhere, Java's too, as the MM2 Lag Exporter does
     #[command(after_help = examples(&["tain lag-exporter application.properties"]))]
     LagExporter(lag_exporter::Arguments),
@@ -143,8 +143,8 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
         Command::Mirror(arguments) => mirror::run(arguments).await,
         Command::Worker(arguments) => worker::run(arguments).await,
         Command::Check(arguments) => check::run(arguments).await,
-        Command::Status(arguments) => status::run(arguments).await,
-        Command::Lag(arguments) => lag::run(arguments).await,
+        Command::Status(arguments) => watch::show::<status::Snapshot>(arguments).await,
+        Command::Lag(arguments) => watch::show::<lag::Lag>(arguments).await,
         Command::LagExporter(arguments) => lag_exporter::run(arguments).await,
         Command::Translate(arguments) => translate::run(arguments).await,
         Command::Failover(arguments) => failover::run(arguments).await,

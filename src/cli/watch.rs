@@ -7,10 +7,23 @@ use serde::Serialize;
 use serde_json::json;
 use tain_rest_api::{Client, ClientError};
 
+use super::remote::Remote;
 use super::{Exit, output};
 
 const REFRESH: Duration = Duration::from_secs(2);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    remote: Remote,
+    /// Refresh every two seconds until interrupted
+    #[arg(long)]
+    watch: bool,
+    /// Print everything as JSON; with --watch, one line per refresh
+    #[arg(long)]
+    json: bool,
+}
 
 pub(super) trait Watchable: Serialize + Sized {
     async fn take(client: &Client) -> Result<Self, ClientError>;
@@ -21,11 +34,12 @@ pub(super) trait Watchable: Serialize + Sized {
     fn render(&self) -> String;
 }
 
-pub(super) async fn show<T: Watchable>(client: &Client, is_watching: bool, json: bool) -> Result<(), Exit> {
-    if is_watching {
-        return watch::<T>(client, json).await;
+pub(super) async fn show<T: Watchable>(arguments: Arguments) -> Result<(), Exit> {
+    let (client, json) = (arguments.remote.client().map_err(Exit::usage)?, arguments.json);
+    if arguments.watch {
+        return watch::<T>(&client, json).await;
     }
-    let answer = T::take(client).await?;
+    let answer = T::take(&client).await?;
     output::print(&answer, json, T::render)?;
     if answer.is_ok() { Ok(()) } else { Err(Exit::Finding) }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use foldhash::fast::RandomState;
 
@@ -29,8 +29,7 @@ pub(super) struct Fetcher {
     in_flight: bool,
     last_sent: Option<Instant>,
     last_reply_bytes: usize,
-    /// While the broker throttles us, or we let it rest.
-    quiet_until: Option<Instant>,
+    throttled_until: Option<Instant>,
 }
 
 impl Fetcher {
@@ -67,17 +66,12 @@ impl Fetcher {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.quiet_until
+        self.throttled_until
     }
 
     pub fn is_due(&mut self, now: Instant) -> bool {
-        self.quiet_until.take_if(|until| *until <= now);
-        !self.in_flight && !self.wanted.is_empty() && self.quiet_until.is_none()
-    }
-
-    /// Lets `spacing` pass from the start of the last fetch to that of the next.
-    pub fn space_by(&mut self, spacing: Duration) {
-        self.quiet_until = self.quiet_until.max(self.last_sent.map(|sent| sent + spacing));
+        self.throttled_until.take_if(|until| *until <= now);
+        !self.in_flight && !self.wanted.is_empty() && self.throttled_until.is_none()
     }
 
     /// How much to ask for: little when idle, since the budget is shared, and quickly more.
@@ -132,7 +126,7 @@ impl Fetcher {
     /// Keeps the answers to what is still wanted. One that is dropped is simply fetched again.
     pub fn on_reply(&mut self, reply: FetchReply, now: Instant) -> Vec<(TopicPartition, PartitionReply)> {
         self.in_flight = false;
-        self.quiet_until = (!reply.throttle.is_zero()).then(|| now + reply.throttle);
+        self.throttled_until = (!reply.throttle.is_zero()).then(|| now + reply.throttle);
         self.session_id = reply.session_id;
         self.session_epoch = self.session_epoch.checked_add(1).unwrap_or(1);
         let bytes = reply.partitions.iter().map(|partition| partition.batches.len()).sum();

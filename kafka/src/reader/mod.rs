@@ -28,9 +28,6 @@ use crate::{BrokerId, Budget, Error, ErrorCode, Metadata, Reservation, TopicId, 
 const FIRST_FETCH_BYTES: usize = 1 << 20;
 /// How long a broker may hold a fetch while a paused partition may want to join the next one.
 const SHORT_WAIT: Duration = Duration::from_millis(10);
-/// A trickle from a nearby broker would otherwise take a fetch and a produce for every record, which cost
-/// all three machines far more than the records do. A record that follows a pause is not held up by it.
-const CAUGHT_UP_SPACING: Duration = Duration::from_micros(1500);
 /// How long to read from a follower before the leader gets to choose again (KIP-392).
 const FOLLOWER_TERM: Duration = Duration::from_secs(300);
 const FOLLOWER_SHUNNED: Duration = Duration::from_secs(30);
@@ -242,12 +239,7 @@ impl Reader {
         match reply {
             Ok(reply) => {
                 let current = fetcher.on_reply(reply, now);
-                let read = |(partition, reply)| self.on_partition(partition, reply, now);
-                let events: Vec<_> = current.into_iter().filter_map(read).collect();
-                if self.has_caught_up(&events) {
-                    self.fetchers.entry(broker).and_modify(|fetcher| fetcher.space_by(CAUGHT_UP_SPACING));
-                }
-                events
+                current.into_iter().filter_map(|(partition, reply)| self.on_partition(partition, reply, now)).collect()
             }
             Err(error) if fetcher.on_error(&error, now) => Vec::new(),
             Err(error) => {
@@ -255,15 +247,6 @@ impl Reader {
                 partitions.into_iter().map(|partition| self.retry(partition, error.to_string(), now)).collect()
             }
         }
-    }
-
-    /// Whether a reply brought batches, and left none behind.
-    fn has_caught_up(&self, events: &[(TopicPartition, ReadEvent)]) -> bool {
-        let is_whole = |(partition, event): &(TopicPartition, ReadEvent)| {
-            matches!(event, ReadEvent::Fetched { batches, bounds, .. }
-                if !batches.is_empty() && self.position(partition).is_some_and(|at| at.offset >= bounds.stable))
-        };
-        !events.is_empty() && events.iter().all(is_whole)
     }
 
     fn on_partition(

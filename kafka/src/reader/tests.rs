@@ -79,22 +79,3 @@ fn after_a_follower_fails_the_leader_is_asked_without_the_rack() {
     assert_eq!(bench.fetch().map(route), Some((LEADER, false)));
     assert_eq!(bench.answer(LEADER, Duration::ZERO, diverged), [ReadEvent::Invalid]);
 }
-
-#[test]
-fn fetches_are_spaced_only_while_they_are_quick_and_leave_nothing_behind() {
-    let fetches_at_once = |stable, took| {
-        let mut builder = crate::batch::BatchBuilder::default();
-        (0..6).for_each(|_| builder.push(0, &[1, 1, 0]));
-        let batch = builder.build(crate::batch::Codec::None, None).unwrap();
-        let batches = [&batch.seal(crate::batch::Producer::ANONYMOUS, -1, false)[..], &batch.payload].concat().into();
-        let mut bench = Bench::new();
-        bench.fetch();
-        bench.now += took;
-        let bounds = LogBounds { start: 0, stable, end: stable };
-        bench.answer(LEADER, Duration::ZERO, PartitionReply { batches, bounds, ..PartitionReply::default() });
-        bench.fetch().is_some()
-    };
-    assert!(!fetches_at_once(6, CAUGHT_UP_SPACING / 2));
-    assert!(fetches_at_once(6, CAUGHT_UP_SPACING));
-    assert!(fetches_at_once(7, Duration::ZERO));
-}
