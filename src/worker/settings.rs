@@ -64,7 +64,7 @@ const CONNECTOR_PROVIDERS: Setting<bool> = Setting::new(
 );
 
 const BUFFER_BYTES: Setting<i64> =
-    Setting::new("tain.buffer.bytes", "67108864", "The most fetched data that the process holds at once. Unset, it is at most a quarter of the container's memory limit.")
+    Setting::new("tain.buffer.bytes", "50331648", "The most fetched data that the process holds at once. Unset, it is at most a quarter of the container's memory limit.")
         .at_least(LEAST_BUFFER_BYTES);
 const LEAST_BUFFER_BYTES: i64 = 1 << 20;
 const DATA_DIR: Setting<String> = Setting::optional(
