@@ -28,7 +28,7 @@ fn start(name: &str, settings: Properties, arguments: &[&str], port: u16) -> Pro
 
 #[test]
 fn the_mirror_script_passes_on_its_arguments_and_signals() {
-    let flow = Flow::shared();
+    let flow = Flow::between(shared::v3_9(), shared::b());
     let topic = flow.topic("orders", 1, &[]);
     flow.source.produce(&topic, numbered(0..10, 1));
 

@@ -98,7 +98,12 @@ pub fn run(options: &Options) -> Result<()> {
         });
         let mut runs: Vec<_> = able.map(|&engine| (engine, Vec::new())).collect();
         for round in 0..options.rounds {
-            for (contender, figures) in runs.iter_mut().filter(|(engine, _)| round == 0 || !engine.is_java()) {
+            let mut turns: Vec<_> = runs.iter_mut().filter(|(engine, _)| round == 0 || !engine.is_java()).collect();
+            // The brokers keep getting faster, which would favour whoever always came last.
+            if round % 2 == 1 {
+                turns.reverse();
+            }
+            for (contender, figures) in turns {
                 let run = measure(*contender, &job(), per_partition)?;
                 eprintln!("Copied it with {}, at {:.0} records a second", name_of(*contender), run[1]);
                 figures.push(run);
