@@ -11,62 +11,54 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct ErrorCode(i16);
 
 impl ErrorCode {
-    pub const UNKNOWN_SERVER_ERROR: Self = Self(-1);
+    pub(crate) const UNKNOWN_SERVER_ERROR: Self = Self(-1);
     pub const OFFSET_OUT_OF_RANGE: Self = Self(1);
     pub const CORRUPT_MESSAGE: Self = Self(2);
     pub const UNKNOWN_TOPIC_OR_PARTITION: Self = Self(3);
     pub const LEADER_NOT_AVAILABLE: Self = Self(5);
     pub const NOT_LEADER_OR_FOLLOWER: Self = Self(6);
     pub const REQUEST_TIMED_OUT: Self = Self(7);
-    pub const REPLICA_NOT_AVAILABLE: Self = Self(9);
     pub const MESSAGE_TOO_LARGE: Self = Self(10);
-    pub const COORDINATOR_LOAD_IN_PROGRESS: Self = Self(14);
-    pub const COORDINATOR_NOT_AVAILABLE: Self = Self(15);
-    pub const NOT_COORDINATOR: Self = Self(16);
+    pub(crate) const COORDINATOR_LOAD_IN_PROGRESS: Self = Self(14);
+    pub(crate) const COORDINATOR_NOT_AVAILABLE: Self = Self(15);
+    pub(crate) const NOT_COORDINATOR: Self = Self(16);
     pub const INVALID_TOPIC: Self = Self(17);
     pub const RECORD_LIST_TOO_LARGE: Self = Self(18);
     pub const NOT_ENOUGH_REPLICAS: Self = Self(19);
-    pub const NOT_ENOUGH_REPLICAS_AFTER_APPEND: Self = Self(20);
     pub const UNKNOWN_MEMBER_ID: Self = Self(25);
     pub const TOPIC_AUTHORIZATION_FAILED: Self = Self(29);
-    pub const GROUP_AUTHORIZATION_FAILED: Self = Self(30);
+    pub(crate) const GROUP_AUTHORIZATION_FAILED: Self = Self(30);
     pub const CLUSTER_AUTHORIZATION_FAILED: Self = Self(31);
     pub const INVALID_TIMESTAMP: Self = Self(32);
-    pub const UNSUPPORTED_SASL_MECHANISM: Self = Self(33);
-    pub const ILLEGAL_SASL_STATE: Self = Self(34);
-    pub const UNSUPPORTED_VERSION: Self = Self(35);
+    pub(crate) const UNSUPPORTED_SASL_MECHANISM: Self = Self(33);
+    pub(crate) const ILLEGAL_SASL_STATE: Self = Self(34);
+    pub(crate) const UNSUPPORTED_VERSION: Self = Self(35);
     pub const TOPIC_ALREADY_EXISTS: Self = Self(36);
     pub const INVALID_PARTITIONS: Self = Self(37);
     pub const INVALID_REPLICATION_FACTOR: Self = Self(38);
     pub const INVALID_CONFIG: Self = Self(40);
-    pub const NOT_CONTROLLER: Self = Self(41);
     pub const UNSUPPORTED_FOR_MESSAGE_FORMAT: Self = Self(43);
     pub const POLICY_VIOLATION: Self = Self(44);
     pub const OUT_OF_ORDER_SEQUENCE_NUMBER: Self = Self(45);
-    pub const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);
+    pub(crate) const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);
     pub const INVALID_PRODUCER_EPOCH: Self = Self(47);
-    pub const INVALID_TXN_STATE: Self = Self(48);
-    pub const INVALID_PRODUCER_ID_MAPPING: Self = Self(49);
-    pub const CONCURRENT_TRANSACTIONS: Self = Self(51);
-    pub const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: Self = Self(53);
+    pub(crate) const INVALID_TXN_STATE: Self = Self(48);
+    pub(crate) const INVALID_PRODUCER_ID_MAPPING: Self = Self(49);
+    pub(crate) const CONCURRENT_TRANSACTIONS: Self = Self(51);
+    pub(crate) const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: Self = Self(53);
     pub const SECURITY_DISABLED: Self = Self(54);
-    pub const KAFKA_STORAGE_ERROR: Self = Self(56);
-    pub const UNKNOWN_PRODUCER_ID: Self = Self(59);
-    pub const GROUP_ID_NOT_FOUND: Self = Self(69);
-    pub const FETCH_SESSION_ID_NOT_FOUND: Self = Self(70);
-    pub const INVALID_FETCH_SESSION_EPOCH: Self = Self(71);
-    pub const FENCED_LEADER_EPOCH: Self = Self(74);
-    pub const UNKNOWN_LEADER_EPOCH: Self = Self(75);
+    pub(crate) const OPERATION_NOT_ATTEMPTED: Self = Self(55);
+    pub(crate) const UNKNOWN_PRODUCER_ID: Self = Self(59);
+    pub(crate) const GROUP_ID_NOT_FOUND: Self = Self(69);
+    pub(crate) const FETCH_SESSION_ID_NOT_FOUND: Self = Self(70);
+    pub(crate) const INVALID_FETCH_SESSION_EPOCH: Self = Self(71);
     pub const UNSUPPORTED_COMPRESSION_TYPE: Self = Self(76);
-    pub const OFFSET_NOT_AVAILABLE: Self = Self(78);
     pub const INVALID_RECORD: Self = Self(87);
-    pub const PRODUCER_FENCED: Self = Self(90);
-    pub const UNKNOWN_TOPIC_ID: Self = Self(100);
-    pub const INCONSISTENT_TOPIC_ID: Self = Self(103);
-    pub const TRANSACTION_ABORTABLE: Self = Self(120);
+    pub(crate) const PRODUCER_FENCED: Self = Self(90);
+    pub(crate) const TRANSACTION_ABORTABLE: Self = Self(120);
 
     /// The error that a response's code stands for, if any.
-    pub fn from_wire(code: i16) -> Option<Self> {
+    pub(crate) fn from_wire(code: i16) -> Option<Self> {
         (code != 0).then_some(Self(code))
     }
 
@@ -76,7 +68,7 @@ impl ErrorCode {
     }
 
     /// Whether a group's or a transaction's coordinator is moving or still loading.
-    pub fn is_coordinator_change(self) -> bool {
+    pub(crate) fn is_coordinator_change(self) -> bool {
         matches!(self, Self::COORDINATOR_LOAD_IN_PROGRESS | Self::COORDINATOR_NOT_AVAILABLE | Self::NOT_COORDINATOR)
     }
 

@@ -1,4 +1,8 @@
 //! A Kafka client that moves record batches without opening them.
+//!
+//! A [`Client`] finds a cluster's brokers and makes the [`admin`] calls. For copying, a [`reader::Reader`] and a
+//! [`writer::Writer`] decide what to send, [`Links`] sends it, and a [`Budget`] bounds the bytes between them.
+//! A [`LogReader`] and [`Client::append`] serve small topics, one partition at a time.
 
 pub mod admin;
 pub mod batch;
@@ -20,6 +24,7 @@ mod scripted;
 pub mod settings;
 pub mod tls;
 mod transaction;
+mod trouble;
 pub mod writer;
 
 pub use budget::{Budget, Reservation};

@@ -3,19 +3,14 @@
 //! Only what is listed here reaches it, because some of its keys load libraries and run commands. It gets
 //! no TLS or SASL settings: the [`relay`] takes it to a secured cluster.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
-use tokio::time::Instant;
 
 use crate::{Client, Error, Result, relay};
-
-/// librdkafka reports every failed attempt to connect, several times a second.
-const QUIET_PERIOD: Duration = Duration::from_secs(60);
 
 impl Client {
     /// For a producer that is idempotent unless the user says otherwise, and places keys as Java does.
@@ -105,45 +100,10 @@ pub struct RdkafkaContext {
     client: Client,
 }
 
-/// Shared by the librdkafka clients of one cluster, since they all fail together.
-#[derive(Debug)]
-pub(crate) struct Trouble {
-    cluster: String,
-    reports: Mutex<Reports>,
-}
-
-#[derive(Debug, Default)]
-struct Reports {
-    latest: Option<(String, Instant)>,
-    warned: Option<Instant>,
-}
-
-impl Trouble {
-    pub fn new(cluster: &str) -> Self {
-        Self { cluster: cluster.into(), reports: Mutex::default() }
-    }
-
-    pub fn report(&self, reason: String) {
-        let (cluster, mut reports) = (&self.cluster, self.reports());
-        if reports.warned.is_none_or(|at| at.elapsed() >= QUIET_PERIOD) {
-            reports.warned = Some(Instant::now());
-            tracing::warn!("trouble with the internal topics on {cluster}: {reason}");
-        } else {
-            tracing::debug!("trouble with the internal topics on {cluster}: {reason}");
-        }
-        reports.latest = Some((reason, Instant::now()));
-    }
-
-    fn reports(&self) -> MutexGuard<'_, Reports> {
-        self.reports.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl RdkafkaContext {
     /// Why a connection failed, if one did in the last minute.
     pub fn last_error(&self) -> Option<String> {
-        let reports = self.client.trouble().reports();
-        reports.latest.as_ref().filter(|(_, at)| at.elapsed() < QUIET_PERIOD).map(|(reason, _)| reason.clone())
+        self.client.trouble().latest()
     }
 }
 

@@ -10,7 +10,8 @@ use crate::reader::{Fetch, FetchReply};
 use crate::writer::{Produce, ProduceReply};
 use crate::{BrokerId, Client, Connection, Error, Reservation, Result};
 
-/// One connection per broker, made on first use and again after it breaks.
+/// One connection per broker, made on first use and again after it breaks. A request that is dropped while it
+/// connects leaves its broker unreachable, so whoever drops requests must start new links too.
 pub struct Links {
     client: Client,
     /// Unset while connecting, and `None` if that failed.

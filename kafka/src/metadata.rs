@@ -20,9 +20,8 @@ pub struct Metadata {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Broker {
-    pub host: String,
-    pub port: u16,
-    pub rack: Option<String>,
+    pub(crate) host: String,
+    pub(crate) port: u16,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,7 +70,7 @@ impl Metadata {
                 return Err(format!("broker {id} has the host {host:?}"));
             }
             let port = broker.port.try_into().map_err(|_| format!("broker {id} has the port {}", broker.port))?;
-            metadata.brokers.insert(id, Broker { host, port, rack: broker.rack.map(|rack| rack.to_string()) });
+            metadata.brokers.insert(id, Broker { host, port });
         }
         for topic in &reply.topics {
             let name = topic.name.as_ref().ok_or("a topic has no name")?.as_str();
@@ -84,7 +83,7 @@ impl Metadata {
 impl Broker {
     /// `host:port`, with an IPv6 host in brackets.
     pub fn address(&self) -> String {
-        let Self { host, port, .. } = self;
+        let Self { host, port } = self;
         if host.contains(':') && !host.starts_with('[') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
     }
 }

@@ -1,4 +1,4 @@
-//! How topics and partitions are named.
+//! How topics and partitions are named, and which partition a key belongs to.
 
 use std::fmt;
 use std::sync::Arc;
@@ -25,6 +25,11 @@ impl fmt::Display for TopicPartition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.topic, self.partition)
     }
+}
+
+/// Sorted partitions, a topic at a time, as requests list them.
+pub(crate) fn by_topic(partitions: &[TopicPartition]) -> impl Iterator<Item = (&str, &[TopicPartition])> {
+    partitions.chunk_by(|left, right| left.topic == right.topic).map(|run| (&*run[0].topic, run))
 }
 
 /// The partition that Java's producer picks for `key` among `partitions`, by its murmur2 hash.

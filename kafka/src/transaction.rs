@@ -10,15 +10,15 @@ use std::time::{Duration, Instant};
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, EndTxnRequest};
 
-use crate::admin::{by_topic, text};
 use crate::batch::Producer;
+use crate::connection::text;
 use crate::log::Author;
+use crate::partition::by_topic;
 use crate::settings::Backoff;
 use crate::{Client, Connection, Error, ErrorCode, LogRecord, Result, TopicPartition};
 
 /// The coordinator takes a few milliseconds to finish one transaction before it will start the next.
 const RETRY: Backoff = Backoff { first: Duration::from_millis(2), longest: Duration::from_millis(500) };
-const OPERATION_NOT_ATTEMPTED: i16 = 55;
 
 /// After any error but a partition's own, begin again with a new one, which aborts what is open.
 pub struct TransactionalProducer {
@@ -65,10 +65,9 @@ impl TransactionalProducer {
     ) -> Result<Vec<(TopicPartition, ErrorCode)>> {
         let mut refused = Vec::new();
         for topic in coordinator.call(request).await?.results_by_topic_v3_and_below {
-            for result in
-                topic.results_by_partition.iter().filter(|it| it.partition_error_code != OPERATION_NOT_ATTEMPTED)
-            {
+            for result in &topic.results_by_partition {
                 match ErrorCode::from_wire(result.partition_error_code) {
+                    Some(ErrorCode::OPERATION_NOT_ATTEMPTED) => {}
                     Some(code @ (ErrorCode::TOPIC_AUTHORIZATION_FAILED | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)) => {
                         refused.push((TopicPartition::new(topic.name.as_str(), result.partition_index), code));
                     }

@@ -8,6 +8,7 @@ use std::fmt::{Display, Write};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
+/// A name with its type and help. Both texts go into a scrape unescaped.
 #[derive(Clone, Copy, Debug)]
 pub struct Metric {
     name: &'static str,
@@ -30,6 +31,7 @@ impl Metric {
 pub struct Labels(String);
 
 impl Labels {
+    /// These labels and one more.
     pub fn with(&self, name: &'static str, value: impl Display) -> Self {
         let comma = if self.0.is_empty() { "" } else { "," };
         let mut value = value.to_string();
@@ -49,6 +51,7 @@ impl Value for u8 {}
 impl Value for u64 {}
 impl Value for usize {}
 
+/// The samples gathered for one request.
 #[derive(Default)]
 pub struct Scrape {
     /// The format wants all samples of a metric together.

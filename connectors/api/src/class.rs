@@ -1,5 +1,6 @@
 //! Java class names, by which settings choose among what is built in.
 
+/// The class without its package.
 pub fn simple_name(class: &str) -> &str {
     class.rsplit('.').next().unwrap_or(class)
 }

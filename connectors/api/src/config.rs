@@ -20,6 +20,7 @@ pub enum Kind {
     Class,
 }
 
+/// How prominently a form shows a setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Importance {
     High,
@@ -27,16 +28,21 @@ pub enum Importance {
     Low,
 }
 
+/// What applies when a config lacks the key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fallback {
+    /// The config is refused.
     Required,
+    /// The setting has no value.
     Unset,
+    /// A default, which is checked as any value is.
     Value(&'static str),
 }
 
 /// Judges a value's trimmed text, and gives the reason when it is bad.
 pub type Check = fn(&str) -> Result<(), String>;
 
+/// All that is known of one key. [`Setting`] builds it.
 #[derive(Clone, Copy, Debug)]
 pub struct Definition {
     pub key: &'static str,
@@ -44,32 +50,35 @@ pub struct Definition {
     pub fallback: Fallback,
     pub help: &'static str,
     pub importance: Importance,
+    /// The heading that a form shows it under.
     pub group: Option<&'static str>,
     pub display_name: Option<&'static str>,
     /// The only values allowed, in any case. Empty allows all.
     pub choices: &'static [&'static str],
+    /// For the whole-number kinds.
     pub minimum: Option<i64>,
+    /// Runs once the kind, the minimum and the choices have passed the text.
     pub check: Option<Check>,
 }
 
 /// The settings of one plugin, in the order that forms show them.
 pub type ConfigDef = Vec<Definition>;
 
-/// Worded as Java words it, since tools match on the first words.
+/// A bad or missing setting. Worded as Java words it, since tools match on the first words.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ConfigError {
     pub key: String,
     pub fault: Fault,
 }
 
+/// What is wrong with a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
+    /// It is required, and not set.
     Missing,
     /// `value` is left out where it may be a secret, and `reason` never repeats it.
-    Invalid {
-        value: Option<String>,
-        reason: String,
-    },
+    Invalid { value: Option<String>, reason: String },
 }
 
 impl ConfigError {
@@ -77,6 +86,7 @@ impl ConfigError {
         Self { key: key.into(), fault: Fault::Missing }
     }
 
+    /// Give no `value` where it may be a secret.
     pub fn invalid(key: impl Into<String>, value: Option<&str>, reason: impl Into<String>) -> Self {
         Self { key: key.into(), fault: Fault::Invalid { value: value.map(str::to_owned), reason: reason.into() } }
     }
@@ -151,6 +161,7 @@ impl Definition {
 /// A Rust type that a setting's text can be read as.
 pub trait Value: Sized {
     const KIND: Kind;
+    /// The error is the reason, and does not repeat the text.
     fn parse(text: &str) -> Result<Self, String>;
 }
 
@@ -187,6 +198,11 @@ macro_rules! number {
 }
 number!(i16 => Short "SHORT", i32 => Int "INT", i64 => Long "LONG", f64 => Double "DOUBLE");
 
+/// A [`Check`] for a setting that must have some text.
+pub fn not_empty(text: &str) -> Result<(), String> {
+    if text.is_empty() { Err("String must be non-empty".to_owned()) } else { Ok(()) }
+}
+
 /// The entries of a comma-separated list. A blank text has none.
 pub fn split_list(text: &str) -> impl Iterator<Item = &str> {
     let text = text.trim();
@@ -205,14 +221,17 @@ pub struct Setting<T> {
 }
 
 impl<T: Value> Setting<T> {
+    /// A setting with a default.
     pub const fn new(key: &'static str, default: &'static str, help: &'static str) -> Self {
         Self::with_fallback(key, Fallback::Value(default), help)
     }
 
+    /// A setting that every config must have.
     pub const fn required(key: &'static str, help: &'static str) -> Self {
         Self::with_fallback(key, Fallback::Required, help).importance(Importance::High)
     }
 
+    /// A setting with no default. Read it with [`Self::find`].
     pub const fn optional(key: &'static str, help: &'static str) -> Self {
         Self::with_fallback(key, Fallback::Unset, help)
     }
@@ -251,6 +270,7 @@ impl<T: Value> Setting<T> {
         self
     }
 
+    /// Allows only these values, in any case.
     pub const fn one_of(mut self, choices: &'static [&'static str]) -> Self {
         self.definition.choices = choices;
         self
@@ -281,6 +301,7 @@ impl<T: Value> Setting<T> {
         self.definition.text(config)?.map(parse).transpose()
     }
 
+    /// Whether `config` has the key itself, whatever the default.
     pub fn is_set(&self, config: &Props) -> bool {
         config.contains_key(self.key())
     }

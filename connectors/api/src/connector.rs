@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use crate::{Failure, Lease, Pipeline, Props, Reporter};
 
+/// Runs on one worker of the cluster, and says which tasks there should be.
 #[async_trait]
 pub trait Connector: Send {
     /// Runs until the worker drops the future. Returning `Ok` means that there is nothing more to
@@ -14,6 +15,7 @@ pub trait Connector: Send {
     async fn run(self: Box<Self>, context: ConnectorContext) -> Result<(), Failure>;
 }
 
+/// What the worker gives a running [`Connector`].
 pub struct ConnectorContext {
     /// The most tasks allowed. With `tasks.max` unset it grows with the number of workers.
     pub max_tasks: watch::Receiver<usize>,

@@ -17,14 +17,16 @@ pub struct ExactlyOnce {
     pub worker: Arc<dyn TransactionHost>,
 }
 
-/// `transaction.boundary`.
+/// When a task commits its transaction: `transaction.boundary`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Boundary {
     /// As soon as what was read is written.
     Poll,
+    /// After this long: `transaction.boundary.interval.ms`.
     Interval(Duration),
 }
 
+/// The worker's part in a task's transactions.
 #[async_trait]
 pub trait TransactionHost: Send + Sync {
     /// Fails unless, by the end of the config topic, this is still the task to run. Ask before taking

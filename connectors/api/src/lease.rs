@@ -12,6 +12,7 @@ pub struct AssignmentStamp {
     /// Random, and new in each generation, whose number can go back when Kafka loses a log.
     pub cluster: Uuid,
     pub generation: i64,
+    /// Orders the assignments of one generation.
     pub epoch: u64,
 }
 
@@ -22,7 +23,7 @@ impl PartialOrd for AssignmentStamp {
     }
 }
 
-/// Check it before each write. The worker stops whatever has lost its lease for good.
+/// The right to write. Check it before each write. The worker stops whatever has lost its lease for good.
 #[derive(Clone, Debug)]
 pub struct Lease(watch::Receiver<Option<(AssignmentStamp, Instant)>>);
 

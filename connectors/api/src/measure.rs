@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use tain_kafka::{TopicId, TopicPartition};
 use tain_metrics::Scrape;
 
+/// A source of figures, given to [`crate::Reporter::set_figures`].
 #[async_trait]
 pub trait Measure: Send + Sync {
+    /// Adds the figures of this moment to `scrape`.
     fn measure(&self, scrape: &mut Scrape);
 
     /// Where a task that copies partitions stands in each, right now.
@@ -17,7 +19,7 @@ pub trait Measure: Send + Sync {
     }
 }
 
-/// Workers send these to each other. Times are in milliseconds since the epoch.
+/// Where one partition stands. Workers send these to each other. Times are in milliseconds since the epoch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     pub source: TopicPartition,
@@ -25,6 +27,7 @@ pub struct Progress {
     pub source_id: Option<TopicId>,
     /// Empty where a transform picks the topic record by record.
     pub target: Arc<str>,
+    /// The task's word for what the partition is doing.
     pub state: String,
     /// The subject of the problem that blocks the partition.
     pub problem: Option<String>,

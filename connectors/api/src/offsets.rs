@@ -11,8 +11,10 @@ pub type OffsetFields = serde_json::Map<String, serde_json::Value>;
 /// Names one stream of a connector's source. The order of its fields does not matter.
 pub type SourcePartition = OffsetFields;
 
+/// A position in one [`SourcePartition`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredOffset {
+    /// What Connect's offsets API shows, and what Java reads.
     pub fields: OffsetFields,
     /// The connector's own bytes, kept in a record header that Java ignores.
     /// An offset that Java or an operator wrote has none.

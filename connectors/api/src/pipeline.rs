@@ -16,12 +16,14 @@ pub struct Record<'a> {
     pub headers: Vec<Header<'a>>,
 }
 
+/// One of a [`Record`]'s headers. Keys may repeat.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header<'a> {
     pub key: Cow<'a, [u8]>,
     pub value: Option<Cow<'a, [u8]>>,
 }
 
+/// What a task passes its records through before it writes them.
 pub trait Pipeline: Send + Sync {
     /// What happens to the records bound for `topic`, as far as the name alone tells.
     fn plan(&self, topic: &str) -> Result<Plan, Failure>;
@@ -44,6 +46,7 @@ pub enum Plan {
     Scatter,
 }
 
+/// Whether a record is still to be written after [`Pipeline::apply`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Keep,

@@ -21,6 +21,7 @@ pub trait Plugin: Send + Sync {
     /// What is wrong with `config` beyond what the definitions catch, such as keys that conflict.
     fn validate(&self, config: &Props) -> Vec<ConfigError>;
 
+    /// Whether its tasks use [`crate::TaskContext::exactly_once`] under this config.
     fn supports_exactly_once(&self, _config: &Props) -> bool {
         false
     }
@@ -50,11 +51,14 @@ pub trait Plugin: Send + Sync {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Query {
     pub collection: String,
+    /// `None` asks for the whole collection.
     pub item: Option<String>,
 }
 
+/// Why a [`Query`] has no answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum QueryError {
+    /// There is no such collection or item. The text says which.
     #[error("{0}")]
     NotFound(String),
     #[error(transparent)]

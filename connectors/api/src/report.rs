@@ -26,6 +26,7 @@ pub struct Problem {
 
 /// Figures that are worked out only when someone asks.
 pub trait Inspect: Send + Sync {
+    /// Any JSON that helps an operator see what is going on.
     fn details(&self) -> serde_json::Value;
 }
 
@@ -73,10 +74,12 @@ impl Reporter {
         self.board().problems.remove(subject);
     }
 
+    /// Says who answers [`Self::details`] from now on.
     pub fn set_inspector(&self, inspector: Arc<dyn Inspect>) {
         self.board().inspector = Some(inspector);
     }
 
+    /// Says who gives the metrics and the progress from now on.
     pub fn set_figures(&self, figures: Arc<dyn Measure>) {
         self.board().figures = Some(figures);
     }
@@ -85,10 +88,12 @@ impl Reporter {
         self.board().figures.clone()
     }
 
+    /// The standing problems, in the order of their subjects.
     pub fn problems(&self) -> Vec<Problem> {
         self.board().problems.values().map(|(problem, _)| problem.clone()).collect()
     }
 
+    /// What the inspector says, if one is set.
     pub fn details(&self) -> Option<serde_json::Value> {
         let inspector = self.board().inspector.clone();
         inspector.map(|inspector| inspector.details())

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{ExactlyOnce, Failure, Lease, OffsetStore, Pipeline, Props, Record, Reporter};
 
+/// Does the work of one task config.
 #[async_trait]
 pub trait Task: Send {
     /// Runs until [`TaskContext::stop`] is cancelled, then drains, commits and returns.
@@ -17,8 +18,11 @@ pub trait Task: Send {
     async fn run(self: Box<Self>, context: TaskContext) -> Result<(), Failure>;
 }
 
+/// What the worker gives a running [`Task`].
 pub struct TaskContext {
+    /// The connector's name.
     pub connector: String,
+    /// The task's number within its connector, from zero.
     pub index: u32,
     /// The task's config. Only the plugin's live keys ever change.
     pub config: watch::Receiver<Props>,
@@ -40,6 +44,7 @@ pub struct TaskContext {
     pub exactly_once: Option<ExactlyOnce>,
     pub pipeline: Arc<dyn Pipeline>,
     pub destinations: Arc<dyn Destinations>,
+    /// The bound on fetched bytes, which all tasks of the process share.
     pub budget: Budget,
     pub reporter: Reporter,
 }

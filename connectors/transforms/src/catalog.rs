@@ -1,9 +1,9 @@
 //! Every class that is built in, and how a setting names one.
 
-use tain_connector::Props;
 use tain_connector::class::{not_built_in, simple_name};
-use tain_connector::config::{ConfigDef, ConfigError, Definition};
+use tain_connector::config::{ConfigDef, ConfigError};
 
+use crate::class::Class;
 use crate::converters::{self, Converter, ROLE};
 use crate::predicates::{self, Predicate};
 use crate::transforms::{self, Transform};
@@ -29,14 +29,6 @@ pub(crate) const HEADER_CONVERTERS: &[Class<dyn Converter>] = &[
     converters::string::CLASS,
 ];
 
-pub(crate) struct Class<T: ?Sized> {
-    /// The Java class that this stands in for.
-    pub name: &'static str,
-    pub definitions: &'static [Definition],
-    /// Takes the class's own keys, without their prefix.
-    pub build: fn(&Props) -> Result<Box<T>, ConfigError>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Transformation,
@@ -45,6 +37,7 @@ pub enum Kind {
     HeaderConverter,
 }
 
+/// One class, as the REST API and the reference list it.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub class: &'static str,

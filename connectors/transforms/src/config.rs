@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tain_connector::config::{ConfigError, Definition, Importance, Kind, Setting, split_list, with_prefix};
-use tain_connector::regex::JavaRegex;
 use tain_connector::{Pipeline, Props};
 
-use crate::catalog::{CONVERTERS, Class, HEADER_CONVERTERS, PREDICATES, TRANSFORMS, choose};
+use crate::catalog::{CONVERTERS, HEADER_CONVERTERS, PREDICATES, TRANSFORMS, choose};
+use crate::class::Class;
 use crate::converters::{Converter, byte_array, simple_header};
 use crate::pipeline::{Chain, Step};
 use crate::predicates::Predicate;
@@ -26,21 +26,9 @@ const NEGATE: Setting<bool> =
 const CONVERTER_KEYS: [(&str, &[Class<dyn Converter>]); 3] =
     [("key.converter", CONVERTERS), ("value.converter", CONVERTERS), ("header.converter", HEADER_CONVERTERS)];
 
-/// A setting that works as it does in Java, and that few who mirror a topic want.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Warning {
-    pub key: &'static str,
-    pub message: String,
-}
-
 /// Both configs have had their references resolved.
 pub fn build(connector: &Props, worker: &Props) -> Result<Arc<dyn Pipeline>, ConfigError> {
     Ok(Arc::new(chain(connector, worker)?))
-}
-
-/// Empty for a config that does not build.
-pub fn warnings(connector: &Props, worker: &Props) -> Vec<Warning> {
-    chain(connector, worker).map(|chain| warnings_of(&chain)).unwrap_or_default()
 }
 
 /// Every fault in a connector's transforms, predicates and own converters.
@@ -79,7 +67,7 @@ pub fn definitions_for(connector: &Props) -> Vec<(String, String, Definition)> {
     all
 }
 
-fn chain(connector: &Props, worker: &Props) -> Result<Chain, ConfigError> {
+pub(crate) fn chain(connector: &Props, worker: &Props) -> Result<Chain, ConfigError> {
     let mut predicates = BTreeMap::<_, Arc<dyn Predicate>>::new();
     for part in Part::listed(connector, "predicates", PREDICATES) {
         predicates.insert(part.alias.clone(), part.build()?.into());
@@ -103,28 +91,6 @@ fn chain(connector: &Props, worker: &Props) -> Result<Chain, ConfigError> {
         mirrors_records: connector.get("connector.class").is_some_and(|class| class.contains("MirrorSource")),
         tolerance: Tolerance::new(connector)?,
     })
-}
-
-fn warnings_of(chain: &Chain) -> Vec<Warning> {
-    let converters = [
-        ("key.converter", "keys", &chain.key_converter),
-        ("value.converter", "values", &chain.value_converter),
-        ("header.converter", "header values", &chain.header_converter),
-    ];
-    let changing =
-        converters.into_iter().filter(|(_, _, converter)| chain.mirrors_records && converter.changes_bytes());
-    let mut warnings: Vec<_> = changing
-        .map(|(key, what, _)| {
-            let remedy = byte_array::CLASS.name;
-            Warning { key, message: format!("{what} are base64-encoded, as in Java; {remedy} copies them as they are") }
-        })
-        .collect();
-    warnings.extend(chain.steps.iter().filter_map(|step| {
-        let reason = chain.convert_literal(step.transform.literal()?).err()?;
-        let message = format!("every record that transform {} touches will fail: {reason}", step.alias);
-        Some(Warning { key: "header.converter", message })
-    }));
-    warnings
 }
 
 /// One transform, predicate or converter that a config asks for.
@@ -203,13 +169,4 @@ fn distinct(config: &Props, list: &str) -> Result<(), ConfigError> {
         Some(alias) => Err(ConfigError::invalid(list, Some(alias), "Duplicate alias provided.")),
         None => Ok(()),
     }
-}
-
-pub(crate) fn regex_in(config: &Props, setting: &Setting<String>) -> Result<JavaRegex, ConfigError> {
-    let pattern = setting.get(config)?;
-    JavaRegex::new(&pattern).map_err(|error| ConfigError::invalid(setting.key(), Some(&pattern), error.to_string()))
-}
-
-pub(crate) fn not_empty(text: &str) -> Result<(), String> {
-    if text.is_empty() { Err("String must be non-empty".to_owned()) } else { Ok(()) }
 }

@@ -4,6 +4,7 @@
 //! write its file in the folder of its kind and list it in `catalog.rs`.
 
 mod catalog;
+mod class;
 mod config;
 mod converters;
 mod date_pattern;
@@ -12,9 +13,11 @@ mod pipeline;
 mod predicates;
 mod tolerance;
 mod transforms;
+mod warnings;
 
 pub use catalog::{Entry, Kind, catalog, find};
-pub use config::{Warning, build, definitions_for, validate, validate_worker, warnings};
+pub use config::{build, definitions_for, validate, validate_worker};
+pub use warnings::{Warning, warnings};
 
 #[cfg(test)]
 mod tests;

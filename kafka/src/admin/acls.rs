@@ -7,8 +7,9 @@ use kafka_protocol::messages::describe_acls_response::{AclDescription, DescribeA
 use kafka_protocol::messages::{CreateAclsRequest, DescribeAclsRequest};
 use serde::{Deserialize, Serialize};
 
+use super::Outcomes;
 use super::routing::AnyBroker;
-use super::{Outcomes, text};
+use crate::connection::text;
 use crate::{Client, Connection, Result};
 
 /// In a filter, the code that matches every value of any of the four enums.

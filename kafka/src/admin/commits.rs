@@ -8,8 +8,10 @@ use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartiti
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetFetchRequest};
 
+use super::Outcomes;
 use super::routing::Coordinator;
-use super::{Outcomes, by_topic, text};
+use crate::connection::text;
+use crate::partition::by_topic;
 use crate::{Client, Connection, ErrorCode, Result, TopicPartition};
 
 type Commits = BTreeMap<TopicPartition, Commit>;

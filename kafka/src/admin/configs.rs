@@ -8,9 +8,10 @@ use kafka_protocol::messages::describe_configs_response::DescribeConfigsResource
 use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kafka_protocol::messages::{DescribeConfigsRequest, IncrementalAlterConfigsRequest};
 
+use super::Outcomes;
 use super::routing::AnyBroker;
-use super::{Outcomes, text};
 use crate::Client;
+use crate::connection::text;
 
 const TOPIC_RESOURCE: i8 = 2;
 const SET: i8 = 0;

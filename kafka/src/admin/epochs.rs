@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use kafka_protocol::messages::OffsetForLeaderEpochRequest;
 use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
 
+use super::Outcomes;
 use super::offsets::CONSUMER;
 use super::routing::Leader;
-use super::{Outcomes, by_topic, text};
+use crate::connection::text;
+use crate::partition::by_topic;
 use crate::reader::Position;
 use crate::{Client, Connection, Result, TopicPartition};
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, DescribeGroupsRequest, ListGroupsRequest};
 
+use super::Outcomes;
 use super::routing::Coordinator;
-use super::{Outcomes, text};
+use crate::connection::text;
 use crate::{Client, Connection, Error, ErrorCode, Result};
 
 const DEAD: &str = "Dead";
@@ -21,9 +22,6 @@ pub struct GroupListing {
 pub struct ListedGroup {
     /// `consumer`, `connect`, or empty for a group that only holds commits.
     pub protocol_type: String,
-    pub state: String,
-    /// Such as `classic`, `consumer` or `share`. Empty before Kafka 3.8.
-    pub group_type: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,11 +67,7 @@ async fn list(broker: Connection) -> Result<Vec<(String, ListedGroup)>> {
     let reply = broker.call(ListGroupsRequest::default()).await?;
     broker.check(reply.error_code, None, || "list its groups".into())?;
     let groups = reply.groups.iter().map(|group| {
-        let listed = ListedGroup {
-            protocol_type: group.protocol_type.to_string(),
-            state: group.group_state.to_string(),
-            group_type: group.group_type.to_ascii_lowercase(),
-        };
+        let listed = ListedGroup { protocol_type: group.protocol_type.to_string() };
         (group.group_id.to_string(), listed)
     });
     Ok(groups.collect())

@@ -5,8 +5,10 @@ use std::ops::Range;
 use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 
+use super::Outcomes;
 use super::routing::{Leader, Route};
-use super::{Outcomes, by_topic, text};
+use crate::connection::text;
+use crate::partition::by_topic;
 use crate::settings::Isolation;
 use crate::{BrokerId, Client, Connection, Result, TopicPartition};
 

@@ -8,16 +8,16 @@ use kafka_protocol::messages::{
     DescribeProducersRequest, DescribeTransactionsRequest, InitProducerIdRequest, ListTransactionsRequest,
 };
 
+use super::Outcomes;
 use super::routing::{AnyBroker, Coordinator, Leader};
-use super::{Outcomes, by_topic, text};
+use crate::connection::text;
+use crate::partition::by_topic;
 use crate::{Client, Connection, Result, TopicPartition};
 
 /// What a partition's leader remembers of a producer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProducerState {
     pub producer_id: i64,
-    pub epoch: i32,
-    pub last_timestamp: i64,
     /// The first offset of its open transaction, if it has one.
     pub transaction_start: Option<i64>,
 }
@@ -100,8 +100,6 @@ async fn producers(
             let key = TopicPartition::new(topic.name.as_str(), found.partition_index);
             let states = found.active_producers.iter().map(|state| ProducerState {
                 producer_id: state.producer_id.0,
-                epoch: state.producer_epoch,
-                last_timestamp: state.last_timestamp,
                 transaction_start: Some(state.current_txn_start_offset).filter(|offset| *offset >= 0),
             });
             let action = || format!("describe the producers of {key}");

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{DescribeGroupsRequest, EndTxnRequest, MetadataRequest};
 
-use super::{Operation, text};
-use crate::connection::Request;
+use super::Operation;
+use crate::connection::{Request, text};
 use crate::{Client, Connection, ErrorCode, Result};
 
 /// The last version that reports rights on the cluster.

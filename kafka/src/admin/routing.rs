@@ -8,11 +8,12 @@ use futures::future::{BoxFuture, join_all};
 use kafka_protocol::messages::FindCoordinatorRequest;
 use tokio::time::Instant;
 
-use super::{Outcomes, text};
+use super::Outcomes;
+use crate::connection::text;
 use crate::{BrokerId, Client, Connection, Error, ErrorCode, Result, TopicPartition};
 
 /// Finds the broker in charge of each item.
-pub(crate) trait Route<K>: Send + Sync {
+pub(super) trait Route<K>: Send + Sync {
     /// Bounds one request's work and its reply.
     const ITEMS_PER_REQUEST: usize = 200;
 
@@ -22,24 +23,24 @@ pub(crate) trait Route<K>: Send + Sync {
 }
 
 /// What a route needs of an item.
-pub(crate) trait Key: Clone + Ord + Send + Sync {}
+pub(super) trait Key: Clone + Ord + Send + Sync {}
 
 impl<K: Clone + Ord + Send + Sync> Key for K {}
 
-pub(crate) struct AnyBroker;
-pub(crate) struct Controller;
-pub(crate) struct Leader;
+pub(super) struct AnyBroker;
+pub(super) struct Controller;
+pub(super) struct Leader;
 
 /// The values are the protocol's key types.
 #[derive(Clone, Copy)]
-pub(crate) enum Coordinator {
+pub(super) enum Coordinator {
     Group = 0,
     Transaction = 1,
 }
 
 impl Client {
     /// Calls `ask` with each broker's share of `keys`, in order, and retries those that may yet succeed.
-    pub(crate) fn routed<'a, K: Key + 'a, T: Send + 'a, Reply>(
+    pub(super) fn routed<'a, K: Key + 'a, T: Send + 'a, Reply>(
         &'a self,
         route: impl Route<K> + 'a,
         keys: impl IntoIterator<Item = K>,
@@ -68,7 +69,7 @@ impl Client {
     }
 
     /// [`Self::routed`] for a call about one thing.
-    pub(crate) async fn routed_once<K: Key, T: Send, Reply: Future<Output = Result<T>> + Send>(
+    pub(super) async fn routed_once<K: Key, T: Send, Reply: Future<Output = Result<T>> + Send>(
         &self,
         route: impl Route<K>,
         key: K,
@@ -132,10 +133,6 @@ impl Client {
 
     fn left_out(&self) -> Error {
         Error::Malformed { place: self.alias().into(), cause: "it leaves out something that was asked for".into() }
-    }
-
-    pub(crate) fn refusal(&self, action: String, code: ErrorCode) -> Error {
-        Error::Refused { place: self.alias().into(), action, code, detail: None }
     }
 }
 

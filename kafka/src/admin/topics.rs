@@ -8,8 +8,9 @@ use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableT
 use kafka_protocol::messages::{CreatePartitionsRequest, CreateTopicsRequest};
 use tokio::time::Instant;
 
+use super::Outcomes;
 use super::routing::Controller;
-use super::{Outcomes, text};
+use crate::connection::text;
 use crate::{Client, ErrorCode, Result, TopicMetadata};
 
 /// A KRaft controller refuses a request that takes over 10,000 metadata records.

@@ -5,7 +5,7 @@ use crc_fast::{CrcAlgorithm, Digest};
 
 use super::{BatchError, Codec, PREFIX_LEN};
 
-pub const HEADER_LEN: usize = 61;
+pub(crate) const HEADER_LEN: usize = 61;
 const CRC_AT: usize = 17;
 /// The checksum covers everything from the attributes on.
 const CHECKED_FROM: usize = 21;
@@ -40,10 +40,10 @@ pub struct Header {
 }
 
 impl Header {
-    pub const LOG_APPEND_TIME: i16 = 0x08;
+    pub(crate) const LOG_APPEND_TIME: i16 = 0x08;
     pub const TRANSACTIONAL: i16 = 0x10;
     pub const CONTROL: i16 = 0x20;
-    pub const DELETE_HORIZON: i16 = 0x40;
+    pub(crate) const DELETE_HORIZON: i16 = 0x40;
 
     pub(super) const EMPTY: Self = Self {
         base_offset: 0,

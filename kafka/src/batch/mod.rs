@@ -17,7 +17,8 @@ use bytes::Bytes;
 
 pub use builder::BatchBuilder;
 pub use codec::Codec;
-pub use header::{HEADER_LEN, Header, Producer};
+pub(crate) use header::HEADER_LEN;
+pub use header::{Header, Producer};
 pub use record::{Fields, RawRecord, Records};
 
 /// The offset and length that precede every log entry, whatever its format.
@@ -172,7 +173,7 @@ impl NewBatch {
     }
 
     /// The header, checksum included, that goes before the payload.
-    pub fn seal(&self, producer: Producer, sequence: i32, transactional: bool) -> [u8; HEADER_LEN] {
+    pub(crate) fn seal(&self, producer: Producer, sequence: i32, transactional: bool) -> [u8; HEADER_LEN] {
         let flags = if transactional { Header::TRANSACTIONAL } else { 0 };
         Header { flags, ..self.header(producer, sequence) }.encode(&self.payload)
     }

@@ -1,3 +1,5 @@
+//! Batches built, damaged and read back, in every format and codec.
+
 use bytes::BufMut;
 use proptest::collection::vec;
 use proptest::option;

@@ -9,7 +9,7 @@ pub fn take(bytes: &mut &[u8]) -> Option<i64> {
 }
 
 #[inline]
-pub fn take_unsigned(bytes: &mut &[u8]) -> Option<u64> {
+pub(crate) fn take_unsigned(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for (index, &byte) in bytes.iter().enumerate().take(10) {
         value |= u64::from(byte & 0x7f) << (7 * index);
@@ -27,7 +27,7 @@ pub fn put(out: &mut impl BufMut, value: i64) {
 }
 
 #[inline]
-pub fn put_unsigned(out: &mut impl BufMut, mut value: u64) {
+pub(crate) fn put_unsigned(out: &mut impl BufMut, mut value: u64) {
     while value >= 0x80 {
         out.put_u8(value as u8 | 0x80);
         value >>= 7;
@@ -37,7 +37,7 @@ pub fn put_unsigned(out: &mut impl BufMut, mut value: u64) {
 
 /// How many bytes [`put`] writes for `value`.
 #[inline]
-pub fn size(value: i64) -> usize {
+pub(crate) fn size(value: i64) -> usize {
     (70 - (zigzag(value) | 1).leading_zeros() as usize) / 7
 }
 

@@ -56,7 +56,7 @@ impl Budget {
     }
 
     /// Takes up to `wanted` bytes, or nothing if fewer than `least` are free.
-    pub fn reserve(&self, least: usize, wanted: usize) -> Option<Reservation> {
+    pub(crate) fn reserve(&self, least: usize, wanted: usize) -> Option<Reservation> {
         let mut bytes = 0;
         let take = |used: usize| {
             bytes = self.0.capacity.saturating_sub(used).min(wanted);
@@ -96,7 +96,7 @@ impl Budget {
 }
 
 impl Reservation {
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
 

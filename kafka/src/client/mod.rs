@@ -15,11 +15,10 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use tokio::time::Instant;
 
 use self::pool::Pool;
-use crate::admin::text;
-use crate::connection::Dialer;
-use crate::librdkafka::Trouble;
+use crate::connection::{Dialer, text};
 use crate::relay::Relay;
-use crate::{BrokerId, ClientSettings, Connection, Error, Metadata, Result};
+use crate::trouble::Trouble;
+use crate::{BrokerId, ClientSettings, Connection, Error, ErrorCode, Metadata, Result};
 
 /// How long one address may stay silent before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(500);
@@ -87,6 +86,11 @@ impl Client {
         self.known().cluster_id.clone()
     }
 
+    /// `action` completes "refused to ...".
+    pub(crate) fn refusal(&self, action: String, code: ErrorCode) -> Error {
+        Error::Refused { place: self.alias().into(), action, code, detail: None }
+    }
+
     /// Describes the brokers and `topics`, or every topic for `None`. Never creates a topic.
     pub async fn metadata(&self, topics: Option<&[Arc<str>]>) -> Result<Metadata> {
         let mut metadata = match self.ask_for_metadata(topics).await {
@@ -105,7 +109,7 @@ impl Client {
     }
 
     /// A connection of the caller's own, for requests that would hold up others.
-    pub async fn connect(&self, broker: BrokerId) -> Result<Connection> {
+    pub(crate) async fn connect(&self, broker: BrokerId) -> Result<Connection> {
         self.open(&self.address_of(broker).await?).await
     }
 

@@ -3,12 +3,17 @@
 use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::*;
-use kafka_protocol::protocol::{Decodable, Encodable};
+use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
 pub(crate) trait Request: Encodable + Send + Sync {
     const KEY: ApiKey;
     const VERSIONS: RangeInclusive<i16>;
     type Reply: Decodable + Send;
+}
+
+/// A string as the protocol's messages hold it.
+pub(crate) fn text<T: From<StrBytes>>(text: &str) -> T {
+    StrBytes::from_string(text.into()).into()
 }
 
 macro_rules! requests {

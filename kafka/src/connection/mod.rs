@@ -19,7 +19,7 @@ use kafka_protocol::messages::ApiKey;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::AbortHandle;
 
-pub(crate) use self::api::Request;
+pub(crate) use self::api::{Request, text};
 pub(crate) use self::decode::is_flexible;
 use self::pipeline::Outgoing;
 use self::session::Peer;
@@ -70,16 +70,16 @@ impl Connection {
     }
 
     /// The cluster's alias and the broker's address, for messages.
-    pub fn place(&self) -> &str {
+    pub(crate) fn place(&self) -> &str {
         &self.0.peer.place
     }
 
-    pub fn is_closed(&self) -> bool {
+    pub(crate) fn is_closed(&self) -> bool {
         self.0.requests.is_closed()
     }
 
     /// The newest of `ours` that the broker speaks too.
-    pub fn version(&self, key: ApiKey, ours: RangeInclusive<i16>) -> Result<i16> {
+    pub(crate) fn version(&self, key: ApiKey, ours: RangeInclusive<i16>) -> Result<i16> {
         self.0.peer.version(key, ours)
     }
 
@@ -91,7 +91,7 @@ impl Connection {
     /// Queues a request at once, so that the order of calls is the order on the wire, and resolves to the
     /// reply's body. `reply_within` counts from the previous reply; `None` is for a request that gets
     /// none (`acks=0`), which resolves to nothing once it is written.
-    pub fn send_raw(
+    pub(crate) fn send_raw(
         &self,
         key: ApiKey,
         version: i16,

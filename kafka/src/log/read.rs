@@ -27,6 +27,7 @@ pub struct LogReader {
     partition: TopicPartition,
     isolation: Isolation,
     position: Position,
+    /// Known after the first read, on brokers that have ids.
     topic_id: Option<TopicId>,
     link: Option<(BrokerId, Connection)>,
     /// By producer, the records of open transactions, where they are held back.
@@ -53,11 +54,6 @@ impl LogReader {
     /// The next offset to read.
     pub fn position(&self) -> i64 {
         self.position.offset
-    }
-
-    /// Known after the first read, on brokers that have ids.
-    pub fn topic_id(&self) -> Option<TopicId> {
-        self.topic_id
     }
 
     /// Whether `error` says that the log was truncated or its topic recreated. Every later call

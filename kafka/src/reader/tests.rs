@@ -1,3 +1,5 @@
+//! A reader of one partition, against made-up replies.
+
 use super::*;
 use crate::{ClientSettings, PartitionMetadata, TopicMetadata};
 

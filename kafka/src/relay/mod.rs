@@ -21,8 +21,8 @@ use uuid::Uuid;
 
 use crate::BrokerId;
 use crate::connection::Dialer;
-use crate::librdkafka::Trouble;
 use crate::settings::Secret;
+use crate::trouble::Trouble;
 
 pub(crate) const HOST: Ipv4Addr = Ipv4Addr::LOCALHOST;
 pub(crate) const USER: &str = "librdkafka";

@@ -79,6 +79,37 @@ fn every_address_in_a_reply_becomes_a_loopback_port() {
     assert_eq!(asked, ["7=kafka:9093", "8=[::1]:1", "7=kafka:9093"]);
 }
 
+/// Any bytes, as librdkafka's request and as a broker's reply.
+#[test]
+fn fuzz_relayed_frames() {
+    // Produce v8 and Metadata v12, whose header ends in a count of tagged fields.
+    let requests: [&[u8]; 2] = [b"\0\0\0\x08\0\0\0\x09\0\x02merecords", b"\0\x03\0\x0c\0\0\0\x09\xff\xff\0topics"];
+    tain_fuzz::bytes(requests.into_iter().chain([METADATA, COORDINATOR]), |input| {
+        let bytes = Bytes::copy_from_slice(input);
+        if let Some(request) = wire::Request::decode(bytes.clone()) {
+            assert!(input.ends_with(&request.body));
+            let reply = request.reply(b"body");
+            assert_eq!(reply[..4], (reply.len() as u32 - 4).to_be_bytes());
+            assert_eq!(reply[4..8], input[4..8], "the correlation id");
+        }
+        for key in [ApiKey::Metadata, ApiKey::FindCoordinator] {
+            let Some((changed, named)) = readdressed(key, bytes.clone()) else { continue };
+            let at_our_door: Vec<_> = named.into_iter().map(|(id, _)| (id, format!("{HOST}:1"))).collect();
+            assert_eq!(readdressed(key, changed.clone()), Some((changed, at_our_door)));
+        }
+    });
+}
+
+/// The reply with every broker at port 1, and the brokers that it named.
+fn readdressed(key: ApiKey, reply: Bytes) -> Option<(Bytes, Vec<(BrokerId, String)>)> {
+    let mut named = Vec::new();
+    let changed = wire::readdress(key, reply, |id, address| {
+        named.push((id, address.to_owned()));
+        Ok(1)
+    });
+    Some((changed.ok()?, named))
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
 

@@ -139,7 +139,7 @@ fn mention(reply: &[u8], rest: &mut &[u8], string: ReadString) -> Option<Mention
     let start = reply.len() - rest.len();
     let host = str::from_utf8(string(rest)?).ok()?;
     let port = rest.try_get_i32().ok()?.try_into().ok()?;
-    let address = Broker { host: host.into(), port, rack: None }.address();
+    let address = Broker { host: host.into(), port }.address();
     Some(Mention { id, address, start, end: reply.len() - rest.len() })
 }
 

@@ -59,7 +59,7 @@ impl Sasl {
         Ok(sasl)
     }
 
-    pub fn mechanism(&self) -> &'static str {
+    pub(crate) fn mechanism(&self) -> &'static str {
         match self {
             Self::Plain(_) => "PLAIN",
             Self::Scram { hash: Hash::Sha256, .. } => "SCRAM-SHA-256",

@@ -2,13 +2,15 @@
 
 mod keys;
 mod parse;
+mod secret;
 mod values;
 
 use std::time::Duration;
 
 pub use self::keys::{CONNECTION_KEYS, KeyUse, client_keys, known_key};
+pub(crate) use self::secret::Secret;
 pub use self::values::SettingsError;
-pub(crate) use self::values::{Parsed, Secret, Values};
+pub(crate) use self::values::{Parsed, Values};
 use crate::batch::Codec;
 use crate::sasl::Sasl;
 use crate::tls::TlsSettings;
@@ -55,11 +57,11 @@ impl Backoff {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SocketSettings {
-    pub connect_timeout: Duration,
-    pub max_idle: Duration,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) max_idle: Duration,
     /// `None` lets the kernel size the buffer to the link, which a fixed size would stop.
-    pub send_buffer: Option<usize>,
-    pub receive_buffer: Option<usize>,
+    pub(crate) send_buffer: Option<usize>,
+    pub(crate) receive_buffer: Option<usize>,
 }
 
 /// `None` means that the user did not set the key, which leaves the choice to us.
@@ -68,10 +70,10 @@ pub struct ConsumerSettings {
     pub rack: Option<String>,
     pub isolation: Option<Isolation>,
     pub offset_reset: OffsetReset,
-    pub fetch_min_bytes: usize,
-    pub fetch_max_wait: Duration,
-    pub fetch_max_bytes: Option<usize>,
-    pub partition_fetch_max_bytes: Option<usize>,
+    pub(crate) fetch_min_bytes: usize,
+    pub(crate) fetch_max_wait: Duration,
+    pub(crate) fetch_max_bytes: Option<usize>,
+    pub(crate) partition_fetch_max_bytes: Option<usize>,
 }
 
 /// `None` means that the user did not set the key, which leaves the choice to us.
@@ -80,7 +82,7 @@ pub struct ProducerSettings {
     /// -1 for all replicas, or 0 or 1.
     pub acks: i16,
     pub idempotence: Option<bool>,
-    pub max_in_flight: Option<usize>,
+    pub(crate) max_in_flight: Option<usize>,
     pub compression: Option<Codec>,
     /// `compression.<codec>.level` for the codec above.
     pub compression_level: Option<i32>,

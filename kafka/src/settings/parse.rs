@@ -53,7 +53,7 @@ fn address(entry: &str) -> Option<String> {
     let is_host =
         !host.is_empty() && host.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._:%".contains(letter));
     let port = port.parse().ok().filter(|_| is_host)?;
-    Some(crate::Broker { host: host.into(), port, rack: None }.address())
+    Some(crate::Broker { host: host.into(), port }.address())
 }
 
 fn backoff(values: Values, kind: &str, first: u64) -> Parsed<Backoff> {

@@ -1,9 +1,10 @@
 //! Reads typed values from Java's keys, and says what is wrong with them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
+
+use super::Secret;
 
 /// Keys whose values are never repeated in a message.
 const SECRET_ENDINGS: [&str; 5] = ["password", "passphrase", "secret", "jaas.config", "keystore.key"];
@@ -17,26 +18,6 @@ pub struct SettingsError {
     /// `None` for a secret, and for a key that is missing.
     pub value: Option<String>,
     pub reason: String,
-}
-
-/// Text that no log may show.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Secret(String);
-
-impl Secret {
-    pub fn new(text: &str) -> Self {
-        Self(text.into())
-    }
-
-    pub fn reveal(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[hidden]")
-    }
 }
 
 pub(crate) type Parsed<T> = Result<T, SettingsError>;

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
@@ -23,9 +23,9 @@ pub type Stamp = Option<(SystemTime, u64)>;
 
 /// A private key and its certificates.
 pub struct Identity {
-    pub key: PKey<Private>,
+    pub(super) key: PKey<Private>,
     /// The key's own certificate, then its issuers in order.
-    pub chain: Vec<X509>,
+    pub(super) chain: Vec<X509>,
 }
 
 impl Identity {
@@ -154,7 +154,7 @@ impl Purpose<'_> {
 
 pub(super) const WRONG_KEY_PASSWORD: &str = "ssl.key.password is missing or wrong";
 
-fn read(path: &PathBuf) -> io::Result<Vec<u8>> {
+fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if File::open(path)?.take(LARGEST_STORE).read_to_end(&mut bytes)? as u64 == LARGEST_STORE {
         return Err(io::Error::other("it is larger than 16 MiB"));

@@ -26,8 +26,8 @@ const INLINE_BYTES: usize = 512;
 pub struct Produce {
     pub broker: BrokerId,
     pub id: u64,
-    pub acks: i16,
-    pub transactional_id: Option<Arc<str>>,
+    pub(crate) acks: i16,
+    pub(crate) transactional_id: Option<Arc<str>>,
     /// At most one for each partition.
     pub batches: Vec<SealedBatch>,
 }
@@ -55,7 +55,7 @@ pub struct BatchReply {
 }
 
 impl SealedBatch {
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         HEADER_LEN + self.payload.len()
     }
 }
@@ -66,7 +66,7 @@ impl Produce {
     }
 
     /// Queues the request at once. The broker waits for its replicas no longer than `timeout`.
-    pub fn send(
+    pub(crate) fn send(
         self,
         connection: &Connection,
         timeout: Duration,

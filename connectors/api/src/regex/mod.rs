@@ -12,6 +12,7 @@ const BACKTRACK_LIMIT: usize = 1_000_000;
 
 /// None of these repeats the pattern, which a config provider may have resolved.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum RegexError {
     #[error("Invalid regex: {0}")]
     Syntax(String),
@@ -21,6 +22,7 @@ pub enum RegexError {
     TooMuchWork,
 }
 
+/// A pattern with the meaning that `java.util.regex` gives it. Matching does a bounded amount of work.
 #[derive(Clone, Debug)]
 pub struct JavaRegex {
     whole: Regex,

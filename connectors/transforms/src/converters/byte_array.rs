@@ -1,7 +1,7 @@
 //! `ByteArrayConverter`: leaves bytes as they are, and takes nothing else.
 
 use super::Converter;
-use crate::catalog::Class;
+use crate::class::Class;
 use crate::literal::Literal;
 
 pub(crate) const CLASS: Class<dyn Converter> = Class {

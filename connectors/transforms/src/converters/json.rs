@@ -5,7 +5,7 @@ use serde_json::Value;
 use tain_connector::config::{Importance, Setting};
 
 use super::{Converter, Field};
-use crate::catalog::Class;
+use crate::class::Class;
 use crate::literal::{Literal, Style, TimeUnit};
 
 const SCHEMAS: Setting<bool> = Setting::new("schemas.enable", "true", "Whether to wrap each value with its schema.")

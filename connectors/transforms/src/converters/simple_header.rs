@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Converter, Field};
-use crate::catalog::Class;
+use crate::class::Class;
 use crate::literal::{Literal, Style};
 
 pub(crate) const CLASS: Class<dyn Converter> = Class {

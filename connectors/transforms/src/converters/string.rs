@@ -4,7 +4,7 @@
 use tain_connector::config::{Importance, Setting};
 
 use super::Converter;
-use crate::catalog::Class;
+use crate::class::Class;
 use crate::literal::{Literal, Style};
 
 const ENCODING: Setting<String> =

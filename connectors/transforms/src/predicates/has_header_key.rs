@@ -1,10 +1,9 @@
 //! `HasHeaderKey`: some header has this name.
 
-use tain_connector::config::{Importance, Setting};
+use tain_connector::config::{Importance, Setting, not_empty};
 
 use super::{Holds, Predicate};
-use crate::catalog::Class;
-use crate::config::not_empty;
+use crate::class::Class;
 use crate::transforms::Draft;
 
 const NAME: Setting<String> =

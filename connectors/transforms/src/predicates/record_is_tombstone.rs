@@ -1,7 +1,7 @@
 //! `RecordIsTombstone`: the value is null. An empty one is not.
 
 use super::{Holds, Predicate};
-use crate::catalog::Class;
+use crate::class::Class;
 use crate::transforms::Draft;
 
 pub(crate) const CLASS: Class<dyn Predicate> = Class {

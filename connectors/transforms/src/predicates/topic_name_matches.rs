@@ -1,11 +1,10 @@
 //! `TopicNameMatches`: the whole name of the topic that the record is bound for matches a regex.
 
-use tain_connector::config::{Importance, Setting};
+use tain_connector::config::{Importance, Setting, not_empty};
 use tain_connector::regex::{JavaRegex, check_regex};
 
 use super::{Holds, Predicate};
-use crate::catalog::Class;
-use crate::config::{not_empty, regex_in};
+use crate::class::{Class, regex_in};
 use crate::transforms::Draft;
 
 const PATTERN: Setting<String> = Setting::required("pattern", "A regex for the topic's whole name on the target.")

@@ -4,7 +4,7 @@ use tain_connector::Verdict;
 use tain_connector::config::Setting;
 
 use super::{Draft, Effect, Transform};
-use crate::catalog::Class;
+use crate::class::Class;
 
 const HEADERS: Setting<Vec<String>> = Setting::required("headers", "The exact names of the headers to remove.")
     .checked_by(|list| if list.is_empty() { Err("Empty list".to_owned()) } else { Ok(()) });

@@ -3,7 +3,7 @@
 use tain_connector::Verdict;
 
 use super::{Draft, Effect, Transform};
-use crate::catalog::Class;
+use crate::class::Class;
 
 pub(crate) const CLASS: Class<dyn Transform> =
     Class { name: "org.apache.kafka.connect.transforms.Filter", definitions: &[], build: |_| Ok(Box::new(Filter)) };

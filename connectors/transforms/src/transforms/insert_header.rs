@@ -4,7 +4,7 @@ use tain_connector::Verdict;
 use tain_connector::config::Setting;
 
 use super::{Draft, Effect, Transform};
-use crate::catalog::Class;
+use crate::class::Class;
 use crate::literal::Literal;
 
 const HEADER: Setting<String> = Setting::required("header", "The new header's name. Others of that name are kept.");

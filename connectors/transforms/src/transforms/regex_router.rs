@@ -5,8 +5,7 @@ use tain_connector::regex::{JavaRegex, RegexError, check_regex};
 use tain_connector::{Props, Verdict};
 
 use super::{Draft, Effect, Transform};
-use crate::catalog::Class;
-use crate::config::regex_in;
+use crate::class::{Class, regex_in};
 
 const REGEX: Setting<String> =
     Setting::required("regex", "Must match the whole name for a topic to be renamed.").checked_by(check_regex);

@@ -4,7 +4,7 @@ use tain_connector::config::{ConfigError, Importance, Setting};
 use tain_connector::{Props, Verdict};
 
 use super::{Draft, Effect, Transform};
-use crate::catalog::Class;
+use crate::class::Class;
 use crate::date_pattern::DatePattern;
 
 const TOPIC_FORMAT: Setting<String> =

@@ -18,7 +18,7 @@ pub struct OAuthSettings {
     endpoint: Endpoint,
     /// The share of a token's life after which we get another.
     renew_after: f64,
-    pub extensions: BTreeMap<String, String>,
+    pub(super) extensions: BTreeMap<String, String>,
 }
 
 impl OAuthSettings {
