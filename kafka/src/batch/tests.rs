@@ -6,6 +6,7 @@ use proptest::option;
 use proptest::prelude::*;
 
 use super::*;
+use crate::settings::{KeyUse, known_key};
 
 type Blob = Option<Vec<u8>>;
 type Plain = (i64, Blob, Blob, Vec<(Vec<u8>, Blob)>);
@@ -132,6 +133,16 @@ fn a_v0_lz4_wrapper_opens_despite_its_wrong_descriptor_checksum() {
 fn snappy_opens_without_the_xerial_framing() {
     let block = snap::raw::Encoder::new().compress_vec(b"bare block").unwrap();
     assert_eq!(Codec::Snappy.open(&block, &mut Vec::new()), Ok(&b"bare block"[..]));
+}
+
+#[test]
+fn a_level_counts_as_used_only_where_it_changes_the_bytes() {
+    let text: String = (0..5000_u32).map(|number| (number * number).to_string()).collect();
+    for codec in Codec::ALL {
+        let [fast, small] = [1, 9].map(|level| codec.compress(text.as_bytes(), Some(level)).unwrap());
+        let key = format!("compression.{}.level", codec.name());
+        assert_eq!(known_key(&key) == Some(KeyUse::Used), fast != small, "{key}");
+    }
 }
 
 #[test]

@@ -116,7 +116,6 @@ const USED: &[&str] = &[
     "client.id",
     "client.rack",
     "compression.gzip.level",
-    "compression.lz4.level",
     "compression.type",
     "compression.zstd.level",
     "connections.max.idle.ms",
@@ -149,6 +148,8 @@ const IGNORED: &[&str] = &[
     "buffer.memory",
     "check.crcs",
     "client.dns.lookup",
+    // Our lz4 encoder has one level.
+    "compression.lz4.level",
     "config.providers",
     "delivery.timeout.ms",
     "enable.auto.commit",

@@ -118,7 +118,6 @@ fn producer(values: Values) -> Parsed<ProducerSettings> {
     let compression = values.parsed("compression.type", "one of none, gzip, snappy, lz4, zstd", Codec::from_name)?;
     let level = match compression {
         Some(Codec::Gzip) => values.number("compression.gzip.level", -1..=9)?.filter(|level| *level != -1),
-        Some(Codec::Lz4) => values.number("compression.lz4.level", 1..=17)?,
         Some(Codec::Zstd) => values.number("compression.zstd.level", -131_072..=22)?,
         _ => None,
     };
