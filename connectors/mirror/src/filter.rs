@@ -61,7 +61,7 @@ impl Filter {
     }
 
     /// The filter of `topics` and `topics.exclude`.
-    pub fn topics(config: &Props) -> Result<Self, ConfigError> {
+    pub(crate) fn topics(config: &Props) -> Result<Self, ConfigError> {
         TOPIC_FILTER_CLASS.get(config)?;
         Self::new(&TOPICS, &TOPICS_EXCLUDE, config)
     }

@@ -1,7 +1,9 @@
-//! MirrorMaker 2's source, checkpoint and heartbeat connectors.
+//! MirrorMaker 2's source, checkpoint and heartbeat connectors, and the commands that work on a flow.
 //!
-//! Each has a directory of the same shape: `mod.rs` is the plugin, `settings.rs` its keys,
-//! `connector.rs` finds the work and `task.rs` does it.
+//! Each connector has a directory of the same shape: `mod.rs` is the plugin, `settings` its keys,
+//! `connector` finds the work and `task` does it. Below them lie `flow` (the common settings),
+//! `offset_map`, `origins` and `groups`. Above them lie `lag`, and `failover`, `seek` and `verify`,
+//! which share `command`.
 
 pub mod checkpoint;
 pub mod command;
@@ -9,13 +11,13 @@ pub mod failover;
 pub mod filter;
 pub mod flow;
 pub mod formats;
-pub mod groups;
+mod groups;
 pub mod heartbeat;
 mod internal_topic;
 pub mod lag;
 mod metrics;
 pub mod offset_map;
-pub mod origins;
+mod origins;
 mod placement;
 pub mod policy;
 mod rounds;
@@ -23,19 +25,21 @@ pub mod seek;
 mod shared;
 pub mod source;
 mod tail;
+mod topic_ids;
 pub mod verify;
 mod warnings;
+mod wording;
 
 use std::sync::Arc;
 
 use tain_connector::Plugin;
 
 pub use flow::FlowSettings;
-pub use shared::Shared;
+use shared::Shared;
 pub use source::SourceSettings;
 pub use warnings::{Warning, warnings};
 
-/// The source, heartbeat and checkpoint connectors, in that order. Call it once per process.
+/// The source, heartbeat and checkpoint connectors, in that order.
 pub fn plugins() -> Vec<Arc<dyn Plugin>> {
     let shared = Shared::of_process();
     vec![

@@ -4,7 +4,7 @@
 pub const HEARTBEATS_TOPIC: &str = "heartbeats";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Naming {
+pub(crate) enum Naming {
     /// `DefaultReplicationPolicy`: a copy's name starts with the source's alias.
     Prefixed,
     /// `IdentityReplicationPolicy`: a copy keeps its name, unless it ends with `heartbeats`.
@@ -13,20 +13,20 @@ pub enum Naming {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
-    pub naming: Naming,
-    pub separator: String,
+    pub(crate) naming: Naming,
+    pub(crate) separator: String,
     /// The separator inside the names of the offset-syncs and checkpoints topics.
-    pub internal_separator: String,
+    pub(crate) internal_separator: String,
 }
 
 impl Policy {
     /// The name of the copy of `topic` from the cluster `source`.
-    pub fn remote_topic(&self, source: &str, topic: &str) -> String {
+    pub(crate) fn remote_topic(&self, source: &str, topic: &str) -> String {
         if self.is_prefixed(topic) { format!("{source}{}{topic}", self.separator) } else { topic.to_owned() }
     }
 
     /// The name that `topic` has on the cluster `source`, if its prefix says that it came from there.
-    pub fn upstream_topic<'a>(&self, source: &str, topic: &'a str) -> Option<&'a str> {
+    pub(crate) fn upstream_topic<'a>(&self, source: &str, topic: &'a str) -> Option<&'a str> {
         let rest = topic.strip_prefix(source)?.strip_prefix(&self.separator)?;
         // With no separator, a longer alias cannot be told from the first letters of a name.
         let delimited = !self.separator.is_empty() || source.chars().count() == 1;
@@ -34,7 +34,7 @@ impl Policy {
     }
 
     /// Whether the name says that `topic` has been on the cluster `alias`, however many hops ago.
-    pub fn has_visited(&self, topic: &str, alias: &str) -> bool {
+    pub(crate) fn has_visited(&self, topic: &str, alias: &str) -> bool {
         self.earlier_names(topic).any(|name| self.upstream_topic(alias, name).is_some())
     }
 
@@ -44,22 +44,22 @@ impl Policy {
 
     /// The rule of Kafka 4.0 (KIP-1074). The storage topics and our own have dots in their names
     /// whatever the separator, and count too.
-    pub fn is_internal(&self, topic: &str) -> bool {
+    pub(crate) fn is_internal(&self, topic: &str) -> bool {
         let of_mirror_maker = topic.starts_with("mm2") && self.ends_as_internal(topic);
         topic.starts_with("__") || topic.starts_with('.') || of_mirror_maker || self.is_checkpoints(topic)
     }
 
     /// Whether MirrorMaker 3.x took `topic` for internal by its last word alone.
-    pub fn was_internal_before_4_0(&self, topic: &str) -> bool {
+    pub(crate) fn was_internal_before_4_0(&self, topic: &str) -> bool {
         topic.ends_with("-internal") || self.ends_as_internal(topic)
     }
 
     /// `other` is the alias of the cluster that does not hold the topic.
-    pub fn offset_syncs_topic(&self, other: &str) -> String {
+    pub(crate) fn offset_syncs_topic(&self, other: &str) -> String {
         format!("mm2-offset-syncs{0}{other}{0}internal", self.internal_separator)
     }
 
-    pub fn checkpoints_topic(&self, source: &str) -> String {
+    pub(crate) fn checkpoints_topic(&self, source: &str) -> String {
         format!("{source}{0}checkpoints{0}internal", self.internal_separator)
     }
 

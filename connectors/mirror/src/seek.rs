@@ -13,9 +13,7 @@ use tain_kafka::admin::OffsetAt;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use crate::command::{
-    CommandError, Log, Mirror, POLL, copied_to, describe_logs, is_stopped, now, partitions_of, unknown,
-};
+use crate::command::{CommandError, Log, Mirror, POLL, copied_to, describe_logs, now, partitions_of, unknown};
 use crate::offset_map::{Key, Seek};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,7 +87,7 @@ async fn await_obedience(mirror: &Mirror, orders: &mut [Order], id: Uuid, timeou
             let state = mirror.map.state();
             order.state = if state.maps_from(&order.partition).any(|(_, map)| map.seek == Some(id)) {
                 OrderState::Obeyed
-            } else if is_stopped(&state, &order.partition.topic) {
+            } else if state.is_stopped(&order.partition.topic) {
                 OrderState::FailedOver
             } else {
                 OrderState::Recorded

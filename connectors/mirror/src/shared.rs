@@ -14,7 +14,7 @@ use crate::tail::{Digest, SharedTail};
 
 /// Clones refer to the same state.
 #[derive(Clone, Default)]
-pub struct Shared {
+pub(crate) struct Shared {
     maps: Followers<MapTopic>,
     clusters: Followers<ClusterMaps>,
     syncs: Followers<SharedTail<JavaSyncs>>,
@@ -36,11 +36,7 @@ impl Shared {
             .get(settings, &topic, |settings| MapTopic::follow(Client::new(&flow.target_alias, settings), &topic)))
     }
 
-    /// Another flow's map topic on the same cluster as `map`.
-    pub(crate) fn map_beside(&self, map: &MapTopic, topic: &str) -> Arc<MapTopic> {
-        self.map_on(map.client(), topic)
-    }
-
+    /// Any map topic on the cluster of `client`.
     pub(crate) fn map_on(&self, client: &Client, topic: &str) -> Arc<MapTopic> {
         self.maps.get(client.settings().clone(), topic, |_| MapTopic::follow(client.clone(), topic))
     }

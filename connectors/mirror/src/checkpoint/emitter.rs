@@ -88,7 +88,7 @@ mod tests {
     use tain_kafka::TopicPartition;
 
     use super::*;
-    use crate::groups::Inexact;
+    use crate::offset_map::Inexact;
     use crate::offset_map::SourceCommit;
 
     /// Whether a new translation is written after the checkpoint 180 to 80.

@@ -9,7 +9,7 @@ use tain_connector::{Failure, QueryError};
 use super::skips::Skip;
 use crate::groups::{GROUPS_PER_BATCH, Groups, Placement, Purpose, Standing, Step, Unplaced};
 use crate::offset_map::MapError;
-use crate::rounds::some_of;
+use crate::wording::some_of;
 
 #[derive(Serialize)]
 pub(super) struct GroupList {

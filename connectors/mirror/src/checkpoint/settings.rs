@@ -61,7 +61,7 @@ pub struct CheckpointSettings {
     pub groups: Filter,
     pub topics: Filter,
     /// `None` switches a job off.
-    pub refresh_groups: Option<Duration>,
+    pub(crate) refresh_groups: Option<Duration>,
     pub emit_checkpoints: Option<Duration>,
     pub sync_groups: Option<Duration>,
     pub replication_factor: ReplicationFactor,
@@ -83,7 +83,7 @@ impl CheckpointSettings {
 
     /// Whether commits on a source topic are translated. One that came straight from the target may be
     /// selected by either of its names.
-    pub fn follows(&self, topic: &str) -> bool {
+    pub(crate) fn follows(&self, topic: &str) -> bool {
         let FlowSettings { policy, target_alias, .. } = &self.flow;
         let accepts = |topic| self.topics.accepts(topic) == Ok(true);
         match policy.upstream_topic(target_alias, topic) {

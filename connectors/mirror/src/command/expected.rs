@@ -1,12 +1,33 @@
 //! What the copy of a source record should hold.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::sync::Arc;
 
+use serde::Serialize;
 use tain_connector::{Header, Pipeline, Record, Verdict};
 use tain_kafka::batch::{BatchError, RawRecord};
 
-use crate::verify::Field;
+/// The part of a record in which a copy differs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Field {
+    Key,
+    Value,
+    Headers,
+    Timestamp,
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Key => "keys",
+            Self::Value => "values",
+            Self::Headers => "headers",
+            Self::Timestamp => "timestamps",
+        })
+    }
+}
 
 /// A flow's transforms and converters, for a topic whose records they may change.
 #[derive(Clone)]

@@ -7,6 +7,8 @@ use tain_kafka::admin::{OffsetAt, Outcomes};
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, TopicId, TopicPartition};
 
+use crate::topic_ids::differ;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Log {
     pub id: Option<TopicId>,
@@ -19,7 +21,7 @@ pub(crate) type Logs = Outcomes<TopicPartition, Log>;
 impl Log {
     /// Whether this is the topic that had `id`. Without ids there is no telling, and it counts as the same.
     pub fn is_of(&self, id: Option<TopicId>) -> bool {
-        self.id.zip(id).is_none_or(|(now, then)| now == then)
+        !differ(self.id, id)
     }
 }
 

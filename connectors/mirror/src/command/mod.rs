@@ -20,6 +20,7 @@ use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
 
 pub(crate) use self::cursor::{Author, Cursor, RecordSource};
+pub use self::expected::Field;
 pub(crate) use self::expected::{Expected, Transforms};
 pub(crate) use self::kinds::{TopicKind, TopicKinds, topic_kinds};
 pub(crate) use self::logs::{Log, Logs, describe_logs};
@@ -30,7 +31,7 @@ pub(crate) use self::opposite::{Homes, RESTORER};
 use crate::checkpoint::CheckpointSettings;
 use crate::flow::{ClientKind, Side};
 use crate::groups::Groups;
-use crate::offset_map::{MapError, MapState, MapTopic, Scope};
+use crate::offset_map::{MapError, MapState, MapTopic};
 use crate::origins::Origins;
 use crate::{FlowSettings, Shared, SourceSettings};
 
@@ -155,11 +156,6 @@ impl Mirror {
 pub(crate) fn partitions_of<'a>(listing: &'a Metadata, topic: &'a Arc<str>) -> impl Iterator<Item = TopicPartition> {
     let count = listing.topics.get(topic).map_or(0, |topic| topic.partitions.len());
     (0..).take(count).map(|partition| TopicPartition::new(topic.clone(), partition))
-}
-
-/// Whether a failover has stopped the copying of `topic`.
-pub(crate) fn is_stopped(state: &MapState, topic: &Arc<str>) -> bool {
-    state.mark_over(&Scope::Topic(topic.clone())).is_some()
 }
 
 /// The source offset up to which the partition is known to be copied.

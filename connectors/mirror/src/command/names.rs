@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use tain_connector::regex::JavaRegex;
 
 use super::CommandError;
+use crate::wording::up_to;
 
 const KNOWN_SHOWN: usize = 40;
 
@@ -36,12 +37,7 @@ fn matching<T: AsRef<str> + Clone>(pattern: &str, known: &BTreeSet<T>) -> Result
 }
 
 pub(crate) fn unknown<T: AsRef<str>>(noun: &str, name: &str, known: &BTreeSet<T>) -> CommandError {
-    let shown = known.iter().take(KNOWN_SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
-    let known = match known.len().saturating_sub(KNOWN_SHOWN) {
-        _ if known.is_empty() => "none".to_owned(),
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    };
+    let known = if known.is_empty() { "none".to_owned() } else { up_to(KNOWN_SHOWN, known.iter().map(T::as_ref)) };
     CommandError::BadRequest(format!("unknown {noun} \"{name}\"; this flow has {known}"))
 }
 

@@ -13,10 +13,10 @@ use super::drain::{Growth, active, drain, yet_to_leave};
 use super::home::{Home, HomeOptions};
 use super::inverse::{Commits, Way, move_back};
 use super::journal::Journal;
-use super::routes::{Pair, divergences, pairs, routes_of, target_of};
+use super::routes::{Pair, divergences, pairs, routes_of};
 use super::scope::Selection;
 use super::{GroupReport, GroupState, Report, Request};
-use crate::command::{CommandError, Mirror, POLL, describe_logs, is_stopped, partitions_of};
+use crate::command::{CommandError, Mirror, POLL, describe_logs, partitions_of};
 use crate::groups::{GROUPS_PER_BATCH, Opposites};
 use crate::offset_map::{Direction, Route, Scope};
 
@@ -60,7 +60,7 @@ pub async fn fail_back(mirror: &Mirror, request: &Request, options: &HomeOptions
         return Ok(report);
     }
     for route in home.restored_routes() {
-        plan.routes.entry(target_of(route)).or_insert_with(|| vec![route.clone()]);
+        plan.routes.entry(route.target_partition()).or_insert_with(|| vec![route.clone()]);
     }
     let mut groups: Vec<_> = moved.into_iter().map(GroupReport::already_moved).collect();
     mirror.progress.begin("Moving groups", Some(plan.movers.len() as u64));
@@ -87,7 +87,7 @@ impl<'a> Homecoming<'a> {
         let mirror = journal.mirror;
         let mut routes = BTreeMap::<_, Vec<_>>::new();
         for route in routes_of(mirror, census, &census.topics) {
-            routes.entry(target_of(&route)).or_default().push(route);
+            routes.entry(route.target_partition()).or_default().push(route);
         }
         let marked = journal.marks().into_iter();
         let marked = marked.filter_map(|mark| if let Scope::Group(group) = mark { Some(group) } else { None });
@@ -100,7 +100,7 @@ impl<'a> Homecoming<'a> {
             selection.takes(group, there.flatten().map(|route| &route.source.topic).chain(at_home))
         };
         let taken: Vec<_> = candidates.into_iter().filter(is_taken).collect();
-        let resumes = |topic| selection.topics.contains(topic) && is_stopped(&state, topic);
+        let resumes = |topic| selection.topics.contains(topic) && state.is_stopped(topic);
         let resuming = routes.values().flatten().filter(|route| resumes(&route.source.topic)).cloned().collect();
         drop(state);
         let (moved, movers) = taken.into_iter().partition(|group| journal.has_moved(group));
@@ -110,7 +110,8 @@ impl<'a> Homecoming<'a> {
     async fn awaited(&self, growth: &mut Growth) -> Result<Vec<String>, CommandError> {
         let target = &self.journal.mirror.target;
         let mut awaited = yet_to_leave(target, &self.movers).await;
-        let logs = describe_logs(target, self.resuming.iter().map(target_of), Isolation::ReadUncommitted).await?;
+        let logs = describe_logs(target, self.resuming.iter().map(Route::target_partition), Isolation::ReadUncommitted)
+            .await?;
         for (partition, log) in logs {
             match log {
                 Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {}
@@ -193,7 +194,7 @@ impl<'a> Homecoming<'a> {
         let trails = |pair: &Pair| {
             let Some((last, log)) = pair.last_run().zip(pair.source_log.as_ref().ok()) else { return false };
             let mut commits = there.values().flatten().filter_map(|commits| commits.get(&pair.target));
-            let is_copying = log.end > last.source_end() && !is_stopped(&mirror.map.state(), &pair.source.topic);
+            let is_copying = log.end > last.source_end() && !mirror.map.state().is_stopped(&pair.source.topic);
             is_copying && commits.any(|commit| commit.offset > last.target_end())
         };
         loop {

@@ -7,7 +7,7 @@ use tain_kafka::{Client, TopicPartition};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::command::{CommandError, Mirror, POLL};
-use crate::rounds::some_of;
+use crate::wording::some_of;
 
 /// How long a log must stay as it is before its producers count as stopped.
 pub(super) const QUIET: Duration = Duration::from_secs(5);

@@ -10,14 +10,12 @@ use super::drain::{Growth, drain};
 use super::gaps::furthest_commits;
 use super::journal::Journal;
 use super::leaving::awaited;
-use super::routes::{pairs, routes_of, target_of};
+use super::routes::{pairs, routes_of};
 use super::scope::Selection;
 use super::{Gap, GroupReport, GroupState, PartitionMove, Report, Request, Translated};
 use crate::command::{CommandError, Mirror, describe_logs, unknown};
-use crate::groups::{
-    GROUPS_PER_BATCH, Inexact, Landing, Placement, Positions, Purpose, Standing, Stay, Step, Untranslated,
-};
-use crate::offset_map::{Direction, MapTopic};
+use crate::groups::{GROUPS_PER_BATCH, Landing, Placement, Positions, Purpose, Standing, Stay, Step, Untranslated};
+use crate::offset_map::{Direction, Inexact, MapTopic};
 
 const NO_COMMITS: &str = "it has no commit on a topic that the flow takes";
 
@@ -154,7 +152,7 @@ async fn positions(mirror: &Mirror, standings: &Standings, ignore_local: bool) -
         if let (Err(Untranslated::BeforeCopy(_)), Some((route, map))) = (&position.landing, first) {
             let topic_id = standings[group].commits[&position.source.topic].topic_id;
             if topic_id == map.source_id {
-                early.push((position, target_of(route)));
+                early.push((position, route.target_partition()));
             }
         }
     }

@@ -4,9 +4,8 @@
 use super::PartitionMove;
 use super::routes::Pair;
 use crate::command::Log;
-use crate::groups::Inexact;
 use crate::groups::rule::{self, Facts};
-use crate::offset_map::{Note, PartitionMap};
+use crate::offset_map::{Inexact, Note, PartitionMap};
 
 /// A group's commits in one pair of partitions.
 #[derive(Clone, Copy, Debug)]

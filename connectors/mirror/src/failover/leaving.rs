@@ -9,7 +9,7 @@ use super::census::Census;
 use super::drain::{Growth, Progress, yet_to_leave};
 use super::forward::select;
 use super::journal::Journal;
-use crate::command::{CommandError, copied_to, describe_logs, is_copied, is_stopped, partitions_of};
+use crate::command::{CommandError, copied_to, describe_logs, is_copied, partitions_of};
 use crate::flow::Side;
 use crate::offset_map::{GroupCommits, Inexact, MapState};
 
@@ -27,7 +27,7 @@ pub(super) async fn awaited(
     }
     standings.retain(|group, _| !journal.has_moved(group));
     // Heartbeats never stop, and no application needs the last of them.
-    let is_awaited = |topic: &&_| !is_stopped(&mirror.map.state(), topic) && !mirror.flow().policy.is_heartbeats(topic);
+    let is_awaited = |topic: &&_| !mirror.map.state().is_stopped(topic) && !mirror.flow().policy.is_heartbeats(topic);
     let topics: Vec<_> = selection.topics.iter().filter(is_awaited).collect();
     if topics.is_empty() && standings.is_empty() {
         return Ok(Vec::new());
@@ -65,7 +65,7 @@ pub(super) async fn awaited(
 /// The partitions in which a map that still grows has yet to reach the group's commit.
 fn unmapped(state: &MapState, commits: &GroupCommits) -> Vec<TopicPartition> {
     let mut found = Vec::new();
-    for (topic, commits) in commits.iter().filter(|(topic, _)| !is_stopped(state, topic)) {
+    for (topic, commits) in commits.iter().filter(|(topic, _)| !state.is_stopped(topic)) {
         for (&number, commit) in &commits.partitions {
             let source = TopicPartition::new(topic.clone(), number);
             let is_ahead = copied_to(state, &source).map_or(commit.placed.is_none(), |copied| copied < commit.offset);

@@ -10,7 +10,7 @@ use tain_kafka::{Error, LogReader, TopicPartition};
 
 use super::census::Census;
 use super::scope::Topics;
-use crate::command::{Log, Logs, Mirror, describe_logs, is_stopped, partitions_of};
+use crate::command::{Log, Logs, Mirror, describe_logs, partitions_of};
 use crate::offset_map::{PartitionMap, Route};
 
 const READS_AT_ONCE: usize = 16;
@@ -38,10 +38,6 @@ pub(super) fn routes_of(mirror: &Mirror, census: &Census<'_>, topics: &Topics) -
     routes
 }
 
-pub(super) fn target_of(route: &Route) -> TopicPartition {
-    TopicPartition::new(route.target.clone(), route.source.partition)
-}
-
 /// The ends are high watermarks: an open transaction's records may yet have to be copied.
 pub(super) async fn pairs(
     mirror: &Mirror,
@@ -54,9 +50,11 @@ pub(super) async fn pairs(
         None => mirror.groups.patiently(describe_logs(&mirror.source, sources(), Isolation::ReadUncommitted)).await,
     };
     let source_logs: Logs = source_logs.unwrap_or_else(|error| sources().map(|it| (it, Err(error.clone()))).collect());
-    let target_logs = describe_logs(&mirror.target, routes.iter().map(target_of), Isolation::ReadUncommitted).await?;
+    let target_logs =
+        describe_logs(&mirror.target, routes.iter().map(Route::target_partition), Isolation::ReadUncommitted).await?;
     let pair = async |route: &Route| {
-        let (source, target, map) = (route.source.clone(), target_of(route), mirror.map.state().map(route).cloned());
+        let (source, target, map) =
+            (route.source.clone(), route.target_partition(), mirror.map.state().map(route).cloned());
         let (source_log, target_log) = (source_logs[&source].clone(), target_logs[&target].clone());
         let mut pair = Pair { source, target, source_log, target_log, map, is_final: false };
         pair.is_final = is_final(mirror, route, &pair).await;
@@ -68,7 +66,7 @@ pub(super) async fn pairs(
 /// A worker that dies has copied more than its stored map says. Such copies follow the map's end and bear
 /// the claim's producer id. In any doubt the answer is no, which only costs exactness.
 async fn is_final(mirror: &Mirror, route: &Route, pair: &Pair) -> bool {
-    let stopped = is_stopped(&mirror.map.state(), &route.source.topic);
+    let stopped = mirror.map.state().is_stopped(&route.source.topic);
     let producer = mirror.map.state().claim(route).map(|claim| claim.producer_id).filter(|id| *id >= 0);
     let (true, Some(last), Ok(log)) = (stopped, pair.last_run(), &pair.target_log) else { return false };
     if log.end <= last.target_end() {

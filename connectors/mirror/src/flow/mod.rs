@@ -26,11 +26,11 @@ pub struct FlowSettings {
     pub target_alias: String,
     pub policy: Policy,
     /// Nothing at all may be written to the source.
-    pub source_read_only: bool,
-    pub target_read_only: bool,
+    pub(crate) source_read_only: bool,
+    pub(crate) target_read_only: bool,
     /// The cluster that holds the offset-syncs topic; never a read-only source.
     pub syncs_side: Side,
-    pub admin_timeout: Duration,
+    pub(crate) admin_timeout: Duration,
     config: Props,
 }
 
@@ -73,12 +73,12 @@ impl FlowSettings {
     }
 
     /// What the policy calls the copy of `topic`, before any transform renames it.
-    pub fn remote_topic(&self, topic: &str) -> String {
+    pub(crate) fn remote_topic(&self, topic: &str) -> String {
         self.policy.remote_topic(&self.source_alias, topic)
     }
 
     /// On the cluster that [`Self::syncs_side`] names.
-    pub fn offset_syncs_topic(&self) -> String {
+    pub(crate) fn offset_syncs_topic(&self) -> String {
         let other = if self.syncs_side == Side::Source { &self.target_alias } else { &self.source_alias };
         self.policy.offset_syncs_topic(other)
     }
@@ -106,7 +106,7 @@ impl fmt::Display for FlowSettings {
 }
 
 /// The topic that holds the offset map of the flow from `source_alias`.
-pub fn map_topic(source_alias: &str) -> String {
+pub(crate) fn map_topic(source_alias: &str) -> String {
     format!("mm2-offset-map.{source_alias}.internal")
 }
 

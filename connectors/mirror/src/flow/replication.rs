@@ -14,7 +14,7 @@ pub struct ReplicationFactor {
 }
 
 impl ReplicationFactor {
-    pub fn read<T: Value + Into<i32>>(setting: &Setting<T>, config: &Props) -> Result<Self, ConfigError> {
+    pub(crate) fn read<T: Value + Into<i32>>(setting: &Setting<T>, config: &Props) -> Result<Self, ConfigError> {
         let wanted = i16::try_from(setting.get(config)?.into()).unwrap_or(i16::MAX);
         Ok(Self { wanted, is_default: !setting.is_set(config) })
     }

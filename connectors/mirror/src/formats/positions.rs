@@ -24,6 +24,12 @@ pub fn source_partition(source_alias: &str, partition: &TopicPartition) -> Sourc
     ])
 }
 
+/// The source's alias and the partition, if [`source_partition`] made `key`.
+pub fn parse_source_partition(key: &SourcePartition) -> Option<(&str, TopicPartition)> {
+    let number = key.get(PARTITION)?.as_i64()?.try_into().ok()?;
+    Some((key.get(CLUSTER)?.as_str()?, TopicPartition::new(key.get(TOPIC)?.as_str()?, number)))
+}
+
 /// `partition` bears its name on the target.
 pub fn checkpoint_partition(group: &str, partition: &TopicPartition) -> SourcePartition {
     fields([(PARTITION, partition.partition.into()), (TOPIC, (*partition.topic).into()), (GROUP, group.into())])

@@ -112,15 +112,6 @@ impl Heartbeat {
         value.put_i64(self.timestamp);
         value
     }
-
-    pub fn decode(mut key: &[u8], mut value: &[u8]) -> Result<Self, MalformedRecord> {
-        check_version(&mut value)?;
-        Ok(Self {
-            source_alias: get_string(&mut key)?.to_owned(),
-            target_alias: get_string(&mut key)?.to_owned(),
-            timestamp: value.try_get_i64()?,
-        })
-    }
 }
 
 /// One of the three kinds, ready for a task's sink.
@@ -187,6 +178,7 @@ mod tests {
         assert_eq!(hex(&checkpoint.key()), "0001670003412e7400000002");
         assert_eq!(hex(&checkpoint.value()), "0000000000000000009600000000000000c90000");
         assert_eq!(Checkpoint::decode(&checkpoint.key(), &checkpoint.value()), Ok(checkpoint));
+        assert_eq!(Checkpoint::decode(b"", &[0, 1]), Err(MalformedRecord::Version(1)));
     }
 
     #[test]
@@ -194,18 +186,15 @@ mod tests {
         let beat = Heartbeat { source_alias: "A".to_owned(), target_alias: "B".to_owned(), timestamp: 1000 };
         assert_eq!(hex(&beat.key()), "000141000142");
         assert_eq!(hex(&beat.value()), "000000000000000003e8");
-        assert_eq!(Heartbeat::decode(&beat.key(), &beat.value()), Ok(beat));
-        assert_eq!(Heartbeat::decode(b"", &[0, 1]), Err(MalformedRecord::Version(1)));
     }
 
     #[test]
-    fn fuzz_syncs_checkpoints_and_heartbeats() {
+    fn fuzz_syncs_and_checkpoints() {
         tain_fuzz::bytes([[checkpoint().key(), vec![0; 20], checkpoint().value(), vec![0; 12]].concat()], |input| {
             let (key, value) = input.split_at(input.len() / 2);
             let written_back = [
                 OffsetSync::decode(key, value).map(|it| (it.key(), it.value())),
                 Checkpoint::decode(key, value).map(|it| (it.key(), it.value())),
-                Heartbeat::decode(key, value).map(|it| (it.key(), it.value())),
             ];
             assert!(written_back.into_iter().flatten().all(|it| key.starts_with(&it.0) && value.starts_with(&it.1)));
         });

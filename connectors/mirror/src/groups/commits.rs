@@ -8,9 +8,10 @@ use tain_kafka::admin::{Commit, Outcomes};
 use tain_kafka::{Error, LogRecord, Metadata, TopicPartition, epoch_millis};
 use tokio::time::timeout;
 
-use super::{Groups, translate};
+use super::Groups;
 use crate::FlowSettings;
-use crate::offset_map::{GroupCommits, GroupTopic, Key, MapError, Route, Scope, SourceCommit, TopicCommits};
+use crate::offset_map::{GroupCommits, GroupTopic, Key, MapError, Scope, SourceCommit, TopicCommits};
+use crate::topic_ids::differ;
 
 /// A disaster is when these reads hang, and also when someone is waiting for the answer.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -36,17 +37,6 @@ pub struct Listing {
     pub groups: BTreeSet<String>,
     /// Why some may be missing.
     pub failure: Option<Error>,
-}
-
-/// How the map lacks a commit.
-#[derive(PartialEq, Eq)]
-enum Lack {
-    /// It lies before the map of this target partition, or in a hole.
-    Behind(TopicPartition),
-    /// It lies past the map's end, and Tain has let the partition go, so Java may have gone on.
-    HandedBack,
-    /// It lies past the map's end, and Tain still copies.
-    NotYet,
 }
 
 impl Groups {
@@ -176,60 +166,6 @@ impl Groups {
         }
     }
 
-    /// Java's topics are read only if the map lacks a commit, which is rare once a takeover has settled.
-    async fn ask_java(&self, standings: &mut BTreeMap<String, Standing>) {
-        let unmapped = self.unmapped(standings);
-        // One after the other: tasks that took the two locks in different orders would wait for ever.
-        let (syncs, checkpoints) = if unmapped.iter().any(|(.., lack)| *lack != Lack::NotYet) {
-            (self.syncs.read().await.ok(), self.checkpoints.read().await.ok())
-        } else {
-            (None, None)
-        };
-        for (group, source, lack) in unmapped {
-            let topic = standings.get_mut(&group).and_then(|standing| standing.commits.get_mut(&source.topic));
-            let Some(commit) = topic.and_then(|topic| topic.partitions.get_mut(&source.partition)) else { continue };
-            let synced = syncs.as_ref().and_then(|syncs| syncs.translate(&source, commit.offset));
-            commit.by_java = match lack {
-                Lack::Behind(target) => {
-                    let last = checkpoints.as_ref().and_then(|all| all.get(&group, &target));
-                    let passed = last.filter(|last| last.upstream <= commit.offset).map(|last| last.downstream);
-                    [commit.by_java, synced, passed].into_iter().flatten().max()
-                }
-                // The map may end here because it was cut, which voids earlier answers and checkpoints.
-                Lack::HandedBack => synced,
-                Lack::NotYet => None,
-            };
-        }
-    }
-
-    /// Each as (group, source partition, how the map lacks its commit).
-    fn unmapped(&self, standings: &BTreeMap<String, Standing>) -> Vec<(String, TopicPartition, Lack)> {
-        let (flow, state) = (&self.settings.flow, self.map.state());
-        let lack = |source: &TopicPartition, offset: i64| {
-            let (target, map) = translate::route(flow, &state, source).ok()?;
-            let route = Route { source: source.clone(), target };
-            match map
-                .map(|map| &map.runs)
-                .filter(|runs| runs.translate(offset).is_some() && runs.hole_at(offset).is_none())
-            {
-                None => Some(Lack::Behind(route.target_partition())),
-                Some(runs) if runs.last().is_some_and(|last| offset <= last.source_end()) => None,
-                Some(_) if state.claim(&route).is_some_and(|claim| claim.released) => Some(Lack::HandedBack),
-                Some(_) => Some(Lack::NotYet),
-            }
-        };
-        let mut found = Vec::new();
-        for (group, standing) in standings {
-            let commits = translate::each_commit(&standing.commits);
-            for (source, _, commit) in
-                commits.filter(|(it, ..)| !flow.policy.has_visited(&it.topic, &flow.target_alias))
-            {
-                found.extend(lack(&source, commit.offset).map(|lack| (group.clone(), source, lack)));
-            }
-        }
-        found
-    }
-
     pub(crate) async fn patiently<T>(&self, read: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let cause = format!("no answer in {} s", PATIENCE.as_secs());
         timeout(PATIENCE, read)
@@ -270,9 +206,8 @@ fn merge(mut stored: GroupCommits, fetched: Commits, source: &Metadata, now: i64
         let same = |before: &TopicCommits| before.topic_id == commits.topic_id && offsets(before) == offsets(commits);
         commits.at = stored.remove(topic).filter(same).map_or(now, |before| before.at);
     }
-    let is_lost = |topic: &str, before: &TopicCommits| {
-        !exists(topic) || translate::differ(source.topic_id(topic), before.topic_id)
-    };
+    let is_lost =
+        |topic: &str, before: &TopicCommits| !exists(topic) || differ(source.topic_id(topic), before.topic_id);
     merged.extend(
         stored
             .into_iter()

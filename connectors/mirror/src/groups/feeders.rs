@@ -9,10 +9,11 @@ use futures::future::join_all;
 use tain_kafka::{Metadata, TopicPartition};
 use tokio::sync::Mutex;
 
-use super::{Groups, translate};
+use super::Groups;
 use crate::flow::{flow_of_map_topic, map_topic};
 use crate::offset_map::{MapError, MapState, MapTopic};
-use crate::rounds::some_of;
+use crate::topic_ids::differ;
+use crate::wording::some_of;
 use crate::{FlowSettings, Shared};
 
 /// The search reads every map and lists every topic, so its result is used for a while.
@@ -30,10 +31,9 @@ pub(super) struct Feeders(HashMap<TopicPartition, Vec<Feeder>>);
 
 impl Feeders {
     fn add(&mut self, alias: &Arc<str>, map: &MapState, target: &Metadata) {
-        let current =
-            map.maps().filter(|(route, map)| !translate::differ(map.target_id, target.topic_id(&route.target)));
+        let current = map.maps().filter(|(route, map)| !differ(map.target_id, target.topic_id(&route.target)));
         for (route, _) in current {
-            let partition = TopicPartition::new(route.target.clone(), route.source.partition);
+            let partition = route.target_partition();
             self.0
                 .entry(partition)
                 .or_default()
@@ -93,7 +93,8 @@ impl Groups {
 
     async fn read_other_maps(&self, known: &mut Known, target: &Metadata) -> Result<(), MapError> {
         let aliases = target.topics.keys().filter_map(|topic| flow_of_map_topic(topic));
-        let follow = |alias: &str| (alias.into(), self.feeder_search.shared.map_beside(&self.map, &map_topic(alias)));
+        let follow =
+            |alias: &str| (alias.into(), self.feeder_search.shared.map_on(self.map.client(), &map_topic(alias)));
         known.maps = aliases.filter(|alias| *alias != self.settings.flow.source_alias).map(follow).collect();
         let outcomes = join_all(known.maps.values().map(|map| map.catch_up())).await;
         for (alias, outcome) in known.maps.keys().zip(outcomes) {

@@ -14,10 +14,10 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout_at};
 
 use super::rule::{self, Answer, Facts};
-use super::translate::differ;
 use super::{Groups, Landing, Position, Positions, Untranslated};
 use crate::offset_map::{MapError, Origin, PartitionMap, Route, SourceCommit};
 use crate::origins::{Origins, Scan};
+use crate::topic_ids::differ;
 
 /// How long a round's batch of groups may look at the logs; what is left holds groups back until the next
 /// round. A command has no next round, and goes on for as long as each look gets somewhere in this time.

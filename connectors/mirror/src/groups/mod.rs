@@ -13,6 +13,7 @@ mod opposite;
 mod placing;
 pub(crate) mod rule;
 mod translate;
+mod unmapped;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -20,9 +21,9 @@ use std::sync::Arc;
 use tain_connector::config::ConfigError;
 use tain_kafka::{Client, TopicPartition};
 
-pub use commits::{Listing, Standing};
+pub use commits::Standing;
 pub(crate) use java::{JavaSyncs, LastCheckpoints};
-pub use moves::{Move, Purpose, Stay, Step};
+pub use moves::{Purpose, Stay, Step};
 pub(crate) use opposite::Opposites;
 pub use placing::{Placement, Unplaced};
 pub use translate::{Landing, Position, Untranslated};
@@ -30,7 +31,6 @@ pub use translate::{Landing, Position, Untranslated};
 use crate::Shared;
 use crate::checkpoint::CheckpointSettings;
 use crate::flow::{ClientKind, Side};
-pub use crate::offset_map::Inexact;
 use crate::offset_map::{MapError, MapTopic, SourceCommit};
 use crate::origins::ClusterMaps;
 use crate::tail::SharedTail;

@@ -73,7 +73,7 @@ mod tests {
     use tain_kafka::TopicPartition;
 
     use super::*;
-    use crate::groups::Inexact;
+    use crate::offset_map::Inexact;
 
     /// Tain has committed 80 for the source's 180.
     const NOTE: Option<Note> = Some(Note { source: 180, target: 80, replaces: Some(70) });

@@ -12,11 +12,11 @@ use tain_kafka::{Metadata, TopicPartition};
 
 use super::locals::{Case, Link};
 use super::rule::{self, Answer, Facts};
-use super::translate::{self, differ};
-use super::{Groups, Standing};
+use super::{Groups, Standing, translate};
 use crate::flow::map_topic;
 use crate::offset_map::{MapError, MapTopic, PartitionMap, Placed, Route, Spot};
 use crate::origins::Origins;
+use crate::topic_ids::differ;
 
 /// Finding the source's maps lists every topic, so what was found is used for a while.
 const GOOD_FOR: Duration = Duration::from_secs(2);

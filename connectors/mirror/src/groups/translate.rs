@@ -9,6 +9,7 @@ use tain_kafka::{Error, Metadata, TopicId, TopicPartition};
 use super::rule::{self, Answer, Facts};
 use crate::FlowSettings;
 use crate::offset_map::{GroupCommits, Inexact, MapState, PartitionMap, Placed, SourceCommit, Spot, TopicCommits};
+use crate::topic_ids::differ;
 
 /// A group's place in one partition, on both clusters.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -149,11 +150,6 @@ fn check_target(partition: &TopicPartition, id: Option<TopicId>, target: &Metada
         Some(_) if differ(id, target.topic_id(&partition.topic)) => Err(Untranslated::Recreated),
         Some(_) => Ok(()),
     }
-}
-
-/// A broker that has no ids contradicts nothing.
-pub(super) fn differ(one: Option<TopicId>, other: Option<TopicId>) -> bool {
-    one.zip(other).is_some_and(|(one, other)| one != other)
 }
 
 #[cfg(test)]

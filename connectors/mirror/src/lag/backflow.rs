@@ -9,8 +9,8 @@ use tain_connector::config::ConfigError;
 use tain_kafka::{Client, Metadata, TopicPartition};
 
 use crate::flow::Side;
-use crate::offset_map::MapError;
-use crate::origins::{ClusterMaps, Echoes, Origin, Origins};
+use crate::offset_map::{MapError, Origin};
+use crate::origins::{ClusterMaps, Echoes, Origins};
 use crate::{Shared, SourceSettings};
 
 /// The maps are followed anyway, so what is known without this read is nearly as good.

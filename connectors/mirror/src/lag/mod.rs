@@ -12,7 +12,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use serde_json::Value;
 use tain_connector::{Progress, SourcePartition, StoredOffset};
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, ErrorCode, Metadata, TopicId, TopicMetadata, TopicPartition};
@@ -61,8 +60,7 @@ impl Copied {
 
     /// Reads a source connector's entry in an offsets topic, which also names the source's alias.
     pub fn stored<'a>(key: &'a SourcePartition, offset: &StoredOffset) -> Option<(&'a str, TopicPartition, Self)> {
-        let text = |field| key.get(field).and_then(Value::as_str);
-        let number = key.get("partition")?.as_i64()?.try_into().ok()?;
+        let (alias, partition) = positions::parse_source_partition(key)?;
         let last = positions::last_copied(&offset.fields);
         let provenance = offset.provenance.as_ref().and_then(|bytes| Provenance::decode(bytes).ok().flatten());
         let copied = Self {
@@ -70,7 +68,7 @@ impl Copied {
             topic_id: provenance.and_then(|provenance| provenance.source_id),
             ..Self::default()
         };
-        Some((text("cluster")?, TopicPartition::new(text("topic")?, number), copied))
+        Some((alias, partition, copied))
     }
 
     /// Where copying goes on in the log of `topic_id`, which reaches from `start` to `end`.

@@ -35,7 +35,7 @@ impl Runs {
     }
 
     /// The index of the chunk with the last run that `reached` holds for. The tail comes after the chunks.
-    fn chunk_of(&self, reached: impl Fn(&Run) -> bool) -> usize {
+    pub(super) fn chunk_of(&self, reached: impl Fn(&Run) -> bool) -> usize {
         if self.tail.first().is_some_and(&reached) {
             return self.chunks.len();
         }

@@ -71,10 +71,7 @@ impl PartitionMap {
     /// Leaves packed the chunks that end before the run at or before `target`.
     fn runs_from(&self, target: i64) -> impl Iterator<Item = Run> {
         let (chunks, tail) = (&self.runs.chunks, &self.runs.tail);
-        let passed = match tail.first() {
-            Some(first) if first.target <= target => chunks.len(),
-            _ => chunks.partition_point(|(_, chunk)| chunk.first.target <= target).saturating_sub(1),
-        };
+        let passed = self.runs.chunk_of(|run| run.target <= target);
         chunks[passed..].iter().flat_map(|(_, chunk)| chunk.runs()).chain(tail.iter().copied())
     }
 }

@@ -19,16 +19,18 @@ mod state;
 mod tests;
 mod topic;
 
-pub use foreign::Marker;
-pub use groups::{
+pub(crate) use foreign::Marker;
+pub(crate) use groups::{
     GroupCommits, GroupRecords, GroupTopic, Inexact, Note, Placed, SourceCommit, Spot, TopicCommits, TopicNotes,
 };
-pub use origins::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
+pub(crate) use origins::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
 pub(crate) use provenance::{Landmark, Provenance};
-pub use records::{
-    Claim, Direction, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Restored, Route, Scope, Seek,
-};
-pub use run::Run;
-pub use runs::{Runs, Translation};
-pub use state::{MapState, PartitionMap};
-pub use topic::{MapError, MapTopic};
+pub(crate) use records::{Claim, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Restored, Route, Seek};
+pub use records::{Direction, Scope};
+pub(crate) use run::Run;
+pub(crate) use runs::Runs;
+#[cfg(test)]
+pub(crate) use runs::Translation;
+pub(crate) use state::{MapState, PartitionMap};
+pub use topic::MapError;
+pub(crate) use topic::MapTopic;

@@ -9,6 +9,7 @@ use tain_kafka::batch::Producer;
 use tain_kafka::{Metadata, TopicId, TopicPartition};
 
 use super::{Key, Route};
+use crate::topic_ids::agree;
 
 /// A topic that records were copied from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -26,7 +27,7 @@ impl Origin {
 
     /// Two topics without ids are not known to be one.
     pub fn is(&self, id: Option<TopicId>) -> bool {
-        id.is_some() && self.id == id
+        agree(self.id, id)
     }
 }
 

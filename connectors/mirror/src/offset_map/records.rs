@@ -85,6 +85,30 @@ pub struct Claim {
 }
 
 impl Claim {
+    pub fn new(
+        round: u64,
+        token: Uuid,
+        producer: Producer,
+        transactional: bool,
+        assignment: AssignmentStamp,
+        task: u32,
+    ) -> Self {
+        let Producer { id: producer_id, epoch: producer_epoch } = producer;
+        let AssignmentStamp { cluster, generation, epoch } = assignment;
+        Self {
+            round,
+            token,
+            producer_id,
+            producer_epoch,
+            transactional,
+            cluster,
+            generation,
+            epoch,
+            task,
+            released: false,
+        }
+    }
+
     pub fn producer(&self) -> Producer {
         Producer { id: self.producer_id, epoch: self.producer_epoch }
     }

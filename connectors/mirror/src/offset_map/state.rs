@@ -98,6 +98,11 @@ impl MapState {
         self.marks.get(scope).or_else(|| self.marks.get(&Scope::Flow))
     }
 
+    /// Whether a failover has stopped the copying of the source's `topic`.
+    pub fn is_stopped(&self, topic: &Arc<str>) -> bool {
+        self.mark_over(&Scope::Topic(topic.clone())).is_some()
+    }
+
     /// By group.
     pub fn moves(&self) -> &BTreeMap<String, Move> {
         &self.moves

@@ -1,7 +1,12 @@
+//! The map's promise against a model of two logs, and the bytes of its records.
+
 use std::collections::BTreeSet;
+use std::fmt::Debug;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tain_kafka::{LogRecord, TopicPartition};
 use uuid::Uuid;
 
@@ -325,6 +330,24 @@ fn what_a_head_says_of_others_records_keeps_its_bytes_and_its_meaning() {
     state.apply(&stored).unwrap();
     assert_eq!(state.map(&route()), Some(&map));
     assert_eq!(Vec::from_iter(map.foreign_gaps(0).map(|gap| (gap.start, gap.end))), [(15, 20)]);
+}
+
+#[test]
+fn the_names_inside_records_keep_their_bytes() {
+    use Inexact::*;
+
+    fn check<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: T, stored: &str) {
+        assert_eq!(serde_json::to_string(&value).unwrap(), stored);
+        assert_eq!(serde_json::from_str::<T>(stored).unwrap(), value);
+    }
+    check(Key::Mark(Scope::Group("g".into())), r#"{"mark":{"group":"g"}}"#);
+    check(Direction::Failback, r#""failback""#);
+    check(Marker::Seen(3), r#"{"seen":3}"#);
+    check(Interleaved { rereads: 2 }, r#"{"interleaved":{"rereads":2}}"#);
+    check(
+        [AheadOfCopy, CopiedByJava, Coarse, DeletedOnTarget, LostOnTarget],
+        r#"["ahead_of_copy","copied_by_java","coarse","deleted_on_target","lost_on_target"]"#,
+    );
 }
 
 #[test]

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tain_kafka::batch::{Header, Producer};
 use tain_kafka::{TopicId, TopicPartition};
 
-use super::may_be;
 use crate::offset_map::{Origin, OriginRecords, Registered};
+use crate::topic_ids::differ;
 
 /// The registered producers of one partition.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +20,8 @@ pub struct Authors {
 impl Authors {
     /// Adds what one map says of the partition, whose topic has the id `id`.
     pub fn learn(&mut self, records: &OriginRecords, partition: &TopicPartition, id: Option<TopicId>) {
-        let direct: Vec<_> = records.writers_of(partition).filter(|it| may_be(it.registration.target_id, id)).collect();
+        let direct: Vec<_> =
+            records.writers_of(partition).filter(|it| !differ(it.registration.target_id, id)).collect();
         // A route whose transform picks the topic record by record may have written any topic.
         let scattering = records.writers_of(&TopicPartition::new("", partition.partition));
         let scattering = scattering.filter(|it| direct.iter().all(|other| other.producer.id != it.producer.id));

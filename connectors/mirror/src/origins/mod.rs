@@ -16,8 +16,8 @@ pub use self::authors::{Authors, Echoes};
 pub use self::maps::ClusterMaps;
 pub use self::scan::{Scan, Stretch};
 pub use self::unreadable::{Unreadable, UnreadableMaps, add_restores};
-pub use crate::offset_map::Origin;
 use crate::offset_map::{Feed, Key, Lineage, MapError, MapState, MapTopic, PartitionMap, Route};
+use crate::topic_ids::{agree, differ};
 
 /// The map topics of one cluster, each read to its end after `listing` was taken. They are still
 /// followed, so an answer may be newer than that.
@@ -74,7 +74,7 @@ impl Origins {
         self.maps.iter().find_map(|topic| {
             let state = topic.state();
             let (route, map) =
-                self.maps_into(&state, partition).into_iter().find(|(_, map)| is(map.source_id, home))?;
+                self.maps_into(&state, partition).into_iter().find(|(_, map)| agree(map.source_id, home))?;
             Some((route, map.clone()))
         })
     }
@@ -92,7 +92,7 @@ impl Origins {
 
     /// How many records of `partition`, from `offset` on, are mapped copies of the topic `home`.
     pub fn echoes_from(&self, partition: &TopicPartition, home: Option<TopicId>, offset: i64) -> i64 {
-        self.count(partition, offset, |map| is(map.source_id, home))
+        self.count(partition, offset, |map| agree(map.source_id, home))
     }
 
     /// How many records of `partition`, from `offset` on, are mapped copies of anything.
@@ -114,7 +114,7 @@ impl Origins {
         let map_of = |topic: &Arc<str>| {
             let source = TopicPartition::new(topic.clone(), partition.partition);
             let route = Route { source, target: partition.topic.clone() };
-            let map = state.map(&route).filter(|map| may_be(map.target_id, self.listing.topic_id(&route.target)))?;
+            let map = state.map(&route).filter(|map| !differ(map.target_id, self.listing.topic_id(&route.target)))?;
             Some((route, map))
         };
         topics.into_iter().filter_map(map_of).collect()
@@ -125,7 +125,7 @@ impl Origins {
         let mut inflows = Vec::new();
         for map in &self.maps {
             let state = map.state();
-            for lineage in state.origins().lineages_of(topic).filter(|it| !it.ended && may_be(it.target_id, id)) {
+            for lineage in state.origins().lineages_of(topic).filter(|it| !it.ended && !differ(it.target_id, id)) {
                 let feed = Feed { topic: lineage.origin.topic.clone(), target: topic.clone() };
                 let anonymous = state.origins().is_anonymous(&feed);
                 inflows.push(Inflow { map: map.partition().topic.clone(), lineage: lineage.clone(), anonymous });
@@ -133,15 +133,6 @@ impl Origins {
         }
         inflows
     }
-}
-
-fn is(id: Option<TopicId>, other: Option<TopicId>) -> bool {
-    id.is_some() && id == other
-}
-
-/// Whether nothing shows that the ids are of two topics.
-pub(crate) fn may_be(id: Option<TopicId>, other: Option<TopicId>) -> bool {
-    id.zip(other).is_none_or(|(id, other)| id == other)
 }
 
 /// The records that say that the flow no longer copies the feeds that `is_over` picks.

@@ -9,7 +9,8 @@ use tain_kafka::reader::{PartitionReply, Visibility};
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, LogReader, TopicPartition};
 
-use super::{Authors, Origin};
+use super::Authors;
+use crate::offset_map::Origin;
 
 /// The part of one batch that lies in the range.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use tracing::{info, warn};
 use super::SourceSettings;
 use super::discovery::Counts;
 use super::survey::{Mirrored, Survey, replica_count};
-use crate::rounds::some_of;
+use crate::wording::some_of;
 
 pub(super) struct Announcer<'a> {
     settings: &'a SourceSettings,

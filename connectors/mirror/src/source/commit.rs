@@ -8,7 +8,7 @@ use tain_connector::{SourcePartition, StoredOffset, TransactionHost};
 use tain_kafka::{LogRecord, TopicPartition, TransactionalProducer};
 
 use super::copy::{Blockage, Ledger};
-use super::task::Services;
+use super::services::Services;
 use crate::formats::positions;
 use crate::offset_map::Route;
 

@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep_until};
 use super::configs::{self, Changes, TOPICS_PER_CALL};
 use super::connector::Mirror;
 use super::discovery::Copies;
-use crate::rounds::{Problems, some_of};
+use crate::rounds::Problems;
+use crate::wording::some_of;
 
 const EVERY_TOPIC: &str = "*";
 

@@ -11,7 +11,7 @@ use super::board::Board;
 use super::{SourceSettings, acls, config_sync, discovery};
 use crate::flow::Side;
 use crate::internal_topic::InternalTopic;
-use crate::offset_map::{MapError, MapTopic, Scope};
+use crate::offset_map::{MapError, MapTopic};
 use crate::origins::ClusterMaps;
 use crate::{Shared, placement, warnings};
 
@@ -81,7 +81,7 @@ impl Mirror {
 
     /// Whether a failover has taken the source topic, which leaves its copy to the target's users.
     pub fn is_marked(&self, topic: &str) -> bool {
-        self.map.state().mark_over(&Scope::Topic(topic.into())).is_some()
+        self.map.state().is_stopped(&topic.into())
     }
 
     async fn create_syncs_topic(&self) {

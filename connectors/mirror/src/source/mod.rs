@@ -15,9 +15,11 @@ mod loops;
 mod once;
 mod open;
 mod preview;
+mod services;
 mod settings;
 #[cfg(test)]
 mod simulation;
+mod spawn;
 mod survey;
 mod task;
 
@@ -30,7 +32,8 @@ pub use loops::Handicap;
 pub(crate) use once::Once;
 pub use preview::{Preview, Prospect, preview};
 pub(crate) use settings::{CONFIGS_EXCLUDE, EMIT_OFFSET_SYNCS};
-pub use settings::{LeftOut, OnDataLoss, OnTopicRecreated, SourceSettings};
+pub use settings::{LeftOut, SourceSettings};
+pub(crate) use settings::{OnDataLoss, OnTopicRecreated};
 pub use survey::Refusal;
 
 use crate::Shared;

@@ -137,32 +137,32 @@ pub(super) fn definitions() -> ConfigDef {
 pub struct SourceSettings {
     pub flow: FlowSettings,
     /// The connector's.
-    pub name: String,
+    pub(crate) name: String,
     topics: Filter,
     replicate_heartbeats: bool,
-    pub excluded_configs: PatternList,
-    pub copy_default_configs: bool,
+    pub(crate) excluded_configs: PatternList,
+    pub(crate) copy_default_configs: bool,
     /// `None` switches a job off.
-    pub refresh_topics: Option<Duration>,
+    pub(crate) refresh_topics: Option<Duration>,
     pub sync_configs: Option<Duration>,
     pub sync_acls: Option<Duration>,
     pub replication_factor: ReplicationFactor,
     pub syncs_replication_factor: ReplicationFactor,
     /// `topic.creation.*` is set, so the worker creates the topics that a transform names.
-    pub worker_creates_topics: bool,
-    pub has_filter_transform: bool,
+    pub(crate) worker_creates_topics: bool,
+    pub(crate) has_filter_transform: bool,
     pub emit_offset_syncs: bool,
-    pub offset_lag_max: i64,
+    pub(crate) offset_lag_max: i64,
     /// Bytes per second, for the whole connector.
-    pub rate_limit: Option<u64>,
-    pub on_topic_recreated: OnTopicRecreated,
-    pub on_data_loss: OnDataLoss,
+    pub(crate) rate_limit: Option<u64>,
+    pub(crate) on_topic_recreated: OnTopicRecreated,
+    pub(crate) on_data_loss: OnDataLoss,
     /// Every copy is dropped, whatever its origin.
-    pub local_only: bool,
+    pub(crate) local_only: bool,
     /// The flow is run once to bring records home, which does not make its topics two-way.
-    pub restoring: bool,
+    pub(crate) restoring: bool,
     /// In a restore, the offsets from which copies have lost their originals, and so are no echoes.
-    pub lost_from: BTreeMap<TopicPartition, i64>,
+    pub(crate) lost_from: BTreeMap<TopicPartition, i64>,
     /// The opposite flow, if the same dedicated file enables it.
     pub(super) opposite: Option<Arc<Opposite>>,
 }

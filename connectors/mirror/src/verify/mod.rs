@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
-pub use self::report::{Difference, Field, PartitionReport, Report, Tally};
+pub use self::report::{Difference, PartitionReport, Report, Tally};
 use self::start::Start;
 use self::way::Way;
 use crate::command::{CommandError, Mirror};

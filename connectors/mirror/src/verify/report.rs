@@ -1,10 +1,11 @@
 //! What a comparison found.
 
-use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
 use tain_kafka::TopicPartition;
+
+use crate::command::Field;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -75,24 +76,4 @@ pub enum Difference {
     Behind { source_offset: i64 },
     /// The target has a copy of a record that the source does not have.
     Extra { source_offset: i64, target_offset: i64 },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Field {
-    Key,
-    Value,
-    Headers,
-    Timestamp,
-}
-
-impl fmt::Display for Field {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Key => "keys",
-            Self::Value => "values",
-            Self::Headers => "headers",
-            Self::Timestamp => "timestamps",
-        })
-    }
 }

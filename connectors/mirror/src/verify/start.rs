@@ -12,8 +12,8 @@ use super::compare::Rules;
 use super::way::Way;
 use super::{PartitionReport, Tally};
 use crate::command::{
-    CommandError, Cursor, Log, Logs, Mirror, POLL, TopicKinds, describe_logs, is_copied, is_stopped, partitions_of,
-    pick, topic_kinds,
+    CommandError, Cursor, Log, Logs, Mirror, POLL, TopicKinds, describe_logs, is_copied, partitions_of, pick,
+    topic_kinds,
 };
 use crate::flow::Side;
 use crate::offset_map::{PartitionMap, Route};
@@ -72,7 +72,7 @@ impl Start {
         let is_on_its_way = |(partition, log): (&TopicPartition, &Result<Log, Error>)| {
             let is_behind = |log: &Log| {
                 let state = mirror.map.state();
-                !is_copied(&state, partition, log) && !is_stopped(&state, &partition.topic)
+                !is_copied(&state, partition, log) && !state.is_stopped(&partition.topic)
             };
             log.as_ref().is_ok_and(is_behind) || self.is_coming_back(partition) == Some(true)
         };

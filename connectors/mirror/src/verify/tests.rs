@@ -1,11 +1,13 @@
+//! Holds the comparison against logs in memory.
+
 use futures::FutureExt;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::compare::{Comparison, Rules};
-use super::{Difference, Field, Tally};
-use crate::command::{Author, MemoryLog, TopicKind};
+use super::{Difference, Tally};
+use crate::command::{Author, Field, MemoryLog, TopicKind};
 use crate::offset_map::{PartitionMap, Run};
 
 const COMPACTED: TopicKind = TopicKind { is_compacted: true, restamps: false };

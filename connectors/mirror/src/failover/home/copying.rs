@@ -15,8 +15,8 @@ use super::stock::{Stock, Ways};
 use crate::command::{CommandError, Mirror, POLL, RESTORER};
 use crate::formats::positions;
 use crate::offset_map::{PartitionMap, Route};
-use crate::rounds::some_of;
 use crate::source::Once;
+use crate::wording::some_of;
 
 type Topics = BTreeSet<Arc<str>>;
 

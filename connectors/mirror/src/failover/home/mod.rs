@@ -26,7 +26,7 @@ use super::{Gap, Report, Unshared};
 use crate::command::{CommandError, Homes, Mirror, now, partitions_of, topic_kinds};
 use crate::flow::{Side, flow_of_map_topic};
 use crate::offset_map::{Key, Restored, Route, Scope, Seek};
-use crate::rounds::some_of;
+use crate::wording::some_of;
 
 /// Each holds a fetch of 1 MiB and one opened batch of either log.
 const PARTITIONS_AT_ONCE: usize = 8;

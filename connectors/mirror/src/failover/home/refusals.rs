@@ -7,7 +7,7 @@ use tain_kafka::TopicPartition;
 use super::stock::{Stock, Ways};
 use crate::command::{CommandError, Log};
 use crate::offset_map::Route;
-use crate::rounds::some_of;
+use crate::wording::some_of;
 
 /// A late copy of a stranded record would land behind the newer values that were written on the target.
 pub(super) fn require_choice(ways: Ways<'_>, stocks: &[Stock]) -> Result<(), CommandError> {

@@ -12,9 +12,9 @@ mod tests;
 
 use std::ops::Range;
 
-use super::{Inexact, Untranslated};
+use super::Untranslated;
 use crate::flow::Side;
-use crate::offset_map::{PartitionMap, Run, Runs};
+use crate::offset_map::{Inexact, PartitionMap, Run, Runs};
 
 /// Either map may trail its flow.
 #[derive(Clone, Copy, Default)]

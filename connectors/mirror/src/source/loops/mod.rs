@@ -23,7 +23,7 @@ use super::survey::{Refusal, Survey};
 use crate::flow::map_topic;
 use crate::offset_map::{Feed, MapState, MapTopic};
 use crate::origins::{Origins, Unreadable, UnreadableMaps, add_restores};
-use crate::rounds::some_of;
+use crate::wording::some_of;
 
 const LOOKUP_LIMIT: Duration = Duration::from_secs(10);
 

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::{Refusal, Request};
 use crate::offset_map::{Claim, Key, MapError, Route};
 use crate::source::copy::Blockage;
-use crate::source::task::Services;
+use crate::source::services::Services;
 
 const IDS_AT_ONCE: usize = 64;
 
@@ -53,30 +53,15 @@ pub(super) async fn claim(
         return Ok(claims);
     }
     let (token, mut records) = (Uuid::new_v4(), Vec::new());
-    let mut outdone = Vec::new();
+    let (transactional, mut outdone) = (services.exactly_once.is_some(), Vec::new());
     for (Request { route, .. }, Claimed { claim, producer, .. }) in requests.iter().zip(claims.values_mut()) {
         let state = services.map.state();
-        let (cluster, generation, epoch) = (assignment.cluster, assignment.generation, assignment.epoch);
-        let (round, task, released) = (state.next_round(route), services.task, false);
-        let (producer_id, producer_epoch, transactional) =
-            (producer.id, producer.epoch, services.exactly_once.is_some());
-        let ours = Claim {
-            round,
-            token,
-            producer_id,
-            producer_epoch,
-            transactional,
-            cluster,
-            generation,
-            epoch,
-            task,
-            released,
-        };
+        let ours = Claim::new(state.next_round(route), token, *producer, transactional, assignment, services.task);
         // The producer was worked out from the standing claim, which must still be the one that we outbid.
         if state.claim(route).is_none_or(|standing| {
-            standing.producer_id != producer_id
-                || standing.producer_epoch < producer_epoch
-                || producer_id < 0
+            standing.producer_id != producer.id
+                || standing.producer_epoch < producer.epoch
+                || producer.id < 0
                 || transactional
         }) {
             records.push(ours.record(route));

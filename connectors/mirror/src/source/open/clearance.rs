@@ -10,12 +10,12 @@ use tain_kafka::{Metadata, TopicPartition};
 use super::register::{Applicant, EpochSpent};
 use super::{Facts, Log, Opened, Refusal, Stored, restored};
 use crate::flow::map_topic;
-use crate::offset_map::{Key, Route};
-use crate::origins::{Authors, Echoes, Origin, Origins, add_restores};
+use crate::offset_map::{Key, Origin, Route};
+use crate::origins::{Authors, Echoes, Origins, add_restores};
 use crate::source::copy::{Blockage, LOCAL_FOR};
 use crate::source::loops::{self, Handicap, Judge, Verdict};
+use crate::source::services::Services;
 use crate::source::survey;
-use crate::source::task::Services;
 
 /// A partition whose position is settled.
 pub(super) struct Candidate {

@@ -14,7 +14,7 @@ use super::{Facts, Log, Request, Stored, landmarks};
 use crate::formats::positions;
 use crate::offset_map::Provenance;
 use crate::source::copy::Blockage;
-use crate::source::task::Services;
+use crate::source::services::Services;
 
 pub struct Findings {
     pub facts: Facts,

@@ -15,7 +15,7 @@ use tain_kafka::{LogReader, Metadata, TopicPartition};
 use super::Log;
 use crate::offset_map::Landmark;
 use crate::source::copy::Blockage;
-use crate::source::task::Services;
+use crate::source::services::Services;
 
 /// Each read takes a connection, and up to a megabyte.
 const READS_AT_ONCE: usize = 16;

@@ -10,13 +10,14 @@
 mod claim;
 mod clearance;
 mod compare;
+mod comparing;
 mod facts;
 mod landmarks;
 mod register;
 mod restored;
 mod validate;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,28 +26,27 @@ use tain_kafka::admin::OffsetAt;
 use tain_kafka::batch::Producer;
 use tain_kafka::reader::LogBounds;
 use tain_kafka::settings::Isolation;
-use tain_kafka::{LogReader, Metadata, TopicPartition};
+use tain_kafka::{Metadata, TopicPartition};
 use tokio::time::timeout;
 
 pub(super) use self::claim::Claimed;
 pub(super) use self::clearance::screen;
 use self::clearance::{Candidate, Past};
 pub(super) use self::compare::Comparison;
+pub(super) use self::comparing::compare;
 pub(super) use self::facts::Findings;
 #[cfg(test)]
 pub(super) use self::register::Applicant;
 pub use self::validate::Incident;
 use self::validate::Start;
 pub(super) use self::validate::{Facts, Log, Stored};
-use super::copy::{Blockage, Fetched, Ledger, Reach, Rules};
-use super::task::{Services, off_the_io_threads};
+use super::copy::{Blockage, Ledger, Reach};
+use super::services::Services;
 use crate::flow::Side;
-use crate::offset_map::{Claim, Route, Scope};
-use crate::origins::{Echoes, may_be};
+use crate::offset_map::{Claim, Route};
+use crate::origins::Echoes;
+use crate::topic_ids::differ;
 
-/// How long a comparison may go without getting anywhere, as when replicas lag behind the leader.
-const COMPARE_PATIENCE: Duration = Duration::from_secs(20);
-const COMPARE_POLL: Duration = Duration::from_millis(200);
 /// After a failover the source is often dead, and the mark has to be reported all the same.
 const GLANCE: Duration = Duration::from_secs(2);
 
@@ -97,8 +97,7 @@ pub struct Round {
 impl Request {
     /// `None` where a transform picks the topic record by record.
     fn target(&self) -> Option<TopicPartition> {
-        let Route { source, target } = &self.route;
-        (!target.is_empty()).then(|| TopicPartition::new(target.clone(), source.partition))
+        (!self.route.target.is_empty()).then(|| self.route.target_partition())
     }
 }
 
@@ -138,9 +137,8 @@ async fn try_open(
     if requests.is_empty() {
         return Ok(());
     }
-    let routed: BTreeMap<_, _> =
-        requests.iter().filter_map(|it| Some((it.target().filter(|_| it.routed)?.topic, ()))).collect();
-    for topic in routed.into_keys() {
+    let routed = requests.iter().filter(|it| it.routed).filter_map(Request::target).map(|it| it.topic);
+    for topic in BTreeSet::from_iter(routed) {
         if let Err(failure) = services.destinations.prepare(&topic).await {
             let blockage = Blockage::from(failure);
             round.sift(requests, |it| if it.route.target == topic { Err(blockage.clone().into()) } else { Ok(()) });
@@ -187,8 +185,7 @@ async fn try_open(
 }
 
 async fn hold_marked(services: &Services, requests: &mut Vec<Request>, round: &mut Round) {
-    let is_marked =
-        |partition: &&TopicPartition| services.map.state().mark_over(&Scope::Topic(partition.topic.clone())).is_some();
+    let is_marked = |partition: &&TopicPartition| services.map.state().is_stopped(&partition.topic);
     let marked: Vec<_> = requests.iter().map(|request| &request.route.source).filter(is_marked).cloned().collect();
     if marked.is_empty() {
         return;
@@ -207,7 +204,7 @@ pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }:
     let Findings { facts, max_bytes, stamps_time } = findings;
     let Start { mut ledger, incidents } = facts.validate()?;
     let target_end = facts.target.map(|target| target.end);
-    if !may_be(facts.map.source_id, ledger.map.source_id) || !may_be(facts.map.target_id, ledger.map.target_id) {
+    if differ(facts.map.source_id, ledger.map.source_id) || differ(facts.map.target_id, ledger.map.target_id) {
         (ledger.map.foreign, ledger.map.marker, ledger.map.may_be_two_way) = Default::default();
     } else if let Some((from, end)) =
         facts.map.runs.last().map(|run| run.target_end()).or(ledger.target_offset).zip(target_end)
@@ -224,68 +221,4 @@ pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }:
     let bounds = LogBounds { start: facts.source.start, stable: facts.source.end, end: facts.source.end };
     let (ledger, echoes) = (Ledger { claim, ..ledger }, Echoes::default());
     Ok(Opened { ledger, producer, bounds, max_bytes, compare_until, is_stored, incidents, echoes })
-}
-
-/// Moves the ledger past the copies that the target already has. In any doubt it stops, and the
-/// rest is copied again.
-pub(super) async fn compare(
-    services: &Services,
-    route: &Route,
-    opened: Opened,
-    rules: Rules,
-) -> Result<Opened, Refusal> {
-    let _turn = services.comparisons.acquire().await;
-    let (ledger, target) = (&opened.ledger, TopicPartition::new(route.target.clone(), route.source.partition));
-    let isolation = services.source.settings().consumer.isolation.unwrap_or(Isolation::ReadCommitted);
-    let mut readers = [
-        LogReader::new(services.source.clone(), route.source.clone(), ledger.position.offset, isolation),
-        LogReader::new(
-            services.target_reader.clone(),
-            target,
-            ledger.target_offset.unwrap_or_default(),
-            Isolation::ReadUncommitted,
-        ),
-    ];
-    let mut comparison = Comparison::new(opened, rules);
-    let (mut doubt, mut idle) = (None, Duration::ZERO);
-    while let Some(side) = comparison.wants().filter(|_| doubt.is_none()) {
-        let reader = &mut readers[side as usize];
-        let from = reader.position();
-        match reader.next_batches(COMPARE_POLL).await {
-            Ok(reply) if reader.position() > from => {
-                idle = Duration::ZERO;
-                let step = move || {
-                    match side {
-                        Side::Source => comparison.on_source(Fetched::new(reply.batches, from, reply.aborted)),
-                        Side::Target => comparison.on_target(&reply.batches),
-                    }
-                    comparison
-                };
-                comparison = off_the_io_threads(step).await;
-            }
-            // On either side a new leader's high watermark may lag behind what its predecessor served.
-            Ok(_) => {
-                idle += COMPARE_POLL;
-                let why = match side {
-                    Side::Source => "the source ends before the copies do",
-                    Side::Target => "the target's replicas lag behind its leader",
-                };
-                doubt = (idle >= COMPARE_PATIENCE).then(|| why.to_owned());
-            }
-            // Copying could not go on either, so nothing is gained by giving up.
-            Err(error) if error.is_retriable() => return Err(Blockage::from(error).into()),
-            Err(error) => doubt = Some(error.to_string()),
-        }
-    }
-    let (partition, records, complete) = (&route.source, comparison.records(), comparison.is_complete());
-    let opened = comparison.finish();
-    if !complete {
-        let (why, from) = (doubt.as_deref().unwrap_or("the records differ"), opened.ledger.position.offset);
-        tracing::warn!(
-            "partition {partition}: records from offset {from} may be repeated, since comparing stopped: {why}"
-        );
-    } else if records > 0 {
-        tracing::info!("partition {partition}: {records} uncommitted records are already on the target");
-    }
-    Ok(opened)
 }

@@ -7,7 +7,7 @@ use tain_kafka::batch::Producer;
 
 use super::{Log, Stored};
 use crate::offset_map::{Key, Lineage, OriginRecords, Registered, Registration, Route};
-use crate::origins::may_be;
+use crate::topic_ids::differ;
 
 /// A claimed partition that is about to be written.
 pub struct Applicant<'a> {
@@ -63,7 +63,7 @@ impl Applicant<'_> {
     }
 
     fn is_of_target(&self, registration: &Registration) -> bool {
-        may_be(registration.target_id, self.lineage.target_id)
+        !differ(registration.target_id, self.lineage.target_id)
     }
 
     /// What may have been copied by Java, or by us without a producer id or a map, and is not yet noted.

@@ -11,7 +11,7 @@ use super::Opened;
 use super::clearance::Candidate;
 use crate::offset_map::PartitionMap;
 use crate::source::copy::{Blockage, Ledger};
-use crate::source::task::Services;
+use crate::source::services::Services;
 
 /// Brings each map's `restored_to` up to date.
 pub(super) async fn settle(services: &Services, candidates: &mut [Candidate]) -> Result<(), Blockage> {

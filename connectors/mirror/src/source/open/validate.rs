@@ -79,7 +79,7 @@ impl Facts {
                 (start.ledger.position, start.ledger.seek) = (Position::at(offset), Some(seek.id));
                 start.note("seek", format!("going on from offset {offset}, as `tain seek` asked"));
                 // The map must not keep records that the source has lost since the stored position.
-                let copied = self.stored.zip(provenance).filter(|(_, it)| !differ(it.source_id, self.source.id));
+                let copied = self.stored.zip(provenance).filter(|(_, it)| !is_replaced(it.source_id, self.source.id));
                 let copied = copied.map(|(stored, it)| Position { offset: stored.next, epoch: it.source_epoch });
                 if let Some(cut) = copied.and_then(|position| self.divergence(position)) {
                     start.ledger.map.runs.cut_source(cut);
@@ -110,7 +110,7 @@ impl Facts {
     fn blank_ledger(&self, provenance: Option<Provenance>) -> Ledger {
         let (source_id, target_id) = (self.source.id, self.target.and_then(|target| target.id));
         let mut map = PartitionMap { source_id, target_id, ..self.map.clone() };
-        if differ(self.map.source_id, source_id) || differ(self.map.target_id, target_id) {
+        if is_replaced(self.map.source_id, source_id) || is_replaced(self.map.target_id, target_id) {
             map.runs.clear();
             map.source_epoch = None;
         }
@@ -121,10 +121,10 @@ impl Facts {
 
     /// Goes on from a position of our own, which says what it was true of.
     fn resume(&self, start: &mut Start, next: i64, provenance: Provenance) -> Result<(), Blockage> {
-        if differ(provenance.source_id, self.source.id) {
+        if is_replaced(provenance.source_id, self.source.id) {
             return self.recreated(start, "the source topic was deleted and made again");
         }
-        if differ(provenance.target_id, start.ledger.map.target_id) {
+        if is_replaced(provenance.target_id, start.ledger.map.target_id) {
             return self.recreated(start, "the target topic was deleted and made again");
         }
         start.ledger.position = Position { offset: next, epoch: provenance.source_epoch };
@@ -229,7 +229,7 @@ impl Start {
 }
 
 /// A cluster that gains ids in an upgrade still has the same topics.
-fn differ(then: Option<TopicId>, now: Option<TopicId>) -> bool {
+fn is_replaced(then: Option<TopicId>, now: Option<TopicId>) -> bool {
     then.is_some() && then != now
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use tain_connector::{Boundary, Unchanged};
+use tain_connector::{AssignmentStamp, Boundary, Unchanged};
 use tain_kafka::batch::{Batches, Producer};
 use tain_kafka::writer::{BatchReply, Produce, ProduceReply};
 use tain_kafka::{BrokerId, Budget, ClientSettings, Error, ErrorCode, Metadata, TopicPartition};
@@ -307,20 +307,8 @@ impl World {
     fn open(&mut self, Request { route, target_cut, .. }: &Request) -> Result<Opened, Blockage> {
         let (round, transactional) = (self.map.next_round(route), self.mode == Mode::ExactlyOnce);
         let producer = if transactional { self.transactional } else { Producer { id: 5, epoch: round as i16 } };
-        let (producer_id, producer_epoch, token) = (producer.id, producer.epoch, Uuid::from_u128(self.rng.u128(..)));
-        let (cluster, generation, epoch, task, released) = Default::default();
-        let claim = Claim {
-            round,
-            token,
-            producer_id,
-            producer_epoch,
-            transactional,
-            cluster,
-            generation,
-            epoch,
-            task,
-            released,
-        };
+        let token = Uuid::from_u128(self.rng.u128(..));
+        let claim = Claim::new(round, token, producer, transactional, AssignmentStamp::default(), 0);
         self.map.apply(&claim.record(route)).unwrap();
 
         let number = route.source.partition as usize;

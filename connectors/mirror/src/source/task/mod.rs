@@ -1,12 +1,11 @@
 //! The source task: a loop that carries out the [`Copier`]'s commands and brings it their results.
 
 mod figures;
-mod services;
 mod status;
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -16,14 +15,12 @@ use futures::{FutureExt, StreamExt};
 use tain_connector::{Failure, Props, Task, TaskContext};
 use tain_kafka::reader::Reader;
 use tain_kafka::{Links, TopicPartition};
-use tokio::sync::Semaphore;
 use tokio::time::sleep_until;
-use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
 
-pub(super) use self::services::Services;
 use self::status::Status;
 use super::copy::{Command, Copier, CopySettings, Event};
+use super::services::Services;
+use super::spawn::{aside, off_the_io_threads};
 use super::{SourceSettings, commit, open};
 use crate::Shared;
 use crate::formats::{TASK_COUNT, assigned_partitions};
@@ -222,28 +219,5 @@ impl Driver {
                 }),
             };
         self.pending.push(event);
-    }
-}
-
-/// Runs a job as a tokio task of its own, so that its work does not hold up the batches.
-fn aside(job: impl Future<Output = Event> + Send + 'static) -> BoxFuture<'static, Event> {
-    joined(AbortOnDropHandle::new(tokio::spawn(job.in_current_span()))).boxed()
-}
-
-/// Runs codec work on a blocking thread, with no more of it at once than there are cores.
-pub(super) async fn off_the_io_threads<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    static CORES: LazyLock<Semaphore> =
-        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)));
-    let (core, span) = (CORES.acquire().await, tracing::Span::current());
-    joined(tokio::task::spawn_blocking(move || (span.in_scope(work), core).0)).await
-}
-
-/// A job's panic is the task's, which the worker reports as FAILED. Only a runtime that is
-/// shutting down cancels one.
-async fn joined<T>(job: impl Future<Output = Result<T, tokio::task::JoinError>>) -> T {
-    match job.await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        Err(Err(_)) => std::future::pending().await,
     }
 }

@@ -8,12 +8,12 @@ use serde::Serialize;
 use tain_connector::{Failure, Inspect, Reporter, TaskContext};
 use tain_kafka::{TopicPartition, epoch_millis};
 
-use super::Services;
 use super::figures::{Figures, Snapshot};
 use crate::FlowSettings;
 use crate::rounds::Problems;
 use crate::source::copy::{Blockage, Copier, PartitionReport, WRITING_SYNCS};
 use crate::source::open::Incident;
+use crate::source::services::Services;
 
 const REFRESH: Duration = Duration::from_secs(1);
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);

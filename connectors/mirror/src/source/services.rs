@@ -21,7 +21,7 @@ use crate::source::copy::Blockage;
 const COMPARISONS_AT_ONCE: usize = 16;
 const MAP_SUBJECT: &str = "the offset map";
 
-pub(in crate::source) struct Services {
+pub(super) struct Services {
     pub settings: SourceSettings,
     pub task: u32,
     pub source: Client,
