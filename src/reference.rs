@@ -4,7 +4,7 @@ use tain_connector::class::simple_name;
 use tain_connector::config::{ConfigDef, Definition, Fallback};
 
 use crate::listener;
-use crate::worker::{connector_keys, plugins, settings};
+use crate::worker::{ProcessSettings, connector_keys, plugins, settings};
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md");
 const REWRITE: &str = "TAIN_REWRITE_DOCS";
@@ -30,7 +30,7 @@ fn page() -> String {
                   `offset.storage.` and `status.storage.` configure that topic when Tain creates it.";
     section("Worker", worker, &settings::definitions());
     let process = "In an mm2.properties file these stand at the top level, and all flows share them.";
-    section("Process", process, &[settings::process_definitions(), listener::definitions()].concat());
+    section("Process", process, &[ProcessSettings::definitions(), listener::definitions()].concat());
     let connector = "In an mm2.properties file, put the flow in front: `A->B.tasks.max`. A connector may also set \
                      `producer.override.*`, `consumer.override.*` and `admin.override.*`.";
     section("Every connector", connector, &connector_keys::all());

@@ -7,7 +7,7 @@ use axum::http::header::{
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 
-use crate::server::Access;
+use crate::access::Access;
 use crate::{ApiError, ApiResult};
 
 /// The page runs its own files alone, no text can become markup, and no other page can frame its buttons.

@@ -72,7 +72,7 @@ impl ApiError {
         Self::NotFound("HTTP 404 Not Found".to_owned())
     }
 
-    pub fn status(&self) -> StatusCode {
+    fn status(&self) -> StatusCode {
         match self {
             Self::BadRequest(_) | Self::InvalidConfig(_) | Self::UnknownClass { .. } | Self::NotStopped(_) => {
                 StatusCode::BAD_REQUEST

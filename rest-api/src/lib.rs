@@ -1,8 +1,9 @@
 //! Kafka Connect's REST API, and Tain's own routes beside it.
 //!
-//! A [`Server`] owns the sockets and decides who may ask what. The routes behind it know a worker
+//! A [`Server`](server::Server) owns the sockets and decides who may ask what. The routes behind it know a worker
 //! only as the [`Worker`] trait, and speak in the JSON [`types`], which the [`Client`] reads back.
 
+mod access;
 mod client;
 mod dashboard;
 mod error;
@@ -18,7 +19,6 @@ pub use client::{Client, ClientError, ClientTls};
 pub use error::{ApiError, ApiResult};
 pub use mount::{Flow, Mount};
 pub use peer_http::{ClientTlsSource, PeerHttp};
-pub use server::Server;
 pub use worker::{ConnectorReads, ConnectorWrites, Loggers, Monitoring, Overview, Plugins, Saved, Worker, WriteMode};
 
 /// The Kafka release whose API this is. Tools read it from `GET /` and choose their features by it.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use tain_connector::Props;
 use tain_kafka::Budget;
-use tain_rest_api::{Mount, Server};
+use tain_rest_api::Mount;
+use tain_rest_api::server::Server;
 use tokio::runtime::Handle;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::Exit;
+use super::signals::Signals;
 use crate::cluster::{Address, Host};
 use crate::listener;
 use crate::settings::PropertiesFile;
@@ -28,8 +29,7 @@ pub struct WorkerHost {
 impl WorkerHost {
     /// Binds the listener that `props`, the resolved settings of `file`, ask for.
     pub fn open(file: &PropertiesFile, props: &Props, mode: listener::Mode) -> Result<Self, Exit> {
-        let signals =
-            Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
+        let signals = Signals::catch()?;
         let settings = ProcessSettings::parse(props).map_err(|error| Exit::usage(file.locate(error)))?;
         let listener_threads = listener::start_threads()?;
         let bound = {
@@ -80,20 +80,6 @@ impl WorkerHost {
         close.cancel();
         listener.await?;
         outcome.inspect(|()| tracing::info!("stopped"))
-    }
-}
-
-struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl Signals {
-    async fn next(&mut self) -> &'static str {
-        tokio::select! {
-            _ = self.terminate.recv() => "SIGTERM",
-            _ = self.interrupt.recv() => "SIGINT",
-        }
     }
 }
 

@@ -10,7 +10,7 @@ use tain_rest_api::types::{ConnectorLag, LagReport, PartitionLag};
 use tain_rest_api::{Client, ClientError};
 
 use super::output::{age, blocks, counted, or_dash, paragraph, table};
-use super::watch::Watchable;
+use super::watch::{Watchable, if_served};
 
 /// More than this many would push the table off the screen.
 const PROBLEMS_SHOWN: usize = 10;
@@ -29,8 +29,7 @@ pub(super) struct Lag {
 
 impl Watchable for Lag {
     async fn take(client: &Client) -> Result<Self, ClientError> {
-        let mut flows =
-            client.flows().await.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })?;
+        let mut flows = if_served(client.flows().await)?.unwrap_or_default();
         if flows.is_empty() || flows.iter().any(|flow| client.is_at(flow)) {
             return Ok(Self::of([Ok(client.lag().await?)]));
         }

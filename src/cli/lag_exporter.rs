@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tain_rest_api::server::ExporterServer;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Exit;
+use super::signals::Signals;
 use crate::lag::exporter::{Exporter, Settings, unused_keys};
 use crate::settings::{PropertiesFile, printable};
 
@@ -25,13 +25,12 @@ pub async fn run(arguments: Arguments) -> Result<(), Exit> {
     let settings = Settings::read(&file, &environment.collect()).map_err(Exit::usage)?;
     tracing::info!("{}", printable(&summary(&settings)));
 
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signals = Signals::catch()?;
     let server = ExporterServer::bind(settings.address.clone(), settings.exposure)?;
     let (exporter, close) = (Arc::new(Exporter::new(settings)), CancellationToken::new());
     let listener = tokio::spawn(server.serve(exporter.clone(), close.clone()));
     tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        _ = signals.next() => {}
         () = exporter.keep_measuring() => {}
     }
     close.cancel();

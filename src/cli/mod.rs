@@ -1,6 +1,7 @@
 //! The command line: one file per command, and the exit statuses that they share.
 
 mod check;
+mod duration;
 mod failback;
 mod failover;
 mod flow;
@@ -16,6 +17,7 @@ mod reference;
 mod remote;
 mod review;
 mod seek;
+mod signals;
 mod status;
 mod translate;
 mod verify;

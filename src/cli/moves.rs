@@ -7,7 +7,8 @@ use tain_mirror::failover::{Gap, GroupReport, GroupState, PartitionMove, Report,
 use tain_mirror::offset_map::{Direction, Scope};
 
 use super::Exit;
-use super::flow::{Aliases, FlowArguments, duration};
+use super::duration::duration;
+use super::flow::{Aliases, FlowArguments};
 use super::output::{blocks, counted, or_dash, paragraph, print, table};
 
 const NAMES_SHOWN: usize = 12;

@@ -95,7 +95,7 @@ impl Review {
 fn vocabulary() -> Vocabulary {
     let top_level = plugins::dedicated_keys();
     Vocabulary {
-        process: [listener::definitions(), worker::settings::process_definitions()].concat(),
+        process: [listener::definitions(), ProcessSettings::definitions()].concat(),
         worker: worker::settings::definitions(),
         connector: [top_level.clone(), connector_keys::all()].concat(),
         top_level,

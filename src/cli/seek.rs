@@ -8,7 +8,8 @@ use serde::Serialize;
 use tain_mirror::seek::{Order, OrderState, Place, Request, seek};
 
 use super::Exit;
-use super::flow::{FlowArguments, duration};
+use super::duration::duration;
+use super::flow::FlowArguments;
 use super::output::{counted, or_dash, print, table};
 
 const EXAMPLES: &str = "\

@@ -5,7 +5,8 @@ use std::time::Duration;
 use tain_mirror::verify::{Difference, PartitionReport, Report, Request, Tally, verify};
 
 use super::Exit;
-use super::flow::{Aliases, FlowArguments, duration};
+use super::duration::duration;
+use super::flow::{Aliases, FlowArguments};
 use super::output::{blocks, counted, or_dash, paragraph, print, table};
 
 const EXAMPLES: &str = "\

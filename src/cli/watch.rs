@@ -60,3 +60,11 @@ async fn watch<T: Watchable>(client: &Client, json: bool) -> Result<(), Exit> {
         tokio::time::sleep(REFRESH).await;
     }
 }
+
+/// `None` where the worker has no such route, as a Java worker has none of Tain's.
+pub(super) fn if_served<T>(answer: Result<T, ClientError>) -> Result<Option<T>, ClientError> {
+    match answer {
+        Err(error) if error.is_not_found() => Ok(None),
+        answer => answer.map(Some),
+    }
+}

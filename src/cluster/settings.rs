@@ -5,6 +5,8 @@ use std::time::Duration;
 use tain_connector::Props;
 use tain_connector::config::{ConfigDef, ConfigError, Importance, Setting};
 
+use crate::settings::checks::{suits_a_topic, topic_name};
+
 const SESSION_TIMEOUT: Setting<i32> = Setting::new(
     "session.timeout.ms",
     "4000",
@@ -71,15 +73,6 @@ impl ClusterSettings {
     }
 }
 
-fn suits_a_topic(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"._-".contains(&byte)
-}
-
-fn topic_name(name: &str) -> Result<(), String> {
-    let legal = (1..250).contains(&name.len()) && name.bytes().all(suits_a_topic);
-    if legal { Ok(()) } else { Err("A topic name has 1 to 249 letters, digits, '.', '_' or '-'".into()) }
-}
-
 /// A group id may hold any character, and a topic name may not.
 fn default_topic(group_id: &str) -> String {
     let spell = |byte| if suits_a_topic(byte) { char::from(byte).to_string() } else { format!("_{byte:02x}") };
@@ -102,7 +95,8 @@ mod tests {
 
     #[test]
     fn a_bad_value_is_refused_by_its_key() {
-        for (key, value) in [("session.timeout.ms", "999"), ("tain.members.topic", "a b")] {
+        for (key, value) in [("session.timeout.ms", "999"), ("tain.members.topic", "a b"), ("tain.members.topic", "..")]
+        {
             assert_eq!(parse(&[("group.id", "g"), (key, value)]).unwrap_err().key, key);
         }
     }

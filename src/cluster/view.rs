@@ -19,6 +19,14 @@ impl Job {
             Self::Connector(name) | Self::Task(name, _) => name,
         }
     }
+
+    /// `None` for the connector instance.
+    pub fn task(&self) -> Option<u32> {
+        match self {
+            Self::Connector(_) => None,
+            Self::Task(_, index) => Some(*index),
+        }
+    }
 }
 
 impl fmt::Display for Job {

@@ -1,5 +1,6 @@
 //! The REST listeners of a process, set up from a worker's keys.
 
+mod jaas;
 mod keys;
 mod passwords;
 mod threads;
@@ -9,8 +10,7 @@ use std::fmt::Display;
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigError, Setting, Value};
-use tain_rest_api::Server;
-use tain_rest_api::server::{Access, Advertised, BindError, Cors, ListenAddress, Listeners, Scheme, Settings};
+use tain_rest_api::server::{Access, Advertised, BindError, Cors, ListenAddress, Listeners, Scheme, Server, Settings};
 
 pub use self::keys::definitions;
 use self::keys::*;

@@ -1,6 +1,7 @@
 //! The files that users bring: Java's properties syntax, config providers, and the layering of
 //! an mm2.properties into flows. Every value can be traced back to the line that it came from.
 
+pub mod checks;
 mod dedicated;
 mod environment;
 mod error;
@@ -16,4 +17,4 @@ pub use dedicated::{Flow, MirrorFile, worker_defaults};
 pub use error::{SettingsError, printable};
 pub use file::PropertiesFile;
 pub use providers::{ConfigProviders, Resolved, has_reference};
-pub use secrets::{concealed, holds_secret, is_secret};
+pub use secrets::{HIDDEN, concealed, holds_secret, is_secret};

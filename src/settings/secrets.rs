@@ -2,6 +2,9 @@
 
 use tain_connector::config::{ConfigError, Fault};
 
+/// What is shown in place of a secret.
+pub const HIDDEN: &str = "[hidden]";
+
 const SECRET_WORDS: [&str; 8] =
     ["passw", "passphrase", "secret", "jaas", "keystore.key", "private.key", "credential", "user.info"];
 const SECRET_ENDINGS: [&str; 4] = [".token", "api.key", ".certificate.chain", ".certificates"];

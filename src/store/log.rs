@@ -13,7 +13,7 @@ use tracing::Instrument;
 
 use super::entry::{Entry, Malformed, PROVENANCE_HEADER};
 use super::follower::{Follower, Progress};
-use super::producer::{Outgoing, Producer};
+use super::producer::{Idempotence, Outgoing, Producer};
 use super::{StoreError, Transactor};
 
 /// How long a read may make no progress before it is given up.
@@ -27,6 +27,14 @@ pub struct Access {
     /// librdkafka looks this group up, though it never joins it, so it must be one that we may use.
     pub group_id: String,
     pub producer: Producer,
+}
+
+impl Access {
+    /// One client in every role.
+    pub(super) fn through(client: &Client, group_id: &str) -> Self {
+        let producer = Producer::new(client.clone(), Idempotence::Off);
+        Self { admin: client.clone(), reader: client.clone(), group_id: group_id.to_owned(), producer }
+    }
 }
 
 pub(super) struct Log {

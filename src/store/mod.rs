@@ -50,8 +50,7 @@ impl Stores {
         topics: &InternalTopics,
         commands: mpsc::Sender<Command>,
     ) -> Result<Self, StoreError> {
-        let producer = Producer::new(client.clone(), Idempotence::Off);
-        let access = Access { admin: client.clone(), reader: client.clone(), group_id: group_id.to_owned(), producer };
+        let access = Access::through(client, group_id);
         let (configs, offsets, statuses) = tokio::try_join!(
             ConfigStore::open(&access, &topics.config, commands),
             OffsetTopic::open(&access, &topics.offset),

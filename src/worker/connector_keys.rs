@@ -2,7 +2,7 @@
 
 use tain_connector::config::{ConfigDef, Definition, Importance, Kind, Setting, split_list};
 
-use super::settings::topic_name;
+use crate::settings::checks::{not_empty, topic_name};
 
 const COMMON: &str = "Common";
 const ERRORS: &str = "Error Handling";
@@ -145,10 +145,6 @@ pub fn all() -> ConfigDef {
 fn version(key: &'static str, display_name: &'static str) -> Definition {
     let help = "Has no effect: each plugin is built in, in one version.";
     Setting::<String>::optional(key, help).shown_as(COMMON, display_name).definition
-}
-
-pub(super) fn not_empty(text: &str) -> Result<(), String> {
-    if text.is_empty() { Err("String must be non-empty".to_owned()) } else { Ok(()) }
 }
 
 fn usable_name(name: &str) -> Result<(), String> {

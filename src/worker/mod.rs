@@ -17,6 +17,8 @@ mod offsets;
 mod peers;
 mod pipeline;
 pub mod plugins;
+mod problems;
+mod process;
 mod runtime;
 pub mod settings;
 mod sink;
@@ -31,24 +33,17 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tain_connector::{Props, Reporter};
+use tain_kafka::Client;
 use tain_kafka::settings::Backoff;
-use tain_kafka::{Budget, Client};
 
-use crate::cluster::{Address, Host};
 use crate::lag::Monitor;
+pub use process::{Process, ProcessSettings};
 use runtime::Runtime;
-pub use settings::{ProcessSettings, WorkerSettings};
+pub use settings::WorkerSettings;
 pub use validation::check_connector;
 
 /// The pause before another try at anything that is retried for ever.
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
-
-/// What the workers of one process share.
-pub struct Process {
-    pub budget: Budget,
-    pub host: Host,
-    pub address: Address,
-}
 
 /// Where a worker's connectors come from.
 pub enum Mode {

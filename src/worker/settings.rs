@@ -1,6 +1,5 @@
-//! The settings of a worker, and of the process that holds one or several.
+//! The settings of one worker.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use tain_connector::Props;
@@ -9,9 +8,9 @@ use tain_kafka::ClientSettings;
 use tain_kafka::admin::NewTopic;
 
 use super::clients::{self, ConnectorClients, OverridePolicy};
-use super::connector_keys::not_empty;
 use crate::cluster::ClusterSettings;
 use crate::settings::ConfigProviders;
+use crate::settings::checks::{not_empty, positive_or_default, topic_name};
 use crate::store::InternalTopics;
 
 pub(super) const BOOTSTRAP_SERVERS: Setting<String> =
@@ -62,16 +61,6 @@ const CONNECTOR_PROVIDERS: Setting<bool> = Setting::new(
     "true",
     "Whether a connector may declare config providers of its own, which the worker's `allowed.paths` do not limit.",
 );
-
-const BUFFER_BYTES: Setting<i64> =
-    Setting::new("tain.buffer.bytes", "50331648", "The most fetched data that the process holds at once. Unset, it is at most a quarter of the container's memory limit.")
-        .at_least(LEAST_BUFFER_BYTES);
-const LEAST_BUFFER_BYTES: i64 = 1 << 20;
-const DATA_DIR: Setting<String> = Setting::optional(
-    "tain.data.dir",
-    "Where the process keeps its Raft log, which is safe to wipe. The default depends on the listener's port.",
-)
-.checked_by(not_empty);
 
 /// The keys of one internal topic. Any other key under the prefix is one of the topic's configs.
 struct TopicKeys {
@@ -135,28 +124,6 @@ pub fn definitions() -> ConfigDef {
     ]);
     definitions.extend(ClusterSettings::definitions());
     definitions
-}
-
-/// The keys that all workers of a process share.
-pub fn process_definitions() -> ConfigDef {
-    vec![BUFFER_BYTES.definition, DATA_DIR.definition]
-}
-
-pub struct ProcessSettings {
-    pub buffer_bytes: usize,
-    pub data_dir: Option<PathBuf>,
-}
-
-impl ProcessSettings {
-    pub fn parse(props: &Props) -> Result<Self, ConfigError> {
-        let is_set = props.contains_key(BUFFER_BYTES.definition.key);
-        let quarter = super::cgroup::memory_limit().filter(|_| !is_set).map_or(i64::MAX, |limit| (limit / 4) as i64);
-        let buffer_bytes = BUFFER_BYTES.get(props)?.min(quarter.max(LEAST_BUFFER_BYTES));
-        Ok(Self {
-            buffer_bytes: usize::try_from(buffer_bytes).unwrap_or(usize::MAX),
-            data_dir: DATA_DIR.find(props)?.map(PathBuf::from),
-        })
-    }
 }
 
 /// `exactly.once.source.support`.
@@ -273,21 +240,6 @@ impl TopicKeys {
             configs,
         })
     }
-}
-
-pub(super) fn positive_or_default(text: &str) -> Result<(), String> {
-    match text.parse::<i32>() {
-        Ok(-1 | 1..) => Ok(()),
-        _ => Err("Value must be positive, or -1 for the broker's default".to_owned()),
-    }
-}
-
-pub(super) fn topic_name(name: &str) -> Result<(), String> {
-    let legal = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    if legal && (1..=249).contains(&name.len()) && ![".", ".."].contains(&name) {
-        return Ok(());
-    }
-    Err("a topic's name is 1 to 249 letters, digits, dots, hyphens and underscores".to_owned())
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use tain_connector::{Failure, Props};
 use tain_kafka::admin::NewTopic;
 
 use super::connector_keys::CREATION_GROUPS;
-use super::settings::positive_or_default;
+use crate::settings::checks::positive_or_default;
 
 const PREFIX: &str = "topic.creation.";
 const DEFAULT_GROUP: &str = "default";

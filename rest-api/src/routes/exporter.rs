@@ -8,8 +8,14 @@ use axum::{Json, Router, middleware};
 use serde_json::json;
 
 use super::{Monitored, lag, metrics};
-use crate::server::Exposure;
 use crate::{ApiError, Monitoring};
+
+/// Which of the routes under `/actuator` are served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exposure {
+    pub health: bool,
+    pub prometheus: bool,
+}
 
 pub(crate) fn exporter_router(exporter: Arc<dyn Monitoring>, exposure: Exposure) -> Router {
     let mut routes: Router = lag::routes().merge(metrics::routes()).into();

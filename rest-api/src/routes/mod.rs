@@ -23,9 +23,10 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
 pub(crate) use self::body::declares_json;
+pub use self::exporter::Exposure;
 pub(crate) use self::exporter::exporter_router;
+use crate::access::Access;
 use crate::mount::{Addressee, Mount};
-use crate::server::Access;
 use crate::types::{Config, ErrorBody};
 use crate::{ApiError, Monitoring, Worker};
 

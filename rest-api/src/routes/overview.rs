@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 
 use super::Api;
 use super::extract::{Parameters, Path};
-use crate::server::Access;
+use crate::access::Access;
 use crate::types::{ClusterView, ErrorBody, FlowInfo, Reports, Rights, SilentWorker};
 use crate::{ApiResult, Client, limits};
 

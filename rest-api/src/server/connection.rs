@@ -37,7 +37,26 @@ pub trait TlsSource: Send + Sync {
 
 type Failure = Box<dyn Error + Send + Sync>;
 
-pub async fn accept(socket: Socket, app: Router, tasks: TaskTracker, shutdown: CancellationToken) {
+/// Serves each named group of sockets until `shutdown`, and then gives the requests in flight a moment to finish.
+pub async fn serve_all(
+    listeners: impl IntoIterator<Item = (&'static str, Vec<Socket>, Router)>,
+    shutdown: CancellationToken,
+) {
+    let tasks = TaskTracker::new();
+    for (name, sockets, app) in listeners {
+        for socket in sockets {
+            tracing::info!("the {name} listens on {}", socket.address);
+            tasks.spawn(accept(socket, app.clone(), tasks.clone(), shutdown.clone()));
+        }
+    }
+    tasks.close();
+    shutdown.cancelled().await;
+    if tokio::time::timeout(limits::SHUTDOWN, tasks.wait()).await.is_err() {
+        tracing::warn!("stopping with {} requests unanswered", tasks.len());
+    }
+}
+
+async fn accept(socket: Socket, app: Router, tasks: TaskTracker, shutdown: CancellationToken) {
     let slots = Arc::new(Semaphore::new(limits::CONNECTIONS));
     let mut was_full = false;
     while let Some(accepted) = shutdown.run_until_cancelled(socket.listener.accept()).await {

@@ -3,18 +3,10 @@
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use super::socket::Socket;
-use super::{BindError, ListenAddress, Listeners, OriginGuard, connection, layers};
-use crate::{Monitoring, limits, routes};
-
-/// Which of the routes under `/actuator` are served.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Exposure {
-    pub health: bool,
-    pub prometheus: bool,
-}
+use super::{BindError, Exposure, ListenAddress, Listeners, OriginGuard, connection, layers};
+use crate::{Monitoring, routes};
 
 pub struct ExporterServer {
     sockets: Vec<Socket>,
@@ -31,15 +23,6 @@ impl ExporterServer {
     /// Serves until `shutdown`, and then gives the requests in flight a moment to finish.
     pub async fn serve(self, exporter: Arc<dyn Monitoring>, shutdown: CancellationToken) {
         let app = layers::outermost(OriginGuard::default().protect(routes::exporter_router(exporter, self.exposure)));
-        let tasks = TaskTracker::new();
-        for socket in self.sockets {
-            tracing::info!("the lag exporter listens on {}", socket.address);
-            tasks.spawn(connection::accept(socket, app.clone(), tasks.clone(), shutdown.clone()));
-        }
-        tasks.close();
-        shutdown.cancelled().await;
-        if tokio::time::timeout(limits::SHUTDOWN, tasks.wait()).await.is_err() {
-            tracing::warn!("stopping with {} requests unanswered", tasks.len());
-        }
+        connection::serve_all([("lag exporter", self.sockets, app)], shutdown).await;
     }
 }

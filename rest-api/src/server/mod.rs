@@ -1,13 +1,13 @@
 //! The listeners of one process. They are bound first, since a worker must know its address before
 //! it starts, and served once the workers exist.
 
-mod access;
 mod address;
 mod connection;
 mod exporter;
 mod headers;
 mod layers;
 mod origin;
+mod passwords;
 mod socket;
 
 use std::io;
@@ -15,17 +15,18 @@ use std::sync::Arc;
 
 use axum::Router;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-pub use self::access::{Access, Passwords};
 pub use self::address::{Advertised, ListenAddress, Scheme};
 pub use self::connection::TlsSource;
-pub use self::exporter::{ExporterServer, Exposure};
+pub use self::exporter::ExporterServer;
 pub use self::headers::{Cors, HeaderRules};
-pub use self::origin::OriginGuard;
+use self::origin::OriginGuard;
+pub use self::passwords::Passwords;
 use self::socket::Socket;
+pub use crate::access::Access;
+pub use crate::routes::Exposure;
 use crate::routes::{Site, Surface};
-use crate::{ClientTlsSource, Mount, PeerHttp, limits};
+use crate::{ClientTlsSource, Mount, PeerHttp};
 
 pub struct Settings {
     pub main: Listeners,
@@ -125,18 +126,8 @@ impl Server {
         let admin_guard = OriginGuard { own_hosts: self.own_hosts, ..OriginGuard::default() };
         let admin_app = layers::outermost(admin_guard.protect(layers::api(site, Surface::AdminOnly, None)));
 
-        let tasks = TaskTracker::new();
-        for (sockets, app, what) in [(self.main, main_app, "REST API"), (self.admin, admin_app, "admin API")] {
-            for socket in sockets {
-                tracing::info!("the {what} listens on {}", socket.address);
-                tasks.spawn(connection::accept(socket, app.clone(), tasks.clone(), shutdown.clone()));
-            }
-        }
-        tasks.close();
-        shutdown.cancelled().await;
-        if tokio::time::timeout(limits::SHUTDOWN, tasks.wait()).await.is_err() {
-            tracing::warn!("stopping with {} requests unanswered", tasks.len());
-        }
+        let listeners = [("REST API", self.main, main_app), ("admin API", self.admin, admin_app)];
+        connection::serve_all(listeners, shutdown).await;
     }
 
     fn warn_of_open_listeners(&self) {

@@ -108,7 +108,7 @@ pub struct ExpandedConnector {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<ConnectorStatus>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub info: Option<ConnectorInfo>,
+    pub(crate) info: Option<ConnectorInfo>,
 }
 
 /// Which of a connector's instances a restart takes.
@@ -119,13 +119,13 @@ pub struct RestartScope {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct ActiveTopics {
+pub(crate) struct ActiveTopics {
     pub topics: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Offsets {
+pub(crate) struct Offsets {
     #[serde(default)]
     pub offsets: Vec<PartitionOffset>,
 }

@@ -24,7 +24,7 @@ pub struct LagReport {
 }
 
 impl LagReport {
-    pub fn error(&self, side: Side) -> Option<&String> {
+    pub(crate) fn error(&self, side: Side) -> Option<&String> {
         match side {
             Side::Source => self.source_error.as_ref(),
             Side::Target => self.target_error.as_ref(),

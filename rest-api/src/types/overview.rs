@@ -90,7 +90,7 @@ pub struct SilentWorker {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Rights {
+pub(crate) struct Rights {
     pub may_write: bool,
 }
 

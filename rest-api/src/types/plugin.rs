@@ -61,10 +61,10 @@ pub struct ValidatedKey {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Validation {
     /// `connector.class`, as it was sent.
-    pub name: String,
-    pub error_count: usize,
-    pub groups: Vec<String>,
-    pub configs: Vec<ValidatedKey>,
+    pub(crate) name: String,
+    error_count: usize,
+    groups: Vec<String>,
+    pub(crate) configs: Vec<ValidatedKey>,
 }
 
 impl Validation {
@@ -78,9 +78,5 @@ impl Validation {
         }
         let error_count = configs.iter().map(|key| key.value.errors.len()).sum();
         Self { name, error_count, groups, configs }
-    }
-
-    pub fn errors(&self) -> impl Iterator<Item = &String> {
-        self.configs.iter().flat_map(|key| &key.value.errors)
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct ServerInfo {
+pub(crate) struct ServerInfo {
     /// The Kafka release whose API this is. Tools choose their features by it.
     pub version: String,
     pub commit: String,
@@ -62,12 +62,12 @@ pub struct LoggerLevel {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Message {
+pub(crate) struct Message {
     pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct ErrorBody {
+pub(crate) struct ErrorBody {
     /// Repeats the HTTP status.
     pub error_code: u16,
     pub message: String,

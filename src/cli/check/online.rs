@@ -14,7 +14,7 @@ use tain_mirror::policy::HEARTBEATS_TOPIC;
 use tain_mirror::{FlowSettings, SourceSettings};
 
 use super::probe::{Need, Probe, Reached};
-use super::report::{Copy, Level, some_of};
+use super::report::{Level, MirroredTopic, some_of};
 use super::selection;
 use crate::worker::WorkerSettings;
 use crate::worker::clients::ConnectorClients;
@@ -55,7 +55,7 @@ pub(super) struct Survey<'a> {
 
 impl Survey<'_> {
     /// The topics that would be copied, if the source can be asked.
-    pub async fn source(&mut self) -> Option<Vec<Copy>> {
+    pub async fn source(&mut self) -> Option<Vec<MirroredTopic>> {
         let settings = SourceSettings::parse(self.connector).ok().filter(|settings| settings.flow.enabled)?;
         let target = self.reach(&settings.flow, Side::Target, ClientKind::Admin).await;
         let source = self.reach(&settings.flow, Side::Source, ClientKind::Admin).await?;

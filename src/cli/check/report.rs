@@ -8,7 +8,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use tain_connector::Props;
 
-use crate::settings::{SettingsError, holds_secret, printable};
+use crate::cli::output::counted;
+use crate::settings::{HIDDEN, SettingsError, holds_secret, printable};
 
 #[derive(Default, Serialize)]
 pub(super) struct Report {
@@ -31,13 +32,13 @@ pub(super) struct FlowReport {
     pub enabled: bool,
     /// Known only once the source has answered, as are the groups.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub topics: Option<Vec<Copy>>,
+    pub topics: Option<Vec<MirroredTopic>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<Arc<str>>>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Copy {
+pub(super) struct MirroredTopic {
     pub source: Arc<str>,
     /// `None` where a transform picks a topic for each record.
     pub target: Option<String>,
@@ -76,7 +77,7 @@ impl Report {
 pub(super) fn shown(config: &Props, was_resolved: impl Fn(&str) -> bool) -> Props {
     let show = |(key, value): (&String, &String)| {
         let hidden = holds_secret(key, value) || was_resolved(key);
-        (key.clone(), if hidden { "[hidden]".to_owned() } else { value.clone() })
+        (key.clone(), if hidden { HIDDEN.to_owned() } else { value.clone() })
     };
     config.iter().map(show).collect()
 }
@@ -105,11 +106,8 @@ impl Display for Report {
                 SettingsError { path: self.path.clone(), line: *line, key: key.clone(), message: message.clone() };
             writeln!(f, "{level}: {placed}")?;
         }
-        let counted = |level, noun| match self.count(level) {
-            1 => format!("1 {noun}"),
-            count => format!("{count} {noun}s"),
-        };
-        write!(f, "{}, {}", counted(Level::Error, "error"), counted(Level::Warning, "warning"))
+        let total = |level, noun| counted(self.count(level) as u64, noun);
+        write!(f, "{}, {}", total(Level::Error, "error"), total(Level::Warning, "warning"))
     }
 }
 
@@ -122,7 +120,7 @@ impl Display for FlowReport {
         writeln!(f, "Flow {name}")?;
         section(f, "Worker settings", settings(&self.worker))?;
         section(f, "Connector settings", settings(&self.connector))?;
-        let copy = |Copy { source, target, two_way }: &Copy| {
+        let copy = |MirroredTopic { source, target, two_way }: &MirroredTopic| {
             format!("{source} {} {}", if *two_way { "<->" } else { "->" }, target.as_deref().unwrap_or("(per record)"))
         };
         section(f, "Topics to mirror", self.topics.iter().flatten().map(copy).collect())?;

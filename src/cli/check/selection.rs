@@ -8,7 +8,7 @@ use tain_mirror::SourceSettings;
 use tain_mirror::source::{Handicap, Preview, Prospect, Refusal, preview};
 
 use super::probe::{Probe, Reached};
-use super::report::{Copy, Level, some_of};
+use super::report::{Level, MirroredTopic, some_of};
 
 /// `target` is `None` where it cannot be reached.
 pub(super) async fn copies(
@@ -18,7 +18,7 @@ pub(super) async fn copies(
     source: &Reached,
     target: Option<&Reached>,
     idempotent: bool,
-) -> Option<Vec<Copy>> {
+) -> Option<Vec<MirroredTopic>> {
     let flow = &settings.flow;
     let handicap = (!idempotent).then_some(Handicap::NoIdempotence);
     let unknown = Metadata::default();
@@ -43,7 +43,7 @@ pub(super) async fn copies(
         let risk = "a key that is written on both clusters can end with different values on them";
         probe.note(Level::Warning, format!("{flow}: in the {topics}, {risk}"));
     }
-    let copy = |(source, it): (Arc<str>, Prospect)| Copy {
+    let copy = |(source, it): (Arc<str>, Prospect)| MirroredTopic {
         source,
         target: it.target.map(|target| target.to_string()),
         two_way: it.two_way,

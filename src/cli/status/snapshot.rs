@@ -7,6 +7,8 @@ use tain_rest_api::types::{
 };
 use tain_rest_api::{Client, ClientError};
 
+use crate::cli::watch::if_served;
+
 #[derive(Serialize)]
 pub struct Snapshot {
     /// False when anything has failed, is unassigned, stands by, has a problem, or did not answer.
@@ -84,13 +86,6 @@ async fn statuses(client: &Client) -> Result<Vec<ConnectorStatus>, ClientError> 
 fn unassigned(name: String) -> ConnectorStatus {
     let connector = InstanceStatus { state: State::Unassigned, worker_id: String::new(), trace: None, version: None };
     ConnectorStatus { name, connector, tasks: Vec::new(), kind: ConnectorType::Unknown }
-}
-
-fn if_served<T>(answer: Result<T, ClientError>) -> Result<Option<T>, ClientError> {
-    match answer {
-        Err(error) if error.is_not_found() => Ok(None),
-        answer => answer.map(Some),
-    }
 }
 
 #[cfg(test)]

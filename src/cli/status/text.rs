@@ -3,7 +3,7 @@
 use tain_rest_api::types::{ClusterView, ConnectorStatus, HealthStatus, InstanceReport, InstanceStatus, State};
 
 use super::snapshot::{ClusterStatus, Snapshot};
-use crate::cli::output::{age, blocks, paragraph, table};
+use crate::cli::output::{age, blocks, or_dash, paragraph, table};
 
 /// A dead cluster blocks every partition for one reason; the rest would scroll it away.
 const PROBLEMS_PER_INSTANCE: usize = 20;
@@ -47,8 +47,7 @@ fn members(cluster: &ClusterView) -> String {
 
 fn instances(connectors: &[ConnectorStatus]) -> String {
     let rows = each_instance(connectors).map(|(name, task, status)| {
-        let task = task.map_or_else(|| "-".to_owned(), |id| id.to_string());
-        [name.to_owned(), task, status.state.to_string(), status.worker_id.clone()]
+        [name.to_owned(), or_dash(task), status.state.to_string(), status.worker_id.clone()]
     });
     table(["CONNECTOR", "TASK", "STATE", "WORKER"], rows)
 }

@@ -70,13 +70,13 @@ pub struct Occasion {
 
 /// Keeps at most one heartbeat on its way to the leader.
 #[derive(Default)]
-pub struct Pulse {
+pub struct Pacer {
     last: Option<(Occasion, Instant)>,
     serial: u64,
     awaited: bool,
 }
 
-impl Pulse {
+impl Pacer {
     /// The serial number of the heartbeat to send now, if one is due.
     pub fn due(&mut self, occasion: &Occasion, interval: Duration, now: Instant) -> Option<u64> {
         let due = self.last.as_ref().is_none_or(|(last, sent)| {

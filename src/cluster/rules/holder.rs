@@ -8,7 +8,7 @@ use tain_connector::AssignmentStamp;
 
 use super::assignment::Assignment;
 use super::heartbeat::{Grant, Notice};
-use super::identity::Moment;
+use super::identity::{Moment, on_a_slow_clock};
 use super::ledger::GenerationId;
 use super::record::NodeId;
 use crate::cluster::Job;
@@ -59,8 +59,7 @@ impl Holder {
             _ if grant.epoch == known.epoch => known,
             _ => return,
         };
-        // Our clock may run slower than the leader's.
-        let until = sent + Duration::from_millis(grant.lease_ms.into()) * 49 / 50;
+        let until = sent + on_a_slow_clock(Duration::from_millis(grant.lease_ms.into()));
         let until = self.granted.as_ref().map_or(until, |granted| granted.until.max(until));
         let Grant { voters, notice, made, .. } = grant;
         self.granted = Some(Granted { generation, assignment, voters, notice, made, until, renewals_since: 0 });

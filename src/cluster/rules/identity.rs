@@ -35,3 +35,8 @@ impl Identity {
         (moment.run == self.run).then(|| at.min(now))
     }
 }
+
+/// What our clock may count before `span` has passed on another worker's.
+pub fn on_a_slow_clock(span: Duration) -> Duration {
+    span * 49 / 50
+}

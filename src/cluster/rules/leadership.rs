@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use super::assignment::{Assignment, Condition};
 use super::discovery::millis;
 use super::heartbeat::{Grant, Heartbeat, Notice};
-use super::identity::Identity;
+use super::identity::{Identity, on_a_slow_clock};
 use super::quorum::{Change, Office};
 use super::record::NodeId;
 use super::roster::Roster;
@@ -258,9 +258,4 @@ impl Leadership {
             |node: &NodeId| self.office.voters.contains(node) && !self.office.joint && self.reaches(*node, now);
         heirs.find(seated).map(Change::HandOver)
     }
-}
-
-/// What our clock may count before `span` has passed on another worker's.
-fn on_a_slow_clock(span: Duration) -> Duration {
-    span * 49 / 50
 }

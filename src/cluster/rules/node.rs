@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::discovery::{Bid, Discovery};
-use super::heartbeat::{Grant, Heartbeat, Notice, Occasion, Pulse, Report};
+use super::heartbeat::{Grant, Heartbeat, Notice, Occasion, Pacer, Report};
 use super::holder::Holder;
 use super::identity::Identity;
 use super::leadership::{Leadership, Situation};
@@ -65,7 +65,7 @@ pub struct Node {
     /// The offset of our own latest claim that counted.
     founded: Option<i64>,
     wanted: Option<BTreeSet<Job>>,
-    pulse: Pulse,
+    pacer: Pacer,
 }
 
 impl Node {
@@ -84,7 +84,7 @@ impl Node {
             last_leader: None,
             founded: None,
             wanted: None,
-            pulse: Pulse::default(),
+            pacer: Pacer::default(),
             settings,
         }
     }
@@ -194,7 +194,7 @@ impl Node {
 
     /// `Ok(None)` means that the recipient is in no position to grant a lease.
     pub fn answered(&mut self, call: &Call, answer: Result<Option<Grant>, String>) {
-        if self.pulse.answered(call.heartbeat.serial) {
+        if self.pacer.answered(call.heartbeat.serial) {
             let since = self.leader_trouble.take().map_or(call.sent, |(_, since)| since);
             self.leader_trouble = answer.as_ref().err().map(|cause| (cause.clone(), since));
         }
@@ -291,7 +291,7 @@ impl Node {
         let timeout = timeout.max(ClusterSettings::MIN_SESSION_TIMEOUT);
         let interval = if self.is_settled(now) { timeout / 8 } else { timeout.min(SLOWEST_RHYTHM) / 40 };
         let occasion = Occasion { leader: leader.node, term, replicated_epoch, report };
-        let serial = self.pulse.due(&occasion, interval, now)?;
+        let serial = self.pacer.due(&occasion, interval, now)?;
         let pledge = self.holder.granted().map(|granted| granted.made).filter(|_| self.discovery.can_pledge());
         let (from, run) = (self.me().clone(), self.discovery.me().run);
         let heartbeat = Heartbeat { from, run, serial, report: occasion.report, pledge };

@@ -11,6 +11,7 @@ use tain_rest_api::server::{Advertised, Exposure, ListenAddress, Scheme};
 use tain_rest_api::types::Clusters;
 
 use super::spring::{SpringFile, as_variable, parse_map};
+use crate::settings::checks::topic_name;
 use crate::settings::{PropertiesFile, SettingsError};
 
 const OFFSETS_TOPIC: &str = "connect.offset.topic";
@@ -131,8 +132,7 @@ fn client(file: &SpringFile<'_>, side: &str) -> Result<ClientSettings, SettingsE
 }
 
 fn topic(name: &str) -> Result<Arc<str>, String> {
-    let is_legal = name.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter));
-    is_legal.then(|| name.into()).ok_or_else(|| "a topic's name has only letters, digits, `.`, `_` and `-`".to_owned())
+    topic_name(name).map(|()| name.into())
 }
 
 fn connectors(text: &str) -> Result<BTreeMap<String, BTreeSet<Arc<str>>>, String> {
@@ -198,7 +198,7 @@ mod tests {
         );
         assert_eq!(error("server.port=${SECRET}"), "f:6: server.port: expected a port up to 65535");
         assert_eq!(error("source.cluster.alias="), "f:6: source.cluster.alias: must be set");
-        assert!(error("connectors={'c':'t.*'}").contains("a topic's name has only"));
+        assert!(error("connectors={'c':'t.*'}").contains("a topic's name is 1 to 249"));
         let missing = error("target.security.protocol=SSL\ntarget.truststore.path=/no/such/store");
         assert!(missing.starts_with("f:7: target.truststore.path: "), "{missing}");
     }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::entry::{Entry, PROVENANCE_HEADER};
 use super::log::Log;
-use super::{Access, Idempotence, Producer, StoreError, Transactor, topic};
+use super::{Access, StoreError, Transactor, topic};
 
 pub struct OffsetTopic {
     log: Log,
@@ -33,8 +33,7 @@ impl OffsetTopic {
             let cause = found.error.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).to_string();
             return Err(StoreError::Read { cluster: client.alias().to_owned(), topic: name.to_string(), cause });
         }
-        let producer = Producer::new(client.clone(), Idempotence::Off);
-        let access = Access { admin: client.clone(), reader: client.clone(), group_id: group_id.to_owned(), producer };
+        let access = Access::through(client, group_id);
         let partitions = (0..).take(found.partitions.len()).map(|number| TopicPartition::new(name.clone(), number));
         Self::follow(&access, name, partitions.collect()).await
     }

@@ -12,7 +12,6 @@ use std::sync::Arc;
 
 use tain_rest_api::{ApiError, ApiResult};
 
-pub(super) use self::overview::problems_of;
 use super::Worker;
 use super::runtime::Runtime;
 use crate::store::StoredConnector;

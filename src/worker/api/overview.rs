@@ -2,13 +2,14 @@
 
 use async_trait::async_trait;
 use tain_connector::{Query, QueryError, Reporter};
-use tain_rest_api::types::{ClusterView, Health, HealthStatus, InstanceReport, Member, Problem, Role, TaskId};
+use tain_rest_api::types::{ClusterView, Health, HealthStatus, InstanceReport, Member, Role, TaskId};
 use tain_rest_api::{ApiError, ApiResult, Overview};
 
 use crate::cluster::{self, Job};
 use crate::store::ConfigState;
 use crate::worker::Worker;
 use crate::worker::connector_keys::TASKS_MAX;
+use crate::worker::problems::problems_of;
 use crate::worker::validation::require_valid;
 
 #[async_trait]
@@ -96,24 +97,10 @@ fn idle_worker_notes(configs: &ConfigState, workers: usize) -> Vec<String> {
     notes
 }
 
-pub(in crate::worker) fn problems_of(reporter: &Reporter) -> Vec<Problem> {
-    let problem = |tain_connector::Problem { subject, kind, cause, remedy, since }| Problem {
-        subject,
-        kind: kind.to_owned(),
-        cause,
-        remedy,
-        since,
-    };
-    reporter.problems().into_iter().map(problem).collect()
-}
-
 fn report(job: &Job, worker_id: &str, reporter: &Reporter) -> InstanceReport {
     InstanceReport {
         connector: job.connector().to_owned(),
-        task: match job {
-            Job::Connector(_) => None,
-            Job::Task(_, index) => Some(*index),
-        },
+        task: job.task(),
         worker_id: worker_id.to_owned(),
         problems: problems_of(reporter),
         details: reporter.details(),

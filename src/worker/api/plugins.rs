@@ -8,12 +8,10 @@ use tain_connector::{Plugin, Props};
 use tain_rest_api::types::{Config, KeyDefinition, KeyValue, PluginInfo, PluginType, ValidatedKey, Validation};
 use tain_rest_api::{ApiError, ApiResult, KAFKA_VERSION, Plugins};
 
-use crate::settings::is_secret;
+use crate::settings::{HIDDEN, is_secret};
 use crate::worker::clients::overridden;
 use crate::worker::connector_keys::CLASS;
 use crate::worker::{Worker, check_connector, plugins, validation};
-
-const HIDDEN: &str = "[hidden]";
 
 #[async_trait]
 impl Plugins for Worker {

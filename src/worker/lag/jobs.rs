@@ -9,8 +9,8 @@ use tain_rest_api::types::Problem;
 use tokio::time::timeout;
 
 use crate::cluster::{Address, Job, Recipient};
-use crate::worker::api::problems_of;
 use crate::worker::peers::{Refusal, Request};
+use crate::worker::problems::problems_of;
 use crate::worker::runtime::Runtime;
 
 const PEER_PATIENCE: Duration = Duration::from_secs(2);
@@ -60,13 +60,9 @@ impl Runtime {
             Some(figures) => figures.progress().await,
             None => Vec::new(),
         };
-        let task = match job {
-            Job::Connector(_) => None,
-            Job::Task(_, index) => Some(index),
-        };
         JobProgress {
             worker_id: self.process.address.worker_id.clone(),
-            task,
+            task: job.task(),
             partitions,
             problems: problems_of(&reporter),
         }

@@ -1,0 +1,48 @@
+//! What the workers of one process share, and the settings for it.
+
+use std::path::PathBuf;
+
+use tain_connector::Props;
+use tain_connector::config::{ConfigDef, ConfigError, Setting};
+use tain_kafka::Budget;
+
+use super::cgroup;
+use crate::cluster::{Address, Host};
+use crate::settings::checks::not_empty;
+
+const BUFFER_BYTES: Setting<i64> =
+    Setting::new("tain.buffer.bytes", "50331648", "The most fetched data that the process holds at once. Unset, it is at most a quarter of the container's memory limit.")
+        .at_least(LEAST_BUFFER_BYTES);
+const LEAST_BUFFER_BYTES: i64 = 1 << 20;
+const DATA_DIR: Setting<String> = Setting::optional(
+    "tain.data.dir",
+    "Where the process keeps its Raft log, which is safe to wipe. The default depends on the listener's port.",
+)
+.checked_by(not_empty);
+
+pub struct Process {
+    pub budget: Budget,
+    pub host: Host,
+    pub address: Address,
+}
+
+pub struct ProcessSettings {
+    pub buffer_bytes: usize,
+    pub data_dir: Option<PathBuf>,
+}
+
+impl ProcessSettings {
+    pub fn definitions() -> ConfigDef {
+        vec![BUFFER_BYTES.definition, DATA_DIR.definition]
+    }
+
+    pub fn parse(props: &Props) -> Result<Self, ConfigError> {
+        let is_set = props.contains_key(BUFFER_BYTES.key());
+        let quarter = cgroup::memory_limit().filter(|_| !is_set).map_or(i64::MAX, |limit| (limit / 4) as i64);
+        let buffer_bytes = BUFFER_BYTES.get(props)?.min(quarter.max(LEAST_BUFFER_BYTES));
+        Ok(Self {
+            buffer_bytes: usize::try_from(buffer_bytes).unwrap_or(usize::MAX),
+            data_dir: DATA_DIR.find(props)?.map(PathBuf::from),
+        })
+    }
+}
