@@ -10,6 +10,8 @@ const EXAMPLES: &str = "\
 Examples:
   The source is lost. Stop the whole flow, and move every group:
     tain failover mm2.properties --flow 'A->B'
+  See what that would do, and which rights it would grant on B:
+    tain failover mm2.properties --flow 'A->B' --acls --dry-run
   Move one application's consumers once they have stopped, while copying goes on:
     tain failover mm2.properties --flow 'A->B' --groups billing --drain
   Stop copying a topic once its producers have stopped, so that they can start on B:

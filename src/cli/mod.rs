@@ -65,19 +65,14 @@ enum Command {
     #[command(after_help = examples(&["tain lag-exporter application.properties"]))]
     LagExporter(lag_exporter::Arguments),
     /// Show where a consumer group stands on the source, and where that is on the target
-    #[command(after_help = examples(&["tain translate mm2.properties --flow 'A->B' --group billing"]))]
     Translate(translate::Arguments),
     /// Move groups, topics or a whole flow to the target; works with the source dead
-    #[command(after_help = examples(&["tain failover mm2.properties --flow 'A->B' --acls --dry-run", "tain failover mm2.properties --flow 'A->B' --as-group drill-", "tain failover mm2.properties --flow 'A->B' --groups billing --drain"]))]
     Failover(failover::Arguments),
     /// Move what was failed over back to the source, and resume copying
-    #[command(after_help = examples(&["tain failback mm2.properties --flow 'A->B' --restore --drain", "tain failback mm2.properties --flow 'A->B' --groups billing"]))]
     Failback(failback::Arguments),
     /// Compare the source's records with their copies
-    #[command(after_help = examples(&["tain verify mm2.properties --flow 'A->B' --topics 'orders.*'"]))]
     Verify(verify::Arguments),
     /// Make a mirror go on from another place, for instance past a record that the target refuses
-    #[command(after_help = examples(&["tain seek mm2.properties --flow 'A->B' --topic orders --partition 3 --to 1042"]))]
     Seek(seek::Arguments),
     /// Print a shell's completions for tain
     #[command(after_help = examples(&["tain completions bash"]))]
@@ -168,11 +163,29 @@ mod tests {
     fn every_command_has_an_example_that_parses() {
         for command in Arguments::command().get_subcommands() {
             let help = command.get_after_help().unwrap_or_else(|| panic!("{command} has no example")).to_string();
-            for example in help.lines().skip(1) {
+            let examples: Vec<_> = help.lines().filter(|line| line.trim_start().starts_with("tain ")).collect();
+            assert!(!examples.is_empty(), "{command} has no example");
+            for example in examples {
                 let words = example.split_whitespace().map(|word| word.trim_matches('\''));
                 let matches = Arguments::command().try_get_matches_from(words).unwrap_or_else(|e| panic!("{e}"));
                 assert_eq!(matches.subcommand_name(), Some(command.get_name()));
             }
+        }
+    }
+
+    /// Help that is set on a variant of [`Command`] would replace that of its arguments.
+    #[test]
+    fn a_commands_own_notes_reach_its_help() {
+        let tain = Arguments::command();
+        for (name, note) in [
+            ("translate", "Exits 1"),
+            ("failover", "Exits 0"),
+            ("failback", "Exits 0"),
+            ("verify", "Exits 1"),
+            ("seek", "never reach the target"),
+        ] {
+            let help = tain.find_subcommand(name).unwrap().get_after_help().unwrap().to_string();
+            assert!(help.contains(note), "{help}");
         }
     }
 }
