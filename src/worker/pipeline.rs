@@ -20,6 +20,7 @@ struct Guarded {
 pub(super) fn build(worker: &WorkerSettings, config: &Props) -> Result<Arc<dyn Pipeline>, ConfigError> {
     let topics = &worker.topics;
     let mut reserved = Vec::from([&topics.config, &topics.offset, &topics.status].map(|topic| topic.name.clone()));
+    reserved.push(worker.cluster.members_topic().into());
     reserved.extend(OFFSETS_TOPIC.find(config)?.map(Arc::from));
     Ok(Arc::new(Guarded { inner: tain_transforms::build(config, &worker.props)?, reserved }))
 }
@@ -48,5 +49,20 @@ impl Pipeline for Guarded {
             self.admit(&record.topic)?;
         }
         Ok(verdict)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::worker::settings::tests::{props, worker};
+
+    #[test]
+    fn no_topic_that_the_worker_uses_takes_copies() {
+        let pipeline = build(&worker("tain.members.topic=m").unwrap(), &props("offsets.storage.topic=own")).unwrap();
+        for topic in ["c", "o", "s", "m", "own"] {
+            assert!(pipeline.plan(topic).is_err(), "{topic}");
+        }
+        assert!(pipeline.plan("orders").is_ok());
     }
 }
