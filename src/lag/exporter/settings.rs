@@ -197,6 +197,15 @@ mod tests {
             "f:6: server.port: invalid value \"80 80\": expected a port up to 65535"
         );
         assert_eq!(error("server.port=${SECRET}"), "f:6: server.port: expected a port up to 65535");
+        assert_eq!(
+            error("server.address=${SECRET}!"),
+            "f:6: server.address: [hidden] is not a host name or an IP address"
+        );
+        let servers = error("source.cluster.bootstrap.servers=a:1,${SECRET}");
+        assert!(
+            servers.starts_with("f:6: source.cluster.bootstrap.servers: ") && !servers.contains("hunter2"),
+            "{servers}"
+        );
         assert_eq!(error("source.cluster.alias="), "f:6: source.cluster.alias: must be set");
         assert!(error("connectors={'c':'t.*'}").contains("a topic's name is 1 to 249"));
         let missing = error("target.security.protocol=SSL\ntarget.truststore.path=/no/such/store");
@@ -214,5 +223,31 @@ mod tests {
                 "f:8: spring.main.banner-mode: Tain's lag exporter has no such key"
             ]
         );
+    }
+
+    #[test]
+    fn fuzz_lag_exporter_files() {
+        let seeds = [
+            "server.port=${PORT:${a.b}}\na.B=80\nconnectors={ 'c''1':'t1, t2', c-2:\"${T:t3}\" }\nserver.address=[::1]\n",
+            "management.endpoints.web.exposure.include=health,*\nconsumer.ssl.enabled=off\nauto.restart.enabled=no\n",
+            "source.security.protocol=SASL_PLAINTEXT\nsource.sasl.mechanism=PLAIN\nsource.sasl.Jaas.config=\
+             org.apache.kafka.common.security.plain.PlainLoginModule required username=u password=\"${P:p}\";\n",
+            "server.address=${SECRET}\n",
+            "connectors={c:'${SECRET}'}\n",
+        ];
+        let environment = BTreeMap::from([("SECRET".to_owned(), "hunter2!".to_owned())]);
+        tain_fuzz::text(seeds.map(|more| format!("{LEAST}{more}")), |text| {
+            let Ok(file) = PropertiesFile::parse(Path::new("f"), text) else { return };
+            // A store would be opened at whatever path the input gives.
+            if file.props().keys().any(|key| as_variable(key).contains("STORE")) {
+                return;
+            }
+            let is_written = file.props().iter().any(|(key, value)| format!("{key} {value}").contains("hunter2"));
+            for finding in unused_keys(&file).into_iter().chain(Settings::read(&file, &environment).err()) {
+                let shown = finding.to_string();
+                assert!(finding.key.is_some() && finding.line <= Some(text.split(['\n', '\r']).count()), "{shown}");
+                assert!(!shown.contains(char::is_control) && (is_written || !shown.contains("hunter2")), "{shown}");
+            }
+        });
     }
 }

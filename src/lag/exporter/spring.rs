@@ -1,8 +1,8 @@
 //! A properties file as Spring Boot reads it: the environment overrides keys and fills in `${...}`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::settings::{PropertiesFile, SettingsError};
+use crate::settings::{HIDDEN, PropertiesFile, SettingsError};
 
 /// Placeholders that refer to each other can double a value at each step, or never end.
 const MAX_PLACEHOLDERS: usize = 64;
@@ -60,10 +60,14 @@ impl<'a> SpringFile<'a> {
     /// Repeats `value` only if the file itself shows it, since the environment is where secrets are.
     pub fn invalid(&self, key: &str, value: &str, reason: &str) -> SettingsError {
         let written = self.keys.get(&as_variable(key)).map(|written| self.file.props()[*written].trim());
-        self.error(
-            key,
-            if written == Some(value) { format!("invalid value \"{value}\": {reason}") } else { reason.into() },
-        )
+        if written == Some(value) {
+            return self.error(key, format!("invalid value \"{value}\": {reason}"));
+        }
+        // A reason may quote the value, or one entry of it.
+        let secret: BTreeSet<_> = pieces(value).collect();
+        let is_quoted = |word| pieces(word).any(|piece| secret.contains(piece));
+        let words: Vec<_> = reason.split(' ').map(|word| if is_quoted(word) { HIDDEN } else { word }).collect();
+        self.error(key, words.join(" "))
     }
 
     pub fn error(&self, key: &str, message: impl Into<String>) -> SettingsError {
@@ -102,6 +106,10 @@ impl<'a> SpringFile<'a> {
         }
         Ok(filled + text)
     }
+}
+
+fn pieces(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| letter == ',' || letter.is_whitespace()).filter(|piece| !piece.is_empty())
 }
 
 /// What comes before, inside and after the first `${...}`. One that is not closed is plain text.
