@@ -10,8 +10,7 @@ use crate::reader::{Fetch, FetchReply};
 use crate::writer::{Produce, ProduceReply};
 use crate::{BrokerId, Client, Connection, Error, Reservation, Result};
 
-/// One connection per broker, made on first use and again after it breaks. A request that is dropped while it
-/// connects leaves its broker unreachable, so whoever drops requests must start new links too.
+/// One connection per broker, made on first use and again after it breaks.
 pub struct Links {
     client: Client,
     /// Unset while connecting, and `None` if that failed.
@@ -39,9 +38,10 @@ impl Links {
         broker: BrokerId,
         send: impl FnOnce(&Connection) -> F + Send + 'static,
     ) -> BoxFuture<'static, Result<T>> {
-        match self.connections.get(&broker).map(|slot| slot.get()) {
-            Some(Some(Some(connection))) if !connection.is_closed() => send(connection).boxed(),
-            Some(None) => {
+        // The request that connects holds the slot too, and may have been dropped.
+        match self.connections.get(&broker).map(|slot| (slot.get(), Arc::strong_count(slot) > 1)) {
+            Some((Some(Some(connection)), _)) if !connection.is_closed() => send(connection).boxed(),
+            Some((None, true)) => {
                 let place = format!("{} (broker {broker})", self.client.alias());
                 std::future::ready(Err(Error::Unreachable { place, cause: "still connecting".to_owned() })).boxed()
             }
@@ -57,5 +57,24 @@ impl Links {
                 .boxed()
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scripted::{listen, settings};
+
+    #[tokio::test]
+    async fn a_request_that_is_dropped_while_it_connects_leaves_the_broker_reachable() {
+        let (_never_accepts, address) = listen().await;
+        let mut links = Links::new(Client::new("test", settings(&address, &[])));
+        let mut request = || links.send(0, |_| std::future::ready(Ok(())));
+
+        let first = request();
+        assert!(request().await.unwrap_err().to_string().contains("still connecting"));
+        drop(first);
+
+        assert!(request().now_or_never().is_none(), "it connects anew");
     }
 }

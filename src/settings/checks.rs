@@ -1,9 +1,5 @@
 //! Rules for a value that several settings share.
 
-pub fn not_empty(text: &str) -> Result<(), String> {
-    if text.is_empty() { Err("String must be non-empty".to_owned()) } else { Ok(()) }
-}
-
 pub fn positive_or_default(text: &str) -> Result<(), String> {
     match text.parse::<i32>() {
         Ok(-1 | 1..) => Ok(()),

@@ -1,11 +1,10 @@
 //! The keys that every connector has, whatever its class.
 
-use tain_connector::config::{ConfigDef, Definition, Importance, Kind, Setting, split_list};
+use tain_connector::config::{ConfigDef, Definition, Importance, Kind, Setting, not_empty, split_list};
 
-use crate::settings::checks::{not_empty, topic_name};
+use crate::settings::checks::topic_name;
 
 const COMMON: &str = "Common";
-const ERRORS: &str = "Error Handling";
 const EXACTLY_ONCE: &str = "Exactly Once Support";
 
 pub const NAME: Setting<String> = Setting::required("name", "The connector's name, unique in its cluster.")
@@ -47,33 +46,6 @@ const RELOAD: Setting<String> =
     Setting::new("config.action.reload", "restart", "Has no effect: no built-in config provider's values expire.")
         .one_of(&["none", "restart"])
         .shown_as(COMMON, "Reload Action");
-const RETRY_TIMEOUT: Setting<i64> = Setting::new(
-    "errors.retry.timeout",
-    "0",
-    "Has no effect: no built-in transform or converter fails for a while only.",
-)
-.importance(Importance::Medium)
-.shown_as(ERRORS, "Retry Timeout for Errors");
-const RETRY_DELAY: Setting<i64> =
-    Setting::new("errors.retry.delay.max.ms", "60000", "Has no effect, like `errors.retry.timeout`.")
-        .importance(Importance::Medium)
-        .shown_as(ERRORS, "Maximum Delay Between Retries for Errors");
-const TOLERANCE: Setting<String> = Setting::new(
-    "errors.tolerance",
-    "none",
-    "`all` skips records that fail in a transform or converter. One that the target refuses is never skipped.",
-)
-.one_of(&["none", "all"])
-.importance(Importance::Medium)
-.shown_as(ERRORS, "Error Tolerance");
-const LOG_ERRORS: Setting<bool> =
-    Setting::new("errors.log.enable", "false", "Whether to log each record that fails in a transform or converter.")
-        .importance(Importance::Medium)
-        .shown_as(ERRORS, "Log Errors");
-const LOG_RECORDS: Setting<bool> =
-    Setting::new("errors.log.include.messages", "false", "Whether those lines also say which record it was.")
-        .importance(Importance::Medium)
-        .shown_as(ERRORS, "Log Error Details");
 pub const CREATION_GROUPS: Setting<Vec<String>> = Setting::new(
     "topic.creation.groups",
     "",
@@ -106,7 +78,7 @@ pub const OFFSETS_TOPIC: Setting<String> = Setting::optional(
 
 /// The keys that an mm2.properties file may set at its top level, for every flow.
 pub fn common() -> ConfigDef {
-    vec![
+    let mut definitions = vec![
         NAME.definition,
         CLASS.definition,
         version("connector.plugin.version", "Connector version"),
@@ -121,12 +93,9 @@ pub fn common() -> ConfigDef {
         TRANSFORMS.definition,
         PREDICATES.definition,
         RELOAD.definition,
-        RETRY_TIMEOUT.definition,
-        RETRY_DELAY.definition,
-        TOLERANCE.definition,
-        LOG_ERRORS.definition,
-        LOG_RECORDS.definition,
-    ]
+    ];
+    definitions.extend(tain_transforms::error_definitions());
+    definitions
 }
 
 /// [`common`], and the keys that Connect adds for source connectors.

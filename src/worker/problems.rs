@@ -4,7 +4,7 @@ use tain_connector::Reporter;
 use tain_rest_api::types::Problem;
 
 pub(super) fn problems_of(reporter: &Reporter) -> Vec<Problem> {
-    let problem = |tain_connector::Problem { subject, kind, cause, remedy, since }| Problem {
+    let problem = |tain_connector::Problem { subject, kind, cause, remedy, since, .. }| Problem {
         subject,
         kind: kind.to_owned(),
         cause,

@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use tain_connector::Props;
-use tain_connector::config::{ConfigDef, ConfigError, Setting};
+use tain_connector::config::{ConfigDef, ConfigError, Setting, not_empty};
 use tain_kafka::Budget;
 
 use super::cgroup;
 use crate::cluster::{Address, Host};
-use crate::settings::checks::not_empty;
 
 const BUFFER_BYTES: Setting<i64> =
     Setting::new("tain.buffer.bytes", "50331648", "The most fetched data that the process holds at once. Unset, it is at most a quarter of the container's memory limit.")

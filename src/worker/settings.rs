@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use tain_connector::Props;
-use tain_connector::config::{ConfigDef, ConfigError, Importance, Kind, Setting, with_prefix};
+use tain_connector::config::{ConfigDef, ConfigError, Importance, Kind, Setting, not_empty, with_prefix};
 use tain_kafka::ClientSettings;
 use tain_kafka::admin::NewTopic;
 
 use super::clients::{self, ConnectorClients, OverridePolicy};
 use crate::cluster::ClusterSettings;
 use crate::settings::ConfigProviders;
-use crate::settings::checks::{not_empty, positive_or_default, topic_name};
+use crate::settings::checks::{positive_or_default, topic_name};
 use crate::store::InternalTopics;
 
 pub(super) const BOOTSTRAP_SERVERS: Setting<String> =

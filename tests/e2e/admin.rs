@@ -109,8 +109,6 @@ fn an_open_transaction_holds_the_stable_offset_and_is_named() {
             wait(client.list_transactions(&[open.producer_id])),
             Ok(BTreeMap::from([(open.producer_id, id.clone())]))
         );
-        let transaction = wait(client.describe_transactions(std::slice::from_ref(&id))).remove(&id).unwrap().unwrap();
-        assert_eq!((&*transaction.state, &transaction.partitions[..]), ("Ongoing", &partitions[..1]));
         assert_eq!(wait(client.init_transactional_producer(&id)).unwrap().0, open.producer_id);
         wait_for_eq("the transaction to be aborted", 5, || offset(OffsetAt::Latest, ReadCommitted));
     });

@@ -12,6 +12,7 @@ const CAUSES_REMEMBERED: usize = 8;
 
 /// Something that is not being done, and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Problem {
     /// What is affected, such as `partition orders-3` or `group billing`.
     pub subject: String,

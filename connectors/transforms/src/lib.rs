@@ -17,6 +17,7 @@ mod warnings;
 
 pub use catalog::{Entry, Kind, catalog, find};
 pub use config::{build, definitions_for, validate, validate_worker};
+pub use tolerance::error_definitions;
 pub use warnings::{Warning, warnings};
 
 #[cfg(test)]

@@ -2,12 +2,49 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tain_connector::config::{ConfigError, Setting};
+use tain_connector::config::{ConfigDef, ConfigError, Importance, Setting};
 use tain_connector::{Failure, Props, Record, Verdict};
 
-const TOLERANCE: Setting<String> = Setting::new("errors.tolerance", "none", "").one_of(&["none", "all"]);
-const LOG_EACH: Setting<bool> = Setting::new("errors.log.enable", "false", "");
-const LOG_RECORD: Setting<bool> = Setting::new("errors.log.include.messages", "false", "");
+const ERRORS: &str = "Error Handling";
+
+const RETRY_TIMEOUT: Setting<i64> = Setting::new(
+    "errors.retry.timeout",
+    "0",
+    "Has no effect: no built-in transform or converter fails for a while only.",
+)
+.importance(Importance::Medium)
+.shown_as(ERRORS, "Retry Timeout for Errors");
+const RETRY_DELAY: Setting<i64> =
+    Setting::new("errors.retry.delay.max.ms", "60000", "Has no effect, like `errors.retry.timeout`.")
+        .importance(Importance::Medium)
+        .shown_as(ERRORS, "Maximum Delay Between Retries for Errors");
+const TOLERANCE: Setting<String> = Setting::new(
+    "errors.tolerance",
+    "none",
+    "`all` skips records that fail in a transform or converter. One that the target refuses is never skipped.",
+)
+.one_of(&["none", "all"])
+.importance(Importance::Medium)
+.shown_as(ERRORS, "Error Tolerance");
+const LOG_ERRORS: Setting<bool> =
+    Setting::new("errors.log.enable", "false", "Whether to log each record that fails in a transform or converter.")
+        .importance(Importance::Medium)
+        .shown_as(ERRORS, "Log Errors");
+const LOG_RECORDS: Setting<bool> =
+    Setting::new("errors.log.include.messages", "false", "Whether those lines also say which record it was.")
+        .importance(Importance::Medium)
+        .shown_as(ERRORS, "Log Error Details");
+
+/// The `errors.*` keys, which every connector has.
+pub fn error_definitions() -> ConfigDef {
+    vec![
+        RETRY_TIMEOUT.definition,
+        RETRY_DELAY.definition,
+        TOLERANCE.definition,
+        LOG_ERRORS.definition,
+        LOG_RECORDS.definition,
+    ]
+}
 
 pub(crate) struct Tolerance {
     skip: bool,
@@ -20,8 +57,8 @@ impl Tolerance {
     pub fn new(connector: &Props) -> Result<Self, ConfigError> {
         Ok(Self {
             skip: TOLERANCE.get(connector)?.eq_ignore_ascii_case("all"),
-            log_each: LOG_EACH.get(connector)?,
-            log_record: LOG_RECORD.get(connector)?,
+            log_each: LOG_ERRORS.get(connector)?,
+            log_record: LOG_RECORDS.get(connector)?,
             skipped: AtomicU64::new(0),
         })
     }

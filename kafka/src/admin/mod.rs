@@ -22,7 +22,7 @@ pub use self::commits::Commit;
 pub use self::configs::{ConfigEntry, ConfigSource};
 pub use self::groups::{Group, GroupListing, ListedGroup, Member};
 pub use self::offsets::{ListedOffset, OffsetAt};
-pub use self::producers::{ProducerState, Transaction};
+pub use self::producers::ProducerState;
 pub use self::rights::Rights;
 pub use self::topics::NewTopic;
 use crate::Result;

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
-use kafka_protocol::messages::{
-    DescribeProducersRequest, DescribeTransactionsRequest, InitProducerIdRequest, ListTransactionsRequest,
-};
+use kafka_protocol::messages::{DescribeProducersRequest, InitProducerIdRequest, ListTransactionsRequest};
 
 use super::Outcomes;
 use super::routing::{AnyBroker, Coordinator, Leader};
@@ -20,17 +18,6 @@ pub struct ProducerState {
     pub producer_id: i64,
     /// The first offset of its open transaction, if it has one.
     pub transaction_start: Option<i64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Transaction {
-    /// Kafka's name for it, such as `Ongoing`.
-    pub state: String,
-    pub producer_id: i64,
-    pub timeout: Duration,
-    /// Milliseconds after 1970, while one is open.
-    pub started: Option<i64>,
-    pub partitions: Vec<TopicPartition>,
 }
 
 impl Client {
@@ -65,11 +52,6 @@ impl Client {
     pub async fn list_transactions(&self, producer_ids: &[i64]) -> Result<BTreeMap<i64, String>> {
         let shares = self.ask_every_broker(|broker| holders(broker, producer_ids)).await?;
         Ok(shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
-    }
-
-    /// Unsupported before Kafka 3.0.
-    pub async fn describe_transactions(&self, transactional_ids: &[String]) -> Outcomes<String, Transaction> {
-        self.routed(Coordinator::Transaction, transactional_ids.iter().cloned(), transactions).await
     }
 }
 
@@ -115,25 +97,4 @@ async fn holders(broker: Connection, producer_ids: &[i64]) -> Result<Vec<(i64, S
     let reply = broker.call(ListTransactionsRequest::default().with_producer_id_filters(filters)).await?;
     broker.check(reply.error_code, None, || "list its transactions".into())?;
     Ok(reply.transaction_states.iter().map(|found| (found.producer_id.0, found.transactional_id.to_string())).collect())
-}
-
-async fn transactions(coordinator: Connection, ids: Vec<String>) -> Result<Outcomes<String, Transaction>> {
-    let request =
-        DescribeTransactionsRequest::default().with_transactional_ids(ids.iter().map(|id| text(id)).collect());
-    let outcomes = coordinator.call(request).await?.transaction_states.into_iter().map(|found| {
-        let partitions = found.topics.iter().flat_map(|topic| {
-            topic.partitions.iter().map(|partition| TopicPartition::new(topic.topic.as_str(), *partition))
-        });
-        let transaction = Transaction {
-            state: found.transaction_state.to_string(),
-            producer_id: found.producer_id.0,
-            timeout: Duration::from_millis(found.transaction_timeout_ms.unsigned_abs().into()),
-            started: Some(found.transaction_start_time_ms).filter(|millis| *millis >= 0),
-            partitions: partitions.collect(),
-        };
-        let id = found.transactional_id.to_string();
-        let checked = coordinator.check(found.error_code, None, || format!("describe transaction {id}"));
-        (id, checked.map(|()| transaction))
-    });
-    Ok(outcomes.collect())
 }

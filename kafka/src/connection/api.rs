@@ -38,7 +38,6 @@ requests! {
     DescribeConfigs 1..=4, DescribeConfigsRequest => DescribeConfigsResponse;
     DescribeGroups 0..=6, DescribeGroupsRequest => DescribeGroupsResponse;
     DescribeProducers 0..=0, DescribeProducersRequest => DescribeProducersResponse;
-    DescribeTransactions 0..=0, DescribeTransactionsRequest => DescribeTransactionsResponse;
     EndTxn 0..=3, EndTxnRequest => EndTxnResponse;
     Fetch 12..=17, FetchRequest => FetchResponse;
     FindCoordinator 1..=6, FindCoordinatorRequest => FindCoordinatorResponse;

@@ -91,7 +91,8 @@ impl<'a> SpringFile<'a> {
     fn fill(&self, mut text: &str, placeholders_left: &mut usize) -> Result<String, String> {
         let mut filled = String::new();
         while let Some((before, inside, after)) = first_placeholder(text) {
-            *placeholders_left = placeholders_left.checked_sub(1).ok_or("its placeholders go round in a circle")?;
+            let endless = || format!("its placeholders go round in a circle, or are more than {MAX_PLACEHOLDERS}");
+            *placeholders_left = placeholders_left.checked_sub(1).ok_or_else(endless)?;
             let (name, default) =
                 inside.split_once(':').map_or((inside, None), |(name, default)| (name, Some(default)));
             filled += before;
