@@ -29,7 +29,7 @@ impl Worker {
     pub async fn run(self: Arc<Self>, stop: CancellationToken) -> Result<(), StoreError> {
         let span = match &self.mode {
             Mode::Distributed => Span::none(),
-            Mode::Dedicated { flow, .. } => error_span!("flow", name = flow),
+            Mode::Dedicated { flow, .. } => error_span!("flow", flow),
         };
         let life = async {
             let (commands, received) = mpsc::channel(WAITING_COMMANDS);

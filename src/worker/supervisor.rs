@@ -59,7 +59,7 @@ impl Supervisor {
         }
         let Some(tenure) = self.runtime.cluster.take(job) else { return };
         let span = match job {
-            Job::Connector(name) => error_span!("connector", name),
+            Job::Connector(connector) => error_span!("connector", connector),
             Job::Task(connector, id) => error_span!("task", connector, id),
         };
         let (handle, life) = job::start(&self.runtime, job.clone(), tenure);

@@ -29,6 +29,10 @@ fn one_scrape_covers_every_flow_even_with_the_api_off() {
     let log = mirror.log();
     let is_an_event = |line: &str| serde_json::from_str::<Value>(line).is_ok_and(|event| event["message"].is_string());
     assert!(log.lines().count() > 3 && log.lines().all(is_an_event), "{log}");
+    let events = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let spans = Vec::from_iter(events.flat_map(|event| event["spans"].as_array().cloned().unwrap_or_default()));
+    assert!(spans.iter().any(|span| span["flow"] == format!("{source}->{target}")), "{log}");
+    assert!(spans.iter().any(|span| span["name"] == "connector" && span["connector"] == NAME), "{log}");
 
     // Retention overtakes the mirror while it is down.
     flow.source.produce(&there, numbered(5..12, 1));
