@@ -8,8 +8,8 @@ use tain_kafka::{Error, Metadata, TopicId, TopicPartition};
 
 use super::rule::{self, Answer, Facts};
 use crate::FlowSettings;
-use crate::offset_map::{GroupCommits, Inexact, MapState, PartitionMap, Placed, SourceCommit, Spot, TopicCommits};
-use crate::topic_ids::differ;
+use crate::offset_map::{GroupCommits, Inexact, MapState, PartitionMap, Route, SourceCommit, Spot, TopicCommits};
+use crate::topic_ids::{agree, differ};
 
 /// A group's place in one partition, on both clusters.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,7 +84,21 @@ pub(super) fn positions(
 ) -> Vec<Position> {
     let position = |(source, topic, commit): (TopicPartition, &TopicCommits, &SourceCommit)| {
         let landing = match &commit.placed {
-            Some(placed) => land_as_placed(source.partition, placed, target, ignore_local),
+            Some(placed) => {
+                let route = Route { source: source.clone(), target: placed.topic.clone() };
+                let is_current =
+                    |it: &&PartitionMap| agree(it.source_id, topic.topic_id) && agree(it.target_id, placed.topic_id);
+                let spot = placed.past_local.filter(|_| ignore_local).unwrap_or(placed.spot);
+                let forward = map.map(&route).filter(is_current);
+                let Spot { offset, inexact } = forward.map_or(spot, |it| rule::follow_copy(spot, commit.offset, it));
+                let partition = route.target_partition();
+                check_target(&partition, placed.topic_id, target).map(|()| Landing {
+                    partition,
+                    offset,
+                    inexact,
+                    map_end: None,
+                })
+            }
             None => route(flow, map, &source).and_then(|(name, map)| {
                 land(TopicPartition::new(name, source.partition), map, target, topic.topic_id, commit)
             }),
@@ -132,18 +146,6 @@ fn by_forward_map(forward: Option<&PartitionMap>, commit: &SourceCommit) -> Resu
     rule::place(&Facts { commit: offset, by_java, forward, ignore_local: true, ..Facts::default() })
 }
 
-fn land_as_placed(
-    number: i32,
-    placed: &Placed,
-    target: &Metadata,
-    ignore_local: bool,
-) -> Result<Landing, Untranslated> {
-    let partition = TopicPartition::new(placed.topic.clone(), number);
-    check_target(&partition, placed.topic_id, target)?;
-    let Spot { offset, inexact } = placed.past_local.filter(|_| ignore_local).unwrap_or(placed.spot);
-    Ok(Landing { partition, offset, inexact, map_end: None })
-}
-
 fn check_target(partition: &TopicPartition, id: Option<TopicId>, target: &Metadata) -> Result<(), Untranslated> {
     match target.partition(partition) {
         None => Err(Untranslated::NoTarget(partition.clone())),
@@ -158,7 +160,7 @@ pub(super) mod tests {
 
     use super::*;
     use crate::flow::tests::flow_config;
-    use crate::offset_map::{Route, Run, Runs};
+    use crate::offset_map::{Run, Runs};
 
     const SOURCE_ID: Option<TopicId> = Some(TopicId::from_u128(1));
     const TARGET_ID: Option<TopicId> = Some(TopicId::from_u128(2));

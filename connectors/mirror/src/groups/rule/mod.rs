@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use super::Untranslated;
 use crate::flow::Side;
-use crate::offset_map::{Inexact, PartitionMap, Run, Runs};
+use crate::offset_map::{Inexact, PartitionMap, Run, Runs, Spot};
 
 /// Either map may trail its flow.
 #[derive(Clone, Copy, Default)]
@@ -101,6 +101,22 @@ pub(crate) fn place(facts: &Facts<'_>) -> Result<Answer, Untranslated> {
             Ok(Answer { offset, inexact: Some(Inexact::CopiedByJava), local: None })
         }
     }
+}
+
+/// Moves an earlier answer that was ahead of the copy on, over the copies that `forward` has gained since. It needs
+/// no opposite map, which is lost with the cluster here.
+pub(crate) fn follow_copy(earlier: Spot, commit: i64, forward: &PartitionMap) -> Spot {
+    let followed = || {
+        let forward = Map::of(Some(forward)).filter(|_| earlier.inexact == Some(Inexact::AheadOfCopy))?;
+        let found = forward.runs.translate(commit).filter(|found| found.offset > earlier.offset)?;
+        // An echo that the group read last may have its original behind the copies.
+        let ends_in_a_copy = forward.copies_in(Side::Source, commit.saturating_sub(1)..commit) == 1;
+        let is_exact = found.exact && ends_in_a_copy && !forward.runs.has_repeats(commit, found.offset);
+        let doubt = if commit > forward.last.source_end() { Inexact::AheadOfCopy } else { Inexact::PastOppositeMap };
+        let spot = Spot { offset: found.offset, inexact: (!is_exact).then_some(doubt) };
+        forward.wrote_all(earlier.offset..found.offset).then_some(spot)
+    };
+    followed().unwrap_or(earlier)
 }
 
 impl Facts<'_> {

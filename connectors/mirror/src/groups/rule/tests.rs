@@ -241,6 +241,29 @@ proptest! {
     }
 
     #[test]
+    fn an_answer_that_follows_the_copy_passes_only_what_the_group_has_read(
+        before in vec(step(), 1..30),
+        after in vec(step(), 1..12),
+        runs in flows(),
+    ) {
+        let mut world = World::after(&before, runs);
+        let commits = 0..=world.logs[HERE].len();
+        let answers = Vec::from_iter(commits.filter_map(|commit| Some((commit, world.place(commit, None, false)?))));
+        for step in after {
+            world.apply(step);
+            for &(commit, Answer { offset, inexact, .. }) in &answers {
+                let later = follow_copy(Spot { offset, inexact }, commit as i64, &world.flows[HERE].stored);
+                let read = BTreeSet::from_iter(world.records(HERE, 0..commit));
+                prop_assert!(world.records(THERE, offset as usize..later.offset as usize).all(|it| read.contains(&it)));
+                if inexact.is_some() && later.inexact.is_none() {
+                    let mut ahead = world.records(THERE, later.offset as usize..usize::MAX);
+                    prop_assert!(ahead.all(|it| !read.contains(&it)), "{} is not exact", commit);
+                }
+            }
+        }
+    }
+
+    #[test]
     fn with_whole_maps_it_finds_the_lowest_unread_record_and_counts_what_is_read_again(
         steps in vec(step(), 1..40),
         runs in flows(),
@@ -262,6 +285,13 @@ proptest! {
             prop_assert_eq!(inexact.map(Inexact::rereads), (again > 0).then_some(Some(again)), "at {}", commit);
         }
     }
+}
+
+#[test]
+fn a_group_that_was_ahead_of_the_copy_is_exact_once_the_copy_has_passed_it() {
+    let earlier = Spot { offset: 40, inexact: Some(Inexact::AheadOfCopy) };
+    assert_eq!(follow_copy(earlier, 170, &brought_here()), Spot { offset: 70, inexact: None });
+    assert_eq!(follow_copy(earlier, 230, &brought_here()), Spot { offset: 100, ..earlier });
 }
 
 /// Source offsets 100 to 200 were brought here, to offsets 0 to 100.
