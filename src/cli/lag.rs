@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use serde::Serialize;
 use tain_kafka::epoch_millis;
-use tain_rest_api::types::{ConnectorLag, LagReport, PartitionLag};
+use tain_rest_api::types::{ConnectorLag, LagReport, PartitionLag, Problem};
 use tain_rest_api::{Client, ClientError};
 
 use super::output::{age, blocks, counted, or_dash, paragraph, table};
@@ -18,7 +18,7 @@ const PROBLEMS_SHOWN: usize = 10;
 /// This is also the shape of `--json`.
 #[derive(Default, Serialize)]
 pub(super) struct Lag {
-    /// False when a partition is blocked or down, or a cluster could not be read. Lag alone is no fault.
+    /// False when a partition is blocked or down, or a cluster could not be read. Lag and marks are no fault.
     ok: bool,
     /// What could not be read, other than for one connector.
     errors: Vec<String>,
@@ -67,7 +67,9 @@ impl Lag {
             }
         }
         let is_fine = |connector: &ConnectorLag| {
-            let is_stuck = connector.partitions.iter().any(|it| matches!(it.state.as_str(), "blocked" | "down"));
+            let mut wanted =
+                connector.partitions.iter().filter(|it| !it.problem.as_ref().is_some_and(Problem::is_deliberate));
+            let is_stuck = wanted.any(|it| matches!(it.state.as_str(), "blocked" | "down"));
             !is_stuck && connector.source_error.is_none() && connector.target_error.is_none()
         };
         let at = if lag.connectors.is_empty() { epoch_millis() } else { lag.at };
@@ -134,7 +136,7 @@ fn states(partitions: &[PartitionLag]) -> String {
 /// Each once, however many partitions it holds up.
 fn problems(partitions: &[PartitionLag]) -> Vec<String> {
     let problems: BTreeMap<_, _> = partitions.iter().flat_map(|it| &it.problem).map(|it| (&it.subject, it)).collect();
-    let line = |problem: &&tain_rest_api::types::Problem| match &problem.remedy {
+    let line = |problem: &&Problem| match &problem.remedy {
         Some(remedy) => format!("{}: {}; {remedy}", problem.subject, problem.cause),
         None => format!("{}: {}", problem.subject, problem.cause),
     };

@@ -63,6 +63,13 @@ pub struct Problem {
     pub since: u64,
 }
 
+impl Problem {
+    /// Whether it is a failover mark, which an operator has asked for.
+    pub fn is_deliberate(&self) -> bool {
+        self.kind == "failed_over"
+    }
+}
+
 /// What one running connector instance or task says about itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct InstanceReport {

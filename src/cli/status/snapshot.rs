@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use serde::Serialize;
 use tain_rest_api::types::{
-    ClusterView, ConnectorStatus, ConnectorType, FlowInfo, HealthStatus, InstanceStatus, Reports, State,
+    ClusterView, ConnectorStatus, ConnectorType, FlowInfo, HealthStatus, InstanceStatus, Problem, Reports, State,
 };
 use tain_rest_api::{Client, ClientError};
 
@@ -11,7 +11,7 @@ use crate::cli::watch::if_served;
 
 #[derive(Serialize)]
 pub struct Snapshot {
-    /// False when anything has failed, is unassigned, stands by, has a problem, or did not answer.
+    /// False when anything has failed, is unassigned, stands by, has a problem, or did not answer. Marks are no problem.
     pub ok: bool,
     /// One for a Connect cluster, or one for each flow of dedicated mode.
     pub clusters: Vec<ClusterStatus>,
@@ -68,7 +68,7 @@ impl ClusterStatus {
             && self.cluster.as_ref().is_none_or(|cluster| cluster.standby.is_none())
             && !self.connectors.iter().any(is_down)
             && self.reports.unanswered.is_empty()
-            && self.reports.instances.iter().all(|instance| instance.problems.is_empty())
+            && self.reports.instances.iter().flat_map(|instance| &instance.problems).all(Problem::is_deliberate)
     }
 }
 

@@ -57,6 +57,32 @@ fn a_restore_refuses_unrelated_records_and_goes_on_after_a_crash() {
 }
 
 #[test]
+fn repeats_that_end_a_copy_do_not_come_home_and_a_mark_is_no_fault() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", 1, &[]);
+    let copy = flow.remote(&topic);
+    flow.source.produce(&topic, numbered(0..5, 1));
+    let settings = brisk(&flow);
+    let (worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    flow.target.wait_for_records(&copy, 5);
+    operator.says("seek", &["--topic", &topic, "--to", "earliest", "--timeout", "2m"], 0, &["obeyed"]);
+    flow.target.wait_for_records(&copy, 10);
+    operator.json("failover", &["--topics", &topic], 0);
+
+    wait_for_status(&worker, "failed over");
+    for command in ["status", "lag"] {
+        eventually(&format!("`tain {command}` to list the mark and find no fault"), || {
+            let found = run(&tain(&[command, "--url", &worker.url()]));
+            if found.code == 0 && found.stdout.contains("failed over") { Ok(()) } else { Err(found.stdout) }
+        });
+    }
+    flow.target.produce(&copy, numbered(5..7, 1));
+    operator.json("failback", &["--topics", &topic, "--restore"], 0);
+
+    Sent { count: 7, partitions: 1 }.assert_copied_exactly(flow.source, &topic);
+}
+
+#[test]
 fn a_compacted_topic_needs_a_choice_and_a_growing_one_holds_the_groups_back() {
     let flow = Flow::shared();
     let (source, target) = (flow.source, flow.target);

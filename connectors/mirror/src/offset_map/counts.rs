@@ -34,6 +34,13 @@ impl Runs {
         self.repeats.iter().any(|repeat| repeat.start < source && repeat.until > target)
     }
 
+    /// The source and target offsets after the newest copy. They are the map's ends, unless that copy is a repeat.
+    pub fn after_newest_copy(&self) -> Option<(i64, i64)> {
+        let last = self.last()?;
+        let repeat = self.repeats.last().filter(|repeat| repeat.until > last.target_end());
+        Some(repeat.map_or((last.source_end(), last.target_end()), |repeat| (repeat.end, repeat.until)))
+    }
+
     /// The index of the chunk with the last run that `reached` holds for. The tail comes after the chunks.
     pub(super) fn chunk_of(&self, reached: impl Fn(&Run) -> bool) -> usize {
         if self.tail.first().is_some_and(&reached) {

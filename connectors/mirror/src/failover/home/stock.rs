@@ -89,9 +89,9 @@ impl Stock {
             self.lost_from = Some(runs.translate(cut).map_or(target.start, |copy| copy.offset));
             return None;
         }
-        let last = runs.last().filter(|last| !self.pair.is_final && source.start <= last.source_end())?;
-        let originals = (self.source_side(ways).cursor(ways.mirror.isolation()), last.source_end()..source.end);
-        let copies = (self.target_side(ways).cursor(Isolation::ReadCommitted), last.target_end()..target.end);
+        let (original, copy) = runs.after_newest_copy().filter(|(it, _)| !self.pair.is_final && source.start <= *it)?;
+        let originals = (self.source_side(ways).cursor(ways.mirror.isolation()), original..source.end);
+        let copies = (self.target_side(ways).cursor(Isolation::ReadCommitted), copy..target.end);
         let transforms = ways.mirror.transforms(&self.pair.source);
         let outcome = line_up(originals, copies, transforms.as_ref(), self.kind, ways.mirror.settings.local_only).await;
         let lined_up = outcome.map_err(|error| self.doubt = Some(error)).ok()?;
