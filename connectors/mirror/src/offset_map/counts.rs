@@ -35,10 +35,11 @@ impl Runs {
     }
 
     /// The source and target offsets after the newest copy. They are the map's ends, unless that copy is a repeat.
+    /// After a cut they are its ends again, since copies of lost records may then lie before the repeats.
     pub fn after_newest_copy(&self) -> Option<(i64, i64)> {
         let last = self.last()?;
         let repeat = self.repeats.last().filter(|repeat| repeat.until > last.target_end());
-        Some(repeat.map_or((last.source_end(), last.target_end()), |repeat| (repeat.end, repeat.until)))
+        repeat.and_then(|repeat| Some((repeat.next?, repeat.until))).or(Some((last.source_end(), last.target_end())))
     }
 
     /// The index of the chunk with the last run that `reached` holds for. The tail comes after the chunks.

@@ -30,6 +30,9 @@ pub(super) struct Repeat {
     /// The target offset after the last of those copies.
     #[serde(default)]
     pub until: i64,
+    /// The source offset after the original of that last copy, unless either log has been cut since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -119,7 +122,8 @@ impl Runs {
         let Some(last) = self.last() else { return self.push(run) };
         let mapped = (last.source_end() - run.source).clamp(0, run.len);
         if mapped > 0 && self.translate(run.source).is_none_or(|known| known.offset != run.target) {
-            self.note_repeat(Repeat { start: run.source, end: run.source + mapped, until: run.target + mapped });
+            let end = run.source + mapped;
+            self.note_repeat(Repeat { start: run.source, end, until: run.target + mapped, next: Some(end) });
         }
         run = Run { source: run.source + mapped, target: run.target + mapped, len: run.len - mapped, ..run };
         run.scanned_from = run.scanned_from.max(last.source_end());
@@ -141,6 +145,9 @@ impl Runs {
 
     /// Forgets the source from `offset` on, because its log no longer holds those records.
     pub fn cut_source(&mut self, offset: i64) {
+        if self.last().is_some_and(|last| offset < last.source_end()) {
+            self.repeats.iter_mut().for_each(|repeat| repeat.next = None);
+        }
         if let Some(run) = self.pop_while(|run| run.scanned_from > offset) {
             run.source = run.source.min(offset);
             run.len = run.len.min(offset - run.source);
@@ -153,7 +160,9 @@ impl Runs {
         if let Some(run) = self.pop_while(|run| run.target > offset) {
             run.len = run.len.min(offset - run.target);
         }
-        self.repeats.iter_mut().for_each(|repeat| repeat.until = repeat.until.min(offset));
+        for repeat in self.repeats.iter_mut().filter(|repeat| repeat.until > offset) {
+            (repeat.until, repeat.next) = (offset, None);
+        }
         self.trim_repeats();
     }
 

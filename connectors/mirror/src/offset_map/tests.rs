@@ -234,7 +234,7 @@ fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
         (
             head,
             r#"{"head":{"topic":"t","partition":2,"target":"A.t"}}"#,
-            r#"{"version":1,"round":4,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":6,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5,"until":52}],"seek":null}"#,
+            r#"{"version":1,"round":4,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":6,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5,"until":52,"next":5}],"seek":null}"#,
         ),
         (
             Key::Origin(route().feed()).with(&Lineage {
@@ -398,6 +398,22 @@ fn the_end_is_inexact_also_behind_a_partial_repeat_or_a_marker() {
     runs.skip(100..101, 100);
     runs.copy(Run { scanned_from: 60, source: 60, target: 100, len: 20 });
     assert_eq!([100, 101].map(|commit| runs.translate(commit)), [Some(Translation { offset: 100, exact: false }); 2]);
+}
+
+#[test]
+fn the_newest_copy_is_the_last_repeat_until_a_log_is_cut() {
+    let copy = |source, target, len| Run { scanned_from: source, source, target, len };
+    let mut runs = Runs::default();
+    [copy(0, 0, 100), copy(0, 100, 100), copy(0, 200, 30)].into_iter().for_each(|run| runs.copy(run));
+    let after = |change: &dyn Fn(&mut Runs)| {
+        let mut runs = runs.clone();
+        change(&mut runs);
+        runs.after_newest_copy().unwrap()
+    };
+    assert_eq!(after(&|runs| runs.cut_source(100)), (30, 230));
+    assert_eq!(after(&|runs| runs.cut_source(80)), (80, 80));
+    assert_eq!(after(&|runs| runs.cut_target(210)), (100, 100));
+    assert_eq!(after(&|runs| runs.copy(copy(100, 230, 5))), (105, 235));
 }
 
 #[test]

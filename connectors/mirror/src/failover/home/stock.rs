@@ -89,7 +89,10 @@ impl Stock {
             self.lost_from = Some(runs.translate(cut).map_or(target.start, |copy| copy.offset));
             return None;
         }
-        let (original, copy) = runs.after_newest_copy().filter(|(it, _)| !self.pair.is_final && source.start <= *it)?;
+        let last = runs.last().filter(|last| !self.pair.is_final && source.start <= last.source_end())?;
+        let (original, copy) = runs.after_newest_copy()?;
+        // Repeats of what retention has taken cannot be lined up.
+        let original = if original < source.start { last.source_end() } else { original };
         let originals = (self.source_side(ways).cursor(ways.mirror.isolation()), original..source.end);
         let copies = (self.target_side(ways).cursor(Isolation::ReadCommitted), copy..target.end);
         let transforms = ways.mirror.transforms(&self.pair.source);
