@@ -112,7 +112,11 @@ pub(crate) fn follow_copy(earlier: Spot, commit: i64, forward: &PartitionMap) ->
         // An echo that the group read last may have its original behind the copies.
         let ends_in_a_copy = forward.copies_in(Side::Source, commit.saturating_sub(1)..commit) == 1;
         let is_exact = found.exact && ends_in_a_copy && !forward.runs.has_repeats(commit, found.offset);
-        let doubt = if commit > forward.last.source_end() { Inexact::AheadOfCopy } else { Inexact::PastOppositeMap };
+        let doubt = match found.exact {
+            false if commit > forward.last.source_end() => Inexact::AheadOfCopy,
+            true if !ends_in_a_copy => Inexact::PastOppositeMap,
+            _ => Inexact::Coarse,
+        };
         let spot = Spot { offset: found.offset, inexact: (!is_exact).then_some(doubt) };
         forward.wrote_all(earlier.offset..found.offset).then_some(spot)
     };
