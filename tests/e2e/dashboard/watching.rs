@@ -16,7 +16,7 @@ fn each_page_shows_the_mirror_as_it_is_and_says_when_it_no_longer_knows() {
     flow.source.produce(&live, numbered(0..1000, 2));
     flow.source.delete_records(&live, 0, 100);
     flow.source.commit(&group, &live, &[(0, 345)]);
-    let _traffic = Traffic::start(flow.source, &live);
+    let traffic = Traffic::start(flow.source, &live);
     let settings = flow.settings().with("sync.topic.configs.enabled", false).with("sync.group.offsets.enabled", true);
     let mirror = Tain.mirror(&settings.with(flow.target_key("session.timeout.ms"), 60_000));
     let browser = Browser::start();
@@ -61,6 +61,7 @@ fn each_page_shows_the_mirror_as_it_is_and_says_when_it_no_longer_knows() {
     browser.open(&format!("{}/ui/?again#topics", mirror.url()));
     assert!(dark != light && background() == dark, "the theme went from {light} to {dark}, and then {}", background());
 
+    traffic.stop();
     let name = format!("{}->{}", flow.source_alias, flow.target_alias);
     run(tain(&["failover", "--flow", &name, "--topics", &live]).arg(mirror.settings_file())).success();
     browser.wait_for_text(ROWS, &[&format!("failed over {live}"), "tain failback"]);

@@ -67,7 +67,8 @@ fn the_whole_drill_reads_every_record_once() {
     wait_until("the growth to be reported", || {
         source.produce(&topic, numbered(written..written + 2, 2));
         written += 2;
-        run(&tain(&["status", "--url", &worker.url()])).stdout.contains("still grows on the source")
+        let status = run(&tain(&["status", "--url", &worker.url()]));
+        status.code == 1 && status.stdout.contains("still grows on the source")
     });
     assert_eq!(target.end_offsets(&copy), [55, 55], "nothing resumes by itself");
 

@@ -129,9 +129,12 @@ impl Blockage {
     }
 
     pub fn failed_over(grows: bool) -> Self {
-        let growth = if grows { ", and it still grows on the source" } else { "" };
-        Self::new("failed_over", format!("it has been failed over, so copying is stopped{growth}"))
-            .remedy("`tain failback` resumes it")
+        const CAUSE: &str = "it has been failed over, so copying is stopped";
+        if grows {
+            return Self::new("producer_left_behind", format!("{CAUSE}, and it still grows on the source"))
+                .remedy("move its producers to the target; `tain failback` resumes copying");
+        }
+        Self::new("failed_over", CAUSE).remedy("`tain failback` resumes it")
     }
 }
 

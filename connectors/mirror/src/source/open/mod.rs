@@ -193,6 +193,10 @@ async fn hold_marked(services: &Services, requests: &mut Vec<Request>, round: &m
     let listing = services.source.list_offsets(&marked, OffsetAt::Latest, Isolation::ReadUncommitted);
     let ends = timeout(GLANCE, listing).await.unwrap_or_default();
     round.sift(requests, |Request { route, .. }| match marked.binary_search(&route.source) {
+        // Heartbeats go on after a failover, so their growth shows no producer that was left behind.
+        Ok(_) if services.settings.flow.policy.is_heartbeats(&route.source.topic) => {
+            Err(Refusal::Marked { source_end: None })
+        }
         Ok(_) => {
             Err(Refusal::Marked { source_end: ends.get(&route.source).and_then(|end| Some(end.as_ref().ok()?.offset)) })
         }
