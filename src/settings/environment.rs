@@ -4,9 +4,6 @@ use super::syntax;
 
 const PREFIX: &str = "CONNECT_";
 
-/// What Kubernetes sets for a Service named `connect`, and the images' logging options, which `logging` reads.
-const NOT_SETTINGS: [&str; 3] = ["SERVICE", "PORT", "LOG4J"];
-
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Variable {
     pub name: String,
@@ -21,7 +18,8 @@ impl Variable {
 
     fn parse(name: &str, value: &str) -> Option<Self> {
         let words = name.strip_prefix(PREFIX).filter(|words| !words.is_empty())?;
-        if words.split('_').any(|word| NOT_SETTINGS.contains(&word)) && !is_port_setting(words) {
+        // `logging` reads the images' logging options.
+        if words.starts_with("LOG4J_") || describes_a_service(words) {
             return None;
         }
         let parts = words.replace("___", "-").split("__").map(|part| part.replace('_', ".")).collect::<Vec<_>>();
@@ -29,8 +27,13 @@ impl Variable {
     }
 }
 
-fn is_port_setting(words: &str) -> bool {
-    ["REST_PORT", "REST_ADVERTISED_PORT"].contains(&words)
+/// Kubernetes sets these for every Service whose name is `connect` or starts with `connect-`.
+fn describes_a_service(words: &str) -> bool {
+    let parts = Vec::from_iter(words.split('_'));
+    let is_one_port = parts.windows(3).any(|it| matches!(it, ["PORT", _, "TCP" | "UDP" | "SCTP"]));
+    let is_address = parts.windows(2).any(|it| matches!(it, ["SERVICE", "HOST" | "PORT"]));
+    let is_url = parts.ends_with(&["PORT"]) && !["REST_PORT", "REST_ADVERTISED_PORT"].contains(&words);
+    is_one_port || is_address || is_url
 }
 
 /// The images paste a value into a properties file, so people escape it for one. Several lines, such as a
@@ -55,6 +58,7 @@ mod tests {
         assert_eq!(read("CONNECT_GROUP_ID", "g ").unwrap(), "group.id=g");
         assert_eq!(read("CONNECT_CONFIG_PROVIDERS_A__B___C_CLASS", "").unwrap(), "config.providers.a_b-c.class=");
         assert_eq!(read("CONNECT_REST_ADVERTISED_PORT", "1").unwrap(), "rest.advertised.port=1");
+        assert_eq!(read("CONNECT_CONFIG_PROVIDERS_SERVICE_CLASS", "c").unwrap(), "config.providers.service.class=c");
     }
 
     #[test]
