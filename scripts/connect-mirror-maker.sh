@@ -12,7 +12,7 @@ command -v tain >/dev/null || { echo "$0: there is no tain on the PATH" >&2; exi
 
 shift
 case $(cd "$here" && pwd -P) in
-    /usr/*) logs=${XDG_STATE_HOME:-$HOME/.local/state}/tain ;;
+    /usr/*) logs=${XDG_STATE_HOME:-${HOME:-$(getent passwd "$(id -u)" | cut -d: -f6)}/.local/state}/tain ;;
     *) logs=$here/../logs ;;
 esac
 log=${LOG_DIR:-$logs}/mirrorMaker.out
