@@ -16,6 +16,19 @@ trap 'rm -rf "$work"' EXIT
 mkdir -p "$packages"
 umask 022
 
+# The binary holds its dependencies, whose licences ask to travel with it.
+licences() (
+    crates=$(cargo tree --locked --features vendored --edges normal,build --prefix none --format '{p}')
+    for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
+        cd "$registry"
+        for crate in $(awk '{ print $1 "-" substr($2, 2) }' <<<"$crates" | sort -u); do
+            [[ ! -d $crate ]] || find "$crate" -maxdepth 3 -type f -iregex '.*/\(licen[cs]e\|copying\|notice\)[^/]*' \
+                -printf '\n==== %p\n\n' -exec cat {} ';'
+        done
+    done
+)
+licences >"$work/third-party-licences.txt"
+
 # Lays out what both packages hold under a prefix, with the example configs in the directory given second.
 lay_out() {
     local prefix=$1 examples=$2 share=$1/share
@@ -23,7 +36,7 @@ lay_out() {
     objcopy --strip-debug "$TAIN_BIN" "$prefix/bin/tain"
     mkdir -p "$examples" "$share"/{doc/tain,bash-completion/completions,zsh/vendor-completions,fish/vendor_completions.d}
     cp -r config/. "$examples"
-    cp -r README.md docs "$share/doc/tain"
+    cp -r README.md docs "$work/third-party-licences.txt" "$share/doc/tain"
     "$TAIN_BIN" completions bash >"$share/bash-completion/completions/tain"
     "$TAIN_BIN" completions zsh >"$share/zsh/vendor-completions/_tain"
     "$TAIN_BIN" completions fish >"$share/fish/vendor_completions.d/tain.fish"
