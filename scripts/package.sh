@@ -18,10 +18,11 @@ umask 022
 
 # The binary holds its dependencies, whose licences ask to travel with it.
 licences() (
-    crates=$(cargo tree --locked --features vendored --edges normal,build --prefix none --format '{p}')
+    crates=$(cargo tree --locked --features vendored --edges normal,build --prefix none --format '{p}' |
+        awk '{ print $1 "-" substr($2, 2) }' | sort -u)
     for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
         cd "$registry"
-        for crate in $(awk '{ print $1 "-" substr($2, 2) }' <<<"$crates" | sort -u); do
+        for crate in $crates; do
             [[ ! -d $crate ]] || find "$crate" -maxdepth 3 -type f -iregex '.*/\(licen[cs]e\|copying\|notice\)[^/]*' \
                 -printf '\n==== %p\n\n' -exec cat {} ';'
         done
