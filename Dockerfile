@@ -2,11 +2,13 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --features vendored --bin tain \
-    && objcopy --strip-debug target/release/tain /tain
+    && objcopy --strip-debug target/release/tain /tain \
+    && scripts/licences.sh >/third-party-licences.txt
 
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /tain /src/scripts/connect-mirror-maker.sh /src/scripts/connect-distributed.sh /usr/local/bin/
+COPY --from=build /third-party-licences.txt /usr/share/doc/tain/
 USER 65532:65532
 EXPOSE 8083
 ENTRYPOINT ["tain"]

@@ -16,19 +16,7 @@ trap 'rm -rf "$work"' EXIT
 mkdir -p "$packages"
 umask 022
 
-# The binary holds its dependencies, whose licences ask to travel with it.
-licences() (
-    crates=$(cargo tree --locked --features vendored --edges normal,build --prefix none --format '{p}' |
-        awk '{ print $1 "-" substr($2, 2) }' | sort -u)
-    for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
-        cd "$registry"
-        for crate in $crates; do
-            [[ ! -d $crate ]] || find "$crate" -maxdepth 3 -type f -iregex '.*/\(licen[cs]e\|copying\|notice\)[^/]*' \
-                -printf '\n==== %p\n\n' -exec cat {} ';'
-        done
-    done
-)
-licences >"$work/third-party-licences.txt"
+scripts/licences.sh >"$work/third-party-licences.txt"
 
 # Lays out what both packages hold under a prefix, with the example configs in the directory given second.
 lay_out() {
