@@ -131,3 +131,29 @@ fn a_mesh_of_three_is_left_out_until_it_copies_only_local_records() {
     let total = sent.iter().map(|(_, count)| (count + PARTITIONS) as i64).sum::<i64>();
     assert_eq!(clusters.map(|cluster| cluster.end_offsets(&topic).iter().sum::<i64>()), [total; 3]);
 }
+
+#[test]
+fn after_a_failover_only_local_records_show_a_producer_left_behind() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", PARTITIONS, &[]);
+    let worker = Tain.mirror(&both_ways(&flow));
+    flow.source.produce(&topic, records_of("east", 0..PARTITIONS));
+    flow.target.wait_for_records(&topic, PARTITIONS);
+    let name = format!("{}->{}", flow.source_alias, flow.target_alias);
+    run(tain(&["failover", "--flow", &name, "--topics", &topic]).arg(worker.settings_file())).success();
+    let [moved, stayed] = [0, 1].map(|partition| format!("partition {topic}-{partition}"));
+    for subject in [&moved, &stayed] {
+        wait_for_problem(&worker, &flow, "failed_over", &[subject]);
+    }
+
+    // Each local record follows a copy, so the look that finds it has found that copy too.
+    wait_until("the producer to be reported", || {
+        let copies = flow.source.end_offsets(&topic)[0];
+        flow.target.produce(&topic, [Record::new("west").in_partition(0)]);
+        wait_until("the copy", || flow.source.end_offsets(&topic)[0] > copies);
+        flow.source.produce(&topic, [Record::new("east").in_partition(1)]);
+        instances(&worker, &flow).iter().any(|it| it.to_string().contains("producer_left_behind"))
+    });
+    wait_for_problem(&worker, &flow, "producer_left_behind", &[&stayed]);
+    wait_for_problem(&worker, &flow, "failed_over", &[&moved]);
+}

@@ -19,6 +19,7 @@ use super::elections::TargetLog;
 use super::screen::Screen;
 use super::{Blockage, CopySettings, Fetched, Ledger, Meter, Rules};
 use crate::offset_map::Route;
+use crate::source::open::Watch;
 
 /// A broker's default `message.max.bytes`, for a target that will not tell us its own.
 const DEFAULT_MAX_BYTES: usize = 1_048_588;
@@ -45,8 +46,7 @@ pub(super) struct Lane {
     pub bounds: Option<LogBounds>,
     pub target_log: TargetLog,
     pub marked: bool,
-    /// Where the source ended when it was first seen under the failover mark.
-    pub end_at_mark: Option<i64>,
+    pub watch: Watch,
     /// The latest seek that the map topic has shown, obeyed or not.
     pub seen_seek: Option<Uuid>,
     pub meter: Meter,
@@ -163,7 +163,7 @@ impl Lane {
             bounds: None,
             target_log: TargetLog::default(),
             marked: false,
-            end_at_mark: None,
+            watch: Watch::default(),
             seen_seek: None,
             meter: Meter::default(),
         }

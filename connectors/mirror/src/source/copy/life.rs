@@ -12,7 +12,7 @@ use super::screen::Screen;
 use super::{Blockage, Command, Copier};
 use crate::flow::Side;
 use crate::offset_map::{MapState, Route, Scope};
-use crate::source::open::{Opened, Refusal, Request, Round};
+use crate::source::open::{Opened, Refusal, Request, Round, Watch};
 
 /// How long a lane that has to close waits for its batches in flight.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -128,7 +128,9 @@ impl Copier {
             let sought = seek.is_some() && !obeyed;
             let news = (lane.seen_seek, lane.marked) != (seek, marked);
             (lane.seen_seek, lane.marked) = (seek, marked);
-            lane.end_at_mark.take_if(|_| !marked);
+            if !marked {
+                lane.watch = Watch::default();
+            }
             let ours = lane.ledger.as_ref().and_then(|ledger| ledger.claim.as_ref());
             let standing = state.claim(&lane.route);
             let (taken, vanished) = match (ours, standing) {
@@ -214,7 +216,8 @@ impl Copier {
             }
             lane.phase = Phase::Opening;
             let (routed, patient) = (lane.route.target != lane.remote, now < lane.assigned_at + HANDOVER);
-            requests.push(Request { route: lane.route.clone(), routed, patient, target_cut: lane.target_log.cut });
+            let (target_cut, watch) = (lane.target_log.cut, lane.watch);
+            requests.push(Request { route: lane.route.clone(), routed, patient, target_cut, watch });
         }
         if !requests.is_empty() {
             requests.sort_unstable_by(|a, b| a.route.cmp(&b.route));
@@ -242,10 +245,9 @@ impl Copier {
         match outcome {
             Ok(opened) => self.start(partition, opened, now),
             Err(Refusal::Blocked(blockage)) => self.close(partition, Closing::Blocked(blockage), now),
-            Err(Refusal::Marked { source_end }) => {
-                lane.end_at_mark = lane.end_at_mark.or(source_end);
-                let blockage = Blockage::failed_over(source_end > lane.end_at_mark);
-                self.close(partition, Closing::Blocked(blockage), now);
+            Err(Refusal::Marked(watch)) => {
+                lane.watch = watch;
+                self.close(partition, Closing::Blocked(Blockage::failed_over(watch.has_producer(now))), now);
             }
             Err(Refusal::Outdated) => {
                 self.doom(|| format!("the records of {partition} have new origins, which takes a new producer epoch"));

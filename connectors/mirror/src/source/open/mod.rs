@@ -13,21 +13,18 @@ mod compare;
 mod comparing;
 mod facts;
 mod landmarks;
+mod marked;
 mod register;
 mod restored;
 mod validate;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::try_join;
-use tain_kafka::admin::OffsetAt;
 use tain_kafka::batch::Producer;
 use tain_kafka::reader::LogBounds;
-use tain_kafka::settings::Isolation;
 use tain_kafka::{Metadata, TopicPartition};
-use tokio::time::timeout;
 
 pub(super) use self::claim::Claimed;
 pub(super) use self::clearance::screen;
@@ -35,6 +32,7 @@ use self::clearance::{Candidate, Past};
 pub(super) use self::compare::Comparison;
 pub(super) use self::comparing::compare;
 pub(super) use self::facts::Findings;
+pub use self::marked::Watch;
 #[cfg(test)]
 pub(super) use self::register::Applicant;
 pub use self::validate::Incident;
@@ -47,9 +45,6 @@ use crate::offset_map::{Claim, Route};
 use crate::origins::Echoes;
 use crate::topic_ids::differ;
 
-/// After a failover the source is often dead, and the mark has to be reported all the same.
-const GLANCE: Duration = Duration::from_secs(2);
-
 #[derive(Clone, Debug)]
 pub struct Request {
     pub route: Route,
@@ -59,6 +54,7 @@ pub struct Request {
     pub patient: bool,
     /// Where a write has landed on an offset that an earlier one had.
     pub target_cut: Option<i64>,
+    pub watch: Watch,
 }
 
 #[derive(Clone, Debug)]
@@ -80,9 +76,7 @@ pub struct Opened {
 #[derive(Clone, Debug)]
 pub enum Refusal {
     Blocked(Blockage),
-    Marked {
-        source_end: Option<i64>,
-    },
+    Marked(Watch),
     NotReleased,
     /// It has to be opened again: its records have new origins, or its topic has become two-way.
     Outdated,
@@ -132,7 +126,7 @@ async fn try_open(
     round: &mut Round,
 ) -> Result<(), Blockage> {
     let has_map = services.read_map().await?;
-    hold_marked(services, requests, round).await;
+    marked::hold(services, requests, round).await;
     round.sift(requests, |request| claim::await_release(services, request));
     if requests.is_empty() {
         return Ok(());
@@ -182,26 +176,6 @@ async fn try_open(
     round.outcomes.extend(clearance::clear(services, candidates, &source, &target).await?);
     round.metadata = vec![(Side::Source, source), (Side::Target, target)];
     Ok(())
-}
-
-async fn hold_marked(services: &Services, requests: &mut Vec<Request>, round: &mut Round) {
-    let is_marked = |partition: &&TopicPartition| services.map.state().is_stopped(&partition.topic);
-    let marked: Vec<_> = requests.iter().map(|request| &request.route.source).filter(is_marked).cloned().collect();
-    if marked.is_empty() {
-        return;
-    }
-    let listing = services.source.list_offsets(&marked, OffsetAt::Latest, Isolation::ReadUncommitted);
-    let ends = timeout(GLANCE, listing).await.unwrap_or_default();
-    round.sift(requests, |Request { route, .. }| match marked.binary_search(&route.source) {
-        // Heartbeats go on after a failover, so their growth shows no producer that was left behind.
-        Ok(_) if services.settings.flow.policy.is_heartbeats(&route.source.topic) => {
-            Err(Refusal::Marked { source_end: None })
-        }
-        Ok(_) => {
-            Err(Refusal::Marked { source_end: ends.get(&route.source).and_then(|end| Some(end.as_ref().ok()?.offset)) })
-        }
-        Err(_) => Ok(()),
-    });
 }
 
 pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }: Claimed) -> Result<Opened, Blockage> {
