@@ -11,6 +11,14 @@ use super::lane::{Lane, Phase};
 use super::life::Closing;
 use super::{Blockage, Cargo, Command, Copier, Fetched, Piece, Prepared, Rules};
 
+/// Whether a lane can take another fetch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Intake {
+    Open,
+    Full,
+    Stalled,
+}
+
 impl Copier {
     pub(super) fn on_read(&mut self, partition: &TopicPartition, event: ReadEvent, now: Instant) {
         let Some(lane) = self.lanes.get_mut(partition) else { return };
@@ -39,7 +47,9 @@ impl Copier {
                     self.reader.grow(partition);
                 }
                 flow.input.push_back(Fetched::new(batches, from, aborted));
-                self.pump(partition, now);
+                if let Some(intake) = self.prepare_input(partition, now) {
+                    self.reader.set_paused(partition, intake != Intake::Open);
+                }
             }
             ReadEvent::Retrying(cause) => {
                 let since = flow.read_trouble.take().map_or(now, |(since, _)| since);
@@ -53,12 +63,22 @@ impl Copier {
         }
     }
 
-    /// Prepares input while the writer has room for it, and pauses the reader while it has none.
+    /// Moves a lane's input on, and lets the reader go on once there is room.
     pub(super) fn pump(&mut self, partition: &TopicPartition, now: Instant) {
+        match self.prepare_input(partition, now) {
+            Some(Intake::Open) => self.reader.set_paused(partition, false),
+            Some(Intake::Stalled) => self.reader.set_paused(partition, true),
+            // A pause would throw away the reply that is under way, so it waits until that has come.
+            Some(Intake::Full) | None => {}
+        }
+    }
+
+    /// Prepares input while the writer has room for it. `None` says that the lane is not copying.
+    fn prepare_input(&mut self, partition: &TopicPartition, now: Instant) -> Option<Intake> {
         let room = self.reader.fetch_bytes(partition).max(Reader::LEAST_FETCH_BYTES);
         loop {
             let unsent = self.writer.unsent_bytes(partition);
-            let Some(Lane { phase: Phase::Copying(flow), screen, .. }) = self.lanes.get_mut(partition) else { return };
+            let Lane { phase: Phase::Copying(flow), screen, .. } = self.lanes.get_mut(partition)? else { return None };
             let ready = flow.job.is_none() && unsent < room;
             let next = flow.input.pop_front_if(|fetched| ready && screen.passes(fetched, now));
             if screen.wants_read() {
@@ -66,11 +86,15 @@ impl Copier {
             }
             let Some(fetched) = next else {
                 let waiting = unsent + flow.input.iter().map(Fetched::size).sum::<usize>();
-                return self.reader.set_paused(partition, flow.stalled || waiting >= room);
+                return Some(match flow.stalled {
+                    true => Intake::Stalled,
+                    false if waiting >= room => Intake::Full,
+                    false => Intake::Open,
+                });
             };
             self.next_job += 1;
             flow.job = Some(self.next_job);
-            let Some(rules) = self.rules(partition) else { return };
+            let rules = self.rules(partition)?;
             if fetched.is_light(&rules) {
                 self.take_prepared(partition, fetched.prepare(&rules), now);
             } else {

@@ -79,6 +79,8 @@ pub struct SourcePartition {
 pub struct Source {
     pub partitions: [SourcePartition; PARTITIONS],
     sessions: BTreeMap<BrokerId, BTreeMap<i32, PartitionFetch>>,
+    /// The partition and the offset of each answer that held batches.
+    pub served: Vec<(i32, i64)>,
 }
 
 fn opposite_route() -> Route {
@@ -139,6 +141,18 @@ impl SourcePartition {
         }
     }
 
+    /// Appends batches of one record, which are merged on their way.
+    pub fn grow_singly(&mut self, count: usize) {
+        for _ in 0..count {
+            let (offset, mut builder) = (self.log.end(), BatchBuilder::default());
+            builder.push_fields(offset, None, Some(&offset.to_be_bytes().repeat(100)), std::iter::empty());
+            let batch = builder.build(Codec::None, None).unwrap();
+            self.log
+                .append(Header { leader_epoch: 0, ..batch.header(Producer { id: 0, epoch: 0 }, 0) }, &batch.payload);
+            self.visible.push(offset);
+        }
+    }
+
     /// Compacts one of the latest batches away, as if a later record had replaced each of its own.
     pub fn clean(&mut self, rng: &mut Rng) {
         let Some(index) = self.log.batches.len().checked_sub(rng.usize(1..10)) else { return };
@@ -174,6 +188,7 @@ impl Source {
             }
             let bounds = LogBounds { start: 0, stable: source.log.end(), end: source.log.end() };
             let batches = source.log.read(offset, rng.usize(..=wanted.max_bytes.min(60_000)));
+            self.served.extend((!batches.is_empty()).then_some((reply.partition, offset)));
             PartitionReply { bounds, batches, aborted: source.aborted_from(offset), ..reply }
         };
         FetchReply { session_id: 1, partitions: session.values().map(answer).collect(), ..FetchReply::default() }

@@ -58,3 +58,15 @@ fn a_write_that_shows_a_truncated_target_rewinds_even_though_its_transaction_abo
         transactional.assert_exact();
     }
 }
+
+#[test]
+fn a_backlog_that_has_to_be_merged_is_fetched_only_once() {
+    for seed in 0..SEEDS {
+        println!("seed {seed}");
+        let mut world = World::new(seed, Mode::Idempotent);
+        let served = world.run_through_a_backlog();
+        world.assert_exact();
+        // The first answers are fetched again if the target's size limit has to be learned.
+        assert!(served[served.len() / 2..].is_sorted_by(|a, b| a < b), "{served:?}");
+    }
+}

@@ -59,8 +59,9 @@ fn route(partition: usize) -> Route {
 }
 
 fn new_copier(mode: Mode, budget: &Budget, now: Instant) -> Copier {
-    let ClientSettings { consumer, producer, .. } =
-        ClientSettings::parse(&props(&[("bootstrap.servers", "model:1")])).unwrap();
+    // Fetches are small, so that a lane fills and its reader is paused.
+    let client = props(&[("bootstrap.servers", "model:1"), ("max.partition.fetch.bytes", "65536")]);
+    let ClientSettings { consumer, producer, .. } = ClientSettings::parse(&client).unwrap();
     let transactions = (mode == Mode::ExactlyOnce).then(|| ("id".into(), Boundary::Poll));
     let (pipeline, budget, commit_interval) = (Arc::new(Unchanged), budget.clone(), Duration::from_millis(900));
     let settings =
@@ -132,6 +133,13 @@ impl World {
             // After a pause one batch goes first, so none can be stored without an acknowledgement.
             self.now += Duration::from_secs(2);
         }
+    }
+
+    /// No fault strikes, and the writer is slower than the reader. Returns the answers that the source gave.
+    pub fn run_through_a_backlog(&mut self) -> Vec<(i32, i64)> {
+        self.source.partitions[0].grow_singly(600);
+        self.heal();
+        std::mem::take(&mut self.source.served)
     }
 
     fn heal(&mut self) {
