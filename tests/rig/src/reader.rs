@@ -17,6 +17,7 @@ const WAITING: &Settings = &[("fetch.wait.max.ms", "1000")];
 /// The end of a partition shows only in a fetch that comes back empty, so these wait briefly.
 const COMMITTED: &Settings = &[("fetch.wait.max.ms", "20")];
 const UNCOMMITTED: &Settings = &[("fetch.wait.max.ms", "20"), ("isolation.level", "read_uncommitted")];
+const POLL: Duration = Duration::from_millis(500);
 
 impl Cluster {
     /// Every committed record that the topic holds now. The topic is waited for.
@@ -71,10 +72,10 @@ impl Cluster {
         let consumer = self.consumer("rig", &[settings, &[("enable.partition.eof", "true")]].concat());
         let (mut records, mut ended, mut assigned) = (Vec::new(), HashSet::new(), 0);
         let deadline = Instant::now() + patience();
-        let mut idle = true;
+        let mut counted_at: Option<Instant> = None;
         while Instant::now() < deadline {
-            if idle {
-                // The topic may have gained partitions.
+            // The topic may gain partitions, even while those that it has are never quiet.
+            if counted_at.is_none_or(|at| at.elapsed() >= POLL) {
                 let mut new = TopicPartitionList::new();
                 for partition in assigned..self.partition_count(topic) {
                     new.add_partition_offset(topic, partition as i32, Offset::Beginning).expect("list a partition");
@@ -83,13 +84,12 @@ impl Cluster {
                 if new.count() > 0 {
                     consumer.incremental_assign(&new).expect("assign partitions");
                 }
+                counted_at = Some(Instant::now());
             }
             if done(&records, ended.len() == assigned) {
                 return (records, true);
             }
-            let event = consumer.poll(Duration::from_millis(500));
-            idle = event.is_none();
-            match event {
+            match consumer.poll(POLL) {
                 Some(Ok(message)) => records.push(Record::from(&message)),
                 Some(Err(KafkaError::PartitionEOF(partition))) => _ = ended.insert(partition),
                 // librdkafka recovers from these by itself. If it does not, the deadline fails the test.
