@@ -123,6 +123,16 @@ impl<'a> Batches<'a> {
         Self { rest: bytes, failed: false }
     }
 
+    /// For the first walk through a reply. Each header says where the next is, so among small batches the walk would
+    /// wait for memory at every step. Reading straight through first is quicker, since the processor fetches ahead.
+    pub(crate) fn warmed(bytes: &'a [u8]) -> Self {
+        const CACHE_LINE: usize = 64;
+        if Self::new(bytes).next().is_some_and(|first| first.is_ok_and(|first| first.size() <= 16 * CACHE_LINE)) {
+            std::hint::black_box(bytes.iter().step_by(CACHE_LINE).fold(0, |sum, byte| sum ^ byte));
+        }
+        Self::new(bytes)
+    }
+
     /// The bytes that have not been given out as batches.
     pub fn rest(&self) -> &'a [u8] {
         self.rest

@@ -46,7 +46,10 @@ impl DerefMut for Buffer {
 /// Spares take only the memory that the buffers in use leave of a capacity.
 #[derive(Debug)]
 pub(super) struct Pool {
+    /// It rises to the most that has been in use at once. A reply and the batches rebuilt from it pass the budget for a
+    /// moment, and would otherwise drive out every spare each time.
     capacity: usize,
+    in_use: usize,
     /// The memory of all buffers, in use or spare.
     resident: usize,
     /// The oldest first.
@@ -55,7 +58,7 @@ pub(super) struct Pool {
 
 impl Pool {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, resident: 0, spares: Vec::new() }
+        Self { capacity, in_use: 0, resident: 0, spares: Vec::new() }
     }
 
     /// The spare that fits `len` best, or a new buffer if each is too small or takes more memory than `most`.
@@ -68,11 +71,19 @@ impl Pool {
             None => Buffer { pages: MmapMut::map_anon(len.next_power_of_two())?, len, resident: 0 },
         };
         self.resident += len.saturating_sub(resident);
+        self.in_use += resident.max(len);
+        self.capacity = self.capacity.max(self.in_use);
         self.trim(now);
+        #[cfg(target_os = "linux")]
+        if len > resident {
+            // One call instead of a fault for each page. A kernel that refuses it still serves the faults.
+            _ = pages.advise_range(memmap2::Advice::PopulateWrite, resident, len - resident);
+        }
         Ok(Buffer { pages, len, resident: resident.max(len) })
     }
 
     pub fn take_back(&mut self, buffer: Buffer, now: Instant) {
+        self.in_use -= buffer.resident;
         self.spares.push((now, buffer));
     }
 
@@ -108,6 +119,15 @@ mod tests {
         assert_eq!(lent(120, 999), (120, 120, 1320));
         assert_eq!(lent(150, 999), (150, 300, 1300));
         assert_eq!(lent(150, 299), (150, 150, 1450));
+    }
+
+    #[test]
+    fn what_was_in_use_at_once_is_kept_even_past_the_capacity() {
+        let (now, mut pool) = (Instant::now(), Pool::new(1000));
+        let [reply, _rebuilt] = [900, 800].map(|len| pool.lend(len, len, now).unwrap());
+        pool.take_back(reply, now);
+        pool.trim(now);
+        assert_eq!((pool.resident, pool.spares.len()), (1700, 1));
     }
 
     #[test]

@@ -49,7 +49,7 @@ impl Position {
 
     /// Where to go on after `batches`, fetched from here. A damaged one is not passed.
     pub(crate) fn after(self, batches: &[u8]) -> Self {
-        let last = Batches::new(batches).map_while(Result::ok).last().map(|batch| batch.header);
+        let last = Batches::warmed(batches).map_while(Result::ok).last().map(|batch| batch.header);
         last.filter(|header| header.end_offset() > self.offset)
             .map_or(self, |header| Self { offset: header.end_offset(), epoch: header.leader_epoch })
     }
