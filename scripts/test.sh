@@ -10,6 +10,6 @@ tests/clients/install.sh >/dev/null
 
 # An end-to-end test mostly waits for other processes, so the cores can serve more tests than their number. The cap
 # bounds the memory that the tests' JVMs take together.
-threads=$((2 * $(nproc)))
+threads=$((3 * $(nproc)))
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((threads < 12 ? threads : 12))}
 exec cargo test --workspace --locked --no-fail-fast -- "$@"
