@@ -176,6 +176,8 @@ fn sync_in_both_directions_follows_a_group_and_never_its_own_commits() {
     assert_eq!(a.committed(&group, &topic), [Some(15)]);
     drop(member);
     wait_for_commit(a, &group, 20);
+    // A round that is under way may still hold the group's own last commit on A.
+    wait_for_rounds();
 
     // The commit on A is now Tain's. Taken for the group's own, it would undo this rewind.
     b.commit(&group, &topic, &[(0, 3)]);
