@@ -222,6 +222,16 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn offset_syncs_place_no_group_on_a_two_way_topic_whose_map_has_no_run_yet() {
+        let commit = SourceCommit { offset: 0, by_java: Some(91), ..SourceCommit::default() };
+        let landed = |may_be_two_way| {
+            let map = PartitionMap { may_be_two_way, ..PartitionMap::default() };
+            by_forward_map(Some(&map), &commit).map(|it| it.offset)
+        };
+        assert_eq!([landed(false), landed(true)], [Ok(91), Err(Untranslated::NotCopied)]);
+    }
+
+    #[test]
     fn a_landing_stays_within_the_targets_log() {
         let kept = |log| {
             let mut landing = landing(&map_of(&[("t", "A.t")]), SOURCE_ID, 130, None).unwrap();

@@ -55,6 +55,8 @@ impl Groups {
                 .map(|map| &map.runs)
                 .filter(|runs| runs.translate(offset).is_some() && runs.hole_at(offset).is_none())
             {
+                // The offset syncs may be our own, of copies that the map is about to show.
+                None if map.is_some_and(|map| map.may_be_two_way && map.runs.last().is_none()) => Some(Lack::NotYet),
                 None => Some(Lack::Behind(route.target_partition())),
                 Some(runs) if runs.last().is_some_and(|last| offset <= last.source_end()) => None,
                 Some(_) if state.claim(&route).is_some_and(|claim| claim.released) => Some(Lack::HandedBack),
