@@ -123,7 +123,8 @@ fn a_deleted_copy_is_created_again_with_its_configs() {
 
 #[test]
 fn a_topic_that_cannot_be_created_is_reported_once_and_stops_no_other() {
-    let flow = Flow::shared();
+    // Java 3.9 mirrors every heartbeats topic of the usual source, and its task would die of this one.
+    let flow = Flow::between(shared::c(), shared::b());
     // With the alias in front, the name is longer than Kafka allows.
     let too_long = filled(&flow, &format!("{}.heartbeats", "x".repeat(235 - flow.prefix.len())), 1);
     let before = filled(&flow, "a", 1);
