@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tain_kafka::TopicPartition;
 
 use super::{Groups, Standing, translate};
-use crate::offset_map::Route;
+use crate::offset_map::{PartitionMap, Route};
 
 /// How the map lacks a commit.
 #[derive(PartialEq, Eq)]
@@ -55,8 +55,7 @@ impl Groups {
                 .map(|map| &map.runs)
                 .filter(|runs| runs.translate(offset).is_some() && runs.hole_at(offset).is_none())
             {
-                // The offset syncs may be our own, of copies that the map is about to show.
-                None if map.is_some_and(|map| map.may_be_two_way && map.runs.last().is_none()) => Some(Lack::NotYet),
+                None if map.is_some_and(PartitionMap::awaits_two_way_run) => Some(Lack::NotYet),
                 None => Some(Lack::Behind(route.target_partition())),
                 Some(runs) if runs.last().is_some_and(|last| offset <= last.source_end()) => None,
                 Some(_) if state.claim(&route).is_some_and(|claim| claim.released) => Some(Lack::HandedBack),

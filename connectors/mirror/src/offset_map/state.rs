@@ -37,6 +37,12 @@ impl PartitionMap {
     pub fn each_run(&self) -> impl Iterator<Item = Run> {
         self.runs.chunks.iter().flat_map(|(_, chunk)| chunk.runs()).chain(self.runs.tail.iter().copied())
     }
+
+    /// Whether offset syncs must not stand in for this map. They may be our own, of copies that the map is about to
+    /// show, and they pass over what the other side has written.
+    pub(crate) fn awaits_two_way_run(&self) -> bool {
+        self.may_be_two_way && self.runs.last().is_none()
+    }
 }
 
 #[derive(Debug, Default)]

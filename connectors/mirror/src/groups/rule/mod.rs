@@ -97,9 +97,8 @@ pub(crate) fn place(facts: &Facts<'_>) -> Result<Answer, Untranslated> {
         (Some(forward), opposite) => facts.by_both(forward, opposite),
         (None, Some(opposite)) => Ok(facts.by_opposite(opposite)),
         (None, None) => {
-            // Offset syncs, ours too, may be ahead of the map, and they pass over what the other side has written.
-            let is_two_way = facts.forward.is_some_and(|map| map.may_be_two_way);
-            let offset = facts.by_java.filter(|_| !is_two_way).ok_or(Untranslated::NotCopied)?;
+            let must_wait = facts.forward.is_some_and(PartitionMap::awaits_two_way_run);
+            let offset = facts.by_java.filter(|_| !must_wait).ok_or(Untranslated::NotCopied)?;
             Ok(Answer { offset, inexact: Some(Inexact::CopiedByJava), local: None })
         }
     }
