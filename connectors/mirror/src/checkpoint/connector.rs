@@ -9,6 +9,7 @@ use tain_kafka::Error;
 use tokio::sync::watch;
 
 use super::CheckpointSettings;
+use super::orphans::Orphans;
 use crate::groups::{Groups, Unplaced};
 use crate::internal_topic::InternalTopic;
 use crate::offset_map::Scope;
@@ -46,6 +47,7 @@ impl Connector for CheckpointConnector {
         tokio::join!(
             discover(&groups, &context, followed),
             report_marks(&groups, &context),
+            clear_orphans(&groups, &context),
             placement::keep_dealt(followed_seen, &context, false),
             futures::future::OptionFuture::from(is_missing.then(|| topic.create(&context))),
         );
@@ -66,6 +68,16 @@ async fn report_marks(groups: &Groups, context: &ConnectorContext) {
         }
         problems.end_round(|_| true);
         tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+async fn clear_orphans(groups: &Groups, context: &ConnectorContext) {
+    let Some(interval) = groups.settings.refresh_groups else { return };
+    let mut job = Job::new("forgetting deleted groups", &groups.settings.flow, &context.reporter);
+    let mut orphans = Orphans::default();
+    loop {
+        tokio::time::sleep(interval).await;
+        job.attempt(orphans.sweep(groups)).await;
     }
 }
 

@@ -3,6 +3,7 @@
 mod connector;
 mod emitter;
 mod figures;
+mod orphans;
 mod query;
 mod settings;
 mod skips;

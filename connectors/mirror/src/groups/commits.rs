@@ -124,12 +124,8 @@ impl Groups {
                 .iter()
                 .any(|scope| map.mark_over(scope).is_some())
         };
-        let ended: Vec<_> = stored.keys().filter(|topic| !commits.contains_key(*topic) && !is_marked(topic)).collect();
-        records.extend(ended.iter().map(|topic| Key::Commits(key(topic)).tombstone()));
-        if commits.is_empty() && ended.len() == stored.len() {
-            let noted = map.groups().notes(group).into_iter().flat_map(BTreeMap::keys);
-            records.extend(noted.map(|topic| Key::Notes(key(topic)).tombstone()));
-        }
+        let ended = stored.keys().filter(|topic| !commits.contains_key(*topic) && !is_marked(topic));
+        records.extend(ended.map(|topic| Key::Commits(key(topic)).tombstone()));
         records
     }
 

@@ -138,6 +138,11 @@ impl GroupRecords {
         self.notes.get(group)
     }
 
+    /// The groups that have notes and no stored commits, in order.
+    pub fn only_noted(&self) -> impl Iterator<Item = &String> {
+        self.notes.keys().filter(|group| !self.commits.contains_key(*group))
+    }
+
     pub fn note(&self, group: &str, target: &TopicPartition) -> Option<Note> {
         self.notes(group)?.get(&target.topic)?.partitions.get(&target.partition).copied()
     }
