@@ -185,6 +185,8 @@ fn sync_in_both_directions_follows_a_group_and_never_its_own_commits() {
     wait_for_rounds();
     operator.json("failover", &["--groups", &group], 0);
     assert_eq!([a, b].map(|cluster| cluster.committed(&group, &topic)), [[Some(20)], [Some(3)]]);
+    operator.json("failback", &["--groups", &group], 0);
+    assert_eq!(a.committed(&group, &topic), [Some(0)], "A's first record is among those to read again");
 }
 
 #[test]

@@ -26,6 +26,10 @@ fn a_drill_places_stand_ins_again_and_again_and_stops_nothing() {
     operator.says("failover", &drill, 0, &["nothing marked or stopped: moved 1 group"]);
     assert_eq!(flow.target.committed(&stand_in, &copy), [Some(5), Some(5)], "the next drill starts anew");
 
+    let native = format!("eu-{group}");
+    flow.target.commit(&native, &copy, &[(0, 1)]);
+    operator.says("failover", &["--as-group", "eu-"], 1, &["NOT MOVED", "that no drill made"]);
+    assert_eq!(flow.target.committed(&native, &copy), [Some(1), None]);
     flow.source.commit(&format!("x{group}"), &topic, &[(0, SHIFT)]);
     operator.says("failover", &["--as-group", "x"], 2, &["is a real group", "choose another prefix"]);
     operator.says("failover", &["--as-group", ""], 2, &["--as-group"]);

@@ -122,3 +122,55 @@ fn an_active_group_is_named_and_holds_back_only_what_depends_on_it() {
     assert_eq!(operator.json("failback", &[], 0)["marks"], json!([]));
     assert_eq!(flow.source.committed(busy, orders), [Some(SHIFT + 6)]);
 }
+
+#[test]
+fn a_group_that_group_sync_alone_has_moved_again_can_fail_back_again() {
+    let flow = Flow::shared();
+    let (topic, group) = (shifted_topic(&flow, "orders", 1), flow.name("billing"));
+    let copy = flow.remote(&topic);
+    flow.source.produce(&topic, numbered(0..20, 1));
+    flow.source.commit(&group, &topic, &[(0, SHIFT + 2)]);
+    let settings = brisk(&flow).with("sync.group.offsets.enabled", true);
+    let (_worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    let state_after = |command| operator.json(command, &["--groups", &group], 0)["groups"][0]["state"].clone();
+    operator.verify_clean();
+    assert_eq!(state_after("failover"), "moved");
+    flow.target.commit(&group, &copy, &[(0, 5)]);
+    assert_eq!([state_after("failback"), state_after("failback")], ["moved", "already_moved"]);
+    flow.source.commit(&group, &topic, &[(0, SHIFT + 8)]);
+    wait_for_eq("the sync", [Some(8)], || flow.target.committed(&group, &copy));
+    assert_eq!(state_after("failback"), "already_moved");
+
+    flow.target.commit(&group, &copy, &[(0, 15)]);
+
+    assert_eq!(state_after("failback"), "moved");
+    assert_eq!(flow.source.committed(&group, &topic), [Some(SHIFT + 15)]);
+}
+
+#[test]
+fn a_group_that_was_deleted_to_start_over_is_not_left_at_its_old_synced_commit() {
+    let flow = Flow::shared();
+    let (topic, [replaying, retired]) = (shifted_topic(&flow, "orders", 1), ["again", "gone"].map(|it| flow.name(it)));
+    let copy = flow.remote(&topic);
+    flow.source.produce(&topic, numbered(0..20, 1));
+    let settings = brisk(&flow).with("sync.group.offsets.enabled", true);
+    let (_worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    let wait_for_tombstone = |kind: &str, group: &str| {
+        let key = format!(r#"{{"{kind}":{{"group":"{group}""#);
+        let is_it = |record: &Record| record.key_text().starts_with(&key) && record.value.is_none();
+        flow.target.read_until(&map_topic(&flow), &key, |records| records.iter().any(is_it));
+    };
+    for group in [&replaying, &retired] {
+        flow.source.commit(group, &topic, &[(0, SHIFT + 18)]);
+        wait_for_eq("the sync", [Some(18)], || flow.target.committed(group, &copy));
+        flow.source.delete_group(group);
+        wait_for_tombstone("commits", group);
+    }
+    flow.target.delete_group(&retired);
+    wait_for_tombstone("notes", &retired);
+
+    flow.source.commit(&replaying, &topic, &[(0, SHIFT + 3)]);
+    operator.json("failover", &["--groups", &replaying], 0);
+
+    assert_eq!(flow.target.committed(&replaying, &copy), [Some(3)]);
+}

@@ -224,3 +224,22 @@ fn after_a_restore_a_later_failback_keeps_a_groups_progress_among_transactions()
 
     assert_eq!(source.read_as(&group, &topic, 1)[0].value_text(), "value-20");
 }
+
+#[test]
+fn a_commit_past_the_end_of_the_source_does_not_pass_over_restored_records() {
+    let flow = Flow::shared();
+    let (topic, group) = (flow.topic("ledger", 1, &[]), flow.name("books"));
+    flow.source.produce(&topic, numbered(0..10, 1));
+    // As if the group had read four records more, which a crash took before they were copied.
+    flow.source.commit(&group, &topic, &[(0, 14)]);
+    let settings = brisk(&flow);
+    let (_worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    operator.verify_clean();
+    operator.json("failover", &[], 0);
+    flow.target.produce(&flow.remote(&topic), numbered(10..20, 1));
+
+    operator.json("failback", &["--restore"], 0);
+
+    assert_eq!(flow.source.committed(&group, &topic), [Some(10)]);
+    assert_each_once(&flow.source.read_as(&group, &topic, 10), 10..20);
+}

@@ -13,6 +13,7 @@ use super::drain::{Growth, active, drain, yet_to_leave};
 use super::home::{Home, HomeOptions};
 use super::inverse::{Commits, Way, move_back};
 use super::journal::Journal;
+use super::overhang::trim_commits;
 use super::routes::{Pair, divergences, pairs, routes_of};
 use super::scope::Selection;
 use super::{GroupReport, GroupState, Report, Request};
@@ -53,6 +54,9 @@ pub async fn fail_back(mirror: &Mirror, request: &Request, options: &HomeOptions
     }
     let mut home = Home::survey(mirror, &plan.resuming, options).await?;
     let mut report = Report::new(Direction::Failback, request.dry_run, Vec::new());
+    if !request.dry_run {
+        trim_commits(mirror, &plan.movers, &home.ends_before_restore()).await?;
+    }
     report.unlisted = home.restore(request.dry_run).await?;
     home.describe(&mut report);
     if report.unlisted.is_some() {
@@ -103,7 +107,11 @@ impl<'a> Homecoming<'a> {
         let resumes = |topic| selection.topics.contains(topic) && state.is_stopped(topic);
         let resuming = routes.values().flatten().filter(|route| resumes(&route.source.topic)).cloned().collect();
         drop(state);
-        let (moved, movers) = taken.into_iter().partition(|group| journal.has_moved(group));
+        let stays_home = |group: &String| {
+            let there = on_target[group].iter().flatten().filter(|(target, _)| routes.contains_key(*target));
+            journal.stays_home(group, there.map(|(target, commit)| (target, commit.offset)))
+        };
+        let (moved, movers) = taken.into_iter().partition(stays_home);
         (Self { journal, routes, resuming, movers, ignore_local: selection.ignore_local }, moved)
     }
 
@@ -137,12 +145,13 @@ impl<'a> Homecoming<'a> {
                 (Ok(there), Ok(at_home)) => {
                     let state = self.journal.mirror.map.state();
                     let rows = pairs.iter().filter_map(|pair| {
+                        let home = homes.get(&pair.source).filter(|it| it.origin == pair.target);
                         let commits = Commits {
                             target: there.get(&pair.target)?.offset,
                             source: at_home.get(&pair.source).map(|commit| commit.offset),
                             note: state.groups().note(group, &pair.target),
+                            home_note: home.and_then(|home| home.note(group, &pair.source)),
                         };
-                        let home = homes.get(&pair.source).filter(|it| it.origin == pair.target);
                         let way = Way {
                             diverged: diverged.get(&pair.source).copied(),
                             home: home.map(|it| &it.map),

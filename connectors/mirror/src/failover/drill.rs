@@ -90,8 +90,16 @@ async fn look_at_target(mirror: &Mirror, plans: &mut [GroupReport]) {
             plan.refuse(format!("it is active on {} ({who})", mirror.target.alias()));
         } else if let Err(error) = commits {
             plan.refuse(error.to_string());
+        } else if commits.is_ok_and(|commits| !commits.is_empty()) && !was_placed(mirror, &plan.group) {
+            let target = mirror.target.alias();
+            plan.refuse(format!("it has commits on {target} that no drill made; choose another prefix for --as-group"));
         }
     }
+}
+
+/// Each drill leaves notes, unless there is no map to hold them.
+fn was_placed(mirror: &Mirror, stand_in: &str) -> bool {
+    mirror.map.absence().is_some() || mirror.map.state().groups().notes(stand_in).is_some()
 }
 
 async fn commit(mirror: &Mirror, plans: &mut [GroupReport]) {

@@ -14,6 +14,20 @@ pub(super) struct Commits {
     pub source: Option<i64>,
     /// Of the last commit that Tain made for it on the target.
     pub note: Option<Note>,
+    /// Of the last commit that a sync in the other direction made for it on the source.
+    pub home_note: Option<Note>,
+}
+
+impl Commits {
+    /// Whether the commit on the source stands for a later one on the target than the group has now.
+    fn is_rewound_since_sync(&self) -> bool {
+        self.home_note.zip(self.source).is_some_and(|(note, commit)| note.explains(commit) && self.target < note.source)
+    }
+
+    fn is_rewound(&self) -> bool {
+        let since_it_left = self.note.is_some_and(|note| self.target < note.target && !note.explains(self.target));
+        since_it_left || self.is_rewound_since_sync()
+    }
 }
 
 /// What has happened to a pair besides the flow's copying.
@@ -56,7 +70,7 @@ pub(super) fn move_back(pair: &Pair, commits: Commits, way: Way<'_>) -> Partitio
     // From here on the source's offsets belong to other records than the group has read, or to none yet.
     let limit = way.diverged.or(pair.source_log.as_ref().ok().map(|log| log.end)).unwrap_or(i64::MAX);
     let still_holds = commits.source.is_some_and(|commit| commit <= limit);
-    if still_holds && commits.note.is_some_and(|note| note.target == commits.target) {
+    if still_holds && commits.note.is_some_and(|note| note.target == commits.target) && !commits.is_rewound() {
         row.note = Some("it has not run on the target".to_owned());
         return row;
     }
@@ -102,8 +116,8 @@ fn inverse(pair: &Pair, commits: Commits, source: &Log, way: Way<'_>) -> Result<
     let is_recreated = ours.is_none() && pair.map.as_ref().is_some_and(|map| map.runs.last().is_some());
     let answer = rule::place(&facts).map_err(|_| if is_recreated { Doubt::Recreated } else { Doubt::Unmapped })?;
     // Unless it was rewound on the target, it has also read all that it read on the source.
-    let rewound = commits.note.is_some_and(|note| commits.target < note.target && !note.explains(commits.target));
-    let offset = commits.source.filter(|_| !rewound).map_or(answer.offset, |commit| commit.max(answer.offset));
+    let offset =
+        commits.source.filter(|_| !commits.is_rewound()).map_or(answer.offset, |commit| commit.max(answer.offset));
     Ok((offset, answer.inexact.map(Doubt::Rule)))
 }
 
@@ -117,7 +131,12 @@ mod tests {
 
     /// The group left the source at 40, and so was placed at 50.
     fn at(target: i64) -> Commits {
-        Commits { target, source: Some(40), note: Some(Note { source: 40, target: 50, replaces: None }) }
+        Commits {
+            target,
+            source: Some(40),
+            note: Some(Note { source: 40, target: 50, replaces: None }),
+            home_note: None,
+        }
     }
 
     fn placed(pair: &Pair, commits: Commits, diverged: Option<i64>) -> (Option<i64>, bool) {
@@ -134,6 +153,14 @@ mod tests {
         assert_eq!(placed(&pair, Commits { source: Some(115), ..at(125) }, None), (Some(115), true), "was ahead");
         assert_eq!(placed(&pair, Commits { source: Some(45), ..at(50) }, None), (Some(45), true), "never ran");
         assert_eq!(placed(&pair, Commits { source: None, ..at(50) }, None), (Some(40), true), "its commit expired");
+    }
+
+    #[test]
+    fn a_rewind_on_the_target_also_undoes_what_a_sync_brought_home() {
+        let home_note = Some(Note { source: 100, target: 90, replaces: None });
+        let placed = |target, source| placed(&pair(130, 125), Commits { source, home_note, ..at(target) }, None).0;
+        assert_eq!([placed(70, Some(90)), placed(50, Some(90))], [Some(60), Some(40)]);
+        assert_eq!(placed(70, Some(95)), Some(95), "the group's own commit stays");
     }
 
     #[test]
@@ -179,7 +206,7 @@ mod tests {
         }
         let placed = |home_is_final, local_only| {
             let way = Way { home: Some(&home), home_is_final, local_only, ..Way::default() };
-            let row = move_back(&pair, Commits { target: 25, source: Some(16), note: None }, way);
+            let row = move_back(&pair, Commits { source: Some(16), note: None, ..at(25) }, way);
             (row.new_offset, row.exact)
         };
         assert_eq!(placed(true, false), (Some(27), true));

@@ -1,6 +1,8 @@
 //! Keeps marks and moves in the map topic, so that a rerun takes up where an earlier run stopped.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use tain_kafka::TopicPartition;
 
 use super::{GroupReport, GroupState, Report};
 use crate::command::{Mirror, now};
@@ -37,12 +39,23 @@ impl Journal<'_> {
         self.earlier(group).is_some_and(|earlier| earlier.done)
     }
 
+    /// Whether a group has come home and has not run on the target since, where group sync alone can bring it again.
+    /// `there` are its commits on the flow's copies.
+    pub fn stays_home<'a>(&self, group: &str, mut there: impl Iterator<Item = (&'a TopicPartition, i64)>) -> bool {
+        let Some(failback) = self.earlier(group).filter(|earlier| earlier.done) else { return false };
+        let map = self.mirror.map.state();
+        there.all(|(target, commit)| {
+            let is_synced = map.groups().note(group, target).is_some_and(|note| note.explains(commit));
+            is_synced || failback.left_at(target) == Some(commit)
+        })
+    }
+
     /// Takes out of `plans` what an earlier run has done, and notes the commits that are left to make.
     pub async fn begin(&self, plans: impl Iterator<Item = &mut GroupReport>) -> Result<(), MapError> {
         let mut records = Vec::new();
         for plan in plans {
-            let fresh = Move { direction: self.direction, at: now(), done: false, commits: BTreeMap::new() };
-            let entry = resume(self.earlier(&plan.group).unwrap_or(fresh), plan);
+            let unfinished = self.earlier(&plan.group).filter(|earlier| !earlier.done);
+            let entry = resume(unfinished.unwrap_or_else(|| Move::begun(self.direction, now())), plan);
             records.push(Key::Move(plan.group.clone()).with(&entry));
         }
         self.write(records).await
@@ -50,9 +63,14 @@ impl Journal<'_> {
 
     /// The commits of a finished move are of no more use.
     pub async fn finish(&self, reports: &[GroupReport]) -> Result<(), MapError> {
-        let done = Move { direction: self.direction, at: now(), done: true, commits: BTreeMap::new() };
-        let moved = reports.iter().filter(|report| report.state == GroupState::Moved);
-        self.write(moved.map(|report| Key::Move(report.group.clone()).with(&done)).collect()).await
+        let record = |report: &GroupReport| {
+            let mut done = Move { done: true, ..Move::begun(self.direction, now()) };
+            for row in report.partitions.iter().filter(|_| self.direction == Direction::Failback) {
+                done.left.entry(row.from.topic.clone()).or_default().insert(row.from.partition, row.offset);
+            }
+            Key::Move(report.group.clone()).with(&done)
+        };
+        self.write(reports.iter().filter(|report| report.state == GroupState::Moved).map(record).collect()).await
     }
 
     async fn write(&self, records: Vec<tain_kafka::LogRecord>) -> Result<(), MapError> {
@@ -84,8 +102,6 @@ fn resume(entry: Move, plan: &mut GroupReport) -> Move {
 
 #[cfg(test)]
 mod tests {
-    use tain_kafka::TopicPartition;
-
     use super::*;
     use crate::failover::PartitionMove;
 
@@ -99,8 +115,7 @@ mod tests {
 
     #[test]
     fn a_rerun_makes_only_the_commits_that_were_not_made() {
-        let fresh = Move { direction: Direction::Failover, at: 0, done: false, commits: BTreeMap::new() };
-        let entry = resume(fresh, &mut plan([(None, 5), (Some(2), 7)]));
+        let entry = resume(Move::begun(Direction::Failover, 0), &mut plan([(None, 5), (Some(2), 7)]));
         let mut rerun = plan([(Some(6), 9), (Some(2), 8)]);
         assert_eq!(resume(entry.clone(), &mut rerun), entry);
         let changes: Vec<_> = rerun.partitions.iter().map(|it| it.change().map(|(_, offset)| offset)).collect();

@@ -16,6 +16,7 @@ mod home;
 mod inverse;
 mod journal;
 mod leaving;
+mod overhang;
 mod report;
 mod rights;
 mod routes;

@@ -14,7 +14,7 @@ use super::locals::{Case, Link};
 use super::rule::{self, Answer, Facts};
 use super::{Groups, Standing, translate};
 use crate::flow::map_topic;
-use crate::offset_map::{MapError, MapTopic, PartitionMap, Placed, Route, Spot};
+use crate::offset_map::{MapError, MapTopic, Note, PartitionMap, Placed, Route, Spot};
 use crate::origins::Origins;
 use crate::topic_ids::differ;
 
@@ -31,6 +31,13 @@ pub(crate) struct Opposite {
     /// It also stopped cleanly, so its map holds every copy.
     pub is_final: bool,
     topic: Arc<MapTopic>,
+}
+
+impl Opposite {
+    /// Of the last commit that its flow made for `group` on our source.
+    pub fn note(&self, group: &str, source: &TopicPartition) -> Option<Note> {
+        self.topic.state().groups().note(group, source)
+    }
 }
 
 /// By the partition on our source.
@@ -110,8 +117,7 @@ impl Groups {
             let Some((opposite, link)) = opposites.get(&source).zip(links.get(&source)) else { continue };
             if !differ(opposite.map.target_id, topic.topic_id) {
                 let mut commit = commit.clone();
-                let note = opposite.topic.state().groups().note(group, &source);
-                commit.by_tain = note.is_some_and(|note| note.explains(commit.offset));
+                commit.by_tain = opposite.note(group, &source).is_some_and(|note| note.explains(commit.offset));
                 cases.push(Case { group: group.clone(), commit, link: link.clone() });
             }
         }

@@ -185,6 +185,9 @@ pub struct Move {
     pub done: bool,
     /// By the topic's name on the cluster that the group moved to.
     pub commits: BTreeMap<Arc<str>, Vec<MovedCommit>>,
+    /// The commits that a finished failback left behind on the target, by topic and partition.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub left: BTreeMap<Arc<str>, BTreeMap<i32, i64>>,
 }
 
 /// The partition, the commit that the group had there, and the one that it was given.
@@ -192,6 +195,14 @@ pub struct Move {
 pub struct MovedCommit(pub i32, pub Option<i64>, pub i64);
 
 impl Move {
+    pub fn begun(direction: Direction, at: u64) -> Self {
+        Self { direction, at, done: false, commits: BTreeMap::new(), left: BTreeMap::new() }
+    }
+
+    pub fn left_at(&self, target: &TopicPartition) -> Option<i64> {
+        self.left.get(&target.topic)?.get(&target.partition).copied()
+    }
+
     pub fn commit(&self, partition: &TopicPartition) -> Option<MovedCommit> {
         self.commits.get(&partition.topic)?.iter().copied().find(|commit| commit.0 == partition.partition)
     }

@@ -271,9 +271,19 @@ fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
                 at: 8,
                 done: true,
                 commits: [("A.t".into(), vec![MovedCommit(0, None, 5), MovedCommit(2, Some(3), 7)])].into(),
+                left: Default::default(),
             }),
             r#"{"move":"g"}"#,
             r#"{"version":1,"direction":"failover","at":8,"done":true,"commits":{"A.t":[[0,null,5],[2,3,7]]}}"#,
+        ),
+        (
+            Key::Move("h".into()).with(&Move {
+                done: true,
+                left: [("A.t".into(), [(2, 9)].into())].into(),
+                ..Move::begun(Direction::Failback, 8)
+            }),
+            r#"{"move":"h"}"#,
+            r#"{"version":1,"direction":"failback","at":8,"done":true,"commits":{},"left":{"A.t":{"2":9}}}"#,
         ),
         (
             Key::Seek(route().source).with(&Seek { id: Uuid::from_u128(3), offset: 70, at: 8 }),

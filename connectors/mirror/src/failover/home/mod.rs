@@ -148,6 +148,15 @@ impl<'a> Home<'a> {
         self.stocks.iter().filter(|it| it.pair.target_log.is_ok() && topics.contains(&it.pair.target.topic)).collect()
     }
 
+    /// Where the source's logs end that a restore is about to extend. One that has lost copied records is left out,
+    /// since its epochs show where, also afterwards.
+    pub fn ends_before_restore(&self) -> BTreeMap<TopicPartition, i64> {
+        let extended = self.due().into_iter().filter(|it| self.options.restore.is_some() && it.lost_from.is_none());
+        extended
+            .filter_map(|Stock { pair, .. }| Some((pair.source.clone(), pair.source_log.as_ref().ok()?.end)))
+            .collect()
+    }
+
     /// Those of [`Self::due`] that no running mirror copies.
     fn ours(&self) -> impl Iterator<Item = &Stock> {
         let theirs = held_by_a_mirror(&self.opposite, self.stocks.iter());

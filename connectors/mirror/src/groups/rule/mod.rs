@@ -131,6 +131,16 @@ impl Facts<'_> {
             return Answer { offset: 0, inexact: Some(Inexact::Coarse), local: None };
         }
         let Term { offset, doubt, .. } = self.came(opposite);
+        // The opposite flow passes over a third cluster's records, which may have reached the group in another order.
+        let passed = self.commit_there.unwrap_or(0).max(opposite.first.scanned_from)..offset;
+        let passed = (self.others_feed && !self.ignore_local).then_some(passed);
+        if let Some(local) = passed.and_then(|passed| self.unsettled(passed, Some(opposite))) {
+            let inexact = match opposite.copies_in(Side::Source, local.start..offset) {
+                0 => Inexact::Coarse,
+                rereads => Inexact::LocalRecords { rereads },
+            };
+            return Answer { offset: local.start, inexact: Some(inexact), local: Some(local) };
+        }
         let trails = self.is_past(opposite) && self.log_end.is_none_or(|end| end > offset);
         Answer { offset, inexact: doubt.or(trails.then_some(Inexact::PastOppositeMap)), local: None }
     }

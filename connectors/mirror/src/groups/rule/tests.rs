@@ -206,14 +206,12 @@ impl World {
     fn is_owed(&self, offset: usize, ignore_local: bool) -> bool {
         let ([forward, opposite], offset) = (&self.flows, offset as i64);
         let scanned_to = opposite.stored.runs.last().map(|run| run.source_end());
-        let is_mapped = forward.stored.runs.last().is_some();
         let counts = opposite.runs || offset >= forward.began_at;
         match self.logs[THERE][offset as usize] {
             Entry::Blank => false,
             Entry::Copy(_) => true,
             Entry::Local(_) if scanned_to.is_some_and(|end| offset < end) => true,
-            Entry::Local(_) => !ignore_local && counts,
-            Entry::Third(_) => !ignore_local && is_mapped && counts,
+            Entry::Local(_) | Entry::Third(_) => !ignore_local && counts,
         }
     }
 }

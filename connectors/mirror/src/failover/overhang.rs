@@ -1,0 +1,41 @@
+//! Commits that lie past the end of a source which lost records before they were copied.
+//!
+//! A restore gives those offsets to other records, and afterwards nothing shows that the group has not read them.
+
+use std::collections::BTreeMap;
+
+use tain_kafka::admin::Commit;
+use tain_kafka::{ErrorCode, TopicPartition};
+
+use crate::command::{CommandError, Mirror};
+use crate::groups::GROUPS_PER_BATCH;
+
+/// Lowers the groups' commits on the source to `ends`.
+pub(super) async fn trim_commits(
+    mirror: &Mirror,
+    groups: &[String],
+    ends: &BTreeMap<TopicPartition, i64>,
+) -> Result<(), CommandError> {
+    if ends.is_empty() || mirror.settings.flow.source_read_only {
+        return Ok(());
+    }
+    for batch in groups.chunks(GROUPS_PER_BATCH) {
+        let mut lowered = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (group, commits) in mirror.source.fetch_group_offsets(batch).await {
+            for (partition, commit) in commits? {
+                if let Some(&offset) = ends.get(&partition).filter(|end| commit.offset > **end) {
+                    let commit = Commit { offset, leader_epoch: -1, ..commit };
+                    lowered.entry(group.clone()).or_default().insert(partition, commit);
+                }
+            }
+        }
+        for outcome in mirror.source.commit_group_offsets(&lowered).await.into_values() {
+            match outcome {
+                // It runs on the source already, so its consumers have found the log's end by themselves.
+                Err(error) if error.code() == Some(ErrorCode::UNKNOWN_MEMBER_ID) => {}
+                outcome => outcome?.into_values().collect::<Result<(), _>>()?,
+            }
+        }
+    }
+    Ok(())
+}
