@@ -138,6 +138,11 @@ impl PropertiesFile {
         let path = self.variables.get(key).map_or_else(|| self.path.clone(), |name| format!("${name}").into());
         SettingsError { path, line: self.line_of(key), key: Some(key.to_owned()), message: message.into() }
     }
+
+    /// Names the line and not the key, which may be part of a secret.
+    pub fn stray_line(&self, key: &str) -> SettingsError {
+        SettingsError { key: None, ..self.error(key, "this line is not a setting; a comment starts with #") }
+    }
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String, SettingsError> {

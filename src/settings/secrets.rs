@@ -25,6 +25,13 @@ pub fn holds_secret(key: &str, value: &str) -> bool {
     is_secret(key) || signs.iter().any(|sign| value.contains(sign)) || has_url_with_credentials(&value)
 }
 
+/// Any other line may be part of a secret that has lost the line above it, so not even its key is shown.
+pub fn looks_like_a_setting(key: &str, value: &str) -> bool {
+    let has_value = !value.trim_start_matches('=').is_empty();
+    let is_name = key.chars().all(|c| c.is_alphanumeric() || "._->→".contains(c));
+    is_name && (key.contains('.') || has_value && key.starts_with(char::is_alphabetic))
+}
+
 /// A URL may carry a password before its host, or a key in its query.
 fn has_url_with_credentials(value: &str) -> bool {
     value.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']))

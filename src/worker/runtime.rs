@@ -13,7 +13,7 @@ use super::clients::{ConnectorClients, same_cluster};
 use super::fencing::Rounds;
 use super::job::JobHandle;
 use super::settings::WorkerSettings;
-use super::validation::resolve;
+use super::validation::parse_resolved;
 use crate::cluster::{Cluster, Job, View};
 use crate::store::{ConfigState, Stores, Transactor};
 
@@ -44,7 +44,7 @@ impl Runtime {
     /// For a connector's config as it is stored.
     pub fn clients_of(&self, raw: &Props) -> ApiResult<ConnectorClients> {
         let clients =
-            resolve(&self.settings, raw).and_then(|config| ConnectorClients::parse(&self.settings, &config.props));
+            parse_resolved(&self.settings, raw, |config| ConnectorClients::parse(&self.settings, &config.props));
         clients.map_err(|error| ApiError::Internal(error.hidden().to_string()))
     }
 }

@@ -107,6 +107,16 @@ pub(super) fn resolve(worker: &WorkerSettings, raw: &Props) -> Result<Resolved, 
     Ok(resolved)
 }
 
+/// Reads a stored config with `parse`, whose error then shows nothing that a provider resolved.
+pub(super) fn parse_resolved<T>(
+    worker: &WorkerSettings,
+    raw: &Props,
+    parse: impl FnOnce(&Resolved) -> Result<T, ConfigError>,
+) -> Result<T, ConfigError> {
+    let resolved = resolve(worker, raw)?;
+    parse(&resolved).map_err(|error| conceal(without_alias(error, &resolved.keys), &resolved.props, &resolved.keys))
+}
+
 /// What the config asks for that this worker cannot give.
 fn conflicts(worker: &WorkerSettings, plugin: &dyn Plugin, config: &Props) -> impl Iterator<Item = ConfigError> {
     let stores = [&*worker.topics.config.name, &*worker.topics.status.name];
@@ -180,6 +190,18 @@ mod tests {
             let errors = faults("", &entries);
             assert!(matches!(&errors[..], [error] if error.to_string().contains("at most")), "{errors:?}");
         }
+    }
+
+    #[test]
+    fn a_stored_config_that_no_longer_parses_shows_nothing_that_a_provider_gave() {
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("servers"), "a:1,hunter2").unwrap();
+        let raw =
+            props(&format!("producer.override.bootstrap.servers=${{dir:{}:servers}}", directory.path().display()));
+        let worker = worker(PROVIDER).unwrap();
+        let error =
+            parse_resolved(&worker, &raw, |config| ConnectorClients::parse(&worker, &config.props)).err().unwrap();
+        assert!(error.key.ends_with("bootstrap.servers") && !error.hidden().to_string().contains("hunter2"));
     }
 
     #[test]

@@ -214,6 +214,16 @@ fn check_shows_no_secret_and_still_prints_the_flows_of_a_file_that_cannot_run() 
 }
 
 #[test]
+fn check_shows_no_stray_line_of_any_kind_of_file() {
+    let stray = "ssl.keystore.key=-----BEGIN PRIVATE KEY-----\nhunter2+/\nhunter2==\nhunter2\n";
+    for head in [BASE, "group.id=g\n", "connector.class=MirrorSourceConnector\n"] {
+        let (_, report) = check("any.properties", format!("{head}{stray}"), &["--offline"]);
+        assert_found(&report, &["this line is not a setting"]);
+        assert!(!report.to_string().contains("hunter2"), "{report}");
+    }
+}
+
+#[test]
 fn check_lists_what_would_be_mirrored_and_writes_nothing() {
     let flow = Flow::shared();
     let [orders, _] = ["orders", "scratch"].map(|stem| flow.topic(stem, 1, &[]));

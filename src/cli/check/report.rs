@@ -9,7 +9,7 @@ use serde::Serialize;
 use tain_connector::Props;
 
 use crate::cli::output::counted;
-use crate::settings::{HIDDEN, SettingsError, holds_secret, printable};
+use crate::settings::{HIDDEN, SettingsError, holds_secret, looks_like_a_setting, printable};
 
 #[derive(Default, Serialize)]
 pub(super) struct Report {
@@ -75,11 +75,15 @@ impl Report {
 
 /// `config` without its secrets, nor the values of the keys that `was_resolved`.
 pub(super) fn shown(config: &Props, was_resolved: impl Fn(&str) -> bool) -> Props {
+    /// Keys without a dot, which with no value look like a stray line.
+    const MAY_BE_EMPTY: [&str; 5] = ["topics", "groups", "listeners", "transforms", "predicates"];
     let show = |(key, value): (&String, &String)| {
         let hidden = holds_secret(key, value) || was_resolved(key);
         (key.clone(), if hidden { HIDDEN.to_owned() } else { value.clone() })
     };
-    config.iter().map(show).collect()
+    let is_setting =
+        |(key, value): &(&String, &String)| MAY_BE_EMPTY.contains(&key.as_str()) || looks_like_a_setting(key, value);
+    config.iter().filter(is_setting).map(show).collect()
 }
 
 /// `topic a`, or `topics a, b` and so on, cut short where there are many.

@@ -12,7 +12,7 @@ use tain_rest_api::types::Clusters;
 
 use super::spring::{SpringFile, as_variable, parse_map};
 use crate::settings::checks::topic_name;
-use crate::settings::{PropertiesFile, SettingsError};
+use crate::settings::{PropertiesFile, SettingsError, looks_like_a_setting};
 
 const OFFSETS_TOPIC: &str = "connect.offset.topic";
 const CONNECTORS: &str = "connectors";
@@ -89,18 +89,18 @@ pub fn unused_keys(file: &PropertiesFile) -> Vec<SettingsError> {
     let of_a_side = [ALIAS, GROUP].into_iter().chain(CONNECTION_KEYS.iter().map(|key| our_name(key)));
     let of_sides = of_a_side.flat_map(|key| ["source", "target"].map(|side| format!("{side}.{key}")));
     let known: BTreeMap<_, _> = of_sides.chain(KEYS.map(str::to_owned)).map(|key| (as_variable(&key), key)).collect();
-    let warning = |key: &String| {
+    let warning = |(key, value): (&String, &String)| {
         let variable = as_variable(key);
         let near = known.iter().map(|(name, key)| (strsim::osa_distance(name, &variable), key)).min();
         match near.filter(|(edits, _)| *edits <= 3 + variable.len() / 6) {
             Some((0, _)) => None,
+            _ if !looks_like_a_setting(key, value) => Some(file.stray_line(key)),
             Some((_, near)) => Some(file.error(key, format!("unknown key; is it {near}?"))),
             None => Some(file.error(key, "Tain's lag exporter has no such key")),
         }
     };
-    // A longer one is no key, and may be a piece of a secret that lost its backslash.
-    let keys = file.props().keys().filter(|key| key.len() < 100 && !key.contains(['"', ';']));
-    keys.filter_map(warning).collect()
+    // A longer one is no key, and comparing it with each known one would be slow.
+    file.props().iter().filter(|(key, _)| key.len() < 100).filter_map(warning).collect()
 }
 
 fn our_name(kafka_key: &str) -> &str {
@@ -226,6 +226,22 @@ mod tests {
     }
 
     #[test]
+    fn a_backslash_too_few_or_too_many_shows_no_secret() {
+        let warnings = unused_keys(&file("source.ssl.keystore.key=-----BEGIN PRIVATE KEY-----\nMIIEvQ+/\nhunter2=="));
+        let mut warnings = Vec::from_iter(warnings.iter().map(ToString::to_string));
+        warnings.sort();
+        assert_eq!(
+            warnings,
+            [7, 8].map(|line| format!("f:{line}: this line is not a setting; a comment starts with #"))
+        );
+
+        let joined = "source.security.protocol=SASL_SSL\nsource.sasl.mechanism=PLAIN\\\n\
+                      source.sasl.Jaas.config=Module required password=\"hunter2\";";
+        let error = read(joined).err().unwrap();
+        assert!(error.starts_with("f:7: source.sasl.mechanism: ") && !error.contains("hunter2"), "{error}");
+    }
+
+    #[test]
     fn fuzz_lag_exporter_files() {
         let seeds = [
             "server.port=${PORT:${a.b}}\na.B=80\nconnectors={ 'c''1':'t1, t2', c-2:\"${T:t3}\" }\nserver.address=[::1]\n",
@@ -245,7 +261,8 @@ mod tests {
             let is_written = file.props().iter().any(|(key, value)| format!("{key} {value}").contains("hunter2"));
             for finding in unused_keys(&file).into_iter().chain(Settings::read(&file, &environment).err()) {
                 let shown = finding.to_string();
-                assert!(finding.key.is_some() && finding.line <= Some(text.split(['\n', '\r']).count()), "{shown}");
+                assert!(finding.key.is_some() || finding.line.is_some(), "{shown}");
+                assert!(finding.line <= Some(text.split(['\n', '\r']).count()), "{shown}");
                 assert!(!shown.contains(char::is_control) && (is_written || !shown.contains("hunter2")), "{shown}");
             }
         });

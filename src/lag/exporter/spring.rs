@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::settings::{HIDDEN, PropertiesFile, SettingsError};
+use crate::settings::{HIDDEN, PropertiesFile, SettingsError, holds_secret};
 
 /// Placeholders that refer to each other can double a value at each step, or never end.
 const MAX_PLACEHOLDERS: usize = 64;
@@ -60,7 +60,7 @@ impl<'a> SpringFile<'a> {
     /// Repeats `value` only if the file itself shows it, since the environment is where secrets are.
     pub fn invalid(&self, key: &str, value: &str, reason: &str) -> SettingsError {
         let written = self.keys.get(&as_variable(key)).map(|written| self.file.props()[*written].trim());
-        if written == Some(value) {
+        if written == Some(value) && !holds_secret(key, value) {
             return self.error(key, format!("invalid value \"{value}\": {reason}"));
         }
         // A reason may quote the value, or one entry of it.

@@ -12,7 +12,7 @@ mod vocabulary;
 
 use std::collections::BTreeSet;
 
-use super::{MirrorFile, PropertiesFile, SettingsError};
+use super::{MirrorFile, PropertiesFile, SettingsError, looks_like_a_setting};
 use placement::{ConnectorKeys, KeySpace, MirrorKeys, WorkerKeys};
 use vocabulary::Use;
 pub use vocabulary::Vocabulary;
@@ -54,10 +54,8 @@ fn lint(file: &PropertiesFile, vocabulary: &Vocabulary, space: &dyn KeySpace) ->
                 warnings.push(file.error(key, format!("is accepted and ignored: {reason}")));
                 continue;
             }
-            // It may be part of a secret that has lost the line above it.
             Use::Unknown if !looks_like_a_setting(key, value) => {
-                let stray = file.error(key, "this line is not a setting; a comment starts with #");
-                warnings.push(SettingsError { key: None, ..stray });
+                warnings.push(file.stray_line(key));
                 continue;
             }
             Use::Unknown => "is an unknown key, and is ignored".to_owned(),
@@ -73,12 +71,6 @@ fn lint(file: &PropertiesFile, vocabulary: &Vocabulary, space: &dyn KeySpace) ->
     }
     warnings.sort_by_key(|warning| warning.line);
     warnings
-}
-
-fn looks_like_a_setting(key: &str, value: &str) -> bool {
-    let has_value = !value.trim_start_matches('=').is_empty();
-    let is_name = key.chars().all(|c| c.is_alphanumeric() || "._->→".contains(c));
-    is_name && (key.contains('.') || has_value && key.starts_with(char::is_alphabetic))
 }
 
 /// The same name in a place where it works, or else a similar name.

@@ -14,7 +14,7 @@ use crate::store::{StatusState, Target, Transactor};
 use crate::worker::Worker;
 use crate::worker::offsets::{Change, ConnectorOffsets};
 use crate::worker::runtime::Runtime;
-use crate::worker::validation::resolve;
+use crate::worker::validation::parse_resolved;
 
 /// How long a read waits for Kafka before it answers from memory.
 const READ_PATIENCE: Duration = Duration::from_secs(5);
@@ -83,8 +83,7 @@ impl Worker {
 
     fn offsets_of(&self, name: &str, raw: &Props) -> ApiResult<ConnectorOffsets> {
         let runtime = self.started()?;
-        let offsets =
-            resolve(&self.settings, raw).and_then(|config| ConnectorOffsets::new(runtime, name, &config.props));
+        let offsets = parse_resolved(&self.settings, raw, |config| ConnectorOffsets::new(runtime, name, &config.props));
         offsets.map_err(|error| ApiError::Internal(error.hidden().to_string()))
     }
 }

@@ -20,7 +20,7 @@ use crate::lag::partition_lag;
 use crate::store::{StoredConnector, Target};
 use crate::worker::offsets::ConnectorOffsets;
 use crate::worker::runtime::Runtime;
-use crate::worker::validation::resolve;
+use crate::worker::validation::parse_resolved;
 
 #[derive(Default)]
 pub(super) struct ConnectorWatch {
@@ -139,10 +139,12 @@ impl ConnectorWatch {
 
     /// The config is resolved each time, so that a renewed password is used.
     fn connect(&mut self, runtime: &Arc<Runtime>, name: &str, stored: &StoredConnector) -> Result<(), ConfigError> {
-        let config = resolve(&runtime.settings, &stored.config)?.props;
-        if self.readers.as_ref().is_none_or(|readers| readers.config != config) {
-            self.readers = Readers::new(runtime, name, config)?;
-        }
+        parse_resolved(&runtime.settings, &stored.config, |resolved| {
+            if self.readers.as_ref().is_none_or(|readers| readers.config != resolved.props) {
+                self.readers = Readers::new(runtime, name, resolved.props.clone())?;
+            }
+            Ok(())
+        })?;
         if let Some(readers) = self.readers.as_ref().filter(|readers| readers.clusters != self.clusters) {
             (self.clusters, self.gauge) = (readers.clusters.clone(), Gauge::default());
         }
