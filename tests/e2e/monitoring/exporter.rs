@@ -154,6 +154,15 @@ fn a_bad_file_is_refused_and_a_dead_cluster_gives_no_figure() {
     let target_is_up = samples(&http.get("/metrics").text, "tain_lag_reader_up", &[NAME, "side=\"target\""]);
     assert_eq!(target_is_up, [0.0]);
 
+    // An operator starts a mirror over by recreating that topic.
+    let key = json!([NAME, {"cluster": "src", "partition": 0, "topic": orders}]).to_string();
+    flow.source.create_topic(&missing, 1, &[]);
+    flow.source.produce(&missing, [Record::new(r#"{"offset":2}"#).with_key(key)]);
+    wait_for_lag(&http, NAME, &orders, &[[3, 3, 0]]);
+    flow.source.delete_topic(&missing);
+    flow.source.create_topic(&missing, 1, &[]);
+    wait_for_lag(&http, NAME, &orders, &[[0, 3, 3]]);
+
     let nowhere = format!("127.0.0.1:{}", free_port());
     let (_exporter, http) = exporter(
         &file,

@@ -7,9 +7,9 @@ use super::broker::{PASSWORD, PLAIN_MODULE, login};
 use super::*;
 use crate::admin::{client, wait};
 
-fn rule_for_reader(permission: Permission, resource_type: ResourceType, name: &str) {
+fn rule_for_reader(permission: Permission, operation: Operation, resource_type: ResourceType, name: &str) {
     let (resource_name, principal, host) = (name.into(), "User:reader".to_owned(), "*".into());
-    let (pattern_type, operation) = (PatternType::Literal, Operation::All);
+    let pattern_type = PatternType::Literal;
     let acl = Acl { resource_type, resource_name, pattern_type, principal, host, operation, permission };
     assert!(wait(client(broker()).create_acls(&[acl])).values().all(Result::is_ok));
 }
@@ -24,7 +24,7 @@ fn lag_is_read_through_a_login_and_a_lost_right_is_a_failure() {
     let group = flow.name("lag");
     for (kind, name) in [(ResourceType::Topic, &orders), (ResourceType::Topic, &offsets), (ResourceType::Group, &group)]
     {
-        rule_for_reader(Permission::Allow, kind, name);
+        rule_for_reader(Permission::Allow, Operation::All, kind, name);
     }
     let side = [
         ("consumer.groupid", group),
@@ -57,12 +57,28 @@ fn lag_is_read_through_a_login_and_a_lost_right_is_a_failure() {
     wait_until("the connector", || worker.http().post("/connectors", &request).status == 201);
 
     let watchers = [(Http::new(format!("http://127.0.0.1:{port}")), 6), (worker.http(), 10)];
-    let lag = |http: &Http| {
-        http.poll("/lag").unwrap_or_default()["connector"]["c"]["topics"][&orders]["partitions"]["0"]["lag"].clone()
+    let lag_of = |http: &Http, topic: &str| {
+        http.poll("/lag").unwrap_or_default()["connector"]["c"]["topics"][topic]["partitions"]["0"]["lag"].clone()
     };
+    let lag = |http: &Http| lag_of(http, &orders);
     watchers.iter().for_each(|(http, expected)| wait_for_eq("the lag", *expected, || lag(http)));
 
-    rule_for_reader(Permission::Deny, ResourceType::Topic, &orders);
+    // Without Read, the marker that ends this topic passes for a record.
+    let ledger = flow.topic("ledger", 1, &[]);
+    let producer = flow.source.producer(&[("transactional.id", &unique("ledger"))]);
+    producer.begin();
+    producer.send(&ledger, numbered(0..2, 1));
+    producer.commit();
+    rule_for_reader(Permission::Allow, Operation::Describe, ResourceType::Topic, &ledger);
+    let key = json!(["c", flow.source_partition(&ledger, 0)]).to_string();
+    flow.source.produce(&offsets, [Record::new(r#"{"offset":1}"#).with_key(key)]);
+    let ledger_lag = || lag_of(&watchers[0].0, &ledger);
+    wait_for_eq("the marker to count", 1, ledger_lag);
+    exporter.wait_for_log(&[&format!("read {ledger}-0"), "TOPIC_AUTHORIZATION_FAILED"]);
+    rule_for_reader(Permission::Allow, Operation::Read, ResourceType::Topic, &ledger);
+    wait_for_eq("the marker to be seen", 0, ledger_lag);
+
+    rule_for_reader(Permission::Deny, Operation::All, ResourceType::Topic, &orders);
     for (http, expected) in &watchers {
         wait_until("the refusal", || {
             let status = http.poll("/source-consumer/status").unwrap_or_default();

@@ -130,7 +130,6 @@ impl<'a> Probe<'a> {
                     // The leader or the log's start has moved since the offsets were listed.
                     Some(code) if code.is_retriable() || code == ErrorCode::OFFSET_OUT_OF_RANGE => {}
                     Some(code) => {
-                        ahead.give_up();
                         let (place, action) = (self.source.alias().to_owned(), format!("read {partition}"));
                         self.findings.unread = Some(Error::Refused { place, action, code, detail: None });
                     }
