@@ -73,3 +73,36 @@ fn compaction_of_uncommitted_records_repeats_nothing_and_leaves_no_key_with_an_o
     assert_eq!(copies.join(" "), "a1 b1 c1 b2 d1 a2 d2 k1 k2 k1 x2");
     assert_eq!(tain.log_lines(&["were lost"]), [""; 0]);
 }
+
+#[test]
+fn uncommitted_records_that_the_source_has_since_deleted_are_neither_repeated_nor_called_lost() {
+    let flow = Flow::shared();
+    let topics = ["partly", "wholly", "beyond", "marked"].map(|stem| flow.topic(stem, 1, &[]));
+    let [partly, wholly, beyond, marked] = &topics;
+    [partly, wholly, beyond].into_iter().for_each(|topic| flow.source.produce(topic, named("copied", 10)));
+    let producer = flow.source.producer(&[("transactional.id", &unique("purged"))]);
+    for records in named("copied", 10).chunks(2) {
+        producer.begin();
+        producer.send(marked, records);
+        producer.commit();
+    }
+    let settings = flow.settings().with(flow.target_key("offset.flush.interval.ms"), 3_600_000);
+    let tain = Tain.mirror(&settings.with("tain.on.data.loss", "block"));
+    topics.iter().for_each(|topic| drop(flow.assert_mirrored(topic)));
+    tain.kill();
+
+    flow.source.produce(beyond, named("lost", 3));
+    for (topic, start) in [(partly, 6), (wholly, 10), (beyond, 13), (marked, 9)] {
+        flow.source.delete_records(topic, 0, start);
+    }
+    [partly, marked].into_iter().for_each(|topic| flow.source.produce(topic, named("new", 2)));
+    tain.start_again();
+
+    tain.wait_for_log(&[beyond, "offsets 10 to 12 were lost"]);
+    flow.source.produce(wholly, named("new", 2));
+    for topic in [partly, wholly, marked] {
+        let ends_anew = |copies: &[Record]| copies.last().is_some_and(|last| last.value_text() == "new1");
+        let copies = flow.target.read_until(&flow.remote(topic), "the new records", ends_anew);
+        assert_eq!(values(&copies), values(&[named("copied", 10), named("new", 2)].concat()), "{topic}");
+    }
+}

@@ -263,6 +263,9 @@ impl Copier {
     }
 
     fn start(&mut self, partition: &TopicPartition, mut opened: Opened, now: Instant) {
+        if let Err(blockage) = opened.settle_loss() {
+            return self.close(partition, Closing::Blocked(blockage), now);
+        }
         let Some(lane) = self.lanes.get_mut(partition) else { return };
         if lane.limits.described != opened.max_bytes {
             (lane.limits.described, lane.limits.learned) = (opened.max_bytes, None);

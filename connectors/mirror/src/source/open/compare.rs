@@ -2,7 +2,8 @@
 //!
 //! It makes the batches that copying would make, and passes over a source record only while the
 //! target's next record from our producer is the same. Where the source has a gap, the target may have as many
-//! records more, which the source's cleaner took after they were copied. It does no I/O.
+//! records more, which the source's cleaner took after they were copied. The same goes for what retention has taken
+//! from its start. It does no I/O.
 
 use std::collections::{HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hasher};
@@ -37,6 +38,8 @@ pub struct Comparison {
     faulty: bool,
     mismatch: bool,
     gaps: Option<Gaps>,
+    /// How many copies have been put down to records that the source has deleted from its start.
+    purged: usize,
 }
 
 /// Behind a gap, a record may match the copy of an identical one that was compacted away. Then a later copy of the same
@@ -54,12 +57,17 @@ impl Comparison {
     pub fn new(mut opened: Opened, rules: Rules) -> Self {
         let end = opened.compare_until.take().unwrap_or_default();
         let read_to = opened.ledger.target_offset.unwrap_or(end);
-        let (source, expected, found, matched, records, faulty, mismatch, gaps) = Default::default();
-        Self { opened, rules, end, source, expected, found, matched, read_to, records, faulty, mismatch, gaps }
+        let gaps = opened.loss.as_ref().map(|_| Gaps::at(&opened.ledger));
+        let (source, expected, found, matched, records, faulty, mismatch, purged) = Default::default();
+        Self { opened, rules, end, source, expected, found, matched, read_to, records, faulty, mismatch, gaps, purged }
     }
 
     /// Copying goes on after the last record that surely matched, and lands after all that the target holds.
     pub fn finish(mut self) -> Opened {
+        // Copies are made in order, so the offsets before one that has matched held no other record.
+        if self.is_complete() && self.purged > 0 && self.records > 0 {
+            self.opened.loss = None;
+        }
         if !self.is_complete()
             && let Some(gaps) = self.gaps
         {
@@ -117,6 +125,9 @@ impl Comparison {
     }
 
     fn advance(&mut self) {
+        if self.opened.bounds.start == self.opened.bounds.end {
+            self.pass_purged_copies();
+        }
         while !self.mismatch && !self.found.is_empty() {
             if self.expected.is_empty() {
                 let Some(source) = self.source.take() else { return };
@@ -128,6 +139,18 @@ impl Comparison {
             }
             // To go on behind a fault would pass over the record at fault.
             self.mismatch |= self.faulty && self.expected.is_empty();
+        }
+    }
+
+    /// For a source that has no record left to hold them against.
+    fn pass_purged_copies(&mut self) {
+        while let (Some(loss), Some((_, batch))) = (&mut self.opened.loss, self.found.front()) {
+            let passed = loss.account_for(batch.count as usize - self.matched.1);
+            (self.matched.1, self.purged) = (self.matched.1 + passed, self.purged + passed);
+            if self.found.pop_front_if(|(_, batch)| batch.count as usize == self.matched.1).is_none() {
+                return;
+            }
+            self.matched.1 = 0;
         }
     }
 
@@ -153,7 +176,7 @@ impl Comparison {
             while let Some(((offset, original), (target, copy))) = originals.peek().cloned().zip(copies.next()) {
                 let (original, copy, gap) = (original?, copy?, offset - ledger.position.offset);
                 if gap > 0 && self.gaps.is_none() {
-                    self.gaps = Some(Gaps { before: ledger.clone(), keys: HashSet::new(), filled: 0 });
+                    self.gaps = Some(Gaps::at(ledger));
                 }
                 if (original.timestamp, original.body) == (copy.timestamp, copy.body) {
                     self.gaps.iter_mut().try_for_each(|gaps| gaps.note_match(&copy))?;
@@ -162,6 +185,8 @@ impl Comparison {
                     ledger.copied(std::slice::from_ref(&(offset..offset + 1)), end, Some(target));
                     (ledger.landmark, *done, self.records) = (Some(*landmark), *done + 1, self.records + 1);
                     originals.next();
+                } else if self.records == 0 && self.opened.loss.as_mut().is_some_and(|loss| loss.account_for(1) == 1) {
+                    self.purged += 1;
                 } else if !self.gaps.as_mut().map_or(Ok(false), |gaps| gaps.account_for(&copy, gap))? {
                     return Ok(false);
                 }
@@ -176,6 +201,10 @@ impl Comparison {
 }
 
 impl Gaps {
+    fn at(ledger: &Ledger) -> Self {
+        Self { before: ledger.clone(), keys: HashSet::new(), filled: 0 }
+    }
+
     fn note_match(&mut self, record: &RawRecord<'_>) -> Result<(), BatchError> {
         self.filled = 0;
         if self.keys.len() < MAX_KEYS {

@@ -13,6 +13,7 @@ mod compare;
 mod comparing;
 mod facts;
 mod landmarks;
+mod loss;
 mod marked;
 mod register;
 mod restored;
@@ -32,6 +33,7 @@ use self::clearance::{Candidate, Past};
 pub(super) use self::compare::Comparison;
 pub(super) use self::comparing::compare;
 pub(super) use self::facts::Findings;
+use self::loss::Loss;
 pub use self::marked::Watch;
 #[cfg(test)]
 pub(super) use self::register::Applicant;
@@ -69,6 +71,8 @@ pub struct Opened {
     /// Whether the ledger is just what is stored.
     pub is_stored: bool,
     pub incidents: Vec<Incident>,
+    /// Until it is settled, which has to wait for the comparison.
+    pub loss: Option<Loss>,
     /// It speaks for every batch below the end of `bounds`.
     pub echoes: Echoes,
 }
@@ -92,6 +96,16 @@ impl Request {
     /// `None` where a transform picks the topic record by record.
     fn target(&self) -> Option<TopicPartition> {
         (!self.route.target.is_empty()).then(|| self.route.target_partition())
+    }
+}
+
+impl Opened {
+    /// Turns a loss into an incident or a blockage, once no comparison is left that could lessen it.
+    pub fn settle_loss(&mut self) -> Result<(), Blockage> {
+        if let Some(loss) = self.loss.take_if(|_| self.compare_until.is_none()) {
+            self.incidents.extend(loss.settle()?);
+        }
+        Ok(())
     }
 }
 
@@ -180,7 +194,7 @@ async fn try_open(
 
 pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }: Claimed) -> Result<Opened, Blockage> {
     let Findings { facts, max_bytes, stamps_time } = findings;
-    let Start { mut ledger, incidents } = facts.validate()?;
+    let Start { mut ledger, incidents, loss } = facts.validate()?;
     let target_end = facts.target.map(|target| target.end);
     if differ(facts.map.source_id, ledger.map.source_id) || differ(facts.map.target_id, ledger.map.target_id) {
         (ledger.map.foreign, ledger.map.marker, ledger.map.may_be_two_way) = Default::default();
@@ -198,5 +212,6 @@ pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }:
     let is_stored = facts.stored.is_some_and(same) && (claim.is_none() || ledger.map == facts.map);
     let bounds = LogBounds { start: facts.source.start, stable: facts.source.end, end: facts.source.end };
     let (ledger, echoes) = (Ledger { claim, ..ledger }, Echoes::default());
-    Ok(Opened { ledger, producer, bounds, max_bytes, compare_until, is_stored, incidents, echoes })
+    let mut opened = Opened { ledger, producer, bounds, max_bytes, compare_until, is_stored, incidents, loss, echoes };
+    opened.settle_loss().map(|()| opened)
 }

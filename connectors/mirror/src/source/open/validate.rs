@@ -4,6 +4,7 @@ use serde::Serialize;
 use tain_kafka::TopicId;
 use tain_kafka::reader::Position;
 
+use super::loss::Loss;
 use crate::offset_map::{PartitionMap, Provenance, Seek};
 use crate::source::copy::{Blockage, Ledger, Reach};
 use crate::source::{OnDataLoss, OnTopicRecreated};
@@ -56,6 +57,7 @@ pub struct Start {
     /// Its target offset is below the target's end if copies that were never committed may lie there.
     pub ledger: Ledger,
     pub incidents: Vec<Incident>,
+    pub loss: Option<Loss>,
 }
 
 impl Incident {
@@ -71,7 +73,7 @@ impl Incident {
 impl Facts {
     pub fn validate(&self) -> Result<Start, Blockage> {
         let provenance = self.stored.and_then(|stored| stored.provenance);
-        let mut start = Start { ledger: self.blank_ledger(provenance), incidents: Vec::new() };
+        let mut start = Start { ledger: self.blank_ledger(provenance), incidents: Vec::new(), loss: None };
         let seek = self.seek.as_ref().filter(|seek| ![start.ledger.seek, self.map.seek].contains(&Some(seek.id)));
         match (seek, self.stored) {
             (Some(seek), _) => {
@@ -102,7 +104,7 @@ impl Facts {
                 self.fit_map(&mut start.ledger);
             }
         }
-        self.pass_lost_records(&mut start)?;
+        self.pass_lost_records(&mut start);
         self.seed_map(&mut start.ledger);
         Ok(start)
     }
@@ -195,19 +197,12 @@ impl Facts {
         }
     }
 
-    fn pass_lost_records(&self, start: &mut Start) -> Result<(), Blockage> {
-        let (first, last) = (start.ledger.position.offset, self.source.start - 1);
-        if first > last {
-            return Ok(());
+    fn pass_lost_records(&self, start: &mut Start) {
+        let offsets = start.ledger.position.offset..self.source.start;
+        if !offsets.is_empty() {
+            start.ledger.position = Position::at(self.source.start);
+            start.loss = Some(Loss { offsets, policy: self.on_data_loss });
         }
-        let message = format!("offsets {first} to {last} were lost: the source deleted them before they were copied");
-        if self.on_data_loss == OnDataLoss::Block {
-            let remedy = "choose a position with `tain seek`, or set tain.on.data.loss=continue";
-            return Err(Blockage::new(Incident::DATA_LOST, message).remedy(remedy));
-        }
-        start.ledger.position = Position::at(self.source.start);
-        start.incidents.push(Incident { kind: Incident::DATA_LOST, message, lost: self.source.start.abs_diff(first) });
-        Ok(())
     }
 
     /// An empty run lets a partition translate before it has a copy (KAFKA-10048). It points at the
@@ -280,7 +275,8 @@ mod tests {
     fn outcome(change: impl FnOnce(&mut Facts)) -> Result<(i64, Option<i64>, Vec<&'static str>), &'static str> {
         let mut facts = settled();
         change(&mut facts);
-        let Start { ledger, incidents } = facts.validate().map_err(|blockage| blockage.kind)?;
+        let Start { ledger, mut incidents, loss } = facts.validate().map_err(|blockage| blockage.kind)?;
+        incidents.extend(loss.map_or(Ok(None), Loss::settle).map_err(|blockage| blockage.kind)?);
         let kinds = incidents.iter().map(|incident| incident.kind).collect();
         Ok((ledger.position.offset, ledger.map.runs.last().map(|run| run.source_end()), kinds))
     }
@@ -291,7 +287,7 @@ mod tests {
 
     #[test]
     fn a_sound_position_is_kept_and_what_lies_past_it_is_left_to_compare() {
-        let Start { ledger, incidents } = Facts { target: target(OLD, 150), ..settled() }.validate().unwrap();
+        let Start { ledger, incidents, .. } = Facts { target: target(OLD, 150), ..settled() }.validate().unwrap();
         assert_eq!(
             (ledger.position, ledger.target_offset, incidents),
             (Position { offset: 100, epoch: 3 }, Some(110), vec![])
@@ -331,12 +327,12 @@ mod tests {
     #[test]
     fn a_target_that_was_refilled_is_compared_from_its_cut() {
         let refilled = |cut| Facts { target: target(OLD, 150), target_cut: Some(cut), ..settled() }.validate().unwrap();
-        let Start { ledger, incidents } = refilled(50);
+        let Start { ledger, incidents, .. } = refilled(50);
         assert_eq!(
             (ledger.position.offset, ledger.target_offset, incidents[0].kind),
             (40, Some(50), "target_truncated")
         );
-        let Start { ledger, incidents } = refilled(110);
+        let Start { ledger, incidents, .. } = refilled(110);
         assert_eq!((ledger.position.offset, ledger.target_offset, incidents), (100, Some(110), vec![]));
     }
 
