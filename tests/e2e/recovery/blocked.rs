@@ -1,5 +1,8 @@
 //! A record that the target refuses holds back its own partition, and no other.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::*;
 
 /// Sets `config` on the copy, writes `poison` in the middle of a batch, and lifts `config` again.
@@ -65,4 +68,28 @@ fn a_record_over_the_users_max_request_size_blocks_its_partition() {
     assert!(problem["cause"].as_str().unwrap().contains("offset 1 "), "{problem}");
     assert!(problem["remedy"].as_str().unwrap().contains("max.request.size from 20000"), "{problem}");
     assert_eq!(values(&flow.target.read(&flow.remote(&topic))), ["before"]);
+}
+
+#[test]
+fn under_exactly_once_an_unanswered_write_is_named_as_what_holds_up_its_task() {
+    let flow = Flow::shared();
+    let topics = ["silent", "sound"].map(|stem| flow.topic(stem, 1, &[]));
+    let target = Proxy::to_cluster(flow.target);
+    let tain = Tain.mirror(&exactly_once(&flow).with(flow.target_key("bootstrap.servers"), target.bootstrap()));
+    let write = |stem| topics.iter().for_each(|topic| flow.source.produce(topic, named(stem, 3)));
+    write("before");
+    topics.iter().for_each(|topic| drop(flow.assert_mirrored(topic)));
+
+    let is_mended = Arc::new(AtomicBool::new(false));
+    let mended = is_mended.clone();
+    target.intercept(move |exchange| {
+        let is_meant = exchange.api_key == PRODUCE && exchange.request.windows(6).any(|bytes| bytes == b"during");
+        if is_meant && !mended.load(Ordering::Relaxed) { Verdict::Swallow } else { Verdict::Deliver }
+    });
+    flow.source.produce(&topics[0], named("during", 3));
+
+    tain.wait_for_log(&["WARN", "ending the transaction", &format!("{}-0", topics[0]), "other partitions wait too"]);
+    is_mended.store(true, Ordering::Relaxed);
+    write("after");
+    topics.iter().for_each(|topic| drop(flow.assert_mirrored(topic)));
 }

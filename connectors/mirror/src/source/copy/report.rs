@@ -92,6 +92,10 @@ impl Copier {
                 blockage.remedy("if the target is as fast as it can be, raise tain.buffer.bytes"),
             ));
         }
+        if let Some(partition) = self.transaction_awaits() {
+            let cause = format!("a write from {partition} is unanswered, so the task's other partitions wait too");
+            stuck.push(("ending the transaction".to_owned(), Blockage::new("target_unavailable", cause)));
+        }
         // A cluster that is down would otherwise be reported once for each of its partitions.
         let said = |blockage: &Blockage| match blockage.kind {
             "source_unavailable" => chores[0].1.is_some(),

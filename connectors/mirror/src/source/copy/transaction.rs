@@ -205,6 +205,13 @@ impl Copier {
         }
     }
 
+    /// The partition whose unanswered write keeps the transaction from ending, and so holds up all the others.
+    pub(super) fn transaction_awaits(&self) -> Option<&TopicPartition> {
+        let lanes = self.is_at(Stage::Closing).then_some(&self.lanes)?.iter();
+        let stalled = lanes.filter(|(_, lane)| lane.flow().is_some_and(|flow| flow.stalled));
+        stalled.map(|(partition, _)| partition).filter(|partition| !self.writer.is_idle(partition)).min()
+    }
+
     fn is_at(&self, stage: Stage) -> bool {
         self.transactions.as_ref().is_some_and(|transactions| transactions.stage == stage)
     }
