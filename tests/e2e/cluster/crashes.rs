@@ -20,7 +20,7 @@ fn copying_goes_on_whichever_of_three_workers_are_killed() {
         }
     }
     busy.shared_by(&workers);
-    busy.assert_nothing_lost_or_reordered();
+    busy.assert_copied_exactly();
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn new_workers_with_empty_disks_take_over_from_dead_ones() {
     let new = busy.workers(3);
     assert!(busy.shared_by(&new).generation > before.generation);
     assert!(new.iter().any(|worker| worker.log().contains("tain.members.grace.ms")));
-    busy.assert_nothing_lost_or_reordered();
+    busy.assert_copied_exactly();
 }
 
 #[test]

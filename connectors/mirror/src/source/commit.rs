@@ -10,7 +10,7 @@ use tain_kafka::{LogRecord, TopicPartition, TransactionalProducer};
 use super::copy::{Blockage, Ledger};
 use super::services::Services;
 use crate::formats::positions;
-use crate::offset_map::Route;
+use crate::offset_map::{MapState, Route};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -18,54 +18,66 @@ pub struct Entry {
     pub ledger: Ledger,
 }
 
-#[derive(Default)]
-struct Writes {
-    map: Vec<LogRecord>,
-    offsets: Vec<(SourcePartition, StoredOffset)>,
-    claims: Vec<LogRecord>,
-}
+type Offsets = Vec<(SourcePartition, StoredOffset)>;
 
-pub(super) async fn commit(services: &Services, entries: Vec<Entry>) -> Result<(), Blockage> {
+pub(super) async fn commit(services: &Services, mut entries: Vec<Entry>) -> Result<(), Blockage> {
     let Services { map, offsets, .. } = services;
     if map.absence().is_some() && entries.iter().any(|entry| entry.ledger.claim.is_some()) {
         services.create_map().await?;
     }
-    let writes = Writes::of(services, &entries);
+    let lost_some = drop_taken(&map.state(), &mut entries);
+    let changes = map_changes(&map.state(), &entries);
     match services.exactly_once.as_ref().zip(services.transactions()) {
-        Some(_) if writes.offsets.len() < entries.len() => {
+        Some(_) if lost_some => {
             return Err(Blockage::new("fenced", "another task has claimed one of the transaction's partitions"));
         }
         Some((exactly_once, producer)) => {
-            commit_transaction(&producer, &*exactly_once.worker, map.partition(), writes.map, writes.offsets).await?;
+            let offsets = positions_of(services, &entries);
+            commit_transaction(&producer, &*exactly_once.worker, map.partition(), changes, offsets).await?;
         }
         None => {
-            map.write(&writes.map).await?;
-            offsets.commit(writes.offsets.into_iter().map(|(key, offset)| (key, Some(offset))).collect()).await?;
+            map.write(&changes).await?;
+            // That may have taken long, and has read the claims that were made meanwhile.
+            drop_taken(&map.state(), &mut entries);
+            let positions = positions_of(services, &entries).into_iter();
+            offsets.commit(positions.map(|(key, offset)| (key, Some(offset))).collect()).await?;
         }
     }
-    Ok(map.write(&writes.claims).await?)
+    drop_taken(&map.state(), &mut entries);
+    let claims = claim_changes(&map.state(), &entries);
+    Ok(map.write(&claims).await?)
 }
 
-impl Writes {
-    /// Leaves out the partitions that have a new owner, whose position ours must not overwrite.
-    fn of(services: &Services, entries: &[Entry]) -> Self {
-        let (state, mut writes) = (services.map.state(), Self::default());
-        for Entry { route, ledger } in entries {
-            if let Some(claim) = &ledger.claim {
-                let standing = state.claim(route);
-                if standing.is_some_and(|standing| standing.token != claim.token) {
-                    continue;
-                }
-                writes.map.extend(state.changes(route, claim.round, &ledger.map));
-                writes.claims.extend((claim.released || standing.is_none()).then(|| claim.record(route)));
-            }
-            // Connect stores the last offset copied. Before offset 0 that is -1, which Java takes for none.
-            let fields = positions::offset(ledger.position.offset - 1);
-            let key = positions::source_partition(&services.settings.flow.source_alias, &route.source);
-            writes.offsets.push((key, StoredOffset { fields, provenance: Some(ledger.provenance().encode()) }));
-        }
-        writes
-    }
+/// Leaves out the partitions that have a new owner, whose position ours must not overwrite. Says whether there were any.
+fn drop_taken(state: &MapState, entries: &mut Vec<Entry>) -> bool {
+    let is_taken = |Entry { route, ledger }: &mut Entry| {
+        ledger.claim.as_ref().zip(state.claim(route)).is_some_and(|(ours, standing)| standing.token != ours.token)
+    };
+    entries.extract_if(.., is_taken).count() > 0
+}
+
+fn map_changes(state: &MapState, entries: &[Entry]) -> Vec<LogRecord> {
+    let changes =
+        |Entry { route, ledger }: &Entry| Some(state.changes(route, ledger.claim.as_ref()?.round, &ledger.map));
+    entries.iter().filter_map(changes).flatten().collect()
+}
+
+/// Releases, and the claims that the topic has lost.
+fn claim_changes(state: &MapState, entries: &[Entry]) -> Vec<LogRecord> {
+    let change = |Entry { route, ledger }: &Entry| {
+        Some(ledger.claim.as_ref().filter(|claim| claim.released || state.claim(route).is_none())?.record(route))
+    };
+    entries.iter().filter_map(change).collect()
+}
+
+fn positions_of(services: &Services, entries: &[Entry]) -> Offsets {
+    let position = |Entry { route, ledger }: &Entry| {
+        // Connect stores the last offset copied. Before offset 0 that is -1, which Java takes for none.
+        let fields = positions::offset(ledger.position.offset - 1);
+        let key = positions::source_partition(&services.settings.flow.source_alias, &route.source);
+        (key, StoredOffset { fields, provenance: Some(ledger.provenance().encode()) })
+    };
+    entries.iter().map(position).collect()
 }
 
 async fn commit_transaction(
@@ -73,7 +85,7 @@ async fn commit_transaction(
     worker: &dyn TransactionHost,
     map_partition: &TopicPartition,
     map: Vec<LogRecord>,
-    offsets: Vec<(SourcePartition, StoredOffset)>,
+    offsets: Offsets,
 ) -> Result<(), Blockage> {
     let mut records = BTreeMap::from_iter((!map.is_empty()).then(|| (map_partition.clone(), map)));
     for (key, offset) in &offsets {
