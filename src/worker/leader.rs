@@ -27,6 +27,10 @@ impl From<StoreError> for ApiError {
     }
 }
 
+fn deposed() -> ApiError {
+    ApiError::Rebalancing("the leader changed during the request".to_owned())
+}
+
 /// The leader's turn to change the config topic, which it has just read to the end.
 pub(super) struct Turn<'a> {
     runtime: &'a Runtime,
@@ -45,9 +49,12 @@ impl Runtime {
             && !transactor.holds_id().await
         {
             self.require_leadership()?;
-            transactor.take_id().await?;
+            transactor.take_id().await.map_err(|error| self.blame(error))?;
         }
-        self.stores.configs.read_to_end().await?;
+        tokio::select! {
+            read = self.stores.configs.read_to_end() => read.map_err(|error| self.blame(error))?,
+            _ = view.wait_for(|view| !view.leading) => return Err(deposed()),
+        }
         Ok(Turn { runtime: self, _exclusive })
     }
 
@@ -63,6 +70,15 @@ impl Runtime {
             if view.wait_for(|view| !view.leading).await.is_ok() {
                 transactor.give_up_id().await;
             }
+        }
+    }
+
+    /// A leader that loses Kafka is deposed or stands by, and its caller should try again rather than give up.
+    fn blame(&self, error: StoreError) -> ApiError {
+        let view = self.view.borrow();
+        match ApiError::from(error) {
+            ApiError::Internal(cause) if !view.leading || view.standby.is_some() => ApiError::Rebalancing(cause),
+            error => error,
         }
     }
 
@@ -87,13 +103,13 @@ impl Turn<'_> {
     /// Returns once the records are in the topic and in this worker's state.
     pub async fn write(&self, records: &[ConfigRecord]) -> ApiResult<()> {
         self.append(records).await?;
-        Ok(self.runtime.stores.configs.read_to_end().await?)
+        self.runtime.stores.configs.read_to_end().await.map_err(|error| self.runtime.blame(error))
     }
 
     async fn append(&self, records: &[ConfigRecord]) -> ApiResult<()> {
-        let moved = |_| ApiError::Rebalancing("the leader changed during the request".to_owned());
-        self.runtime.require_leadership().map_err(moved)?;
-        Ok(self.runtime.stores.configs.append(records, self.runtime.leader_transactor.as_ref()).await?)
+        let Runtime { stores, leader_transactor, .. } = self.runtime;
+        self.runtime.require_leadership().map_err(|_| deposed())?;
+        stores.configs.append(records, leader_transactor.as_ref()).await.map_err(|error| self.runtime.blame(error))
     }
 
     /// A new connector's target state goes first, so that it never runs in another. It is written

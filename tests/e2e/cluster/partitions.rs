@@ -83,3 +83,18 @@ fn a_worker_cut_off_from_kafka_loses_its_jobs_to_those_that_reach_it() {
     settled(&busy, &all);
     busy.assert_nothing_lost_or_reordered();
 }
+
+#[test]
+fn a_write_to_a_leader_that_loses_kafka_gets_a_409_that_is_safe_to_retry() {
+    let (flow, kafka) = (Flow::shared(), Proxy::to_cluster(shared::b()));
+    let worker = Tain.worker(&worker_settings(flow.target).with("bootstrap.servers", kafka.bootstrap()));
+    let config = flow.source_connector(serde_json::json!({"enabled": "false"}));
+    let put = |name: &str| worker.http().send("PUT", &format!("/connectors/{name}/config"), Some(&config));
+    wait_until("a first write", || put("first").status < 300);
+
+    kafka.stall();
+    put("second").expect(409);
+
+    kafka.heal();
+    wait_until("the retry to succeed", || put("second").status < 300);
+}
