@@ -1,12 +1,12 @@
 #!/bin/sh
-# Stands in for Kafka's script of this name: runs `tain worker`, which it finds on the PATH or beside itself.
+# Stands in for Kafka's script of this name: runs `tain worker`, which it finds beside itself or else on the PATH.
 # With -daemon, Tain runs in the background and logs to $LOG_DIR/connectDistributed.out.
 # LOG_DIR defaults to ../logs from here, or under /usr to ~/.local/state/tain.
 set -eu
 
 [ "${*:--daemon}" != -daemon ] || { echo "usage: $0 [-daemon] worker.properties" >&2; exit 2; }
 case $0 in */*) here=${0%/*} ;; *) here=. ;; esac
-PATH=$PATH:$here
+PATH=$here:$PATH
 command -v tain >/dev/null || { echo "$0: there is no tain on the PATH" >&2; exit 127; }
 [ "$1" = -daemon ] || exec tain worker "$@"
 

@@ -4,9 +4,11 @@
 set -euo pipefail
 source "$(dirname "$0")/lib/setup.sh"
 
-need python3-venv prometheus chromium chromium-driver
+need binutils dpkg perl python3-venv prometheus chromium chromium-driver
 set_up all
 tests/clients/install.sh >/dev/null
+# It fetches the crates of a packaged build, whose licences the test of the packages needs.
+scripts/licences.sh >/dev/null
 
 # An end-to-end test mostly waits for other processes, so the cores can serve more tests than their number. The cap
 # bounds the memory that the tests' JVMs take together.

@@ -36,12 +36,31 @@ impl ProcessSettings {
     }
 
     pub fn parse(props: &Props) -> Result<Self, ConfigError> {
+        Self::within(cgroup::memory_limit(), props)
+    }
+
+    fn within(memory_limit: Option<u64>, props: &Props) -> Result<Self, ConfigError> {
         let is_set = props.contains_key(BUFFER_BYTES.key());
-        let quarter = cgroup::memory_limit().filter(|_| !is_set).map_or(i64::MAX, |limit| (limit / 4) as i64);
+        let quarter = memory_limit.filter(|_| !is_set).map_or(i64::MAX, |limit| (limit / 4) as i64);
         let buffer_bytes = BUFFER_BYTES.get(props)?.min(quarter.max(LEAST_BUFFER_BYTES));
         Ok(Self {
             buffer_bytes: usize::try_from(buffer_bytes).unwrap_or(usize::MAX),
             data_dir: DATA_DIR.find(props)?.map(PathBuf::from),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unset_buffer_takes_at_most_a_quarter_of_the_memory_limit() {
+        let buffer = |limit, props: &Props| ProcessSettings::within(limit, props).unwrap().buffer_bytes;
+        let (unset, set) = (Props::new(), Props::from([(BUFFER_BYTES.key().to_owned(), (96 << 20).to_string())]));
+        assert_eq!(buffer(Some(128 << 20), &unset), 32 << 20);
+        assert_eq!(buffer(Some(1 << 40), &unset), buffer(None, &unset));
+        assert_eq!(buffer(Some(1), &unset), LEAST_BUFFER_BYTES as usize);
+        assert_eq!(buffer(Some(128 << 20), &set), 96 << 20);
     }
 }

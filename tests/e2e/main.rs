@@ -14,6 +14,7 @@ mod failover;
 mod files;
 mod launch_scripts;
 mod monitoring;
+mod packages;
 mod recovery;
 mod rest;
 mod rig;
