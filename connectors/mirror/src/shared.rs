@@ -31,9 +31,10 @@ impl Shared {
     /// The flow's map topic, which a process reads once however many tasks use it.
     pub fn map(&self, flow: &FlowSettings) -> Result<Arc<MapTopic>, ConfigError> {
         let (settings, topic) = (flow.client(Side::Target, ClientKind::Admin, "offset-map")?, flow.map_topic());
-        Ok(self
-            .maps
-            .get(settings, &topic, |settings| MapTopic::follow(Client::new(&flow.target_alias, settings), &topic)))
+        let follow = |settings| MapTopic::follow(Client::new(&flow.target_alias, settings), &topic);
+        let map = self.maps.get(settings, &topic, follow);
+        map.keep_fresh();
+        Ok(map)
     }
 
     /// Any map topic on the cluster of `client`.

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
 use tain_kafka::{Metadata, TopicPartition};
 use tokio::sync::Mutex;
 
@@ -96,7 +95,8 @@ impl Groups {
         let follow =
             |alias: &str| (alias.into(), self.feeder_search.shared.map_on(self.map.client(), &map_topic(alias)));
         known.maps = aliases.filter(|alias| *alias != self.settings.flow.source_alias).map(follow).collect();
-        let outcomes = join_all(known.maps.values().map(|map| map.catch_up())).await;
+        let maps = Vec::from_iter(known.maps.values().map(Arc::as_ref));
+        let outcomes = MapTopic::catch_up_all(self.map.client(), &maps).await;
         for (alias, outcome) in known.maps.keys().zip(outcomes) {
             match outcome {
                 Err(MapError::Kafka(error)) if error.is_retriable() => return Err(error.into()),

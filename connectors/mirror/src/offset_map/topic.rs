@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use tain_connector::Failure;
-use tain_kafka::admin::OffsetAt;
+use tain_kafka::admin::{ListedOffset, OffsetAt};
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, ErrorCode, LogReader, LogRecord, Page, TopicPartition};
 use tokio::sync::{Notify, watch};
@@ -16,6 +17,9 @@ use super::{FORMAT_VERSION, MapState};
 use crate::flow::ReplicationFactor;
 
 const POLL: Duration = Duration::from_secs(1);
+/// For a map that need not be [fresh](MapTopic::is_fresh). New records end the wait all the same, and a cluster
+/// that many flows feed is spared a request a second for each of their maps.
+const SLOW_POLL: Duration = Duration::from_secs(15);
 /// How long a wait for the follower may go without it getting anywhere.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -48,6 +52,8 @@ struct Shared {
     progress: watch::Sender<Progress>,
     /// Cuts short the follower's pause after a failure.
     nudge: Notify,
+    /// Whether the follower keeps the state fresh.
+    brisk: watch::Sender<bool>,
 }
 
 #[derive(Clone, Default)]
@@ -69,9 +75,14 @@ impl MapTopic {
     pub const FRESH_FOR: Duration = Duration::from_secs(5);
 
     pub fn follow(client: Client, topic: &str) -> Self {
-        let (state, progress, nudge) = Default::default();
-        let shared = Arc::new(Shared { client, partition: TopicPartition::new(topic, 0), state, progress, nudge });
+        let (partition, (state, progress, nudge, brisk)) = (TopicPartition::new(topic, 0), Default::default());
+        let shared = Arc::new(Shared { client, partition, state, progress, nudge, brisk });
         Self { _follower: AbortOnDropHandle::new(tokio::spawn(Arc::clone(&shared).follow())), shared }
+    }
+
+    /// Has the follower confirm the topic's end every second from now on, as it does by itself after any trouble.
+    pub fn keep_fresh(&self) {
+        self.shared.brisk.send_replace(true);
     }
 
     pub fn name(&self) -> &str {
@@ -111,7 +122,12 @@ impl MapTopic {
         progress.reached_end.is_some() && progress.absent.is_none()
     }
 
-    /// Whether the state may be acted on; see [`Self::FRESH_FOR`].
+    /// Whether the follower has reached the end, and has met no trouble that lasts.
+    pub fn is_followed(&self) -> bool {
+        if *self.shared.brisk.borrow() { self.is_fresh() } else { self.is_present() }
+    }
+
+    /// Whether the state may be acted on; see [`Self::FRESH_FOR`]. It takes [`Self::keep_fresh`].
     pub fn is_fresh(&self) -> bool {
         self.shared.progress.borrow().reached_end.is_some_and(|at| at.elapsed() < Self::FRESH_FOR)
     }
@@ -128,12 +144,20 @@ impl MapTopic {
 
     /// Waits until the state holds everything that was written before the call.
     pub async fn catch_up(&self) -> Result<(), MapError> {
-        let Shared { client, partition, .. } = &*self.shared;
-        let began = Instant::now();
-        let ends =
-            client.list_offsets(std::slice::from_ref(partition), OffsetAt::Latest, Isolation::ReadUncommitted).await;
-        match ends.into_values().next().transpose() {
-            Ok(end) => self.reach(began, end.map_or(0, |end| end.offset)).await,
+        Self::catch_up_all(self.client(), &[self]).await.pop().unwrap_or(Ok(()))
+    }
+
+    /// [`Self::catch_up`] for each of a cluster's maps, with one request to each broker.
+    pub async fn catch_up_all(client: &Client, maps: &[&Self]) -> Vec<Result<(), MapError>> {
+        let (began, partitions) = (Instant::now(), Vec::from_iter(maps.iter().map(|map| map.partition().clone())));
+        let mut ends = client.list_offsets(&partitions, OffsetAt::Latest, Isolation::ReadUncommitted).await;
+        let reaches = maps.iter().map(|map| map.reach_listed(began, ends.remove(map.partition()).transpose()));
+        join_all(Vec::from_iter(reaches)).await
+    }
+
+    async fn reach_listed(&self, began: Instant, end: Result<Option<ListedOffset>, Error>) -> Result<(), MapError> {
+        match end.inspect_err(|_| self.keep_fresh()) {
+            Ok(end) => self.reach(began, end.map_or(0, |end| end.offset)).await.inspect_err(|_| self.keep_fresh()),
             Err(error) if means_absent(&error) => self.reach(began, i64::MAX).await,
             Err(error) => Err(error.into()),
         }
@@ -204,6 +228,7 @@ impl Shared {
                 }
                 Err(error) => self.progress.send_modify(|progress| progress.failed = Some((began, error))),
             }
+            self.brisk.send_replace(true);
             tokio::time::timeout(POLL, self.nudge.notified()).await.ok();
         }
     }
@@ -222,7 +247,15 @@ impl Shared {
             }
         };
         let from = reader.position();
-        let page = reader.next(wait).await?;
+        let page = if wait.is_zero() || *self.brisk.borrow() {
+            reader.next(wait).await?
+        } else {
+            let mut brisk = self.brisk.subscribe();
+            tokio::select! {
+                page = reader.next(SLOW_POLL) => page?,
+                _ = brisk.wait_for(|brisk| *brisk) => return Ok(()),
+            }
+        };
         if let Err(error) = self.apply(&page) {
             *reader = self.reader_at(from);
             return Err(error);

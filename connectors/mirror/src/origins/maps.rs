@@ -57,8 +57,22 @@ impl ClusterMaps {
     /// Like [`Self::read`], for a caller who has just listed every topic.
     pub async fn read_listed(&self, listing: Arc<Metadata>) -> Result<Origins, MapError> {
         let maps = self.follow(&listing);
+        let (mut sound, mut troubled) = (Vec::new(), Vec::new());
+        for map in &maps {
+            match self.known_trouble(map, &listing) {
+                Some(error) => troubled.push((&**map, error)),
+                None => sound.push(&**map),
+            }
+        }
+        let read_sound = async {
+            let outcomes = MapTopic::catch_up_all(&self.client, &sound).await;
+            join_all(Vec::from_iter(sound.iter().zip(outcomes).map(|(map, outcome)| settle(map, outcome)))).await
+        };
+        let retried = join_all(Vec::from_iter(troubled.iter().map(|(map, error)| second_chance(map, error.clone()))));
+        let (read, retried) = tokio::join!(read_sound, retried);
         let mut unreadable = BTreeMap::new();
-        for (map, outcome) in maps.iter().zip(join_all(maps.iter().map(|map| self.read_one(map, &listing))).await) {
+        let in_order = sound.iter().chain(troubled.iter().map(|(map, _)| map));
+        for (map, outcome) in in_order.zip(read.into_iter().chain(retried)) {
             if let Err(error) = outcome {
                 unreadable.insert(map.partition().topic.clone(), Unreadable::new(error, &map.state()));
             }
@@ -73,16 +87,9 @@ impl ClusterMaps {
         self.known().latest.clone()
     }
 
-    async fn read_one(&self, map: &MapTopic, listing: &Metadata) -> Result<(), MapError> {
-        match self.known_trouble(map, listing) {
-            Some(error) => tokio::time::timeout(SECOND_CHANCE, catch_up(map)).await.unwrap_or(Err(error)),
-            None => catch_up(map).await,
-        }
-    }
-
     /// The map's follower keeps trying, so a map that has recovered is soon fresh.
     fn known_trouble(&self, map: &MapTopic, listing: &Metadata) -> Option<MapError> {
-        if map.is_fresh() {
+        if map.is_followed() {
             return None;
         }
         match listing.leader(map.partition()) {
@@ -108,10 +115,15 @@ impl ClusterMaps {
     }
 }
 
-async fn catch_up(map: &MapTopic) -> Result<(), MapError> {
+async fn second_chance(map: &MapTopic, trouble: MapError) -> Result<(), MapError> {
+    let read = async { settle(map, map.catch_up().await).await };
+    tokio::time::timeout(SECOND_CHANCE, read).await.unwrap_or(Err(trouble))
+}
+
+/// Catches up again while `outcome` may only mean that the map is new.
+async fn settle(map: &MapTopic, mut outcome: Result<(), MapError>) -> Result<(), MapError> {
     let mut pauses = SETTLING.into_iter();
     loop {
-        let outcome = map.catch_up().await;
         let is_settling = match &outcome {
             Ok(()) => map.absence().is_some(),
             Err(MapError::Kafka(error)) => error.code().is_some_and(ErrorCode::is_retriable),
@@ -122,5 +134,6 @@ async fn catch_up(map: &MapTopic) -> Result<(), MapError> {
             (Some(pause), _) => tokio::time::sleep(pause).await,
             (None, _) => return outcome,
         }
+        outcome = map.catch_up().await;
     }
 }
