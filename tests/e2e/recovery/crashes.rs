@@ -106,3 +106,22 @@ fn uncommitted_records_that_the_source_has_since_deleted_are_neither_repeated_no
         assert_eq!(values(&copies), values(&[named("copied", 10), named("new", 2)].concat()), "{topic}");
     }
 }
+
+#[test]
+fn a_record_is_not_passed_over_for_the_copy_of_a_twin_that_the_source_has_deleted() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", 1, &[]);
+    let [first, twin, last] = ["first", "twin", "last"].map(|value| Record::new(value).with_timestamp(1000));
+    flow.source.produce(&topic, [&first, &twin]);
+    let tain = Tain.mirror(&flow.settings().with(flow.target_key("offset.flush.interval.ms"), 3_600_000));
+    flow.assert_mirrored(&topic);
+    tain.kill();
+
+    flow.source.produce(&topic, [&twin, &last]);
+    flow.source.delete_records(&topic, 0, 2);
+    tain.start_again();
+
+    let has_last = |copies: &[Record]| copies.iter().any(|copy| copy.value_text() == "last");
+    let copies = flow.target.read_until(&flow.remote(&topic), "the last record", has_last);
+    assert_eq!(values(&copies), ["first", "twin", "twin", "last"]);
+}

@@ -270,13 +270,13 @@ impl Copier {
         if lane.limits.described != opened.max_bytes {
             (lane.limits.described, lane.limits.learned) = (opened.max_bytes, None);
         }
-        self.incidents.extend(opened.incidents.drain(..).map(|incident| (partition.clone(), incident)));
         lane.screen = Screen::new(opened.echoes.clone(), opened.bounds.end);
         if opened.compare_until.is_some() {
             let rules = lane.rules(&self.settings, usize::MAX);
             return self.commands.push(Command::Compare { route: lane.route.clone(), opened: Box::new(opened), rules });
         }
-        let Opened { ledger, producer, bounds, is_stored, .. } = opened;
+        let Opened { ledger, producer, bounds, is_stored, incidents, .. } = opened;
+        self.incidents.extend(incidents.into_iter().map(|incident| (partition.clone(), incident)));
         lane.blocked.take_if(|blocked| blocked.at.is_some_and(|at| at != ledger.position.offset));
         (lane.ledger, lane.bounds, lane.phase) = (Some(ledger), Some(bounds), Phase::Starting(producer));
         lane.storage.changed = !is_stored;

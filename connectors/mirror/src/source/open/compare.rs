@@ -6,7 +6,7 @@
 //! from its start. It does no I/O.
 
 use std::collections::{HashSet, VecDeque};
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use bytes::Bytes;
 use tain_kafka::batch::{BatchError, Batches, NewBatch, RawRecord};
@@ -38,8 +38,8 @@ pub struct Comparison {
     faulty: bool,
     mismatch: bool,
     gaps: Option<Gaps>,
-    /// How many copies have been put down to records that the source has deleted from its start.
-    purged: usize,
+    /// Hashes of the first two different records that have matched behind a loss.
+    witnesses: HashSet<u64>,
 }
 
 /// Behind a gap, a record may match the copy of an identical one that was compacted away. Then a later copy of the same
@@ -58,17 +58,31 @@ impl Comparison {
         let end = opened.compare_until.take().unwrap_or_default();
         let read_to = opened.ledger.target_offset.unwrap_or(end);
         let gaps = opened.loss.as_ref().map(|_| Gaps::at(&opened.ledger));
-        let (source, expected, found, matched, records, faulty, mismatch, purged) = Default::default();
-        Self { opened, rules, end, source, expected, found, matched, read_to, records, faulty, mismatch, gaps, purged }
+        let (source, expected, found, matched, records, faulty, mismatch, witnesses) = Default::default();
+        Self {
+            opened,
+            rules,
+            end,
+            source,
+            expected,
+            found,
+            matched,
+            read_to,
+            records,
+            faulty,
+            mismatch,
+            gaps,
+            witnesses,
+        }
     }
 
     /// Copying goes on after the last record that surely matched, and lands after all that the target holds.
     pub fn finish(mut self) -> Opened {
         // Copies are made in order, so the offsets before one that has matched held no other record.
-        if self.is_complete() && self.purged > 0 && self.records > 0 {
+        if self.is_sure() && self.records > 0 {
             self.opened.loss = None;
         }
-        if !self.is_complete()
+        if !self.is_sure()
             && let Some(gaps) = self.gaps
         {
             self.opened.ledger = gaps.before;
@@ -82,8 +96,14 @@ impl Comparison {
         self.records
     }
 
-    /// Whether every copy of ours was accounted for.
-    pub fn is_complete(&self) -> bool {
+    /// Whether every copy of ours was accounted for. Where the source's deleted offsets outnumber the copies put down to
+    /// them, a match may be with the copy of a deleted twin, unless different records have matched.
+    pub fn is_sure(&self) -> bool {
+        let is_anchored = self.opened.loss.as_ref().is_none_or(|loss| loss.offsets.is_empty());
+        self.is_complete() && (is_anchored || self.records == 0 || self.witnesses.len() > 1)
+    }
+
+    fn is_complete(&self) -> bool {
         self.found.is_empty() && self.read_to >= self.end
     }
 
@@ -99,6 +119,17 @@ impl Comparison {
     pub fn on_source(&mut self, fetched: Fetched) {
         self.source = Some(fetched);
         self.advance();
+    }
+
+    /// The source has nothing more for now. If it had no record at all, the copies are of those that it has deleted.
+    pub fn on_source_end(&mut self) {
+        while let (0, Some(loss), Some((_, batch))) = (self.records, &mut self.opened.loss, self.found.front()) {
+            self.matched.1 += loss.account_for(batch.count as usize - self.matched.1);
+            if self.found.pop_front_if(|(_, batch)| batch.count as usize == self.matched.1).is_none() {
+                return;
+            }
+            self.matched.1 = 0;
+        }
     }
 
     pub fn on_target(&mut self, bytes: &Bytes) {
@@ -125,9 +156,6 @@ impl Comparison {
     }
 
     fn advance(&mut self) {
-        if self.opened.bounds.start == self.opened.bounds.end {
-            self.pass_purged_copies();
-        }
         while !self.mismatch && !self.found.is_empty() {
             if self.expected.is_empty() {
                 let Some(source) = self.source.take() else { return };
@@ -139,18 +167,6 @@ impl Comparison {
             }
             // To go on behind a fault would pass over the record at fault.
             self.mismatch |= self.faulty && self.expected.is_empty();
-        }
-    }
-
-    /// For a source that has no record left to hold them against.
-    fn pass_purged_copies(&mut self) {
-        while let (Some(loss), Some((_, batch))) = (&mut self.opened.loss, self.found.front()) {
-            let passed = loss.account_for(batch.count as usize - self.matched.1);
-            (self.matched.1, self.purged) = (self.matched.1 + passed, self.purged + passed);
-            if self.found.pop_front_if(|(_, batch)| batch.count as usize == self.matched.1).is_none() {
-                return;
-            }
-            self.matched.1 = 0;
         }
     }
 
@@ -180,13 +196,16 @@ impl Comparison {
                 }
                 if (original.timestamp, original.body) == (copy.timestamp, copy.body) {
                     self.gaps.iter_mut().try_for_each(|gaps| gaps.note_match(&copy))?;
+                    if self.opened.loss.is_some() && self.witnesses.len() < 2 {
+                        self.witnesses.insert(hash_of((copy.timestamp, copy.body)));
+                    }
                     // The epoch is known only for a batch's last record, and is merely a check.
                     let end = if offset + 1 == cargo.end.offset { cargo.end } else { Position::at(offset + 1) };
                     ledger.copied(std::slice::from_ref(&(offset..offset + 1)), end, Some(target));
                     (ledger.landmark, *done, self.records) = (Some(*landmark), *done + 1, self.records + 1);
                     originals.next();
                 } else if self.records == 0 && self.opened.loss.as_mut().is_some_and(|loss| loss.account_for(1) == 1) {
-                    self.purged += 1;
+                    // It is the copy of a record that the source has deleted from its start.
                 } else if !self.gaps.as_mut().map_or(Ok(false), |gaps| gaps.account_for(&copy, gap))? {
                     return Ok(false);
                 }
@@ -222,9 +241,9 @@ impl Gaps {
 }
 
 fn key_hash(record: &RawRecord<'_>) -> Result<Option<u64>, BatchError> {
-    Ok(record.fields()?.key.map(|key| {
-        let mut hasher = DefaultHasher::new();
-        hasher.write(key);
-        hasher.finish()
-    }))
+    Ok(record.fields()?.key.map(hash_of))
+}
+
+fn hash_of(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }

@@ -36,6 +36,7 @@ pub(in crate::source) async fn compare(
             Isolation::ReadUncommitted,
         ),
     ];
+    let source_end = opened.bounds.stable;
     let mut comparison = Comparison::new(opened, rules);
     let (mut doubt, mut idle) = (None, Duration::ZERO);
     while let Some(side) = comparison.wants().filter(|_| doubt.is_none()) {
@@ -55,6 +56,9 @@ pub(in crate::source) async fn compare(
             }
             // On either side a new leader's high watermark may lag behind what its predecessor served.
             Ok(_) => {
+                if side == Side::Source && from >= source_end {
+                    comparison.on_source_end();
+                }
                 idle += POLL;
                 let why = match side {
                     Side::Source => "the source ends before the copies do",
@@ -67,7 +71,7 @@ pub(in crate::source) async fn compare(
             Err(error) => doubt = Some(error.to_string()),
         }
     }
-    let (partition, records, complete) = (&route.source, comparison.records(), comparison.is_complete());
+    let (partition, records, complete) = (&route.source, comparison.records(), comparison.is_sure());
     let opened = comparison.finish();
     if !complete {
         let (why, from) = (doubt.as_deref().unwrap_or("the records differ"), opened.ledger.position.offset);
