@@ -87,6 +87,27 @@ fn a_worker_that_meets_a_newer_map_stops_copying_and_syncing_and_says_to_upgrade
 }
 
 #[test]
+fn the_ends_of_other_flows_maps_are_asked_for_in_one_request() {
+    const LIST_OFFSETS: i16 = 2;
+    let flow = Flow::shared();
+    let maps = [(); 2].map(|()| format!("mm2-offset-map.{}.internal", unique("edge")));
+    maps.iter().for_each(|map| flow.source.create_topic(map, 1, &[]));
+    flow.topic("orders", 1, &[]);
+    let (source, most_named) = (Proxy::to_cluster(flow.source), Arc::new(Mutex::new(0)));
+    let noted = most_named.clone();
+    source.intercept(move |exchange| {
+        let is_named = |map: &&String| exchange.request.windows(map.len()).any(|window| window == map.as_bytes());
+        let mut most = noted.lock().unwrap();
+        *most = maps.iter().filter(|_| exchange.api_key == LIST_OFFSETS).filter(is_named).count().max(*most);
+        Verdict::Deliver
+    });
+
+    let _tain = Tain.mirror(&flow.settings().with(flow.source_key("bootstrap.servers"), source.bootstrap()));
+
+    wait_for_eq("one request for both", 2, || *most_named.lock().unwrap());
+}
+
+#[test]
 fn many_tasks_read_the_map_and_the_syncs_once() {
     let flow = Flow::shared();
     let (topic, syncs) = (flow.topic("orders", 4, &[]), format!("mm2-offset-syncs.{}.internal", flow.target_alias));
