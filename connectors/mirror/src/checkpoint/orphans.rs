@@ -3,49 +3,54 @@
 //! Such a group's synced commits stay on the target until they expire, and without their notes they would pass for its
 //! own. So a note goes only after its commits.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use crate::groups::{GROUPS_PER_BATCH, Groups};
 use crate::offset_map::{GroupTopic, Key, MapError};
+
+/// A drill writes its notes before its commits, which may take a while.
+const GRACE_FOR_STAND_INS: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub(super) struct Orphans {
     /// Where the next look goes on.
     after: Option<String>,
-    /// Those that had no commit at the last look. A note is written before its commit, so one look is too few.
-    suspects: BTreeSet<String>,
+    /// Those that had no commit at one look, with the time for a second.
+    suspects: BTreeMap<String, Instant>,
 }
 
 impl Orphans {
-    /// Looks at one batch of groups, and again at the last one's suspects.
+    /// Looks at one batch of groups, and again at the suspects that are due.
     pub async fn sweep(&mut self, groups: &Groups) -> Result<(), MapError> {
-        let looked_at = self.next_batch(groups);
-        let mut commits = groups.target.fetch_group_offsets(&looked_at).await;
+        let now = Instant::now();
+        let due = Vec::from_iter(self.suspects.extract_if(.., |_, at| *at <= now).map(|(group, _)| group));
+        let fresh = self.next_batch(groups, &due);
+        let mut commits = groups.target.fetch_group_offsets(&[&due[..], &fresh].concat()).await;
         // A group that the target does not answer for keeps its notes until it does.
         commits.retain(|_, commits| commits.as_ref().is_ok_and(|commits| commits.is_empty()));
-        let (gone, suspects): (BTreeSet<_>, _) = commits.into_keys().partition(|group| self.suspects.contains(group));
-        self.suspects = suspects;
 
         let mut tombstones = Vec::new();
-        for group in gone {
+        for group in commits.into_keys() {
             let map = groups.map.state();
-            let topics = map.groups().notes(&group).into_iter().flat_map(|notes| notes.keys().cloned());
-            tombstones.extend(topics.map(|topic| Key::Notes(GroupTopic { group: group.clone(), topic }).tombstone()));
-        }
-        if tombstones.is_empty() { Ok(()) } else { groups.map.write(&tombstones).await }
-    }
-
-    fn next_batch(&mut self, groups: &Groups) -> Vec<String> {
-        let map = groups.map.state();
-        let (mut batch, mut fresh) = (Vec::new(), Vec::new());
-        for group in map.groups().only_noted() {
-            if self.suspects.contains(group) {
-                batch.push(group.clone());
-            } else if fresh.len() < GROUPS_PER_BATCH && self.after.as_ref().is_none_or(|after| group > after) {
-                fresh.push(group.clone());
+            if due.binary_search(&group).is_err() {
+                let grace = if map.groups().is_stand_in(&group) { GRACE_FOR_STAND_INS } else { Duration::ZERO };
+                self.suspects.insert(group, now + grace);
+            } else if !map.groups().commits().contains_key(&group) {
+                let topics = map.groups().notes(&group).into_iter().flat_map(|notes| notes.keys().cloned());
+                tombstones
+                    .extend(topics.map(|topic| Key::Notes(GroupTopic { group: group.clone(), topic }).tombstone()));
             }
         }
-        self.after = fresh.get(GROUPS_PER_BATCH - 1).cloned();
-        [batch, fresh].concat()
+        groups.map.write(&tombstones).await
+    }
+
+    fn next_batch(&mut self, groups: &Groups, due: &[String]) -> Vec<String> {
+        let map = groups.map.state();
+        let ahead = map.groups().only_noted().filter(|group| self.after.as_ref().is_none_or(|after| *group > after));
+        let fresh = ahead.filter(|group| !self.suspects.contains_key(*group) && due.binary_search(group).is_err());
+        let batch = Vec::from_iter(fresh.take(GROUPS_PER_BATCH).cloned());
+        self.after = batch.get(GROUPS_PER_BATCH - 1).cloned();
+        batch
     }
 }

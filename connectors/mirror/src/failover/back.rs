@@ -109,7 +109,7 @@ impl<'a> Homecoming<'a> {
         drop(state);
         let stays_home = |group: &String| {
             let there = on_target[group].iter().flatten().filter(|(target, _)| routes.contains_key(*target));
-            journal.stays_home(group, there.map(|(target, commit)| (target, commit.offset)))
+            on_target[group].is_ok() && journal.stays_home(group, there.map(|(target, commit)| (target, commit.offset)))
         };
         let (moved, movers) = taken.into_iter().partition(stays_home);
         (Self { journal, routes, resuming, movers, ignore_local: selection.ignore_local }, moved)

@@ -69,7 +69,9 @@ async fn note(mirror: &Mirror, plans: &[GroupReport]) -> Result<(), MapError> {
         for row in &plan.partitions {
             let Some((to, target)) = row.to.as_ref().zip(row.new_offset) else { continue };
             let note = Note { source: row.offset, target, replaces: row.old_offset };
-            notes.entry((plan.group.clone(), to.topic.clone())).or_default().partitions.insert(to.partition, note);
+            let notes = notes.entry((plan.group.clone(), to.topic.clone())).or_default();
+            notes.partitions.insert(to.partition, note);
+            notes.drill = true;
         }
     }
     let records = notes.into_iter().map(|((group, topic), notes)| Key::Notes(GroupTopic { group, topic }).with(&notes));
@@ -99,7 +101,7 @@ async fn look_at_target(mirror: &Mirror, plans: &mut [GroupReport]) {
 
 /// Each drill leaves notes, unless there is no map to hold them.
 fn was_placed(mirror: &Mirror, stand_in: &str) -> bool {
-    mirror.map.absence().is_some() || mirror.map.state().groups().notes(stand_in).is_some()
+    mirror.map.absence().is_some() || mirror.map.state().groups().is_stand_in(stand_in)
 }
 
 async fn commit(mirror: &Mirror, plans: &mut [GroupReport]) {

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use tain_kafka::admin::Commit;
-use tain_kafka::{ErrorCode, TopicPartition};
+use tain_kafka::{Error, ErrorCode, TopicPartition};
 
 use crate::command::{CommandError, Mirror};
 use crate::groups::GROUPS_PER_BATCH;
@@ -22,20 +22,30 @@ pub(super) async fn trim_commits(
     for batch in groups.chunks(GROUPS_PER_BATCH) {
         let mut lowered = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (group, commits) in mirror.source.fetch_group_offsets(batch).await {
-            for (partition, commit) in commits? {
+            for (partition, commit) in commits.map_err(|error| unchecked(&group, &error))? {
                 if let Some(&offset) = ends.get(&partition).filter(|end| commit.offset > **end) {
                     let commit = Commit { offset, leader_epoch: -1, ..commit };
                     lowered.entry(group.clone()).or_default().insert(partition, commit);
                 }
             }
         }
-        for outcome in mirror.source.commit_group_offsets(&lowered).await.into_values() {
+        for (group, outcome) in mirror.source.commit_group_offsets(&lowered).await {
             match outcome {
                 // It runs on the source already, so its consumers have found the log's end by themselves.
                 Err(error) if error.code() == Some(ErrorCode::UNKNOWN_MEMBER_ID) => {}
-                outcome => outcome?.into_values().collect::<Result<(), _>>()?,
+                outcome => {
+                    let outcome = outcome.and_then(|partitions| partitions.into_values().collect::<Result<(), _>>());
+                    outcome.map_err(|error| unchecked(&group, &error))?;
+                }
             }
         }
     }
     Ok(())
+}
+
+fn unchecked(group: &str, error: &Error) -> CommandError {
+    CommandError::Failed(format!(
+        "nothing was restored, since group {group} might then pass over restored records: {error}. Mend that, or name \
+         the topics with --topics and the other groups with --groups"
+    ))
 }

@@ -190,6 +190,7 @@ fn notes(group: &str, placement: &Placement, map: &MapState) -> Vec<LogRecord> {
     for (step, Landing { partition, offset, .. }) in placement.moves() {
         let notes =
             topics.entry(&partition.topic).or_insert_with(|| stored(&partition.topic).cloned().unwrap_or_default());
+        notes.drill = false;
         let earlier = notes.partitions.get(&partition.partition);
         let replaces = step.present.filter(|present| earlier.is_some_and(|earlier| earlier.explains(*present)));
         notes

@@ -101,6 +101,9 @@ pub type GroupCommits = BTreeMap<Arc<str>, TopicCommits>;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TopicNotes {
     pub partitions: BTreeMap<i32, Note>,
+    /// The group is a drill's stand-in, which the next drill may place anew.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drill: bool,
 }
 
 /// Written before the commit that it describes, which may then fail.
@@ -136,6 +139,10 @@ impl GroupRecords {
     /// By the topics' names on the target.
     pub fn notes(&self, group: &str) -> Option<&BTreeMap<Arc<str>, TopicNotes>> {
         self.notes.get(group)
+    }
+
+    pub fn is_stand_in(&self, group: &str) -> bool {
+        self.notes(group).is_some_and(|notes| notes.values().all(|notes| notes.drill))
     }
 
     /// The groups that have notes and no stored commits, in order.
@@ -221,7 +228,9 @@ mod tests {
             r#"{"version":1,"partitions":{"3":{"source":9,"target":8,"replaces":4}}}"#,
         );
         let note = Note { source: 9, target: 8, replaces: Some(4) };
-        assert_eq!(Key::Notes(key()).with(&TopicNotes { partitions: [(3, note)].into() }), stored);
+        assert_eq!(Key::Notes(key()).with(&TopicNotes { partitions: [(3, note)].into(), drill: false }), stored);
+        let of_a_drill = Key::Notes(key()).with(&TopicNotes { drill: true, ..TopicNotes::default() });
+        assert_eq!(of_a_drill.value.unwrap(), r#"{"version":1,"partitions":{},"drill":true}"#);
 
         let mut state = MapState::default();
         state.apply(&stored).unwrap();
