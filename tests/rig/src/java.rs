@@ -49,7 +49,15 @@ pub enum Jvm {
 impl Jvm {
     fn options(self) -> &'static [&'static str] {
         match self {
-            Self::Frugal => &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xms192M", "-Xmx1G"],
+            Self::Frugal => &[
+                "-XX:TieredStopAtLevel=1",
+                "-XX:+UseSerialGC",
+                "-XX:-UsePerfData",
+                "-XX:+UnlockDiagnosticVMOptions",
+                "-XX:-BytecodeVerificationRemote",
+                "-Xms192M",
+                "-Xmx1G",
+            ],
             Self::Production => &[
                 "-XX:+UseG1GC",
                 "-XX:MaxGCPauseMillis=20",
