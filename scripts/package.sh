@@ -8,6 +8,9 @@ target=${CARGO_TARGET_DIR:-target}
 if [[ -z ${TAIN_BIN:-} ]]; then
     cargo build --release --locked --features vendored --bin tain
     TAIN_BIN=$target/release/tain
+    libraries=$(objdump --private-headers "$TAIN_BIN" |
+        awk '$1 == "NEEDED" && $2 !~ /^(ld-|lib(c|m|dl|pthread|rt)\.so)/ { print $2 }')
+    [[ -z $libraries ]] || fail "The binary must need only libc, but it also needs:" "$libraries"
 fi
 version=$("$TAIN_BIN" --version | cut -d' ' -f2)
 packages=$(realpath -m "$target/packages")
@@ -52,7 +55,7 @@ Package: tain
 Version: $version
 Architecture: $architecture
 Installed-Size: $(du --summarize --block-size=1K "$root" | cut -f1)
-Depends: libc6 (>= ${libc#GLIBC_}), libgcc-s1, adduser
+Depends: libc6 (>= ${libc#GLIBC_}), adduser
 CONTROL
 dpkg-deb --root-owner-group --build "$root" "$packages/tain_${version}_$architecture.deb" >/dev/null
 echo "$packages/tain_${version}_$architecture.deb"
