@@ -17,6 +17,11 @@ pub const PARTITIONS: usize = 3;
 const EAGER_COMPACTION: [(&str, &str); 3] =
     [("cleanup.policy", "compact"), ("segment.ms", "5000"), ("min.cleanable.dirty.ratio", "0.05")];
 
+/// A checkpoint is judged by what its group had read when it was stored. Its own stamp is the start of its round, and
+/// a slow round may build on a commit that the group made since.
+const STAMPED_WHEN_STORED: [(&str, &str); 2] =
+    [("cleanup.policy", "compact"), ("message.timestamp.type", "LogAppendTime")];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
     Plain,
@@ -81,6 +86,9 @@ impl<'a> Stage<'a> {
             flow.target.create_topic(topic, PARTITIONS, &[]);
             // Each flow then begins behind records that only the other will carry.
             flows.iter().for_each(|flow| flow.source.produce(topic, early_records(&flow.source_alias)));
+        }
+        for flow in &flows {
+            flow.target.create_topic(&flow.source_key("checkpoints.internal"), 1, &STAMPED_WHEN_STORED);
         }
         let workers = std::array::from_fn(|_| Wired::start(clusters, &settings));
         Self { clusters, flows, workers, journal, mishaps: Mutex::default() }
