@@ -57,7 +57,7 @@ fn javas_copies_keep_a_topic_out_and_after_a_takeover_wait_for_a_seek() {
     let flow = Flow::shared();
     let (topic, back) = (flow.topic("orders", PARTITIONS, &[]), reversed(&flow));
     flow.source.produce(&topic, records_of("east", 0..10));
-    let java = Java(Version::V4_3).mirror(&same_name(&flow).with("offset.flush.interval.ms", 500));
+    let java = Java(Version::V4_3).mirror(&same_name(&flow).with(flow.target_key("offset.flush.interval.ms"), 500));
     flow.target.wait_for_records(&topic, 10);
 
     let home = Tain.mirror(&same_name(&back));

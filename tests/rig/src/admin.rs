@@ -41,8 +41,15 @@ impl Cluster {
     }
 
     pub fn delete_topic(&self, topic: &str) {
-        eventually(&format!("{topic} to be deleted"), || {
-            let results = block_on(self.admin().delete_topics(&[topic], &options()));
+        self.delete_topics(&[topic]);
+    }
+
+    pub(crate) fn delete_topics(&self, topics: &[&str]) {
+        if topics.is_empty() {
+            return;
+        }
+        eventually(&format!("{topics:?} to be deleted"), || {
+            let results = block_on(self.admin().delete_topics(topics, &options()));
             done_or(RDKafkaErrorCode::UnknownTopicOrPartition, results)
         });
     }
@@ -194,8 +201,8 @@ pub(crate) fn offset_list(topic: &str, offsets: &[(i32, i64)]) -> TopicPartition
 
 /// Counts `already_done` as success, since an attempt that timed out may have worked.
 pub(crate) fn done_or(already_done: RDKafkaErrorCode, results: KafkaResult<Vec<TopicResult>>) -> Result<()> {
-    match results?.remove(0) {
-        Err((_, code)) if code != already_done => Err(code.into()),
-        _ => Ok(()),
+    match results?.into_iter().filter_map(Result::err).find(|(_, code)| *code != already_done) {
+        Some((_, code)) => Err(code.into()),
+        None => Ok(()),
     }
 }

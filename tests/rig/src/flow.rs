@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crate::{Cluster, Properties, Record, assert_same_records, shared, unique};
+use crate::{Cluster, Properties, Record, assert_same_records, leftovers, shared, unique};
 
 const REPLICATED: [&str; 7] = [
     "",
@@ -27,20 +27,20 @@ impl Flow<'static> {
     /// From one shared 4.3.1 cluster to another.
     pub fn shared() -> Self {
         let target = thread::spawn(shared::b);
-        Self::between(shared::a(), target.join().expect("start the target"))
+        let (source, target) = (shared::a(), target.join().expect("start the target"));
+        leftovers::sweep(&[source, target]);
+        Self::between(source, target)
     }
 }
 
 impl<'a> Flow<'a> {
     pub fn between(source: &'a Cluster, target: &'a Cluster) -> Self {
         let id = unique("");
-        Self {
-            source,
-            target,
-            source_alias: format!("src{id}"),
-            target_alias: format!("dst{id}"),
-            prefix: format!("t{id}-"),
+        let (source_alias, target_alias, prefix) = (format!("src{id}"), format!("dst{id}"), format!("t{id}-"));
+        for mark in [&source_alias, &target_alias, &prefix] {
+            leftovers::claim(mark);
         }
+        Self { source, target, source_alias, target_alias, prefix }
     }
 
     /// A dedicated-mode file, good for Tain and for Java, that mirrors only this flow's names and has no heartbeats.
@@ -106,6 +106,7 @@ impl<'a> Flow<'a> {
 /// A Connect worker's file, good for Tain and for Java, with a group and internal topics of its own on `cluster`.
 pub fn worker_settings(cluster: &Cluster) -> Properties {
     let group = unique("connect");
+    leftovers::claim(&group);
     let bytes = "org.apache.kafka.connect.converters.ByteArrayConverter";
     let stores = ["config", "offset", "status"];
     Properties::new()

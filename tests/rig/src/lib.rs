@@ -15,6 +15,7 @@ mod groups;
 mod http;
 mod java;
 pub mod judge;
+mod leftovers;
 mod member;
 pub mod pki;
 mod ports;
