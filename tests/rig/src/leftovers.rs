@@ -1,9 +1,9 @@
 //! Deleting the topics of tests that have ended, since every listing of a shared broker's topics would pay for them.
 
 use std::sync::{Arc, Mutex, Weak};
-use std::{env, thread};
+use std::thread;
 
-use crate::Cluster;
+use crate::{Cluster, keeps_files};
 
 /// How many marks of ended tests make a sweep worth its listing.
 const BATCH: usize = 40;
@@ -16,7 +16,7 @@ thread_local!(static RUNNING: Arc<()> = Arc::default());
 /// Lets `sweep` delete the topics whose names hold `mark`, once the calling test has ended.
 pub(crate) fn claim(mark: &str) {
     // A test's own thread is named after it. One that it spawned may end long before it does.
-    if thread::current().name().is_some() && env::var_os("TAIN_KEEP_FILES").is_none() {
+    if thread::current().name().is_some() && !keeps_files() {
         MARKS.lock().unwrap().push((mark.to_owned(), RUNNING.with(Arc::downgrade)));
     }
 }

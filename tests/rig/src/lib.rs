@@ -48,7 +48,7 @@ pub use producer::Producer;
 pub use properties::Properties;
 pub use proxy::{Exchange, FETCH, Hits, PRODUCE, Proxy, Verdict};
 pub use record::{Record, assert_same_records, numbered};
-pub use scratch::{scratch_dir, scratch_file, unique};
+pub use scratch::{keeps_files, scratch_dir, scratch_file, unique};
 pub use segment::{Batch, Codec};
 pub use traffic::Traffic;
 pub use wait::{DEADLINE, eventually, retry, wait_for, wait_for_eq, wait_until};

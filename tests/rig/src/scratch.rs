@@ -18,7 +18,7 @@ struct Root {
 
 static ROOT: LazyLock<Root> = LazyLock::new(|| {
     let path = tempfile::Builder::new().prefix("tain-rig-").tempdir().expect("create a temporary directory").keep();
-    if env::var_os("TAIN_KEEP_FILES").is_some() {
+    if keeps_files() {
         eprintln!("Logs and data stay in {}", path.display());
         return Root { path, _janitor: None };
     }
@@ -27,6 +27,11 @@ static ROOT: LazyLock<Root> = LazyLock::new(|| {
     janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     Root { _janitor: Some(janitor.spawn().expect("start sh")), path }
 });
+
+/// Whether someone wants to look at the logs, data and topics after the run.
+pub fn keeps_files() -> bool {
+    env::var_os("TAIN_KEEP_FILES").is_some()
+}
 
 /// `stem` and a number that this process hands out once. Its fixed width keeps one name from starting with another.
 pub fn unique(stem: &str) -> String {

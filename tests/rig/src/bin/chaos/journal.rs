@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use tain_rig::keeps_files;
 
 pub struct Journal {
     command: String,
@@ -42,8 +43,7 @@ impl Journal {
 impl Drop for Journal {
     fn drop(&mut self) {
         println!("{}: {}", if self.passed { "PASSED" } else { "FAILED" }, self.command);
-        let removed =
-            self.passed && std::env::var_os("TAIN_KEEP_FILES").is_none() && fs::remove_dir_all(&self.directory).is_ok();
+        let removed = self.passed && !keeps_files() && fs::remove_dir_all(&self.directory).is_ok();
         if !removed {
             println!("The timeline and the logs are in {}", self.directory.display());
         }
