@@ -8,12 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use tain_kafka::TopicPartition;
 use tain_kafka::admin::OffsetAt;
+use tain_kafka::{LogRecord, Metadata, TopicPartition};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use crate::command::{CommandError, Log, Mirror, POLL, copied_to, describe_logs, now, partitions_of, unknown};
+use crate::groups::{EpochEnds, epoch_of};
 use crate::offset_map::{Key, Seek};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,7 +64,8 @@ pub enum OrderState {
 pub async fn seek(mirror: &Mirror, request: &Request) -> Result<Vec<Order>, CommandError> {
     mirror.progress.begin("Finding the offsets", None);
     mirror.read_map().await?;
-    let offsets = locate(mirror, request).await?;
+    let listing = mirror.source.metadata(None).await?;
+    let offsets = locate(mirror, request, &listing).await?;
     let order = |(partition, offset)| {
         let copied_to = copied_to(&mirror.map.state(), &partition);
         Order { partition, copied_to, offset, state: OrderState::Planned }
@@ -71,12 +73,18 @@ pub async fn seek(mirror: &Mirror, request: &Request) -> Result<Vec<Order>, Comm
     let mut orders: Vec<_> = offsets.into_iter().map(order).collect();
     if !request.dry_run {
         let id = Uuid::new_v4();
-        let record = |it: &Order| Key::Seek(it.partition.clone()).with(&Seek { id, offset: it.offset, at: now() });
+        let record = |it: &Order| order_record(id, &it.partition, it.offset, &listing);
         mirror.ensure_map().await?;
         mirror.map.write(&orders.iter().map(record).collect::<Vec<_>>()).await?;
         await_obedience(mirror, &mut orders, id, request.timeout).await;
     }
     Ok(orders)
+}
+
+/// `listing` is the source's, from no later than when `offset` was found.
+pub(crate) fn order_record(id: Uuid, partition: &TopicPartition, offset: i64, listing: &Metadata) -> LogRecord {
+    let (topic_id, leader_epoch) = (listing.topic_id(&partition.topic), epoch_of(listing, partition));
+    Key::Seek(partition.clone()).with(&Seek { id, offset, at: now(), topic_id, leader_epoch })
 }
 
 async fn await_obedience(mirror: &Mirror, orders: &mut [Order], id: Uuid, timeout: Duration) {
@@ -100,14 +108,17 @@ async fn await_obedience(mirror: &Mirror, orders: &mut [Order], id: Uuid, timeou
     }
 }
 
-async fn locate(mirror: &Mirror, request: &Request) -> Result<BTreeMap<TopicPartition, i64>, CommandError> {
+async fn locate(
+    mirror: &Mirror,
+    request: &Request,
+    listing: &Metadata,
+) -> Result<BTreeMap<TopicPartition, i64>, CommandError> {
     let (source, isolation) = (&mirror.source, mirror.isolation());
-    let listing = source.metadata(None).await?;
-    let (topic, mirrored) = (Arc::from(&*request.topic), mirror.mirrored_topics(&listing));
+    let (topic, mirrored) = (Arc::from(&*request.topic), mirror.mirrored_topics(listing));
     if !mirrored.contains(&topic) {
         return Err(unknown("topic", &topic, &mirrored));
     }
-    let partitions = choose(partitions_of(&listing, &topic).collect(), request)?;
+    let partitions = choose(partitions_of(listing, &topic).collect(), request)?;
     let mut found = BTreeMap::new();
     match &request.to {
         Place::Time(millis) => {
@@ -116,8 +127,13 @@ async fn locate(mirror: &Mirror, request: &Request) -> Result<BTreeMap<TopicPart
             }
         }
         Place::Group(group) => {
-            for commits in source.fetch_group_offsets(std::slice::from_ref(group)).await.into_values() {
-                found.extend(commits?.into_iter().map(|(partition, commit)| (partition, commit.offset)));
+            let fetched = source.fetch_group_offsets(std::slice::from_ref(group)).await;
+            let epoch_ends = EpochEnds::of_commits(source, &fetched).await?;
+            for commits in fetched.into_values() {
+                for (partition, commit) in commits?.into_iter().filter(|(it, _)| it.topic == topic) {
+                    let offset = epoch_ends.resumes_at(&partition, &commit)?;
+                    found.insert(partition, offset);
+                }
             }
         }
         Place::Offset(_) | Place::Earliest | Place::Latest => {}

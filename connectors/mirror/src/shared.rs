@@ -7,7 +7,7 @@ use tain_kafka::{Client, ClientSettings};
 
 use crate::FlowSettings;
 use crate::flow::{ClientKind, Side};
-use crate::groups::{JavaSyncs, LastCheckpoints};
+use crate::groups::{GivenUp, JavaSyncs, LastCheckpoints};
 use crate::offset_map::MapTopic;
 use crate::origins::ClusterMaps;
 use crate::tail::{Digest, SharedTail};
@@ -19,6 +19,7 @@ pub(crate) struct Shared {
     clusters: Followers<ClusterMaps>,
     syncs: Followers<SharedTail<JavaSyncs>>,
     checkpoints: Followers<SharedTail<LastCheckpoints>>,
+    given_up: GivenUp,
 }
 
 impl Shared {
@@ -47,6 +48,10 @@ impl Shared {
         let settings = flow.client(side, ClientKind::Admin, "origins")?;
         let start = |settings| ClusterMaps::new(Client::new(flow.alias(side), settings), self.clone());
         Ok(self.clusters.get(settings, "", start))
+    }
+
+    pub(crate) fn given_up(&self) -> GivenUp {
+        self.given_up.clone()
     }
 
     pub(crate) fn syncs(&self, flow: &FlowSettings) -> Result<Arc<SharedTail<JavaSyncs>>, ConfigError> {

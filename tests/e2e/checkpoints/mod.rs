@@ -3,6 +3,7 @@
 mod exact;
 mod java;
 mod read_only;
+mod running;
 mod switches;
 mod sync;
 
@@ -95,7 +96,7 @@ fn assert_resume_exactly(flow: &Flow, tain: &Worker, topic: &str, commits: &[i64
 }
 
 /// The (upstream, downstream) offsets of the group's checkpoints, oldest first.
-fn checkpoints(flow: &Flow, group: &str) -> Vec<(i64, i64)> {
+pub fn checkpoints(flow: &Flow, group: &str) -> Vec<(i64, i64)> {
     let records = flow.target.read(&flow.remote("checkpoints.internal"));
     let key_start = [&(group.len() as u16).to_be_bytes(), group.as_bytes()].concat();
     let values =

@@ -121,6 +121,33 @@ fn a_higher_commit_on_the_target_stays_and_one_of_minus_one_counts_as_none() {
 }
 
 #[test]
+fn a_lower_commit_that_the_group_made_on_the_target_stays_until_it_next_commits_on_the_source() {
+    let flow = Flow::shared();
+    let topic = filled_topic(&flow);
+    let (copy, rewound, earlier) = (flow.remote(&topic), group_at(&flow, &topic, 0), group_at(&flow, &topic, 60));
+    flow.target.commit(&earlier, &copy, &[(0, SHIFT + 5)]);
+    let tain = Tain.mirror(&syncing(&flow));
+    wait_for_sync(&flow, &rewound, &topic, SHIFT);
+    flow.source.commit(&rewound, &topic, &[(0, 60)]);
+    wait_for_sync(&flow, &rewound, &topic, SHIFT + 60);
+    wait_for_a_round(&flow, &topic);
+
+    // To the very offset that sync had committed before.
+    flow.target.commit(&rewound, &copy, &[(0, SHIFT)]);
+
+    wait_for_a_round(&flow, &topic);
+    assert_eq!(tain.terminate(), 0);
+    tain.start_again();
+    wait_for_a_round(&flow, &topic);
+    for (group, own) in [(&rewound, SHIFT), (&earlier, SHIFT + 5)] {
+        assert_eq!(flow.target.committed(group, &copy), [Some(own)]);
+        report_when(&tain, group, skipped_because("until it next commits on the source"));
+        flow.source.commit(group, &topic, &[(0, 61)]);
+        wait_for_sync(&flow, group, &topic, SHIFT + 61);
+    }
+}
+
+#[test]
 fn groups_come_and_go_without_a_restart_and_each_one_left_out_has_a_reason() {
     let flow = Flow::shared();
     let topic = filled_topic(&flow);

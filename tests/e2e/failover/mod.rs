@@ -12,6 +12,7 @@ mod rights;
 mod round_trip;
 mod seeking;
 mod setbacks;
+mod truncations;
 mod verifying;
 
 use std::ops::Range;

@@ -1,7 +1,5 @@
 //! Topics that were recreated, truncated or overtaken by retention.
 
-use std::fs::OpenOptions;
-
 use super::*;
 
 fn recreate(cluster: &Cluster, topic: &str, records: &[Record]) {
@@ -87,19 +85,6 @@ fn records_that_retention_took_first_are_reported_or_hold_the_partition() {
     assert_eq!(tain.log_lines(&[&format!("{topic}-0"), "offsets 10 to 24 were lost"]).len(), 1);
 }
 
-/// The broker comes back without each topic's records from the offset on.
-fn crash_and_cut(cluster: &Cluster, cuts: &[(&str, i64)]) {
-    let logs = Vec::from_iter(cuts.iter().map(|(topic, _)| cluster.batches(topic, 0)));
-    cluster.broker(0).kill();
-    for (batches, (topic, cut)) in logs.iter().zip(cuts) {
-        let kept: usize =
-            batches.iter().filter(|batch| batch.last_offset() < *cut).map(|batch| batch.bytes.len()).sum();
-        let segment = cluster.log_dir(0).join(format!("{topic}-0/00000000000000000000.log"));
-        OpenOptions::new().write(true).open(segment).unwrap().set_len(kept as u64).unwrap();
-    }
-    cluster.start_broker(0);
-}
-
 /// One broker is the target of one mirror and the source of another, and comes back without the tails of its logs.
 #[test]
 fn a_log_that_lost_its_tail_is_mended_on_either_side() {
@@ -117,7 +102,7 @@ fn a_log_that_lost_its_tail_is_mended_on_either_side() {
     }
     mirrors.iter().for_each(|tain| assert_eq!(tain.terminate(), 0));
 
-    crash_and_cut(&forgetful, &[(&inward.remote(&received), 10), (&inward.remote(&refilled), 10), (&sent, 10)]);
+    forgetful.crash_and_cut(&[(&inward.remote(&received), 10), (&inward.remote(&refilled), 10), (&sent, 10)]);
     forgetful.produce(&sent, named("new", 15));
     forgetful.produce(&inward.remote(&refilled), named("local", 15));
     mirrors.iter().for_each(|tain| tain.start_again());
@@ -137,7 +122,7 @@ fn a_log_that_lost_its_tail_is_mended_on_either_side() {
     forgetful.produce(&sent, named("brief", 5));
     inward.assert_mirrored(&received);
     let copies = outward.target.wait_for_records(&outward.remote(&sent), 40);
-    crash_and_cut(&forgetful, &[(&inward.remote(&received), 20), (&sent, 25)]);
+    forgetful.crash_and_cut(&[(&inward.remote(&received), 20), (&sent, 25)]);
     forgetful.produce(&sent, named("last", 8));
 
     inward.assert_mirrored(&received);

@@ -40,6 +40,6 @@ fn values(records: &[Record]) -> Vec<String> {
     records.iter().map(Record::value_text).collect()
 }
 
-fn named(stem: &str, count: usize) -> Vec<Record> {
+pub fn named(stem: &str, count: usize) -> Vec<Record> {
     (0..count).map(|number| Record::new(format!("{stem}{number}"))).collect()
 }

@@ -106,6 +106,19 @@ impl Debug for Batch {
 }
 
 impl Cluster {
+    /// The only broker comes back without each topic's records from the offset on, which must begin a batch.
+    pub fn crash_and_cut(&self, cuts: &[(&str, i64)]) {
+        let logs = Vec::from_iter(cuts.iter().map(|(topic, _)| self.batches(topic, 0)));
+        self.broker(0).kill();
+        for (batches, (topic, cut)) in logs.iter().zip(cuts) {
+            let kept: usize = batches.iter().filter(|it| it.last_offset() < *cut).map(|it| it.bytes.len()).sum();
+            let segment = self.log_dir(0).join(format!("{topic}-0/00000000000000000000.log"));
+            let file = fs::OpenOptions::new().write(true).open(segment);
+            file.and_then(|file| file.set_len(kept as u64)).expect("cut a segment");
+        }
+        self.start_broker(0);
+    }
+
     /// The batches on the disk of the partition's leader, in order.
     pub fn batches(&self, topic: &str, partition: usize) -> Vec<Batch> {
         // The log cleaner may replace a file while it is being read.

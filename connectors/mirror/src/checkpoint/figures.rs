@@ -9,7 +9,7 @@ use tain_metrics::{Labels, Metric, Scrape};
 
 use crate::FlowSettings;
 use crate::formats::Checkpoint;
-use crate::groups::{Position, Positions, Standing};
+use crate::groups::Standing;
 use crate::metrics::{Times, TimesMetrics, connector_labels, java_labels, seconds_between, times_metrics};
 
 const LATENCY: TimesMetrics = times_metrics!(
@@ -54,13 +54,12 @@ impl Figures {
         }
     }
 
-    pub fn translated(&self, standings: &BTreeMap<String, Standing>, positions: &Positions) {
-        let is_exact = |position: &Position| position.landing.as_ref().is_ok_and(|landing| landing.inexact.is_none());
+    pub fn translated(&self, standings: &BTreeMap<String, Standing>, exact: &BTreeMap<String, Option<bool>>) {
         let (now, mut groups) = (epoch_millis(), self.groups());
-        for (name, positions) in positions {
+        for (name, standing) in standings {
             let Some(group) = groups.get_mut(name) else { continue };
-            group.exact = (!positions.is_empty()).then(|| positions.iter().all(is_exact));
-            if standings.get(name).is_some_and(|standing| standing.stale.is_none()) {
+            group.exact = exact.get(name).copied().unwrap_or(group.exact);
+            if standing.stale.is_none() {
                 group.translated_at = now;
             }
         }

@@ -2,6 +2,7 @@
 
 mod connector;
 mod emitter;
+mod exactness;
 mod figures;
 mod orphans;
 mod query;

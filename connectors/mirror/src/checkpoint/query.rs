@@ -7,7 +7,7 @@ use serde::Serialize;
 use tain_connector::{Failure, QueryError};
 
 use super::skips::Skip;
-use crate::groups::{GROUPS_PER_BATCH, Groups, Placement, Purpose, Standing, Step, Unplaced};
+use crate::groups::{GROUPS_PER_BATCH, Groups, Placement, Purpose, Standing, Stay, Step, Unplaced};
 use crate::offset_map::MapError;
 use crate::wording::some_of;
 
@@ -61,11 +61,16 @@ pub(super) async fn list(groups: &Groups) -> Result<GroupList, Failure> {
     let summary =
         |group: String| Summary { skipped: left_out(groups, &group), group, exact: false, source_error: None };
     let mut summaries: Vec<_> = others.into_iter().map(summary).collect();
+    let mut all = BTreeMap::new();
     for batch in selected.chunks(GROUPS_PER_BATCH) {
-        let standings = match outage {
+        all.extend(match outage {
             Some(error) => groups.stored(batch, error),
             None => groups.standings(batch).await?,
-        };
+        });
+    }
+    groups.await_maps(&mut all).await;
+    for batch in selected.chunks(GROUPS_PER_BATCH) {
+        let standings = batch.iter().filter_map(|group| all.remove_entry(group)).collect();
         summaries.extend(report(groups, standings).await?.into_iter().map(|report| report.summary));
     }
     summaries.sort_by(|one, other| one.group.cmp(&other.group));
@@ -73,7 +78,8 @@ pub(super) async fn list(groups: &Groups) -> Result<GroupList, Failure> {
 }
 
 pub(super) async fn one(groups: &Groups, name: &str) -> Result<GroupReport, QueryError> {
-    let standings = groups.standings(&[name.to_owned()]).await.map_err(Failure::from)?;
+    let mut standings = groups.standings(&[name.to_owned()]).await.map_err(Failure::from)?;
+    groups.await_maps(&mut standings).await;
     let is_blank = standings.values().all(|standing| standing.commits.is_empty());
     if let Some(error) = standings.values().find_map(|standing| standing.stale.as_ref()).filter(|_| is_blank) {
         return Err(Failure::new(format!("no commits of group {name} are stored, and {error}")).into());
@@ -117,7 +123,9 @@ fn skipped(groups: &Groups, placement: Placement) -> Option<String> {
     } else if placement.unplaced == Some(Unplaced::Marked) {
         Some(Unplaced::Marked.to_string())
     } else {
-        Skip::in_placement(&placement).map(|skip| skip.reason)
+        // What someone chose on the target is no problem, but it is why the commit there differs.
+        let is_kept = placement.steps.iter().any(|step| step.action == Err(Stay::OwnOnTarget));
+        Skip::in_placement(&placement).map(|skip| skip.reason).or(is_kept.then(|| Stay::OwnOnTarget.to_string()))
     }
 }
 

@@ -35,7 +35,9 @@ impl Skip {
         Self::first_of(placement.steps.iter().filter_map(|step| {
             let stay = step.action.as_ref().err()?;
             let kind = match stay {
-                Stay::InPlace | Stay::AheadOnTarget | Stay::CameFromTarget | Stay::Marked => return None,
+                Stay::InPlace | Stay::AheadOnTarget | Stay::OwnOnTarget | Stay::CameFromTarget | Stay::Marked => {
+                    return None;
+                }
                 Stay::SyncedHigher => "rewound",
                 Stay::Crowded(_) => "several_feeders",
                 Stay::Untranslated(_) => "untranslated",

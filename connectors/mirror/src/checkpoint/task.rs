@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::CheckpointSettings;
 use super::emitter::Emitter;
+use super::exactness::Exactness;
 use super::figures::Figures;
 use super::skips::Skip;
 use crate::groups::{GROUPS_PER_BATCH, Groups, Positions, Purpose, Standing};
@@ -66,6 +67,7 @@ struct Rounds<'a> {
     groups: &'a Groups,
     context: &'a TaskContext,
     emitter: Emitter,
+    exactness: Exactness,
     figures: Arc<Figures>,
     problems: Problems,
     /// The groups with a skip in the last round and in this one. A single one is usual while a copy starts.
@@ -81,6 +83,7 @@ impl<'a> Rounds<'a> {
             groups,
             context,
             emitter: Emitter::default(),
+            exactness: Exactness::default(),
             figures: Figures::register(&groups.settings.flow, context),
             problems,
             skipped: Default::default(),
@@ -102,6 +105,7 @@ impl<'a> Rounds<'a> {
             let now = Instant::now();
             let due = Due { checkpoints: checkpoints.fire(now, has_new_groups), sync: sync.fire(now, has_new_groups) };
             let assigned = formats::assigned_groups(&config.borrow_and_update());
+            self.exactness.follow(&assigned);
             self.figures.follow(&assigned);
             if self.may_write() {
                 self.round(&mut job, &assigned, due).await;
@@ -135,7 +139,7 @@ impl<'a> Rounds<'a> {
         let began = epoch_millis();
         let standings = self.standings(names).await?;
         let positions = self.groups.translate(&standings).await?;
-        self.figures.translated(&standings, &positions);
+        self.figures.translated(&standings, &self.exactness.judge(self.groups, &standings, &positions).await);
         if !self.may_write() {
             return Ok(());
         }

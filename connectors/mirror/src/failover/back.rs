@@ -1,11 +1,10 @@
 //! From the target back to the source. It needs both clusters, and no flow in that direction.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use tain_kafka::admin::{Commit, Outcomes};
 use tain_kafka::settings::Isolation;
-use tain_kafka::{ErrorCode, TopicPartition};
+use tain_kafka::{Error, ErrorCode, TopicPartition};
 use tokio::time::{Instant, sleep};
 
 use super::census::Census;
@@ -14,15 +13,13 @@ use super::home::{Home, HomeOptions};
 use super::inverse::{Commits, Way, move_back};
 use super::journal::Journal;
 use super::overhang::trim_commits;
-use super::routes::{Pair, divergences, pairs, routes_of};
+use super::routes::{Pair, pairs, routes_of};
 use super::scope::Selection;
-use super::{GroupReport, GroupState, Report, Request};
+use super::truncations::Truncations;
+use super::{GroupReport, GroupState, PartitionMove, Report, Request};
 use crate::command::{CommandError, Mirror, POLL, describe_logs, partitions_of};
-use crate::groups::{GROUPS_PER_BATCH, Opposites};
+use crate::groups::{GROUPS_PER_BATCH, MAP_PATIENCE, Opposite, Opposites};
 use crate::offset_map::{Direction, Route, Scope};
-
-/// A running mirror stores its map every five seconds by default.
-const MAP_PATIENCE: Duration = Duration::from_secs(15);
 
 type Offsets = BTreeMap<TopicPartition, Commit>;
 
@@ -135,33 +132,22 @@ impl<'a> Homecoming<'a> {
         let mut running = active(target, groups).await;
         let there = target.fetch_group_offsets(groups).await;
         let homes = self.maps_home().await?;
-        let pairs = self.pairs_covering(&there, &homes, map_deadline).await?;
-        let diverged = divergences(self.journal.mirror, &pairs).await?;
+        let mut pairs = self.pairs_covering(&there, &homes, map_deadline).await?;
         let at_home = source.fetch_group_offsets(groups).await;
+        let truncations = Truncations::find(self.journal.mirror, &mut pairs, &at_home, &there).await?;
         let mut plans = Vec::new();
         for group in groups {
             let obstacle = running.remove(group).map(|who| format!("it is still active on {} ({who})", target.alias()));
             plans.push(match (&there[group], &at_home[group]) {
                 (Ok(there), Ok(at_home)) => {
-                    let state = self.journal.mirror.map.state();
                     let rows = pairs.iter().filter_map(|pair| {
-                        let home = homes.get(&pair.source).filter(|it| it.origin == pair.target);
-                        let commits = Commits {
-                            target: there.get(&pair.target)?.offset,
-                            source: at_home.get(&pair.source).map(|commit| commit.offset),
-                            note: state.groups().note(group, &pair.target),
-                            home_note: home.and_then(|home| home.note(group, &pair.source)),
-                        };
-                        let way = Way {
-                            diverged: diverged.get(&pair.source).copied(),
-                            home: home.map(|it| &it.map),
-                            home_is_final: home.is_some_and(|it| it.is_final),
-                            local_only: self.journal.mirror.settings.local_only,
-                            ignore_local: self.ignore_local,
-                        };
-                        Some(move_back(pair, commits, way))
+                        let commits = (there.get(&pair.target)?, at_home.get(&pair.source));
+                        Some(self.plan_partition(group, pair, commits, homes.get(&pair.source), &truncations))
                     });
-                    GroupReport::new(group.clone(), rows.collect(), obstacle)
+                    match rows.collect() {
+                        Ok(rows) => GroupReport::new(group.clone(), rows, obstacle),
+                        Err::<_, Error>(error) => GroupReport::new(group.clone(), Vec::new(), Some(error.to_string())),
+                    }
                 }
                 (Err(error), _) | (_, Err(error)) => {
                     GroupReport::new(group.clone(), Vec::new(), Some(error.to_string()))
@@ -174,6 +160,35 @@ impl<'a> Homecoming<'a> {
         let reports = self.commit(plans, &there).await;
         self.journal.finish(&reports).await?;
         Ok(reports)
+    }
+
+    fn plan_partition(
+        &self,
+        group: &str,
+        pair: &Pair,
+        (there, at_home): (&Commit, Option<&Commit>),
+        home: Option<&Opposite>,
+        truncations: &Truncations,
+    ) -> Result<PartitionMove, Error> {
+        let (state, home) = (self.journal.mirror.map.state(), home.filter(|it| it.origin == pair.target));
+        let note = state.groups().note(group, &pair.target);
+        let stored = state.groups().commit(group, &pair.source);
+        let commits = Commits {
+            target: there.offset,
+            target_cut: truncations.target_cut(pair, there, note)?,
+            source: at_home.map(|commit| commit.offset),
+            source_cut: at_home.map_or(Ok(None), |commit| truncations.source_cut(pair, commit, stored))?,
+            note,
+            home_note: home.and_then(|home| home.note(group, &pair.source)),
+        };
+        let way = Way {
+            diverged: truncations.diverged(pair),
+            home: home.map(|it| &it.map),
+            home_is_final: home.is_some_and(|it| it.is_final),
+            local_only: self.journal.mirror.settings.local_only,
+            ignore_local: self.ignore_local,
+        };
+        Ok(move_back(pair, commits, way))
     }
 
     /// The maps of what a restore, or a flow in that direction, has copied from the target to the source.

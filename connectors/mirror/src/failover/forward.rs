@@ -25,7 +25,8 @@ pub async fn translate(mirror: &Mirror, group: &str, ignore_local: bool) -> Resu
     if !census.groups.contains(group) {
         return Err(census.doubting(unknown("group", group, &census.groups)));
     }
-    let standings = census.standings(&[group.to_owned()]).await?;
+    let mut standings = census.standings(&[group.to_owned()]).await?;
+    mirror.groups.await_maps(&mut standings).await;
     let standing = standings.get(group).filter(|standing| !standing.commits.is_empty());
     let standing =
         standing.ok_or_else(|| CommandError::Failed(format!("group {group} has no position: {NO_COMMITS}")))?;
@@ -73,8 +74,10 @@ pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, Com
         mirror.read_map().await?;
     }
     mirror.progress.begin("Moving groups", Some(movers.len() as u64));
+    let mut unmoved = census.standings(&movers).await?;
+    mirror.groups.await_maps(&mut unmoved).await;
     for batch in movers.chunks(GROUPS_PER_BATCH) {
-        let mut latest = census.standings(batch).await?;
+        let mut latest: Standings = batch.iter().filter_map(|group| unmoved.remove_entry(group)).collect();
         latest.iter_mut().for_each(|(group, second)| keep_the_fresher(&standings[group], second));
         let stale = latest.values().find_map(|standing| standing.stale.as_ref());
         report.source_error = report.source_error.take().or(stale.map(ToString::to_string));

@@ -38,8 +38,8 @@ pub(super) fn furthest_commits(state: &MapState) -> BTreeMap<TopicPartition, i64
     let mut furthest = BTreeMap::new();
     for (topic, commits) in state.groups().commits().values().flatten() {
         for (&partition, commit) in &commits.partitions {
-            let offset = furthest.entry(TopicPartition::new(topic.clone(), partition)).or_insert(commit.offset);
-            *offset = commit.offset.max(*offset);
+            let offset = furthest.entry(TopicPartition::new(topic.clone(), partition)).or_default();
+            *offset = commit.intact_to().max(*offset);
         }
     }
     furthest

@@ -12,6 +12,9 @@ use crate::offset_map::{Inexact, Note, PartitionMap};
 pub(super) struct Commits {
     pub target: i64,
     pub source: Option<i64>,
+    /// Where each log has lost records that lie before the commit there.
+    pub target_cut: Option<i64>,
+    pub source_cut: Option<i64>,
     /// Of the last commit that Tain made for it on the target.
     pub note: Option<Note>,
     /// Of the last commit that a sync in the other direction made for it on the source.
@@ -53,6 +56,8 @@ enum Doubt {
     Rule(Inexact),
     #[error("the source has lost records that the group had read there")]
     Diverged,
+    #[error("the target has lost records that the group may have read there")]
+    LostOnTarget,
     #[error("the source has deleted records that the group has not read")]
     Deleted,
 }
@@ -69,6 +74,7 @@ pub(super) fn move_back(pair: &Pair, commits: Commits, way: Way<'_>) -> Partitio
     };
     // From here on the source's offsets belong to other records than the group has read, or to none yet.
     let limit = way.diverged.or(pair.source_log.as_ref().ok().map(|log| log.end)).unwrap_or(i64::MAX);
+    let limit = commits.source_cut.map_or(limit, |cut| cut.min(limit));
     let still_holds = commits.source.is_some_and(|commit| commit <= limit);
     if still_holds && commits.note.is_some_and(|note| note.target == commits.target) && !commits.is_rewound() {
         row.note = Some("it has not run on the target".to_owned());
@@ -77,13 +83,17 @@ pub(super) fn move_back(pair: &Pair, commits: Commits, way: Way<'_>) -> Partitio
     match (&pair.source_log, &pair.target_log) {
         (Ok(source), Ok(target)) => {
             let at_home = commits.source.map(|commit| commit.min(limit));
-            let within = Commits { target: commits.target.min(target.end), source: at_home, ..commits };
+            let read_to = commits.target_cut.unwrap_or(commits.target).min(target.end);
+            let within = Commits { target: read_to, source: at_home, ..commits };
             let (mut offset, mut doubt) = match inverse(pair, within, source, way) {
                 Ok((offset, doubt)) => (offset.min(source.end), doubt),
                 Err(doubt) => (at_home.unwrap_or(source.start), Some(doubt)),
             };
             if offset == limit && at_home != commits.source {
                 doubt = Some(Doubt::Diverged);
+            }
+            if read_to < commits.target {
+                doubt = Some(Doubt::LostOnTarget);
             }
             if offset < source.start {
                 (offset, doubt) = (source.start, doubt.or(Some(Doubt::Deleted)));
@@ -134,6 +144,8 @@ mod tests {
         Commits {
             target,
             source: Some(40),
+            target_cut: None,
+            source_cut: None,
             note: Some(Note { source: 40, target: 50, replaces: None }),
             home_note: None,
         }
@@ -177,6 +189,16 @@ mod tests {
     fn a_commit_on_records_that_the_source_lost_is_lowered_even_for_an_idle_group() {
         assert_eq!(placed(&pair(130, 125), at(50), Some(30)), (Some(30), false));
         assert_eq!(placed(&pair(100, 110), Commits { source: Some(120), ..at(50) }, None), (Some(100), false));
+    }
+
+    #[test]
+    fn a_commit_on_a_lost_tail_of_either_log_counts_only_up_to_the_cut() {
+        let pair = pair(130, 125);
+        assert_eq!(placed(&pair, Commits { target_cut: Some(70), ..at(100) }, None), (Some(60), false));
+        assert_eq!(
+            placed(&pair, Commits { source: Some(90), source_cut: Some(45), ..at(50) }, None),
+            (Some(45), false)
+        );
     }
 
     #[test]

@@ -68,7 +68,8 @@ fn unmapped(state: &MapState, commits: &GroupCommits) -> Vec<TopicPartition> {
     for (topic, commits) in commits.iter().filter(|(topic, _)| !state.is_stopped(topic)) {
         for (&number, commit) in &commits.partitions {
             let source = TopicPartition::new(topic.clone(), number);
-            let is_ahead = copied_to(state, &source).map_or(commit.placed.is_none(), |copied| copied < commit.offset);
+            let is_ahead =
+                copied_to(state, &source).map_or(commit.placed.is_none(), |copied| copied < commit.intact_to());
             let is_past = commit.placed.as_ref().is_some_and(|it| it.spot.inexact == Some(Inexact::PastOppositeMap));
             found.extend((is_ahead || is_past).then_some(source));
         }

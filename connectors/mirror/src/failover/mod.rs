@@ -21,6 +21,7 @@ mod report;
 mod rights;
 mod routes;
 mod scope;
+mod truncations;
 
 use std::time::Duration;
 

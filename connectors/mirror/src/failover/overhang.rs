@@ -8,7 +8,7 @@ use tain_kafka::admin::Commit;
 use tain_kafka::{Error, ErrorCode, TopicPartition};
 
 use crate::command::{CommandError, Mirror};
-use crate::groups::GROUPS_PER_BATCH;
+use crate::groups::{EpochEnds, GROUPS_PER_BATCH};
 
 /// Lowers the groups' commits on the source to `ends`.
 pub(super) async fn trim_commits(
@@ -21,10 +21,14 @@ pub(super) async fn trim_commits(
     }
     for batch in groups.chunks(GROUPS_PER_BATCH) {
         let mut lowered = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for (group, commits) in mirror.source.fetch_group_offsets(batch).await {
+        let fetched = mirror.source.fetch_group_offsets(batch).await;
+        let epoch_ends = EpochEnds::of_commits(&mirror.source, &fetched).await?;
+        for (group, commits) in fetched {
             for (partition, commit) in commits.map_err(|error| unchecked(&group, &error))? {
-                if let Some(&offset) = ends.get(&partition).filter(|end| commit.offset > **end) {
-                    let commit = Commit { offset, leader_epoch: -1, ..commit };
+                if let Some(&end) = ends.get(&partition).filter(|end| commit.offset > **end) {
+                    let offset =
+                        epoch_ends.resumes_at(&partition, &commit).map_err(|error| unchecked(&group, &error))?;
+                    let commit = Commit { offset: offset.min(end), leader_epoch: -1, ..commit };
                     lowered.entry(group.clone()).or_default().insert(partition, commit);
                 }
             }

@@ -83,6 +83,9 @@ impl Groups {
             (group, standing)
         };
         let mut standings = fetched.into_iter().map(standing).collect();
+        if let Err(error) = self.patiently(self.hold_against_epochs(&mut standings, listing)).await {
+            return Ok(self.stored(groups, &error));
+        }
         self.ask_java(&mut standings).await;
         if let Err(error) = self.ask_opposite(&mut standings).await {
             // A stored position knows more than one worked out without the opposite map.
@@ -183,13 +186,16 @@ fn outage(error: MapError, source: &str) -> Result<Error, MapError> {
 /// a source that comes back empty is a disaster, and the copy is still there to resume on.
 fn merge(mut stored: GroupCommits, fetched: Commits, source: &Metadata, now: i64) -> GroupCommits {
     let mut merged = GroupCommits::new();
-    for (TopicPartition { topic, partition }, Commit { offset, metadata, .. }) in fetched {
+    for (TopicPartition { topic, partition }, Commit { offset, metadata, leader_epoch }) in fetched {
         let topic_id = source.topic_id(&topic);
         let before = stored.get(&topic).filter(|before| before.topic_id == topic_id);
         let passed =
             before.and_then(|before| before.partitions.get(&partition)).filter(|before| before.offset <= offset);
-        let by_java = passed.and_then(|before| before.by_java);
-        let commit = SourceCommit { offset, metadata, by_java, ..SourceCommit::default() };
+        let (by_java, leader_epoch) =
+            (passed.and_then(|before| before.by_java), Some(leader_epoch).filter(|it| *it >= 0));
+        let same = passed.filter(|before| (before.offset, before.leader_epoch) == (offset, leader_epoch));
+        let (seen_in, cut) = same.map_or((None, None), |before| (before.seen_in, before.cut));
+        let commit = SourceCommit { offset, metadata, leader_epoch, seen_in, cut, by_java, ..SourceCommit::default() };
         let commits =
             merged.entry(topic).or_insert_with(|| TopicCommits { topic_id, at: now, ..TopicCommits::default() });
         commits.partitions.insert(partition, commit);

@@ -14,8 +14,8 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout_at};
 
 use super::rule::{self, Answer, Facts};
-use super::{Groups, Landing, Position, Positions, Untranslated};
-use crate::offset_map::{MapError, Origin, PartitionMap, Route, SourceCommit};
+use super::{EpochEnds, Groups, Landing, Position, Positions, Untranslated, translate};
+use crate::offset_map::{Divergence, MapError, Origin, PartitionMap, Route, SourceCommit};
 use crate::origins::{Origins, Scan};
 use crate::topic_ids::differ;
 
@@ -43,13 +43,23 @@ pub(super) struct Case {
     pub group: String,
     pub commit: SourceCommit,
     pub link: Arc<Link>,
+    pub divergence: Option<Divergence>,
 }
 
 impl Case {
+    pub fn new(group: &str, commit: &SourceCommit, link: &Arc<Link>) -> Self {
+        // The opposite flow knows our source as its target. What its sync committed, it lowers by itself.
+        let opposite = link.opposite.as_ref().filter(|_| commit.leader_epoch.is_none() && !commit.by_tain);
+        let cut = opposite.and_then(|map| map.runs.target_cut_under(commit.offset)).into_iter().chain(commit.cut).min();
+        let commit = SourceCommit { cut, ..commit.clone() };
+        let divergence = translate::divergence(link.forward.as_ref(), &commit);
+        Self { group: group.to_owned(), commit, link: link.clone(), divergence }
+    }
+
     pub fn facts(&self) -> Facts<'_> {
         Facts {
-            commit: self.commit.offset,
-            by_java: self.commit.by_java,
+            commit: self.divergence.map_or(self.commit.offset, |it| it.offset),
+            by_java: translate::by_java(&self.commit, self.divergence),
             forward: self.link.forward.as_ref(),
             opposite: self.link.opposite.as_ref(),
             opposite_is_final: self.link.opposite_is_final,
@@ -105,7 +115,7 @@ impl Groups {
                 let Ok(landing) = landing else { continue };
                 let link = links.entry(source.clone()).or_insert_with(|| self.link_with_gaps(source, landing));
                 if let Some(link) = link {
-                    cases.push(Case { group: group.clone(), commit: commit.clone(), link: link.clone() });
+                    cases.push(Case::new(group, commit, link));
                     landings.push(landing);
                 }
             }
@@ -155,12 +165,15 @@ impl Groups {
             self.sync_reader.fetch_group_offsets(&held),
             self.target.list_offsets(&held_in, OffsetAt::Earliest, Isolation::ReadUncommitted)
         );
+        let epoch_ends = EpochEnds::of_commits(&self.sync_reader, &there).await;
         let mut asked = BTreeMap::<&TopicPartition, Vec<Question<'_>>>::new();
         for (index, case) in cases.iter().enumerate() {
             let target = &case.link.target;
             let present = there.get(&case.group).and_then(|commits| commits.as_ref().ok()?.get(target));
             let noted = self.map.state().groups().note(&case.group, target).map(|note| note.target);
-            let facts = Facts { commit_there: present.map(|commit| commit.offset).or(noted), ..case.facts() };
+            let read_to =
+                |commit| epoch_ends.as_ref().ok().and_then(|it| it.resumes_at(target, commit).ok()).unwrap_or(0);
+            let facts = Facts { commit_there: present.map(read_to).or(noted), ..case.facts() };
             asked.entry(target).or_default().push(Question { index, facts, link: &case.link });
         }
         let deadline = (!self.looks_to_the_end).then(|| Instant::now() + PATIENCE);

@@ -5,13 +5,17 @@
 //! A group may read a record again, but it is never placed past one that it has not read.
 
 mod commits;
+mod epochs;
 mod feeders;
 mod java;
 mod locals;
+mod lost_copies;
 mod moves;
+mod notes;
 mod opposite;
 mod placing;
 pub(crate) mod rule;
+mod trailing;
 mod translate;
 mod unmapped;
 
@@ -19,19 +23,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tain_connector::config::ConfigError;
-use tain_kafka::{Client, TopicPartition};
+use tain_kafka::{Client, Metadata, TopicPartition};
 
 pub use commits::Standing;
+pub(crate) use epochs::{EpochEnds, epoch_of};
 pub(crate) use java::{JavaSyncs, LastCheckpoints};
 pub use moves::{Purpose, Stay, Step};
-pub(crate) use opposite::Opposites;
+pub(crate) use opposite::{Opposite, Opposites};
 pub use placing::{Placement, Unplaced};
+pub(crate) use trailing::{GivenUp, MAP_PATIENCE};
 pub use translate::{Landing, Position, Untranslated};
 
 use crate::Shared;
 use crate::checkpoint::CheckpointSettings;
 use crate::flow::{ClientKind, Side};
-use crate::offset_map::{MapError, MapTopic, SourceCommit};
+use crate::offset_map::{Inexact, MapError, MapTopic, Route, SourceCommit};
 use crate::origins::ClusterMaps;
 use crate::tail::SharedTail;
 
@@ -59,6 +65,8 @@ pub struct Groups {
     found_maps: opposite::FoundMaps,
     target_maps: Arc<ClusterMaps>,
     seen: locals::SeenByPartition,
+    found_whole: lost_copies::FoundWhole,
+    given_up: GivenUp,
     /// Whether to look at every gap that holds a group back, however many there are.
     pub(crate) looks_to_the_end: bool,
 }
@@ -85,6 +93,8 @@ impl Groups {
             found_maps: Default::default(),
             target_maps: shared.cluster_maps(flow, Side::Target)?,
             seen: Default::default(),
+            found_whole: Default::default(),
+            given_up: shared.given_up(),
             looks_to_the_end: false,
             settings,
         })
@@ -113,7 +123,7 @@ impl Groups {
         if !ignore_local {
             self.wait_at_local_records(&mut positions).await;
         }
-        self.keep_within_logs(&mut positions).await;
+        self.keep_within_logs(&mut positions, &listing).await;
         Ok(positions)
     }
 
@@ -128,15 +138,27 @@ impl Groups {
     }
 
     /// Call it after the map was read, so that a log can end before the map only if it was cut.
-    async fn keep_within_logs(&self, positions: &mut Positions) {
-        let landings = positions.values().flatten().filter_map(|position| position.landing.as_ref().ok());
-        let partitions = Vec::from_iter(BTreeSet::from_iter(landings.map(|landing| landing.partition.clone())));
-        let logs = self.target.log_ranges(&partitions).await;
+    async fn keep_within_logs(&self, positions: &mut Positions, listing: &Metadata) {
+        let route_of = |it: &Position| {
+            Some(Route { source: it.source.clone(), target: it.landing.as_ref().ok()?.partition.topic.clone() })
+        };
+        let routes = BTreeSet::from_iter(positions.values().flatten().filter_map(route_of));
+        let partitions = Vec::from_iter(BTreeSet::from_iter(routes.iter().map(Route::target_partition)));
+        let (logs, cuts) = tokio::join!(self.target.log_ranges(&partitions), self.lost_copies(routes, listing));
+        let state = self.map.state();
         for position in positions.values_mut().flatten() {
-            let Ok(landing) = &mut position.landing else { continue };
-            match &logs[&landing.partition] {
-                Ok(log) => landing.keep_within(log.clone()),
-                Err(error) => position.landing = Err(Untranslated::Target(error.clone())),
+            let (Some(route), Ok(landing)) = (route_of(position), &mut position.landing) else { continue };
+            match (&logs[&landing.partition], cuts.get(&route).cloned().transpose().as_ref()) {
+                (Ok(log), Ok(cut)) => {
+                    // Without transactions a task's map trails its copies, and a crash leaves it so.
+                    let may_trail = state.claim(&route).is_some_and(|claim| !claim.released && !claim.transactional);
+                    if landing.inexact == Some(Inexact::AheadOfCopy) && may_trail && log.end > landing.offset {
+                        landing.inexact = Some(Inexact::PastMap);
+                    }
+                    cut.iter().for_each(|cut| landing.keep_before(*cut));
+                    landing.keep_within(log.clone());
+                }
+                (Err(error), _) | (_, Err(error)) => position.landing = Err(Untranslated::Target(error.clone())),
             }
         }
     }

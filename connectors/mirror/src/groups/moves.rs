@@ -1,7 +1,7 @@
 //! Decides whether a group's commit on the target may be replaced by its translated position.
 
 use super::Landing;
-use crate::offset_map::Note;
+use crate::offset_map::{Note, OwnCommit, SourceCommit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -32,6 +32,8 @@ pub enum Stay {
     InPlace,
     #[error("the group has committed a higher offset on the target")]
     AheadOnTarget,
+    #[error("the group has its own commit on the target, which stays until it next commits on the source")]
+    OwnOnTarget,
     #[error("the target has a higher commit from an earlier sync, which only a failover lowers")]
     SyncedHigher,
     #[error("its commit on the source was synced from the target")]
@@ -68,6 +70,13 @@ pub(super) fn decide(
     }
 }
 
+/// Whether a commit that the group made on the target is known to be older than its `commit` on the source. Until
+/// then it is what someone chose, as in a rewind. `left` is what the last failback left there.
+pub(super) fn is_superseded(present: i64, commit: &SourceCommit, own: Option<OwnCommit>, left: Option<i64>) -> bool {
+    let has_moved_on = own.is_some_and(|own| own.target == present && own.source != commit.offset);
+    has_moved_on || [left, commit.follows].contains(&Some(present))
+}
+
 #[cfg(test)]
 mod tests {
     use tain_kafka::TopicPartition;
@@ -94,6 +103,17 @@ mod tests {
         for purpose in [Purpose::Sync, Purpose::Failover] {
             assert_eq!(decide(purpose, 110, &landing(10, None, 20), Some(81), NOTE), Err(Stay::AheadOnTarget));
         }
+    }
+
+    #[test]
+    fn the_groups_own_commit_is_superseded_only_by_a_later_one_on_the_source() {
+        let (commit, own) = (SourceCommit { offset: 60, ..SourceCommit::default() }, |target, source| {
+            Some(OwnCommit { target, source })
+        });
+        let superseded = [None, own(5, 60), own(4, 50), own(5, 50)].map(|own| is_superseded(5, &commit, own, None));
+        assert_eq!(superseded, [false, false, false, true]);
+        assert!(is_superseded(5, &commit, None, Some(5)));
+        assert!(is_superseded(5, &SourceCommit { follows: Some(5), ..commit }, None, None));
     }
 
     #[test]

@@ -117,15 +117,18 @@ impl Groups {
             let Some((opposite, link)) = opposites.get(&source).zip(links.get(&source)) else { continue };
             if !differ(opposite.map.target_id, topic.topic_id) {
                 let mut commit = commit.clone();
-                commit.by_tain = opposite.note(group, &source).is_some_and(|note| note.explains(commit.offset));
-                cases.push(Case { group: group.clone(), commit, link: link.clone() });
+                let note = opposite.note(group, &source);
+                commit.by_tain |= note.is_some_and(|note| note.explains(commit.offset));
+                commit.follows = note.filter(|_| !commit.by_tain).map(|note| note.source);
+                cases.push(Case::new(group, &commit, link));
             }
         }
         for (case, answer) in cases.iter().zip(self.answer(&cases).await) {
             let Link { source, .. } = &*case.link;
             let topic = standings.get_mut(&case.group).and_then(|standing| standing.commits.get_mut(&source.topic));
             if let Some(commit) = topic.and_then(|topic| topic.partitions.get_mut(&source.partition)) {
-                (commit.by_tain, commit.placed) = (case.commit.by_tain, answer.ok().map(|it| placed(case, &it)));
+                (commit.by_tain, commit.follows) = (case.commit.by_tain, case.commit.follows);
+                commit.placed = answer.ok().map(|it| placed(case, &it));
             }
         }
         Ok(())
@@ -178,7 +181,10 @@ impl Groups {
 }
 
 fn placed(case: &Case, answer: &Answer) -> Placed {
-    let spot = |answer: &Answer| Spot { offset: answer.offset, inexact: answer.inexact };
+    let spot = |answer: &Answer| match case.divergence {
+        Some(divergence) => divergence.place_among_others(answer.offset),
+        None => Spot { offset: answer.offset, inexact: answer.inexact },
+    };
     let waived = answer.local.as_ref().and_then(|_| rule::place(&Facts { ignore_local: true, ..case.facts() }).ok());
     let Link { target, target_id, .. } = &*case.link;
     Placed {

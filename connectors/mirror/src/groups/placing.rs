@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use tain_kafka::admin::{Commit, Group, Outcomes};
-use tain_kafka::{Error, ErrorCode, LogRecord, TopicPartition};
+use tain_kafka::{Error, ErrorCode, TopicPartition};
 use tokio::time::{Instant, timeout_at};
 
 use super::moves::{self, Purpose, Stay, Step};
-use super::{Groups, Landing, Position, Positions};
-use crate::offset_map::{GroupTopic, Key, MapError, MapState, MapTopic, Note, Scope, TopicNotes};
+use super::{Groups, Landing, Position, Positions, notes};
+use crate::offset_map::{MapError, MapState, MapTopic, Scope};
 
 type Commits = BTreeMap<TopicPartition, Commit>;
 
@@ -44,6 +44,22 @@ impl Placement {
         for step in &mut self.steps {
             if map.marks().contains_key(&Scope::Topic(step.position.source.topic.clone())) {
                 step.action = Err(Stay::Marked);
+            }
+        }
+    }
+
+    fn keep_own_commits(&mut self, group: &str, map: &MapState) {
+        for Step { position, present, action } in self.steps.iter_mut().filter(|step| step.action.is_ok()) {
+            let Some((present, Landing { partition, .. })) = present.zip(position.landing.as_ref().ok()) else {
+                continue;
+            };
+            let (own, left) = (
+                map.groups().own_commit(group, partition),
+                map.moves().get(group).and_then(|it| it.left_at(partition)),
+            );
+            let is_ours = map.groups().note(group, partition).is_some_and(|note| note.explains(present));
+            if !is_ours && !moves::is_superseded(present, &position.commit, own, left) {
+                *action = Err(Stay::OwnOnTarget);
             }
         }
     }
@@ -99,6 +115,10 @@ impl Groups {
             let steps = positions.into_iter().map(step).collect();
             let mut placement =
                 Placement { steps, unplaced: described.remove(&group).and_then(obstacle).or(unreadable) };
+            // Without a map there are no notes, and every commit would look like the group's own.
+            if purpose == Purpose::Sync && self.map.absence().is_none() {
+                placement.keep_own_commits(&group, &map);
+            }
             // A group that lives on the target is expected to be active there.
             let lives_there = placement.steps.iter().all(|step| step.action == Err(Stay::CameFromTarget));
             placement.unplaced.take_if(|why| lives_there && !placement.steps.is_empty() && *why == Unplaced::Active);
@@ -114,13 +134,13 @@ impl Groups {
     /// failure stops no other, and doing it twice is harmless.
     pub async fn place(&self, positions: Positions, purpose: Purpose) -> Result<BTreeMap<String, Placement>, MapError> {
         let mut placements = self.plan(positions, purpose).await?;
-        if placements.values().all(|placement| placement.moves().next().is_none()) {
-            return Ok(placements);
-        }
         if self.map.absence().is_none() {
             let notes: Vec<_> =
-                placements.iter().flat_map(|(group, plan)| notes(group, plan, &self.map.state())).collect();
+                placements.iter().flat_map(|(group, plan)| notes::changes(group, plan, &self.map.state())).collect();
             self.map.write(&notes).await?;
+        }
+        if placements.values().all(|placement| placement.moves().next().is_none()) {
+            return Ok(placements);
         }
         let mut window = self.settings.flow.admin_timeout;
         let began = Instant::now();
@@ -181,24 +201,4 @@ fn plan_step(
         None => moves::decide(purpose, position.commit.offset, landing, present, note),
     };
     Step { position, present, action }
-}
-
-/// The records that tell the commits about to be made from the group's own.
-fn notes(group: &str, placement: &Placement, map: &MapState) -> Vec<LogRecord> {
-    let stored = |topic: &str| map.groups().notes(group).and_then(|notes| notes.get(topic));
-    let mut topics = BTreeMap::<_, TopicNotes>::new();
-    for (step, Landing { partition, offset, .. }) in placement.moves() {
-        let notes =
-            topics.entry(&partition.topic).or_insert_with(|| stored(&partition.topic).cloned().unwrap_or_default());
-        notes.drill = false;
-        let earlier = notes.partitions.get(&partition.partition);
-        let replaces = step.present.filter(|present| earlier.is_some_and(|earlier| earlier.explains(*present)));
-        notes
-            .partitions
-            .insert(partition.partition, Note { source: step.position.commit.offset, target: *offset, replaces });
-    }
-    let changed = topics.into_iter().filter(|(topic, notes)| stored(topic) != Some(notes));
-    changed
-        .map(|(topic, notes)| Key::Notes(GroupTopic { group: group.to_owned(), topic: topic.clone() }).with(&notes))
-        .collect()
 }

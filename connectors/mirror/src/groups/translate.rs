@@ -8,7 +8,9 @@ use tain_kafka::{Error, Metadata, TopicId, TopicPartition};
 
 use super::rule::{self, Answer, Facts};
 use crate::FlowSettings;
-use crate::offset_map::{GroupCommits, Inexact, MapState, PartitionMap, Route, SourceCommit, Spot, TopicCommits};
+use crate::offset_map::{
+    Divergence, GroupCommits, Inexact, MapState, PartitionMap, Route, SourceCommit, Spot, TopicCommits,
+};
 use crate::topic_ids::{agree, differ};
 
 /// A group's place in one partition, on both clusters.
@@ -49,19 +51,27 @@ pub enum Untranslated {
 impl Landing {
     /// A commit outside the log would leave the consumer to `auto.offset.reset`, which may skip everything.
     pub(super) fn keep_within(&mut self, log: Range<i64>) {
+        self.keep_before(log.end);
         if self.offset < log.start {
             (self.offset, self.inexact) = (log.start, Some(Inexact::DeletedOnTarget));
-        } else if self.offset > log.end {
-            // The log was cut, and no task has cut the map yet.
-            (self.offset, self.inexact, self.map_end) = (log.end, Some(Inexact::LostOnTarget), Some(log.end));
+        }
+    }
+
+    /// The target has lost the mapped copies from `offset` on, and no task has cut the map yet.
+    pub(super) fn keep_before(&mut self, offset: i64) {
+        if self.offset > offset {
+            (self.offset, self.inexact, self.map_end) = (offset, Some(Inexact::LostOnTarget), Some(offset));
         }
     }
 
     /// Whether an `earlier` translation, above this one, is now known to be wrong. Translations
     /// fall when the map is cut, but also when it is thinned, and then the earlier one was better.
     pub fn overrules(&self, earlier: i64) -> bool {
-        // These two name a record that the group has not read, which the opposite map may only now have shown.
-        let is_unread = matches!(self.inexact, Some(Inexact::Interleaved { .. } | Inexact::LocalRecords { .. }));
+        // These name a record that the group may not have read, which the maps may only now have shown.
+        let is_unread = matches!(
+            self.inexact,
+            Some(Inexact::Interleaved { .. } | Inexact::LocalRecords { .. } | Inexact::Truncated)
+        );
         is_unread || self.inexact.is_none() || self.map_end.is_some_and(|end| earlier > end)
     }
 }
@@ -90,6 +100,8 @@ pub(super) fn positions(
                     |it: &&PartitionMap| agree(it.source_id, topic.topic_id) && agree(it.target_id, placed.topic_id);
                 let spot = placed.past_local.filter(|_| ignore_local).unwrap_or(placed.spot);
                 let forward = map.map(&route).filter(is_current);
+                // Later copies may be of records that took the offsets of those which the group has read.
+                let forward = forward.filter(|map| map.runs.divergence(commit).is_none());
                 let Spot { offset, inexact } = forward.map_or(spot, |it| rule::follow_copy(spot, commit.offset, it));
                 let partition = route.target_partition();
                 check_target(&partition, placed.topic_id, target).map(|()| Landing {
@@ -142,8 +154,25 @@ fn land(
 }
 
 fn by_forward_map(forward: Option<&PartitionMap>, commit: &SourceCommit) -> Result<Answer, Untranslated> {
-    let SourceCommit { offset, by_java, .. } = *commit;
-    rule::place(&Facts { commit: offset, by_java, forward, ignore_local: true, ..Facts::default() })
+    let divergence = divergence(forward, commit);
+    let (offset, by_java) = (divergence.map_or(commit.offset, |it| it.offset), by_java(commit, divergence));
+    let answer = rule::place(&Facts { commit: offset, by_java, forward, ignore_local: true, ..Facts::default() })?;
+    let Some(divergence) = divergence else { return Ok(answer) };
+    let Spot { offset, inexact } = match forward {
+        Some(map) => divergence.place(answer.offset, map),
+        None => divergence.place_among_others(answer.offset),
+    };
+    Ok(Answer { offset, inexact, ..answer })
+}
+
+/// What the source, or else the map, knows to be lost of the records before the commit.
+pub(super) fn divergence(forward: Option<&PartitionMap>, commit: &SourceCommit) -> Option<Divergence> {
+    forward.map_or(commit.cut.map(Divergence::at), |map| map.runs.divergence(commit))
+}
+
+/// Java's answer is for the offset that the source vouched for, which the map may have lowered.
+pub(super) fn by_java(commit: &SourceCommit, divergence: Option<Divergence>) -> Option<i64> {
+    commit.by_java.filter(|_| divergence.is_none_or(|it| it.offset == commit.intact_to()))
 }
 
 fn check_target(partition: &TopicPartition, id: Option<TopicId>, target: &Metadata) -> Result<(), Untranslated> {

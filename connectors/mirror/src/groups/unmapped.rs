@@ -31,12 +31,14 @@ impl Groups {
         for (group, source, lack) in unmapped {
             let topic = standings.get_mut(&group).and_then(|standing| standing.commits.get_mut(&source.topic));
             let Some(commit) = topic.and_then(|topic| topic.partitions.get_mut(&source.partition)) else { continue };
-            let synced = syncs.as_ref().and_then(|syncs| syncs.translate(&source, commit.offset));
+            let synced = syncs.as_ref().and_then(|syncs| syncs.translate(&source, commit.intact_to()));
             commit.by_java = match lack {
                 Lack::Behind(target) => {
                     let last = checkpoints.as_ref().and_then(|all| all.get(&group, &target));
                     let passed = last.filter(|last| last.upstream <= commit.offset).map(|last| last.downstream);
-                    [commit.by_java, synced, passed].into_iter().flatten().max()
+                    // An earlier answer may have been by syncs of the records that took the lost ones' offsets.
+                    let earlier = commit.by_java.max(passed).filter(|_| commit.cut.is_none());
+                    earlier.max(synced)
                 }
                 // The map may end here because it was cut, which voids earlier answers and checkpoints.
                 Lack::HandedBack => synced,
@@ -68,7 +70,7 @@ impl Groups {
             for (source, _, commit) in
                 commits.filter(|(it, ..)| !flow.policy.has_visited(&it.topic, &flow.target_alias))
             {
-                found.extend(lack(&source, commit.offset).map(|lack| (group.clone(), source, lack)));
+                found.extend(lack(&source, commit.intact_to()).map(|lack| (group.clone(), source, lack)));
             }
         }
         found

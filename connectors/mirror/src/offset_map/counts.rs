@@ -22,11 +22,21 @@ impl Runs {
 
     /// The source offset after the last record whose copy lies before `target`.
     pub fn source_after_copies_before(&self, target: i64) -> Option<i64> {
+        self.copies_ending_by(target).map(|run| run.source_end())
+    }
+
+    /// The target offset of the last copy before `target`.
+    pub fn last_copy_before(&self, target: i64) -> Option<i64> {
+        self.copies_ending_by(target).map(|run| run.target_end() - 1)
+    }
+
+    /// The last run that has copies before `target`, with only those.
+    fn copies_ending_by(&self, target: i64) -> Option<Run> {
         let mut run = self.around(|run| run.target < target).0?;
         while run.len == 0 {
             run = self.around(|earlier| earlier.scanned_from < run.scanned_from).0?;
         }
-        Some(run.source + run.len.min(target - run.target))
+        Some(Run { len: run.len.min(target - run.target), ..run })
     }
 
     /// Whether second copies of records before `source` may lie at or after `target`.

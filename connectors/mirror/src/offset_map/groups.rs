@@ -29,15 +29,39 @@ pub struct SourceCommit {
     pub offset: i64,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub metadata: String,
+    /// Of the last record that the group read, if its client commits that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leader_epoch: Option<i32>,
+    /// For a commit that bears none: the source's leader epoch when the commit was first seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen_in: Option<i32>,
+    /// The offset from which the source has said that it lost what the group had read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut: Option<i64>,
     /// For an offset that the map lacks: what Java's records said, since its syncs die with the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by_java: Option<i64>,
     /// The opposite flow's sync made this commit, and the group did not.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_tain: bool,
+    /// The group's commit on the target that the opposite flow's sync last brought over, before this one was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<i64>,
     /// Where the opposite flow's map has a say, since that dies with the source too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placed: Option<Placed>,
+}
+
+impl SourceCommit {
+    /// No record that the group has read is of a later epoch.
+    pub fn latest_epoch(&self) -> Option<i32> {
+        self.leader_epoch.or(self.seen_in)
+    }
+
+    /// The offset, as far as the source still has what lies before it.
+    pub fn intact_to(&self) -> i64 {
+        self.cut.unwrap_or(self.offset)
+    }
 }
 
 /// A group's position in the partition of the same number of a target topic.
@@ -82,6 +106,10 @@ pub enum Inexact {
     LocalRecords { rereads: i64 },
     #[error("the group may have read copies that their flow's map lacks")]
     PastOppositeMap,
+    #[error("the source's log was truncated, and the commit may be of the records that it lost")]
+    Truncated,
+    #[error("the commit lies past the map as it was last stored, and the target has later records")]
+    PastMap,
 }
 
 impl Inexact {
@@ -104,6 +132,16 @@ pub struct TopicNotes {
     /// The group is a drill's stand-in, which the next drill may place anew.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drill: bool,
+    /// The commits there that sync has found, and that Tain did not make.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub own: BTreeMap<i32, OwnCommit>,
+}
+
+/// A commit that the group made on the target, and its commit on the source when that was first seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OwnCommit {
+    pub target: i64,
+    pub source: i64,
 }
 
 /// Written before the commit that it describes, which may then fail.
@@ -136,6 +174,10 @@ impl GroupRecords {
         &self.commits
     }
 
+    pub fn commit(&self, group: &str, source: &TopicPartition) -> Option<&SourceCommit> {
+        self.commits.get(group)?.get(&source.topic)?.partitions.get(&source.partition)
+    }
+
     /// By the topics' names on the target.
     pub fn notes(&self, group: &str) -> Option<&BTreeMap<Arc<str>, TopicNotes>> {
         self.notes.get(group)
@@ -152,6 +194,10 @@ impl GroupRecords {
 
     pub fn note(&self, group: &str, target: &TopicPartition) -> Option<Note> {
         self.notes(group)?.get(&target.topic)?.partitions.get(&target.partition).copied()
+    }
+
+    pub fn own_commit(&self, group: &str, target: &TopicPartition) -> Option<OwnCommit> {
+        self.notes(group)?.get(&target.topic)?.own.get(&target.partition).copied()
     }
 
     pub(super) fn put_commits(&mut self, key: GroupTopic, commits: Option<TopicCommits>) {
@@ -222,15 +268,41 @@ mod tests {
     }
 
     #[test]
+    fn a_commits_epochs_keep_their_bytes() {
+        let plain = SourceCommit { offset: 9, ..SourceCommit::default() };
+        for (commit, stored) in [
+            (
+                SourceCommit { leader_epoch: Some(2), cut: Some(7), ..plain.clone() },
+                r#"{"offset":9,"leader_epoch":2,"cut":7}"#,
+            ),
+            (SourceCommit { seen_in: Some(3), follows: Some(4), ..plain }, r#"{"offset":9,"seen_in":3,"follows":4}"#),
+        ] {
+            assert_eq!(serde_json::to_string(&commit).unwrap(), stored);
+            assert_eq!(serde_json::from_str::<SourceCommit>(stored).unwrap(), commit);
+        }
+        assert_eq!(
+            serde_json::to_string(&[Inexact::Truncated, Inexact::PastMap]).unwrap(),
+            r#"["truncated","past_map"]"#
+        );
+    }
+
+    #[test]
     fn notes_keep_their_bytes() {
         let stored = LogRecord::new(
             r#"{"notes":{"group":"g","topic":"t"}}"#,
             r#"{"version":1,"partitions":{"3":{"source":9,"target":8,"replaces":4}}}"#,
         );
         let note = Note { source: 9, target: 8, replaces: Some(4) };
-        assert_eq!(Key::Notes(key()).with(&TopicNotes { partitions: [(3, note)].into(), drill: false }), stored);
+        assert_eq!(
+            Key::Notes(key()).with(&TopicNotes { partitions: [(3, note)].into(), ..TopicNotes::default() }),
+            stored
+        );
         let of_a_drill = Key::Notes(key()).with(&TopicNotes { drill: true, ..TopicNotes::default() });
         assert_eq!(of_a_drill.value.unwrap(), r#"{"version":1,"partitions":{},"drill":true}"#);
+
+        let own = TopicNotes { own: [(3, OwnCommit { target: 2, source: 9 })].into(), ..TopicNotes::default() };
+        let text = r#"{"version":1,"partitions":{},"own":{"3":{"target":2,"source":9}}}"#;
+        assert_eq!(Key::Notes(key()).with(&own).value.unwrap(), text);
 
         let mut state = MapState::default();
         state.apply(&stored).unwrap();

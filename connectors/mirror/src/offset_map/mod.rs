@@ -9,6 +9,7 @@ mod foreign;
 #[cfg(test)]
 mod fuzz;
 mod groups;
+mod history;
 mod origins;
 mod provenance;
 mod records;
@@ -21,8 +22,10 @@ mod topic;
 
 pub(crate) use foreign::Marker;
 pub(crate) use groups::{
-    GroupCommits, GroupRecords, GroupTopic, Inexact, Note, Placed, SourceCommit, Spot, TopicCommits, TopicNotes,
+    GroupCommits, GroupRecords, GroupTopic, Inexact, Note, OwnCommit, Placed, SourceCommit, Spot, TopicCommits,
+    TopicNotes,
 };
+pub(crate) use history::{Divergence, EpochStart};
 pub(crate) use origins::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
 pub(crate) use provenance::{Landmark, Provenance};
 pub(crate) use records::{Claim, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Restored, Route, Seek};

@@ -14,6 +14,7 @@ use tain_kafka::batch::Producer;
 use tain_kafka::{LogRecord, TopicId, TopicPartition};
 use uuid::Uuid;
 
+use super::history::History;
 use super::run::Packed;
 use super::{Feed, GroupTopic};
 
@@ -144,6 +145,8 @@ pub(super) struct Head {
     pub may_be_two_way: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restored_to: Option<i64>,
+    #[serde(default, skip_serializing_if = "History::is_empty")]
+    pub history: History,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -209,12 +212,17 @@ impl Move {
 }
 
 /// An operator's order to go on from `offset`. It is obeyed once.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seek {
     pub id: Uuid,
     pub offset: i64,
     /// Milliseconds since 1970.
     pub at: u64,
+    /// With the epoch, it says which log the offset belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic_id: Option<TopicId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leader_epoch: Option<i32>,
 }
 
 /// Written before a restore's first record, since the flow's principal may not even see the restore's map.

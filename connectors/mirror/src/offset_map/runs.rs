@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::history::History;
 use super::run::{Packed, Run};
 
 /// A plain topic needs one run for ever, but each transaction and each compacted gap adds one.
@@ -43,6 +44,7 @@ pub struct Runs {
     /// The newest runs. Empty only when there are no chunks either.
     pub(super) tail: Vec<Run>,
     pub(super) repeats: Vec<Repeat>,
+    pub(super) history: History,
 }
 
 impl Runs {
@@ -152,18 +154,19 @@ impl Runs {
             run.source = run.source.min(offset);
             run.len = run.len.min(offset - run.source);
         }
-        self.trim_repeats();
+        self.trim_to_end();
     }
 
     /// Forgets the target from `offset` on. The map then ends where copying has to resume.
     pub fn cut_target(&mut self, offset: i64) {
+        self.history.cut_target(offset, self.last().map_or(0, |last| last.target_end()));
         if let Some(run) = self.pop_while(|run| run.target > offset) {
             run.len = run.len.min(offset - run.target);
         }
         for repeat in self.repeats.iter_mut().filter(|repeat| repeat.until > offset) {
             (repeat.until, repeat.next) = (offset, None);
         }
-        self.trim_repeats();
+        self.trim_to_end();
     }
 
     pub fn clear(&mut self) {
@@ -225,8 +228,9 @@ impl Runs {
         }
     }
 
-    fn trim_repeats(&mut self) {
+    fn trim_to_end(&mut self) {
         let end = self.last().map_or(0, |last| last.source_end());
+        self.history.end_at(end);
         self.repeats.retain_mut(|range| {
             range.end = range.end.min(end);
             range.start < range.end

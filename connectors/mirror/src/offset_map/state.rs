@@ -109,6 +109,11 @@ impl MapState {
         self.mark_over(&Scope::Topic(topic.clone())).is_some()
     }
 
+    /// Whether a task holds the route and no mark stops it, so that its map may yet grow.
+    pub fn is_copying(&self, route: &Route) -> bool {
+        self.claim(route).is_some_and(|claim| !claim.released) && !self.is_stopped(&route.source.topic)
+    }
+
     /// By group.
     pub fn moves(&self) -> &BTreeMap<String, Move> {
         &self.moves
@@ -144,7 +149,7 @@ impl MapState {
         }
         let none = BTreeMap::new();
         let stored = self.routes.get(route).map_or(&none, |stored| &stored.chunks);
-        let Runs { chunks, next_chunk, tail, repeats } = &map.runs;
+        let Runs { chunks, next_chunk, tail, repeats, history } = &map.runs;
         let key = |id| Key::Chunk { route: route.clone(), id };
         let dropped = stored.keys().filter(|id| chunks.binary_search_by_key(id, |(kept, _)| kept).is_err());
         let mut records: Vec<_> = dropped.map(|&id| key(id).tombstone()).collect();
@@ -165,6 +170,7 @@ impl MapState {
             marker,
             may_be_two_way,
             restored_to,
+            history: history.clone(),
         };
         records.push(Key::Head(route.clone()).with(&head));
         records
@@ -242,7 +248,7 @@ impl Stored {
             self.map = None;
             return;
         };
-        let Head { round, next_chunk, runs, repeats, foreign, .. } = head;
+        let Head { round, next_chunk, runs, repeats, foreign, history, .. } = head;
         let Head { source_id, target_id, source_epoch, seek, marker, may_be_two_way, restored_to, .. } = head;
         if round < self.round {
             return;
@@ -250,7 +256,8 @@ impl Stored {
         let precedes = |chunk: &Packed| runs.as_ref().is_some_and(|tail| chunk.first.source <= tail.first.scanned_from);
         let chunks = self.chunks.range(..next_chunk).filter(|(_, chunk)| precedes(chunk));
         let chunks = chunks.map(|(id, chunk)| (*id, chunk.clone())).collect();
-        let runs = Runs { chunks, next_chunk, tail: runs.map(|tail| tail.runs()).unwrap_or_default(), repeats };
+        let tail = runs.map(|tail| tail.runs()).unwrap_or_default();
+        let runs = Runs { chunks, next_chunk, tail, repeats, history };
         self.round = round;
         self.map = Some(PartitionMap {
             source_id,

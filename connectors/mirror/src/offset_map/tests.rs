@@ -286,7 +286,7 @@ fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
             r#"{"version":1,"direction":"failback","at":8,"done":true,"commits":{},"left":{"A.t":{"2":9}}}"#,
         ),
         (
-            Key::Seek(route().source).with(&Seek { id: Uuid::from_u128(3), offset: 70, at: 8 }),
+            Key::Seek(route().source).with(&Seek { id: Uuid::from_u128(3), offset: 70, at: 8, ..Seek::default() }),
             r#"{"seek":{"topic":"t","partition":2}}"#,
             r#"{"version":1,"id":"00000000-0000-0000-0000-000000000003","offset":70,"at":8}"#,
         ),

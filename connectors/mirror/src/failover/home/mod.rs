@@ -23,9 +23,10 @@ use self::refusals::{dropped_records, refused, require_choice, require_restorabl
 use self::stock::{Stock, Ways};
 use super::routes::{Pair, divergences, pairs};
 use super::{Gap, Report, Unshared};
-use crate::command::{CommandError, Homes, Mirror, now, partitions_of, topic_kinds};
+use crate::command::{CommandError, Homes, Mirror, partitions_of, topic_kinds};
 use crate::flow::{Side, flow_of_map_topic};
-use crate::offset_map::{Key, Restored, Route, Scope, Seek};
+use crate::offset_map::{Key, Restored, Route, Scope};
+use crate::seek::order_record;
 use crate::wording::some_of;
 
 /// Each holds a fetch of 1 MiB and one opened batch of either log.
@@ -245,10 +246,10 @@ impl<'a> Home<'a> {
         if self.options.stranded != Some(Stranded::Skip) || marks.contains(&Scope::Flow) {
             return Ok(());
         }
-        let (id, at) = (Uuid::new_v4(), now());
+        let (id, listing) = (Uuid::new_v4(), self.mirror.source.metadata(None).await?);
         let gaps = self.stocks.iter().filter_map(|stock| Some(&stock.stranded.as_ref()?.gap));
         let resuming = gaps.filter(|gap| !marks.contains(&Scope::Topic(gap.partition.topic.clone())));
-        let seeks = resuming.map(|gap| Key::Seek(gap.partition.clone()).with(&Seek { id, offset: gap.to, at }));
+        let seeks = resuming.map(|gap| order_record(id, &gap.partition, gap.to, &listing));
         Ok(self.mirror.map.write(&seeks.collect::<Vec<_>>()).await?)
     }
 }

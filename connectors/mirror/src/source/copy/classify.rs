@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 use tain_connector::{Pipeline, Plan};
 use tain_kafka::Budget;
 use tain_kafka::batch::{Batch, BatchError, Batches, Codec, Header};
@@ -10,6 +11,7 @@ use tain_kafka::reader::{AbortedTransaction, Position, Visibility};
 
 use super::Blockage;
 use super::rebuild::{Packer, Piece};
+use crate::offset_map::EpochStart;
 use crate::origins::Echoes;
 
 /// Below this, a request per batch costs a broker far more than merging costs us.
@@ -71,6 +73,8 @@ pub struct Prepared {
     pub pieces: Vec<Piece>,
     /// Everything before it is among the pieces, or is not to be copied.
     pub end: Position,
+    /// Of the batches that were walked, copied or not: the first one's, and each change.
+    pub epochs: SmallVec<[EpochStart; 1]>,
     pub rest: Option<Fetched>,
     /// Why nothing from `end` on can be copied.
     pub fault: Option<Blockage>,
@@ -110,14 +114,21 @@ impl Fetched {
     pub fn prepare(mut self, rules: &Rules) -> Prepared {
         let (bytes, mut packer) = (self.bytes.clone(), Packer::new(rules, self.from));
         let mut batches = Batches::new(&bytes);
-        let walked = self.walk(&mut batches, &mut packer, rules);
+        let mut epochs = SmallVec::new();
+        let walked = self.walk(&mut batches, &mut packer, &mut epochs, rules);
         let (pieces, end, fault) = packer.finish(walked.err());
         let has_rest = fault.is_none() && batches.clone().next().is_some();
         let rest = has_rest.then(|| Self { bytes: bytes.slice_ref(batches.rest()), from: end, ..self });
-        Prepared { pieces, end, rest, fault }
+        Prepared { pieces, end, epochs, rest, fault }
     }
 
-    fn walk<'a>(&mut self, batches: &mut Batches<'a>, packer: &mut Packer<'_>, rules: &Rules) -> Result<(), Blockage> {
+    fn walk<'a>(
+        &mut self,
+        batches: &mut Batches<'a>,
+        packer: &mut Packer<'_>,
+        epochs: &mut SmallVec<[EpochStart; 1]>,
+        rules: &Rules,
+    ) -> Result<(), Blockage> {
         if batches.clone().next().is_none() && !self.bytes.is_empty() {
             // A broker never cuts the first batch short, so fetching it again would loop for ever.
             return Err(Blockage::corrupt(self.from.offset, &BatchError::OutOfRange("length")));
@@ -138,6 +149,10 @@ impl Fetched {
                         lone = self.place(lone, batch, fate, packer)?;
                     }
                     if batch.header.end_offset() > scanned.offset {
+                        let Header { leader_epoch, base_offset, .. } = batch.header;
+                        if epochs.last().is_none_or(|last| last.0 != leader_epoch) {
+                            epochs.push(EpochStart(leader_epoch, base_offset));
+                        }
                         scanned = Position { offset: batch.header.end_offset(), epoch: batch.header.leader_epoch };
                     }
                 }

@@ -122,8 +122,9 @@ impl Copier {
 
     fn take_prepared(&mut self, partition: &TopicPartition, prepared: Prepared, now: Instant) {
         let Some(lane) = self.lanes.get_mut(partition) else { return };
-        let (Phase::Copying(flow), Some(ledger)) = (&mut lane.phase, &lane.ledger) else { return };
-        let Prepared { pieces, end, rest, fault } = prepared;
+        let (Phase::Copying(flow), Some(ledger)) = (&mut lane.phase, &mut lane.ledger) else { return };
+        let Prepared { pieces, end, epochs, rest, fault } = prepared;
+        epochs.into_iter().for_each(|epoch| ledger.map.runs.note_epoch(epoch));
         let read_at = epoch_millis();
         for Piece { batch, cargo } in pieces {
             lane.meter.read(&batch, read_at);

@@ -160,6 +160,7 @@ impl Comparison {
             if self.expected.is_empty() {
                 let Some(source) = self.source.take() else { return };
                 let prepared = source.prepare(&self.rules);
+                prepared.epochs.into_iter().for_each(|epoch| self.opened.ledger.map.runs.note_epoch(epoch));
                 (self.expected, self.source) = (prepared.pieces.into(), prepared.rest);
                 self.faulty = prepared.fault.is_some();
             } else {

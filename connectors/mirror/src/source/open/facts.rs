@@ -10,7 +10,7 @@ use tain_kafka::settings::{Isolation, OffsetReset};
 use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
 use tokio::join;
 
-use super::{Facts, Log, Request, Stored, landmarks};
+use super::{Facts, Log, Request, Stored, landmarks, seeks};
 use crate::formats::positions;
 use crate::offset_map::Provenance;
 use crate::source::copy::Blockage;
@@ -51,10 +51,11 @@ pub(super) async fn gather(
     }
     let maps: Vec<_> =
         requests.iter().map(|it| services.map.state().map(&it.route).cloned().unwrap_or_default()).collect();
-    let (source_logs, target_logs, epoch_ends, resets, configs) = join!(
+    let (source_logs, target_logs, epoch_ends, seeks, resets, configs) = join!(
         logs(&services.source, source, &sources),
         logs(&services.target, target, &targets),
         services.source.epoch_ends(&epochs),
+        seeks::standing(services, requests, source),
         resets(&services.source, &unplaced),
         services.target_admin.describe_topic_configs(&topics),
     );
@@ -79,7 +80,7 @@ pub(super) async fn gather(
         let facts = Facts {
             stored: stored?,
             map,
-            seek: services.map.state().seek(partition).cloned(),
+            seek: seeks.get(partition).cloned().transpose()?,
             source: log,
             source_leader_epoch: source.partition(partition).map_or(-1, |it| it.leader_epoch),
             source_epoch_end: epoch_ends.get(partition).cloned().transpose()?.flatten(),

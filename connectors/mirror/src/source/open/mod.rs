@@ -17,6 +17,7 @@ mod loss;
 mod marked;
 mod register;
 mod restored;
+mod seeks;
 mod validate;
 
 use std::collections::{BTreeMap, BTreeSet};

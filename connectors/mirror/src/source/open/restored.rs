@@ -42,10 +42,10 @@ pub(super) async fn settle(services: &Services, candidates: &mut [Candidate]) ->
     Ok(())
 }
 
-fn trust_map(Opened { ledger, compare_until, is_stored, .. }: &mut Opened, intact_to: i64) {
+fn trust_map(Opened { ledger, compare_until, is_stored, bounds, .. }: &mut Opened, intact_to: i64) {
     let map = &mut ledger.map;
     if map.runs.last().is_some_and(|last| intact_to < last.source_end()) {
-        map.runs.cut_source(intact_to);
+        map.runs.truncate_source(intact_to, bounds.end);
         *is_stored = false;
     }
     if compare_until.is_some() {

@@ -84,7 +84,7 @@ impl Facts {
                 let copied = self.stored.zip(provenance).filter(|(_, it)| !is_replaced(it.source_id, self.source.id));
                 let copied = copied.map(|(stored, it)| Position { offset: stored.next, epoch: it.source_epoch });
                 if let Some(cut) = copied.and_then(|position| self.divergence(position)) {
-                    start.ledger.map.runs.cut_source(cut);
+                    start.ledger.map.runs.truncate_source(cut, self.source.end);
                 }
                 self.fit_map(&mut start.ledger);
             }
@@ -137,7 +137,7 @@ impl Facts {
             if self.source.id.is_none() && no_election {
                 return self.recreated(start, "the source's log is not the one that was copied");
             }
-            start.ledger.map.runs.cut_source(cut);
+            start.ledger.map.runs.truncate_source(cut, self.source.end);
             start.ledger.move_to(Position::at(cut));
             comparable = None;
             let message =
@@ -353,7 +353,7 @@ mod tests {
 
     #[test]
     fn a_seek_is_obeyed_once_even_by_a_held_partition() {
-        let seek = Seek { id: Uuid::from_u128(9), offset: 300, at: 0 };
+        let seek = Seek { id: Uuid::from_u128(9), offset: 300, ..Seek::default() };
         let held = |it: &mut Facts| {
             (it.seek, it.source.id, it.on_topic_recreated) = (Some(seek.clone()), NEW, OnTopicRecreated::Block)
         };
@@ -366,7 +366,7 @@ mod tests {
 
     #[test]
     fn a_seek_still_cuts_what_either_log_has_lost_out_of_the_map() {
-        let seek = Some(Seek { id: Uuid::from_u128(9), offset: 300, at: 0 });
+        let seek = Some(Seek { id: Uuid::from_u128(9), offset: 300, ..Seek::default() });
         let diverged = Some(Position { offset: 70, epoch: 3 });
         assert_eq!(
             outcome(|it| (it.seek, it.source_epoch_end) = (seek.clone(), diverged)),

@@ -1,0 +1,85 @@
+//! How much of what a group has read is still in each cluster's log, for a failback.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tain_kafka::admin::{Commit, Outcomes};
+use tain_kafka::{Error, TopicPartition};
+
+use super::routes::{Pair, divergences};
+use crate::command::Mirror;
+use crate::groups::EpochEnds;
+use crate::offset_map::{Note, Route, SourceCommit};
+
+type Fetched = Outcomes<String, BTreeMap<TopicPartition, Commit>>;
+
+pub(super) struct Truncations {
+    source: EpochEnds,
+    target: EpochEnds,
+    /// By source partition, the offset from which its log may not be the one that was copied.
+    diverged: BTreeMap<TopicPartition, i64>,
+}
+
+impl Truncations {
+    /// Also takes the copies that the target has lost out of the pairs' maps. No task does that while a mark stands.
+    pub async fn find(mirror: &Mirror, pairs: &mut [Pair], at_home: &Fetched, there: &Fetched) -> Result<Self, Error> {
+        let route = |pair: &Pair| Route { source: pair.source.clone(), target: pair.target.topic.clone() };
+        let topics = Vec::from_iter(BTreeSet::from_iter(pairs.iter().map(|pair| pair.target.topic.clone())));
+        let listing = mirror.target.metadata(Some(&topics)).await?;
+        let mut lost = mirror.groups.lost_copies(Vec::from_iter(pairs.iter().map(route)), &listing).await;
+        let mut diverged = divergences(mirror, pairs).await?;
+        for (partition, offset) in lost_epochs(mirror, pairs).await? {
+            diverged.entry(partition).and_modify(|known| *known = offset.min(*known)).or_insert(offset);
+        }
+        for pair in pairs {
+            let cut = lost.remove(&route(pair)).transpose()?;
+            let ends_at = pair.target_log.as_ref().ok().map(|log| log.end);
+            if let Some((map, cut)) = pair.map.as_mut().zip(cut.or(ends_at)) {
+                map.runs.cut_target(cut);
+            }
+        }
+        let (source, target) = tokio::try_join!(
+            EpochEnds::of_commits(&mirror.source, at_home),
+            EpochEnds::of_commits(&mirror.target, there)
+        )?;
+        Ok(Self { source, target, diverged })
+    }
+
+    pub fn diverged(&self, pair: &Pair) -> Option<i64> {
+        self.diverged.get(&pair.source).copied()
+    }
+
+    /// Where the source has cut the group's `commit` there. `stored` is what the checkpoint connector last saw of it.
+    pub fn source_cut(
+        &self,
+        pair: &Pair,
+        commit: &Commit,
+        stored: Option<&SourceCommit>,
+    ) -> Result<Option<i64>, Error> {
+        let (offset, leader_epoch) = (commit.offset, Some(commit.leader_epoch).filter(|epoch| *epoch >= 0));
+        let stored = stored.filter(|stored| (stored.offset, stored.leader_epoch) == (offset, leader_epoch));
+        let known = stored.cloned().unwrap_or(SourceCommit { offset, leader_epoch, ..SourceCommit::default() });
+        let map = pair.map.as_ref().filter(|_| pair.last_run().is_some());
+        let by_map = map.and_then(|map| map.runs.divergence(&known)).map_or(known.intact_to(), |it| it.offset);
+        Ok(Some(by_map.min(self.source.resumes_at(&pair.source, commit)?)).filter(|cut| *cut < offset))
+    }
+
+    /// Where the target has cut the group's `commit` there. `note` is of the last one that Tain made.
+    pub fn target_cut(&self, pair: &Pair, commit: &Commit, note: Option<Note>) -> Result<Option<i64>, Error> {
+        let is_unmarked = commit.leader_epoch < 0 && note.is_none_or(|note| !note.explains(commit.offset));
+        let by_map = pair.map.as_ref().filter(|_| is_unmarked).and_then(|map| map.runs.target_cut_under(commit.offset));
+        Ok(by_map.or(Some(self.target.resumes_at(&pair.target, commit)?)).filter(|cut| *cut < commit.offset))
+    }
+}
+
+/// Where the copied records of epochs that the source has never seen begin. Its own earlier epoch may reach further.
+async fn lost_epochs(mirror: &Mirror, pairs: &[Pair]) -> Result<BTreeMap<TopicPartition, i64>, Error> {
+    let maps = pairs.iter().filter(|pair| pair.source_log.is_ok() && pair.last_run().is_some());
+    let maps = BTreeMap::from_iter(maps.filter_map(|pair| Some((&pair.source, pair.map.as_ref()?))));
+    let epochs = maps.iter().filter_map(|(source, map)| Some(((*source).clone(), map.source_epoch?)));
+    let mut found = BTreeMap::new();
+    for (source, end) in mirror.source.epoch_ends(&epochs.collect()).await {
+        let began = end?.and_then(|end| maps[&source].runs.start_of_epoch_after(end.epoch));
+        found.extend(began.map(|began| (source, began)));
+    }
+    Ok(found)
+}

@@ -1,0 +1,134 @@
+//! Holds commits against a live log's leader epochs, as a consumer does before it resumes (KIP-320).
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use tain_kafka::admin::{Commit, Outcomes};
+use tain_kafka::{Client, Error, Metadata, TopicPartition};
+
+use super::{Groups, Standing, translate};
+
+/// Where the epochs that were asked for end.
+pub(crate) struct EpochEnds(BTreeMap<(TopicPartition, i32), Result<End, Error>>);
+
+#[derive(Clone, Copy)]
+enum End {
+    At(i64),
+    /// The log has not got that far, so the epoch is of an earlier topic of the same name.
+    Foreign,
+}
+
+impl EpochEnds {
+    /// It asks nothing about the epoch that `listing` gives as current, so a calm cluster gets no request.
+    pub async fn ask(
+        client: &Client,
+        listing: &Metadata,
+        epochs: impl IntoIterator<Item = (TopicPartition, i32)>,
+    ) -> Self {
+        // A request takes one epoch for each partition.
+        let mut requests = Vec::<BTreeMap<_, _>>::new();
+        for (partition, epoch) in BTreeSet::from_iter(epochs) {
+            if epoch >= 0 && epoch_of(listing, &partition).is_some_and(|current| current != epoch) {
+                match requests.iter_mut().find(|request| !request.contains_key(&partition)) {
+                    Some(request) => _ = request.insert(partition, epoch),
+                    None => requests.push([(partition, epoch)].into()),
+                }
+            }
+        }
+        let replies = join_all(requests.iter().map(|request| client.epoch_ends(request))).await;
+        let mut ends = BTreeMap::new();
+        for (request, reply) in requests.iter().zip(replies) {
+            for (partition, end) in reply {
+                let epoch = request[&partition];
+                let foreign = (epoch_of(listing, &partition) < Some(epoch)).then_some(End::Foreign);
+                let end = end.map(|end| end.map(|end| End::At(end.offset)).or(foreign)).transpose();
+                ends.extend(end.map(|end| ((partition, epoch), end)));
+            }
+        }
+        Self(ends)
+    }
+
+    /// For the commits that were just fetched from the cluster of `client`.
+    pub async fn of_commits(
+        client: &Client,
+        fetched: &Outcomes<String, BTreeMap<TopicPartition, Commit>>,
+    ) -> Result<Self, Error> {
+        let commits = fetched.values().flatten().flatten().filter(|(_, commit)| commit.leader_epoch >= 0);
+        let epochs = Vec::from_iter(commits.map(|(partition, commit)| (partition.clone(), commit.leader_epoch)));
+        let topics = Vec::from_iter(BTreeSet::from_iter(epochs.iter().map(|(partition, _)| partition.topic.clone())));
+        let listing = if topics.is_empty() { Metadata::default() } else { client.metadata(Some(&topics)).await? };
+        Ok(Self::ask(client, &listing, epochs).await)
+    }
+
+    /// How much of today's log lies before `offset` of the log as it was in `epoch`.
+    pub fn intact_to(&self, partition: &TopicPartition, offset: i64, epoch: i32) -> Result<i64, Error> {
+        Ok(match self.0.get(&(partition.clone(), epoch)).cloned().transpose()? {
+            Some(End::At(end)) => offset.min(end),
+            Some(End::Foreign) => 0,
+            None => offset,
+        })
+    }
+
+    /// Where the commit's consumer would resume.
+    pub fn resumes_at(&self, partition: &TopicPartition, commit: &Commit) -> Result<i64, Error> {
+        self.intact_to(partition, commit.offset, commit.leader_epoch)
+    }
+}
+
+impl Groups {
+    /// Notes in commits that were just fetched where the source has cut them. `listing` was read before they were.
+    pub(super) async fn hold_against_epochs(
+        &self,
+        standings: &mut BTreeMap<String, Standing>,
+        mut listing: Metadata,
+    ) -> Result<(), Error> {
+        let commits = || {
+            let fresh = standings.values().filter(|standing| standing.stale.is_none());
+            fresh.flat_map(|standing| translate::each_commit(&standing.commits))
+        };
+        if commits().any(|(partition, _, it)| it.latest_epoch().is_none() && epoch_of(&listing, &partition).is_some()) {
+            // Only an epoch that is read after a commit can be no older than it.
+            listing = self.source.metadata(Some(&Vec::from_iter(listing.topics.keys().cloned()))).await?;
+        }
+        let is_current = |partition: &TopicPartition, id| listing.topic_id(&partition.topic) == id;
+        let epochs = commits().filter(|(partition, topic, _)| is_current(partition, topic.topic_id));
+        let epochs = Vec::from_iter(epochs.filter_map(|(partition, _, it)| Some((partition, it.latest_epoch()?))));
+        let ends = EpochEnds::ask(&self.commit_reader, &listing, epochs).await;
+
+        let fresh = standings.values_mut().filter(|standing| standing.stale.is_none());
+        for (name, topic) in fresh.flat_map(|standing| &mut standing.commits) {
+            for (&number, commit) in &mut topic.partitions {
+                let partition = TopicPartition::new(name.clone(), number);
+                let Some(current) = epoch_of(&listing, &partition).filter(|_| is_current(&partition, topic.topic_id))
+                else {
+                    continue;
+                };
+                let Some(epoch) = commit.latest_epoch() else {
+                    commit.seen_in = Some(current);
+                    continue;
+                };
+                // A broker that lags may not have heard of an epoch that we saw elsewhere.
+                if commit.leader_epoch.is_none() && epoch > current {
+                    continue;
+                }
+                match ends.intact_to(&partition, commit.offset, epoch) {
+                    // Retention moves an old epoch's end up, so the lowest answer stands. But 0 may have come from
+                    // a former leader, to which the epoch was foreign.
+                    Ok(end) => {
+                        let earlier = commit.cut.filter(|cut| *cut > 0);
+                        commit.cut = earlier.into_iter().chain((end < commit.offset).then_some(end)).min();
+                    }
+                    // No record is copied from a leader that does not answer, so the map's own epochs are current.
+                    Err(error) => tracing::debug!("cannot hold a commit against the epochs of {partition}: {error}"),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The leader epoch of a partition that has a leader.
+pub(crate) fn epoch_of(listing: &Metadata, partition: &TopicPartition) -> Option<i32> {
+    let partition = listing.partition(partition).filter(|partition| partition.leader.is_some())?;
+    Some(partition.leader_epoch).filter(|epoch| *epoch >= 0)
+}
