@@ -42,6 +42,6 @@ pub async fn run(arguments: Arguments) -> Result<(), Exit> {
 fn worker_of(file: &MirrorFile, flow: &Flow) -> Result<(WorkerSettings, Mode), SettingsError> {
     let settings =
         WorkerSettings::parse(&flow.worker).map_err(|mut errors| file.locate_in_worker(flow, errors.remove(0)))?;
-    let connectors = FLOW_CLASSES.map(|class| (simple_name(class).to_owned(), flow.connector(class))).into();
+    let connectors = FLOW_CLASSES.map(|class| (simple_name(class).to_owned(), flow.connector_to_run(class))).into();
     Ok((settings, Mode::Dedicated { flow: flow.to_string(), target: flow.target.clone(), connectors }))
 }

@@ -29,7 +29,7 @@ impl Review {
             return review;
         }
         review.process(mirror.file(), mirror.top_level(), listener::Mode::Dedicated);
-        for flow in mirror.flows() {
+        for (flow, long_lists) in mirror.distinct_flows() {
             let worker = match WorkerSettings::parse(&flow.worker) {
                 Ok(worker) => worker,
                 Err(errors) => {
@@ -37,13 +37,12 @@ impl Review {
                     continue;
                 }
             };
-            for config in FLOW_CLASSES.map(|class| flow.connector(class)) {
-                // The opposite flow answers for its own keys.
-                let own =
-                    check_connector(&worker, &config).into_iter().filter(|e| !e.key.starts_with("tain.opposite."));
-                review.errors.extend(own.map(|error| mirror.locate_in_connector(flow, error)));
+            for mut config in FLOW_CLASSES.map(|class| flow.connector_without_long_lists(class)) {
+                config.extend(long_lists.iter().map(|list| (list.key.to_owned(), list.text.to_owned())));
+                let errors = check_connector(&worker, &config).into_iter();
+                review.errors.extend(errors.map(|error| mirror.locate_in_connector(flow, error)));
             }
-            let source = flow.connector(tain_mirror::source::CLASS);
+            let source = flow.connector_without_long_lists(tain_mirror::source::CLASS);
             let doubts = doubts(&source, &flow.worker).filter(|_| flow.enabled);
             review.warnings.extend(doubts.map(|doubt| mirror.locate_in_connector(flow, doubt)));
         }

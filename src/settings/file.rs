@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigError, Fault};
@@ -16,7 +17,7 @@ use super::{ConfigProviders, Resolved, SettingsError, concealed, holds_secret, j
 pub struct PropertiesFile {
     path: PathBuf,
     entries: Vec<Entry>,
-    props: Props,
+    props: Arc<Props>,
     lines: BTreeMap<String, usize>,
     /// By key, the names of the variables that outrank the file.
     variables: BTreeMap<String, String>,
@@ -51,7 +52,14 @@ impl PropertiesFile {
     fn from_entries(path: &Path, entries: Vec<Entry>) -> Self {
         let props = entries.iter().map(|entry| (entry.key.clone(), entry.value.trim_ascii_end().to_owned())).collect();
         let lines = entries.iter().map(|entry| (entry.key.clone(), entry.line)).collect();
-        Self { path: path.to_owned(), entries, props, lines, variables: BTreeMap::new(), is_json: false }
+        Self {
+            path: path.to_owned(),
+            entries,
+            props: Arc::new(props),
+            lines,
+            variables: BTreeMap::new(),
+            is_json: false,
+        }
     }
 
     /// A worker's settings: those of its file, if it has one, and over them the `CONNECT_*` variables.
@@ -69,7 +77,7 @@ impl PropertiesFile {
         for Variable { name, key, value } in Variable::of_process() {
             self.entries.retain(|entry| entry.key != key);
             self.lines.remove(&key);
-            self.props.insert(key.clone(), value);
+            Arc::make_mut(&mut self.props).insert(key.clone(), value);
             self.variables.insert(key, name);
         }
         self
@@ -90,6 +98,10 @@ impl PropertiesFile {
 
     /// The last value of each key, without the trailing blanks that no setting wants.
     pub fn props(&self) -> &Props {
+        &self.props
+    }
+
+    pub(super) fn shared_props(&self) -> &Arc<Props> {
         &self.props
     }
 

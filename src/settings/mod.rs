@@ -13,7 +13,7 @@ mod secrets;
 mod syntax;
 mod text;
 
-pub use dedicated::{Flow, MirrorFile, worker_defaults};
+pub use dedicated::{Flow, LongList, MirrorFile, worker_defaults};
 pub use error::{SettingsError, printable};
 pub use file::PropertiesFile;
 pub use providers::{ConfigProviders, Resolved, has_reference};

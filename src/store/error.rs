@@ -22,8 +22,9 @@ pub enum StoreError {
     Transaction { cluster: String, id: String, cause: String },
     #[error("another producer has taken the transactional id {id} on {cluster}")]
     Fenced { cluster: String, id: String },
-    #[error("a record is larger than topic {topic} on {cluster} or max.request.size allows")]
-    TooLarge { cluster: String, topic: String },
+    #[error("a record of {bytes} bytes is over the max.message.bytes of topic {topic} on {cluster}, over max.request.size, \
+         or over the limit of {} MiB", super::producer::MAX_RECORD_BYTES >> 20)]
+    TooLarge { cluster: String, topic: String, bytes: usize },
 }
 
 impl StoreError {

@@ -14,7 +14,7 @@ use tracing::Instrument;
 use super::entry::{Entry, Malformed, PROVENANCE_HEADER};
 use super::follower::{Follower, Progress};
 use super::producer::{Idempotence, Outgoing, Producer};
-use super::{StoreError, Transactor};
+use super::{StoreError, Transactor, topic};
 
 /// How long a read may make no progress before it is given up.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -97,6 +97,11 @@ impl Log {
         transactor: Option<&Transactor>,
     ) -> Result<(), StoreError> {
         let records: Vec<_> = entries.into_iter().map(|entry| self.outgoing(entry)).collect();
+        let size = |record: &Outgoing| record.key.iter().chain(&record.value).map(|bytes| bytes.len()).sum();
+        let largest = records.iter().map(size).max().unwrap_or(0);
+        if let Err(error) = topic::make_room(&self.access.admin, &self.topic, largest).await {
+            tracing::warn!("a record of {largest} bytes may not fit in topic {}: {error}", self.topic);
+        }
         match transactor {
             _ if records.is_empty() => Ok(()),
             Some(transactor) => transactor.commit(records).await,

@@ -15,6 +15,8 @@ use super::detached::Detached;
 
 /// Longer than a leader election, and shorter than a REST request may take.
 pub(super) const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A task's config may list 100,000 topics three times: its flow's, the opposite flow's, and its own share.
+pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
 /// How long a full queue is given to drain, each time.
 const QUEUE_PAUSE: Duration = Duration::from_millis(10);
 
@@ -82,7 +84,9 @@ impl Connected {
         let mut config = client.rdkafka_producer()?;
         config
             .set("delivery.timeout.ms", DELIVERY_TIMEOUT.as_millis().to_string())
-            .set("queue.buffering.max.kbytes", "16384");
+            .set("queue.buffering.max.kbytes", (MAX_RECORD_BYTES >> 10).to_string());
+        let max_bytes = client.settings().producer.max_request_size.unwrap_or(MAX_RECORD_BYTES);
+        config.set("message.max.bytes", max_bytes.clamp(1 << 20, MAX_RECORD_BYTES).to_string());
         adjust(&mut config);
         let context = client.rdkafka_context();
         let inner = config.create_with_context(context.clone()).map_err(|error| StoreError::client(client, &error))?;
@@ -119,7 +123,9 @@ impl Connected {
     fn explain(&self, record: &Outgoing, error: &KafkaError) -> StoreError {
         let (cluster, topic) = (self.cluster.clone(), record.topic.to_string());
         let cause = match (error.rdkafka_error_code(), self.context.last_error()) {
-            (Some(RDKafkaErrorCode::MessageSizeTooLarge), _) => return StoreError::TooLarge { cluster, topic },
+            (Some(RDKafkaErrorCode::MessageSizeTooLarge), _) => {
+                return StoreError::TooLarge { cluster, topic, bytes: record.value.as_ref().map_or(0, Bytes::len) };
+            }
             (Some(RDKafkaErrorCode::MessageTimedOut), Some(trouble)) => trouble,
             (Some(code), _) => code.to_string(),
             (None, _) => error.to_string(),

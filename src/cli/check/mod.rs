@@ -18,7 +18,7 @@ use tain_mirror::{checkpoint, heartbeat, source};
 
 use self::online::Survey;
 use self::probe::Probe;
-use self::report::{FlowReport, Level, Report, shown};
+use self::report::{FlowReport, Level, Report, ShownLists, shown};
 use super::Exit;
 use super::output::show;
 use super::review::Review;
@@ -95,22 +95,25 @@ impl Check {
 
     async fn mirror(&mut self, mirror: &MirrorFile) {
         self.add(Review::of_mirror(mirror));
-        for flow in mirror.flows().iter().filter(|_| mirror.faults().is_empty()) {
+        for (flow, _) in mirror.distinct_flows().filter(|_| mirror.faults().is_empty()) {
             let of_worker = stores::of_worker(&flow.worker).into_iter();
             self.report.add(Level::Error, of_worker.map(|error| mirror.locate_in_worker(flow, error)));
             let sides: &[_] = if flow.enabled { &[Side::Source, Side::Target] } else { &[Side::Target] };
-            let of_connector = stores::of_connector(&resolved(flow.connector(source::CLASS)), sides).into_iter();
+            let connector = resolved(flow.connector_without_long_lists(source::CLASS));
+            let of_connector = stores::of_connector(&connector, sides).into_iter();
             self.report.add(Level::Error, of_connector.map(|error| mirror.locate_in_connector(flow, error)));
         }
+        let mut lists = ShownLists::default();
         for flow in mirror.flows() {
             let mut report = FlowReport {
                 source: flow.source.clone(),
                 target: flow.target.clone(),
                 worker: shown(&flow.worker, |key| mirror.was_resolved_in_worker(flow, key)),
-                connector: shown(&flow.connector_as_written(source::CLASS), |_| false),
+                connector: shown(&flow.connector_without_long_lists(source::CLASS), |_| false),
                 enabled: flow.enabled,
                 ..FlowReport::default()
             };
+            report.connector.extend(flow.long_lists().map(|list| (list.key.to_owned(), lists.show(list))));
             if self.goes_online() {
                 self.survey(flow, &mut report).await;
             }
@@ -121,7 +124,7 @@ impl Check {
     async fn survey(&mut self, flow: &Flow, report: &mut FlowReport) {
         online::worker(&mut self.probe, &flow.target, &flow.worker).await;
         // The three connectors' configs differ only in name and class.
-        let connector = resolved(flow.connector(source::CLASS));
+        let connector = resolved(flow.connector_to_run(source::CLASS));
         let mut survey = Survey { probe: &mut self.probe, connector: &connector, worker: Some(&flow.worker) };
         report.topics = survey.source().await;
         report.groups = survey.checkpoint().await;
@@ -133,7 +136,13 @@ impl Check {
             beats.map(|()| heartbeat::CLASS),
         ];
         for class in with_tasks.into_iter().flatten() {
-            transactions::of_tasks(&mut self.probe, &flow.target, &flow.worker, &resolved(flow.connector(class))).await;
+            transactions::of_tasks(
+                &mut self.probe,
+                &flow.target,
+                &flow.worker,
+                &resolved(flow.connector_without_long_lists(class)),
+            )
+            .await;
         }
     }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use tain_connector::Props;
 
 use crate::cli::output::counted;
-use crate::settings::{HIDDEN, SettingsError, holds_secret, looks_like_a_setting, printable};
+use crate::settings::{HIDDEN, LongList, SettingsError, holds_secret, looks_like_a_setting, printable};
 
 #[derive(Default, Serialize)]
 pub(super) struct Report {
@@ -84,6 +84,27 @@ pub(super) fn shown(config: &Props, was_resolved: impl Fn(&str) -> bool) -> Prop
     let is_setting =
         |(key, value): &(&String, &String)| MAY_BE_EMPTY.contains(&key.as_str()) || looks_like_a_setting(key, value);
     config.iter().filter(is_setting).map(show).collect()
+}
+
+/// Keeps the report in proportion to the file, one of whose lists may reach thousands of flows.
+#[derive(Default)]
+pub(super) struct ShownLists {
+    origins: BTreeSet<String>,
+    repeated_bytes: usize,
+}
+
+impl ShownLists {
+    const MAX_REPEATED_BYTES: usize = 4 << 20;
+
+    pub fn show(&mut self, LongList { key, origin, text }: LongList) -> String {
+        if !self.origins.insert(origin.to_owned()) {
+            self.repeated_bytes += text.len();
+            if self.repeated_bytes > Self::MAX_REPEATED_BYTES {
+                return format!("[the file's {origin}]");
+            }
+        }
+        (if holds_secret(key, text) { HIDDEN } else { text }).to_owned()
+    }
 }
 
 /// `topic a`, or `topics a, b` and so on, cut short where there are many.

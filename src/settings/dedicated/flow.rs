@@ -1,11 +1,12 @@
 //! One direction between two clusters, with the configs of its worker and its connectors.
 
 use std::fmt;
+use std::sync::Arc;
 
 use tain_connector::Props;
 use tain_connector::class::simple_name;
 
-use super::layers::{Layer, Layers};
+use super::layers::{BLACKLISTS, Layer, Layers};
 
 const BYTE_ARRAY_CONVERTER: &str = "org.apache.kafka.connect.converters.ByteArrayConverter";
 
@@ -13,6 +14,9 @@ const BYTE_ARRAY_CONVERTER: &str = "org.apache.kafka.connect.converters.ByteArra
 /// knows a two-way topic before that flow has started.
 const OPPOSITE: &str = "tain.opposite.";
 const ROUTING_KEYS: [&str; 5] = ["topics", "replication.policy.", "source.cluster.alias", "transforms", "predicates"];
+
+const LISTS: [&str; 5] = ["topics", "topics.exclude", "groups", "groups.exclude", "config.properties.exclude"];
+const LONG_LIST_BYTES: usize = 4 << 10;
 
 /// Prints as `source->target`. Has no `Debug`, since it holds secrets.
 #[derive(Clone)]
@@ -23,38 +27,63 @@ pub struct Flow {
     pub enabled: bool,
     /// With provider references resolved.
     pub worker: Props,
-    connector: Props,
-    opposite: Props,
+    /// A list at the top level may take megabytes and reach thousands of flows, so a flow copies no value out of it.
+    file: Arc<Props>,
+    opposite_origins: Option<Layer>,
     pub(in crate::settings) worker_origins: Layer,
     pub(in crate::settings) connector_origins: Layer,
 }
 
 impl Flow {
-    pub(super) fn new(source: &str, target: &str, layers: &Layers, resolved: &Props) -> Self {
+    pub(super) fn new(source: &str, target: &str, layers: &Layers, file: &Arc<Props>, resolved: &Props) -> Self {
         let (worker_origins, connector_origins) = (layers.worker(target), layers.connector(source, target));
         let mut worker = worker_defaults(source, target);
-        worker.extend(values(&worker_origins, resolved));
-        let mut connector =
-            props([("source.cluster.alias", source), ("target.cluster.alias", target), ("enabled", "false")]);
-        connector.extend(values(&connector_origins, layers.file));
+        worker.extend(worker_origins.iter().map(|(key, origin)| (key.clone(), resolved[origin].clone())));
         let switch = connector_origins.get("enabled").and_then(|origin| resolved.get(origin));
         let enabled = switch.is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
-        let (source, target) = (source.to_owned(), target.to_owned());
-        Self { source, target, enabled, worker, connector, opposite: Props::new(), worker_origins, connector_origins }
+        let (source, target, file) = (source.to_owned(), target.to_owned(), file.clone());
+        Self { source, target, enabled, worker, file, opposite_origins: None, worker_origins, connector_origins }
     }
 
     /// The config of the connector with this full class name. Provider references stay in it,
     /// since it is stored in Kafka.
     pub fn connector(&self, class: &str) -> Props {
-        let mut config = self.connector_as_written(class);
-        config.extend(self.opposite.clone());
-        config
+        self.facing(self.connector_as_written(class), true)
+    }
+
+    /// [`Self::connector`], without the long lists that a connector which selects nothing would only store.
+    pub fn connector_to_run(&self, class: &str) -> Props {
+        if self.enabled && class != tain_mirror::heartbeat::CLASS {
+            return self.connector(class);
+        }
+        self.facing(self.connector_without_long_lists(class), false)
     }
 
     /// [`Self::connector`] with only the keys that this flow's own settings give.
     pub fn connector_as_written(&self, class: &str) -> Props {
-        let mut config = props([("name", simple_name(class)), ("connector.class", class)]);
-        config.extend(self.connector.clone());
+        self.own_config(class, true)
+    }
+
+    /// [`Self::connector_as_written`], with an empty list in place of each of [`Self::long_lists`].
+    pub fn connector_without_long_lists(&self, class: &str) -> Props {
+        self.own_config(class, false)
+    }
+
+    /// The lists of names that are too long to handle once for each flow.
+    pub fn long_lists(&self) -> impl Iterator<Item = LongList<'_>> {
+        let all = self.connector_origins.iter().map(|(key, origin)| LongList { key, origin, text: &self.file[origin] });
+        all.filter(|list| is_long_list(list.key, list.text))
+    }
+
+    fn own_config(&self, class: &str, with_long_lists: bool) -> Props {
+        let mut config = props([
+            ("name", simple_name(class)),
+            ("connector.class", class),
+            ("source.cluster.alias", &self.source),
+            ("target.cluster.alias", &self.target),
+            ("enabled", "false"),
+        ]);
+        config.extend(self.values(&self.connector_origins, with_long_lists));
         // It speaks of mirrored records. Java skips the other two connectors for not meeting it.
         if class != tain_mirror::source::CLASS {
             config.remove("exactly.once.support");
@@ -62,13 +91,39 @@ impl Flow {
         config
     }
 
-    pub(super) fn face(&mut self, opposite: &Self) {
-        if opposite.enabled {
-            let routing = opposite.connector.iter().filter(|(key, _)| ROUTING_KEYS.iter().any(|k| key.starts_with(k)));
-            self.opposite = routing.map(|(key, value)| (format!("{OPPOSITE}{key}"), value.clone())).collect();
-            self.opposite.insert(format!("{OPPOSITE}enabled"), "true".to_owned());
+    fn facing(&self, mut config: Props, with_long_lists: bool) -> Props {
+        if let Some(origins) = &self.opposite_origins {
+            let mut opposite = props([("source.cluster.alias", &self.target), ("enabled", "true")]);
+            opposite.extend(self.values(origins, with_long_lists));
+            config.extend(opposite.into_iter().map(|(key, value)| (format!("{OPPOSITE}{key}"), value)));
         }
+        config
     }
+
+    fn values(&self, layer: &Layer, with_long_lists: bool) -> impl Iterator<Item = (String, String)> {
+        layer.iter().map(move |(key, origin)| {
+            let value = Some(&self.file[origin]).filter(|value| with_long_lists || !is_long_list(key, value));
+            (key.clone(), value.cloned().unwrap_or_default())
+        })
+    }
+
+    pub(super) fn face(&mut self, opposite: Self) {
+        let mut routing = opposite.connector_origins;
+        routing.retain(|key, _| ROUTING_KEYS.iter().any(|prefix| key.starts_with(prefix)));
+        self.opposite_origins = opposite.enabled.then_some(routing);
+    }
+}
+
+/// A connector's `key`, which the file's key `origin` sets.
+#[derive(Clone, Copy)]
+pub struct LongList<'a> {
+    pub key: &'a str,
+    pub origin: &'a str,
+    pub text: &'a str,
+}
+
+fn is_long_list(key: &str, value: &str) -> bool {
+    value.len() > LONG_LIST_BYTES && (LISTS.contains(&key) || BLACKLISTS.contains(&key))
 }
 
 impl fmt::Display for Flow {
@@ -92,8 +147,4 @@ pub fn worker_defaults(source: &str, target: &str) -> Props {
 
 fn props<const N: usize>(entries: [(&str, &str); N]) -> Props {
     entries.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
-}
-
-fn values(layer: &Layer, file: &Props) -> impl Iterator<Item = (String, String)> {
-    layer.iter().filter_map(|(key, origin)| Some((key.clone(), file.get(origin)?.clone())))
 }

@@ -32,13 +32,32 @@ const CONNECTOR_PREFIXES: [&str; 2] = ["config.providers", "replication.policy"]
 pub(in crate::settings) const BLACKLISTS: [&str; 3] =
     ["topics.blacklist", "groups.blacklist", "config.properties.blacklist"];
 
+/// Reads the top level once, since a file may have thousands of flows.
 pub(in crate::settings) struct Layers<'a> {
-    pub file: &'a Props,
-    /// The keys that the connectors declare.
-    pub declared: &'a BTreeSet<&'static str>,
+    file: &'a Props,
+    /// Tain's own worker keys count at the top level too, below a cluster's.
+    tain_worker: Layer,
+    every_worker: Layer,
+    every_connector: Layer,
 }
 
-impl Layers<'_> {
+impl<'a> Layers<'a> {
+    /// `declared` are the keys that the connectors declare.
+    pub fn new(file: &'a Props, declared: &BTreeSet<&'static str>) -> Self {
+        let top_level = |wanted: &dyn Fn(&str) -> bool| {
+            file.keys().filter(|key| wanted(key)).map(|key| (key.clone(), key.clone())).collect()
+        };
+        let starts = |key: &str, prefixes: &[&str]| prefixes.iter().any(|prefix| key.starts_with(prefix));
+        Self {
+            file,
+            tain_worker: top_level(&|key| key.starts_with("tain.") && !declared.contains(key)),
+            every_worker: top_level(&|key| starts(key, &WORKER_PREFIXES)),
+            every_connector: top_level(&|key| {
+                declared.contains(key) || BLACKLISTS.contains(&key) || starts(key, &CONNECTOR_PREFIXES)
+            }),
+        }
+    }
+
     /// The alias's own keys. Its connection keys, or else the top level's, also go to each client.
     pub fn cluster(&self, alias: &str) -> Layer {
         let mut layer: Layer = self.under(&format!("{alias}.")).collect();
@@ -53,15 +72,11 @@ impl Layers<'_> {
     }
 
     pub fn worker(&self, target: &str) -> Layer {
-        // Tain's own worker keys count at the top level too.
-        let mut layer: Layer = self.top_level(|key| key.starts_with("tain.") && !self.declared.contains(key)).collect();
-        layer.extend(self.cluster(target));
-        layer.extend(self.top_level(|key| WORKER_PREFIXES.iter().any(|prefix| key.starts_with(prefix))));
-        layer
+        self.tain_worker.clone().into_iter().chain(self.cluster(target)).chain(self.every_worker.clone()).collect()
     }
 
     pub fn connector(&self, source: &str, target: &str) -> Layer {
-        let mut layer: Layer = self.top_level(|key| self.reaches_every_connector(key)).collect();
+        let mut layer = self.every_connector.clone();
         for (side, alias) in [("source", source), ("target", target)] {
             layer.extend(self.cluster(alias).into_iter().map(|(key, origin)| {
                 let for_a_client = CLIENTS.iter().any(|client| key.starts_with(client));
@@ -72,14 +87,9 @@ impl Layers<'_> {
         layer
     }
 
-    fn reaches_every_connector(&self, key: &str) -> bool {
-        self.declared.contains(key)
-            || BLACKLISTS.contains(&key)
-            || CONNECTOR_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
-    }
-
-    fn top_level(&self, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = (String, String)> {
-        self.file.keys().filter(move |key| wanted(key)).map(|key| (key.clone(), key.clone()))
+    /// Whether any key starts with `source->target.`.
+    pub fn has_own_keys(&self, source: &str, target: &str) -> bool {
+        self.under(&format!("{source}->{target}.")).next().is_some()
     }
 
     fn under(&self, prefix: &str) -> impl Iterator<Item = (String, String)> {

@@ -11,7 +11,7 @@ use tain_connector::Props;
 use tain_connector::config::{ConfigError, Definition, Value, split_list};
 
 use super::{ConfigProviders, PropertiesFile, Resolved, SettingsError};
-pub use flow::{Flow, worker_defaults};
+pub use flow::{Flow, LongList, worker_defaults};
 pub(super) use layers::{BLACKLISTS, Layers};
 
 const CLUSTERS: &str = "clusters";
@@ -26,6 +26,8 @@ pub struct MirrorFile {
     resolved: Resolved,
     clusters: Vec<String>,
     flows: Vec<Flow>,
+    /// The places in `flows` of [`Self::distinct_flows`].
+    distinct: Vec<usize>,
     faults: Vec<SettingsError>,
 }
 
@@ -40,11 +42,12 @@ impl MirrorFile {
             Err(error) => (Resolved { props: file.props().clone(), ..Resolved::default() }, vec![error]),
         };
         let faults = errors.into_iter().map(|error| file.locate(error)).collect();
-        let mut mirror = Self { file, resolved, clusters: Vec::new(), flows: Vec::new(), faults };
+        let mut mirror = Self { file, resolved, clusters: Vec::new(), flows: Vec::new(), distinct: Vec::new(), faults };
         mirror.read_clusters(targets);
 
-        let (declared, props) = (connector_keys.iter().map(|known| known.key).collect(), mirror.file.props().clone());
-        let layers = Layers { file: &props, declared: &declared };
+        let (declared, props) =
+            (connector_keys.iter().map(|known| known.key).collect(), mirror.file.shared_props().clone());
+        let layers = Layers::new(&props, &declared);
         mirror.require_addresses(&layers);
         mirror.add_flows(&layers, targets);
         mirror
@@ -74,10 +77,24 @@ impl MirrorFile {
         &self.flows
     }
 
+    /// The flows to judge, which grow with the file where all flows grow with the square of its clusters. The others
+    /// have no key of their own, and only pair a source and a target that are among these.
+    ///
+    /// Each comes with those of its long lists that no flow before it has.
+    pub fn distinct_flows(&self) -> impl Iterator<Item = (&Flow, Vec<LongList<'_>>)> {
+        let mut seen = BTreeSet::new();
+        let flows = self.distinct.iter().map(|index| &self.flows[*index]);
+        flows.map(move |flow| (flow, flow.long_lists().filter(|list| seen.insert(list.origin)).collect()))
+    }
+
     /// The flow as it would be, whether or not the file runs it.
     pub fn flow_between(&self, source: &str, target: &str, connector_keys: &[Definition]) -> Flow {
         let declared = connector_keys.iter().map(|known| known.key).collect();
-        Flow::new(source, target, &Layers { file: self.file.props(), declared: &declared }, &self.resolved.props)
+        self.flow(source, target, &Layers::new(self.file.props(), &declared))
+    }
+
+    fn flow(&self, source: &str, target: &str, layers: &Layers) -> Flow {
+        Flow::new(source, target, layers, self.file.shared_props(), &self.resolved.props)
     }
 
     /// Whether a provider gave the value of this key of the flow's worker config.
@@ -141,13 +158,17 @@ impl MirrorFile {
 
     fn add_flows(&mut self, layers: &Layers, targets: &[String]) {
         let clusters = self.clusters.clone();
+        let (mut sources, mut sinks) = (BTreeSet::new(), BTreeSet::new());
         for source in &clusters {
             for target in clusters.iter().filter(|target| targets.is_empty() || targets.contains(target)) {
                 if source != target && self.runs(source, target) {
-                    let mut flow = Flow::new(source, target, layers, &self.resolved.props);
+                    let mut flow = self.flow(source, target, layers);
                     // `--clusters` must not change a flow's config, or nodes would disagree about it.
                     if flow.enabled && self.runs(target, source) {
-                        flow.face(&Flow::new(target, source, layers, &self.resolved.props));
+                        flow.face(self.flow(target, source, layers));
+                    }
+                    if layers.has_own_keys(source, target) || (sources.insert(source) | sinks.insert(target)) {
+                        self.distinct.push(self.flows.len());
                     }
                     self.flows.push(flow);
                 }

@@ -11,9 +11,9 @@ use crate::settings::{Flow, MirrorFile, PropertiesFile, SettingsError, has_refer
 pub(super) fn warnings(mirror: &MirrorFile) -> Vec<SettingsError> {
     let mut found = BTreeSet::new();
     found.extend(mirror.clusters().iter().flat_map(|alias| unused_security(alias, mirror.file().props())));
-    for flow in mirror.flows() {
+    for (flow, _) in mirror.distinct_flows() {
         found.extend(beaten(flow, mirror.file().props()));
-        let connector = flow.connector_as_written("");
+        let connector = flow.connector_without_long_lists("");
         let unlisted = unlisted_aliases(&connector);
         found.extend(unlisted.filter_map(|(key, message)| Some((flow.connector_origins.get(key)?.clone(), message))));
     }

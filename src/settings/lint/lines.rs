@@ -98,7 +98,10 @@ fn list_of_names(entry: &Entry) -> Option<&'static str> {
     if key == entry.key && entry.value.trim().is_empty() {
         return Some("an empty list matches nothing; any name is .*");
     }
-    split_list(&entry.value).filter(|_| inline_comment(entry).is_none()).find_map(|pattern| {
+    if inline_comment(entry).is_some() {
+        return None;
+    }
+    split_list(&entry.value).find_map(|pattern| {
         let ends_like_a_glob = pattern.strip_suffix('*').is_some_and(|stem| {
             stem.ends_with(|c: char| c.is_alphanumeric() || c == '-' || c == '_') && !stem.contains('\\')
         });

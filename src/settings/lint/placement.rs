@@ -88,7 +88,7 @@ impl<'a> MirrorKeys<'a> {
     /// Layers a file that holds only `key`, and judges it wherever it arrives.
     fn use_in_flow(&self, key: &str, (source, target): (&str, &str)) -> Use {
         let file = Props::from([(key.to_owned(), String::new())]);
-        let layers = Layers { file: &file, declared: &self.declared };
+        let layers = Layers::new(&file, &self.declared);
         let in_worker = layers.worker(target).into_keys().map(|name| self.vocabulary.in_worker(&name));
         let in_connector = layers.connector(source, target).into_keys().map(|name| self.vocabulary.in_connector(&name));
         in_worker.chain(in_connector).max().unwrap_or(Use::Unknown)

@@ -79,7 +79,7 @@ fn a_logger_really_changes_what_is_logged() {
 
 #[test]
 fn a_request_past_a_limit_is_refused_and_the_worker_goes_on() {
-    let worker = leader(&settings());
+    let worker = leader(&settings().with("config.storage.max.message.bytes", 1 << 20));
     let http = worker.http();
     let send = |method, path, body: Vec<u8>| {
         http.try_send(method, path, &[("Content-Type", "application/json")], body).unwrap()

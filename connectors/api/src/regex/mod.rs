@@ -1,14 +1,18 @@
 //! Regular expressions in Java's syntax, as users' filters and routers are written.
 
+mod globs;
+mod list;
 mod translate;
 
 use fancy_regex::{Captures, CompileError, Error, Regex, RegexBuilder};
 
-use crate::config::split_list;
+pub use list::{PatternList, check_pattern_list};
 use translate::translate;
 
 /// Far above what any honest filter needs on a name, and a fraction of a second's work.
 const BACKTRACK_LIMIT: usize = 1_000_000;
+/// Compiling takes hundreds of bytes for each character.
+const MAX_REGEX_BYTES: usize = 64 << 10;
 
 /// None of these repeats the pattern, which a config provider may have resolved.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +24,11 @@ pub enum RegexError {
     Replacement(&'static str),
     #[error("the regex gave up after {BACKTRACK_LIMIT} steps of backtracking; write it without nested repeats")]
     TooMuchWork,
+    #[error(
+        "the regex is over the limit of {} KiB; in a list, entries that are names with only . and .* do not count",
+        MAX_REGEX_BYTES >> 10
+    )]
+    TooLong,
 }
 
 /// A pattern with the meaning that `java.util.regex` gives it. Matching does a bounded amount of work.
@@ -99,37 +108,9 @@ fn group_number(text: &str, groups: usize) -> Option<(usize, &str)> {
     Some((number, &text[length..]))
 }
 
-/// MirrorMaker's filters: regexes between commas, of which one must match the whole name.
-#[derive(Clone, Debug)]
-pub struct PatternList(Option<Regex>);
-
-impl PatternList {
-    /// The entries become one alternation, as in Java, so an inline flag covers those after it.
-    pub fn new(list: &str) -> Result<Self, RegexError> {
-        let joined = split_list(list).collect::<Vec<_>>().join("|");
-        if joined.is_empty() {
-            return Ok(Self(None));
-        }
-        Ok(Self(Some(compile_whole(&translate(&joined)?.pattern)?)))
-    }
-
-    /// An empty list matches nothing.
-    pub fn matches(&self, name: &str) -> Result<bool, RegexError> {
-        self.0.as_ref().map_or(Ok(false), |regex| regex.is_match(name).map_err(|_| RegexError::TooMuchWork))
-    }
-}
-
 /// A [`crate::config::Check`] for a setting that holds one regex.
 pub fn check_regex(pattern: &str) -> Result<(), String> {
     JavaRegex::new(pattern).map(drop).map_err(|error| error.to_string())
-}
-
-/// A [`crate::config::Check`] for a setting that holds a [`PatternList`].
-pub fn check_pattern_list(list: &str) -> Result<(), String> {
-    PatternList::new(list).map(drop).map_err(|error| match check_regex(list) {
-        Ok(()) => format!("{error}; every comma ends an entry, even inside braces or brackets"),
-        Err(_) => error.to_string(),
-    })
 }
 
 fn compile_whole(translated: &str) -> Result<Regex, RegexError> {
@@ -142,7 +123,10 @@ fn compile(translated: &str) -> Result<Regex, RegexError> {
             Error::CompileError(error) => match **error {
                 CompileError::InvalidBackref(_) => "a back-reference names no group",
                 CompileError::LookBehindNotConst => "a look-behind has no fixed length",
-                _ => "it is too large, or names an unknown character property",
+                CompileError::InnerError(ref inner) if inner.size_limit().is_some() => {
+                    "it compiles to more than the limit of 10 MiB"
+                }
+                _ => "it names an unknown character property",
             },
             _ => "it is nested too deeply, or uses a construct that Tain does not support",
         };
@@ -196,15 +180,6 @@ mod tests {
     #[test]
     fn a_count_with_nothing_to_repeat_is_refused() {
         assert!(["{2}", "a|{2}", "a+{2}"].into_iter().all(|pattern| check_regex(pattern).is_err()));
-    }
-
-    #[test]
-    fn a_list_is_one_alternation_of_whole_names() {
-        let list = PatternList::new(" orders , (?i)pay.* ,logs ").unwrap();
-        let matched = ["orders", "ORDERS", "orders2", "Payments", "LOGS"].map(|name| list.matches(name).unwrap());
-        assert_eq!(matched, [true, false, false, true, true]);
-        assert_eq!(PatternList::new(" ").unwrap().matches(""), Ok(false));
-        assert!(check_pattern_list("a{1,3}").unwrap_err().contains("comma"));
     }
 
     #[test]

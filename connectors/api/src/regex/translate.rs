@@ -1,9 +1,11 @@
 //! Rewrites a Java regex for fancy-regex, which rejects some of Java's syntax and silently reads
 //! more of it differently. Nothing is passed through unread.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-use super::{RegexError, group_number};
+use super::globs::Globs;
+use super::{MAX_REGEX_BYTES, RegexError, group_number};
 
 /// Bounds the recursion on classes within classes.
 const MAX_CLASS_DEPTH: usize = 32;
@@ -19,14 +21,38 @@ pub(super) struct Translation {
 pub(super) fn translate(pattern: &str) -> Result<Translation, RegexError> {
     let unquoted = unquote(pattern);
     let mut translator = Translator { rest: &unquoted, ..Translator::default() };
-    match translator.run() {
-        Ok(()) => Ok(Translation { pattern: translator.out, names: translator.names }),
-        Err(reason) => Err(RegexError::Syntax(reason.to_owned())),
+    translator.alternative()?;
+    while translator.eat("|") {
+        translator.out.push('|');
+        translator.alternative()?;
+    }
+    Ok(Translation { pattern: translator.out, names: translator.names })
+}
+
+/// Sets apart the alternatives that need no regex engine, and translates the others, if there are any.
+pub(super) fn translate_list(pattern: &str) -> Result<(Globs, Option<String>), RegexError> {
+    let unquoted = unquote(pattern);
+    let mut translator = Translator { rest: &unquoted, ..Translator::default() };
+    let mut globs = Globs::default();
+    loop {
+        match (!translator.has_outer_flags).then(|| globs.take(translator.rest)).flatten() {
+            Some(rest) => translator.rest = rest,
+            None => {
+                translator.alternative()?;
+                translator.out.push('|');
+            }
+        }
+        if !translator.eat("|") {
+            return Ok((globs, translator.out.pop().map(|_| translator.out)));
+        }
     }
 }
 
 /// Replaces each `\Q...\E` with escapes.
-fn unquote(pattern: &str) -> String {
+fn unquote(pattern: &str) -> Cow<'_, str> {
+    if !pattern.contains('\\') {
+        return pattern.into();
+    }
     let mut out = String::new();
     let mut rest = pattern.chars();
     while let Some(next) = rest.next() {
@@ -41,7 +67,7 @@ fn unquote(pattern: &str) -> String {
             out.extend(rest.next());
         }
     }
-    out
+    out.into()
 }
 
 fn hex_escape(character: char) -> String {
@@ -71,14 +97,33 @@ struct Translator<'a> {
     flags: Flags,
     /// For each open group, the flags to restore at its end.
     open: Vec<Flags>,
+    /// Whether a flag has been set outside all groups, and so covers the alternatives that follow.
+    has_outer_flags: bool,
+    /// How much has been translated.
+    read_bytes: usize,
     groups: usize,
     names: Vec<(String, usize)>,
 }
 
 impl<'a> Translator<'a> {
+    /// Translates up to the next `|` outside all groups.
+    fn alternative(&mut self) -> Result<(), RegexError> {
+        let outcome = self.run();
+        if self.read_bytes > MAX_REGEX_BYTES {
+            return Err(RegexError::TooLong);
+        }
+        outcome.map_err(|reason| RegexError::Syntax(reason.to_owned()))
+    }
+
     fn run(&mut self) -> Step {
         let mut repeatable = false;
-        while let Some(next) = self.next_token() {
+        loop {
+            self.skip_comments();
+            if self.open.is_empty() && self.rest.starts_with('|') {
+                self.read_bytes += 1;
+                return Ok(());
+            }
+            let Some(next) = self.next_char() else { break };
             match next {
                 '*' | '+' | '?' if !repeatable => return Err("*, + or ? has nothing to repeat; any text is .*"),
                 // Java lets this pass, and matches what nobody would expect.
@@ -101,21 +146,25 @@ impl<'a> Translator<'a> {
         if self.open.is_empty() { Ok(()) } else { Err("a ( is never closed") }
     }
 
+    /// `None` past the limit too, which ends every loop.
     fn next_char(&mut self) -> Option<char> {
         let mut chars = self.rest.chars();
-        let next = chars.next();
-        self.rest = chars.as_str();
-        next
+        let next = chars.next()?;
+        (self.rest, self.read_bytes) = (chars.as_str(), self.read_bytes + next.len_utf8());
+        (self.read_bytes <= MAX_REGEX_BYTES).then_some(next)
     }
 
     /// The next character that is not a blank or a comment under `(?x)`.
     fn next_token(&mut self) -> Option<char> {
-        loop {
-            match self.next_char()? {
-                '#' if self.flags.comments => self.rest = self.rest.split_once('\n').map_or("", |(_, after)| after),
-                blank if self.flags.comments && blank.is_ascii_whitespace() => {}
-                token => return Some(token),
-            }
+        self.skip_comments();
+        self.next_char()
+    }
+
+    fn skip_comments(&mut self) {
+        while self.flags.comments {
+            self.rest = self.rest.trim_ascii_start();
+            let Some(comment) = self.rest.strip_prefix('#') else { break };
+            self.rest = comment.split_once('\n').map_or("", |(_, after)| after);
         }
     }
 
@@ -193,7 +242,11 @@ impl<'a> Translator<'a> {
                 Some('U') => self.flags.unicode_classes = on,
                 Some('d' | 'u') => {}
                 Some(':') => break self.out.push_str("(?:"),
-                Some(')') => break self.open.truncate(self.open.len() - 1),
+                Some(')') => {
+                    self.open.pop();
+                    self.has_outer_flags |= self.open.is_empty();
+                    break;
+                }
                 _ => return Err("(? starts an unknown kind of group"),
             }
         }
