@@ -62,7 +62,8 @@ spec:
             failureThreshold: 6
           resources:
             requests: {cpu: 250m, memory: 256Mi}
-            limits: {memory: 512Mi}
+            # These go together: see "Memory" in docs/performance.md.
+            limits: {cpu: 4, memory: 512Mi}
           securityContext:
             runAsNonRoot: true
             allowPrivilegeEscalation: false

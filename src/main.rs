@@ -12,6 +12,7 @@ mod store;
 mod worker;
 
 fn main() -> std::process::ExitCode {
+    tain_rest_api::open_files::raise_limit();
     cli::main()
 }
 

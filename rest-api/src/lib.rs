@@ -9,6 +9,7 @@ mod dashboard;
 mod error;
 mod limits;
 mod mount;
+pub mod open_files;
 mod peer_http;
 mod routes;
 pub mod server;

@@ -31,6 +31,7 @@ impl WorkerHost {
     pub fn open(file: &PropertiesFile, props: &Props, mode: listener::Mode) -> Result<Self, Exit> {
         let signals = Signals::catch()?;
         let settings = ProcessSettings::parse(props).map_err(|error| Exit::usage(file.locate(error)))?;
+        tain_kafka::batch::set_decompressed_limit(settings.decompressed_bytes);
         let listener_threads = listener::start_threads()?;
         let bound = {
             let _within = listener_threads.enter();

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use tain_connector::Props;
 use tain_connector::config::{ConfigDef, ConfigError, Setting, not_empty};
 use tain_kafka::Budget;
+use tain_kafka::batch::ORDINARY_BYTES;
 
 use super::cgroup;
 use crate::cluster::{Address, Host};
@@ -13,6 +14,12 @@ const BUFFER_BYTES: Setting<i64> =
     Setting::new("tain.buffer.bytes", "50331648", "The most fetched data that the process holds at once. Unset, it is at most a quarter of the container's memory limit.")
         .at_least(LEAST_BUFFER_BYTES);
 const LEAST_BUFFER_BYTES: i64 = 1 << 20;
+const DECOMPRESSED_BYTES: Setting<i32> = Setting::new(
+    "tain.decompressed.batch.bytes",
+    "268435456",
+    "The most that a batch may decompress to, where Tain has to open it. Unset, it is at most an eighth of the container's memory limit.",
+)
+.at_least(ORDINARY_BYTES as i64);
 const DATA_DIR: Setting<String> = Setting::optional(
     "tain.data.dir",
     "Where the process keeps its Raft log, which is safe to wipe. The default depends on the listener's port.",
@@ -27,12 +34,13 @@ pub struct Process {
 
 pub struct ProcessSettings {
     pub buffer_bytes: usize,
+    pub decompressed_bytes: usize,
     pub data_dir: Option<PathBuf>,
 }
 
 impl ProcessSettings {
     pub fn definitions() -> ConfigDef {
-        vec![BUFFER_BYTES.definition, DATA_DIR.definition]
+        vec![BUFFER_BYTES.definition, DECOMPRESSED_BYTES.definition, DATA_DIR.definition]
     }
 
     pub fn parse(props: &Props) -> Result<Self, ConfigError> {
@@ -43,7 +51,10 @@ impl ProcessSettings {
         let is_set = props.contains_key(BUFFER_BYTES.key());
         let quarter = memory_limit.filter(|_| !is_set).map_or(i64::MAX, |limit| (limit / 4) as i64);
         let buffer_bytes = BUFFER_BYTES.get(props)?.min(quarter.max(LEAST_BUFFER_BYTES));
+        let eighth = memory_limit.filter(|_| !DECOMPRESSED_BYTES.is_set(props)).map_or(u64::MAX, |limit| limit / 8);
+        let decompressed_bytes = eighth.min(DECOMPRESSED_BYTES.get(props)?.unsigned_abs().into()) as usize;
         Ok(Self {
+            decompressed_bytes: decompressed_bytes.max(ORDINARY_BYTES),
             buffer_bytes: usize::try_from(buffer_bytes).unwrap_or(usize::MAX),
             data_dir: DATA_DIR.find(props)?.map(PathBuf::from),
         })
@@ -53,6 +64,23 @@ impl ProcessSettings {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_shipped_kubernetes_limit_holds_under_the_stated_formula() {
+        let limits = include_str!("../../config/kubernetes.yaml").split_once("limits: {cpu: ").unwrap().1;
+        let (cores, memory) = limits.split_once("Mi}").unwrap().0.split_once(", memory: ").unwrap();
+        let [cores, limit_mib] = [cores, memory].map(|number| number.parse::<usize>().unwrap());
+        let section = include_str!("../../docs/performance.md").split_once("\n## Memory\n").unwrap().1;
+        let rows = section.lines().take_while(|line| !line.starts_with('#'));
+        let terms: Vec<usize> =
+            rows.filter_map(|row| row.strip_suffix(" |")?.rsplit(' ').next()?.parse().ok()).collect();
+
+        let settings = ProcessSettings::within(Some((limit_mib as u64) << 20), &Props::new()).unwrap();
+
+        let enforced = [2 * settings.buffer_bytes, 2 * settings.decompressed_bytes, cores * 4 * ORDINARY_BYTES];
+        assert_eq!(terms[1..4], enforced.map(|bytes| bytes >> 20));
+        assert!(terms.len() == 6 && terms.iter().sum::<usize>() <= limit_mib, "{terms:?}");
+    }
 
     #[test]
     fn an_unset_buffer_takes_at_most_a_quarter_of_the_memory_limit() {

@@ -19,6 +19,7 @@ mod recovery;
 mod rest;
 mod rig;
 mod security;
+mod size;
 mod takeover;
 mod topics;
 mod transforms;

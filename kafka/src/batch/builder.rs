@@ -5,11 +5,10 @@ use bytes::Bytes;
 use super::{BatchError, Codec, HEADER_LEN, Header, NewBatch, Records, record};
 use crate::Budget;
 
-/// Reusable: [`Self::clear`] keeps the buffers, so that a record costs no allocation.
+/// Reusable: [`Self::clear`] keeps the buffer, so that a record costs no allocation.
 #[derive(Debug, Default)]
 pub struct BatchBuilder {
     records: Vec<u8>,
-    body: Vec<u8>,
     count: i32,
     base_timestamp: i64,
     max_timestamp: i64,
@@ -30,12 +29,8 @@ impl BatchBuilder {
 
     /// Adds a record by its [`super::RawRecord::body`].
     pub fn push(&mut self, timestamp: i64, body: &[u8]) {
-        if self.count == 0 {
-            (self.base_timestamp, self.max_timestamp) = (timestamp, timestamp);
-        }
-        record::put_record(&mut self.records, self.count.into(), timestamp.wrapping_sub(self.base_timestamp), body);
-        self.max_timestamp = self.max_timestamp.max(timestamp);
-        self.count += 1;
+        let (offset_delta, timestamp_delta) = self.count_record(timestamp);
+        record::put_record(&mut self.records, offset_delta, timestamp_delta, body);
     }
 
     pub fn push_fields<'h>(
@@ -43,19 +38,30 @@ impl BatchBuilder {
         timestamp: i64,
         key: Option<&[u8]>,
         value: Option<&[u8]>,
-        headers: impl ExactSizeIterator<Item = (&'h [u8], Option<&'h [u8]>)>,
+        headers: impl ExactSizeIterator<Item = (&'h [u8], Option<&'h [u8]>)> + Clone,
     ) {
-        let mut body = std::mem::take(&mut self.body);
-        body.clear();
-        record::put_body(&mut body, key, value, headers);
-        self.push(timestamp, &body);
-        self.body = body;
+        let (offset_delta, timestamp_delta) = self.count_record(timestamp);
+        record::put_fields(&mut self.records, offset_delta, timestamp_delta, key, value, headers);
+    }
+
+    /// Returns the new record's offset and timestamp, as deltas.
+    fn count_record(&mut self, timestamp: i64) -> (i64, i64) {
+        if self.count == 0 {
+            (self.base_timestamp, self.max_timestamp) = (timestamp, timestamp);
+        }
+        self.max_timestamp = self.max_timestamp.max(timestamp);
+        self.count += 1;
+        (i64::from(self.count - 1), timestamp.wrapping_sub(self.base_timestamp))
     }
 
     /// The records added so far, numbered from zero.
     pub fn records(&self) -> Records<'_> {
         let Self { count, base_timestamp, .. } = *self;
-        Records::new(Header { count, last_offset_delta: count - 1, base_timestamp, ..Header::EMPTY }, &self.records)
+        Records::new(
+            Header { count, last_offset_delta: count - 1, base_timestamp, ..Header::EMPTY },
+            &self.records,
+            None,
+        )
     }
 
     /// A batch of the records added so far. `level` is the codec's, or its default.

@@ -6,12 +6,10 @@ use std::io::{self, Read, Write};
 
 use bytes::{Buf, BufMut};
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
-use zstd::zstd_safe::{DCtx, ResetDirective};
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
+use zstd::zstd_safe::{DCtx, get_error_name};
 
 use super::BatchError;
-
-/// No producer buffers this much for one batch, and it stops a few bytes from claiming gigabytes.
-pub(super) const MAX_OPENED_BYTES: usize = 256 << 20;
 
 /// Java frames snappy as the xerial library does: this magic, two version numbers, then blocks
 /// that each follow their length. librdkafka writes one bare block.
@@ -57,23 +55,19 @@ impl Codec {
         Self::ALL.into_iter().find(|&codec| codec as i16 == id).ok_or(BatchError::UnknownCodec(id))
     }
 
-    /// The uncompressed form of `payload`: itself, or the empty `scratch` filled.
-    pub(super) fn open<'a>(self, payload: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<&'a [u8], BatchError> {
+    /// Fills the empty `out`, and gives up past `limit`.
+    pub(super) fn decompress(self, payload: &[u8], out: &mut Vec<u8>, limit: usize) -> Result<(), BatchError> {
         let result = match self {
-            Self::None => return Ok(payload),
-            // The cleaner leaves emptied batches with their codec bits and no payload at all.
-            _ if payload.is_empty() => return Ok(payload),
-            Self::Gzip => read_bounded(flate2::bufread::MultiGzDecoder::new(payload), scratch),
-            Self::Snappy => unsnap(payload, scratch),
-            Self::Lz4 => read_bounded(FrameDecoder::new(payload), scratch),
-            Self::Zstd => ZSTD_DECOMPRESSOR.with_borrow_mut(|context| {
-                // The last batch may have been damaged and left the context in mid-frame.
-                context.reset(ResetDirective::SessionOnly).map_err(|_| io::Error::other("cannot reset zstd"))?;
-                read_bounded(zstd::Decoder::with_context(payload, context), scratch)
-            }),
+            Self::None => read_bounded(payload, out, limit),
+            Self::Gzip => read_bounded(flate2::bufread::MultiGzDecoder::new(payload), out, limit),
+            Self::Snappy => unsnap(payload, out, limit),
+            Self::Lz4 => read_bounded(FrameDecoder::new(payload), out, limit),
+            Self::Zstd => unzstd(payload, out, limit),
         };
-        result.map_err(|error| self.error(&error))?;
-        Ok(scratch)
+        result.map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge => BatchError::TooLarge { limit },
+            _ => self.error(&error),
+        })
     }
 
     pub(super) fn compress(self, records: &[u8], level: Option<i32>) -> Result<Cow<'_, [u8]>, BatchError> {
@@ -107,39 +101,47 @@ impl Codec {
     }
 
     fn error(self, error: &io::Error) -> BatchError {
-        match error.kind() {
-            io::ErrorKind::FileTooLarge => BatchError::TooLarge,
-            _ => BatchError::Compression { codec: self.name(), cause: error.to_string() },
-        }
+        BatchError::Compression { codec: self.name(), cause: error.to_string() }
     }
 }
 
-fn read_bounded(decoder: impl Read, out: &mut Vec<u8>) -> io::Result<()> {
-    decoder.take(MAX_OPENED_BYTES as u64 + 1).read_to_end(out)?;
-    check_size(out.len())
+fn read_bounded(decoder: impl Read, out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
+    decoder.take(limit as u64 + 1).read_to_end(out)?;
+    check_size(out.len(), limit)
 }
 
-fn check_size(bytes: usize) -> io::Result<()> {
-    if bytes > MAX_OPENED_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
+fn check_size(bytes: usize, limit: usize) -> io::Result<()> {
+    if bytes > limit { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
 }
 
-fn unsnap(payload: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-    let Some(framed) = payload.strip_prefix(XERIAL_MAGIC) else { return unsnap_block(payload, out) };
+/// In one call, since a stream would keep a window of the frame's choosing, up to 128 MiB, for each thread.
+fn unzstd(payload: &[u8], out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
+    const NO_ROOM: usize = (ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall as usize).wrapping_neg();
+    out.reserve_exact(limit);
+    match ZSTD_DECOMPRESSOR.with_borrow_mut(|context| context.decompress(out, payload)) {
+        Ok(bytes) => check_size(bytes, limit),
+        Err(NO_ROOM) => Err(io::ErrorKind::FileTooLarge.into()),
+        Err(code) => Err(io::Error::other(get_error_name(code))),
+    }
+}
+
+fn unsnap(payload: &[u8], out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
+    let Some(framed) = payload.strip_prefix(XERIAL_MAGIC) else { return unsnap_block(payload, out, limit) };
     let mut blocks = framed.get(XERIAL_VERSIONS.len()..).ok_or(io::ErrorKind::UnexpectedEof)?;
     while !blocks.is_empty() {
         let length = blocks.try_get_u32()? as usize;
-        unsnap_block(blocks.split_off(..length).ok_or(io::ErrorKind::UnexpectedEof)?, out)?;
+        unsnap_block(blocks.split_off(..length).ok_or(io::ErrorKind::UnexpectedEof)?, out, limit)?;
     }
     Ok(())
 }
 
-fn unsnap_block(block: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+fn unsnap_block(block: &[u8], out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
     let (start, length) = (out.len(), snap::raw::decompress_len(block)?);
     // Snappy's densest element turns 3 bytes into 64, so a larger claim is a lie.
     if length / 22 > block.len() {
         return Err(io::Error::other("a block claims more bytes than it can hold"));
     }
-    check_size(start + length)?;
+    check_size(start + length, limit)?;
     out.resize(start + length, 0);
     snap::raw::Decoder::new().decompress(block, &mut out[start..])?;
     Ok(())

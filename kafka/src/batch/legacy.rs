@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use bytes::Buf;
 
+use super::decompression::decompress;
 use super::header::checked_offset;
-use super::{BatchError, Batches, Codec, Header, MAGIC_AT, PREFIX_LEN, record};
+use super::{BatchError, Batches, Codec, Header, MAGIC_AT, PREFIX_LEN, Records, record};
 
 /// A v0 message with a null key and value: checksum, magic, attributes and two lengths.
 pub(super) const MIN_LENGTH: usize = 14;
@@ -49,18 +50,19 @@ pub(super) fn verify(entry: &[u8]) -> Result<(), BatchError> {
     (entry[PREFIX_LEN..MAGIC_AT] == actual.to_be_bytes()).then_some(()).ok_or(BatchError::Checksum)
 }
 
-/// Writes the entry's messages to `out` as v2 records, and returns a header that fits them.
-pub(super) fn convert(entry: &[u8], out: &mut Vec<u8>) -> Result<Header, BatchError> {
+/// Writes the entry's messages to `out` as v2 records.
+pub(super) fn convert<'a>(entry: &[u8], out: &'a mut Vec<u8>) -> Result<Records<'a>, BatchError> {
     let outer = Message::parse(entry)?;
     if outer.codec == Codec::None {
-        return write_records(&outer, std::slice::from_ref(&outer), out);
+        return Ok(Records::new(write_records(&outer, std::slice::from_ref(&outer), out)?, out, None));
     }
     let mut compressed = Cow::Borrowed(outer.value.unwrap_or_default());
     if outer.magic == 0 && outer.codec == Codec::Lz4 {
         mend_lz4_descriptor(compressed.to_mut());
     }
     let mut scratch = Vec::new();
-    let mut entries = Batches::new(outer.codec.open(&compressed, &mut scratch)?);
+    let (inner, permit) = decompress(outer.codec, &compressed, &mut scratch)?;
+    let mut entries = Batches::new(inner);
     let mut messages = Vec::new();
     for inner in entries.by_ref() {
         let inner = inner?;
@@ -73,18 +75,22 @@ pub(super) fn convert(entry: &[u8], out: &mut Vec<u8>) -> Result<Header, BatchEr
     if !entries.rest().is_empty() {
         return Err(BatchError::OutOfRange("inner message length"));
     }
-    write_records(&outer, &messages, out)
+    Ok(Records::new(write_records(&outer, &messages, out)?, out, permit))
 }
 
 fn write_records(outer: &Message<'_>, messages: &[Message<'_>], out: &mut Vec<u8>) -> Result<Header, BatchError> {
     let bad_offsets = || BatchError::OutOfRange("inner offset");
     let (first, last) = messages.first().zip(messages.last()).ok_or_else(bad_offsets)?;
-    let mut body = Vec::new();
     for message in messages {
         let timestamp = if outer.log_append_time { outer.timestamp } else { message.timestamp };
-        body.clear();
-        record::put_body(&mut body, message.key, message.value, std::iter::empty());
-        record::put_record(out, message.offset - first.offset, timestamp, &body);
+        record::put_fields(
+            out,
+            message.offset - first.offset,
+            timestamp,
+            message.key,
+            message.value,
+            std::iter::empty(),
+        );
     }
     // Inner offsets are absolute in v0 and relative in v1 (KIP-31). Counting back from the
     // wrapper's offset suits both.

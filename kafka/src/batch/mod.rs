@@ -6,6 +6,7 @@
 
 mod builder;
 mod codec;
+mod decompression;
 mod header;
 mod legacy;
 mod record;
@@ -17,6 +18,8 @@ use bytes::Bytes;
 
 pub use builder::BatchBuilder;
 pub use codec::Codec;
+use decompression::decompress;
+pub use decompression::{ORDINARY_BYTES, set_decompressed_limit};
 pub(crate) use header::HEADER_LEN;
 pub use header::{Header, Producer};
 pub use record::{Fields, RawRecord, Records};
@@ -44,8 +47,8 @@ pub enum BatchError {
     OutOfRange(&'static str),
     #[error("its {codec} data is damaged: {cause}")]
     Compression { codec: &'static str, cause: String },
-    #[error("it decompresses to more than {} MiB", codec::MAX_OPENED_BYTES >> 20)]
-    TooLarge,
+    #[error("it decompresses to more than the limit of {} MiB", limit >> 20)]
+    TooLarge { limit: usize },
 }
 
 /// One log entry: a v2 batch, or a v0 or v1 message, which may wrap compressed others.
@@ -95,17 +98,18 @@ impl<'a> Batch<'a> {
         NewBatch { codec, count, base_timestamp, max_timestamp, payload: fetched.slice_ref(self.payload()) }
     }
 
-    /// The batch's records. `scratch` holds them if they have to be decompressed or converted.
+    /// The batch's records. `scratch` holds them if they have to be decompressed or converted. Keep it only
+    /// if they are not [large](Records::is_large).
     pub fn open<'s>(&self, scratch: &'s mut Vec<u8>) -> Result<Records<'s>, BatchError>
     where
         'a: 's,
     {
         scratch.clear();
         if self.is_legacy() {
-            let header = legacy::convert(self.bytes, scratch)?;
-            Ok(Records::new(header, scratch))
+            legacy::convert(self.bytes, scratch)
         } else {
-            Ok(Records::new(self.header, self.header.codec.open(self.payload(), scratch)?))
+            let (records, permit) = decompress(self.header.codec, self.payload(), scratch)?;
+            Ok(Records::new(self.header, records, permit))
         }
     }
 }
@@ -189,8 +193,8 @@ impl NewBatch {
     }
 
     pub fn open<'s>(&'s self, scratch: &'s mut Vec<u8>) -> Result<Records<'s>, BatchError> {
-        scratch.clear();
-        Ok(Records::new(self.header(Producer::ANONYMOUS, -1), self.codec.open(&self.payload, scratch)?))
+        let (records, permit) = decompress(self.codec, &self.payload, scratch)?;
+        Ok(Records::new(self.header(Producer::ANONYMOUS, -1), records, permit))
     }
 
     pub fn header(&self, producer: Producer, sequence: i32) -> Header {

@@ -1,5 +1,6 @@
 //! The records inside a v2 batch, read as slices of its bytes.
 
+use super::decompression::LargeBatchPermit;
 use super::{BatchError, Header, varint};
 
 /// A record whose key, value and headers are still encoded, which is all that copying needs.
@@ -47,13 +48,19 @@ fn take_bytes<'a>(bytes: &mut &'a [u8]) -> Option<Nullable<'a>> {
     }
 }
 
-/// Appends the body of a record with these fields.
-pub(super) fn put_body<'h>(
+/// Appends a record with these fields. They are measured first, so that a large value is copied only once.
+pub(super) fn put_fields<'h>(
     out: &mut Vec<u8>,
+    offset_delta: i64,
+    timestamp_delta: i64,
     key: Nullable<'_>,
     value: Nullable<'_>,
-    headers: impl ExactSizeIterator<Item = (&'h [u8], Nullable<'h>)>,
+    headers: impl ExactSizeIterator<Item = (&'h [u8], Nullable<'h>)> + Clone,
 ) {
+    let size = |bytes: Nullable<'_>| bytes.map_or(1, |bytes| varint::size(bytes.len() as i64) + bytes.len());
+    let headers_len: usize = headers.clone().map(|(key, value)| size(Some(key)) + size(value)).sum();
+    let body_len = size(key) + size(value) + varint::size(headers.len() as i64) + headers_len;
+    put_head(out, offset_delta, timestamp_delta, body_len);
     put_bytes(out, key);
     put_bytes(out, value);
     varint::put(out, headers.len() as i64);
@@ -69,11 +76,17 @@ fn put_bytes(out: &mut Vec<u8>, bytes: Nullable<'_>) {
 }
 
 pub(super) fn put_record(out: &mut Vec<u8>, offset_delta: i64, timestamp_delta: i64, body: &[u8]) {
-    varint::put(out, (1 + varint::size(timestamp_delta) + varint::size(offset_delta) + body.len()) as i64);
+    put_head(out, offset_delta, timestamp_delta, body.len());
+    out.extend_from_slice(body);
+}
+
+fn put_head(out: &mut Vec<u8>, offset_delta: i64, timestamp_delta: i64, body_len: usize) {
+    let length = 1 + varint::size(timestamp_delta) + varint::size(offset_delta) + body_len;
+    out.reserve(varint::size(length as i64) + length);
+    varint::put(out, length as i64);
     out.push(0);
     varint::put(out, timestamp_delta);
     varint::put(out, offset_delta);
-    out.extend_from_slice(body);
 }
 
 /// A batch's records in rising order of offset. An error ends the iteration.
@@ -83,11 +96,17 @@ pub struct Records<'a> {
     rest: &'a [u8],
     left: i32,
     least_delta: i64,
+    permit: Option<LargeBatchPermit>,
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(header: Header, uncompressed: &'a [u8]) -> Self {
-        Self { header, rest: uncompressed, left: header.count, least_delta: 0 }
+    pub(super) fn new(header: Header, uncompressed: &'a [u8], permit: Option<LargeBatchPermit>) -> Self {
+        Self { header, rest: uncompressed, left: header.count, least_delta: 0, permit }
+    }
+
+    /// Whether no other thread can open a large batch while these live. Free their bytes as soon as they are dropped.
+    pub fn is_large(&self) -> bool {
+        self.permit.is_some()
     }
 
     fn cut(&mut self) -> Option<RawRecord<'a>> {

@@ -132,7 +132,7 @@ fn a_v0_lz4_wrapper_opens_despite_its_wrong_descriptor_checksum() {
 #[test]
 fn snappy_opens_without_the_xerial_framing() {
     let block = snap::raw::Encoder::new().compress_vec(b"bare block").unwrap();
-    assert_eq!(Codec::Snappy.open(&block, &mut Vec::new()), Ok(&b"bare block"[..]));
+    assert_eq!(decompress(Codec::Snappy, &block, &mut Vec::new()).unwrap().0, b"bare block");
 }
 
 #[test]
@@ -148,9 +148,10 @@ fn a_level_counts_as_used_only_where_it_changes_the_bytes() {
 #[test]
 fn a_decompression_bomb_is_refused() {
     let frame = Codec::Zstd.compress(&vec![0; 1 << 20], None).unwrap().into_owned();
-    assert_eq!(Codec::Zstd.open(&frame.repeat(300), &mut Vec::new()), Err(BatchError::TooLarge));
+    let refusal = decompress(Codec::Zstd, &frame.repeat(300), &mut Vec::new()).err();
+    assert_eq!(refusal, Some(BatchError::TooLarge { limit: 256 << 20 }));
     let claim = [0xff, 0xff, 0xff, 0x7f, 0];
-    assert!(matches!(Codec::Snappy.open(&claim, &mut Vec::new()), Err(BatchError::Compression { .. })));
+    assert!(matches!(decompress(Codec::Snappy, &claim, &mut Vec::new()), Err(BatchError::Compression { .. })));
 }
 
 /// Checksums are not verified, or hardly any input would get past them.

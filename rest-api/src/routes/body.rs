@@ -1,7 +1,6 @@
 //! Request bodies: read within limits, and parsed as JSON with errors that name the place.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{FromRequest, Request};
@@ -17,9 +16,6 @@ use tokio::time::timeout;
 use crate::types::{Config, ConfigPatch};
 use crate::{ApiError, ApiResult, limits};
 
-/// Closing on unread bytes resets the connection, and the caller would never see the 413.
-const DISCARD_EXCESS_FOR: Duration = Duration::from_secs(2);
-
 pub async fn read(body: Body) -> ApiResult<Bytes> {
     let mut chunks = body.into_data_stream();
     let collect = async {
@@ -28,7 +24,7 @@ pub async fn read(body: Body) -> ApiResult<Bytes> {
             let chunk = chunk.map_err(|error| ApiError::BadRequest(format!("The request body broke off: {error}")))?;
             if bytes.len() + chunk.len() > limits::REQUEST_BYTES {
                 let discard = async { while let Some(Ok(_)) = chunks.next().await {} };
-                timeout(DISCARD_EXCESS_FOR, discard).await.ok();
+                timeout(limits::DISCARD, discard).await.ok();
                 return Err(ApiError::TooLarge { limit: limits::REQUEST_BYTES });
             }
             bytes.extend_from_slice(&chunk);
@@ -67,7 +63,21 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> ApiResult<T> {
     if !text.trim_start().starts_with('{') {
         return Err(refusal(&"it is not a JSON object"));
     }
+    if count_values(text) > limits::JSON_VALUES {
+        return Err(refusal(&format_args!("it has more than the limit of {} values", limits::JSON_VALUES)));
+    }
     serde_json::from_str(text).map_err(|error| refusal(&error))
+}
+
+/// Each value inside an object or an array follows a bracket or a comma.
+fn count_values(json: &str) -> usize {
+    let (mut count, mut quoted, mut escaped) = (0, false, false);
+    for byte in json.bytes() {
+        quoted ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        count += usize::from(!quoted && matches!(byte, b'{' | b'[' | b','));
+    }
+    count
 }
 
 /// A config as it was sent. A number or a boolean keeps its exact text, so that `1.50` comes back
@@ -122,11 +132,19 @@ mod tests {
 
     #[test]
     fn deep_nesting_is_refused_without_recursion() {
-        let nested = format!("{}{}", "[".repeat(500_000), "]".repeat(500_000));
+        let nested = format!("{}{}", "[".repeat(250_000), "]".repeat(250_000));
         let config = parse::<SentConfig>(format!(r#"{{"topics":{nested}}}"#).as_bytes()).unwrap_err();
         assert!(config.to_string().contains("the value of topics must be a string"), "{config}");
         let offsets = parse::<Offsets>(format!(r#"{{"offsets":[{{"partition":{{"a":{nested}}}}}]}}"#).as_bytes());
         assert!(offsets.unwrap_err().to_string().contains("recursion limit"));
+    }
+
+    #[test]
+    fn values_are_limited_and_commas_in_a_text_are_not() {
+        let many = "0,".repeat(limits::JSON_VALUES);
+        assert!(parse::<SentConfig>(format!(r#"{{"a":"\\","topics":"\"{many}"}}"#).as_bytes()).is_ok());
+        let refusal = parse::<Offsets>(format!(r#"{{"offsets":[{many}0]}}"#).as_bytes()).unwrap_err();
+        assert!(refusal.to_string().contains("limit of 300000 values"), "{refusal}");
     }
 
     proptest! {

@@ -34,8 +34,11 @@ async fn server_info(api: Api) -> ApiResult<Json<ServerInfo>> {
     (status = 503, body = Health, description = "Starting"),
 ))]
 async fn health(api: Api) -> (StatusCode, Json<Health>) {
-    let health = match api.site.mount.flows() {
-        flows @ [_, _, ..] if api.addressee.at_root => process_health(flows),
+    let health = match (crate::open_files::shortage(), api.site.mount.flows()) {
+        (Some(cause), _) => {
+            Health { status: HealthStatus::Unhealthy, message: format!("Worker is unhealthy: {cause}") }
+        }
+        (None, flows @ [_, _, ..]) if api.addressee.at_root => process_health(flows),
         _ => api.worker().health(),
     };
     let status = match health.status {

@@ -1,30 +1,33 @@
 //! Accepting connections and speaking HTTP/1.1 on them, within the limits.
 
 use std::error::Error;
+use std::io;
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::http::Request;
+use axum::{Router, middleware};
+use futures::FutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use openssl::ssl::{Ssl, SslContext};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_openssl::SslStream;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
-use super::Scheme;
 use super::socket::Socket;
-use crate::limits;
+use super::{Scheme, admission};
+use crate::{limits, open_files};
 
-/// An `accept` that fails, as it does when the process is out of files, would fail again at once.
+/// An `accept` that fails, as it does once even the reserve of files is used up, would fail again at once.
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(500);
 
 /// A listener's certificate and its rules for callers.
@@ -44,12 +47,14 @@ pub async fn serve_all(
 ) {
     let tasks = TaskTracker::new();
     for (name, sockets, app) in listeners {
+        let app = app.layer(middleware::from_fn(admission::admit));
         for socket in sockets {
             tracing::info!("the {name} listens on {}", socket.address);
             tasks.spawn(accept(socket, app.clone(), tasks.clone(), shutdown.clone()));
         }
     }
     tasks.close();
+    shutdown.run_until_cancelled(open_files::watch()).await;
     shutdown.cancelled().await;
     if tokio::time::timeout(limits::SHUTDOWN, tasks.wait()).await.is_err() {
         tracing::warn!("stopping with {} requests unanswered", tasks.len());
@@ -59,7 +64,7 @@ pub async fn serve_all(
 async fn accept(socket: Socket, app: Router, tasks: TaskTracker, shutdown: CancellationToken) {
     let slots = Arc::new(Semaphore::new(limits::CONNECTIONS));
     let mut was_full = false;
-    while let Some(accepted) = shutdown.run_until_cancelled(socket.listener.accept()).await {
+    while let Some(accepted) = shutdown.run_until_cancelled(next_connection(&socket.listener)).await {
         let (stream, caller) = match accepted {
             Ok(connection) => connection,
             Err(error) => {
@@ -81,6 +86,19 @@ async fn accept(socket: Socket, app: Router, tasks: TaskTracker, shutdown: Cance
             }
             drop(slot);
         });
+    }
+}
+
+async fn next_connection(listener: &TcpListener) -> io::Result<(TcpStream, SocketAddr)> {
+    loop {
+        match listener.accept().await {
+            Err(error) if open_files::is_exhausted(&error) => open_files::note_shortage(),
+            outcome => return outcome,
+        }
+        // The kernel says that it lacks a file even when no caller is waiting.
+        if let Some(outcome) = open_files::with_reserve(|| listener.accept().now_or_never()) {
+            return outcome;
+        }
     }
 }
 
@@ -115,6 +133,7 @@ async fn serve_http(
     let mut http = http1::Builder::new();
     // Scripts that grep for `Location:` were written against Jetty.
     http.timer(TokioTimer::new()).header_read_timeout(limits::IDLE).title_case_headers(true);
+    http.max_buf_size(limits::HEAD_BYTES);
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
     if let Some(outcome) = shutdown.run_until_cancelled(connection.as_mut()).await {
         return Ok(outcome?);

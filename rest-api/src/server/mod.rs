@@ -2,6 +2,7 @@
 //! it starts, and served once the workers exist.
 
 mod address;
+mod admission;
 mod connection;
 mod exporter;
 mod headers;

@@ -40,6 +40,10 @@ impl Blockage {
     }
 
     pub fn corrupt(offset: i64, error: &BatchError) -> Self {
+        if let BatchError::TooLarge { .. } = error {
+            return Self::new("record_too_large", format!("cannot open the source batch at offset {offset}: {error}"))
+                .remedy(format!("raise tain.decompressed.batch.bytes and the memory limit with it, or {PASS_IT}"));
+        }
         Self::new("corrupt_batch", format!("the source batch at offset {offset} is corrupt: {error}"))
             .remedy(format!("repair the source's replica, or {PASS_IT}"))
     }

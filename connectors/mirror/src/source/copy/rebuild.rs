@@ -78,12 +78,13 @@ impl<'a> Packer<'a> {
     }
 
     pub fn has_headers(&mut self, batch: &Batch<'_>) -> Result<bool, BatchError> {
-        for record in batch.open(&mut self.scratch)? {
-            if record?.has_headers()? {
-                return Ok(true);
-            }
+        let records = batch.open(&mut self.scratch)?;
+        let is_large = records.is_large();
+        let found = records.map(|record| record?.has_headers()).find(|has_headers| *has_headers != Ok(false));
+        if is_large {
+            self.scratch = Vec::new();
         }
-        Ok(false)
+        found.unwrap_or(Ok(false))
     }
 
     pub fn forward(&mut self, batch: &Batch<'_>, fetched: &Bytes) -> Result<(), Blockage> {
@@ -105,14 +106,22 @@ impl<'a> Packer<'a> {
         }
         let corrupt = |error| Blockage::corrupt(batch.header.base_offset, &error);
         let mut scratch = std::mem::take(&mut self.scratch);
-        for record in batch.open(&mut scratch).map_err(corrupt)? {
+        let mut records = batch.open(&mut scratch).map_err(corrupt)?;
+        let added = records.try_for_each(|record| {
             let record = record.map_err(corrupt)?;
-            if record.offset >= self.ends.last().unwrap_or(&self.end).offset {
-                self.add(record, Position { offset: record.offset + 1, epoch: batch.header.leader_epoch })?;
+            if record.offset < self.ends.last().unwrap_or(&self.end).offset {
+                return Ok(());
             }
+            self.add(record, Position { offset: record.offset + 1, epoch: batch.header.leader_epoch })
+        });
+        if records.is_large() {
+            // The builder may hold as much again, which has to go before the next large batch is opened.
+            let flushed = self.flush();
+            self.builder = BatchBuilder::default();
+            return flushed.and(added);
         }
         self.scratch = scratch;
-        Ok(())
+        added
     }
 
     /// Says that nothing more before `position` is to be copied.

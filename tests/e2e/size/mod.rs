@@ -1,0 +1,6 @@
+//! What a long list, many flows or a large input may cost.
+
+mod memory;
+mod open_files;
+
+use crate::support::*;
