@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use serde::Serialize;
 use tain_connector::Props;
 use tain_connector::config::ConfigError;
 use tain_mirror::FlowSettings;
 use tain_mirror::command::{CommandError, Mirror};
 
 use super::Exit;
-use super::output::plain;
+use super::output::{blocks, paragraph, plain, print};
 use super::progress::Indicator;
 use crate::settings::{ConfigProviders, MirrorFile, PropertiesFile, SettingsError, has_reference, worker_defaults};
 use crate::worker::plugins;
@@ -27,26 +28,40 @@ pub struct FlowArguments {
     worker: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
-    pub json: bool,
+    json: bool,
+}
+
+/// The shape of `--json`.
+#[derive(Serialize)]
+struct Printed<'a, T> {
+    #[serde(flatten)]
+    report: &'a T,
+    /// Where the running flow is not what the file says.
+    file_differs: Vec<String>,
 }
 
 impl FlowArguments {
-    /// Runs `command` on the flow, with its progress on standard error. Also gives the two aliases.
-    pub(super) async fn run<T>(
+    /// Runs `command` on the flow, with its progress on standard error. Prints its report, and gives it.
+    pub(super) async fn run<T: Serialize>(
         &self,
         command: impl AsyncFnOnce(Arc<Mirror>) -> Result<T, CommandError>,
-    ) -> Result<(T, Aliases), Exit> {
+        render: impl FnOnce(&T, &Aliases) -> String,
+    ) -> Result<T, Exit> {
         let indicator = Arc::new(Indicator::new());
-        let mirror = self.open(&indicator).map_err(Exit::Usage)?;
+        let mut mirror = self.open(&indicator).map_err(Exit::Usage)?;
         let aliases =
             Aliases { source: mirror.flow().source_alias.clone(), target: mirror.flow().target_alias.clone() };
-        let outcome = command(Arc::new(mirror)).await;
+        let outcome = async { Ok((mirror.read_coverage().await?, command(Arc::new(mirror)).await?)) }.await;
         indicator.clear();
-        match outcome {
-            Ok(report) => Ok((report, aliases)),
-            Err(error @ CommandError::BadRequest(_)) => Err(Exit::Usage(anyhow!(plain(&error)))),
-            Err(error) => Err(Exit::Failure(anyhow!(plain(&error)))),
-        }
+        let (file_differs, report) = outcome.map_err(|error| match error {
+            CommandError::BadRequest(_) => Exit::Usage(anyhow!(plain(&error))),
+            _ => Exit::Failure(anyhow!(plain(&error))),
+        })?;
+        print(&Printed { report: &report, file_differs }, self.json, |printed| {
+            let lines = printed.file_differs.iter().map(|how| format!("THE FILE DIFFERS: {how}."));
+            blocks([paragraph(lines), render(&report, &aliases)])
+        })?;
+        Ok(report)
     }
 
     /// The settings that a worker of the flow against `flow` would have. A connector's JSON has only defaults.

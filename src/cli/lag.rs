@@ -18,7 +18,8 @@ const PROBLEMS_SHOWN: usize = 10;
 /// This is also the shape of `--json`.
 #[derive(Default, Serialize)]
 pub(super) struct Lag {
-    /// False when a partition is blocked or down, or a cluster could not be read. Lag and marks are no fault.
+    /// False when a partition is blocked or down, a cluster could not be read, or there is no source connector.
+    /// Lag and marks are no fault.
     ok: bool,
     /// What could not be read, other than for one connector.
     errors: Vec<String>,
@@ -73,7 +74,11 @@ impl Lag {
             !is_stuck && connector.source_error.is_none() && connector.target_error.is_none()
         };
         let at = if lag.connectors.is_empty() { epoch_millis() } else { lag.at };
-        Self { ok: lag.errors.is_empty() && lag.connectors.iter().all(is_fine), at, ..lag }
+        Self {
+            ok: lag.errors.is_empty() && !lag.connectors.is_empty() && lag.connectors.iter().all(is_fine),
+            at,
+            ..lag
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use tain_mirror::offset_map::{Direction, Scope};
 use super::Exit;
 use super::duration::duration;
 use super::flow::{Aliases, FlowArguments};
-use super::output::{blocks, counted, or_dash, paragraph, print, table};
+use super::output::{blocks, counted, or_dash, paragraph, table};
 
 const NAMES_SHOWN: usize = 12;
 
@@ -51,8 +51,7 @@ impl MoveArguments {
             ignore_local: *ignore_local,
             dry_run: *dry_run,
         };
-        let (report, aliases) = flow.run(async |mirror| command(&mirror, &request).await).await?;
-        print(&report, flow.json, |report| render(report, &aliases))?;
+        let report = flow.run(async |mirror| command(&mirror, &request).await, render).await?;
         if report.is_complete() { Ok(()) } else { Err(Exit::Finding) }
     }
 }
@@ -74,6 +73,10 @@ fn render(report: &Report, Aliases { source, target }: &Aliases) -> String {
     for (verb, marks) in [(set, &report.marks_set), (cleared, &report.marks_cleared), ("Left standing", &kept)] {
         lines.extend((!marks.is_empty()).then(|| format!("{verb} the marks on: {}", listed(marks.iter().map(mark)))));
     }
+    lines.extend((!report.unfollowed.is_empty()).then(|| {
+        let groups = listed(report.unfollowed.iter().cloned());
+        format!("The flow has stored no commits of {groups}, so only a live {source} can place them.")
+    }));
     let errors = report.acls.iter().flat_map(|acls| &acls.errors);
     lines.extend(errors.map(|error| format!("NOT GRANTED: {error}")));
     lines.extend(report.groups.iter().filter_map(trouble));

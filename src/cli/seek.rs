@@ -1,6 +1,7 @@
 //! `tain seek`: makes a mirror go on from another place in the source.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,7 +11,7 @@ use tain_mirror::seek::{Order, OrderState, Place, Request, seek};
 use super::Exit;
 use super::duration::duration;
 use super::flow::FlowArguments;
-use super::output::{counted, or_dash, print, table};
+use super::output::{counted, or_dash, table};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,12 +51,15 @@ struct Report {
 
 pub(super) async fn run(Arguments { flow, topic, partition, to, timeout, dry_run }: Arguments) -> Result<(), Exit> {
     let request = Request { topic, partition, to, dry_run, timeout };
-    let (partitions, _) = flow.run(async |mirror| seek(&mirror, &request).await).await?;
-    let report = Report { partitions };
     let header = ["PARTITION", "COPIED UP TO", "GOES ON AT", "EFFECT", "STATE"];
-    print(&report, flow.json, |report| table(header, report.partitions.iter().map(row)))?;
-    let obeyed = report.partitions.iter().all(|order| order.state == OrderState::Obeyed);
-    if obeyed || dry_run || timeout.is_zero() { Ok(()) } else { Err(Exit::Finding) }
+    let command = async |mirror: Arc<_>| Ok(Report { partitions: seek(&mirror, &request).await? });
+    let report = flow.run(command, |report, _| table(header, report.partitions.iter().map(row))).await?;
+    let is_done = |order: &Order| match order.state {
+        OrderState::Planned | OrderState::Obeyed => true,
+        OrderState::Recorded | OrderState::FailedOver => timeout.is_zero(),
+        OrderState::Replaced => false,
+    };
+    if report.partitions.iter().all(is_done) { Ok(()) } else { Err(Exit::Finding) }
 }
 
 fn row(order: &Order) -> [String; 5] {
@@ -70,6 +74,7 @@ fn row(order: &Order) -> [String; 5] {
         OrderState::Recorded => "recorded; it is obeyed when a task next runs",
         OrderState::FailedOver => "recorded; it is obeyed after the failback",
         OrderState::Obeyed => "obeyed",
+        OrderState::Replaced => "replaced by a later `tain seek` or `tain failback --stranded skip`",
     };
     [order.partition.to_string(), or_dash(order.copied_to), order.offset.to_string(), or_dash(effect), state.to_owned()]
 }

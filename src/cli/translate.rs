@@ -6,7 +6,7 @@ use tain_mirror::failover::{Translated, translate};
 use super::Exit;
 use super::flow::{Aliases, FlowArguments};
 use super::moves::{positions, stale_commits};
-use super::output::{age, blocks, paragraph, print};
+use super::output::{age, blocks, paragraph};
 
 const EXAMPLES: &str = "\
 Example:
@@ -28,8 +28,7 @@ pub struct Arguments {
 }
 
 pub(super) async fn run(Arguments { flow, group, ignore_local }: Arguments) -> Result<(), Exit> {
-    let (report, aliases) = flow.run(async |mirror| translate(&mirror, &group, ignore_local).await).await?;
-    print(&report, flow.json, |report| render(report, &aliases))?;
+    let report = flow.run(async |mirror| translate(&mirror, &group, ignore_local).await, render).await?;
     if report.partitions.iter().all(|row| row.new_offset.is_some()) { Ok(()) } else { Err(Exit::Finding) }
 }
 

@@ -7,13 +7,13 @@ use tain_mirror::verify::{Difference, PartitionReport, Report, Request, Tally, v
 use super::Exit;
 use super::duration::duration;
 use super::flow::{Aliases, FlowArguments};
-use super::output::{blocks, counted, or_dash, paragraph, print, table};
+use super::output::{blocks, counted, or_dash, paragraph, table};
 
 const EXAMPLES: &str = "\
 Example:
     tain verify mm2.properties --flow 'A->B' --topics 'orders.*'
 
-Reads both clusters and changes nothing. Exits 1 if a partition differs or could not be compared.";
+Reads both clusters and changes nothing. Exits 1 if a partition differs or was not compared in full, or if no record was.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -29,8 +29,7 @@ pub struct Arguments {
 }
 
 pub(super) async fn run(Arguments { flow, topics, timeout }: Arguments) -> Result<(), Exit> {
-    let (report, aliases) = flow.run(async |mirror| verify(mirror, &Request { topics, timeout }).await).await?;
-    print(&report, flow.json, |report| render(report, &aliases))?;
+    let report = flow.run(async |mirror| verify(mirror, &Request { topics, timeout }).await, render).await?;
     if report.clean { Ok(()) } else { Err(Exit::Finding) }
 }
 
@@ -82,7 +81,11 @@ fn tallies(partitions: &[PartitionReport]) -> String {
 fn findings(partitions: &[PartitionReport], place: &str) -> impl Iterator<Item = String> {
     partitions.iter().flat_map(move |report| {
         let failure = report.error.iter().map(|error| format!("could not be compared: {error}"));
-        let findings = report.tally.first_difference.map(describe).into_iter().chain(failure);
+        let tally = &report.tally;
+        let unchecked =
+            (tally.unchecked > 0).then(|| format!("{} could not be lined up", counted(tally.unchecked, "record")));
+        let removed = tally.is_all_removed().then(|| "the target has kept none of its copies".to_owned());
+        let findings = [tally.first_difference.map(describe), unchecked, removed].into_iter().flatten().chain(failure);
         findings.map(move |finding| format!("{}{place}: {finding}", report.source))
     })
 }
@@ -109,6 +112,7 @@ fn verdict(partitions: &[&PartitionReport]) -> String {
     let total = |count: fn(&Tally) -> u64| partitions.iter().map(|report| count(&report.tally)).sum::<u64>();
     let all = counted(partitions.len() as u64, "partition");
     let found = match partitions.iter().filter(|report| !report.is_clean()).count() {
+        0 if total(Tally::compared) == 0 => format!("NOTHING COMPARED in {all}"),
         0 => format!("No difference in {all}"),
         unclean => format!("NOT CLEAN: {unclean} of {all}"),
     };

@@ -13,7 +13,7 @@ use tain_kafka::{LogRecord, Metadata, TopicPartition};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use crate::command::{CommandError, Log, Mirror, POLL, copied_to, describe_logs, now, partitions_of, unknown};
+use crate::command::{CommandError, Lock, Log, Mirror, POLL, copied_to, describe_logs, now, partitions_of, unknown};
 use crate::groups::{EpochEnds, epoch_of};
 use crate::offset_map::{Key, Seek};
 
@@ -59,24 +59,34 @@ pub enum OrderState {
     /// It waits for a failback.
     FailedOver,
     Obeyed,
+    /// Another command has ordered otherwise, before any task obeyed this one.
+    Replaced,
 }
 
 pub async fn seek(mirror: &Mirror, request: &Request) -> Result<Vec<Order>, CommandError> {
+    let id = Uuid::new_v4();
+    let mut orders =
+        Lock::around(mirror, "seek", request.dry_run, async |lock| order(mirror, lock, request, id).await).await?;
+    if !request.dry_run {
+        await_obedience(mirror, &mut orders, id, request.timeout).await;
+    }
+    Ok(orders)
+}
+
+async fn order(mirror: &Mirror, lock: &Lock<'_>, request: &Request, id: Uuid) -> Result<Vec<Order>, CommandError> {
     mirror.progress.begin("Finding the offsets", None);
-    mirror.read_map().await?;
     let listing = mirror.source.metadata(None).await?;
     let offsets = locate(mirror, request, &listing).await?;
     let order = |(partition, offset)| {
         let copied_to = copied_to(&mirror.map.state(), &partition);
         Order { partition, copied_to, offset, state: OrderState::Planned }
     };
-    let mut orders: Vec<_> = offsets.into_iter().map(order).collect();
+    let orders: Vec<_> = offsets.into_iter().map(order).collect();
     if !request.dry_run {
-        let id = Uuid::new_v4();
         let record = |it: &Order| order_record(id, &it.partition, it.offset, &listing);
         mirror.ensure_map().await?;
+        lock.hold().await?;
         mirror.map.write(&orders.iter().map(record).collect::<Vec<_>>()).await?;
-        await_obedience(mirror, &mut orders, id, request.timeout).await;
     }
     Ok(orders)
 }
@@ -91,10 +101,12 @@ async fn await_obedience(mirror: &Mirror, orders: &mut [Order], id: Uuid, timeou
     mirror.progress.begin("Waiting for the mirror to obey", None);
     let began = Instant::now();
     loop {
-        for order in &mut *orders {
+        for order in orders.iter_mut().filter(|order| order.state != OrderState::Obeyed) {
             let state = mirror.map.state();
             order.state = if state.maps_from(&order.partition).any(|(_, map)| map.seek == Some(id)) {
                 OrderState::Obeyed
+            } else if state.seek(&order.partition).is_some_and(|latest| latest.id != id) {
+                OrderState::Replaced
             } else if state.is_stopped(&order.partition.topic) {
                 OrderState::FailedOver
             } else {

@@ -2,10 +2,12 @@
 
 mod bad_input;
 mod both_ways;
+mod coverage;
 mod disaster;
 mod drills;
 mod marks;
 mod mesh;
+mod overlapping;
 mod planned;
 mod restoring;
 mod rights;
@@ -13,6 +15,7 @@ mod round_trip;
 mod seeking;
 mod setbacks;
 mod truncations;
+mod unfinished;
 mod verifying;
 
 use std::ops::Range;

@@ -79,6 +79,7 @@ fn a_drain_that_times_out_names_what_it_waited_for_and_changes_nothing() {
     let traffic = Traffic::start(flow.source, &topic);
     let (_worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
     let (member, _) = flow.source.join(&group, &topic, 1);
+    traffic.wait_until_flowing(flow.target, &flow.remote(&topic));
 
     let awaited = [&format!("group {group} to leave"), &format!("{topic}-0 to get no record"), "nothing was changed"];
     operator.says("failover", &["--drain", "--timeout", "2s"], 1, &awaited);

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tain_connector::{Connector, ConnectorContext, Failure, Props};
-use tain_kafka::Error;
+use tain_kafka::{Error, epoch_millis};
 use tokio::sync::watch;
 
 use super::CheckpointSettings;
+use super::marks::MarkedGroup;
 use super::orphans::Orphans;
-use crate::groups::{Groups, Unplaced};
+use crate::groups::Groups;
 use crate::internal_topic::InternalTopic;
-use crate::offset_map::Scope;
+use crate::offset_map::{GroupTopic, Key, MapError, MapTopic, Scope};
 use crate::placement::{self, Work};
 use crate::rounds::{Job, Problems};
 use crate::{Shared, warnings};
@@ -48,6 +49,7 @@ impl Connector for CheckpointConnector {
             discover(&groups, &context, followed),
             report_marks(&groups, &context),
             clear_orphans(&groups, &context),
+            forget_deselected(&groups, &context),
             placement::keep_dealt(followed_seen, &context, false),
             futures::future::OptionFuture::from(is_missing.then(|| topic.create(&context))),
         );
@@ -55,15 +57,16 @@ impl Connector for CheckpointConnector {
     }
 }
 
-/// Lists the groups that are failed over, which are left alone until someone acts.
+/// Lists the groups that are marked, which are left alone until someone acts.
 async fn report_marks(groups: &Groups, context: &ConnectorContext) {
     let mut problems = Problems::new("group", &context.reporter);
     loop {
         let scopes: Vec<_> = groups.map.state().marks().keys().cloned().collect();
         for scope in scopes {
-            if let Scope::Group(group) = scope {
-                let remedy = Some("`tain failback` brings it back".to_owned());
-                problems.raise(&group, "failed_over", Unplaced::Marked, remedy);
+            if let Scope::Group(group) = scope
+                && let Some(marked) = MarkedGroup::of(&groups.map.state(), &group, epoch_millis().unsigned_abs())
+            {
+                problems.raise(&group, marked.kind(), marked, marked.remedy().map(str::to_owned));
             }
         }
         problems.end_round(|_| true);
@@ -79,6 +82,33 @@ async fn clear_orphans(groups: &Groups, context: &ConnectorContext) {
         tokio::time::sleep(interval).await;
         job.attempt(orphans.sweep(groups)).await;
     }
+}
+
+/// Commands take every group that has stored commits for one that the flow follows.
+async fn forget_deselected(groups: &Groups, context: &ConnectorContext) {
+    let mut deselected: Vec<_> = context.previous_tasks.iter().flat_map(String::listed_in).collect();
+    deselected.retain(|group| groups.settings.groups.accepts(group) == Ok(false));
+    if deselected.is_empty() {
+        return;
+    }
+    // By then the tasks that had them write no more.
+    tokio::time::sleep(MapTopic::FRESH_FOR).await;
+    let mut job = Job::new("forgetting groups that are no longer selected", &groups.settings.flow, &context.reporter);
+    while job.attempt(forget(groups, &deselected)).await.is_none() {}
+}
+
+async fn forget(groups: &Groups, names: &[String]) -> Result<(), MapError> {
+    groups.map.catch_up().await?;
+    let mut tombstones = Vec::new();
+    for group in names {
+        let state = groups.map.state();
+        // A failback needs to know what a failover took.
+        let is_marked = state.marks().contains_key(&Scope::Group(group.clone()));
+        for topic in state.groups().commits().get(group).filter(|_| !is_marked).into_iter().flat_map(|it| it.keys()) {
+            tombstones.push(Key::Commits(GroupTopic { group: group.clone(), topic: topic.clone() }).tombstone());
+        }
+    }
+    groups.map.write(&tombstones).await
 }
 
 async fn discover(groups: &Groups, context: &ConnectorContext, followed: Followed) {

@@ -4,6 +4,7 @@ mod connector;
 mod emitter;
 mod exactness;
 mod figures;
+mod marks;
 mod orphans;
 mod query;
 mod settings;

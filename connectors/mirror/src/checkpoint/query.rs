@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tain_connector::{Failure, QueryError};
+use tain_kafka::epoch_millis;
 
+use super::marks::MarkedGroup;
 use super::skips::Skip;
-use crate::groups::{GROUPS_PER_BATCH, Groups, Placement, Purpose, Standing, Stay, Step, Unplaced};
+use crate::groups::{GROUPS_PER_BATCH, Groups, Placement, Purpose, Standing, Stay, Step};
 use crate::offset_map::MapError;
 use crate::wording::some_of;
 
@@ -105,7 +107,7 @@ async fn report(groups: &Groups, standings: BTreeMap<String, Standing>) -> Resul
         let partitions: Vec<_> = placement.steps.iter().map(partition_report).collect();
         let summary = Summary {
             exact: !partitions.is_empty() && partitions.iter().all(|partition| partition.exact),
-            skipped: left_out(groups, &group).or_else(|| skipped(groups, placement)),
+            skipped: left_out(groups, &group).or_else(|| skipped(groups, &group, placement)),
             source_error: standing.stale.map(|error| error.to_string()),
             group,
         };
@@ -114,14 +116,17 @@ async fn report(groups: &Groups, standings: BTreeMap<String, Standing>) -> Resul
     Ok(placements.into_iter().zip(standings.into_values()).map(report).collect())
 }
 
-fn skipped(groups: &Groups, placement: Placement) -> Option<String> {
-    if placement.steps.is_empty() {
+fn skipped(groups: &Groups, group: &str, placement: Placement) -> Option<String> {
+    let marked = MarkedGroup::of(&groups.map.state(), group, epoch_millis().unsigned_abs());
+    if let Some(fault) = marked.and_then(MarkedGroup::fault) {
+        Some(fault)
+    } else if placement.steps.is_empty() {
         Some("it has no commit on a topic that the flow selects".to_owned())
     } else if groups.settings.sync_groups.is_none() {
         let positions: Vec<_> = placement.steps.into_iter().map(|step| step.position).collect();
         Skip::in_positions(&positions).map(|skip| skip.reason)
-    } else if placement.unplaced == Some(Unplaced::Marked) {
-        Some(Unplaced::Marked.to_string())
+    } else if let Some(marked) = marked {
+        Some(marked.to_string())
     } else {
         // What someone chose on the target is no problem, but it is why the commit there differs.
         let is_kept = placement.steps.iter().any(|step| step.action == Err(Stay::OwnOnTarget));

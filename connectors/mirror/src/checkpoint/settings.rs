@@ -1,5 +1,7 @@
 //! The checkpoint connector's keys, and their values in one connector.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tain_connector::Props;
@@ -60,6 +62,8 @@ pub struct CheckpointSettings {
     pub flow: FlowSettings,
     pub groups: Filter,
     pub topics: Filter,
+    /// For a command: the topics that the map shows the running flow to take, whatever `topics` says.
+    pub(crate) mapped_topics: BTreeSet<Arc<str>>,
     /// `None` switches a job off.
     pub(crate) refresh_groups: Option<Duration>,
     pub emit_checkpoints: Option<Duration>,
@@ -74,6 +78,7 @@ impl CheckpointSettings {
             flow: FlowSettings::parse(config)?,
             groups: Filter::new(&GROUPS, &GROUPS_EXCLUDE, config)?,
             topics: Filter::topics(config)?,
+            mapped_topics: BTreeSet::new(),
             refresh_groups: REFRESH_GROUPS.get(config)?,
             emit_checkpoints: EMIT_CHECKPOINTS.get(config)?,
             sync_groups: SYNC_GROUPS.get(config)?,
@@ -81,9 +86,13 @@ impl CheckpointSettings {
         })
     }
 
-    /// Whether commits on a source topic are translated. One that came straight from the target may be
-    /// selected by either of its names.
+    /// Whether commits on a source topic are translated.
     pub(crate) fn follows(&self, topic: &str) -> bool {
+        self.mapped_topics.contains(topic) || self.selects(topic)
+    }
+
+    /// A topic that came straight from the target may be selected by either of its names.
+    pub(crate) fn selects(&self, topic: &str) -> bool {
         let FlowSettings { policy, target_alias, .. } = &self.flow;
         let accepts = |topic| self.topics.accepts(topic) == Ok(true);
         match policy.upstream_topic(target_alias, topic) {

@@ -1,9 +1,11 @@
 //! What the operator's commands have in common. They talk to the two clusters and never to a worker,
 //! so they work whether or not the mirror runs.
 
+mod coverage;
 mod cursor;
 mod expected;
 mod kinds;
+mod lock;
 mod logs;
 #[cfg(test)]
 mod memory_log;
@@ -17,12 +19,14 @@ use std::time::Duration;
 use tain_connector::config::ConfigError;
 use tain_connector::{Failure, Pipeline, Plan, Props};
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
+use tain_kafka::{Client, ErrorCode, Metadata, TopicMetadata, TopicPartition, epoch_millis};
 
+use self::coverage::{Coverage, FileSelection};
 pub(crate) use self::cursor::{Author, Cursor, RecordSource};
 pub use self::expected::Field;
 pub(crate) use self::expected::{Expected, Transforms};
 pub(crate) use self::kinds::{TopicKind, TopicKinds, topic_kinds};
+pub(crate) use self::lock::Lock;
 pub(crate) use self::logs::{Log, Logs, describe_logs};
 #[cfg(test)]
 pub(crate) use self::memory_log::MemoryLog;
@@ -63,6 +67,7 @@ pub struct Mirror {
     /// It holds secrets.
     pub(crate) config: Props,
     shared: Shared,
+    coverage: Coverage,
     pub(crate) settings: SourceSettings,
     pub(crate) groups: Groups,
     pub(crate) pipeline: Arc<dyn Pipeline>,
@@ -87,6 +92,7 @@ impl Mirror {
         Ok(Self {
             config: config.clone(),
             shared,
+            coverage: Coverage::default(),
             settings,
             groups,
             pipeline,
@@ -96,6 +102,23 @@ impl Mirror {
             map,
             progress,
         })
+    }
+
+    /// Has the commands go by what the map shows of the flow as well as by the file. Says where the two differ.
+    pub async fn read_coverage(&mut self) -> Result<Vec<String>, CommandError> {
+        self.progress.begin("Reading the offset map", None);
+        self.read_map().await?;
+        if self.map.absence().is_some() {
+            return Ok(vec![format!("Tain has not run the flow, since {}", self.no_map())]);
+        }
+        self.coverage = Coverage::of(&self.map.state());
+        let differences = self.coverage.differences(self);
+        self.groups.settings.mapped_topics = self.coverage.followed_topics();
+        Ok(differences)
+    }
+
+    pub(crate) fn no_map(&self) -> String {
+        format!("{} has no offset map ({})", self.target.alias(), self.map.name())
     }
 
     pub fn flow(&self) -> &FlowSettings {
@@ -126,15 +149,35 @@ impl Mirror {
 
     /// The one topic that `topic` is copied to, or why there is none.
     pub(crate) fn target_topic(&self, topic: &str) -> Result<Arc<str>, String> {
+        let by_file = self.planned_topic(topic);
+        self.coverage.other_target(topic, by_file.as_ref().ok()).cloned().map_or(by_file, Ok)
+    }
+
+    fn planned_topic(&self, topic: &str) -> Result<Arc<str>, String> {
         match self.plan(topic).map_err(|failure| failure.to_string())? {
             Plan::Unchanged { topic } | Plan::HeadersOnly { topic } | Plan::PerRecord { topic } => Ok(topic.into()),
             Plan::Scatter => Err("a transform picks the target topic record by record".to_owned()),
         }
     }
 
-    /// The topics in the source's `listing` that the flow takes.
+    /// The topics in the source's `listing` that the flow copies, or that the file selects.
     pub(crate) fn mirrored_topics(&self, listing: &Metadata) -> BTreeSet<Arc<str>> {
-        listing.topics.keys().filter(|topic| self.settings.select(topic).is_ok()).cloned().collect()
+        listing.topics.keys().filter(|topic| self.coverage.copies(topic) || self.copies(topic)).cloned().collect()
+    }
+
+    /// The topics that the flow copies, and that the source's `listing` lacks.
+    pub(crate) fn unlisted_topics(&self, listing: &Metadata) -> Vec<Arc<str>> {
+        self.coverage.copied().filter(|topic| !listing.topics.contains_key(*topic)).cloned().collect()
+    }
+
+    /// Whether the flow has copied `topic`, and no longer selects it.
+    pub(crate) fn has_ended(&self, topic: &str) -> bool {
+        self.coverage.has_ended(topic)
+    }
+
+    /// Whether the flow follows `group`, or the file selects it.
+    pub(crate) fn takes_group(&self, group: &str) -> bool {
+        self.coverage.follows(group) || self.follows_group(group)
     }
 
     /// Reads the map to its end. A map that we may not read could hide a mark, and so is an error.
@@ -153,8 +196,28 @@ impl Mirror {
     }
 }
 
+impl FileSelection for Mirror {
+    fn copies(&self, topic: &str) -> bool {
+        self.settings.select(topic).is_ok()
+    }
+
+    fn target_of(&self, topic: &str) -> Option<Arc<str>> {
+        self.planned_topic(topic).ok()
+    }
+
+    fn follows_topic(&self, topic: &str) -> bool {
+        self.groups.settings.selects(topic)
+    }
+
+    fn follows_group(&self, group: &str) -> bool {
+        self.groups.settings.groups.accepts(group) == Ok(true)
+    }
+}
+
+/// A topic that is listed with an error has at least its first partition, so that no command passes over it in silence.
 pub(crate) fn partitions_of<'a>(listing: &'a Metadata, topic: &'a Arc<str>) -> impl Iterator<Item = TopicPartition> {
-    let count = listing.topics.get(topic).map_or(0, |topic| topic.partitions.len());
+    let exists = |topic: &&TopicMetadata| topic.error != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+    let count = listing.topics.get(topic).filter(exists).map_or(0, |topic| topic.partitions.len().max(1));
     (0..).take(count).map(|partition| TopicPartition::new(topic.clone(), partition))
 }
 

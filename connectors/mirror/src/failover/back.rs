@@ -17,7 +17,7 @@ use super::routes::{Pair, pairs, routes_of};
 use super::scope::Selection;
 use super::truncations::Truncations;
 use super::{GroupReport, GroupState, PartitionMove, Report, Request};
-use crate::command::{CommandError, Mirror, POLL, describe_logs, partitions_of};
+use crate::command::{CommandError, Lock, Mirror, POLL, describe_logs, partitions_of};
 use crate::groups::{GROUPS_PER_BATCH, MAP_PATIENCE, Opposite, Opposites};
 use crate::offset_map::{Direction, Route, Scope};
 
@@ -35,15 +35,30 @@ struct Homecoming<'a> {
 }
 
 pub async fn fail_back(mirror: &Mirror, request: &Request, options: &HomeOptions) -> Result<Report, CommandError> {
+    Lock::around(mirror, "failback", request.dry_run, async |lock| {
+        let journal = Journal { mirror, lock, direction: Direction::Failback, dry_run: request.dry_run };
+        move_to_source(journal, request, options).await
+    })
+    .await
+}
+
+async fn move_to_source(
+    journal: Journal<'_>,
+    request: &Request,
+    options: &HomeOptions,
+) -> Result<Report, CommandError> {
+    let mirror = journal.mirror;
     mirror.progress.begin("Finding the groups", None);
-    let journal = Journal { mirror, direction: Direction::Failback, dry_run: request.dry_run };
     let mut census = Census::take(mirror).await?;
     if let Some(error) = &census.outage {
         return Err(CommandError::Failed(format!("a failback needs the source, and {error}")));
     }
     let on_target = mirror.target.list_groups().await?.groups.into_keys();
-    census.groups.extend(on_target.filter(|group| mirror.groups.settings.groups.accepts(group).unwrap_or(false)));
+    census.groups.extend(on_target.filter(|group| mirror.takes_group(group)));
     let selection = Selection::new(request, &census.topics, &census.groups)?;
+    if mirror.map.absence().is_some() {
+        return Err(CommandError::Failed(format!("{}, so nothing of this flow was failed over", mirror.no_map())));
+    }
     let (mut plan, moved) = Homecoming::new(journal, &census, &selection).await;
     if let Some(timeout) = request.drain {
         let mut growth = Growth::default();
@@ -51,6 +66,7 @@ pub async fn fail_back(mirror: &Mirror, request: &Request, options: &HomeOptions
     }
     let mut home = Home::survey(mirror, &plan.resuming, options).await?;
     let mut report = Report::new(Direction::Failback, request.dry_run, Vec::new());
+    plan.journal.lock.hold().await?;
     if !request.dry_run {
         trim_commits(mirror, &plan.movers, &home.ends_before_restore()).await?;
     }
@@ -67,8 +83,11 @@ pub async fn fail_back(mirror: &Mirror, request: &Request, options: &HomeOptions
     mirror.progress.begin("Moving groups", Some(plan.movers.len() as u64));
     let map_deadline = Instant::now() + MAP_PATIENCE;
     for batch in plan.movers.chunks(GROUPS_PER_BATCH) {
-        groups.extend(plan.move_groups(batch, map_deadline).await?);
+        groups.extend(plan.move_groups(batch, &request.groups, map_deadline).await?);
         mirror.progress.advance(batch.len() as u64);
+    }
+    if groups.is_empty() && !request.groups.is_empty() {
+        report.unlisted = Some("no group that --groups matches has a mark, or a commit on the flow's copies".into());
     }
     groups.iter_mut().for_each(|group| group.defer(|copy| request.dry_run && home.restores(copy)));
     groups.sort_by(|left, right| left.group.cmp(&right.group));
@@ -76,6 +95,7 @@ pub async fn fail_back(mirror: &Mirror, request: &Request, options: &HomeOptions
     let marks = selection.marks_after_failback(&plan.journal.marks(), &moved, &census.topics);
     report.groups = groups;
     if !request.dry_run {
+        plan.journal.lock.hold().await?;
         home.skip_stranded(&marks).await?;
     }
     plan.journal.set_marks(marks, &mut report).await?;
@@ -126,7 +146,13 @@ impl<'a> Homecoming<'a> {
         Ok(awaited)
     }
 
-    async fn move_groups(&self, groups: &[String], map_deadline: Instant) -> Result<Vec<GroupReport>, CommandError> {
+    /// `named` is what the request says.
+    async fn move_groups(
+        &self,
+        groups: &[String],
+        named: &[String],
+        map_deadline: Instant,
+    ) -> Result<Vec<GroupReport>, CommandError> {
         let Mirror { source, target, .. } = self.journal.mirror;
         // In this order, so that a group that is found empty has made its last commit before the read.
         let mut running = active(target, groups).await;
@@ -154,6 +180,17 @@ impl<'a> Homecoming<'a> {
                 }
             });
         }
+        // With no commit to move and no mark to clear, a group has nothing to come back from.
+        let marks = self.journal.marks();
+        plans.retain_mut(|plan| {
+            let is_absent = plan.partitions.is_empty()
+                && there[&plan.group].is_ok()
+                && !marks.contains(&Scope::Group(plan.group.clone()));
+            if is_absent {
+                plan.refuse(format!("it has no mark, and no commit on the flow's copies on {}", target.alias()));
+            }
+            !is_absent || named.contains(&plan.group)
+        });
         self.check_home(&mut plans).await;
         // A group that stays on the target stays failed over.
         self.journal.begin(plans.iter_mut().filter(|plan| plan.state != GroupState::NotMoved)).await?;

@@ -36,8 +36,7 @@ impl<'a> Census<'a> {
         read?;
         let (listing, outage) = listing.map_or_else(|error| (Metadata::default(), Some(error)), |it| (it, None));
         if let (Some(error), Some(_)) = (&outage, mirror.map.absence()) {
-            let (target, map) = (mirror.target.alias(), mirror.map.name());
-            return Err(CommandError::Failed(format!("{target} has no offset map ({map}), and {error}")));
+            return Err(CommandError::Failed(format!("{}, and {error}", mirror.no_map())));
         }
         let unlisted = match (&outage, listed.failure) {
             // The stored commits stand in for the list, unless nothing stores any.
@@ -53,7 +52,7 @@ impl<'a> Census<'a> {
         };
         let (mut topics, mut groups) = (mirror.mirrored_topics(&listing), listed.groups);
         groups.extend(mirror.groups.stored_groups());
-        groups.retain(|group| mirror.groups.settings.groups.accepts(group).unwrap_or(false));
+        groups.retain(|group| mirror.takes_group(group));
         let state = mirror.map.state();
         topics.extend(state.maps().map(|(route, _)| route.source.topic.clone()));
         for mark in state.marks().keys().cloned() {

@@ -6,24 +6,37 @@ use tain_kafka::admin::Commit;
 
 use super::drain::active;
 use super::{GroupReport, GroupState, Report, Request, fail_over};
-use crate::command::{CommandError, Mirror};
+use crate::command::{CommandError, Lock, Mirror};
 use crate::groups::GROUPS_PER_BATCH;
 use crate::offset_map::{GroupTopic, Key, MapError, Note, TopicNotes};
 
 /// Each run places the stand-ins anew, wherever the last rehearsal left them.
 pub async fn drill(mirror: &Mirror, request: &Request, prefix: &str) -> Result<Report, CommandError> {
+    Lock::around(mirror, "failover --as-group", request.dry_run, async |lock| {
+        rehearse(mirror, lock, request, prefix).await
+    })
+    .await
+}
+
+async fn rehearse(mirror: &Mirror, lock: &Lock<'_>, request: &Request, prefix: &str) -> Result<Report, CommandError> {
     let plan = Request { drain: None, dry_run: true, ..request.clone() };
     let mut report = fail_over(mirror, &plan).await?;
     (report.dry_run, report.drill) = (request.dry_run, Some(prefix.to_owned()));
     report.marks = mirror.map.state().marks().keys().cloned().collect();
     report.marks_set.clear();
+    if report.groups.is_empty() {
+        report.unlisted.get_or_insert_with(|| "no group in scope has a commit, so nothing was rehearsed".to_owned());
+    }
     report.groups = report.groups.into_iter().map(|real| stand_in(real, prefix)).collect();
     spare_real_groups(mirror, &report).await?;
     mirror.progress.begin("Placing the drill's groups", Some(report.groups.len() as u64));
     for batch in report.groups.chunks_mut(GROUPS_PER_BATCH) {
         look_at_target(mirror, batch).await;
         if !request.dry_run {
-            note(mirror, batch).await?;
+            if mirror.map.absence().is_none() {
+                lock.hold().await?;
+                note(mirror, batch).await?;
+            }
             commit(mirror, batch).await;
         }
         mirror.progress.advance(batch.len() as u64);
@@ -75,8 +88,7 @@ async fn note(mirror: &Mirror, plans: &[GroupReport]) -> Result<(), MapError> {
         }
     }
     let records = notes.into_iter().map(|((group, topic), notes)| Key::Notes(GroupTopic { group, topic }).with(&notes));
-    let records = Vec::from_iter(records);
-    if mirror.map.absence().is_some() { Ok(()) } else { mirror.map.write(&records).await }
+    mirror.map.write(&Vec::from_iter(records)).await
 }
 
 async fn look_at_target(mirror: &Mirror, plans: &mut [GroupReport]) {

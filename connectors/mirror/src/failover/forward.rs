@@ -9,11 +9,11 @@ use super::census::{Census, Standings};
 use super::drain::{Growth, drain};
 use super::gaps::furthest_commits;
 use super::journal::Journal;
-use super::leaving::awaited;
+use super::leaving::{awaited, written_since_drain};
 use super::routes::{pairs, routes_of};
 use super::scope::Selection;
 use super::{Gap, GroupReport, GroupState, PartitionMove, Report, Request, Translated};
-use crate::command::{CommandError, Mirror, describe_logs, unknown};
+use crate::command::{CommandError, Lock, Mirror, describe_logs, unknown};
 use crate::groups::{GROUPS_PER_BATCH, Landing, Placement, Positions, Purpose, Standing, Stay, Step, Untranslated};
 use crate::offset_map::{Direction, Inexact, MapTopic};
 
@@ -40,7 +40,15 @@ pub async fn translate(mirror: &Mirror, group: &str, ignore_local: bool) -> Resu
 }
 
 pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, CommandError> {
-    let journal = Journal { mirror, direction: Direction::Failover, dry_run: request.dry_run };
+    Lock::around(mirror, "failover", request.dry_run, async |lock| {
+        move_to_target(Journal { mirror, lock, direction: Direction::Failover, dry_run: request.dry_run }, request)
+            .await
+    })
+    .await
+}
+
+async fn move_to_target(journal: Journal<'_>, request: &Request) -> Result<Report, CommandError> {
+    let mirror = journal.mirror;
     if let Some(timeout) = request.drain {
         let mut growth = Growth::default();
         drain(mirror, timeout, async || awaited(&journal, request, &mut growth).await).await?;
@@ -64,9 +72,17 @@ pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, Com
             movers.push(group.clone());
         }
     }
+    if standings.is_empty() && !request.groups.is_empty() {
+        report.unlisted.get_or_insert_with(|| "no group that --groups matches has a commit of its own to move".into());
+    }
+    if mirror.map.is_present() {
+        let state = mirror.map.state();
+        report.unfollowed = movers.iter().filter(|it| !state.groups().commits().contains_key(*it)).cloned().collect();
+    }
     if !request.dry_run {
         mirror.ensure_map().await?;
     }
+    journal.lock.hold().await?;
     journal.set_marks(selection.marks_after_failover(&journal.marks(), movers.iter()), &mut report).await?;
     if !request.dry_run && (!movers.is_empty() || !report.marks_set.is_empty()) {
         mirror.progress.begin("Waiting for every worker to see the marks", None);
@@ -87,6 +103,9 @@ pub async fn fail_over(mirror: &Mirror, request: &Request) -> Result<Report, Com
     report.groups.sort_by(|left, right| left.group.cmp(&right.group));
     report.source_error = report.source_error.or(census.outage.as_ref().map(ToString::to_string));
     report.not_copied = not_arrived(mirror, &census, &selection, &standings).await?;
+    if request.drain.is_some() && !request.dry_run && report.unlisted.is_none() {
+        report.unlisted = written_since_drain(mirror, &report).await?;
+    }
     Ok(report)
 }
 

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use tain_kafka::TopicPartition;
 
 use super::{GroupReport, GroupState, Report};
-use crate::command::{Mirror, now};
-use crate::offset_map::{Direction, Key, MapError, Mark, Move, MovedCommit, Scope};
+use crate::command::{CommandError, Lock, Mirror, now};
+use crate::offset_map::{Direction, Key, Mark, Move, MovedCommit, Scope};
 
 pub(super) struct Journal<'a> {
     pub mirror: &'a Mirror,
+    pub lock: &'a Lock<'a>,
     pub direction: Direction,
     /// Then it writes nothing.
     pub dry_run: bool,
@@ -21,7 +22,7 @@ impl Journal<'_> {
     }
 
     /// Makes `marks` the ones that stand. New ones are written first, as they may replace a wider one.
-    pub async fn set_marks(&self, marks: BTreeSet<Scope>, report: &mut Report) -> Result<(), MapError> {
+    pub async fn set_marks(&self, marks: BTreeSet<Scope>, report: &mut Report) -> Result<(), CommandError> {
         let standing = self.marks();
         report.marks_set = marks.difference(&standing).cloned().collect();
         report.marks_cleared = standing.difference(&marks).cloned().collect();
@@ -51,7 +52,7 @@ impl Journal<'_> {
     }
 
     /// Takes out of `plans` what an earlier run has done, and notes the commits that are left to make.
-    pub async fn begin(&self, plans: impl Iterator<Item = &mut GroupReport>) -> Result<(), MapError> {
+    pub async fn begin(&self, plans: impl Iterator<Item = &mut GroupReport>) -> Result<(), CommandError> {
         let mut records = Vec::new();
         for plan in plans {
             let unfinished = self.earlier(&plan.group).filter(|earlier| !earlier.done);
@@ -62,7 +63,7 @@ impl Journal<'_> {
     }
 
     /// The commits of a finished move are of no more use.
-    pub async fn finish(&self, reports: &[GroupReport]) -> Result<(), MapError> {
+    pub async fn finish(&self, reports: &[GroupReport]) -> Result<(), CommandError> {
         let record = |report: &GroupReport| {
             let mut done = Move { done: true, ..Move::begun(self.direction, now()) };
             for row in report.partitions.iter().filter(|_| self.direction == Direction::Failback) {
@@ -73,8 +74,12 @@ impl Journal<'_> {
         self.write(reports.iter().filter(|report| report.state == GroupState::Moved).map(record).collect()).await
     }
 
-    async fn write(&self, records: Vec<tain_kafka::LogRecord>) -> Result<(), MapError> {
-        if self.dry_run { Ok(()) } else { self.mirror.map.write(&records).await }
+    async fn write(&self, records: Vec<tain_kafka::LogRecord>) -> Result<(), CommandError> {
+        if !self.dry_run && !records.is_empty() {
+            self.lock.hold().await?;
+            self.mirror.map.write(&records).await?;
+        }
+        Ok(())
     }
 }
 

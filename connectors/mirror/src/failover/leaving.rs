@@ -4,14 +4,15 @@ use tain_kafka::TopicPartition;
 use tain_kafka::settings::Isolation;
 use tokio::time::Instant;
 
-use super::Request;
 use super::census::Census;
 use super::drain::{Growth, Progress, yet_to_leave};
 use super::forward::select;
 use super::journal::Journal;
-use crate::command::{CommandError, copied_to, describe_logs, is_copied, partitions_of};
+use super::{Report, Request};
+use crate::command::{CommandError, Mirror, copied_to, describe_logs, is_copied, partitions_of};
 use crate::flow::Side;
-use crate::offset_map::{GroupCommits, Inexact, MapState};
+use crate::offset_map::{GroupCommits, Inexact, MapState, Scope};
+use crate::wording::some_of;
 
 /// What has been failed over already is not waited for again.
 pub(super) async fn awaited(
@@ -60,6 +61,27 @@ pub(super) async fn awaited(
         }
     }
     Ok(awaited)
+}
+
+/// A producer may write again between the end of the drain and the marks. Says where, in the topics that were just stopped.
+pub(super) async fn written_since_drain(mirror: &Mirror, report: &Report) -> Result<Option<String>, CommandError> {
+    let is_stopped = |it: &TopicPartition| {
+        [Scope::Flow, Scope::Topic(it.topic.clone())].iter().any(|scope| report.marks_set.contains(scope))
+    };
+    let mut partitions = Vec::from_iter(report.not_copied.iter().map(|gap| gap.partition.clone()));
+    partitions.retain(|it| is_stopped(it) && !mirror.flow().policy.is_heartbeats(&it.topic));
+    if !partitions.is_empty() && report.source_error.is_none() {
+        let (echoing, _) = mirror.groups.opposites(&mirror.groups.source_origins().await?, partitions.clone()).await?;
+        partitions.retain(|partition| !echoing.contains_key(partition));
+    }
+    let (source, target) = (mirror.source.alias(), mirror.target.alias());
+    Ok((!partitions.is_empty()).then(|| {
+        format!(
+            "{} got records on {source} after the drain, and they have not reached {target}. Stop that producer, run \
+             `tain failback` to resume copying, and then run this again",
+            some_of(&partitions),
+        )
+    }))
 }
 
 /// The partitions in which a map that still grows has yet to reach the group's commit.

@@ -26,8 +26,10 @@ pub struct Report {
     /// Why groups were placed by the commits last stored in the map.
     pub source_error: Option<String>,
     pub groups: Vec<GroupReport>,
-    /// Why groups in scope may be missing from `groups`.
+    /// What else is left undone, such as groups in scope that may be missing from `groups`.
     pub unlisted: Option<String>,
+    /// Those of `groups` that have no stored commits, and so could not be moved with the source dead.
+    pub unfollowed: Vec<String>,
     pub marks_set: Vec<Scope>,
     pub marks_cleared: Vec<Scope>,
     /// All that stand afterwards.
@@ -52,6 +54,7 @@ impl Report {
             source_error: None,
             groups,
             unlisted: None,
+            unfollowed: Vec::new(),
             marks_set: Vec::new(),
             marks_cleared: Vec::new(),
             marks: Vec::new(),

@@ -4,6 +4,7 @@
 //! Its promise: a translated offset never skips a record. It is exact wherever a range was copied
 //! once, and says when it is not.
 
+mod commands;
 mod counts;
 mod foreign;
 #[cfg(test)]
@@ -20,6 +21,7 @@ mod state;
 mod tests;
 mod topic;
 
+pub(crate) use commands::{CommandId, CommandRecord, CommandRecords};
 pub(crate) use foreign::Marker;
 pub(crate) use groups::{
     GroupCommits, GroupRecords, GroupTopic, Inexact, Note, OwnCommit, Placed, SourceCommit, Spot, TopicCommits,

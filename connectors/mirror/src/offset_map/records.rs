@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::history::History;
 use super::run::Packed;
-use super::{Feed, GroupTopic};
+use super::{CommandId, Feed, GroupTopic};
 
 /// Raised by any change that an older reader must not pass over.
 pub const FORMAT_VERSION: u32 = 1;
@@ -64,6 +64,7 @@ pub enum Key {
     Commits(GroupTopic),
     /// The topic goes by its name on the target.
     Notes(GroupTopic),
+    Command(CommandId),
 }
 
 /// A task's right to write a partition. The first claim of a round wins.

@@ -11,7 +11,9 @@ use uuid::Uuid;
 
 use super::records::{Chunk, Head, Present, parse};
 use super::run::Packed;
-use super::{Claim, GroupRecords, Key, Mark, Move, OriginRecords, Restored, Route, Run, Runs, Scope, Seek};
+use super::{
+    Claim, CommandRecords, GroupRecords, Key, Mark, Move, OriginRecords, Restored, Route, Run, Runs, Scope, Seek,
+};
 
 /// One route's runs, and the topics that they are true of.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,6 +57,7 @@ pub struct MapState {
     acls: BTreeMap<Acl, Present>,
     groups: GroupRecords,
     origins: OriginRecords,
+    commands: CommandRecords,
     /// Counts the records that may change who copies what.
     pub(super) orders: u64,
 }
@@ -137,6 +140,10 @@ impl MapState {
         &self.groups
     }
 
+    pub fn commands(&self) -> &CommandRecords {
+        &self.commands
+    }
+
     pub fn origins(&self) -> &OriginRecords {
         &self.origins
     }
@@ -208,6 +215,7 @@ impl MapState {
             Key::Move(group) => put(&mut self.moves, group, parse(value)?),
             Key::Commits(key) => self.groups.put_commits(key, parse(value)?),
             Key::Notes(key) => self.groups.put_notes(key, parse(value)?),
+            Key::Command(id) => self.commands.put(id, parse(value)?),
             Key::Seek(source) => {
                 put(&mut self.seeks, source, parse(value)?);
                 self.orders += 1;

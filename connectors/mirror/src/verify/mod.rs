@@ -29,8 +29,6 @@ pub struct Request {
 }
 
 pub async fn verify(mirror: Arc<Mirror>, request: &Request) -> Result<Report, CommandError> {
-    mirror.progress.begin("Reading the offset map", None);
-    mirror.read_map().await?;
     let mut start = Start::take(&mirror, &request.topics).await?;
     start.await_copy(&mirror, request.timeout).await;
     start.describe_targets(&mirror).await?;

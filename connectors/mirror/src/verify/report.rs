@@ -9,6 +9,7 @@ use crate::command::Field;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
+    /// Records were compared, none differs, and none had to be left unchecked.
     pub clean: bool,
     pub partitions: Vec<PartitionReport>,
     /// The target's partitions that have been copied into the source, each seen as a source.
@@ -17,7 +18,9 @@ pub struct Report {
 
 impl Report {
     pub(super) fn new(partitions: Vec<PartitionReport>, opposite: Vec<PartitionReport>) -> Self {
-        Self { clean: partitions.iter().chain(&opposite).all(PartitionReport::is_clean), partitions, opposite }
+        let all = || partitions.iter().chain(&opposite);
+        let clean = all().all(PartitionReport::is_clean) && all().any(|report| report.tally.compared() > 0);
+        Self { clean, partitions, opposite }
     }
 }
 
@@ -34,7 +37,7 @@ pub struct PartitionReport {
 
 impl PartitionReport {
     pub fn is_clean(&self) -> bool {
-        self.error.is_none() && self.tally.differences == 0
+        self.error.is_none() && self.tally.differences + self.tally.unchecked == 0 && !self.tally.is_all_removed()
     }
 }
 
@@ -59,6 +62,15 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn compared(&self) -> u64 {
+        self.matched + self.differences + self.filtered
+    }
+
+    /// The source has records, and the target has kept the copy of none.
+    pub fn is_all_removed(&self) -> bool {
+        self.removed_on_target > 0 && self.matched + self.differences == 0
+    }
+
     pub(super) fn note(&mut self, difference: Difference) {
         self.differences += 1;
         self.first_difference.get_or_insert(difference);

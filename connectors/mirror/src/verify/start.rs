@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Error, TopicPartition};
+use tain_kafka::{Error, ErrorCode, TopicPartition};
 use tokio::time::{Instant, sleep};
 
 use super::compare::Rules;
@@ -43,8 +43,13 @@ struct WayBack {
 
 impl Start {
     pub async fn take(mirror: &Mirror, wanted: &[String]) -> Result<Self, CommandError> {
-        let listing = mirror.source.metadata(None).await?;
-        let mirrored = mirror.mirrored_topics(&listing);
+        let mut listing = mirror.source.metadata(None).await?;
+        // A listing leaves out what we may not describe.
+        let mut by_name = mirror.source.metadata(Some(&mirror.unlisted_topics(&listing))).await?.topics;
+        by_name.retain(|_, topic| topic.error.is_some_and(ErrorCode::is_authorization));
+        listing.topics.extend(by_name);
+        let mut mirrored = mirror.mirrored_topics(&listing);
+        mirrored.retain(|topic| !mirror.has_ended(topic) || wanted.iter().any(|name| name.trim() == &**topic));
         if mirrored.is_empty() {
             return Err(CommandError::Failed(format!("{} has no topic that the flow takes", mirror.source.alias())));
         }

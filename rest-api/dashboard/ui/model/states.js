@@ -3,18 +3,19 @@
 /** @typedef {'bad' | 'warn' | 'mark' | 'good' | 'quiet'} Tone */
 
 export const FAILED_OVER = 'failed over';
+export const NOT_MOVED = 'marked but not moved';
 export const LEFT_OUT = 'left out';
 
 /** @type {[Tone, string[]][]} */
 const TONES = [
-  ['bad', ['blocked', 'failed', 'down', 'silent']],
+  ['bad', ['blocked', 'failed', 'down', 'silent', NOT_MOVED]],
   ['warn', [LEFT_OUT, 'unassigned', 'skipped', 'inexact']],
   ['mark', [FAILED_OVER]],
   ['good', ['copying', 'merging', 'running', 'exact']],
 ];
 const TONE_OF = new Map(TONES.flatMap(([tone, states]) => states.map((state) => [state, tone])));
 
-const URGENT = ['blocked', 'down', LEFT_OUT, 'skipped', FAILED_OVER];
+const URGENT = ['blocked', 'down', NOT_MOVED, LEFT_OUT, 'skipped', FAILED_OVER];
 
 /** @param {string} state */
 export const toneOf = (state) => TONE_OF.get(state) ?? 'quiet';

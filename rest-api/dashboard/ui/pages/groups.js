@@ -5,7 +5,7 @@ import { h } from '../core/dom.js';
 import { watch } from '../core/feed.js';
 import { age } from '../core/format.js';
 import { Memo } from '../core/memo.js';
-import { FAILED_OVER, isMark } from '../model/states.js';
+import { FAILED_OVER, NOT_MOVED, isMark } from '../model/states.js';
 import { figure, STATE, toolbar, withFlow } from '../parts/columns.js';
 import { Grid } from '../parts/grid.js';
 import { flowName, nothing, notice } from '../parts/labels.js';
@@ -96,6 +96,7 @@ function rowsOf({ flow, connector, path, feed }) {
  * @param {Api.Problem} [problem]
  */
 function stateOf({ exact, skipped }, problem) {
+  if (problem?.kind === 'not_moved') return NOT_MOVED;
   if (problem) return isMark(problem) ? FAILED_OVER : 'skipped';
   if (skipped) return 'left alone';
   return exact ? 'exact' : 'inexact';

@@ -130,10 +130,11 @@ impl<'a> Home<'a> {
             stock
         };
         let stocks: Vec<_> = stream::iter(pairs).map(take).buffered(PARTITIONS_AT_ONCE).collect().await;
-        match stocks.iter().find_map(|stock| stock.doubt.as_ref()) {
-            Some(error) if self.options.restore.is_some() => return Err(error.clone().into()),
-            Some(error) => tracing::warn!("the records that only one cluster has may be miscounted: {error}"),
-            None => {}
+        if let Some(error) = stocks.iter().find_map(|stock| stock.doubt.as_ref()) {
+            return Err(CommandError::Failed(format!(
+                "no group has moved, since the two clusters' logs could not be compared: {error}. Mend that, or name \
+                 the other topics with --topics"
+            )));
         }
         self.stocks = stocks;
         Ok(())

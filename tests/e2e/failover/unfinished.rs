@@ -1,0 +1,87 @@
+//! What was not moved or not compared never passes for a success.
+
+use super::*;
+
+const PRODUCE_MARK: &[u8] = br#"{"mark":"#;
+
+#[test]
+fn a_group_that_is_marked_but_not_moved_is_a_problem_with_its_remedy() {
+    let flow = Flow::shared();
+    let (topic, group) = (shifted_topic(&flow, "orders", 1), flow.name("billing"));
+    flow.source.produce(&topic, numbered(0..10, 1));
+    flow.source.commit(&group, &topic, &[(0, SHIFT + 4)]);
+    let (worker, operator) = (Tain.mirror(&brisk(&flow)), Operator::new(&flow, &brisk(&flow)));
+    operator.verify_clean();
+    let (member, _) = flow.target.join(&group, &flow.remote(&topic), 1);
+    let status = || run(&tain(&["status", "--url", &worker.url()]));
+
+    operator.says("failover", &["--groups", &group], 1, &["NOT MOVED"]);
+
+    wait_for_status(&worker, "marked but not moved");
+    let Output { code, stdout, .. } = status();
+    assert!(code == 1 && stdout.contains("`tain failover` again") && !stdout.contains("failed over"), "{stdout}");
+    let path = format!("/tain/v1/connectors/MirrorCheckpointConnector/groups/{group}");
+    let skipped = worker.http().get(&path).expect(200)["skipped"].to_string();
+    assert!(skipped.contains("marked but not moved") && skipped.contains("`tain failover` again"), "{skipped}");
+    let browser = Browser::start();
+    browser.open(&format!("{}/ui/#groups", worker.url()));
+    browser.wait_for_text("#groups", &["marked but not moved", &group]);
+
+    drop(member);
+    operator.json("failover", &["--groups", &group], 0);
+    wait_for_status(&worker, "has been failed over");
+    wait_for_eq("the status to find no fault", 0, || status().code);
+}
+
+#[test]
+fn a_verify_that_leaves_records_unchecked_or_compares_none_exits_1() {
+    let flow = Flow::shared();
+    let empty = flow.topic("empty", 1, &[]);
+    let compacted = flow.topic("compacted", 1, &[]);
+    flow.source.produce(&compacted, numbered(0..6, 1));
+    flow.target.create_topic(&flow.remote(&empty), 1, &[]);
+    flow.target.create_topic(&flow.remote(&compacted), 1, &[("cleanup.policy", "compact")]);
+    let mut copies = flow.source.read(&compacted);
+    copies.remove(2);
+    flow.target.produce(&flow.remote(&compacted), copies);
+    let operator = Operator::new(&flow, &brisk(&flow));
+
+    operator.says("verify", &["--topics", &compacted], 1, &["4 records could not be lined up", "NOT CLEAN"]);
+    operator.says("verify", &["--topics", &empty], 1, &["NOTHING COMPARED"]);
+    operator.says("failback", &[], 1, &["has no offset map", "nothing of this flow was failed over"]);
+
+    let expired = flow.topic("expired", 2, &[]);
+    flow.source.produce(&expired, numbered(0..6, 2));
+    let _worker = Tain.mirror(&brisk(&flow).with("topics", &expired));
+    operator.json("verify", &["--topics", &expired, "--timeout", "2m"], 0);
+    flow.target.delete_records(&flow.remote(&expired), 1, 3);
+    operator.says("verify", &["--topics", &expired], 1, &[&format!("{expired}-1: the target has kept none")]);
+}
+
+#[test]
+fn a_move_that_takes_no_group_or_loses_the_race_with_a_producer_exits_1() {
+    let flow = Flow::shared();
+    let (topic, stranger, unmirrored) = (flow.topic("orders", 1, &[]), flow.name("stranger"), unique("unmirrored"));
+    flow.source.produce(&topic, numbered(0..10, 1));
+    flow.source.create_topic(&unmirrored, 1, &[]);
+    flow.source.commit(&stranger, &unmirrored, &[(0, 0)]);
+    let (worker, proxy) = (Tain.mirror(&brisk(&flow)), Proxy::to_cluster(flow.target));
+    let operator = Operator::new(&flow, &brisk(&flow).with(flow.target_key("bootstrap.servers"), proxy.bootstrap()));
+    operator.verify_clean();
+    assert_eq!(worker.terminate(), 0);
+
+    let pattern = flow.name("str.*");
+    operator.says("failover", &["--groups", &pattern], 1, &["INCOMPLETE", "no group that --groups matches"]);
+    operator.says("failover", &["--as-group", "drill-"], 1, &["nothing was rehearsed"]);
+    operator.says("failback", &["--groups", &stranger], 1, &["NOT MOVED", "it has no mark"]);
+    operator.says("failback", &["--groups", &pattern], 1, &["no group that --groups matches"]);
+
+    let (producer, late) = (flow.source.producer(&[]), topic.clone());
+    proxy.intercept(move |it| {
+        if it.api_key == PRODUCE && it.request.windows(PRODUCE_MARK.len()).any(|bytes| bytes == PRODUCE_MARK) {
+            producer.send(&late, numbered(10..11, 1));
+        }
+        Verdict::Deliver
+    });
+    operator.says("failover", &["--drain"], 1, &["INCOMPLETE", &format!("{topic}-0 got records"), "after the drain"]);
+}
