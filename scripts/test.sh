@@ -4,7 +4,7 @@
 set -euo pipefail
 source "$(dirname "$0")/lib/setup.sh"
 
-need binutils dpkg perl python3-venv prometheus chromium chromium-driver
+need binutils dpkg iproute2 perl python3-venv prometheus chromium chromium-driver
 set_up all
 tests/clients/install.sh >/dev/null
 # It fetches the crates of a packaged build, whose licences the test of the packages needs.

@@ -20,15 +20,17 @@ pub enum Access {
     None,
 }
 
+pub(crate) fn is_probe(route: &str) -> bool {
+    PROBES.contains(&route)
+}
+
 impl Access {
     pub(crate) fn check(self, method: &Method, route: &str) -> ApiResult<()> {
         let refusal = match self {
             Self::Read { .. } if !method.is_safe() && !READER_RESTARTS.contains(&route) => {
                 "This API only reads; set tain.rest.access=full to allow changes"
             }
-            Self::None if !PROBES.contains(&route) => {
-                "This API is off; set tain.rest.access to read or full to open it"
-            }
+            Self::None if !is_probe(route) => "This API is off; set tain.rest.access to read or full to open it",
             _ => return Ok(()),
         };
         Err(ApiError::Forbidden(refusal.to_owned()))

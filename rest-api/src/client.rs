@@ -9,7 +9,6 @@ use reqwest::{Certificate, ClientBuilder, Identity, Response, StatusCode, redire
 use serde::de::DeserializeOwned;
 
 use crate::limits;
-use crate::mount::segment;
 use crate::types::{ClusterView, ErrorBody, ExpandedConnector, FlowInfo, LagReport, Reports};
 
 /// Whom a caller trusts, and who it says it is.
@@ -116,12 +115,6 @@ impl Client {
         self.get("/tain/v1/lag").await
     }
 
-    /// The reports of the instances on this worker alone: one connector's, or all.
-    pub(crate) async fn local_reports(&self, connector: Option<&str>) -> Result<Reports, ClientError> {
-        let name = connector.map(|name| format!("/{}", segment(name))).unwrap_or_default();
-        self.get(&format!("/tain/v1/connectors{name}?scope=worker")).await
-    }
-
     async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, ClientError> {
         let url = format!("{}{route}", self.url);
         let mut request = self.http.get(&url).timeout(self.timeout);
@@ -132,16 +125,21 @@ impl Client {
         let response = request.send().await.map_err(|error| unreachable(root_cause(&error)))?;
         let status = response.status();
         let body = read_body(response).await.map_err(unreachable)?;
-        if !status.is_success() {
-            let message = serde_json::from_slice::<ErrorBody>(&body)
-                .map_or_else(|_| "the body is not a Connect error".to_owned(), |error| error.message);
-            return Err(ClientError::Refused { url, status, message });
-        }
-        serde_json::from_slice(&body).map_err(|cause| ClientError::Unintelligible { url, cause })
+        interpret(url, status, &body)
     }
 }
 
-pub(crate) async fn read_body(mut response: Response) -> Result<Vec<u8>, String> {
+/// The value in a worker's answer, or its refusal.
+pub(crate) fn interpret<T: DeserializeOwned>(url: String, status: StatusCode, body: &[u8]) -> Result<T, ClientError> {
+    if !status.is_success() {
+        let message = serde_json::from_slice::<ErrorBody>(body)
+            .map_or_else(|_| "the body is not a Connect error".to_owned(), |error| error.message);
+        return Err(ClientError::Refused { url, status, message });
+    }
+    serde_json::from_slice(body).map_err(|cause| ClientError::Unintelligible { url, cause })
+}
+
+async fn read_body(mut response: Response) -> Result<Vec<u8>, String> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(|error| root_cause(&error))? {
         if body.len() + chunk.len() > limits::RESPONSE_BYTES {
@@ -153,7 +151,7 @@ pub(crate) async fn read_body(mut response: Response) -> Result<Vec<u8>, String>
 }
 
 /// The outer layers of an HTTP error say only that a request failed.
-pub(crate) fn root_cause(error: &reqwest::Error) -> String {
+fn root_cause(error: &reqwest::Error) -> String {
     let mut cause: &dyn Error = error;
     // OpenSSL's outermost error has the reason that a certificate was refused; its sources do not.
     while let Some(source) = cause.source().filter(|_| !cause.to_string().contains("certificate")) {

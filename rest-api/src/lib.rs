@@ -7,6 +7,7 @@ mod access;
 mod client;
 mod dashboard;
 mod error;
+mod forwarded;
 mod limits;
 mod mount;
 pub mod open_files;
@@ -18,9 +19,12 @@ mod worker;
 
 pub use client::{Client, ClientError, ClientTls};
 pub use error::{ApiError, ApiResult};
+pub use forwarded::ForwardedApi;
 pub use mount::{Flow, Mount};
 pub use peer_http::{ClientTlsSource, PeerHttp};
-pub use worker::{ConnectorReads, ConnectorWrites, Loggers, Monitoring, Overview, Plugins, Saved, Worker, WriteMode};
+pub use worker::{
+    ConnectorReads, ConnectorWrites, Loggers, Monitoring, Overview, Peers, Plugins, Saved, Worker, WriteMode,
+};
 
 /// The Kafka release whose API this is. Tools read it from `GET /` and choose their features by it.
 pub const KAFKA_VERSION: &str = "4.3.1";

@@ -65,6 +65,12 @@ impl Mount {
     }
 }
 
+/// The route that `path` asks for, of whichever worker.
+pub(crate) fn route_of(path: &str) -> &str {
+    let path = path.trim_end_matches('/');
+    split_flow(path).map_or(path, |(_, _, route)| route)
+}
+
 /// The source, the target and the rest of `/flows/<source>/<target>/...`.
 fn split_flow(path: &str) -> Option<(&str, &str, &str)> {
     let (source, rest) = path.strip_prefix("/flows/")?.split_once('/')?;

@@ -10,17 +10,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tain_metrics::Scrape;
 
-use crate::ApiResult;
 use crate::types::{
     ClusterView, Clusters, Config, ConfigPatch, ConnectorInfo, ConnectorStatus, Health, InstanceReport, KeyDefinition,
     LagReport, Level, LoggerLevel, PartitionOffset, PluginInfo, RestartScope, Side, TargetState, TaskId, TaskInfo,
     Validation,
 };
+use crate::{ApiResult, PeerHttp};
 
 /// Everything that the routes need. Implement the parts, and this follows.
-pub trait Worker: ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Monitoring {}
+pub trait Worker: ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Peers + Monitoring {}
 
-impl<T> Worker for T where T: ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Monitoring {}
+impl<T> Worker for T where T: ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Peers + Monitoring {}
 
 /// An unknown connector is [`ConnectorNotFound`](crate::ApiError::ConnectorNotFound) unless noted.
 #[async_trait]
@@ -140,6 +140,13 @@ pub trait Overview {
 
     /// Puts a read-only question to a connector's plugin, wherever the connector runs.
     async fn query(&self, connector: &str, collection: &str, item: Option<&str>) -> ApiResult<serde_json::Value>;
+}
+
+#[async_trait]
+pub trait Peers {
+    /// Has the [`ForwardedApi`](crate::ForwardedApi) of the member at `url` answer, in a call that no one else can
+    /// read, alter or repeat.
+    async fn call_api(&self, http: &PeerHttp, url: &str, request: &[u8]) -> Result<Vec<u8>, String>;
 }
 
 /// Lag and metrics. The lag exporter implements this part alone.

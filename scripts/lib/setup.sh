@@ -19,11 +19,12 @@ is_installed() {
         libssl-dev) has pkg-config && pkg-config --exists openssl ;;
         zlib1g-dev) has pkg-config && pkg-config --exists zlib ;;
         binutils) has objcopy && has objdump ;;
+        iproute2) has ip ;;
         maven) has mvn ;;
         prometheus) has prometheus && has promtool ;;
         nodejs) has node ;;
         python3-venv) has python3 && python3 -c 'import ensurepip, venv' 2>/dev/null ;;
-        util-linux) has setpriv && has flock ;;
+        util-linux) has setpriv && has flock && has unshare && has nsenter ;;
         *) has "$1" ;;
     esac
 }

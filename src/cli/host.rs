@@ -60,7 +60,7 @@ impl WorkerHost {
         let Self { server, listener_threads, process, mut signals, workers } = self;
         let (stop, close) = (CancellationToken::new(), CancellationToken::new());
         // Peers need the listener until the workers have handed over their work.
-        let listener = listener_threads.spawn(server.serve(mount, process.host.routes(), close.clone()));
+        let listener = listener_threads.spawn(server.serve(mount, move |api| process.host.routes(api), close.clone()));
         let mut running: JoinSet<_> = workers.into_iter().map(|worker| worker.run(stop.clone())).collect();
         let mut outcome = Ok(());
         loop {
@@ -119,6 +119,6 @@ mod tests {
         peer.write_all(b"POST /tain/v1/peer/heartbeat HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n").unwrap();
         let mut reply = String::new();
         peer.read_to_string(&mut reply).unwrap();
-        assert!(reply.contains("the call is not signed"), "{reply}");
+        assert!(reply.contains("the call is not sealed"), "{reply}");
     }
 }

@@ -26,7 +26,7 @@ pub async fn run(arguments: Arguments) -> Result<(), Exit> {
     tracing::info!("{}", printable(&summary(&settings)));
 
     let mut signals = Signals::catch()?;
-    let server = ExporterServer::bind(settings.address.clone(), settings.exposure)?;
+    let server = ExporterServer::bind(settings.address.clone(), settings.exposure, settings.audience)?;
     let (exporter, close) = (Arc::new(Exporter::new(settings)), CancellationToken::new());
     let listener = tokio::spawn(server.serve(exporter.clone(), close.clone()));
     tokio::select! {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use anyhow::{Context, Result};
-use tain_rest_api::PeerHttp;
+use tain_rest_api::{ForwardedApi, PeerHttp};
 use tokio::runtime::{Builder, Handle};
 
 use super::peer::{Caller, Directory, Realm};
@@ -40,9 +40,9 @@ impl Host {
         })
     }
 
-    /// The routes that other workers call. They check signatures, so basic auth must pass them by.
-    pub fn routes(&self) -> axum::Router {
-        self.endpoints.routes()
+    /// The routes that other workers call. They check seals, so basic auth must pass them by.
+    pub fn routes(&self, api: ForwardedApi) -> axum::Router {
+        self.endpoints.clone().routes(api)
     }
 
     /// Returns false if another worker of this process is in `group`. The two would be one node.
@@ -58,6 +58,7 @@ impl Host {
 
     pub(super) fn caller(&self, shared: &Shared, generation: &Generation) -> Caller {
         let realm = Realm { group: shared.group.borrow().clone(), generation: generation.id, key: generation.key };
-        Caller::new(self.http.clone(), realm)
+        let worker_id = shared.read(|node| node.me().address.worker_id.clone());
+        Caller::new(self.http.clone(), realm, &worker_id, shared.sessions.clone())
     }
 }

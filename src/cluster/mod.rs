@@ -26,6 +26,7 @@ use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tain_connector::Lease;
+use tain_rest_api::PeerHttp;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
@@ -148,7 +149,7 @@ impl Cluster {
         });
     }
 
-    /// Sends a signed message to a worker, which may be this one, and returns its handler's answer.
+    /// Sends a sealed message to a worker, which may be this one, and returns its handler's answer.
     pub async fn call<R>(&self, to: Recipient, message: &impl Serialize) -> Result<R, CallError>
     where
         R: DeserializeOwned + Send + 'static,
@@ -171,6 +172,12 @@ impl Cluster {
             }
         };
         outcome.map_err(|cause| CallError::Failed { url, cause: cause.to_string() })
+    }
+
+    /// Sends a sealed request to the REST API of the worker at `url`. `http` keeps it off the heartbeats' thread.
+    pub async fn call_api(&self, http: &PeerHttp, url: &str, request: &[u8]) -> Result<Vec<u8>, String> {
+        let generation = self.shared.read(|node| node.generation().cloned()).ok_or("this worker is in no cluster")?;
+        self.host.caller(&self.shared, &generation).over(http.clone()).call_api(url, request, CALL_LIMIT).await
     }
 
     /// A connection is served by the runtime that opened it, and may carry a heartbeat next.

@@ -1,7 +1,7 @@
 //! A worker's state machine behind a lock, and all that is published from it.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
 use futures::future::BoxFuture;
@@ -9,7 +9,7 @@ use tain_connector::{AssignmentStamp, Lease};
 use tokio::sync::{Notify, watch};
 
 use super::journal::Journal;
-use super::peer::Refusal;
+use super::peer::{KnownSessions, Refusal};
 use super::pulse::Pulse;
 use super::rules::Node;
 use super::{Job, View};
@@ -29,6 +29,7 @@ pub struct Shared {
     pub group: watch::Sender<String>,
     /// Answers the runtime's own messages.
     pub handler: OnceLock<Handler>,
+    pub sessions: Arc<KnownSessions>,
     /// Tells the driver that the node has news.
     pub news: Notify,
     pub pulse: Pulse,
@@ -41,6 +42,7 @@ impl Shared {
             state: Mutex::new(State { node, leases: BTreeMap::new(), journal: Journal::new() }),
             group: watch::Sender::default(),
             handler: OnceLock::new(),
+            sessions: Arc::default(),
             news: Notify::new(),
             pulse: Pulse::new(Instant::now()),
         }

@@ -6,8 +6,9 @@ pub const LISTENERS: Setting<Vec<String>> = Setting::new(
     "listeners",
     "http://:8083",
     "Where the REST API and the calls between workers are served, as `http://host:port` or `https://host:port`. \
-     An empty host means every interface. In dedicated mode, leaving this unset also lets a taken port 8083 give \
-     way to the next free one.",
+     An empty host means every interface. While this, the advertised address, a password and \
+     `tain.rest.access` are all unset, other hosts get only `/health`, `/metrics` and the calls between workers. In \
+     dedicated mode, leaving this unset also lets a taken port 8083 give way to the next free one.",
 )
 .importance(Importance::Medium);
 

@@ -10,7 +10,9 @@ use std::fmt::Display;
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigError, Setting, Value};
-use tain_rest_api::server::{Access, Advertised, BindError, Cors, ListenAddress, Listeners, Scheme, Server, Settings};
+use tain_rest_api::server::{
+    Access, Advertised, Audience, BindError, Cors, ListenAddress, Listeners, Scheme, Server, Settings,
+};
 
 pub use self::keys::definitions;
 use self::keys::*;
@@ -47,13 +49,21 @@ pub fn settings(config: &Props, mode: Mode) -> Result<Settings, ConfigError> {
     // Otherwise the unprefixed `ssl.*` keys are meant for Kafka alone.
     let peers_use_tls =
         main.tls.is_some() || advertised.scheme == Some(Scheme::Https) || tls::has_keys(config, MAIN_PREFIX);
+    let passwords = passwords::load(config)?;
+    // Whoever sets one of these has thought about who may call.
+    let is_chosen = LISTENERS.is_set(config)
+        || ACCESS.find(config)?.is_some()
+        || advertised.host.is_some()
+        || advertised.port.is_some()
+        || passwords.is_some();
     Ok(Settings {
         main,
         admin: listeners(&ADMIN_LISTENERS, ADMIN_PREFIX, config)?,
         advertised,
         access: access(config, mode)?,
         client_tls: if peers_use_tls { TlsKeys::parse(config, MAIN_PREFIX)?.for_calls()? } else { tls::none() },
-        passwords: passwords::load(config)?,
+        passwords,
+        audience: if is_chosen { Audience::AnyHost } else { Audience::ThisHost },
         cors: cors(config)?,
         response_headers: read(&RESPONSE_HEADERS, config, |rules| rules.parse())?.unwrap_or_default(),
     })

@@ -7,18 +7,16 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bytes::Bytes;
 use tracing::Instrument;
 
 use super::extract::Parameters;
 use super::{Api, body};
-use crate::client::{read_body, root_cause};
-use crate::{ApiError, ApiResult, Worker};
+use crate::{ApiError, ApiResult, Worker, forwarded};
 
 const MEMBERSHIP_POLL: Duration = Duration::from_millis(200);
 
@@ -44,15 +42,8 @@ pub async fn here_or_elsewhere(api: Api, parameters: Parameters, request: Reques
 /// A worker that cannot be reached is about to be replaced, so this gives a 409 where Java gives a
 /// 500. Every write may be repeated; a repeated create answers "already exists".
 async fn forward(api: &Api, peer: &str, head: &Parts, body: Bytes, may_go_further: bool) -> ApiResult<Response> {
-    let request = api
-        .site
-        .http
-        .client()
-        .request(head.method.clone(), forwarding_url(peer, &api.addressee.base, head, may_go_further))
-        .headers(only(&head.headers, &[AUTHORIZATION, CONTENT_TYPE]))
-        .body(body);
     let outcome = tokio::select! {
-        outcome = relay(request) => outcome,
+        outcome = relay(api, peer, head, &body, may_go_further) => outcome,
         () = departure(api.worker(), peer) => Err("it has left the cluster".to_owned()),
     };
     outcome.map_err(|cause| {
@@ -61,23 +52,17 @@ async fn forward(api: &Api, peer: &str, head: &Parts, body: Bytes, may_go_furthe
     })
 }
 
-fn forwarding_url(peer: &str, base: &str, head: &Parts, may_go_further: bool) -> String {
-    // A URL parser would turn a backslash into a slash.
-    let route = head.uri.path().replace('\\', "%5C");
+async fn relay(api: &Api, peer: &str, head: &Parts, body: &[u8], may_go_further: bool) -> Result<Response, String> {
     let kept = head.uri.query().into_iter().flat_map(|query| query.split('&'));
     let kept: String = kept.filter(|pair| !pair.starts_with("forward=")).flat_map(|pair| ["&", pair]).collect();
-    format!("{}{base}{route}?forward={may_go_further}{kept}", peer.trim_end_matches('/'))
-}
-
-async fn relay(request: reqwest::RequestBuilder) -> Result<Response, String> {
-    let no_answer = |cause| format!("no answer came ({cause})");
-    let response = request.send().await.map_err(|error| no_answer(root_cause(&error)))?;
-    let (status, headers) = (response.status(), only(response.headers(), &[CONTENT_TYPE, LOCATION]));
-    if status == StatusCode::SERVICE_UNAVAILABLE {
-        return Err("it is starting or stopping".to_owned());
+    let route = format!("{}?forward={may_go_further}{kept}", head.uri.path());
+    match forwarded::send(api, peer, &head.method, &route, &head.headers, body).await {
+        Ok(response) if response.status() == StatusCode::SERVICE_UNAVAILABLE => {
+            Err("it is starting or stopping".to_owned())
+        }
+        Ok(response) => Ok(response.map(Body::from)),
+        Err(cause) => Err(format!("no answer came ({cause})")),
     }
-    let body = read_body(response).await.map_err(no_answer)?;
-    Ok((status, headers, Body::from(body)).into_response())
 }
 
 /// Ends when `peer` stops being a member. A frozen worker keeps its connections open and silent.
@@ -91,8 +76,4 @@ async fn departure(worker: &dyn Worker, peer: &str) {
         was_member = is_member;
         tokio::time::sleep(MEMBERSHIP_POLL).await;
     }
-}
-
-fn only(headers: &HeaderMap, names: &[HeaderName]) -> HeaderMap {
-    names.iter().filter_map(|name| Some((name.clone(), headers.get(name)?.clone()))).collect()
 }

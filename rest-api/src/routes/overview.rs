@@ -1,8 +1,7 @@
 //! Tain's own routes, under `/tain/v1/`: flows, members, problems, and questions to a connector.
 
 use axum::Json;
-use axum::http::HeaderMap;
-use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, Method};
 use futures::future::join_all;
 use serde_json::Value;
 use utoipa_axum::router::OpenApiRouter;
@@ -11,8 +10,9 @@ use utoipa_axum::routes;
 use super::Api;
 use super::extract::{Parameters, Path};
 use crate::access::Access;
+use crate::mount::segment;
 use crate::types::{ClusterView, ErrorBody, FlowInfo, Reports, Rights, SilentWorker};
-use crate::{ApiResult, Client, limits};
+use crate::{ApiResult, ClientError, client, forwarded, limits};
 
 pub fn routes() -> OpenApiRouter {
     OpenApiRouter::new()
@@ -86,11 +86,8 @@ async fn reports(api: &Api, connector: Option<&str>, parameters: &Parameters, he
     let mut reports = Reports { instances: api.worker().local_reports(connector), unanswered: Vec::new() };
     if !parameters.is("scope", "worker") {
         let ClusterView { worker_id, members, .. } = api.worker().cluster();
-        let answers = members.into_iter().filter(|member| member.worker_id != worker_id).map(async |member| {
-            let url = format!("{}{}", member.url.trim_end_matches('/'), api.addressee.base);
-            let peer = Client::new(api.site.http.client(), &url, limits::PEER_REPORT);
-            (member.worker_id, peer.authorized(headers.get(AUTHORIZATION).cloned()).local_reports(connector).await)
-        });
+        let others = members.into_iter().filter(|member| member.worker_id != worker_id);
+        let answers = others.map(async |member| (member.worker_id, ask(api, &member.url, connector, headers).await));
         for (worker_id, answer) in join_all(answers).await {
             match answer {
                 Ok(theirs) => reports.instances.extend(theirs.instances),
@@ -100,6 +97,16 @@ async fn reports(api: &Api, connector: Option<&str>, parameters: &Parameters, he
     }
     reports.instances.sort_by(|a, b| (&a.connector, a.task).cmp(&(&b.connector, b.task)));
     reports
+}
+
+async fn ask(api: &Api, url: &str, connector: Option<&str>, headers: &HeaderMap) -> Result<Reports, ClientError> {
+    let name = connector.map(|name| format!("/{}", segment(name))).unwrap_or_default();
+    let route = format!("/tain/v1/connectors{name}?scope=worker");
+    let answer =
+        tokio::time::timeout(limits::PEER_REPORT, forwarded::send(api, url, &Method::GET, &route, headers, &[]));
+    let answer = answer.await.unwrap_or_else(|_| Err("operation timed out".to_owned()));
+    let answer = answer.map_err(|cause| ClientError::Unreachable { url: url.to_owned(), cause })?;
+    client::interpret(url.to_owned(), answer.status(), answer.body())
 }
 
 /// A collection that the connector's class offers.

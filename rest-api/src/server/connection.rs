@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
+use super::audience::Remote;
 use super::socket::Socket;
 use super::{Scheme, admission};
 use crate::{limits, open_files};
@@ -108,26 +109,29 @@ async fn serve(
     app: Router,
     shutdown: CancellationToken,
 ) -> Result<(), Failure> {
+    let remote = Remote::of(&stream)?;
     let Some(tls) = tls else {
-        return serve_http(stream, Scheme::Http, app, shutdown).await;
+        return serve_http(stream, Scheme::Http, remote, app, shutdown).await;
     };
     let context = tokio::task::spawn_blocking(move || tls.context()).await?;
     let mut stream = SslStream::new(Ssl::new(&context)?, stream)?;
     let handshake = tokio::time::timeout(limits::IDLE, Pin::new(&mut stream).accept());
     let Some(outcome) = shutdown.run_until_cancelled(handshake).await else { return Ok(()) };
     outcome??;
-    serve_http(stream, Scheme::Https, app, shutdown).await
+    serve_http(stream, Scheme::Https, remote, app, shutdown).await
 }
 
 /// HTTP/1.1 alone, so the `Upgrade: h2c` that Java's HTTP client sends is ignored.
 async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     scheme: Scheme,
+    remote: Remote,
     app: Router,
     shutdown: CancellationToken,
 ) -> Result<(), Failure> {
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(scheme);
+        request.extensions_mut().insert(remote);
         app.clone().oneshot(request)
     });
     let mut http = http1::Builder::new();

@@ -3,6 +3,7 @@
 
 mod address;
 mod admission;
+mod audience;
 mod connection;
 mod exporter;
 mod headers;
@@ -18,6 +19,7 @@ use axum::Router;
 use tokio_util::sync::CancellationToken;
 
 pub use self::address::{Advertised, ListenAddress, Scheme};
+pub use self::audience::Audience;
 pub use self::connection::TlsSource;
 pub use self::exporter::ExporterServer;
 pub use self::headers::{Cors, HeaderRules};
@@ -27,7 +29,7 @@ use self::socket::Socket;
 pub use crate::access::Access;
 pub use crate::routes::Exposure;
 use crate::routes::{Site, Surface};
-use crate::{ClientTlsSource, Mount, PeerHttp};
+use crate::{ClientTlsSource, ForwardedApi, Mount, PeerHttp};
 
 pub struct Settings {
     pub main: Listeners,
@@ -39,6 +41,7 @@ pub struct Settings {
     pub client_tls: ClientTlsSource,
     /// This and the rest apply to the main listeners only, as in Connect.
     pub passwords: Option<Passwords>,
+    pub audience: Audience,
     pub cors: Option<Cors>,
     pub response_headers: HeaderRules,
 }
@@ -115,14 +118,26 @@ impl Server {
 
     /// Serves until `shutdown`, and then gives the requests in flight a moment to finish.
     ///
-    /// `peer_routes` check their own signatures, so neither passwords nor [`Access`] apply to them.
-    pub async fn serve(self, mount: Mount, peer_routes: Router, shutdown: CancellationToken) {
-        let Settings { admin, access, passwords, cors, response_headers, .. } = self.settings;
+    /// `peer_routes` check their own seals, so any host may call them with no password. Passwords and [`Access`]
+    /// apply to the requests that they pass on.
+    pub async fn serve(
+        self,
+        mount: Mount,
+        peer_routes: impl FnOnce(ForwardedApi) -> Router,
+        shutdown: CancellationToken,
+    ) {
+        let Settings { admin, access, passwords, audience, cors, response_headers, .. } = self.settings;
         let site = Arc::new(Site { mount, access, http: self.http });
         let surface = if admin.is_some() { Surface::WithoutAdmin } else { Surface::All };
         let has_passwords = passwords.is_some();
         let guard = OriginGuard { own_hosts: self.own_hosts.clone(), cors: cors.clone(), has_passwords };
-        let public = guard.protect(layers::api(site.clone(), surface, passwords));
+        let api = layers::api(site.clone(), surface, passwords);
+        let peer_routes = peer_routes(ForwardedApi(api.clone()));
+        let remedy = format!(
+            "To open it to every host, add listeners=http://:{} to the settings; tain.rest.auth.file asks for a password",
+            self.port
+        );
+        let public = audience.protect(guard.protect(api), &self.own_hosts, remedy);
         let main_app = layers::outermost(peer_routes.fallback_service(headers::apply(public, cors, response_headers)));
         let admin_guard = OriginGuard { own_hosts: self.own_hosts, ..OriginGuard::default() };
         let admin_app = layers::outermost(admin_guard.protect(layers::api(site, Surface::AdminOnly, None)));
@@ -137,7 +152,8 @@ impl Server {
             Access::Read { .. } => "read this worker's state and settings",
             Access::None => return,
         };
-        for socket in self.main.iter().filter(|socket| socket.is_open() && self.settings.passwords.is_none()) {
+        let is_unguarded = self.settings.passwords.is_none() && self.settings.audience == Audience::AnyHost;
+        for socket in self.main.iter().filter(|socket| socket.is_open() && is_unguarded) {
             tracing::warn!(
                 "anyone who can reach {} can {rights}; set tain.rest.auth.file, require client certificates, \
                  or listen on localhost",

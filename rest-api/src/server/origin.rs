@@ -58,7 +58,7 @@ impl OriginGuard {
             ));
         }
         let may_be_rebound = names_this_host && scheme == "http" && !self.has_passwords && listed.is_none();
-        if may_be_rebound && !self.is_known_host(authority) {
+        if may_be_rebound && !is_known_host(authority, &self.own_hosts) {
             return Err(format!(
                 "Any site could have pointed the name in {origin} here; to allow changes from a browser under it, \
                  add it to access.control.allow.origin, set tain.rest.auth.file, or use HTTPS"
@@ -66,15 +66,16 @@ impl OriginGuard {
         }
         Ok(())
     }
+}
 
-    fn is_known_host(&self, authority: &str) -> bool {
-        let host = authority.rsplit_once(':').map_or(authority, |(host, _)| host).to_ascii_lowercase();
-        authority.starts_with('[')
-            || host.parse::<IpAddr>().is_ok()
-            || !host.contains('.')
-            || PRIVATE_SUFFIXES.iter().any(|suffix| host.ends_with(suffix))
-            || self.own_hosts.iter().any(|own| own.eq_ignore_ascii_case(&host))
-    }
+/// Whether no other site can have pointed the name in `authority` here.
+pub fn is_known_host(authority: &str, own_hosts: &[String]) -> bool {
+    let host = authority.rsplit_once(':').map_or(authority, |(host, _)| host).to_ascii_lowercase();
+    authority.starts_with('[')
+        || host.parse::<IpAddr>().is_ok()
+        || !host.contains('.')
+        || PRIVATE_SUFFIXES.iter().any(|suffix| host.ends_with(suffix))
+        || own_hosts.iter().any(|own| own.eq_ignore_ascii_case(&host))
 }
 
 async fn guard(State(guard): State<Arc<OriginGuard>>, request: Request, next: Next) -> ApiResult<Response> {

@@ -1,34 +1,35 @@
-//! Calls between workers: JSON over the REST listener, versioned, and signed both ways.
+//! Calls between workers: over the REST listener, versioned, and sealed both ways with the generation's key.
 
 mod caller;
 mod routes;
+mod seal;
+mod sessions;
 
 use std::fmt::Display;
 
 use axum::http::StatusCode;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use openssl::error::ErrorStack;
-use openssl::hash::MessageDigest;
-use openssl::pkey::PKey;
-use openssl::sign::Signer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use uuid::Uuid;
 
-pub use self::caller::Caller;
+pub use self::caller::{Caller, KnownSessions};
 pub use self::routes::{Directory, Endpoint};
-use super::rules::{GenerationId, Key};
+use self::seal::Salt;
+use super::rules::{GenerationId, Key, PEER_VERSION};
 
 const PATH: &str = "/tain/v1/peer";
-const VERSION: &str = "1";
+const MEDIA_TYPE: &str = "application/octet-stream";
 /// Room for the task configs of a connector with some hundred thousand partitions.
 const MAX_BODY_BYTES: usize = 32 << 20;
+/// Room for the longest answer of the REST API.
+const MAX_REPLY_BYTES: usize = 65 << 20;
 
 const VERSION_HEADER: &str = "tain-peer-version";
 const GROUP_HEADER: &str = "tain-group";
 const GENERATION_HEADER: &str = "tain-generation";
+const SENDER_HEADER: &str = "tain-sender";
 const RECIPIENT_HEADER: &str = "tain-recipient";
-const SIGNATURE_HEADER: &str = "tain-signature";
+const SESSION_HEADER: &str = "tain-session";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -40,11 +41,21 @@ pub enum Route {
     Heartbeat,
     /// The runtime's own.
     Message,
+    /// A request that one worker's REST API forwards to another's.
+    Rest,
 }
 
 impl Route {
-    const ALL: [Self; 7] =
-        [Self::Append, Self::Vote, Self::PreVote, Self::Snapshot, Self::TransferLeader, Self::Heartbeat, Self::Message];
+    const ALL: [Self; 8] = [
+        Self::Append,
+        Self::Vote,
+        Self::PreVote,
+        Self::Snapshot,
+        Self::TransferLeader,
+        Self::Heartbeat,
+        Self::Message,
+        Self::Rest,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -55,6 +66,7 @@ impl Route {
             Self::TransferLeader => "transfer-leader",
             Self::Heartbeat => "heartbeat",
             Self::Message => "message",
+            Self::Rest => "rest",
         }
     }
 }
@@ -72,30 +84,28 @@ impl Realm {
     fn generation_text(&self) -> String {
         format!("{}/{}", self.generation.cluster, self.generation.number)
     }
+}
 
-    fn sign_request(&self, recipient: &str, route: Route, body: &[u8]) -> Result<String, ErrorStack> {
-        self.sign(&[VERSION, &self.group, &self.generation_text(), recipient, route.name()], body)
-    }
+/// What a call says in the clear, beside its realm.
+struct Head<'a> {
+    sender: &'a str,
+    recipient: &'a str,
+    session: Uuid,
+    route: Route,
+}
 
-    /// Ties the reply to its request, so that no other reply can stand in for it.
-    fn sign_reply(&self, request_signature: &str, body: &[u8]) -> Result<String, ErrorStack> {
-        self.sign(&["reply", request_signature], body)
-    }
-
-    fn sign(&self, lines: &[&str], body: &[u8]) -> Result<String, ErrorStack> {
-        let key = PKey::hmac(&self.key.0)?;
-        let mut signer = Signer::new(MessageDigest::sha256(), &key)?;
-        for line in lines {
-            signer.update(line.as_bytes())?;
-            signer.update(b"\n")?;
-        }
-        signer.update(body)?;
-        Ok(STANDARD.encode(signer.sign_to_vec()?))
+impl Head<'_> {
+    /// Ties the body to the headers. None of them can hold a newline.
+    fn context(&self, realm: &Realm) -> Vec<u8> {
+        let (Self { sender, recipient, session, route }, generation) = (self, realm.generation_text());
+        format!("{PEER_VERSION}\n{}\n{generation}\n{sender}\n{recipient}\n{session}\n{}\n", realm.group, route.name())
+            .into_bytes()
     }
 }
 
-fn same_signature(ours: &str, theirs: &[u8]) -> bool {
-    ours.len() == theirs.len() && openssl::memcmp::eq(ours.as_bytes(), theirs)
+/// Ties a reply to its call, so that no other reply can stand in for it.
+fn reply_context(call: &Salt, status: StatusCode, session: Uuid) -> Vec<u8> {
+    [format!("reply\n{}\n{session}\n", status.as_u16()).as_bytes(), call].concat()
 }
 
 /// Why a call was not carried out.
@@ -103,9 +113,9 @@ fn same_signature(ours: &str, theirs: &[u8]) -> bool {
 pub enum Refusal {
     #[error("there is no such peer route")]
     UnknownRoute,
-    #[error("the call is not signed")]
-    Unsigned,
-    #[error("the call is not of peer protocol version {VERSION}; run the same release of Tain on all workers")]
+    #[error("the call is not sealed")]
+    Unsealed,
+    #[error("the call is not of peer protocol version {PEER_VERSION}; run the same release of Tain on all workers")]
     WrongVersion,
     #[error("the worker at this address is not in that cluster")]
     OtherGroup,
@@ -113,8 +123,12 @@ pub enum Refusal {
     OtherGeneration,
     #[error("the call was meant for another worker than the one at this address")]
     OtherRecipient,
-    #[error("the signature is wrong")]
-    WrongSignature,
+    #[error("the seal is wrong")]
+    WrongSeal,
+    #[error("the call does not name a current session")]
+    UnknownSession,
+    #[error("this call from {sender} has been received before")]
+    Replay { sender: String },
     #[error("the body is unusable: {0}")]
     Malformed(String),
     #[error("{0}")]
@@ -125,7 +139,8 @@ impl Refusal {
     fn status(&self) -> StatusCode {
         match self {
             Self::UnknownRoute => StatusCode::NOT_FOUND,
-            Self::Unsigned | Self::WrongSignature => StatusCode::FORBIDDEN,
+            Self::Unsealed | Self::WrongSeal | Self::Replay { .. } => StatusCode::FORBIDDEN,
+            Self::UnknownSession => StatusCode::PRECONDITION_REQUIRED,
             Self::WrongVersion | Self::Malformed(_) => StatusCode::BAD_REQUEST,
             Self::OtherGroup | Self::OtherGeneration | Self::OtherRecipient => StatusCode::CONFLICT,
             Self::Failed(_) => StatusCode::SERVICE_UNAVAILABLE,
@@ -156,14 +171,19 @@ fn undecodable(error: &serde_json::Error) -> String {
 
 #[cfg(test)]
 mod tests {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+
     use super::*;
 
     #[test]
-    fn version_1_signs_these_bytes() {
-        let generation = GenerationId { cluster: uuid::Uuid::from_u128(1), number: 2 };
+    fn version_2_seals_these_bytes() {
+        let generation = GenerationId { cluster: Uuid::from_u128(1), number: 2 };
         let realm = Realm { group: "kafka/topic".into(), generation, key: Key([7; 32]) };
-        let request = realm.sign_request("3", Route::PreVote, b"{}").unwrap();
-        assert_eq!(request, "QzF9bfLfUR/2CozXR++Eef4dN2N0UsyhH7e8NiipgCk=");
-        assert_eq!(realm.sign_reply(&request, b"null").unwrap(), "LQujN6FpyIzI90V8Xs2m6+BCsjtLYpH/nq8GA+5xnkM=");
+        let head = Head { sender: "a:8083", recipient: "3", session: Uuid::from_u128(4), route: Route::PreVote };
+        let sealed = |salt, context: &[u8], body| STANDARD.encode(seal::seal(&realm.key, salt, context, body).unwrap());
+        assert_eq!(sealed(&[5; 16], &head.context(&realm), b"{}"), "BQUFBQUFBQUFBQUFBQUFBTlGZURAt0YAfXD98M4mNAUFSw==");
+        let context = reply_context(&[5; 16], StatusCode::OK, head.session);
+        assert_eq!(sealed(&[6; 16], &context, b"null"), "BgYGBgYGBgYGBgYGBgYGBjDoexAscvZnTyXRog2krsGp8E6s");
     }
 }

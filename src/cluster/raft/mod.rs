@@ -127,7 +127,7 @@ impl Group {
             Route::Snapshot => {
                 answer(body, |(vote, image): (_, Image)| raft.install_full_snapshot(vote, image.into())).await
             }
-            Route::Heartbeat | Route::Message => Err(Refusal::UnknownRoute),
+            Route::Heartbeat | Route::Message | Route::Rest => Err(Refusal::UnknownRoute),
         }
     }
 

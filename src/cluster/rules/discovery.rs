@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::identity::{Identity, Moment};
 use super::ledger::{Generation, Ledger, Standing};
-use super::record::{Entry, Kind, NodeId, Record};
+use super::record::{Entry, Kind, NodeId, PEER_VERSION, Record};
 
 /// Before another try at the topic.
 pub const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -237,7 +237,8 @@ impl Discovery {
         self.write_after = now + self.timeout / 2;
         let Moment { run, clock_ms } = self.me.moment(now);
         self.awaited = Some(clock_ms);
-        Some(Record { kind, writer: self.me.peer.clone(), run, clock_ms, read_to: self.read_to })
+        let (writer, read_to) = (self.me.peer.clone(), self.read_to);
+        Some(Record { kind, writer, run, clock_ms, read_to, peer_version: PEER_VERSION })
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::record::{Entry, Key, Kind, Peer};
+use super::record::{Entry, Key, Kind, Peer, Record};
 
 /// Names a generation among those of all clusters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -26,6 +26,8 @@ pub struct Generation {
     pub id: GenerationId,
     pub key: Key,
     pub leader: Peer,
+    /// Only workers whose calls are of this version can join.
+    pub peer_version: u32,
     /// The leader's Raft term, or 0 until the founder has elected itself.
     pub term: u64,
     /// The leader's `session.timeout.ms`.
@@ -36,12 +38,13 @@ pub struct Generation {
 }
 
 impl Generation {
-    fn founded(number: i64, key: Key, timeout_ms: u32, leader: &Peer) -> Self {
+    fn founded(number: i64, key: Key, timeout_ms: u32, bid: &Record) -> Self {
         let cluster = Uuid::from_slice(&key.derive(number.unsigned_abs()).0[..16]).unwrap_or_default();
         Self {
             id: GenerationId { cluster, number },
             key,
-            leader: leader.clone(),
+            leader: bid.writer.clone(),
+            peer_version: bid.peer_version,
             term: 0,
             timeout: Duration::from_millis(timeout_ms.into()),
             grace: Duration::ZERO,
@@ -102,13 +105,13 @@ impl Ledger {
         self.standing = match &record.kind {
             &Kind::Claim { key, timeout_ms } => {
                 self.longest_timeout = Duration::ZERO;
-                Standing::Led(Generation::founded(offset, key, timeout_ms, &record.writer))
+                Standing::Led(Generation::founded(offset, key, timeout_ms, record))
             }
             Kind::Renew { generation, term, key, timeout_ms, grace_ms, witnesses } => Standing::Led(Generation {
                 term: *term,
                 grace: Duration::from_millis((*grace_ms).into()),
                 witnesses: witnesses.clone(),
-                ..Generation::founded(*generation, *key, *timeout_ms, &record.writer)
+                ..Generation::founded(*generation, *key, *timeout_ms, record)
             }),
             Kind::Close | Kind::Announce => Standing::Vacant,
         };
@@ -123,7 +126,6 @@ impl Ledger {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::record::Record;
     use super::*;
     use crate::cluster::Address;
 
@@ -131,7 +133,7 @@ mod tests {
 
     fn entry(kind: Kind, node: u64, read_to: i64) -> Entry {
         let writer = Peer { node, address: Address::default() };
-        Entry::Record(Record { kind, writer, run: 0, clock_ms: 0, read_to })
+        Entry::Record(Record { kind, writer, run: 0, clock_ms: 0, read_to, peer_version: 1 })
     }
 
     fn leader(ledger: &Ledger) -> Option<(i64, u64)> {

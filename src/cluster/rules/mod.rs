@@ -24,4 +24,4 @@ pub use ledger::{Generation, GenerationId};
 pub use node::{Action, Call, Java, Node};
 pub use outlook::Standby;
 pub use quorum::{Change, Office, RaftStatus};
-pub use record::{Entry, Key, NodeId, Peer, Record};
+pub use record::{Entry, Key, NodeId, PEER_VERSION, Peer, Record};

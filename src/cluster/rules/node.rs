@@ -10,7 +10,7 @@ use super::identity::Identity;
 use super::leadership::{Leadership, Situation};
 use super::ledger::{Generation, GenerationId};
 use super::quorum::{Change, RaftStatus};
-use super::record::{Entry, Kind, NodeId, Peer, Record};
+use super::record::{Entry, Kind, NodeId, PEER_VERSION, Peer, Record};
 use crate::cluster::{Address, ClusterSettings, Job};
 
 /// A longer timeout makes a worker no slower to join or to leave.
@@ -242,7 +242,7 @@ impl Node {
 
     fn follow_ledger(&mut self) -> Option<Action> {
         self.discovery.standing()?;
-        let generation = self.discovery.generation().cloned();
+        let generation = self.discovery.generation().filter(|led| led.peer_version == PEER_VERSION).cloned();
         let id = generation.as_ref().map(|generation| generation.id);
         if std::mem::replace(&mut self.entered, id) == id {
             return None;

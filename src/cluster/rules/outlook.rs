@@ -6,7 +6,7 @@ use super::assignment::Condition;
 use super::heartbeat::Notice;
 use super::holder::Granted;
 use super::node::{Java, Node};
-use super::record::NodeId;
+use super::record::{NodeId, PEER_VERSION};
 use crate::cluster::{Member, Role, View};
 
 /// Why a worker takes no work.
@@ -26,6 +26,11 @@ pub enum Standby {
     Unprepared,
     #[error("Java workers are in the group {group:?} ({hosts}); Tain takes over when the last one has stopped")]
     Java { group: String, hosts: String },
+    #[error(
+        "the leader, {leader}, runs another release of Tain, whose peer calls are of version {version} and not \
+         {PEER_VERSION}. This worker takes over when the last worker of that release has stopped"
+    )]
+    OtherRelease { leader: String, version: u32 },
     #[error("cannot tell yet whether Java workers are in the group {group:?}: {cause}")]
     GroupUnknown { group: String, cause: String },
     #[error("cannot use the members topic {topic}: {cause}")]
@@ -102,6 +107,12 @@ impl Node {
         }
     }
 
+    fn other_release(&self, now: Instant) -> Option<Standby> {
+        let led = self.discovery.generation().filter(|led| led.peer_version != PEER_VERSION)?;
+        (!self.discovery.hears_nothing(now))
+            .then(|| Standby::OtherRelease { leader: led.leader.address.worker_id.clone(), version: led.peer_version })
+    }
+
     fn obstacle(&self, now: Instant) -> Option<Standby> {
         let topic =
             |cause: &str| Standby::Topic { topic: self.settings.members_topic.clone(), cause: cause.to_owned() };
@@ -114,10 +125,10 @@ impl Node {
                 {
                     Standby::LeaderUnreachable { url: generation.leader.address.url.clone(), cause }
                 }
-                (None, _) => match self.discovery.slow_round_trip() {
+                (None, _) => self.other_release(now).unwrap_or_else(|| match self.discovery.slow_round_trip() {
                     Some(round_trip) => Standby::SlowTopic { topic: self.settings.members_topic.clone(), round_trip },
                     None => self.discovery.awaited_grace().map_or(Standby::NoLeader, Standby::Grace),
-                },
+                }),
             });
         };
         match granted.assignment.workers.get(&self.me().node).map(|worker| worker.condition) {

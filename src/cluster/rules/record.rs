@@ -11,6 +11,10 @@ use crate::cluster::Address;
 
 const VERSION: u32 = 1;
 
+/// Of the calls between workers. Workers of all such versions share one [`VERSION`] of the topic: each must see the
+/// others' claims for what they are, or two generations could run at once.
+pub const PEER_VERSION: u32 = 2;
+
 /// Names a worker in Raft. It survives a restart only if the worker's Raft log does.
 pub type NodeId = u64;
 
@@ -21,7 +25,7 @@ pub struct Peer {
     pub address: Address,
 }
 
-/// Signs the peer calls of one generation.
+/// Seals the peer calls of one generation.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Key(pub [u8; 32]);
@@ -66,6 +70,17 @@ pub struct Record {
     pub clock_ms: u64,
     /// The writer had read every record below this offset.
     pub read_to: i64,
+    /// The writer's [`PEER_VERSION`].
+    #[serde(default = "first_peer_version", skip_serializing_if = "is_first_peer_version")]
+    pub peer_version: u32,
+}
+
+fn first_peer_version() -> u32 {
+    1
+}
+
+fn is_first_peer_version(version: &u32) -> bool {
+    *version == first_peer_version()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,10 +155,13 @@ mod tests {
             (Kind::Close, r#""close""#.to_owned()),
         ] {
             let address = Address { worker_id: "a:8083".into(), url: "http://a:8083".into() };
-            let record = Record { kind, writer: Peer { node: u64::MAX, address }, run: 2, clock_ms: 3, read_to: 4 };
-            let text = format!(r#"{{"version":1,"type":{fields},{WRITER}}}"#);
-            assert_eq!(String::from_utf8(record.encode().unwrap()).unwrap(), text);
-            assert_eq!(Entry::decode(text.as_bytes()).unwrap(), Entry::Record(record));
+            for (peer_version, last_field) in [(1, ""), (2, r#","peer_version":2"#)] {
+                let (kind, writer) = (kind.clone(), Peer { node: u64::MAX, address: address.clone() });
+                let record = Record { kind, writer, run: 2, clock_ms: 3, read_to: 4, peer_version };
+                let text = format!(r#"{{"version":1,"type":{fields},{WRITER}{last_field}}}"#);
+                assert_eq!(String::from_utf8(record.encode().unwrap()).unwrap(), text);
+                assert_eq!(Entry::decode(text.as_bytes()).unwrap(), Entry::Record(record));
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use tain_connector::Props;
 use tain_connector::config::split_list;
 use tain_kafka::ClientSettings;
 use tain_kafka::settings::CONNECTION_KEYS;
-use tain_rest_api::server::{Advertised, Exposure, ListenAddress, Scheme};
+use tain_rest_api::server::{Advertised, Audience, Exposure, ListenAddress, Scheme};
 use tain_rest_api::types::Clusters;
 
 use super::spring::{SpringFile, as_variable, parse_map};
@@ -50,6 +50,7 @@ pub struct Settings {
     /// Each with its topics. Where either is empty, the offsets topic says what there is.
     pub connectors: BTreeMap<String, BTreeSet<Arc<str>>>,
     pub address: ListenAddress,
+    pub audience: Audience,
     pub exposure: Exposure,
     pub auto_restart: bool,
 }
@@ -77,6 +78,10 @@ impl Settings {
                 scheme: Scheme::Http,
                 host: file.parsed(ADDRESS, Advertised::host)?.unwrap_or_default(),
                 port: file.parsed(PORT, port)?.unwrap_or(8080),
+            },
+            audience: match (file.parsed(ADDRESS, Advertised::host)?, file.parsed(PORT, port)?) {
+                (None, None) => Audience::ThisHost,
+                _ => Audience::AnyHost,
             },
             exposure: file.parsed(EXPOSURE, exposure)?.unwrap_or(Exposure { health: true, prometheus: true }),
             auto_restart: file.flag(AUTO_RESTART)?.unwrap_or(true),

@@ -4,6 +4,7 @@ mod loggers;
 mod monitoring;
 mod offsets;
 mod overview;
+mod peers;
 mod plugins;
 mod reads;
 mod writes;

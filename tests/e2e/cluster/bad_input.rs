@@ -8,19 +8,21 @@ use base64::engine::general_purpose::STANDARD;
 use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
 use openssl::sign::Signer;
+use openssl::symm::{Cipher, decrypt_aead, encrypt_aead};
 use serde_json::{Value, json};
 
 use super::*;
 
-/// A heartbeat that asks the leader to take in a worker, signed as `docs/cluster.md` describes.
+/// A heartbeat that asks the leader to take in a worker, sealed as `docs/cluster.md` describes.
 #[derive(Clone)]
 struct Call {
     headers: BTreeMap<&'static str, String>,
-    body: String,
+    key: Vec<u8>,
+    body: Vec<u8>,
 }
 
 impl Call {
-    fn to(leader: &Worker, settings: &Properties) -> Self {
+    fn to(leader: &Worker, settings: &Properties, session: &str) -> Self {
         let group_id = settings.get("group.id").unwrap();
         let topic = format!("mm2-members.{group_id}.internal");
         let renewal =
@@ -35,17 +37,20 @@ impl Call {
         let number = renewal["generation"].as_u64().unwrap();
         let digest = openssl::sha::sha256(&[&key[..], &number.to_be_bytes()].concat());
         let generation = format!("{}/{number}", uuid::Uuid::from_slice(&digest[..16]).unwrap());
-        let (recipient, key) = (renewal["node"].to_string(), PKey::hmac(&key).unwrap());
-        let signed = format!("1\n{group}\n{generation}\n{recipient}\nheartbeat\n{body}");
-        let signature = Signer::new(MessageDigest::sha256(), &key).unwrap().sign_oneshot_to_vec(signed.as_bytes());
+        let recipient = renewal["node"].to_string();
+        let context = format!("2\n{group}\n{generation}\n127.0.0.1:1\n{recipient}\n{session}\nheartbeat\n");
+        let (salt, mut tag) = (uuid::Uuid::new_v4().into_bytes(), [0; 16]);
+        let (cipher, own_key) = (Cipher::aes_256_gcm(), message_key(&key, &salt));
+        let text = encrypt_aead(cipher, &own_key, Some(&[0; 12]), context.as_bytes(), body.as_bytes(), &mut tag);
         let headers = BTreeMap::from([
-            ("tain-peer-version", "1".to_owned()),
+            ("tain-peer-version", "2".to_owned()),
             ("tain-group", group),
             ("tain-generation", generation),
+            ("tain-sender", "127.0.0.1:1".to_owned()),
             ("tain-recipient", recipient),
-            ("tain-signature", STANDARD.encode(signature.unwrap())),
+            ("tain-session", session.to_owned()),
         ]);
-        Self { headers, body }
+        Self { headers, key, body: [&salt[..], &text.unwrap(), &tag].concat() }
     }
 
     fn with(&self, header: &'static str, value: &str) -> Self {
@@ -59,28 +64,55 @@ impl Call {
         worker.http().try_send("POST", &format!("/tain/v1/peer/{route}"), &headers, self.body.clone()).unwrap()
     }
 
+    /// Sends the call, and opens a sealed reply.
+    #[track_caller]
+    fn expect(&self, worker: &Worker, route: &str, status: u16) -> Value {
+        let reply = self.send(worker, route);
+        let Some(session) = reply.header("tain-session") else { return reply.expect(status) };
+        assert_eq!(reply.status, status);
+        let context = [format!("reply\n{status}\n{session}\n").as_bytes(), &self.body[..16]].concat();
+        let (salt, rest) = reply.bytes.split_at(16);
+        let (text, tag) = rest.split_at(rest.len() - 16);
+        let key = message_key(&self.key, salt);
+        let text = decrypt_aead(Cipher::aes_256_gcm(), &key, Some(&[0; 12]), &context, text, tag).unwrap();
+        serde_json::from_slice(&text).unwrap()
+    }
+
     #[track_caller]
     fn assert_refused(&self, worker: &Worker, route: &str, status: u16, reason: &str) {
-        let message = self.send(worker, route).expect(status)["message"].take();
+        let message = self.expect(worker, route, status)["message"].take();
         assert!(message.as_str().is_some_and(|text| text.contains(reason)), "{message}");
     }
 }
 
+fn message_key(key: &[u8], salt: &[u8]) -> Vec<u8> {
+    let key = PKey::hmac(key).unwrap();
+    Signer::new(MessageDigest::sha256(), &key).unwrap().sign_oneshot_to_vec(salt).unwrap()
+}
+
 #[test]
-fn a_peer_call_that_is_unsigned_replayed_or_of_another_version_is_refused() {
+fn a_peer_call_that_is_unsealed_replayed_or_of_another_version_is_refused() {
     let settings = worker_settings(shared::b()).with("session.timeout.ms", 60_000);
     let worker = Tain.worker(&settings);
     let before = agree([&worker], |_| true);
-    let good = Call::to(&worker, &settings);
-    wait_until("a good call to get a grant", || good.send(&worker, "heartbeat").expect(200) != Value::Null);
+    let first = Call::to(&worker, &settings, &uuid::Uuid::nil().to_string());
+    first.assert_refused(&worker, "heartbeat", 428, "current session");
+    let session = first.send(&worker, "heartbeat").header("tain-session").unwrap().to_owned();
+    let good = wait_for("a good call to get a grant", || {
+        Some(Call::to(&worker, &settings, &session))
+            .filter(|call| call.expect(&worker, "heartbeat", 200) != Value::Null)
+    });
 
-    let joining = Call { body: good.body.replace(r#""leaving":true"#, r#""leaving":false"#), ..good.clone() };
-    joining.assert_refused(&worker, "heartbeat", 403, "signature is wrong");
-    Call { headers: BTreeMap::new(), ..joining.clone() }.assert_refused(&worker, "heartbeat", 403, "not signed");
-    good.with("tain-peer-version", "2").assert_refused(&worker, "heartbeat", 400, "version");
+    good.assert_refused(&worker, "heartbeat", 403, "received before");
+    first.with("tain-session", &session).assert_refused(&worker, "heartbeat", 403, "seal is wrong");
+    let mut altered = Call::to(&worker, &settings, &session);
+    altered.body[20] ^= 1;
+    altered.assert_refused(&worker, "heartbeat", 403, "seal is wrong");
+    Call { headers: BTreeMap::new(), ..altered }.assert_refused(&worker, "heartbeat", 403, "not sealed");
+    good.with("tain-peer-version", "1").assert_refused(&worker, "heartbeat", 400, "version");
     good.with("tain-recipient", "1").assert_refused(&worker, "heartbeat", 409, "another worker");
     good.with("tain-group", "other/topic").assert_refused(&worker, "heartbeat", 409, "not in that cluster");
-    good.assert_refused(&worker, "vote", 403, "signature is wrong");
+    good.assert_refused(&worker, "vote", 403, "seal is wrong");
     worker.wait_for_log(&["WARN", "refused a peer call"]);
     assert_eq!(agree([&worker], |_| true), before);
 
@@ -88,8 +120,8 @@ fn a_peer_call_that_is_unsigned_replayed_or_of_another_version_is_refused() {
     worker.start_again();
     agree([&worker], |view| view.generation > before.generation);
     good.assert_refused(&worker, "heartbeat", 409, "another generation");
-    let relabelled = good.with("tain-generation", &Call::to(&worker, &settings).headers["tain-generation"]);
-    relabelled.assert_refused(&worker, "heartbeat", 403, "signature is wrong");
+    let relabelled = good.with("tain-generation", &Call::to(&worker, &settings, &session).headers["tain-generation"]);
+    relabelled.assert_refused(&worker, "heartbeat", 403, "seal is wrong");
 }
 
 #[test]

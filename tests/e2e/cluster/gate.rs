@@ -1,4 +1,4 @@
-//! A relay in front of a worker's listener that sees which peer calls succeed, and refuses chosen ones.
+//! A relay in front of a worker's listener that records what passes, and refuses chosen peer calls.
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
@@ -9,8 +9,10 @@ use crate::support::free_port;
 
 #[derive(Default)]
 struct State {
-    refused: Vec<String>,
+    refused: Option<Vec<String>>,
     answered: Vec<String>,
+    requests: Vec<Vec<u8>>,
+    replies: Vec<u8>,
 }
 
 pub struct Gate {
@@ -31,9 +33,24 @@ impl Gate {
         gate
     }
 
-    /// From now on, hangs up on every request that holds one of these texts, and on no other.
+    /// From now on, hangs up on every request that holds all of these texts, and on no other.
     pub fn refuse(&self, markers: &[&str]) {
-        self.state.lock().unwrap().refused = markers.iter().map(ToString::to_string).collect();
+        self.state.lock().unwrap().refused = Some(markers.iter().map(ToString::to_string).collect());
+    }
+
+    pub fn open(&self) {
+        self.state.lock().unwrap().refused = None;
+    }
+
+    /// The bytes of each request so far.
+    pub fn requests(&self) -> Vec<Vec<u8>> {
+        self.state.lock().unwrap().requests.clone()
+    }
+
+    /// All that has passed, in either direction.
+    pub fn all_text(&self) -> String {
+        let state = self.state.lock().unwrap();
+        String::from_utf8_lossy(&[state.requests.concat(), state.replies.clone()].concat()).into_owned()
     }
 
     /// How many calls of this peer route have got a 200.
@@ -43,16 +60,26 @@ impl Gate {
 }
 
 fn relay(caller: &TcpStream, worker: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
-    let route = Mutex::new(None);
-    let request = |text: &str| {
-        if let Some(rest) = text.strip_prefix("POST /tain/v1/peer/") {
-            *route.lock().unwrap() = rest.split(' ').next().map(str::to_owned);
-        }
-        !state.lock().unwrap().refused.iter().any(|marker| text.contains(marker))
+    // The place in `requests` of the one that awaits its reply.
+    let pending = Mutex::new(None);
+    let request = |bytes: &[u8]| {
+        let State { requests, refused, .. } = &mut *state.lock().unwrap();
+        let place = *pending.lock().unwrap().get_or_insert_with(|| {
+            requests.push(Vec::new());
+            requests.len() - 1
+        });
+        requests[place].extend(bytes);
+        let text = String::from_utf8_lossy(&requests[place]);
+        !refused.as_ref().is_some_and(|markers| markers.iter().all(|marker| text.contains(marker)))
     };
-    let reply = |text: &str| {
-        let route = route.lock().unwrap().take().filter(|_| text.starts_with("HTTP/1.1 200"));
-        state.lock().unwrap().answered.extend(route);
+    let reply = |bytes: &[u8]| {
+        let State { requests, replies, answered, .. } = &mut *state.lock().unwrap();
+        replies.extend(bytes);
+        if let Some(place) = pending.lock().unwrap().take().filter(|_| bytes.starts_with(b"HTTP/1.1 200"))
+            && let Some(rest) = String::from_utf8_lossy(&requests[place]).strip_prefix("POST /tain/v1/peer/")
+        {
+            answered.extend(rest.split(' ').next().map(str::to_owned));
+        }
         true
     };
     thread::scope(|scope| {
@@ -62,11 +89,11 @@ fn relay(caller: &TcpStream, worker: &TcpStream, state: &Mutex<State>) -> io::Re
 }
 
 /// Closing `to` at the end stops the opposite direction too.
-fn pass(mut from: &TcpStream, mut to: &TcpStream, admits: impl Fn(&str) -> bool) -> io::Result<()> {
+fn pass(mut from: &TcpStream, mut to: &TcpStream, admits: impl Fn(&[u8]) -> bool) -> io::Result<()> {
     to.set_nodelay(true)?;
     let mut chunk = vec![0; 64 << 10];
     while let Ok(length @ 1..) = from.read(&mut chunk) {
-        if !admits(&String::from_utf8_lossy(&chunk[..length])) || to.write_all(&chunk[..length]).is_err() {
+        if !admits(&chunk[..length]) || to.write_all(&chunk[..length]).is_err() {
             break;
         }
     }

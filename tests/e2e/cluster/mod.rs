@@ -8,6 +8,7 @@ mod members_topic;
 mod partitions;
 mod quorum;
 mod scaling;
+mod sealing;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};

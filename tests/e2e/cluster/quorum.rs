@@ -29,16 +29,16 @@ fn a_quorum_outlives_a_worker_that_is_cut_off_and_takes_in_one_that_is_not_ready
     wait_until("three rounds of pre-votes", || pre_votes() >= enough);
 
     let id = View::of(victim).unwrap().worker_id;
-    let heartbeat = format!(r#""worker_id":"{id}","url":"http://{id}"}},"run""#);
-    quorum.iter().for_each(|(_, gate)| gate.refuse(&[&heartbeat]));
+    let sender = format!("tain-sender: {id}");
+    quorum.iter().for_each(|(_, gate)| gate.refuse(&["/peer/heartbeat", &sender]));
     wait_for_standby(victim, "cannot reach the leader");
     busy.shared_by(quorum.iter().map(|(worker, _)| worker));
 
-    all.iter().for_each(|(_, gate)| gate.refuse(&[]));
+    all.iter().for_each(|(_, gate)| gate.open());
     busy.shared_by(all.iter().map(|(worker, _)| worker));
 
     // By now the start of Raft's log is gone. The newcomer gets no job while it cannot store its file.
-    all.iter().for_each(|(_, gate)| gate.refuse(&[r#"{"submit":"#]));
+    all.iter().for_each(|(_, gate)| gate.refuse(&["/peer/message"]));
     all.push(behind_a_gate(&busy));
     let (newcomer, its_gate) = &all[3];
     wait_until("the newcomer to take a snapshot", || its_gate.answered("snapshot") > 0);
@@ -48,7 +48,7 @@ fn a_quorum_outlives_a_worker_that_is_cut_off_and_takes_in_one_that_is_not_ready
     let idle = view.members.iter().find(|member| member.worker_id == view.worker_id).unwrap();
     assert!(idle.tasks.is_empty() && idle.connectors.is_empty(), "{view:#?}");
 
-    all.iter().for_each(|(_, gate)| gate.refuse(&[]));
+    all.iter().for_each(|(_, gate)| gate.open());
     let after = busy.shared_by(all.iter().map(|(worker, _)| worker));
     assert_eq!(after.generation, before.generation);
     busy.assert_nothing_lost_or_reordered();

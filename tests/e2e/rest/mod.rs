@@ -8,6 +8,7 @@ mod forwarding;
 mod life_cycle;
 mod likeness;
 mod listeners;
+mod other_hosts;
 mod security;
 mod status;
 mod table;

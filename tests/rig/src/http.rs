@@ -1,7 +1,7 @@
 //! A small blocking HTTP client for a worker's REST API.
 
-use std::fs;
 use std::sync::LazyLock;
+use std::{fmt, fs};
 
 use reqwest::header::HeaderMap;
 use reqwest::redirect::Policy;
@@ -19,11 +19,12 @@ pub struct Http {
     login: Option<(String, String)>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
     pub text: String,
+    pub bytes: Vec<u8>,
 }
 
 impl Http {
@@ -99,7 +100,8 @@ impl Http {
         block_on(async {
             let response = request.send().await?;
             let (status, headers) = (response.status().as_u16(), response.headers().clone());
-            Ok(Reply { status, headers, text: response.text().await? })
+            let bytes = response.bytes().await?.to_vec();
+            Ok(Reply { status, headers, text: String::from_utf8_lossy(&bytes).into_owned(), bytes })
         })
     }
 
@@ -112,6 +114,12 @@ impl Http {
 /// Idle connections are not kept, because their server may be restarted. A redirect is a reply like any other.
 fn builder() -> ClientBuilder {
     Client::builder().no_proxy().redirect(Policy::none()).pool_max_idle_per_host(0).timeout(DEADLINE)
+}
+
+impl fmt::Debug for Reply {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {:?} {}", self.status, self.headers, self.text)
+    }
 }
 
 impl Reply {
