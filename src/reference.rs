@@ -25,8 +25,8 @@ fn page() -> String {
     let mut section = |heading: &str, note: &str, definitions: &[Definition]| {
         page += &format!("\n## {heading}\n\n{note}\n{}", table(definitions));
     };
-    let worker = "In an mm2.properties file, put the target's alias in front: `B.offset.flush.interval.ms`. The group, \
-                  the topics and the converters have defaults there. Other keys under `config.storage.`, \
+    let worker = "In an mm2.properties file, put the target's alias in front: `B.offset.flush.interval.ms`. The group \
+                  and the topics have defaults there. Other keys under `config.storage.`, \
                   `offset.storage.` and `status.storage.` configure that topic when Tain creates it.";
     section("Worker", worker, &settings::definitions());
     let process = "In an mm2.properties file these stand at the top level, and all flows share them.";

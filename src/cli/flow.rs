@@ -23,7 +23,7 @@ pub struct FlowArguments {
     /// The flow in mm2.properties, quoted: 'A->B'
     #[arg(long, value_name = "SOURCE->TARGET")]
     flow: Option<String>,
-    /// With a connector's JSON: its worker's settings, for their config providers and converters
+    /// With a connector's JSON: its worker's settings, for their config providers
     #[arg(long, value_name = "FILE", conflicts_with = "flow")]
     worker: Option<PathBuf>,
     /// Print JSON
@@ -92,10 +92,12 @@ impl FlowArguments {
     }
 
     fn open_connector(&self, file: &PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<Mirror> {
-        let worker = match &self.worker {
+        let mut worker = match &self.worker {
             Some(path) => PropertiesFile::load(path)?.resolve()?.props,
             None => needs_no_worker(file).map(|()| Props::new())?,
         };
+        // A Connect worker's converters do not apply to its connectors.
+        worker.retain(|key, _| key.starts_with("config.providers"));
         let mirror = connect(file.props(), &worker, indicator).map_err(|error| file.locate(error))?;
         if self.flow.is_some() && !self.names(mirror.flow()) {
             return Err(self.unknown_flow([mirror.flow().to_string()].into_iter()));

@@ -25,15 +25,15 @@ pub const TASKS_MAX_ENFORCE: Setting<bool> =
     Setting::new("tasks.max.enforce", "true", "Whether a connector with more than `tasks.max` tasks fails.")
         .shown_as(COMMON, "Enforce tasks max");
 pub const KEY_CONVERTER: Setting<String> =
-    Setting::optional("key.converter", "How record keys become bytes, in place of the worker's converter.")
+    Setting::optional("key.converter", "How record keys become bytes. Unset, they stay as they are.")
         .kind(Kind::Class)
         .shown_as(COMMON, "Key converter class");
 pub const VALUE_CONVERTER: Setting<String> =
-    Setting::optional("value.converter", "How record values become bytes, in place of the worker's converter.")
+    Setting::optional("value.converter", "How record values become bytes. Unset, they stay as they are.")
         .kind(Kind::Class)
         .shown_as(COMMON, "Value converter class");
 pub const HEADER_CONVERTER: Setting<String> =
-    Setting::optional("header.converter", "How header values become bytes, in place of the worker's converter.")
+    Setting::optional("header.converter", "How header values become bytes. Unset, they stay as they are.")
         .kind(Kind::Class)
         .shown_as(COMMON, "Header converter class");
 const TRANSFORMS: Setting<Vec<String>> =

@@ -48,7 +48,10 @@ impl Runtime {
     }
 
     async fn take_ids(&self, name: &str, stored: &StoredConnector, count: u32) -> ApiResult<()> {
-        let admin = self.client(self.clients_of(&stored.config)?.admin);
+        if count == 0 {
+            return Ok(());
+        }
+        let admin = self.client(self.clients_of(&stored.config).await?.admin);
         for task in 0..count {
             let taken = admin.init_transactional_producer(&self.transactional_id(name, task)).await;
             taken.map_err(|error| ApiError::Internal(format!("cannot fence task {task} of {name}: {error}")))?;

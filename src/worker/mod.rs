@@ -6,6 +6,7 @@
 mod api;
 mod cgroup;
 pub mod clients;
+mod cluster_identity;
 pub mod connector_keys;
 mod destinations;
 mod fencing;
@@ -19,6 +20,7 @@ mod pipeline;
 pub mod plugins;
 mod problems;
 mod process;
+mod routing;
 mod runtime;
 pub mod settings;
 mod sink;
@@ -37,6 +39,7 @@ use tain_kafka::Client;
 use tain_kafka::settings::Backoff;
 
 use crate::lag::Monitor;
+pub use cluster_identity::is_one_cluster;
 pub use process::{Process, ProcessSettings};
 use runtime::Runtime;
 pub use settings::WorkerSettings;

@@ -10,8 +10,8 @@ use tain_kafka::ClientSettings;
 use tain_kafka::admin::NewTopic;
 use tokio::sync::OnceCell;
 
-use super::clients::{ConnectorClients, same_cluster};
 use super::connector_keys::OFFSETS_TOPIC;
+use super::routing::Route;
 use super::runtime::Runtime;
 use super::settings::WorkerSettings;
 use crate::store::{Access, Idempotence, OffsetTopic, Producer, StoreError, Transactor};
@@ -30,9 +30,11 @@ pub(super) struct ConnectorOffsets {
 
 /// Opened on first use, on the cluster that the connector's tasks write to (KIP-618).
 struct OwnTopic {
-    clients: ConnectorClients,
+    config: Props,
+    route: OnceCell<Route>,
     topic: NewTopic,
-    opened: OnceCell<OffsetTopic>,
+    /// Holds `None` if it has turned out to be the worker's topic.
+    opened: OnceCell<Option<OffsetTopic>>,
 }
 
 /// A transaction cannot span clusters, so under exactly-once the offsets go wherever the records do.
@@ -44,28 +46,32 @@ fn own_topic_name(worker: &WorkerSettings, config: &Props) -> Result<Option<Arc<
 impl ConnectorOffsets {
     pub fn new(runtime: &Arc<Runtime>, connector: &str, config: &Props) -> Result<Self, ConfigError> {
         let worker = &runtime.settings;
-        let mut own = None;
-        if let Some(name) = own_topic_name(worker, config)? {
-            let clients = ConnectorClients::parse(worker, config)?;
-            if name != worker.topics.offset.name || !same_cluster(&clients.producer, &worker.client) {
-                let topic = NewTopic { name, ..worker.topics.offset.clone() };
-                own = Some(OwnTopic { clients, topic, opened: OnceCell::new() });
-            }
-        }
+        let own = own_topic_name(worker, config)?.map(|name| OwnTopic {
+            config: config.clone(),
+            route: OnceCell::new(),
+            topic: NewTopic { name, ..worker.topics.offset.clone() },
+            opened: OnceCell::new(),
+        });
         Ok(Self { runtime: runtime.clone(), connector: connector.to_owned(), own })
+    }
+
+    /// For a task, whose offsets must take the way that its records do.
+    pub fn by(self, route: Route) -> Self {
+        Self { own: self.own.map(|own| OwnTopic { route: route.into(), ..own }), ..self }
     }
 
     pub async fn open(&self) -> Result<(), StoreError> {
         self.own().await.map(drop)
     }
 
+    /// False until it is open.
     pub fn has_own_topic(&self) -> bool {
-        self.own.is_some()
+        self.opened().is_some_and(|own| own.is_some())
     }
 
     /// The topic that counts, once it is open.
     pub fn primary(&self) -> Option<&OffsetTopic> {
-        self.own.as_ref().map_or(Some(self.shared()), |own| own.opened.get())
+        Some(self.opened()?.unwrap_or(self.shared()))
     }
 
     /// With a `transactor`, the topic that counts gets all or none.
@@ -101,8 +107,7 @@ impl ConnectorOffsets {
     /// Every offset as far as it has been read, or `None` if the connector's own topic has not been.
     pub fn list(&self) -> Option<Vec<(SourcePartition, StoredOffset)>> {
         let mut offsets = self.shared().list(&self.connector);
-        if let Some(own) = &self.own {
-            let own = own.opened.get()?;
+        if let Some(own) = self.opened()? {
             offsets.retain(|(partition, _)| own.get(&self.connector, partition).is_none());
             offsets.extend(own.list(&self.connector));
         }
@@ -113,9 +118,19 @@ impl ConnectorOffsets {
         &self.runtime.stores.offsets
     }
 
+    /// The connector's own topic, if any. `None` until that is known.
+    fn opened(&self) -> Option<Option<&OffsetTopic>> {
+        self.own.as_ref().map_or(Some(None), |own| own.opened.get().map(Option::as_ref))
+    }
+
     async fn own(&self) -> Result<Option<&OffsetTopic>, StoreError> {
-        let Some(OwnTopic { clients, topic, opened }) = &self.own else { return Ok(None) };
+        let Some(OwnTopic { config, route, topic, opened }) = &self.own else { return Ok(None) };
         let open = || async {
+            let Route { clients, is_workers_cluster } =
+                route.get_or_try_init(|| self.runtime.route(config, None)).await?;
+            if *is_workers_cluster && topic.name == self.runtime.settings.topics.offset.name {
+                return Ok(None);
+            }
             let client = |settings: &ClientSettings| self.runtime.client(settings.clone());
             let access = Access {
                 admin: client(&clients.admin),
@@ -123,9 +138,9 @@ impl ConnectorOffsets {
                 group_id: self.runtime.settings.group_id.clone(),
                 producer: Producer::new(client(&clients.producer), Idempotence::Off),
             };
-            OffsetTopic::open(&access, topic).await
+            OffsetTopic::open(&access, topic).await.map(Some)
         };
-        opened.get_or_try_init(open).await.map(Some)
+        opened.get_or_try_init(open).await.map(Option::as_ref)
     }
 }
 

@@ -3,6 +3,7 @@
 //! A mirror that keeps topic names may find a `connect-configs` on its source too, and a copy of
 //! it would replace this cluster's connectors with that one's.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tain_connector::config::ConfigError;
@@ -17,12 +18,16 @@ struct Guarded {
     reserved: Vec<Arc<str>>,
 }
 
-pub(super) fn build(worker: &WorkerSettings, config: &Props) -> Result<Arc<dyn Pipeline>, ConfigError> {
+pub(super) fn build(
+    worker: &WorkerSettings,
+    converters: &Props,
+    config: &Props,
+) -> Result<Arc<dyn Pipeline>, ConfigError> {
     let topics = &worker.topics;
     let mut reserved = Vec::from([&topics.config, &topics.offset, &topics.status].map(|topic| topic.name.clone()));
     reserved.push(worker.cluster.members_topic().into());
     reserved.extend(OFFSETS_TOPIC.find(config)?.map(Arc::from));
-    Ok(Arc::new(Guarded { inner: tain_transforms::build(config, &worker.props)?, reserved }))
+    Ok(Arc::new(Guarded { inner: tain_transforms::build(config, converters)?, reserved }))
 }
 
 impl Guarded {
@@ -43,6 +48,10 @@ impl Pipeline for Guarded {
         Ok(plan)
     }
 
+    fn possible_topics(&self, topic: &str) -> Result<BTreeSet<String>, Failure> {
+        self.inner.possible_topics(topic)
+    }
+
     fn apply(&self, record: &mut Record<'_>) -> Result<Verdict, Failure> {
         let verdict = self.inner.apply(record)?;
         if verdict == Verdict::Keep {
@@ -59,7 +68,9 @@ mod tests {
 
     #[test]
     fn no_topic_that_the_worker_uses_takes_copies() {
-        let pipeline = build(&worker("tain.members.topic=m").unwrap(), &props("offsets.storage.topic=own")).unwrap();
+        let pipeline =
+            build(&worker("tain.members.topic=m").unwrap(), &Props::new(), &props("offsets.storage.topic=own"))
+                .unwrap();
         for topic in ["c", "o", "s", "m", "own"] {
             assert!(pipeline.plan(topic).is_err(), "{topic}");
         }

@@ -9,19 +9,22 @@ use tain_rest_api::{ApiError, ApiResult};
 use tokio::sync::{Mutex, watch};
 
 use super::Process;
-use super::clients::{ConnectorClients, same_cluster};
+use super::clients::ConnectorClients;
+use super::cluster_identity::same_addresses;
 use super::fencing::Rounds;
 use super::job::JobHandle;
 use super::settings::WorkerSettings;
-use super::validation::parse_resolved;
+use super::validation::resolve;
 use crate::cluster::{Cluster, Job, View};
-use crate::store::{ConfigState, Stores, Transactor};
+use crate::store::{ConfigState, StoreError, Stores, Transactor};
 
 pub(super) struct Runtime {
     pub process: Arc<Process>,
     pub settings: Arc<WorkerSettings>,
     /// What messages call the cluster of the internal topics.
     pub alias: String,
+    /// For a connector that names none. Only a flow of mm2.properties has any.
+    pub converters: Props,
     pub kafka_cluster_id: String,
     pub stores: Stores,
     pub cluster: Cluster,
@@ -38,14 +41,13 @@ pub(super) struct Runtime {
 impl Runtime {
     /// A client that messages call by the worker's alias, if it leads to the worker's cluster.
     pub fn client(&self, settings: ClientSettings) -> Client {
-        Client::new(if same_cluster(&settings, &self.settings.client) { &self.alias } else { "the target" }, settings)
+        Client::new(if same_addresses(&settings, &self.settings.client) { &self.alias } else { "the target" }, settings)
     }
 
     /// For a connector's config as it is stored.
-    pub fn clients_of(&self, raw: &Props) -> ApiResult<ConnectorClients> {
-        let clients =
-            parse_resolved(&self.settings, raw, |config| ConnectorClients::parse(&self.settings, &config.props));
-        clients.map_err(|error| ApiError::Internal(error.hidden().to_string()))
+    pub async fn clients_of(&self, raw: &Props) -> ApiResult<ConnectorClients> {
+        let config = resolve(&self.settings, raw).map_err(|error| ApiError::Internal(error.hidden().to_string()))?;
+        Ok(self.route(&config.props, None).await.map_err(StoreError::from)?.clients)
     }
 }
 

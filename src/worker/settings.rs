@@ -19,17 +19,9 @@ pub(super) const BOOTSTRAP_SERVERS: Setting<String> =
         .importance(Importance::High);
 const GROUP_ID: Setting<String> =
     Setting::required("group.id", "Names the cluster of workers that this one joins.").checked_by(not_empty);
-const KEY_CONVERTER: Setting<String> =
-    Setting::required("key.converter", "How record keys become bytes. `ByteArrayConverter` leaves them as they are.")
-        .kind(Kind::Class);
-const VALUE_CONVERTER: Setting<String> =
-    Setting::required("value.converter", "How record values become bytes.").kind(Kind::Class);
-const HEADER_CONVERTER: Setting<String> = Setting::new(
-    "header.converter",
-    "org.apache.kafka.connect.storage.SimpleHeaderConverter",
-    "How header values become bytes. The default turns mirrored ones into base64, as Java's does.",
-)
-.kind(Kind::Class);
+const KEY_CONVERTER: Setting<String> = converter("key.converter");
+const VALUE_CONVERTER: Setting<String> = converter("value.converter");
+const HEADER_CONVERTER: Setting<String> = converter("header.converter");
 const COMMIT_INTERVAL: Setting<i64> =
     Setting::new("offset.flush.interval.ms", "5000", "The time between two commits of a task's positions.").at_least(0);
 const STOP_TIMEOUT: Setting<i64> = Setting::new(
@@ -88,6 +80,11 @@ const STATUS_TOPIC: TopicKeys = TopicKeys {
     partitions: Some(partitions("status.storage.partitions", "5")),
     replicas: replicas("status.storage.replication.factor"),
 };
+
+const fn converter(key: &'static str) -> Setting<String> {
+    let help = "In mm2.properties, the converter of connectors that name none. In a worker's file it has no effect.";
+    Setting::optional(key, help).kind(Kind::Class)
+}
 
 const fn partitions(key: &'static str, default: &'static str) -> Setting<i32> {
     Setting::new(key, default, "Its partitions, when Tain creates it. -1 is the broker's default.")

@@ -78,6 +78,10 @@ impl Worker {
             jobs: watch::Sender::default(),
             leading: Mutex::default(),
             rounds: Rounds::default(),
+            converters: match self.mode {
+                Mode::Distributed => Props::new(),
+                Mode::Dedicated { .. } => settings.props.clone(),
+            },
             process,
             settings,
             alias: client.alias().to_owned(),

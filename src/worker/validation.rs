@@ -1,4 +1,4 @@
-//! Resolves a connector's or a task's config and finds what is wrong with it. It talks to no cluster.
+//! Resolves a connector's or a task's config and finds what is wrong with it.
 
 use std::collections::BTreeSet;
 
@@ -8,9 +8,9 @@ use tain_connector::{Failure, Plugin, Props};
 
 use super::clients::ConnectorClients;
 use super::connector_keys::{self, BOUNDARY, CLASS, EXACTLY_ONCE_SUPPORT, OFFSETS_TOPIC};
-use super::plugins;
 use super::settings::WorkerSettings;
 use super::topic_creation::TopicCreation;
+use super::{plugins, routing};
 use crate::settings::{ConfigProviders, Resolved, concealed, is_secret};
 
 /// Keys that list aliases, with the prefix of the keys that each alias then has.
@@ -31,6 +31,14 @@ pub(super) struct Valid {
 /// Every fault of a config that may still hold provider references.
 pub fn check_connector(worker: &WorkerSettings, raw: &Props) -> Vec<ConfigError> {
     validate(worker, raw).err().unwrap_or_default()
+}
+
+/// As [`check_connector`], and then the faults that only the clusters can show.
+pub(super) async fn check_online(worker: &WorkerSettings, raw: &Props) -> Vec<ConfigError> {
+    match validate(worker, raw) {
+        Ok(valid) => Vec::from_iter(routing::check_override(worker, &valid.config).await),
+        Err(errors) => errors,
+    }
 }
 
 /// For a config that is about to run.

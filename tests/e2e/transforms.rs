@@ -59,7 +59,8 @@ fn inserting(keys: Properties, literals: &[&str]) -> Properties {
 }
 
 fn routers_and_filters() -> Case {
-    let mut keys = inserting(inserting(Properties::new(), &LITERALS), &TIMES);
+    let keys = Properties::new().with("header.converter", "org.apache.kafka.connect.storage.SimpleHeaderConverter");
+    let mut keys = inserting(inserting(keys, &LITERALS), &TIMES);
     let pattern = "yyMMdd_YYYY.w.W.D.F.EEE.MMMM_hhkkKKa.mmss.SSS'T'zX";
     let steps: [(_, _, _, &[_]); 8] = [
         ("predicates", "dead", "predicates.RecordIsTombstone", &[]),

@@ -16,6 +16,7 @@ mod pipeline;
 mod plugin;
 pub mod regex;
 mod report;
+mod target;
 mod task;
 
 pub use connector::{Connector, ConnectorContext};
@@ -27,6 +28,7 @@ pub use offsets::{OffsetFields, OffsetStore, SourcePartition, StoredOffset};
 pub use pipeline::{Header, Pipeline, Plan, Record, Unchanged, Verdict};
 pub use plugin::{Plugin, Query, QueryError};
 pub use report::{Inspect, Problem, Reporter};
+pub use target::TargetCluster;
 pub use task::{Destinations, RecordSink, Task, TaskContext};
 
 /// Settings as users write them: text keys and text values.

@@ -1,6 +1,7 @@
 //! A connector's transforms and converters, seen as one step.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use crate::Failure;
 
@@ -27,6 +28,11 @@ pub struct Header<'a> {
 pub trait Pipeline: Send + Sync {
     /// What happens to the records bound for `topic`, as far as the name alone tells.
     fn plan(&self, topic: &str) -> Result<Plan, Failure>;
+
+    /// Where the plan is [`Plan::Scatter`]: each topic that a record made now could reach.
+    fn possible_topics(&self, _topic: &str) -> Result<BTreeSet<String>, Failure> {
+        Ok(BTreeSet::new())
+    }
 
     /// Runs the transforms and then the converters. An error is one that `errors.tolerance` does
     /// not excuse. It never changes the partition.

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use crate::config::{ConfigDef, ConfigError};
-use crate::{Connector, Failure, OffsetFields, Props, SourcePartition, Task};
+use crate::{Connector, Failure, OffsetFields, Props, SourcePartition, TargetCluster, Task};
 
 /// One value per class lives for the whole process, so it may hold what its tasks share.
 /// Every config that it is given has had its `${provider:...}` references resolved.
@@ -20,6 +20,11 @@ pub trait Plugin: Send + Sync {
 
     /// What is wrong with `config` beyond what the definitions catch, such as keys that conflict.
     fn validate(&self, config: &Props) -> Vec<ConfigError>;
+
+    /// The cluster that `config` names for the tasks to write to. With none, they write to the worker's.
+    fn target(&self, _config: &Props) -> Option<TargetCluster> {
+        None
+    }
 
     /// Whether its tasks use [`crate::TaskContext::exactly_once`] under this config.
     fn supports_exactly_once(&self, _config: &Props) -> bool {

@@ -37,8 +37,8 @@ pub struct TaskContext {
     pub commit_interval: Duration,
     /// For tasks that write a few records. It applies `pipeline` and tells `destinations` itself.
     pub sink: Arc<dyn RecordSink>,
-    /// For tasks that write batches: the worker's `producer.*` and the connector's
-    /// `producer.override.*`, without Connect's defaults.
+    /// For tasks that write batches: the worker's `producer.*` and the connector's `producer.override.*`, without
+    /// Connect's defaults. It reaches the plugin's [`target`](crate::Plugin::target).
     pub producer: ClientSettings,
     /// Set under `exactly.once.source.support=enabled`. Offsets then go through it, not through `offsets`.
     pub exactly_once: Option<ExactlyOnce>,

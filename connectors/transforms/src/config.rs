@@ -8,7 +8,7 @@ use tain_connector::{Pipeline, Props};
 
 use crate::catalog::{CONVERTERS, HEADER_CONVERTERS, PREDICATES, TRANSFORMS, choose};
 use crate::class::Class;
-use crate::converters::{Converter, byte_array, simple_header};
+use crate::converters::{Converter, byte_array};
 use crate::pipeline::{Chain, Step};
 use crate::predicates::Predicate;
 use crate::tolerance::Tolerance;
@@ -26,7 +26,8 @@ const NEGATE: Setting<bool> =
 const CONVERTER_KEYS: [(&str, &[Class<dyn Converter>]); 3] =
     [("key.converter", CONVERTERS), ("value.converter", CONVERTERS), ("header.converter", HEADER_CONVERTERS)];
 
-/// Both configs have had their references resolved.
+/// Both configs have had their references resolved. `worker` is that of a flow in mm2.properties, or else empty: a
+/// Connect worker's converters are meant for records with a schema, and would spoil mirrored bytes.
 pub fn build(connector: &Props, worker: &Props) -> Result<Arc<dyn Pipeline>, ConfigError> {
     Ok(Arc::new(chain(connector, worker)?))
 }
@@ -79,15 +80,15 @@ pub(crate) fn chain(connector: &Props, worker: &Props) -> Result<Chain, ConfigEr
         steps.push(Step { transform: part.build()?, alias: part.alias, predicate, negate });
     }
     // A connector that names a class inherits none of the worker's keys for it.
-    let converter = |key: &str, default: &Class<dyn Converter>| {
+    let converter = |key: &str| {
         let named = Part::converters(connector).chain(Part::converters(worker)).find(|part| part.alias == key);
-        named.map_or_else(|| (default.build)(&Props::new()), |part| part.build())
+        named.map_or_else(|| (byte_array::CLASS.build)(&Props::new()), |part| part.build())
     };
     Ok(Chain {
         steps,
-        key_converter: converter("key.converter", &byte_array::CLASS)?,
-        value_converter: converter("value.converter", &byte_array::CLASS)?,
-        header_converter: converter("header.converter", &simple_header::CLASS)?,
+        key_converter: converter("key.converter")?,
+        value_converter: converter("value.converter")?,
+        header_converter: converter("header.converter")?,
         mirrors_records: connector.get("connector.class").is_some_and(|class| class.contains("MirrorSource")),
         tolerance: Tolerance::new(connector)?,
     })

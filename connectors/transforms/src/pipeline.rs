@@ -1,6 +1,8 @@
 //! Runs a connector's transforms and converters, and foresees when there is no need to.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use tain_connector::{Failure, Header, Pipeline, Plan, Record, Verdict};
 
@@ -9,6 +11,9 @@ use crate::literal::Literal;
 use crate::predicates::{Holds, Predicate};
 use crate::tolerance::Tolerance;
 use crate::transforms::{Draft, Effect, Transform};
+
+/// Each router under a predicate can double them.
+const MOST_POSSIBLE_TOPICS: usize = 1024;
 
 pub(crate) struct Chain {
     pub steps: Vec<Step>,
@@ -34,6 +39,22 @@ impl Step {
             Holds::Never => Ok(None),
             holds => Ok(Some((holds, self.transform.effect(topic)?))),
         }
+    }
+
+    /// The topics in which a record of `topic` may be after this step.
+    fn outcomes(&self, topic: String, timestamp: i64) -> Result<Vec<String>, String> {
+        let Some((holds, _)) = self.foresee(&topic)? else { return Ok(vec![topic]) };
+        let mut record = Record {
+            topic: topic.clone().into(),
+            partition: 0,
+            timestamp,
+            key: None,
+            value: None,
+            headers: Vec::new(),
+        };
+        let verdict = self.transform.apply(&mut Draft { record: &mut record, inserted: Vec::new() })?;
+        let routed = (verdict == Verdict::Keep).then(|| record.topic.into_owned());
+        Ok(routed.into_iter().chain((holds != Holds::Always).then_some(topic)).collect())
     }
 
     fn run<'t>(&'t self, draft: &mut Draft<'t, '_, '_>) -> Result<Verdict, String> {
@@ -100,6 +121,20 @@ impl Pipeline for Chain {
             (false, true) => Plan::HeadersOnly { topic },
             (false, false) => Plan::Unchanged { topic },
         })
+    }
+
+    fn possible_topics(&self, topic: &str) -> Result<BTreeSet<String>, Failure> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64);
+        let mut topics = BTreeSet::from([topic.to_owned()]);
+        for step in &self.steps {
+            let outcomes: Result<Vec<_>, _> = topics.into_iter().map(|topic| step.outcomes(topic, now)).collect();
+            let outcomes = outcomes.map_err(|why| Failure::new(format!("{topic} failed in {}", step.blame(why))))?;
+            topics = outcomes.into_iter().flatten().collect();
+            if topics.len() > MOST_POSSIBLE_TOPICS {
+                return Err(Failure::new(format!("the transforms route {topic} in over {MOST_POSSIBLE_TOPICS} ways")));
+            }
+        }
+        Ok(topics)
     }
 
     fn apply(&self, record: &mut Record<'_>) -> Result<Verdict, Failure> {

@@ -92,9 +92,21 @@ fn converters_that_spoil_a_mirror_are_warned_of() {
     let keys = |settings: &str| -> Vec<_> {
         warnings(&props(&format!("{CLASSES} {settings}")), &Props::new()).iter().map(|warning| warning.key).collect()
     };
-    assert_eq!(keys("connector.class=MirrorSourceConnector"), ["header.converter"]);
-    assert_eq!(keys("connector.class=MirrorHeartbeatConnector"), [""; 0]);
-    assert_eq!(keys("transforms=mark header.converter=ByteArray"), ["header.converter"]);
+    assert_eq!(keys("connector.class=MirrorSourceConnector transforms=mark"), [""; 0]);
+    assert_eq!(keys("connector.class=MirrorSourceConnector header.converter=Simple"), ["header.converter"]);
+    assert_eq!(keys("connector.class=MirrorHeartbeatConnector header.converter=Simple"), [""; 0]);
+    let latin = "transforms=mark header.converter=String header.converter.converter.encoding=ISO-8859-1";
+    assert_eq!(keys(latin), ["header.converter"]);
+}
+
+#[test]
+fn the_possible_topics_follow_both_ways_of_each_predicate() {
+    let possible = |settings| Vec::from_iter(pipeline(settings).possible_topics("orders-in").unwrap());
+    assert_eq!(
+        possible("transforms=route,filter transforms.route.predicate=dead transforms.filter.predicate=marked"),
+        ["orders", "orders-in"]
+    );
+    assert_eq!(possible("transforms=route,day transforms.day.timestamp.format='at'"), ["orders-at"]);
 }
 
 proptest! {

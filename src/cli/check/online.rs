@@ -16,8 +16,8 @@ use tain_mirror::{FlowSettings, SourceSettings};
 use super::probe::{Need, Probe, Reached};
 use super::report::{Level, MirroredTopic, some_of};
 use super::selection;
-use crate::worker::WorkerSettings;
-use crate::worker::clients::ConnectorClients;
+use crate::worker::clients::{ConnectorClients, OVERRIDDEN_SERVERS};
+use crate::worker::{WorkerSettings, is_one_cluster};
 
 fn need<'a>(operations: &'a [Operation], purpose: &'a str) -> Need<'a> {
     Need { operations, purpose, level: Level::Error }
@@ -63,7 +63,7 @@ impl Survey<'_> {
             source.metadata.topics.keys().filter(|topic| settings.select(topic).is_ok()).cloned().collect();
         self.explain_absences(&settings, &source, &selected);
         let pipeline = tain_transforms::build(self.connector, self.worker.unwrap_or(&Props::new())).ok()?;
-        let idempotent = self.producer_settings(&settings.flow).is_none_or(|it| it.producer.is_idempotent());
+        let idempotent = self.producer_settings().is_none_or(|it| it.producer.is_idempotent());
         let copies =
             selection::copies(self.probe, &settings, &*pipeline, &source, target.as_deref(), idempotent).await?;
         let topics: Vec<_> = copies.iter().map(|copy| copy.source.clone()).collect();
@@ -112,18 +112,23 @@ impl Survey<'_> {
     }
 
     async fn reach_producer(&mut self, flow: &FlowSettings) -> Option<Arc<Reached>> {
-        let settings = self.producer_settings(flow)?;
-        self.probe.reach(&flow.target_alias, settings).await
+        let producer = self.probe.reach(&flow.target_alias, self.producer_settings()?).await?;
+        let target = self.reach(flow, Side::Target, ClientKind::Admin).await?;
+        if !self.probe.ask(&producer.client, is_one_cluster(&target.client, &producer.client)).await? {
+            let (alias, servers) = (&flow.target_alias, producer.client.settings().bootstrap_servers.join(","));
+            let fault = format!("{flow}: the producer's addresses, {servers}, lead to another cluster than {alias}");
+            self.probe.note(Level::Error, format!("{fault}; remove or correct {OVERRIDDEN_SERVERS}"));
+            return None;
+        }
+        Some(producer)
     }
 
-    /// Tasks write with the worker's producer settings. With no worker, the target's are the best guess.
-    fn producer_settings(&self, flow: &FlowSettings) -> Option<ClientSettings> {
-        match self.worker {
-            Some(worker) => {
-                Some(ConnectorClients::parse(&WorkerSettings::parse(worker).ok()?, self.connector).ok()?.producer)
-            }
-            None => flow.client(Side::Target, ClientKind::Producer, "check").ok(),
-        }
+    fn producer_settings(&self) -> Option<ClientSettings> {
+        let clients = match self.worker {
+            Some(worker) => ConnectorClients::parse(&WorkerSettings::parse(worker).ok()?, self.connector),
+            None => ConnectorClients::without_worker(self.connector),
+        };
+        Some(clients.ok()?.producer)
     }
 
     /// A topic that we may not describe is not listed, and looks just like one that does not exist.

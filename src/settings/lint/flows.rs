@@ -6,7 +6,7 @@ use tain_connector::Props;
 use tain_connector::config::split_list;
 use tain_kafka::settings::CONNECTION_KEYS;
 
-use crate::settings::{Flow, MirrorFile, PropertiesFile, SettingsError, has_reference};
+use crate::settings::{Flow, MirrorFile, SettingsError, has_reference};
 
 pub(super) fn warnings(mirror: &MirrorFile) -> Vec<SettingsError> {
     let mut found = BTreeSet::new();
@@ -46,16 +46,6 @@ fn unused_security(alias: &str, file: &Props) -> Vec<(String, String)> {
             (format!("{prefix}{name}"), format!("is ignored, because {prefix}{PROTOCOL} has no {layer}"))
         })
         .collect()
-}
-
-/// A worker's own login does not reach its tasks, in Java either.
-pub(super) fn unsecured_tasks(worker: &PropertiesFile) -> Option<SettingsError> {
-    const KEY: &str = "security.protocol";
-    let has = |key: &str| worker.props().contains_key(&format!("producer.{key}"));
-    let is_secured = !worker.props().get(KEY)?.eq_ignore_ascii_case("PLAINTEXT");
-    let message = "does not reach the tasks; repeat the security keys under producer., or under each connector's \
-                   producer.override.";
-    (is_secured && !has(KEY) && !has("bootstrap.servers")).then(|| worker.error(KEY, message))
 }
 
 /// Keys that lose to a less specific one, which few expect.

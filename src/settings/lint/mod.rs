@@ -32,9 +32,7 @@ pub fn mirror_file(mirror: &MirrorFile, vocabulary: &Vocabulary) -> Vec<Settings
 }
 
 pub fn worker_file(file: &PropertiesFile, vocabulary: &Vocabulary) -> Vec<SettingsError> {
-    let mut warnings = lint(file, vocabulary, &WorkerKeys(vocabulary));
-    warnings.extend(flows::unsecured_tasks(file));
-    warnings
+    lint(file, vocabulary, &WorkerKeys(vocabulary))
 }
 
 pub fn connector_file(file: &PropertiesFile, vocabulary: &Vocabulary) -> Vec<SettingsError> {

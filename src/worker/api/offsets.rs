@@ -69,7 +69,7 @@ impl Worker {
             return Ok(None);
         }
         let runtime = self.started()?;
-        let producer = runtime.client(runtime.clients_of(raw)?.producer);
+        let producer = runtime.client(runtime.clients_of(raw).await?.producer);
         let transactor = Transactor::new(producer, &runtime.transactional_id(name, 0));
         transactor.take_id().await?;
         Ok(Some(transactor))

@@ -11,7 +11,7 @@ use tain_rest_api::{ApiError, ApiResult, KAFKA_VERSION, Plugins};
 use crate::settings::{HIDDEN, is_secret};
 use crate::worker::clients::overridden;
 use crate::worker::connector_keys::CLASS;
-use crate::worker::{Worker, check_connector, plugins, validation};
+use crate::worker::{Worker, plugins, validation};
 
 #[async_trait]
 impl Plugins for Worker {
@@ -37,7 +37,7 @@ impl Plugins for Worker {
         let own = validation::definitions(plugin_of(&config)?);
         let own = own.into_iter().map(|definition| (String::new(), definition.group.map(str::to_owned), definition));
         let nested = tain_transforms::definitions_for(&config).into_iter();
-        let errors = check_connector(&self.settings, &config);
+        let errors = validation::check_online(&self.settings, &config).await;
 
         let mut form = Form::default();
         let mut keys = Vec::new();

@@ -12,15 +12,16 @@ use super::plugins::plugin_of;
 use super::reads::info;
 use crate::cluster::Job;
 use crate::store::{Command, ConfigRecord, StoredConnector, Target};
+use crate::worker::Worker;
 use crate::worker::connector_keys::NAME;
 use crate::worker::leader::Turn;
 use crate::worker::runtime::Runtime;
-use crate::worker::{Worker, check_connector};
+use crate::worker::validation::check_online;
 
 #[async_trait]
 impl ConnectorWrites for Worker {
     async fn put_connector(&self, name: &str, config: Config, mode: WriteMode) -> ApiResult<Saved> {
-        self.require_valid(&config)?;
+        self.require_valid(&config).await?;
         let turn = self.started()?.lead().await?;
         let before = turn.connector(name);
         let initial = match mode {
@@ -40,7 +41,7 @@ impl ConnectorWrites for Worker {
                 None => config.remove(&key),
             };
         }
-        self.require_valid(&config)?;
+        self.require_valid(&config).await?;
         if config.get(NAME.key()).is_some_and(|patched| patched != name) {
             return Err(ApiError::BadRequest(format!("The name of connector {name} cannot be changed")));
         }
@@ -122,9 +123,9 @@ impl ConnectorWrites for Worker {
 }
 
 impl Worker {
-    fn require_valid(&self, config: &Config) -> ApiResult<()> {
+    async fn require_valid(&self, config: &Config) -> ApiResult<()> {
         plugin_of(config)?;
-        let errors: Vec<_> = check_connector(&self.settings, config).iter().map(ConfigError::to_string).collect();
+        let errors: Vec<_> = check_online(&self.settings, config).await.iter().map(ConfigError::to_string).collect();
         if errors.is_empty() { Ok(()) } else { Err(ApiError::InvalidConfig(errors)) }
     }
 }

@@ -48,7 +48,7 @@ async fn serve(
     let valid = guarded(|| require_valid(&runtime.settings, &stored.config))?;
     let Valid { plugin, config } = &valid;
     let connector = guarded(|| plugin.connector(config))?;
-    for warning in tain_transforms::warnings(config, &runtime.settings.props) {
+    for warning in tain_transforms::warnings(config, &runtime.converters) {
         tracing::warn!("{}: {}", warning.key, warning.message);
     }
     let planner = Planner {
@@ -66,7 +66,7 @@ async fn serve(
         previous_tasks: stored.tasks.to_vec(),
         tasks,
         lease: actor.lease.clone(),
-        pipeline: guarded(|| Ok(pipeline::build(&planner.runtime.settings, config)?))?,
+        pipeline: guarded(|| Ok(pipeline::build(&planner.runtime.settings, &planner.runtime.converters, config)?))?,
         reporter: planner.reporter.clone(),
     }));
     let last_config = last_config.get_or_insert_with(|| config.clone());

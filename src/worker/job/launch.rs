@@ -10,7 +10,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::Actor;
 use super::instance::Instance;
-use crate::worker::clients::ConnectorClients;
 use crate::worker::connector_keys::{BOUNDARY, BOUNDARY_INTERVAL};
 use crate::worker::destinations::TaskDestinations;
 use crate::worker::offsets::ConnectorOffsets;
@@ -41,50 +40,57 @@ impl Controls {
 }
 
 pub(super) fn launch(actor: &Actor, identity: Identity, raw: &Props) -> Result<(Instance, Controls), Failure> {
-    let (runtime, name, index) = (&actor.runtime, &actor.connector, identity.index);
-    let (worker, reporter) = (&runtime.settings, actor.fresh_reporter());
-    let Valid { plugin, config } = require_valid(worker, raw)?;
+    let (runtime, lease, reporter) = (actor.runtime.clone(), actor.lease.clone(), actor.fresh_reporter());
+    let Valid { plugin, config } = require_valid(&runtime.settings, raw)?;
     let task = plugin.task(&config)?;
-    let pipeline = pipeline::build(worker, &config)?;
-    let offsets = Arc::new(ConnectorOffsets::new(runtime, name, &config)?);
-    let clients = ConnectorClients::for_task(worker, &config, Some(index))?;
-    let destinations = Arc::new(TaskDestinations::new(runtime, name, index, &config, clients.admin)?);
-    let producer = runtime.client(clients.producer.clone());
-    let transactions = worker.exactly_once.covers_tasks().then(|| {
-        let (producer, offsets, lease) = (producer.clone(), offsets.clone(), actor.lease.clone());
-        Arc::new(TaskTransactions::new(runtime, identity, producer, offsets, lease, reporter.clone()))
-    });
-    let delivery = transactions.clone().map_or_else(|| Delivery::at_least_once(producer), Delivery::ExactlyOnce);
-    let (transactional_id, boundary) = (runtime.transactional_id(name, index), boundary(worker, &config)?);
+    let pipeline = pipeline::build(&runtime.settings, &runtime.converters, &config)?;
     let controls = Controls {
-        config: watch::Sender::new(config),
+        config: watch::Sender::new(config.clone()),
         paused: watch::Sender::new(false),
         stop: CancellationToken::new(),
         live_keys: plugin.live_task_keys(),
     };
-    let context = TaskContext {
-        connector: name.clone(),
-        index,
-        config: controls.config.subscribe(),
-        paused: controls.paused.subscribe(),
-        stop: controls.stop.clone(),
-        stop_timeout: worker.stop_timeout,
-        lease: actor.lease.clone(),
-        offsets,
-        commit_interval: worker.commit_interval,
-        exactly_once: transactions.clone().map(|worker| ExactlyOnce { transactional_id, boundary, worker }),
-        sink: Arc::new(TaskSink::new(delivery, pipeline.clone(), destinations.clone())),
-        producer: clients.producer,
-        pipeline,
-        destinations,
-        budget: runtime.process.budget.clone(),
-        reporter,
+    let (live_config, paused, stop) = (controls.config.subscribe(), controls.paused.subscribe(), controls.stop.clone());
+    let run = async move {
+        let (worker, name, index) = (&runtime.settings, identity.connector.clone(), identity.index);
+        let Some(route) = stop.run_until_cancelled(runtime.await_route(&config, index, &reporter)).await else {
+            return Ok(());
+        };
+        let route = route?;
+        let (admin, producer) = (route.clients.admin.clone(), route.clients.producer.clone());
+        let offsets = Arc::new(ConnectorOffsets::new(&runtime, &name, &config)?.by(route));
+        let destinations = Arc::new(TaskDestinations::new(&runtime, &name, index, &config, admin)?);
+        let client = runtime.client(producer.clone());
+        let transactions = worker.exactly_once.covers_tasks().then(|| {
+            let (client, offsets) = (client.clone(), offsets.clone());
+            Arc::new(TaskTransactions::new(&runtime, identity, client, offsets, lease.clone(), reporter.clone()))
+        });
+        let delivery = transactions.clone().map_or_else(|| Delivery::at_least_once(client), Delivery::ExactlyOnce);
+        let (transactional_id, boundary) = (runtime.transactional_id(&name, index), boundary(worker, &config)?);
+        let context = TaskContext {
+            connector: name,
+            index,
+            config: live_config,
+            paused,
+            stop,
+            stop_timeout: worker.stop_timeout,
+            lease,
+            offsets,
+            commit_interval: worker.commit_interval,
+            exactly_once: transactions.clone().map(|worker| ExactlyOnce { transactional_id, boundary, worker }),
+            sink: Arc::new(TaskSink::new(delivery, pipeline.clone(), destinations.clone())),
+            producer,
+            pipeline,
+            destinations,
+            budget: runtime.process.budget.clone(),
+            reporter,
+        };
+        match transactions {
+            Some(transactions) => transactions.run(task, context).await,
+            None => task.run(context).await,
+        }
     };
-    let instance = match transactions {
-        Some(transactions) => Instance::spawn(transactions.run(task, context)),
-        None => Instance::spawn(task.run(context)),
-    };
-    Ok((instance, controls))
+    Ok((Instance::spawn(run), controls))
 }
 
 fn boundary(worker: &WorkerSettings, config: &Props) -> Result<Boundary, ConfigError> {

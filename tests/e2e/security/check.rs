@@ -40,8 +40,7 @@ fn a_workers_file_is_tried_with_its_own_login_and_its_tasks() {
     assert_eq!((code, findings(&report)), (0, Vec::new()));
 
     let (code, report) = check_with(&as_user("mirror"), &Properties::new());
-    assert_found(&report, &["warning", "security.protocol: does not reach the tasks"]);
-    assert_eq!(code, 0);
+    assert_eq!((code, findings(&report)), (0, Vec::new()));
 
     let (code, report) = check_with(&as_user("reader"), &login("SASL", "PLAIN", "mirror", "wrong-hunter2"));
     assert_found(&report, &["error", &format!("no Write right on topic {group}-offset,")]);

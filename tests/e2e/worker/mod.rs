@@ -1,9 +1,11 @@
 //! The worker runtime: its internal topics, what it gives connectors, and dedicated mode's start.
 
 mod connector_settings;
+mod converters;
 mod dedicated;
 mod internal_topics;
 mod life_cycle;
+mod routing;
 
 use crate::support::*;
 

@@ -14,7 +14,9 @@ mod task;
 use async_trait::async_trait;
 use serde_json::Value;
 use tain_connector::config::{ConfigDef, ConfigError};
-use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, Query, QueryError, SourcePartition, Task};
+use tain_connector::{
+    Connector, Failure, OffsetFields, Plugin, Props, Query, QueryError, SourcePartition, TargetCluster, Task,
+};
 
 pub use settings::CheckpointSettings;
 pub(crate) use settings::GROUPS_EXCLUDE;
@@ -49,6 +51,10 @@ impl Plugin for CheckpointPlugin {
         let mut errors = flow::validate(config, &[Side::Source, Side::Target]);
         errors.extend([TOPICS_EXCLUDE, GROUPS_EXCLUDE].iter().filter_map(|list| list.validate_former(config)));
         errors
+    }
+
+    fn target(&self, config: &Props) -> Option<TargetCluster> {
+        flow::target(config)
     }
 
     fn check_offset(&self, partition: &SourcePartition, offset: &OffsetFields) -> Result<(), Failure> {

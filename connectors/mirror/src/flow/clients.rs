@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use tain_connector::Props;
 use tain_connector::config::{ConfigError, with_prefix};
+use tain_connector::{Props, TargetCluster};
 use tain_kafka::ClientSettings;
 use tain_kafka::settings::CONNECTION_KEYS;
 
@@ -54,6 +54,20 @@ pub(super) fn layered(config: &Props, side: Side, kind: ClientKind) -> Props {
     props.extend(with_prefix(config, &any_side));
     props.extend(with_prefix(config, &this_side));
     props
+}
+
+/// `None` where its address is missing or its settings are bad, which the connector itself reports.
+pub(crate) fn target(config: &Props) -> Option<TargetCluster> {
+    let connection = |kind| {
+        let mut props = layered(config, Side::Target, kind);
+        props.retain(|key, _| CONNECTION_KEYS.contains(&key.as_str()));
+        ClientSettings::parse(&props).is_ok().then_some(props)
+    };
+    let settings = parse(config, Side::Target, ClientKind::Admin, "target-cluster-id").ok()?;
+    let admin = connection(ClientKind::Admin)?;
+    let [producer, consumer] =
+        [ClientKind::Producer, ClientKind::Consumer].map(|kind| connection(kind).unwrap_or_else(|| admin.clone()));
+    Some(TargetCluster { key: "target.cluster.bootstrap.servers", settings, producer, consumer, admin })
 }
 
 /// Parses one client's settings. An error names the key as the connector's config spells it.

@@ -43,7 +43,7 @@ pub(super) const TARGET_ALIAS: Setting<String> = Setting::new(
 .importance(Importance::High);
 pub(super) const ADMIN_TIMEOUT: Setting<i64> =
     Setting::new("admin.timeout.ms", "60000", "How long one round of admin calls may take before it is tried again.");
-pub(super) const POLICY_CLASS: Setting<String> = built_in!(
+pub(crate) const POLICY_CLASS: Setting<String> = built_in!(
     "replication.policy.class",
     "How copies are named: with the source's alias in front (Default), or as on the source (Identity).",
     POLICY_CLASSES

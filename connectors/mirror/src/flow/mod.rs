@@ -11,6 +11,7 @@ use tain_connector::Props;
 use tain_connector::config::{ConfigError, Fault};
 use tain_kafka::{Client, ClientSettings};
 
+pub(crate) use clients::target;
 pub use clients::{ClientKind, Side};
 pub use replication::ReplicationFactor;
 pub(crate) use replication::is_factor;

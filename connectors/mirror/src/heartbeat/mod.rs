@@ -6,7 +6,7 @@ mod settings;
 mod task;
 
 use tain_connector::config::{ConfigDef, ConfigError};
-use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, Task};
+use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, TargetCluster, Task};
 
 pub use settings::HeartbeatSettings;
 
@@ -32,6 +32,10 @@ impl Plugin for HeartbeatPlugin {
 
     fn validate(&self, config: &Props) -> Vec<ConfigError> {
         flow::validate(config, &[Side::Target])
+    }
+
+    fn target(&self, config: &Props) -> Option<TargetCluster> {
+        flow::target(config)
     }
 
     fn check_offset(&self, partition: &SourcePartition, offset: &OffsetFields) -> Result<(), Failure> {

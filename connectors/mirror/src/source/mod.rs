@@ -14,6 +14,7 @@ mod lineage;
 mod loops;
 mod once;
 mod open;
+mod own_copies;
 mod preview;
 mod services;
 mod settings;
@@ -24,7 +25,7 @@ mod survey;
 mod task;
 
 use tain_connector::config::{ConfigDef, ConfigError};
-use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, Task};
+use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, TargetCluster, Task};
 use tain_kafka::settings::Isolation;
 
 pub(crate) use acls::without_writing;
@@ -67,6 +68,7 @@ impl Plugin for SourcePlugin {
     fn validate(&self, config: &Props) -> Vec<ConfigError> {
         let mut errors = flow::validate(config, &[Side::Source, Side::Target]);
         errors.extend([TOPICS_EXCLUDE, CONFIGS_EXCLUDE].iter().filter_map(|list| list.validate_former(config)));
+        errors.extend(own_copies::validate(config));
         errors
     }
 
@@ -75,6 +77,10 @@ impl Plugin for SourcePlugin {
         let consumer =
             FlowSettings::parse(config).and_then(|flow| flow.client(Side::Source, ClientKind::Consumer, "validation"));
         !consumer.is_ok_and(|settings| settings.consumer.isolation == Some(Isolation::ReadUncommitted))
+    }
+
+    fn target(&self, config: &Props) -> Option<TargetCluster> {
+        flow::target(config)
     }
 
     fn check_offset(&self, partition: &SourcePartition, offset: &OffsetFields) -> Result<(), Failure> {

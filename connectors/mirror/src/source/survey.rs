@@ -1,12 +1,12 @@
 //! Decides from the two clusters' listings which topics are mirrored, and what the target lacks.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tain_connector::{Pipeline, Plan};
 use tain_kafka::{Metadata, TopicMetadata};
 
-use super::{LeftOut, SourceSettings};
+use super::{LeftOut, SourceSettings, own_copies};
 use crate::offset_map::Feed;
 
 /// Where a source topic's records go.
@@ -88,7 +88,9 @@ impl Survey {
                 Err(refusal) => survey.refuse(name, refusal),
             }
         }
-        survey.refuse_own_copies(source, target);
+        for (name, refusal) in own_copies::refusals(&survey, settings, pipeline, [source, target]) {
+            survey.refuse(&name, refusal);
+        }
         survey
     }
 
@@ -101,19 +103,6 @@ impl Survey {
     pub fn refuse(&mut self, topic: &Arc<str>, refusal: Refusal) {
         self.mirrored.remove(topic);
         self.refused.insert(topic.clone(), refusal);
-    }
-
-    /// When both aliases name one cluster, the flow must not read what it writes. Topic ids tell;
-    /// cluster ids do not, since test clusters are often formatted with the same one.
-    fn refuse_own_copies(&mut self, source: &Metadata, target: &Metadata) {
-        let destinations = self.mirrored.values().filter_map(|topic| topic.destination.topic());
-        let written: HashSet<_> = destinations.filter_map(|name| target.topics.get(name)?.id).collect();
-        for (name, topic) in &source.topics {
-            if self.mirrored.contains_key(name) && topic.id.is_some_and(|id| written.contains(&id)) {
-                let cause = "the source and the target are one cluster, and this flow writes the topic itself";
-                self.refuse(name, Refusal::looping(cause, "check both bootstrap.servers, or exclude the topic"));
-            }
-        }
     }
 
     /// By the names on the target.
@@ -230,6 +219,17 @@ mod tests {
         let cluster = listing(&[("t", 1, 1), ("A.t", 2, 1)]);
         let survey = Survey::take(&settings(&[]), &Unchanged, &cluster, &cluster);
         assert!(survey.mirrored.keys().eq([&"t".into()]) && survey.refused["A.t"].kind == "loop");
+    }
+
+    #[test]
+    fn nor_does_it_without_topic_ids_or_where_the_worker_creates_the_topic() {
+        let mut cluster = listing(&[("t", 1, 1), ("all", 2, 1)]);
+        let settings = settings(&[("topic.creation.default.partitions", "9")]);
+        for has_ids in [true, false] {
+            cluster.topics.values_mut().for_each(|topic| topic.id = topic.id.filter(|_| has_ids));
+            let survey = Survey::take(&settings, &IntoOneTopic, &cluster, &cluster);
+            assert!(survey.mirrored.keys().eq([&"t".into()]) && survey.refused["all"].kind == "loop");
+        }
     }
 
     #[test]

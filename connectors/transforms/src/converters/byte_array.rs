@@ -1,6 +1,6 @@
-//! `ByteArrayConverter`: leaves bytes as they are, and takes nothing else.
+//! `ByteArrayConverter`: the default, which leaves bytes as they are. Java's also fails every inserted header.
 
-use super::Converter;
+use super::{Converter, simple_header};
 use crate::class::Class;
 use crate::literal::Literal;
 
@@ -13,10 +13,7 @@ pub(crate) const CLASS: Class<dyn Converter> = Class {
 struct ByteArray;
 
 impl Converter for ByteArray {
-    fn convert_literal(&self, _literal: &Literal) -> Result<Vec<u8>, String> {
-        Err(format!(
-            "ByteArrayConverter cannot write an inserted header; {} can, and leaves the other headers as they are",
-            super::string::CLASS.name
-        ))
+    fn convert_literal(&self, literal: &Literal) -> Result<Vec<u8>, String> {
+        Ok(simple_header::text_of(literal))
     }
 }

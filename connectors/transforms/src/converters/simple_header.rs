@@ -1,4 +1,4 @@
-//! `SimpleHeaderConverter`, a worker's default: writes header values as text, and so bytes as base64.
+//! `SimpleHeaderConverter`: writes header values as text, and so bytes as base64.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -34,7 +34,11 @@ impl Converter for SimpleHeader {
     }
 
     fn convert_literal(&self, literal: &Literal) -> Result<Vec<u8>, String> {
-        // Only text inside a list or a map is quoted.
-        Ok(if let Literal::Text(text) = literal { text.clone() } else { literal.print(&STYLE) }.into_bytes())
+        Ok(text_of(literal))
     }
+}
+
+/// Only text inside a list or a map is quoted.
+pub(super) fn text_of(literal: &Literal) -> Vec<u8> {
+    if let Literal::Text(text) = literal { text.clone() } else { literal.print(&STYLE) }.into_bytes()
 }

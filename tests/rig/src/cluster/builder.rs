@@ -111,6 +111,12 @@ impl ClusterBuilder {
         self
     }
 
+    /// In place of a random one.
+    pub fn cluster_id(mut self, id: &str) -> Self {
+        self.plan.cluster_id = Mutex::new(id.to_owned());
+        self
+    }
+
     /// Starts the brokers and waits until they serve.
     pub fn start(self) -> Cluster {
         let Self { size: serving, spares, mut plan } = self;

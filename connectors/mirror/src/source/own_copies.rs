@@ -1,0 +1,66 @@
+//! Keeps a flow whose source and target are one cluster from reading what it writes.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use tain_connector::config::{ConfigError, split_list};
+use tain_connector::{Pipeline, Props};
+use tain_kafka::Metadata;
+
+use super::SourceSettings;
+use super::survey::{Refusal, Survey};
+use crate::flow::keys::POLICY_CLASS;
+use crate::flow::{ClientKind, FlowSettings, Side};
+use crate::policy::Naming;
+
+const ONE_CLUSTER: &str = "the source and the target are one cluster";
+
+/// The fault of a config under which every topic would be its own copy.
+pub(super) fn validate(config: &Props) -> Option<ConfigError> {
+    let flow =
+        FlowSettings::parse(config).ok().filter(|flow| flow.enabled && flow.policy.naming == Naming::Identity)?;
+    let servers = |side| Some(BTreeSet::from_iter(flow.client(side, ClientKind::Admin, "").ok()?.bootstrap_servers));
+    let may_rename = config.get("transforms").is_some_and(|aliases| split_list(aliases).next().is_some());
+    (servers(Side::Source)? == servers(Side::Target)? && !may_rename).then(|| {
+        let reason = format!("{ONE_CLUSTER}, so each topic would be its own copy; check both bootstrap.servers");
+        ConfigError::invalid(POLICY_CLASS.key(), config.get(POLICY_CLASS.key()).map(String::as_str), reason)
+    })
+}
+
+/// The topics of `survey` that must be left out, with the reasons.
+pub(super) fn refusals(
+    survey: &Survey,
+    settings: &SourceSettings,
+    pipeline: &dyn Pipeline,
+    [source, target]: [&Metadata; 2],
+) -> Vec<(Arc<str>, Refusal)> {
+    if !is_one_cluster(source, target) {
+        return Vec::new();
+    }
+    let written: HashSet<_> = survey.mirrored.values().filter_map(|topic| topic.written.as_ref()).collect();
+    let refusal = |name: &Arc<str>, scatters: bool| {
+        if written.contains(name) {
+            let cause = format!("{ONE_CLUSTER}, and this flow writes the topic itself");
+            return Some(Refusal::looping(cause, "check both bootstrap.servers, or exclude the topic"));
+        }
+        // Which topics its records have gone to is unknown, so it is the one to be left out.
+        match scatters.then(|| pipeline.possible_topics(&settings.flow.remote_topic(name)))? {
+            Ok(topics) => topics.into_iter().find(|topic| settings.select(topic).is_ok()).map(|read| {
+                let cause =
+                    format!("{ONE_CLUSTER}, and a transform may route its records to {read}, which this flow reads");
+                Refusal::looping(cause, "exclude the topics that the transforms name")
+            }),
+            Err(cause) => Some(Refusal { kind: "transform", cause: cause.to_string(), remedy: None }),
+        }
+    };
+    survey.mirrored.iter().filter_map(|(name, it)| Some((name.clone(), refusal(name, it.written.is_none())?))).collect()
+}
+
+/// Topic ids tell where there are any, since test clusters are often formatted with one cluster id.
+fn is_one_cluster(source: &Metadata, target: &Metadata) -> bool {
+    let mut ids = source.topics.iter().filter_map(|(name, topic)| Some((name, topic.id?))).peekable();
+    if ids.peek().is_none() {
+        return source.cluster_id == target.cluster_id;
+    }
+    ids.any(|(name, id)| target.topic_id(name) == Some(id))
+}
