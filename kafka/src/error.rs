@@ -1,8 +1,11 @@
 //! What can go wrong between us and a cluster, and whether trying again may help.
 
 use std::fmt;
+use std::ops::Range;
 
 use kafka_protocol::ResponseError;
+
+use crate::TopicPartition;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -119,6 +122,13 @@ pub enum Error {
     Unsupported { place: String, what: String },
     #[error("{place} sent a malformed reply: {cause}")]
     Malformed { place: String, cause: String },
+    /// Fetches below the log's end bring neither a batch nor an error.
+    #[error(
+        "{place} serves no record of {partition} from offset {}, though the log goes on to {}; if the topic uses \
+         tiered storage, check that it can be read",
+        offsets.start, offsets.end
+    )]
+    Withheld { place: String, partition: TopicPartition, offsets: Range<i64> },
     /// `action` completes "refused to ...", and `detail` is the broker's own message.
     #[error("{place} refused to {action}: {code}{}", detail.as_ref().map(|text| format!(" ({text})")).unwrap_or_default())]
     Refused { place: String, action: String, code: ErrorCode, detail: Option<String> },
@@ -135,7 +145,7 @@ impl Error {
     /// Whether the same call may succeed with nobody changing anything.
     pub fn is_retriable(&self) -> bool {
         match self {
-            Self::Unreachable { .. } | Self::Disconnected { .. } => true,
+            Self::Unreachable { .. } | Self::Disconnected { .. } | Self::Withheld { .. } => true,
             Self::Refused { code, .. } => code.is_retriable(),
             Self::Authentication { .. } | Self::Unsupported { .. } | Self::Malformed { .. } => false,
         }

@@ -13,6 +13,7 @@ mod connection;
 mod error;
 mod librdkafka;
 mod links;
+mod liveness;
 mod log;
 mod metadata;
 mod partition;

@@ -1,7 +1,7 @@
 //! The same settings for librdkafka, which reads and writes the small internal topics.
 //!
 //! Only what is listed here reaches it, because some of its keys load libraries and run commands. It gets
-//! no TLS or SASL settings: the [`relay`] takes it to a secured cluster.
+//! no address, TLS or SASL settings: the [`relay`] takes it to the cluster.
 
 use std::time::Duration;
 
@@ -55,36 +55,26 @@ impl Client {
     fn rdkafka_config(&self) -> Result<ClientConfig> {
         let settings = self.settings();
         let (retry, reconnect, socket) = (settings.retry_backoff, settings.reconnect_backoff, &settings.socket);
-        let buffer = |bytes: Option<usize>| bytes.unwrap_or(0).min(100_000_000).to_string();
+        let doors = self.relay().bootstrap_servers().map_err(|cause| Error::Unreachable {
+            place: self.alias().into(),
+            cause: format!("cannot listen on a loopback port: {cause}"),
+        })?;
         let mut config = ClientConfig::new();
         config
-            .set("bootstrap.servers", settings.bootstrap_servers.join(","))
+            .set("bootstrap.servers", doors.join(","))
+            // It is in a connection's first request, whose answer already takes the broker.
+            .set("client.software.name", self.relay().password.reveal())
             .set("client.id", &settings.client_id)
             .set("allow.auto.create.topics", "false")
             .set("enable.metrics.push", "false")
-            .set("socket.keepalive.enable", "true")
             .set("socket.nagle.disable", "true")
             .set("socket.timeout.ms", millis(settings.request_timeout, 2000, 300_000))
             .set("socket.connection.setup.timeout.ms", millis(socket.connect_timeout, 1000, 3_600_000))
-            .set("socket.send.buffer.bytes", buffer(socket.send_buffer))
-            .set("socket.receive.buffer.bytes", buffer(socket.receive_buffer))
             .set("retry.backoff.ms", millis(retry.first, 1, 300_000))
             .set("retry.backoff.max.ms", millis(retry.longest, 1, 300_000))
             .set("reconnect.backoff.ms", millis(reconnect.first.min(reconnect.longest), 0, 3_600_000))
             .set("reconnect.backoff.max.ms", millis(reconnect.longest, 0, 3_600_000))
             .set_log_level(RDKafkaLogLevel::Warning);
-        if let Some(relay) = self.relay() {
-            let doors = relay.bootstrap_servers().map_err(|cause| Error::Unreachable {
-                place: self.alias().into(),
-                cause: format!("cannot listen on a loopback port: {cause}"),
-            })?;
-            config
-                .set("bootstrap.servers", doors.join(","))
-                .set("security.protocol", "sasl_plaintext")
-                .set("sasl.mechanism", "PLAIN")
-                .set("sasl.username", relay::USER)
-                .set("sasl.password", relay.password.reveal());
-        }
         Ok(config)
     }
 }
@@ -119,7 +109,7 @@ impl ClientContext for RdkafkaContext {
             return;
         }
         // The relay knows why it hung up, and on which broker's behalf.
-        if self.client.relay().is_some() && reason.contains(&format!("{}:", relay::HOST)) {
+        if reason.contains(&format!("{}:", relay::HOST)) {
             return tracing::debug!(cluster = self.client.alias(), "{reason}");
         }
         self.client.trouble().report(reason.into());
@@ -136,8 +126,8 @@ mod tests {
     use super::*;
     use crate::ClientSettings;
 
-    #[test]
-    fn librdkafka_takes_the_extremes_that_java_takes() {
+    #[tokio::test]
+    async fn librdkafka_takes_the_extremes_that_java_takes() {
         let keys =
             ["request.timeout.ms", "retry.backoff.ms", "reconnect.backoff.ms", "max.request.size", "send.buffer.bytes"];
         for extreme in ["0", "2147483647"] {

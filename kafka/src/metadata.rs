@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kafka_protocol::messages::MetadataResponse;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
+use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 
-use crate::{ErrorCode, TopicId, TopicPartition};
+use crate::connection::text;
+use crate::{Connection, Error, ErrorCode, TopicId, TopicPartition};
 
 pub type BrokerId = i32;
 
@@ -58,7 +60,22 @@ impl Metadata {
         found.leader.ok_or(ErrorCode::LEADER_NOT_AVAILABLE)
     }
 
-    pub(crate) fn from_reply(reply: MetadataResponse) -> Result<Self, String> {
+    /// Asks one broker about `topics`, or about every topic for `None`.
+    pub(crate) async fn request(connection: &Connection, topics: Option<&[Arc<str>]>) -> Result<Self, Error> {
+        let named = |topic: &Arc<str>| MetadataRequestTopic::default().with_name(Some(text(topic)));
+        let request = MetadataRequest::default()
+            .with_topics(topics.map(|topics| topics.iter().map(named).collect()))
+            .with_allow_auto_topic_creation(false);
+        let place = || connection.place().to_owned();
+        let reply = connection.call(request).await?;
+        // A broker that has just started lists nothing, which must not read as "every topic is gone".
+        if reply.brokers.is_empty() {
+            return Err(Error::Unreachable { place: place(), cause: "it knows no live broker yet".into() });
+        }
+        Self::from_reply(reply).map_err(|cause| Error::Malformed { place: place(), cause })
+    }
+
+    fn from_reply(reply: MetadataResponse) -> Result<Self, String> {
         let mut metadata = Self {
             cluster_id: reply.cluster_id.unwrap_or_default().to_string(),
             controller: broker_id(reply.controller_id.0),

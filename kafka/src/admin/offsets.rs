@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::{ApiKey, ListOffsetsRequest};
 
 use super::Outcomes;
 use super::routing::{Leader, Route};
-use crate::connection::text;
+use crate::connection::{Request, text};
 use crate::partition::by_topic;
 use crate::settings::Isolation;
 use crate::{BrokerId, Client, Connection, Result, TopicPartition};
@@ -22,6 +22,10 @@ pub enum OffsetAt {
     Latest,
     /// The first record whose timestamp is at least this many milliseconds after 1970.
     Time(i64),
+    /// The record with the highest timestamp. Unsupported before Kafka 3.0.
+    MaxTimestamp,
+    /// The first offset that is on the broker's own disk. Unsupported before Kafka 3.5.
+    EarliestLocal,
 }
 
 /// A field is -1 when the broker has no answer, as for a time after the last record.
@@ -79,11 +83,14 @@ async fn list(
     isolation: Isolation,
 ) -> Result<Outcomes<TopicPartition, ListedOffset>> {
     // Negative times are the protocol's names for other questions.
-    let timestamp = match at {
-        OffsetAt::Earliest => -2,
-        OffsetAt::Latest => -1,
-        OffsetAt::Time(millis) => millis.max(0),
+    let (timestamp, since_version) = match at {
+        OffsetAt::Time(millis) => (millis.max(0), 0),
+        OffsetAt::Latest => (-1, 0),
+        OffsetAt::Earliest => (-2, 0),
+        OffsetAt::MaxTimestamp => (-3, 7),
+        OffsetAt::EarliestLocal => (-4, 8),
     };
+    leader.version(ApiKey::ListOffsets, since_version..=*ListOffsetsRequest::VERSIONS.end())?;
     let asked = |key: &TopicPartition| {
         ListOffsetsPartition::default().with_partition_index(key.partition).with_timestamp(timestamp)
     };

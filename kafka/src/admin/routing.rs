@@ -38,6 +38,9 @@ pub(super) enum Coordinator {
     Transaction = 1,
 }
 
+/// Like [`Coordinator::Group`], with all of a coordinator's groups in one share.
+pub(super) struct WholeCoordinator;
+
 impl Client {
     /// Calls `ask` with each broker's share of `keys`, in order, and retries those that may yet succeed.
     pub(super) fn routed<'a, K: Key + 'a, T: Send + 'a, Reply>(
@@ -187,6 +190,19 @@ impl Route<TopicPartition> for Leader {
             metadata.leader(key).map(Some).map_err(|code| client.refusal(format!("name the leader of {key}"), code))
         };
         Ok(keys.iter().map(|key| (key.clone(), located(key))).collect())
+    }
+}
+
+impl Route<String> for WholeCoordinator {
+    const ITEMS_PER_REQUEST: usize = usize::MAX;
+
+    async fn locate(&self, client: &Client, keys: &[String]) -> Result<Outcomes<String, Option<BrokerId>>> {
+        let mut located = Outcomes::new();
+        let shares = keys.chunks(Coordinator::ITEMS_PER_REQUEST).map(|keys| Coordinator::Group.locate(client, keys));
+        for share in join_all(Vec::from_iter(shares)).await {
+            located.append(&mut share?);
+        }
+        Ok(located)
     }
 }
 

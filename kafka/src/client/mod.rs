@@ -1,6 +1,5 @@
 //! A cluster: finds its brokers and connects to them.
 
-mod pool;
 #[cfg(test)]
 mod tests;
 
@@ -8,20 +7,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
-use kafka_protocol::messages::MetadataRequest;
-use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use tokio::time::Instant;
 
-use self::pool::Pool;
-use crate::connection::{Dialer, text};
+use crate::connection::{Dialer, Pool, first_success};
+use crate::liveness::Liveness;
 use crate::relay::Relay;
 use crate::trouble::Trouble;
 use crate::{BrokerId, ClientSettings, Connection, Error, ErrorCode, Metadata, Result};
 
-/// How long one address may stay silent before the next is tried beside it.
-const HEAD_START: Duration = Duration::from_millis(500);
 /// Asking one broker keeps answers from going back in time. Moving on now and then escapes one that
 /// is cut off from its cluster.
 const LOYALTY: Duration = Duration::from_secs(60);
@@ -32,12 +25,11 @@ pub struct Client(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    dialer: Arc<Dialer>,
+    liveness: Arc<Liveness>,
     pool: Pool,
     known: Mutex<Known>,
     trouble: Arc<Trouble>,
-    /// Only for a cluster with TLS or SASL.
-    relay: Option<Arc<Relay>>,
+    relay: Arc<Relay>,
 }
 
 /// What the latest metadata said.
@@ -59,26 +51,26 @@ impl Known {
 impl Client {
     /// `alias` names the cluster in messages.
     pub fn new(alias: &str, settings: ClientSettings) -> Self {
-        let is_secured = settings.tls.is_some() || settings.sasl.is_some();
-        let (dialer, trouble) = (Arc::new(Dialer::new(alias, settings)), Arc::new(Trouble::new(alias)));
-        let relay = is_secured.then(|| Arc::new(Relay::new(dialer.clone(), trouble.clone())));
-        Self(Arc::new(Shared { dialer, pool: Pool::default(), known: Mutex::default(), trouble, relay }))
+        let liveness = Arc::new(Liveness::new(Dialer::new(alias, settings)));
+        let trouble = Arc::new(Trouble::new(alias));
+        let relay = Arc::new(Relay::new(liveness.clone(), trouble.clone()));
+        Self(Arc::new(Shared { liveness, pool: Pool::default(), known: Mutex::default(), trouble, relay }))
     }
 
     pub fn alias(&self) -> &str {
-        &self.0.dialer.alias
+        &self.0.liveness.dialer.alias
     }
 
     pub fn settings(&self) -> &ClientSettings {
-        &self.0.dialer.settings
+        &self.0.liveness.dialer.settings
     }
 
     pub(crate) fn trouble(&self) -> &Trouble {
         &self.0.trouble
     }
 
-    pub(crate) fn relay(&self) -> Option<&Arc<Relay>> {
-        self.0.relay.as_ref()
+    pub(crate) fn relay(&self) -> &Arc<Relay> {
+        &self.0.relay
     }
 
     /// As the latest metadata had it.
@@ -102,7 +94,7 @@ impl Client {
             // Only the bootstrap list can say which one the user means.
             self.known().forget_brokers();
             let bootstrap = self.first_to_answer(self.settings().bootstrap_servers.clone()).await?;
-            metadata = metadata_from(&bootstrap, topics).await?;
+            metadata = Metadata::request(&bootstrap, topics).await?;
         }
         self.remember(&metadata);
         Ok(metadata)
@@ -110,7 +102,7 @@ impl Client {
 
     /// A connection of the caller's own, for requests that would hold up others.
     pub(crate) async fn connect(&self, broker: BrokerId) -> Result<Connection> {
-        self.open(&self.address_of(broker).await?).await
+        self.0.liveness.connect(&self.address_of(broker).await?).await
     }
 
     /// The connection that all clones share.
@@ -136,32 +128,21 @@ impl Client {
     }
 
     async fn ask_for_metadata(&self, topics: Option<&[Arc<str>]>) -> Result<Metadata> {
-        let outcome = metadata_from(&self.any_connection().await?, topics).await;
+        let outcome = Metadata::request(&self.any_connection().await?, topics).await;
         if outcome.is_err() {
             self.known().contact = None;
         }
         outcome
     }
 
-    /// Makes the winner our contact. Of several failures, one that waiting cannot mend says the most.
+    /// Makes the winner our contact.
     async fn first_to_answer(&self, addresses: Vec<String>) -> Result<Connection> {
-        let mut untried = addresses.into_iter();
-        let mut attempts = FuturesUnordered::new();
-        let mut failure = Error::Unreachable { place: self.alias().into(), cause: "it has no address".into() };
-        loop {
-            attempts.extend(untried.next().map(|address| async move { (self.pooled(&address).await, address) }));
-            match tokio::time::timeout(HEAD_START, attempts.next()).await {
-                Ok(Some((Ok(connection), address))) => {
-                    let mut known = self.known();
-                    known.contact.take_if(|(contact, _)| *contact != address);
-                    known.contact.get_or_insert((address, Instant::now()));
-                    return Ok(connection);
-                }
-                Ok(Some((Err(error), _))) if failure.is_retriable() => failure = error,
-                Ok(None) => return Err(failure),
-                Ok(Some(_)) | Err(_) => {}
-            }
-        }
+        let attempt = |address: String| async move { Ok((self.pooled(&address).await?, address)) };
+        let (connection, address) = first_success(self.alias(), addresses.into_iter().map(attempt)).await?;
+        let mut known = self.known();
+        known.contact.take_if(|(contact, _)| *contact != address);
+        known.contact.get_or_insert((address, Instant::now()));
+        Ok(connection)
     }
 
     async fn address_of(&self, broker: BrokerId) -> Result<String> {
@@ -175,18 +156,14 @@ impl Client {
     }
 
     async fn pooled(&self, address: &str) -> Result<Connection> {
-        self.0.pool.get(address, self.open(address)).await
-    }
-
-    async fn open(&self, address: &str) -> Result<Connection> {
-        // Boxed, or the handshake's state would sit in the future of every call.
-        Box::pin(Connection::open(self.0.dialer.clone(), address)).await
+        self.0.pool.get(address, self.0.liveness.connect(address)).await
     }
 
     fn remember(&self, metadata: &Metadata) {
         let mut known = self.known();
         known.cluster_id = Some(metadata.cluster_id.clone());
         known.addresses = metadata.brokers.iter().map(|(id, broker)| (*id, broker.address())).collect();
+        self.0.liveness.listed(known.addresses.values().cloned());
         let wanted = || known.addresses.values().chain(&self.settings().bootstrap_servers);
         self.0.pool.retain(|address| wanted().any(|wanted| wanted == address));
     }
@@ -194,20 +171,6 @@ impl Client {
     fn known(&self) -> MutexGuard<'_, Known> {
         self.0.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-async fn metadata_from(connection: &Connection, topics: Option<&[Arc<str>]>) -> Result<Metadata> {
-    let named = |topic: &Arc<str>| MetadataRequestTopic::default().with_name(Some(text(topic)));
-    let request = MetadataRequest::default()
-        .with_topics(topics.map(|topics| topics.iter().map(named).collect()))
-        .with_allow_auto_topic_creation(false);
-    let place = || connection.place().to_owned();
-    let reply = connection.call(request).await?;
-    // A broker that has just started lists nothing, which must not read as "every topic is gone".
-    if reply.brokers.is_empty() {
-        return Err(Error::Unreachable { place: place(), cause: "it knows no live broker yet".into() });
-    }
-    Metadata::from_reply(reply).map_err(|cause| Error::Malformed { place: place(), cause })
 }
 
 fn shuffled<'a>(addresses: impl IntoIterator<Item = &'a String>) -> Vec<String> {

@@ -4,12 +4,17 @@ mod api;
 mod decode;
 mod frame;
 mod login;
+mod overdue;
 mod pipeline;
+mod pool;
 mod session;
+mod stagger;
 #[cfg(test)]
 mod tests;
 mod transport;
 
+use std::io;
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,9 +26,14 @@ use tokio::task::AbortHandle;
 
 pub(crate) use self::api::{Request, text};
 pub(crate) use self::decode::is_flexible;
+pub(crate) use self::overdue::Departure;
+use self::overdue::unless_departed;
 use self::pipeline::Outgoing;
+pub(crate) use self::pool::Pool;
 use self::session::Peer;
+pub(crate) use self::stagger::first_success;
 pub(crate) use self::transport::Dialer;
+use self::transport::Stream;
 use crate::{Error, ErrorCode, Reservation, Result};
 
 /// Closes when its last clone and its last pending call are dropped. Once broken it stays broken, and
@@ -47,16 +57,40 @@ impl Drop for Handle {
 }
 
 impl Connection {
-    pub(crate) async fn open(dialer: Arc<Dialer>, address: &str) -> Result<Self> {
+    /// Looks the name up afresh, since brokers move.
+    pub(crate) async fn open(dialer: Arc<Dialer>, address: &str, departure: Option<Departure>) -> Result<Self> {
         let place = format!("{} ({address})", dialer.alias);
-        let stream = dialer.open(&place, address).await?;
-        let peer = Arc::new(Peer::new(place, dialer));
+        let unreachable = |cause: io::Error| Error::Unreachable { place: place.clone(), cause: cause.to_string() };
+        let opening = async {
+            let ips = dialer.resolve(address).await.map_err(unreachable)?;
+            Self::open_any(&dialer, &place, address, ips, departure.as_ref()).await
+        };
+        unless_departed(departure.as_ref(), Duration::ZERO, opening).await.map_err(unreachable)?
+    }
+
+    /// A frozen broker still accepts connections, so an address has answered only once the greeting is over.
+    async fn open_any(
+        dialer: &Arc<Dialer>,
+        place: &str,
+        address: &str,
+        ips: Vec<SocketAddr>,
+        departure: Option<&Departure>,
+    ) -> Result<Self> {
+        let attempt = |ip| async move {
+            let stream = dialer.open(place, address, ip).await?;
+            Self::greet(stream, Peer::new(place.into(), dialer.clone()), departure.cloned()).await
+        };
+        first_success(place, Vec::from_iter(ips.into_iter().map(attempt))).await
+    }
+
+    async fn greet(stream: Box<dyn Stream>, peer: Peer, departure: Option<Departure>) -> Result<Self> {
+        let peer = Arc::new(peer);
         let (requests, queue) = mpsc::unbounded_channel();
         let (ready, is_ready) = oneshot::channel();
         let (end, ended) = watch::channel(None);
         let task = tokio::spawn({
             let peer = peer.clone();
-            async move { end.send_replace(Some(session::run(stream, &peer, queue, ready).await)) }
+            async move { end.send_replace(Some(session::run(stream, &peer, departure, queue, ready).await)) }
         });
         let connection = Self(Arc::new(Handle { peer, requests, ended, task: task.abort_handle() }));
         if is_ready.await.is_ok() {
@@ -98,21 +132,22 @@ impl Connection {
         body: Vec<Bytes>,
         reply_within: Option<Duration>,
     ) -> impl Future<Output = Result<Bytes>> + Send + use<> {
-        self.send_with_room(key, version, body, reply_within, None)
+        self.send_with_room(key, version, body, reply_within, Duration::ZERO, None)
     }
 
-    /// [`Self::send_raw`] for a reply that counts against a budget.
+    /// [`Self::send_raw`] for a reply that may be held for `max_wait` longer, and that counts against a budget.
     pub(crate) fn send_with_room(
         &self,
         key: ApiKey,
         version: i16,
         body: Vec<Bytes>,
         reply_within: Option<Duration>,
+        max_wait: Duration,
         room: Option<Reservation>,
     ) -> impl Future<Output = Result<Bytes>> + Send + use<> {
         let (reply, replied) = oneshot::channel();
         // A closed queue drops the request, and with it `reply`.
-        self.0.requests.send(Outgoing { key, version, body, reply_within, room, reply }).ok();
+        self.0.requests.send(Outgoing { key, version, body, reply_within, max_wait, room, reply }).ok();
         let connection = self.clone();
         async move {
             let Ok(body) = replied.await else {

@@ -12,6 +12,7 @@ use tokio::io::{AsyncBufReadExt, BufReader, ReadHalf, WriteHalf};
 use tokio::sync::{mpsc, oneshot};
 
 use super::frame::{self, Header};
+use super::overdue::{Departure, unless_departed};
 use super::transport::{Dialer, Stream};
 use crate::{ClientSettings, Reservation};
 
@@ -24,6 +25,8 @@ pub(super) struct Outgoing {
     pub body: Vec<Bytes>,
     /// `None` for a request that gets no reply.
     pub reply_within: Option<Duration>,
+    /// How long the broker is asked to hold the reply, on top of that.
+    pub max_wait: Duration,
     /// What the reply is counted against.
     pub room: Option<Reservation>,
     pub reply: oneshot::Sender<Bytes>,
@@ -32,6 +35,7 @@ pub(super) struct Outgoing {
 struct Awaited {
     header: Header,
     patience: Duration,
+    max_wait: Duration,
     room: Option<Reservation>,
     reply: oneshot::Sender<Bytes>,
     _unanswered: Arc<()>,
@@ -68,15 +72,15 @@ impl Sender {
     }
 
     pub async fn send(&mut self, request: Outgoing) -> io::Result<()> {
-        let Outgoing { key, version, body, reply_within, room, reply } = request;
+        let Outgoing { key, version, body, reply_within, max_wait, room, reply } = request;
         self.correlation_id = self.correlation_id.checked_add(1).unwrap_or(0);
         let header = Header { key, version, correlation_id: self.correlation_id };
         let ClientSettings { client_id, request_timeout, .. } = &self.dialer.settings;
         // A broker reads nothing while it works on an earlier request, so allow as long as for a reply.
-        let patience = reply_within.unwrap_or(*request_timeout);
+        let patience = reply_within.unwrap_or(*request_timeout) + max_wait;
         let written = frame::write_request(&mut self.stream, header, client_id, &body, patience);
         if reply_within.is_some() {
-            let awaited = Awaited { header, patience, room, reply, _unanswered: self.unanswered.clone() };
+            let awaited = Awaited { header, patience, max_wait, room, reply, _unanswered: self.unanswered.clone() };
             self.awaited.send(awaited).map_err(|_| io::ErrorKind::BrokenPipe)?;
             written.await
         } else {
@@ -88,11 +92,12 @@ impl Sender {
 }
 
 impl Receiver {
-    pub async fn run(&mut self) -> io::Result<Infallible> {
+    pub async fn run(&mut self, departure: Option<&Departure>) -> io::Result<Infallible> {
         loop {
-            let Awaited { header, patience, room, reply, _unanswered } = self.next_awaited().await?;
+            let Awaited { header, patience, max_wait, room, reply, _unanswered } = self.next_awaited().await?;
             self.reading = Some(header.correlation_id);
-            let body = frame::read_reply(&mut self.stream, header, patience, room).await?;
+            let read = frame::read_reply(&mut self.stream, header, patience, room);
+            let body = unless_departed(departure, max_wait, read).await??;
             self.reading = None;
             // The caller may have stopped waiting.
             reply.send(body).ok();

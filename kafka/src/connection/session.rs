@@ -6,6 +6,7 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -17,7 +18,7 @@ use tokio::time::Instant;
 
 use super::pipeline::{self, Outgoing, Sender};
 use super::transport::{Dialer, Stream};
-use super::{Request, decode};
+use super::{Departure, Request, decode};
 use crate::{Error, ErrorCode, Result, tls};
 
 /// What a connection's handles and its task both know.
@@ -89,6 +90,7 @@ fn is_hang_up(cause: &io::Error) -> bool {
 pub(super) async fn run(
     stream: Box<dyn Stream>,
     peer: &Peer,
+    departure: Option<Departure>,
     requests: mpsc::UnboundedReceiver<Outgoing>,
     ready: oneshot::Sender<()>,
 ) -> Error {
@@ -96,7 +98,7 @@ pub(super) async fn run(
     let mut serving = pin!(Session { peer, sender, logins: 0 }.serve(requests, ready));
     let (ending, is_serving) = tokio::select! {
         biased;
-        Err(cause) = receiver.run() => (peer.broken(cause), true),
+        Err(cause) = receiver.run(departure.as_ref()) => (peer.broken(cause), true),
         Err(error) = &mut serving => (error, false),
     };
     let hint = receiver.reading.and_then(|request| peer.hint(request));
@@ -167,7 +169,9 @@ impl Session<'_> {
         let (reply, replied) = oneshot::channel();
         let body = vec![self.peer.encode(version, request)?];
         let reply_within = Some(self.peer.dialer.settings.request_timeout);
-        let sent = self.sender.send(Outgoing { key: R::KEY, version, body, reply_within, room: None, reply }).await;
+        let request =
+            Outgoing { key: R::KEY, version, body, reply_within, max_wait: Duration::ZERO, room: None, reply };
+        let sent = self.sender.send(request).await;
         sent.map_err(|cause| self.peer.broken(cause))?;
         replied.await.map_err(|_| self.peer.broken(io::ErrorKind::UnexpectedEof.into()))
     }

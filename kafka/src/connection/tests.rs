@@ -14,7 +14,7 @@ async fn connect() -> (Connection, Script) {
 async fn connect_with(more: &[(&str, &str)]) -> (Connection, Script) {
     let (listener, address) = listen().await;
     let dialer = Dialer::new("test", settings(&address, more));
-    let (connection, script) = tokio::join!(Connection::open(dialer.into(), &address), Script::accept(&listener));
+    let (connection, script) = tokio::join!(Connection::open(dialer.into(), &address, None), Script::accept(&listener));
     (connection.unwrap(), script.unwrap())
 }
 
@@ -97,4 +97,17 @@ async fn a_connection_that_awaits_a_reply_is_not_idle() {
     script.reply(id, b"late").await;
     assert_eq!(call.await.unwrap(), "late");
     assert!(connection.ending().await.to_string().ends_with("it was idle for 1s"));
+}
+
+#[tokio::test]
+async fn a_name_whose_first_address_is_silent_is_reached_at_the_next() {
+    let ((_never_accepts, silent), (listener, address)) = (listen().await, listen().await);
+    let dialer = Arc::new(Dialer::new("test", settings("name:1", &[("request.timeout.ms", "3600000")])));
+    let ips = [silent, address].map(|address| address.parse().unwrap()).into();
+    let (connection, script) =
+        tokio::join!(Connection::open_any(&dialer, "test", "name:1", ips, None), Script::accept(&listener));
+    let (call, mut script) = (produce(&connection.unwrap(), "second", PATIENT), script.unwrap());
+    let (id, body) = script.read().await.unwrap();
+    script.reply(id, &body).await;
+    assert_eq!(call.await.unwrap(), "second!");
 }

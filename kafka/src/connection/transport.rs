@@ -40,9 +40,15 @@ impl Dialer {
         Self { alias: alias.into(), settings, tokens: Tokens::default(), tls: Connector::default() }
     }
 
-    pub(super) async fn open(&self, place: &str, address: &str) -> Result<Box<dyn Stream>> {
+    pub(super) async fn resolve(&self, address: &str) -> io::Result<Vec<SocketAddr>> {
+        Ok(within(self.settings.socket.connect_timeout, "no answer from DNS", lookup_host(address)).await?.collect())
+    }
+
+    /// `ip` is one of those that `address` resolves to.
+    pub(super) async fn open(&self, place: &str, address: &str, ip: SocketAddr) -> Result<Box<dyn Stream>> {
         let unreachable = |cause: io::Error| Error::Unreachable { place: place.into(), cause: cause.to_string() };
-        let tcp = dial(address, &self.settings.socket).await.map_err(unreachable)?;
+        let socket = &self.settings.socket;
+        let tcp = within(socket.connect_timeout, "no answer", dial(ip, socket)).await.map_err(unreachable)?;
         let Some(tls) = &self.settings.tls else { return Ok(Box::new(tcp)) };
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
         let handshake = self.tls.connect(place, host, tls, tcp).map(Ok);
@@ -52,19 +58,7 @@ impl Dialer {
     }
 }
 
-/// Looks the name up afresh, since brokers move, and tries each of its addresses.
-async fn dial(address: &str, settings: &SocketSettings) -> io::Result<TcpStream> {
-    let mut failure = io::Error::other("the name has no address");
-    for ip in within(settings.connect_timeout, "no answer from DNS", lookup_host(address)).await? {
-        match within(settings.connect_timeout, "no answer", dial_ip(ip, settings)).await {
-            Ok(stream) => return Ok(stream),
-            Err(cause) => failure = cause,
-        }
-    }
-    Err(failure)
-}
-
-async fn dial_ip(ip: SocketAddr, settings: &SocketSettings) -> io::Result<TcpStream> {
+async fn dial(ip: SocketAddr, settings: &SocketSettings) -> io::Result<TcpStream> {
     let socket = if ip.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     let options = SockRef::from(&socket);
     options.set_tcp_nodelay(true)?;

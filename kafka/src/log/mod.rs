@@ -1,6 +1,7 @@
 //! One partition at a time, for the small topics that coordinate workers and for checking a copy.
 
 mod append;
+mod gap;
 mod read;
 
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 pub(crate) use self::append::Author;
+pub(crate) use self::gap::FIRST_REMOTE_WAIT;
 pub use self::read::{LogReader, Page};
 use crate::batch::BatchError;
 use crate::{BrokerId, Client, Error, Result, TopicId, TopicPartition};

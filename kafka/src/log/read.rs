@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::{Leader, LogRecord, SETTLING};
+use super::{FIRST_REMOTE_WAIT, Leader, LogRecord, SETTLING};
 use crate::admin::OffsetAt;
 use crate::batch::{BatchError, Batches};
 use crate::reader::{Fetch, LogBounds, PartitionFetch, PartitionReply, Position, Visibility, is_abort_marker};
 use crate::settings::Isolation;
-use crate::{BrokerId, Client, Connection, Error, ErrorCode, Result, TopicId, TopicPartition};
+use crate::{BrokerId, Client, ClientSettings, Connection, Error, ErrorCode, Result, TopicId, TopicPartition};
 
 const FETCH_BYTES: usize = 1 << 20;
 
@@ -30,6 +30,10 @@ pub struct LogReader {
     /// Known after the first read, on brokers that have ids.
     topic_id: Option<TopicId>,
     link: Option<(BrokerId, Connection)>,
+    /// How far the log could be read at the latest fetch.
+    readable_end: i64,
+    /// The `max_wait` that records below that end have been found to need.
+    remote_wait: Duration,
     /// By producer, the records of open transactions, where they are held back.
     held: Option<BTreeMap<i64, Vec<(i64, LogRecord)>>>,
 }
@@ -37,7 +41,8 @@ pub struct LogReader {
 impl LogReader {
     /// An offset before the log's start, such as 0, means the start.
     pub fn new(client: Client, partition: TopicPartition, offset: i64, isolation: Isolation) -> Self {
-        Self { client, partition, isolation, position: Position::at(offset), topic_id: None, link: None, held: None }
+        let (position, (topic_id, link, readable_end, remote_wait, held)) = (Position::at(offset), Default::default());
+        Self { client, partition, isolation, position, topic_id, link, readable_end, remote_wait, held }
     }
 
     /// A reader that gives a transaction's records when it commits, and all others at once. Unlike
@@ -62,7 +67,8 @@ impl LogReader {
         error.code() == Some(ErrorCode::OFFSET_OUT_OF_RANGE)
     }
 
-    /// The next records, waiting up to `max_wait` for there to be any.
+    /// The next records, waiting up to `max_wait` for there to be any. Below the log's end the position always
+    /// moves, or else the call fails after `request.timeout.ms`.
     pub async fn next(&mut self, max_wait: Duration) -> Result<Page> {
         let from = self.position;
         let reply = self.next_batches(max_wait).await?;
@@ -94,18 +100,41 @@ impl LogReader {
 
     /// Like [`Self::next`], with the batches as they are stored. The first may begin before the position.
     pub async fn next_batches(&mut self, max_wait: Duration) -> Result<PartitionReply> {
+        let (began, mut misses) = (Instant::now(), 0);
+        loop {
+            let least_wait = if self.position.offset < self.readable_end { self.remote_wait } else { Duration::ZERO };
+            let reply = self.fetch_from_leader(max_wait.max(least_wait)).await?;
+            self.readable_end = reply.bounds.readable_end(self.isolation);
+            let unread = self.position.offset..self.readable_end;
+            if !reply.batches.is_empty() || unread.is_empty() {
+                self.position = self.position.after(&reply.batches);
+                return Ok(reply);
+            }
+            if !least_wait.is_zero() && self.client.is_compacted_away(&self.partition, unread.clone()).await? {
+                self.position.offset = unread.end;
+                return Ok(reply);
+            }
+            let ClientSettings { request_timeout, retry_backoff, .. } = *self.client.settings();
+            self.remote_wait = (self.remote_wait * 2).min(request_timeout / 2).max(FIRST_REMOTE_WAIT);
+            if misses > 0 && began.elapsed() >= request_timeout {
+                return Err(self.client.withheld(&self.partition, unread));
+            }
+            misses += 1;
+            tokio::time::sleep(retry_backoff.after(misses)).await;
+        }
+    }
+
+    async fn fetch_from_leader(&mut self, max_wait: Duration) -> Result<PartitionReply> {
         let began = Instant::now();
-        let reply = loop {
+        loop {
             match self.fetch(max_wait).await {
                 Err(error) if Self::lost_its_place(&error) && self.skip_to_start().await? => {}
                 Err(error) if error.code().is_some_and(ErrorCode::is_retriable) && began.elapsed() < SETTLING => {
                     tokio::time::sleep(Duration::from_millis(25) + began.elapsed()).await;
                 }
-                outcome => break outcome?,
+                outcome => return outcome,
             }
-        };
-        self.position = self.position.after(&reply.batches);
-        Ok(reply)
+        }
     }
 
     async fn skip_to_start(&mut self) -> Result<bool> {

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use foldhash::fast::RandomState;
 
+use super::remote_wait::RemoteWait;
 use super::{Fetch, FetchReply, PartitionFetch, PartitionReply};
 use crate::{Error, ErrorCode, TopicId, TopicPartition};
 
@@ -30,6 +31,7 @@ pub(super) struct Fetcher {
     last_sent: Option<Instant>,
     last_reply_bytes: usize,
     throttled_until: Option<Instant>,
+    remote_wait: RemoteWait,
 }
 
 impl Fetcher {
@@ -39,6 +41,7 @@ impl Fetcher {
         self.rejoined |= is_new && self.sent.contains_key(&partition);
         if paused {
             self.wanted.remove(&partition);
+            self.remote_wait.forget(&partition);
             self.paused.insert(partition.clone());
         } else {
             self.paused.remove(&partition);
@@ -50,6 +53,7 @@ impl Fetcher {
     pub fn remove(&mut self, partition: &TopicPartition) {
         self.wanted.remove(partition);
         self.paused.remove(partition);
+        self.remote_wait.forget(partition);
         self.changed.insert(partition.clone());
     }
 
@@ -81,6 +85,7 @@ impl Fetcher {
 
     pub fn fill(&mut self, fetch: &mut Fetch, now: Instant) {
         (self.in_flight, self.last_sent) = (true, Some(now));
+        fetch.max_wait = fetch.max_wait.max(self.remote_wait.for_next_fetch(now));
         // A session cannot follow a name from one topic id to another.
         let recreated = |partition| match (self.sent.get(partition), self.wanted.get(partition)) {
             (Some(sent), Some(wanted)) => sent.topic_id != wanted.topic_id,
@@ -140,6 +145,11 @@ impl Fetcher {
             (sent.position == wanted.position && sent.topic_id == wanted.topic_id).then_some((partition, reply))
         };
         reply.partitions.into_iter().filter_map(current).collect()
+    }
+
+    /// Says what the latest reply did for a partition that is still wanted.
+    pub fn on_served(&mut self, partition: &TopicPartition, has_batches: bool, is_behind: bool) {
+        self.remote_wait.on_reply(partition, has_batches, is_behind);
     }
 
     /// Returns whether starting a new session is all that it takes.

@@ -4,6 +4,7 @@
 
 mod aborted;
 mod fetcher;
+mod remote_wait;
 mod reply;
 mod request;
 #[cfg(test)]
@@ -62,6 +63,13 @@ pub struct LogBounds {
     /// The first offset of the oldest open transaction, or else the high watermark.
     pub stable: i64,
     pub end: i64,
+}
+
+impl LogBounds {
+    /// How far a reader can get.
+    pub fn readable_end(&self, isolation: Isolation) -> i64 {
+        if isolation == Isolation::ReadCommitted { self.stable } else { self.end }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -287,7 +295,12 @@ impl Reader {
                 (cursor.broker, cursor.follower_until) = (None, None);
             }
         });
-        self.wants_metadata |= self.cursors[partition].broker.is_none();
+        let Cursor { broker, position, .. } = self.cursors[partition];
+        self.wants_metadata |= broker.is_none();
+        if let Some(fetcher) = broker.and_then(|broker| self.fetchers.get_mut(&broker)) {
+            let end = reply.bounds.readable_end(self.settings.isolation.unwrap_or(Isolation::ReadCommitted));
+            fetcher.on_served(partition, !reply.batches.is_empty(), position.offset < end);
+        }
     }
 
     /// The next metadata puts the partition back, and so paces the retries.

@@ -66,8 +66,8 @@ impl Fetch {
         reservation: Option<Reservation>,
     ) -> impl Future<Output = Result<FetchReply>> + Send + use<> {
         let sent = self.encode(connection).map(|(version, body)| {
-            let reply_within = Some(timeout + self.max_wait);
-            (version, connection.send_with_room(ApiKey::Fetch, version, vec![body], reply_within, reservation))
+            let (key, wait) = (ApiKey::Fetch, self.max_wait);
+            (version, connection.send_with_room(key, version, vec![body], Some(timeout), wait, reservation))
         });
         let connection = connection.clone();
         async move {

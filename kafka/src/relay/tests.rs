@@ -1,6 +1,7 @@
-//! Who may use a door, and where the doors lead. The tests in `tests/e2e/security` all go through them.
+//! Who may use a door, and where the doors lead. Every end-to-end test goes through them.
 
 use bytes::Bytes;
+use futures::FutureExt;
 use kafka_protocol::messages::{ApiKey, FindCoordinatorResponse};
 use kafka_protocol::protocol::Decodable;
 use proptest::prelude::*;
@@ -8,6 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::*;
+use crate::connection::Dialer;
 use crate::scripted::{Script, listen, settings};
 
 /// Metadata v9 with broker 7 at `kafka:9093` in rack `r`, broker 8 at `[::1]:1` with a tagged field, and a tail.
@@ -17,7 +19,8 @@ const METADATA: &[u8] =
 const COORDINATOR: &[u8] = b"\0\0\0\0\0\0\xff\xff\0\0\0\x07\0\x05kafka\0\0\x23\x85";
 
 fn relay(address: &str) -> Arc<Relay> {
-    Arc::new(Relay::new(Arc::new(Dialer::new("test", settings(address, &[]))), Arc::new(Trouble::new("test"))))
+    let liveness = Liveness::new(Dialer::new("test", settings(address, &[])));
+    Arc::new(Relay::new(Arc::new(liveness), Arc::new(Trouble::new("test"))))
 }
 
 /// The reply's frame, or `None` if the relay hangs up.
@@ -28,37 +31,57 @@ async fn ask(caller: &mut TcpStream, key: ApiKey, version: u8, body: &[u8]) -> O
     caller.read_exact(&mut reply).await.ok().map(|_| reply)
 }
 
-#[tokio::test]
-async fn only_a_caller_that_knows_the_password_reaches_the_broker() {
-    let (listener, address) = listen().await;
-    let relay = relay(&address);
-    let right = relay.password.reveal();
-    for password in [None, Some(""), Some(&*"0".repeat(right.len())), Some(right)] {
-        let mut caller = TcpStream::connect(&relay.bootstrap_servers().unwrap()[0]).await.unwrap();
-        let (versions, broker) =
-            tokio::join!(ask(&mut caller, ApiKey::ApiVersions, 3, &[0]), Script::accept(&listener));
-        let mut broker = versions.and(broker).unwrap();
-        if let Some(password) = password {
-            ask(&mut caller, ApiKey::SaslHandshake, 1, b"\0\x05PLAIN").await.unwrap();
-            ask(&mut caller, ApiKey::SaslAuthenticate, 1, &wire::plain_login(USER, password)).await;
-        }
-        let serving = async {
-            let (correlation_id, body) = broker.read().await?;
-            broker.reply(correlation_id, b"stored").await;
-            Some(body)
-        };
-        let outcome = tokio::join!(ask(&mut caller, ApiKey::Produce, 8, b"records"), serving);
-        let admitted = (Some(b"\0\0\0\x09stored".to_vec()), Some(b"records".to_vec()));
-        assert_eq!(outcome, if password == Some(right) { admitted } else { (None, None) });
-    }
+/// Calls `port` as librdkafka does. `None` if the relay hangs up.
+async fn greet(port: u16, software_name: &str) -> Option<TcpStream> {
+    let mut caller = TcpStream::connect((HOST, port)).await.unwrap();
+    let body = [&[0, software_name.len() as u8 + 1], software_name.as_bytes(), b"\x021\0"].concat();
+    ask(&mut caller, ApiKey::ApiVersions, 3, &body).await.map(|_| caller)
 }
 
 #[tokio::test]
-async fn a_broker_keeps_its_port_until_it_moves() {
+async fn the_broker_is_dialled_only_for_a_caller_that_knows_the_password() {
+    let (listener, address) = listen().await;
+    let relay = relay(&address);
+    let (port, right) = (relay.port_for(Server::Bootstrap(0), &address).unwrap(), relay.password.reveal());
+    for wrong in ["", "librdkafka", &"0".repeat(right.len()), &format!("{right}0")] {
+        assert!(greet(port, wrong).await.is_none());
+    }
+    let mut hasty = TcpStream::connect((HOST, port)).await.unwrap();
+    assert_eq!(ask(&mut hasty, ApiKey::Produce, 8, b"records").await, None);
+    assert!(listener.accept().now_or_never().is_none(), "the broker was dialled");
+
+    let (caller, broker) = tokio::join!(greet(port, right), Script::accept(&listener));
+    let (mut caller, mut broker) = (caller.unwrap(), broker.unwrap());
+    let serving = async {
+        let (correlation_id, body) = broker.read().await.unwrap();
+        broker.reply(correlation_id, b"stored").await;
+        body
+    };
+    let (reply, request) = tokio::join!(ask(&mut caller, ApiKey::Produce, 8, b"records"), serving);
+    assert_eq!((&reply.unwrap()[4..], &request[..]), (&b"stored"[..], &b"records"[..]));
+}
+
+#[tokio::test]
+async fn a_broker_that_moves_keeps_its_port_and_its_callers_follow_it() {
+    let ((old, old_address), (new, new_address)) = (listen().await, listen().await);
     let relay = relay("kafka:1");
-    let ports = [(7, "a:1"), (8, "b:1"), (7, "a:1"), (7, "b:1")].map(|(id, at)| relay.port_for(Server::Broker(id), at));
-    let [first, other, again, moved] = ports.map(Result::unwrap);
-    assert!(first == again && first != other && ![first, other].contains(&moved));
+    let (port, password) = (relay.port_for(Server::Broker(7), &old_address).unwrap(), relay.password.reveal());
+    assert_ne!(relay.port_for(Server::Broker(8), &old_address).unwrap(), port);
+    let (caller, _broker) = tokio::join!(greet(port, password), Script::accept(&old));
+
+    assert_eq!(relay.port_for(Server::Broker(7), &new_address).unwrap(), port);
+
+    assert_eq!(caller.unwrap().read(&mut [0]).await.unwrap(), 0);
+    let (caller, broker) = tokio::join!(greet(port, password), Script::accept(&new));
+    assert!(caller.is_some() && broker.is_some());
+}
+
+#[test]
+fn a_port_stays_taken_after_the_runtime_has_ended() {
+    let (runtime, relay) = (tokio::runtime::Runtime::new().unwrap(), relay("kafka:1"));
+    let port = runtime.block_on(async { relay.port_for(Server::Broker(7), "kafka:1") }).unwrap();
+    drop(runtime);
+    assert_eq!(std::net::TcpListener::bind((HOST, port)).unwrap_err().kind(), io::ErrorKind::AddrInUse);
 }
 
 #[test]

@@ -13,19 +13,8 @@ use crate::{Broker, BrokerId};
 
 /// The newest versions that librdkafka may use. Later Produce and Fetch replies name brokers
 /// (KIP-951), which it would then dial itself; the others are those whose layout is known here.
-const NEWEST: [(ApiKey, i16); 6] = [
-    (ApiKey::Produce, 9),
-    (ApiKey::Fetch, 15),
-    (ApiKey::Metadata, 13),
-    (ApiKey::FindCoordinator, 2),
-    (ApiKey::SaslHandshake, 1),
-    (ApiKey::SaslAuthenticate, 1),
-];
-
-/// SaslHandshake v1: no error, and one mechanism.
-pub(super) const PLAIN_IS_OFFERED: &[u8] = b"\0\0\0\0\0\x01\0\x05PLAIN";
-/// SaslAuthenticate v1: no error, no message, no challenge, and no end to the session.
-pub(super) const LOGIN_IS_ACCEPTED: &[u8] = b"\0\0\xff\xff\0\0\0\0\0\0\0\0\0\0\0\0";
+const NEWEST: [(ApiKey, i16); 4] =
+    [(ApiKey::Produce, 9), (ApiKey::Fetch, 15), (ApiKey::Metadata, 13), (ApiKey::FindCoordinator, 2)];
 
 pub(super) struct Request {
     pub key: ApiKey,
@@ -45,18 +34,17 @@ impl Request {
         Some(Self { key, version, correlation_id, body: frame.slice_ref(body) })
     }
 
+    /// The client's name for itself, if this is an ApiVersions v3 request.
+    pub fn software_name(&self) -> Option<&[u8]> {
+        compact_string(&mut &self.body[..]).filter(|_| (self.key, self.version) == (ApiKey::ApiVersions, 3))
+    }
+
     /// The whole frame of the reply.
     pub fn reply(&self, body: &[u8]) -> Vec<u8> {
         let tagged_fields: &[u8] = if self.key.response_header_version(self.version) >= 1 { &[0] } else { &[] };
         let size = (4 + tagged_fields.len() + body.len()) as u32;
         [&size.to_be_bytes()[..], &self.correlation_id.to_be_bytes(), tagged_fields, body].concat()
     }
-}
-
-/// The body of a SaslAuthenticate v1 request.
-pub(super) fn plain_login(user: &str, password: &str) -> Vec<u8> {
-    let message = format!("\0{user}\0{password}");
-    [&(message.len() as u32).to_be_bytes()[..], message.as_bytes()].concat()
 }
 
 /// The body of an ApiVersions v3 reply, from what the broker offers.

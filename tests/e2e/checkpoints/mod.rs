@@ -2,6 +2,7 @@
 
 mod exact;
 mod java;
+mod members;
 mod read_only;
 mod running;
 mod switches;

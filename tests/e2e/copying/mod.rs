@@ -1,11 +1,13 @@
 //! The data path: what arrives on the target, for every kind of log and whatever goes wrong on the way.
 
+mod empty_replies;
 mod faults;
 mod fidelity;
 mod life_cycle;
 mod limits;
 mod odd_logs;
 mod reshaping;
+mod silent_brokers;
 mod versions;
 
 use crate::support::*;

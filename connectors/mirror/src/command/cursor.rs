@@ -103,10 +103,7 @@ impl Cursor {
                 outcome => break outcome?,
             }
         };
-        let committed_only = self.isolation == Isolation::ReadCommitted;
-        let log_end = if committed_only { reply.bounds.stable } else { reply.bounds.end };
-        // Compaction can leave the last offsets of a log without any batch.
-        self.log_end = Some(if reply.batches.is_empty() { reader.position().min(log_end) } else { log_end });
+        self.log_end = Some(reply.bounds.readable_end(self.isolation));
         (self.log_start, self.unopened) = (reply.bounds.start, reply.batches);
         self.visibility = Visibility::new(reply.aborted);
         Ok(true)

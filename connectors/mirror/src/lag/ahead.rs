@@ -57,8 +57,13 @@ impl Ahead {
         }
     }
 
+    /// Passes offsets that hold no batch.
+    pub fn pass_gap(&mut self, end: i64) {
+        (self.clear_to, self.next) = (self.clear_to.max(end), Next::Unseen);
+    }
+
     /// Takes whatever is next for a record, so that it is not asked for again.
-    pub fn give_up(&mut self) {
+    fn give_up(&mut self) {
         self.next = Next::Record(None);
     }
 

@@ -17,6 +17,8 @@ const REQUEST_BYTES: usize = 8 << 20;
 /// One measurement reads no more and no longer than this from a broker. The next goes on from there.
 const READ_BYTES: usize = 32 << 20;
 const READ_TIME: Duration = Duration::from_secs(2);
+/// For a partition that quick fetches have brought nothing. Kafka 3.6 and 3.7 give tiered storage no more than this.
+const REMOTE_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Findings {
@@ -108,6 +110,7 @@ impl<'a> Probe<'a> {
 
     /// Returns the partitions that an open transaction holds back.
     async fn pass(&mut self, mut looks: VecDeque<Look>, pass: Pass) -> Result<VecDeque<Look>, Error> {
+        let isolation = if pass == Pass::AsTheCopy { self.isolation } else { Isolation::ReadUncommitted };
         let mut undecided = VecDeque::new();
         while !looks.is_empty() && self.bytes_read < READ_BYTES {
             let mut room = REQUEST_BYTES;
@@ -117,7 +120,7 @@ impl<'a> Probe<'a> {
                 asked.insert(partition, bytes);
             }
             // The reply to a throttled fetch lists no partition, which leaves those to the next measurement.
-            for reply in self.fetch(&asked, pass).await? {
+            for reply in self.fetch(&asked, isolation).await? {
                 self.bytes_read += reply.batches.len();
                 let partition = TopicPartition::new(reply.topic.clone(), reply.partition);
                 let (Some(bytes), Some(Known { reading: Some(reading), ahead: Some(ahead), .. })) =
@@ -136,7 +139,14 @@ impl<'a> Probe<'a> {
                     None => match ahead.take(&reply, reading.end, pass, &echoes) {
                         Then::Done => {}
                         // Alone in its request, it was sent a first batch of any size if there was one.
-                        Then::FetchMore if bytes == REQUEST_BYTES && reply.batches.is_empty() => ahead.give_up(),
+                        Then::FetchMore if bytes == REQUEST_BYTES && reply.batches.is_empty() => {
+                            let unread = ahead.clear_to..reply.bounds.readable_end(isolation).min(reading.end);
+                            if self.source.is_compacted_away(&partition, unread.clone()).await? {
+                                ahead.pass_gap(unread.end);
+                            } else {
+                                self.findings.unread = Some(self.source.withheld(&partition, unread));
+                            }
+                        }
                         Then::FetchMore => looks.push_back((partition, (bytes * 4).min(REQUEST_BYTES))),
                         Then::LookIntoTransactions => undecided.push_back((partition, FIRST_FETCH_BYTES)),
                     },
@@ -149,7 +159,7 @@ impl<'a> Probe<'a> {
     async fn fetch(
         &self,
         asked: &BTreeMap<TopicPartition, usize>,
-        pass: Pass,
+        isolation: Isolation,
     ) -> Result<Vec<reader::PartitionReply>, Error> {
         let one = |(partition, bytes): (&TopicPartition, &usize)| {
             let position = reader::Position::at(self.findings.known.get(partition)?.ahead?.clear_to);
@@ -161,9 +171,9 @@ impl<'a> Probe<'a> {
                 max_bytes: *bytes,
             })
         };
-        let isolation = if pass == Pass::AsTheCopy { self.isolation } else { Isolation::ReadUncommitted };
+        let max_wait = if asked.values().eq([&REQUEST_BYTES]) { REMOTE_WAIT } else { Duration::ZERO };
         let partitions = asked.iter().filter_map(one).collect();
-        let fetch = Fetch { partitions, ..Fetch::new(self.broker, isolation, REQUEST_BYTES) };
+        let fetch = Fetch { partitions, max_wait, ..Fetch::new(self.broker, isolation, REQUEST_BYTES) };
         let connection = self.source.connection(self.broker).await?;
         Ok(fetch.send(&connection, self.source.settings().request_timeout, None).await?.partitions)
     }

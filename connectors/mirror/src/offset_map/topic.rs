@@ -192,8 +192,11 @@ impl MapTopic {
                 _ if failed.is_some() || absent.is_some() => self.shared.nudge.notify_one(),
                 _ => {}
             }
-            if tokio::time::timeout(PATIENCE, watched.changed()).await.is_err() {
-                return Err(MapError::Stalled(self.name().to_owned()));
+            if tokio::time::timeout(POLL, watched.changed()).await.is_err() {
+                // A slow poll of a leader that has gone silent would not be overdue for a long while.
+                self.keep_fresh();
+                let changed = tokio::time::timeout(PATIENCE - POLL, watched.changed()).await;
+                changed.map(drop).map_err(|_| MapError::Stalled(self.name().to_owned()))?;
             }
         }
     }

@@ -1,6 +1,11 @@
 //! The little that the proxy knows of Kafka's protocol.
 
 use std::io::{self, Read};
+use std::time::Duration;
+
+use bytes::Bytes;
+use kafka_protocol::messages::FetchResponse;
+use kafka_protocol::protocol::Decodable;
 
 use super::{Exchange, FETCH, PRODUCE, Route};
 
@@ -30,6 +35,34 @@ pub(super) fn answers(response: &[u8], request: &[u8]) -> bool {
 
 pub(super) fn api_key(request: &[u8]) -> i16 {
     i16::from_be_bytes([request[4], request[5]])
+}
+
+fn version(request: &[u8]) -> i16 {
+    i16::from_be_bytes([request[6], request[7]])
+}
+
+/// Of a Fetch request of version 12 or later.
+pub(super) fn max_wait(request: &[u8]) -> Duration {
+    let client_id = usize::from(u16::from_be_bytes([request[12], request[13]]));
+    let replica_id = if version(request) < 15 { 4 } else { 0 };
+    let field = request[15 + client_id + replica_id..].first_chunk().expect("a fetch has a max_wait");
+    Duration::from_millis(u32::from_be_bytes(*field).into())
+}
+
+/// Takes the records out of a Fetch response of version 12 or later. Returns whether it had any.
+pub(super) fn empty(exchange: &mut Exchange<'_>) -> bool {
+    let frame = Bytes::copy_from_slice(exchange.response);
+    let reply = FetchResponse::decode(&mut frame.slice(9..), version(exchange.request)).expect("decode a fetch");
+    let partitions = reply.responses.iter().flat_map(|topic| &topic.partitions);
+    for records in partitions.filter_map(|it| it.records.as_ref()).filter(|records| !records.is_empty()).rev() {
+        let start = records.as_ptr().addr() - frame.as_ptr().addr();
+        // The length before them is a varint, and one too high.
+        let length_size = (records.len() + 1).ilog2() as usize / 7 + 1;
+        exchange.response.splice(start - length_size..start + records.len(), [1]);
+    }
+    let size = (exchange.response.len() - LENGTH_SIZE) as u32;
+    exchange.response[..LENGTH_SIZE].copy_from_slice(&size.to_be_bytes());
+    exchange.response.len() < frame.len()
 }
 
 /// Replaces the brokers' ports by the proxy's. In every version of every response, a port directly follows its host.

@@ -48,7 +48,7 @@ struct State {
 pub struct Exchange<'a> {
     pub api_key: i16,
     pub request: &'a [u8],
-    pub response: &'a mut [u8],
+    pub response: &'a mut Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,6 +148,20 @@ impl Proxy {
             }
             counted.add();
             Verdict::Swallow
+        });
+        hits
+    }
+
+    /// Until `heal`, empties the reply to each fetch that may not wait for `read_time`. So does Kafka 3.6 when a read
+    /// from tiered storage takes that long.
+    pub fn withhold_records(&self, read_time: Duration) -> Hits {
+        let hits = Hits::default();
+        let counted = hits.clone();
+        self.intercept(move |exchange| {
+            if exchange.api_key == FETCH && frames::max_wait(exchange.request) < read_time && frames::empty(exchange) {
+                counted.add();
+            }
+            Verdict::Deliver
         });
         hits
     }

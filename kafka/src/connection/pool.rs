@@ -11,7 +11,7 @@ use crate::{Connection, Result};
 type Slot = tokio::sync::Mutex<Option<(Result<Connection>, Instant)>>;
 
 #[derive(Debug, Default)]
-pub(super) struct Pool(Mutex<HashMap<String, Arc<Slot>>>);
+pub(crate) struct Pool(Mutex<HashMap<String, Arc<Slot>>>);
 
 impl Pool {
     /// Callers that arrive during an attempt share its outcome, so a dead broker costs them one timeout.
