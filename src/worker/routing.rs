@@ -78,7 +78,7 @@ impl Runtime {
                     reporter.resolve(SUBJECT);
                     return Ok(route);
                 }
-                Err(RouteError::Invalid(error)) => return Err(error.into()),
+                Err(RouteError::Invalid(error)) => return Err(error.hidden().into()),
                 Err(unknown) => reporter.raise(SUBJECT, "unavailable", unknown.to_string(), None),
             }
             failures += 1;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tain_connector::Props;
-use tain_kafka::{Client, ClientSettings};
+use tain_kafka::{Client, ClientSettings, Metadata};
 use tain_rest_api::{ApiError, ApiResult};
 use tokio::sync::{Mutex, watch};
 
@@ -27,6 +27,8 @@ pub(super) struct Runtime {
     pub converters: Props,
     pub kafka_cluster_id: String,
     pub stores: Stores,
+    /// The topics of `stores`, as they were listed at the start.
+    pub own_topics: Arc<Metadata>,
     pub cluster: Cluster,
     pub view: watch::Receiver<View>,
     /// The jobs on this worker, which only the supervisor changes.

@@ -67,6 +67,9 @@ impl Worker {
         let (process, settings, client) = (self.process.clone(), self.settings.clone(), self.client.clone());
         let kafka_cluster_id = client.metadata(Some(&[])).await?.cluster_id;
         let stores = Stores::open(&client, &settings.group_id, &settings.topics, commands).await?;
+        let names =
+            [&settings.topics.config, &settings.topics.offset, &settings.topics.status].map(|it| it.name.clone());
+        let own_topics = Arc::new(client.metadata(Some(&names)).await?);
         let cluster = Cluster::start(&process.host, settings.cluster.clone(), client.clone(), process.address.clone());
         let leader_id = settings.leader_transactional_id();
         let runtime = Arc::new(Runtime {
@@ -87,6 +90,7 @@ impl Worker {
             alias: client.alias().to_owned(),
             kafka_cluster_id,
             stores,
+            own_topics,
             cluster,
         });
         runtime.serve_peers();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tain_kafka::Metadata;
 use tokio::sync::watch;
 
 use crate::{Failure, Lease, Pipeline, Props, Reporter};
@@ -26,6 +27,8 @@ pub struct ConnectorContext {
     pub tasks: watch::Sender<Option<Vec<Props>>>,
     /// The same as the tasks', so that the connector knows which topics they will write.
     pub pipeline: Arc<dyn Pipeline>,
+    /// The topics in which the worker keeps its configs, offsets and statuses, as its cluster lists them.
+    pub worker_topics: Arc<Metadata>,
     pub lease: Lease,
     pub reporter: Reporter,
 }

@@ -67,6 +67,7 @@ async fn serve(
         tasks,
         lease: actor.lease.clone(),
         pipeline: guarded(|| Ok(pipeline::build(&planner.runtime.settings, &planner.runtime.converters, config)?))?,
+        worker_topics: planner.runtime.own_topics.clone(),
         reporter: planner.reporter.clone(),
     }));
     let last_config = last_config.get_or_insert_with(|| config.clone());

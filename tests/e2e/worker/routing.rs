@@ -114,6 +114,21 @@ fn an_override_that_leads_elsewhere_and_a_topic_that_is_its_own_copy_are_refused
 }
 
 #[test]
+fn a_worker_on_the_source_does_not_copy_its_own_topics() {
+    let flow = Flow::shared();
+    let topic = filled_topic(&flow, "orders");
+    let stores = ["config", "offset", "status"].map(|store| (format!("{store}.storage.topic"), flow.name(store)));
+    let worker = Tain.worker(&steady_worker_settings(flow.source).with_all(stores.clone()));
+    create(&worker, "c", &flow.source_connector(json!({})));
+
+    flow.assert_mirrored(&topic);
+    for (_, store) in stores {
+        worker.wait_for_log(&[&store, "left out", "topics.exclude"]);
+        assert!(!flow.target.has_topic(&flow.remote(&store)));
+    }
+}
+
+#[test]
 fn within_one_cluster_no_transform_routes_records_to_a_topic_that_the_flow_reads() {
     let flow = Flow::between(shared::a(), shared::a());
     let (looping, plain) = (filled_topic(&flow, "orders"), filled_topic(&flow, "plain"));

@@ -10,9 +10,9 @@ use super::announcer::Announcer;
 use super::board::Topics;
 use super::connector::Mirror;
 use super::creation::Creator;
-use super::lineage;
 use super::loops::{Examined, LoopGuard};
 use super::survey::{Destination, Refusal, Survey, partition_count};
+use super::{lineage, own_copies};
 use crate::offset_map::MapError;
 use crate::placement::Work;
 use crate::rounds::{self, Job, Problems};
@@ -93,6 +93,7 @@ impl<'a> Discovery<'a> {
         let origins = self.mirror.source_maps.read_listed(Arc::new(source)).await?;
         let (source, target) = (&*origins.listing, &target);
         let mut survey = Survey::take(&self.mirror.settings, &*self.mirror.context.pipeline, source, target);
+        own_copies::refuse_worker_topics(&mut survey, &self.mirror.context.worker_topics, source);
         let handicap = lineage::open_map(self.mirror, &survey).await?;
         let examined = self.loops.examine(&mut survey, &origins, target, Some(&*self.mirror.map), handicap).await?;
         let awaits_map = examined.awaits_map;

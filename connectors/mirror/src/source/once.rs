@@ -45,6 +45,7 @@ impl Once {
             previous_tasks: Vec::new(),
             tasks,
             pipeline: self.pipeline.clone(),
+            worker_topics: Arc::default(),
             lease: lease.clone(),
             reporter: self.reporter.clone(),
         };

@@ -1,4 +1,4 @@
-//! Keeps a flow whose source and target are one cluster from reading what it writes.
+//! Keeps a flow from reading what it writes, where its source is also its target or its worker's cluster.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -54,6 +54,19 @@ pub(super) fn refusals(
         }
     };
     survey.mirrored.iter().filter_map(|(name, it)| Some((name.clone(), refusal(name, it.written.is_none())?))).collect()
+}
+
+/// The offsets topic would gain a record for each copy of one, and the config topic holds the connectors' passwords.
+pub(super) fn refuse_worker_topics(survey: &mut Survey, worker: &Metadata, source: &Metadata) {
+    for (name, topic) in &worker.topics {
+        let is_workers = match topic.id {
+            Some(id) => source.topic_id(name) == Some(id),
+            None => source.cluster_id == worker.cluster_id,
+        };
+        if is_workers && survey.mirrored.contains_key(name) {
+            survey.refuse(name, Refusal::looping("the worker keeps its own state in it", "add it to topics.exclude"));
+        }
+    }
 }
 
 /// Topic ids tell where there are any, since test clusters are often formatted with one cluster id.
