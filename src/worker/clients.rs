@@ -208,7 +208,11 @@ mod tests {
         let secured = |prefix: &str| format!("{prefix}security.protocol=SSL {prefix}ssl.truststore.location=/{prefix}");
         let own = format!("bootstrap.servers=w:1 producer.acks=1 {}", secured(""));
         let with_login = format!("{own} {} {}", secured("producer."), secured("consumer."));
-        let tls = |prefix| parse(&props(&format!("bootstrap.servers=x:1 {}", secured(prefix)))).unwrap().tls;
+        let tls = |prefix| {
+            parse(&with_prefix(&props(&format!("{prefix}bootstrap.servers=x:1 {}", secured(prefix))), prefix))
+                .unwrap()
+                .tls
+        };
         for (worker_keys, keys, servers, expected) in [
             (&with_login, "target.cluster.bootstrap.servers=w:1", "w:1", tls("producer.")),
             (&with_login, "target.cluster.bootstrap.servers=b:1", "b:1", tls("target.cluster.")),
