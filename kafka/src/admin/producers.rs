@@ -16,6 +16,9 @@ use crate::{Client, Connection, Result, TopicPartition};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProducerState {
     pub producer_id: i64,
+    pub producer_epoch: i16,
+    /// Of the last record that it wrote.
+    pub last_sequence: i32,
     /// The first offset of its open transaction, if it has one.
     pub transaction_start: Option<i64>,
 }
@@ -82,6 +85,8 @@ async fn producers(
             let key = TopicPartition::new(topic.name.as_str(), found.partition_index);
             let states = found.active_producers.iter().map(|state| ProducerState {
                 producer_id: state.producer_id.0,
+                producer_epoch: state.producer_epoch.try_into().unwrap_or(-1),
+                last_sequence: state.last_sequence,
                 transaction_start: Some(state.current_txn_start_offset).filter(|offset| *offset >= 0),
             });
             let action = || format!("describe the producers of {key}");

@@ -4,6 +4,9 @@ mod blocked;
 mod brokers;
 mod changed_logs;
 mod crashes;
+mod map_topic;
+mod missing_epochs;
+mod opening;
 mod slow_links;
 
 use serde_json::Value;

@@ -15,6 +15,9 @@ const LOG: &str = r#"{"claim":{"topic":"t","partition":2,"target":"A.t","round":
 {"mark":"flow"}"#;
 const RUNS: &str = r#"{"chunk":{"topic":"t","partition":2,"target":"A.t","id":0}} {"round":4,"runs":[[0,0,0,10],[0,1,5,10]]}
 {"head":{"topic":"t","partition":2,"target":"A.t"}} {"round":4,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5}]}"#;
+const OWNED: &str = r#"{"chunk":{"topic":"t","partition":2,"target":"A.t","id":0,"round":4}} {"round":4,"runs":[[0,0,0,10],[0,1,5,10]]}
+{"head":{"topic":"t","partition":2,"target":"A.t","round":5}} {"round":5,"next_chunk":1,"chunks":[[0,1,4]],"runs":[[43,1,40,10]],"repeats":[]}
+{"head":{"topic":"t","partition":2,"target":"A.t","round":4}}"#;
 const FOREIGN: &str = r#"{"head":{"topic":"t","partition":2,"target":"A.t"}} {"version":1,"round":4,"next_chunk":0,"runs":[[0,0,5,10],[0,0,5,10]],"repeats":[],"foreign":[{"start":15,"end":20}],"marker":{"due":30},"may_be_two_way":true,"restored_to":9}"#;
 const ORIGINS: &str = r#"{"origin":{"topic":"t","target":"A.t"}} {"version":1,"target_id":null,"origin":{"cluster":"a","topic":"t","id":null},"upstream":[{"cluster":"a","topic":"s","id":null}],"connector":"c","ended":false}
 {"producer":{"topic":"t","partition":2,"target":"A.t","id":9,"epoch":3}} {"version":1,"round":4,"target_id":null,"origin":{"cluster":"a","topic":"t","id":null},"upstream":[],"from":8,"unmarked":{"start":0,"end":8}}
@@ -22,7 +25,7 @@ const ORIGINS: &str = r#"{"origin":{"topic":"t","target":"A.t"}} {"version":1,"t
 const GROUPS: &str = r#"{"commits":{"group":"g","topic":"t"}} {"version":1,"topic_id":null,"at":1000,"partitions":{"2":{"offset":9,"metadata":"m","by_java":5,"by_tain":true,"placed":{"topic":"u","topic_id":null,"offset":3,"inexact":{"local_records":{"rereads":2}},"past_local":{"offset":8}}}}}
 {"notes":{"group":"g","topic":"t"}} {"version":1,"partitions":{"3":{"source":9,"target":8,"replaces":4}}}"#;
 const ACL: &str = r#"{"acl":{"resource_type":"topic","resource_name":"t","pattern_type":"literal","principal":"User:alice","host":"*","operation":"write","permission":"allow"}} {"version":1}"#;
-const SEEDS: [&str; 6] = [LOG, RUNS, FOREIGN, ORIGINS, GROUPS, ACL];
+const SEEDS: [&str; 7] = [LOG, RUNS, OWNED, FOREIGN, ORIGINS, GROUPS, ACL];
 
 #[test]
 fn the_seeds_hold_a_sound_record_of_every_kind() {
@@ -32,7 +35,7 @@ fn the_seeds_hold_a_sound_record_of_every_kind() {
         // A new kind does not compile until it is listed, and then needs a seed.
         kinds.insert(match serde_json::from_str::<Key>(key).unwrap() {
             Key::Claim { .. } => 0,
-            Key::Head(_) => 1,
+            Key::Head { .. } => 1,
             Key::Chunk { .. } => 2,
             Key::Origin(_) => 3,
             Key::Producer { .. } => 4,

@@ -133,6 +133,11 @@ impl Truncation {
 }
 
 impl Runs {
+    /// The latest of the source's leader epochs that were copied, rising.
+    pub fn epochs(&self) -> &[EpochStart] {
+        &self.history.epochs
+    }
+
     /// Notes that the source's batch at an offset bears an epoch.
     pub fn note_epoch(&mut self, seen: EpochStart) {
         let EpochStart(epoch, offset) = seen;

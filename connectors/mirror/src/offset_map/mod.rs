@@ -4,12 +4,16 @@
 //! Its promise: a translated offset never skips a record. It is exact wherever a range was copied
 //! once, and says when it is not.
 
+mod claims;
 mod commands;
+#[cfg(test)]
+mod compaction_tests;
 mod counts;
 mod foreign;
 #[cfg(test)]
 mod fuzz;
 mod groups;
+mod heads;
 mod history;
 mod origins;
 mod provenance;
@@ -29,7 +33,7 @@ pub(crate) use groups::{
 };
 pub(crate) use history::{Divergence, EpochStart};
 pub(crate) use origins::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
-pub(crate) use provenance::{Landmark, Provenance};
+pub(crate) use provenance::{Landmark, LastWrite, Provenance};
 pub(crate) use records::{Claim, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Restored, Route, Seek};
 pub use records::{Direction, Scope};
 pub(crate) use run::Run;

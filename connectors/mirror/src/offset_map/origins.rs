@@ -134,12 +134,21 @@ impl OriginRecords {
     }
 
     pub(super) fn put_lineage(&mut self, Feed { topic, target }: Feed, lineage: Option<Lineage>) {
-        super::state::put(self.lineages.entry(target).or_default(), topic, lineage);
+        put_within(&mut self.lineages, target, topic, lineage);
     }
 
     pub(super) fn put_registration(&mut self, route: Route, producer: Producer, registration: Option<Registration>) {
-        let registrations = self.registrations.entry(route.target_partition()).or_default();
-        super::state::put(registrations, (route.source.topic, producer.id, producer.epoch), registration);
+        let (target, key) = (route.target_partition(), (route.source.topic, producer.id, producer.epoch));
+        put_within(&mut self.registrations, target, key, registration);
+    }
+}
+
+/// A tombstone leaves no trace of its target, as it does once it is compacted away.
+fn put_within<T: Ord + Clone, K: Ord, V>(maps: &mut BTreeMap<T, BTreeMap<K, V>>, target: T, key: K, value: Option<V>) {
+    let within = maps.entry(target.clone()).or_default();
+    super::state::put(within, key, value);
+    if within.is_empty() {
+        maps.remove(&target);
     }
 }
 

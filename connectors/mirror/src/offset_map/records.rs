@@ -14,6 +14,7 @@ use tain_kafka::batch::Producer;
 use tain_kafka::{LogRecord, TopicId, TopicPartition};
 use uuid::Uuid;
 
+use super::heads::ChunkRange;
 use super::history::History;
 use super::run::Packed;
 use super::{CommandId, Feed, GroupTopic};
@@ -30,20 +31,30 @@ pub struct Route {
     pub target: Arc<str>,
 }
 
+/// The cleaner keeps a key's latest value, so a record that readers may ignore needs a key of its own. That is why a
+/// claim's has its token, and a head's and a chunk's their round. The first release wrote them without.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Key {
-    /// The round is in the key, so that compaction never lets a late claim replace a newer one.
     Claim {
         #[serde(flatten)]
         route: Route,
         round: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        token: Option<Uuid>,
     },
-    Head(Route),
+    Head {
+        #[serde(flatten)]
+        route: Route,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        round: Option<u64>,
+    },
     Chunk {
         #[serde(flatten)]
         route: Route,
         id: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        round: Option<u64>,
     },
     Origin(Feed),
     Producer {
@@ -120,7 +131,12 @@ impl Claim {
     }
 
     pub fn record(&self, route: &Route) -> LogRecord {
-        Key::Claim { route: route.clone(), round: self.round }.with(self)
+        Key::Claim { route: route.clone(), round: self.round, token: Some(self.token) }.with(self)
+    }
+
+    /// Whether the two are one claim, released or not.
+    pub fn is(&self, other: &Self) -> bool {
+        (self.round, self.token) == (other.round, other.token)
     }
 }
 
@@ -133,8 +149,10 @@ pub(super) struct Head {
     pub target_id: Option<TopicId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source_epoch: Option<i32>,
-    /// Chunks with lower ids belong to it.
     pub next_chunk: u64,
+    /// Rising. Without the list, it has the chunks below `next_chunk` whose keys have no round.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chunks: Option<Vec<ChunkRange>>,
     pub runs: Option<Packed>,
     pub repeats: Vec<super::runs::Repeat>,
     pub seek: Option<Uuid>,

@@ -23,6 +23,11 @@ impl Run {
         self.target + self.len
     }
 
+    /// Whether `next` may follow it in a map.
+    pub(super) fn precedes(&self, next: &Self) -> bool {
+        self.source_end() <= next.scanned_from && self.target_end() <= next.target
+    }
+
     /// Four numbers, small and never negative, that lead from `previous` to this run.
     fn deltas(&self, previous: &Self) -> [i64; 4] {
         let hole = self.scanned_from - previous.source_end();
@@ -40,6 +45,7 @@ impl Run {
 #[serde(into = "Vec<[i64; 4]>", try_from = "Vec<[i64; 4]>")]
 pub(super) struct Packed {
     pub first: Run,
+    pub last: Run,
     /// In all its runs.
     pub records: i64,
     deltas: Bytes,
@@ -52,7 +58,7 @@ impl Packed {
             run.deltas(previous).into_iter().for_each(|delta| varint::put(&mut deltas, delta));
         }
         let records = runs.iter().map(|run| run.len).sum();
-        Some(Self { first: *runs.first()?, records, deltas: deltas.into_boxed_slice().into() })
+        Some(Self { first: *runs.first()?, last: *runs.last()?, records, deltas: deltas.into_boxed_slice().into() })
     }
 
     pub fn runs(&self) -> Vec<Run> {

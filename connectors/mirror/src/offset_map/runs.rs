@@ -57,6 +57,16 @@ impl Runs {
         self.tail.last().copied()
     }
 
+    /// Whether the newest runs and the chunks follow each other in both logs. A chunk does not change once it is packed.
+    pub fn rise(&self) -> bool {
+        let ends = self.chunks.iter().map(|(_, chunk)| (chunk.first, chunk.last));
+        let mut stretches = ends.chain(self.tail.iter().map(|run| (*run, *run)));
+        let follows = |previous: Run, (first, last): (Run, Run)| {
+            (previous.precedes(&first) && first.scanned_from <= first.source && first.len >= 0).then_some(last)
+        };
+        stretches.try_fold(Run::default(), follows).is_some()
+    }
+
     /// The target offset of the first copied record at or after `source`. In a hole and past the
     /// end it is the end of the run before; before the first run there is no answer. It may lie
     /// below the target's log start.

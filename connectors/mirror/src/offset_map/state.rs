@@ -9,8 +9,9 @@ use tain_kafka::batch::Producer;
 use tain_kafka::{LogRecord, TopicId, TopicPartition};
 use uuid::Uuid;
 
-use super::records::{Chunk, Head, Present, parse};
-use super::run::Packed;
+use super::claims::Claims;
+use super::heads::Heads;
+use super::records::{Present, parse};
 use super::{
     Claim, CommandRecords, GroupRecords, Key, Mark, Move, OriginRecords, Restored, Route, Run, Runs, Scope, Seek,
 };
@@ -64,37 +65,44 @@ pub struct MapState {
 
 #[derive(Debug, Default)]
 struct Stored {
-    claim: Option<Claim>,
-    /// The round of the latest head.
-    round: u64,
-    chunks: BTreeMap<u64, Packed>,
-    /// Put together at each head, so that it is never seen half written.
-    map: Option<PartitionMap>,
+    claims: Claims,
+    heads: Heads,
 }
 
 impl MapState {
     pub fn map(&self, route: &Route) -> Option<&PartitionMap> {
-        self.routes.get(route)?.map.as_ref()
+        self.routes.get(route)?.heads.map()
     }
 
     pub fn maps(&self) -> impl Iterator<Item = (&Route, &PartitionMap)> {
-        self.routes.iter().filter_map(|(route, stored)| Some((route, stored.map.as_ref()?)))
+        self.routes.iter().filter_map(|(route, stored)| Some((route, stored.heads.map()?)))
     }
 
     /// Usually one, but a partition may be copied to several topics, or its policy may have changed.
     pub fn maps_from(&self, source: &TopicPartition) -> impl Iterator<Item = (&Route, &PartitionMap)> {
         let routes = self.routes.range(Route { source: source.clone(), target: "".into() }..);
         let routes = routes.take_while(move |(route, _)| route.source == *source);
-        routes.filter_map(|(route, stored)| Some((route, stored.map.as_ref()?)))
+        routes.filter_map(|(route, stored)| Some((route, stored.heads.map()?)))
     }
 
     pub fn claim(&self, route: &Route) -> Option<&Claim> {
-        self.routes.get(route)?.claim.as_ref()
+        self.routes.get(route)?.claims.standing()
+    }
+
+    /// The standing claim, if it has `token` and its claimant may act on it.
+    pub(crate) fn claim_won_by(&self, route: &Route, token: Uuid) -> Option<&Claim> {
+        self.routes.get(route)?.claims.won_by(token)
+    }
+
+    /// Tombstones for the claims that the one with `token` has outdone, as long as it stands.
+    pub(crate) fn claims_to_remove(&self, route: &Route, token: Uuid) -> Vec<LogRecord> {
+        let claims = self.routes.get(route).map(|stored| &stored.claims).filter(|it| it.won_by(token).is_some());
+        claims.into_iter().flat_map(|claims| claims.outdone(route)).map(|key| key.tombstone()).collect()
     }
 
     /// The lowest round that a new claim may take.
     pub(crate) fn next_round(&self, route: &Route) -> u64 {
-        let last = |stored: &Stored| stored.claim.as_ref().map_or(0, |claim| claim.round).max(stored.round);
+        let last = |stored: &Stored| stored.claims.standing().map_or(0, |it| it.round).max(stored.heads.round());
         self.routes.get(route).map_or(0, last).saturating_add(1)
     }
 
@@ -148,59 +156,32 @@ impl MapState {
         &self.origins
     }
 
-    /// The records that would make `map` the route's map. Every prefix of them leaves a map that is
-    /// true, though it may have holes.
+    /// The records by which the owner of `round` makes `map` the route's map.
     pub fn changes(&self, route: &Route, round: u64, map: &PartitionMap) -> Vec<LogRecord> {
-        if self.map(route) == Some(map) {
-            return Vec::new();
-        }
-        let none = BTreeMap::new();
-        let stored = self.routes.get(route).map_or(&none, |stored| &stored.chunks);
-        let Runs { chunks, next_chunk, tail, repeats, history } = &map.runs;
-        let key = |id| Key::Chunk { route: route.clone(), id };
-        let dropped = stored.keys().filter(|id| chunks.binary_search_by_key(id, |(kept, _)| kept).is_err());
-        let mut records: Vec<_> = dropped.map(|&id| key(id).tombstone()).collect();
-        let changed = chunks.iter().filter(|(id, runs)| stored.get(id) != Some(runs));
-        records.extend(changed.map(|(id, runs)| key(*id).with(&Chunk { round, runs: runs.clone() })));
-        let PartitionMap { source_id, target_id, source_epoch, seek, marker, may_be_two_way, restored_to, .. } = *map;
-        let (runs, repeats, foreign) = (Packed::new(tail), repeats.clone(), map.foreign.clone());
-        let head = Head {
-            round,
-            source_id,
-            target_id,
-            source_epoch,
-            next_chunk: *next_chunk,
-            runs,
-            repeats,
-            seek,
-            foreign,
-            marker,
-            may_be_two_way,
-            restored_to,
-            history: history.clone(),
-        };
-        records.push(Key::Head(route.clone()).with(&head));
-        records
+        self.routes.get(route).map_or(&Heads::default(), |stored| &stored.heads).changes(route, round, map)
+    }
+
+    /// Whether the route's head is of the first release, so that compaction could still put an older one in its place.
+    pub(crate) fn has_shared_head(&self, route: &Route) -> bool {
+        self.routes.get(route).is_some_and(|stored| stored.heads.has_shared_key())
     }
 
     /// A malformed record changes nothing.
     pub fn apply(&mut self, record: &LogRecord) -> serde_json::Result<()> {
         let value = record.value.as_deref();
         match serde_json::from_slice(record.key.as_deref().unwrap_or_default())? {
-            Key::Claim { route, .. } => {
-                // A tombstone only tidies away a claim that has been outdone.
-                if let Some(claim) = parse(value)? {
-                    self.routes.entry(route).or_default().apply_claim(claim);
-                    self.orders += 1;
-                }
+            Key::Claim { route, round, token } => {
+                let claim = parse(value)?;
+                self.routes.entry(route).or_default().claims.put(round, token, claim);
+                self.orders += 1;
             }
-            Key::Head(route) => {
+            Key::Head { route, round } => {
                 let head = parse(value)?;
-                self.routes.entry(route).or_default().apply_head(head);
+                self.routes.entry(route).or_default().heads.put_head(round, head);
             }
-            Key::Chunk { route, id } => {
+            Key::Chunk { route, id, round } => {
                 let chunk = parse(value)?;
-                self.routes.entry(route).or_default().apply_chunk(id, chunk);
+                self.routes.entry(route).or_default().heads.put_chunk((id, round), chunk);
             }
             Key::Origin(feed) => self.origins.put_lineage(feed, parse(value)?),
             Key::Producer { route, id, epoch } => {
@@ -230,53 +211,4 @@ pub(super) fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>)
         Some(value) => map.insert(key, value),
         None => map.remove(&key),
     };
-}
-
-impl Stored {
-    fn apply_claim(&mut self, claim: Claim) {
-        let wins = self.claim.as_ref().is_none_or(|standing| {
-            let void = claim.assignment() < standing.assignment();
-            let amends = (claim.round, claim.token) == (standing.round, standing.token);
-            amends || (claim.round > standing.round && !void)
-        });
-        if wins {
-            self.claim = Some(claim);
-        }
-    }
-
-    fn apply_chunk(&mut self, id: u64, chunk: Option<Chunk>) {
-        if chunk.as_ref().is_none_or(|chunk| chunk.round >= self.round) {
-            put(&mut self.chunks, id, chunk.map(|chunk| chunk.runs));
-        }
-    }
-
-    /// A former owner's last head counts until its successor has written one.
-    fn apply_head(&mut self, head: Option<Head>) {
-        let Some(head) = head else {
-            self.map = None;
-            return;
-        };
-        let Head { round, next_chunk, runs, repeats, foreign, history, .. } = head;
-        let Head { source_id, target_id, source_epoch, seek, marker, may_be_two_way, restored_to, .. } = head;
-        if round < self.round {
-            return;
-        }
-        let precedes = |chunk: &Packed| runs.as_ref().is_some_and(|tail| chunk.first.source <= tail.first.scanned_from);
-        let chunks = self.chunks.range(..next_chunk).filter(|(_, chunk)| precedes(chunk));
-        let chunks = chunks.map(|(id, chunk)| (*id, chunk.clone())).collect();
-        let tail = runs.map(|tail| tail.runs()).unwrap_or_default();
-        let runs = Runs { chunks, next_chunk, tail, repeats, history };
-        self.round = round;
-        self.map = Some(PartitionMap {
-            source_id,
-            target_id,
-            source_epoch,
-            runs,
-            seek,
-            foreign,
-            marker,
-            may_be_two_way,
-            restored_to,
-        });
-    }
 }

@@ -223,18 +223,18 @@ fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
     vec![
         (
             claim(4, 7, 6).record(&route()),
-            r#"{"claim":{"topic":"t","partition":2,"target":"A.t","round":4}}"#,
+            r#"{"claim":{"topic":"t","partition":2,"target":"A.t","round":4,"token":"00000000-0000-0000-0000-000000000007"}}"#,
             r#"{"version":1,"round":4,"token":"00000000-0000-0000-0000-000000000007","producer_id":9,"producer_epoch":3,"transactional":false,"cluster":"00000000-0000-0000-0000-000000000001","generation":6,"epoch":5,"task":0,"released":false}"#,
         ),
         (
             chunk,
-            r#"{"chunk":{"topic":"t","partition":2,"target":"A.t","id":0}}"#,
+            r#"{"chunk":{"topic":"t","partition":2,"target":"A.t","id":0,"round":4}}"#,
             r#"{"version":1,"round":4,"runs":[[0,0,0,10],[0,1,0,10],[0,1,0,10],[0,1,0,10]]}"#,
         ),
         (
             head,
-            r#"{"head":{"topic":"t","partition":2,"target":"A.t"}}"#,
-            r#"{"version":1,"round":4,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":6,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5,"until":52,"next":5}],"seek":null}"#,
+            r#"{"head":{"topic":"t","partition":2,"target":"A.t","round":4}}"#,
+            r#"{"version":1,"round":4,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":6,"next_chunk":1,"chunks":[[0,1,4]],"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5,"until":52,"next":5}],"seek":null}"#,
         ),
         (
             Key::Origin(route().feed()).with(&Lineage {
@@ -317,6 +317,38 @@ fn version_1_records_keep_their_bytes_and_their_meaning() {
 }
 
 #[test]
+fn the_first_releases_keys_keep_their_meaning_and_its_map_is_continued() {
+    const CLAIM: &str = r#"{"claim":{"topic":"t","partition":2,"target":"A.t","round":4}}"#;
+    const HEAD: &str = r#"{"head":{"topic":"t","partition":2,"target":"A.t"}}"#;
+    let claim_value = r#"{"version":1,"round":4,"token":"00000000-0000-0000-0000-000000000007","producer_id":9,"producer_epoch":3,"transactional":false,"cluster":"00000000-0000-0000-0000-000000000001","generation":6,"epoch":5,"task":0,"released":false}"#;
+    let late_head = LogRecord::new(HEAD, r#"{"version":1,"round":3,"next_chunk":0,"runs":[[0,0,0,5]],"repeats":[]}"#);
+    let log = [
+        LogRecord::new(CLAIM, claim_value),
+        LogRecord::new(CLAIM, claim_value.replace("0007", "0008")),
+        LogRecord::new(
+            r#"{"chunk":{"topic":"t","partition":2,"target":"A.t","id":0}}"#,
+            r#"{"version":1,"round":4,"runs":[[0,0,0,10],[0,1,0,10],[0,1,0,10],[0,1,0,10]]}"#,
+        ),
+        LogRecord::new(
+            HEAD,
+            r#"{"version":1,"round":4,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":6,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5,"until":52,"next":5}],"seek":null}"#,
+        ),
+        late_head.clone(),
+    ];
+    let [mut old, mut new] = [(); 2].map(|()| MapState::default());
+    log.iter().for_each(|record| old.apply(record).unwrap());
+    fixed_records().iter().for_each(|(record, ..)| new.apply(record).unwrap());
+    assert_eq!((old.claim(&route()), old.map(&route())), (new.claim(&route()), new.map(&route())));
+
+    // The next owner moves the head to a key of its own, and the chunk stays where it is.
+    let map = new.map(&route()).unwrap();
+    let [head] = old.changes(&route(), 5, map).try_into().unwrap();
+    let mut compacted = MapState::default();
+    [&log[2], &late_head, &head].into_iter().for_each(|record| compacted.apply(record).unwrap());
+    assert_eq!(compacted.map(&route()), Some(map));
+}
+
+#[test]
 fn what_a_head_says_of_others_records_keeps_its_bytes_and_its_meaning() {
     let mut map = PartitionMap {
         marker: Some(Marker::Due(30)),
@@ -329,7 +361,7 @@ fn what_a_head_says_of_others_records_keeps_its_bytes_and_its_meaning() {
         map.runs.copy(Run { scanned_from: source, source, target, len: 10 });
     }
     let stored = LogRecord::new(
-        r#"{"head":{"topic":"t","partition":2,"target":"A.t"}}"#,
+        r#"{"head":{"topic":"t","partition":2,"target":"A.t","round":4}}"#,
         concat!(
             r#"{"version":1,"round":4,"source_id":null,"target_id":null,"next_chunk":0,"runs":[[0,0,5,10],[0,0,5,10]],"#,
             r#""repeats":[],"seek":null,"foreign":[{"start":15,"end":20}],"marker":{"due":30},"may_be_two_way":true,"restored_to":9}"#,
@@ -363,8 +395,7 @@ fn the_names_inside_records_keep_their_bytes() {
 #[test]
 fn a_version_1_offset_header_keeps_its_bytes() {
     let source_id = Some(Uuid::from_u128(2));
-    let provenance =
-        Provenance { source_id, target_id: None, source_epoch: 3, target_offset: Some(40), seek: None, landmark: None };
+    let provenance = Provenance { source_id, source_epoch: 3, target_offset: Some(40), ..Provenance::default() };
     let bytes = r#"{"version":1,"source_id":"00000000-0000-0000-0000-000000000002","target_id":null,"source_epoch":3,"target_offset":40,"seek":null}"#;
     assert_eq!(provenance.encode(), bytes);
     assert_eq!(Provenance::decode(bytes.as_bytes()), Ok(Some(provenance)));

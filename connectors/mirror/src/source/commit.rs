@@ -51,7 +51,7 @@ pub(super) async fn commit(services: &Services, mut entries: Vec<Entry>) -> Resu
 /// Leaves out the partitions that have a new owner, whose position ours must not overwrite. Says whether there were any.
 fn drop_taken(state: &MapState, entries: &mut Vec<Entry>) -> bool {
     let is_taken = |Entry { route, ledger }: &mut Entry| {
-        ledger.claim.as_ref().zip(state.claim(route)).is_some_and(|(ours, standing)| standing.token != ours.token)
+        ledger.claim.as_ref().zip(state.claim(route)).is_some_and(|(ours, standing)| !standing.is(ours))
     };
     entries.extract_if(.., is_taken).count() > 0
 }
@@ -62,12 +62,14 @@ fn map_changes(state: &MapState, entries: &[Entry]) -> Vec<LogRecord> {
     entries.iter().filter_map(changes).flatten().collect()
 }
 
-/// Releases, and the claims that the topic has lost.
+/// Releases, the claims that the topic has lost, and tombstones for rivals that came late.
 fn claim_changes(state: &MapState, entries: &[Entry]) -> Vec<LogRecord> {
     let change = |Entry { route, ledger }: &Entry| {
-        Some(ledger.claim.as_ref().filter(|claim| claim.released || state.claim(route).is_none())?.record(route))
+        let claim = ledger.claim.as_ref()?;
+        let rewritten = (claim.released || state.claim(route).is_none()).then(|| claim.record(route));
+        Some(state.claims_to_remove(route, claim.token).into_iter().chain(rewritten))
     };
-    entries.iter().filter_map(change).collect()
+    entries.iter().filter_map(change).flatten().collect()
 }
 
 fn positions_of(services: &Services, entries: &[Entry]) -> Offsets {

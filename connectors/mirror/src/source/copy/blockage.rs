@@ -1,5 +1,7 @@
 //! Why a partition is not being copied, in words that say what to change.
 
+use std::ops::Range;
+
 use tain_connector::Failure;
 use tain_kafka::batch::BatchError;
 use tain_kafka::{Error, ErrorCode, TopicPartition};
@@ -130,6 +132,19 @@ impl Blockage {
     pub fn open_transaction(offset: i64, owner: &str) -> Self {
         Self::new("open_transaction", format!("it waits for a transaction that {owner} has open from offset {offset}"))
             .remedy("if it hangs, abort it with kafka-transactions.sh")
+    }
+
+    /// `comparing` are the target offsets that it is looking through.
+    pub fn slow_opening(comparing: Option<&Range<i64>>) -> Self {
+        let Some(Range { start, end }) = comparing else {
+            return Self::new("slow_opening", "the clusters have not yet answered all that it asks").reach(Reach::Task);
+        };
+        let cause = format!("it is looking for uncommitted copies among the target's offsets {start} to {}", end - 1);
+        Self::new("slow_opening", cause)
+    }
+
+    pub fn is_of_mark(&self) -> bool {
+        ["failed_over", "producer_left_behind"].contains(&self.kind)
     }
 
     pub fn failed_over(grows: bool) -> Self {

@@ -93,6 +93,10 @@ impl Fetched {
         Self { bytes, from: Position::at(from), visibility: Visibility::new(aborted) }
     }
 
+    pub fn from(&self) -> i64 {
+        self.from.offset
+    }
+
     pub fn size(&self) -> usize {
         self.bytes.len()
     }

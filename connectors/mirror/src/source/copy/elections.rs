@@ -72,7 +72,10 @@ impl Copier {
 
     /// The log lost copies that it had acknowledged, and a later batch took their place, out of order.
     pub(super) fn on_target_cut(&mut self, partition: &TopicPartition, cut: i64, now: Instant) {
-        self.lanes.entry(partition.clone()).and_modify(|lane| lane.target_log.cut = Some(cut));
+        if let Some(lane) = self.lanes.get_mut(partition) {
+            lane.target_log.cut = Some(cut);
+            lane.writes.doubt();
+        }
         self.doom(|| format!("the target has lost copies of {partition}"));
         self.close(partition, Closing::Asked, now);
     }
@@ -118,8 +121,7 @@ mod tests {
 
     /// Copies one record to each offset, at each second, all in epoch 3 as far as is known. Gives the landmark's offset.
     fn landmark_after(log: &mut TargetLog, start: Instant, writes: &[(i64, u64)]) -> i64 {
-        let (claim, target_offset, landmark, map, seek) = Default::default();
-        let mut ledger = Ledger { claim, position: Position::at(0), target_offset, landmark, map, seek };
+        let mut ledger = Ledger::at(Position::at(0));
         log.leader_epoch = 3;
         log.validated();
         for (source, &(offset, second)) in (0..).zip(writes) {

@@ -7,9 +7,11 @@ use tain_kafka::writer::{Destination, Receipt, WriteEvent};
 use tain_kafka::{ErrorCode, TopicPartition, epoch_millis};
 
 use super::classify::Bisection;
+use super::invariants::Invariants;
 use super::lane::{Lane, Phase};
 use super::life::Closing;
 use super::{Blockage, Cargo, Command, Copier, Fetched, Piece, Prepared, Rules};
+use crate::offset_map::LastWrite;
 
 /// Whether a lane can take another fetch.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,6 +94,10 @@ impl Copier {
                     false => Intake::Open,
                 });
             };
+            if let Err(violation) = Invariants::check_fetch(fetched.from(), flow.prepared.offset) {
+                self.on_violation(partition, &violation, now);
+                return None;
+            }
             self.next_job += 1;
             flow.job = Some(self.next_job);
             let rules = self.rules(partition)?;
@@ -125,6 +131,9 @@ impl Copier {
         let (Phase::Copying(flow), Some(ledger)) = (&mut lane.phase, &mut lane.ledger) else { return };
         let Prepared { pieces, end, epochs, rest, fault } = prepared;
         epochs.into_iter().for_each(|epoch| ledger.map.runs.note_epoch(epoch));
+        if let Err(violation) = lane.invariants.sending(&pieces, ledger) {
+            return self.on_violation(partition, &violation, now);
+        }
         let read_at = epoch_millis();
         for Piece { batch, cargo } in pieces {
             lane.meter.read(&batch, read_at);
@@ -177,6 +186,7 @@ impl Copier {
                 self.on_rejected(partition, &tag, bytes, code, detail.as_deref(), now);
             }
             WriteEvent::Doubtful(cause) => {
+                lane.writes.doubt();
                 self.doom(|| format!("partition {partition}: {cause}"));
                 self.close(partition, Closing::Upset(format!("a write has an unknown outcome: {cause}")), now);
             }
@@ -188,6 +198,7 @@ impl Copier {
 
     fn on_acknowledged(&mut self, partition: &TopicPartition, cargo: &Cargo, receipt: Receipt, now: Instant) {
         let Some(lane) = self.lanes.get_mut(partition) else { return };
+        lane.writes.use_epoch();
         let (Phase::Copying(flow) | Phase::Draining { flow, .. }, Some(ledger)) = (&mut lane.phase, &mut lane.ledger)
         else {
             return;
@@ -195,10 +206,16 @@ impl Copier {
         (flow.write_trouble, flow.stalled) = (None, false);
         let offset = receipt.offset.filter(|_| cargo.topic.is_none());
         let source_start = lane.bounds.map_or(0, |bounds| bounds.start);
+        if let Some(offset) = offset.filter(|offset| Some(*offset) < ledger.target_offset) {
+            return self.on_target_cut(partition, offset, now);
+        }
+        if let Err(violation) = lane.invariants.acknowledged(cargo, offset.is_some()) {
+            return self.on_violation(partition, &violation, now);
+        }
         if let Some(offset) = offset {
-            if Some(offset) < ledger.target_offset {
-                return self.on_target_cut(partition, offset, now);
-            }
+            let records = cargo.records() as i32;
+            ledger.last_write =
+                (receipt.sequence >= 0).then(|| LastWrite::of(receipt.producer, receipt.sequence, records));
             lane.target_log.acknowledged(ledger, offset, &receipt, now);
             let transaction = self.transactions.as_ref().and_then(|transactions| transactions.opened_at);
             let earlier = std::mem::replace(&mut flow.last_transaction, transaction);
@@ -239,7 +256,7 @@ impl Copier {
 
     /// Stops reading, and closes the lane once the writer has sent all that it has.
     pub(super) fn run_dry(&mut self, partition: &TopicPartition, blockage: Option<Blockage>, now: Instant) {
-        self.begin_draining(partition, None, blockage);
+        self.begin_draining(partition, None, blockage, now);
         self.settle(partition, now);
     }
 
@@ -248,15 +265,21 @@ impl Copier {
         if self.lanes.get(partition).and_then(|lane| lane.flow()).is_some_and(|flow| flow.write_trouble.is_some()) {
             return self.close(partition, Closing::Asked, now);
         }
-        self.begin_draining(partition, Some(until), None);
+        self.begin_draining(partition, Some(until), None, now);
         self.shed(partition);
         self.settle(partition, now);
     }
 
-    fn begin_draining(&mut self, partition: &TopicPartition, until: Option<Instant>, blockage: Option<Blockage>) {
+    fn begin_draining(
+        &mut self,
+        partition: &TopicPartition,
+        until: Option<Instant>,
+        blockage: Option<Blockage>,
+        now: Instant,
+    ) {
         let Some(lane) = self.lanes.get_mut(partition) else { return };
         self.reader.remove(partition);
-        lane.phase = match std::mem::replace(&mut lane.phase, Phase::Opening) {
+        lane.phase = match std::mem::replace(&mut lane.phase, Phase::Closed { retry_at: now }) {
             Phase::Copying(mut flow) | Phase::Draining { mut flow, until: None, .. } => {
                 flow.drop_input();
                 Phase::Draining { flow, until, blockage }
@@ -272,6 +295,7 @@ impl Copier {
         if let (Some(position), Some(flow)) = (kept.or(lane.position()), lane.flow_mut()) {
             flow.drop_input();
             flow.prepared = position;
+            lane.invariants.shed(position.offset);
             self.reader.seek(partition, position);
         }
     }

@@ -5,6 +5,7 @@
 //! ```
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,9 @@ use uuid::Uuid;
 
 use super::classify::Bisection;
 use super::elections::TargetLog;
+use super::invariants::Invariants;
 use super::screen::Screen;
+use super::writes::Writes;
 use super::{Blockage, CopySettings, Fetched, Ledger, Meter, Rules};
 use crate::offset_map::Route;
 use crate::source::open::Watch;
@@ -38,6 +41,8 @@ pub(super) struct Lane {
     pub leaving: bool,
     pub ledger: Option<Ledger>,
     pub storage: Storage,
+    pub writes: Writes,
+    pub invariants: Invariants,
     pub limits: Limits,
     pub screen: Screen,
     pub blocked: Option<Blocked>,
@@ -56,7 +61,11 @@ pub(super) enum Phase {
     Closed {
         retry_at: Instant,
     },
-    Opening,
+    Opening {
+        since: Instant,
+        /// The target offsets that are being compared, once every other step is done.
+        comparing: Option<Range<i64>>,
+    },
     /// Its start is being committed, so that even an early crash can be compared.
     Starting(Producer),
     Copying(Box<Flow>),
@@ -111,6 +120,8 @@ pub(super) struct Flow {
     pub routed: BTreeSet<Arc<str>>,
     /// When our transaction that holds the last acknowledged batch was opened.
     pub last_transaction: Option<Instant>,
+    /// Whether the target's end is being asked for.
+    pub is_locating: bool,
 }
 
 pub(super) struct OpenTransaction {
@@ -136,6 +147,7 @@ impl Flow {
             open_transaction: None,
             routed: BTreeSet::new(),
             last_transaction: None,
+            is_locating: false,
         })
     }
 
@@ -156,6 +168,8 @@ impl Lane {
             leaving: false,
             ledger: None,
             storage: Storage::default(),
+            writes: Writes::new(),
+            invariants: Invariants::default(),
             limits: Limits::default(),
             screen: Screen::default(),
             blocked: None,
@@ -191,8 +205,18 @@ impl Lane {
         }
     }
 
+    pub fn is_opening(&self) -> bool {
+        matches!(self.phase, Phase::Opening { .. })
+    }
+
     pub fn is_stored(&self) -> bool {
         self.storage == Storage::default()
+    }
+
+    /// Drops what is not stored, for the next opening to find.
+    pub fn forget_ledger(&mut self) {
+        (self.ledger, self.storage.changed) = (None, false);
+        self.writes.doubt();
     }
 
     /// Counts a failure, and gives the time to open again.

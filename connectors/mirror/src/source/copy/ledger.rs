@@ -5,7 +5,7 @@ use std::ops::Range;
 use tain_kafka::reader::Position;
 use uuid::Uuid;
 
-use crate::offset_map::{Claim, Landmark, Marker, PartitionMap, Provenance, Run};
+use crate::offset_map::{Claim, Landmark, LastWrite, Marker, PartitionMap, Provenance, Run};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ledger {
@@ -20,13 +20,29 @@ pub struct Ledger {
     pub map: PartitionMap,
     /// The last seek that was obeyed.
     pub seek: Option<Uuid>,
+    pub last_write: Option<LastWrite>,
+    /// Copying has stopped, and no write of ours lies past the target offset.
+    pub settled: bool,
 }
 
 impl Ledger {
+    pub fn at(position: Position) -> Self {
+        let (claim, target_offset, landmark, map, seek, last_write) = Default::default();
+        Self { claim, position, target_offset, landmark, map, seek, last_write, settled: false }
+    }
+
+    /// Whether it has the claim and the place of `stored`, so that at most others' records on the target are new.
+    pub fn resumes(&self, stored: &Self) -> bool {
+        let place = |Self { position, map, seek, settled, .. }: &Self| {
+            (*position, *seek, *settled, map.runs.last(), map.may_be_two_way, map.restored_to)
+        };
+        self.claim.is_some() && self.claim == stored.claim && place(self) == place(stored)
+    }
+
     pub fn provenance(&self) -> Provenance {
-        let Self { ref map, position, target_offset, seek, landmark, .. } = *self;
-        let (source_id, target_id) = (map.source_id, map.target_id);
-        Provenance { source_id, target_id, source_epoch: position.epoch, target_offset, seek, landmark }
+        let Self { ref map, position, target_offset, seek, landmark, last_write, settled, .. } = *self;
+        let (source_id, target_id, source_epoch) = (map.source_id, map.target_id, position.epoch);
+        Provenance { source_id, target_id, source_epoch, target_offset, seek, landmark, last_write, settled }
     }
 
     /// Notes that the records at `spans`, and no others before `end`, lie on the target from `target` on.

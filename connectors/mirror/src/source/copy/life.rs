@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tain_connector::{Failure, Plan};
 use tain_kafka::TopicPartition;
 
+use super::invariants::Invariants;
 use super::lane::{Blocked, Flow, Lane, Phase};
 use super::screen::Screen;
 use super::{Blockage, Command, Copier};
@@ -104,8 +105,8 @@ impl Copier {
             Some(Phase::Starting(_)) => self.close(partition, Closing::Asked, now),
             Some(Phase::Closed { .. }) => self.tidy(partition),
             // A stop does not wait for a cluster that may be dead, and opening has written no record.
-            Some(Phase::Opening) if self.stopping => drop(self.lanes.remove(partition)),
-            Some(Phase::Opening) | None => {}
+            Some(Phase::Opening { .. }) if self.stopping => drop(self.lanes.remove(partition)),
+            Some(Phase::Opening { .. }) | None => {}
         }
     }
 
@@ -130,15 +131,16 @@ impl Copier {
             (lane.seen_seek, lane.marked) = (seek, marked);
             if !marked {
                 lane.watch = Watch::default();
+                lane.blocked.take_if(|blocked| blocked.blockage.is_of_mark());
             }
             let ours = lane.ledger.as_ref().and_then(|ledger| ledger.claim.as_ref());
             let standing = state.claim(&lane.route);
             let (taken, vanished) = match (ours, standing) {
-                (Some(ours), Some(standing)) => (standing.token != ours.token, false),
+                (Some(ours), Some(standing)) => (!standing.is(ours), false),
                 (ours, standing) => (false, ours.is_some() && standing.is_none()),
             };
             match &mut lane.phase {
-                Phase::Opening => {}
+                Phase::Opening { .. } => {}
                 Phase::Closed { .. } if taken && !lane.storage.changed => lane.ledger = None,
                 _ if taken => self.disown(&partition, now),
                 Phase::Closed { retry_at } if news => {
@@ -158,7 +160,8 @@ impl Copier {
     /// Another owner has the partition, so what we have not committed is its to find.
     pub(super) fn disown(&mut self, partition: &TopicPartition, now: Instant) {
         if let Some(lane) = self.lanes.get_mut(partition) {
-            (lane.ledger, lane.storage.changed, lane.target_log.cut) = (None, false, None);
+            lane.forget_ledger();
+            lane.target_log.cut = None;
             let blockage = Blockage::new("fenced", "another task has claimed it")
                 .remedy("if this lasts, two mirrors are copying it to the same topic: stop one");
             self.close(partition, Closing::Blocked(blockage), now);
@@ -168,10 +171,14 @@ impl Copier {
 
     pub(super) fn close(&mut self, partition: &TopicPartition, closing: Closing, now: Instant) {
         self.reader.remove(partition);
-        if self.writer.close(partition) {
+        let is_unsettled = self.writer.close(partition);
+        if is_unsettled {
             self.doom(|| format!("partition {partition} had to stop with writes that were not acknowledged"));
         }
         let Some(lane) = self.lanes.get_mut(partition) else { return };
+        if is_unsettled {
+            lane.writes.doubt();
+        }
         let retry_at = if matches!(closing, Closing::Asked) { now } else { lane.back_off(now) };
         let blockage = match closing {
             Closing::Asked => None,
@@ -214,10 +221,10 @@ impl Copier {
                 self.next_opening = Some(self.next_opening.map_or(retry_at, |next| next.min(retry_at)));
                 continue;
             }
-            lane.phase = Phase::Opening;
+            lane.phase = Phase::Opening { since: now, comparing: None };
             let (routed, patient) = (lane.route.target != lane.remote, now < lane.assigned_at + HANDOVER);
-            let (target_cut, watch) = (lane.target_log.cut, lane.watch);
-            requests.push(Request { route: lane.route.clone(), routed, patient, target_cut, watch });
+            let (token, target_cut, watch) = (lane.writes.token(), lane.target_log.cut, lane.watch);
+            requests.push(Request { route: lane.route.clone(), routed, token, patient, target_cut, watch });
         }
         if !requests.is_empty() {
             requests.sort_unstable_by(|a, b| a.route.cmp(&b.route));
@@ -231,7 +238,7 @@ impl Copier {
             self.on_metadata(side, metadata, now);
         }
         for (partition, outcome) in round.outcomes {
-            if let Some(lane) = self.lanes.get_mut(&partition).filter(|lane| matches!(lane.phase, Phase::Opening)) {
+            if let Some(lane) = self.lanes.get_mut(&partition).filter(|lane| lane.is_opening()) {
                 lane.target_log.validated();
             }
             self.on_opened(&partition, outcome, now);
@@ -239,7 +246,7 @@ impl Copier {
     }
 
     pub(super) fn on_opened(&mut self, partition: &TopicPartition, outcome: Result<Opened, Refusal>, now: Instant) {
-        let Some(lane) = self.lanes.get_mut(partition).filter(|lane| matches!(lane.phase, Phase::Opening)) else {
+        let Some(lane) = self.lanes.get_mut(partition).filter(|lane| lane.is_opening()) else {
             return;
         };
         match outcome {
@@ -250,6 +257,7 @@ impl Copier {
                 self.close(partition, Closing::Blocked(Blockage::failed_over(watch.has_producer(now))), now);
             }
             Err(Refusal::Outdated) => {
+                lane.writes.use_epoch();
                 self.doom(|| format!("the records of {partition} have new origins, which takes a new producer epoch"));
                 self.close(partition, Closing::Asked, now);
             }
@@ -271,7 +279,14 @@ impl Copier {
             (lane.limits.described, lane.limits.learned) = (opened.max_bytes, None);
         }
         lane.screen = Screen::new(opened.echoes.clone(), opened.bounds.end);
-        if opened.compare_until.is_some() {
+        let is_uneventful = opened.incidents.is_empty() && opened.loss.is_none();
+        if lane.blocked.is_some() && is_uneventful && lane.ledger.as_ref().is_some_and(|it| opened.ledger.resumes(it)) {
+            // Nothing was written under the claim, and a retry must not cost a commit whenever others have written.
+            opened.ledger.target_offset = opened.compare_until.take().or(opened.ledger.target_offset);
+            opened.is_stored = true;
+        }
+        if let (Some(end), Phase::Opening { comparing, .. }) = (opened.compare_until, &mut lane.phase) {
+            *comparing = Some(opened.ledger.target_offset.unwrap_or(end)..end);
             let rules = lane.rules(&self.settings, usize::MAX);
             return self.commands.push(Command::Compare { route: lane.route.clone(), opened: Box::new(opened), rules });
         }
@@ -280,6 +295,8 @@ impl Copier {
         lane.blocked.take_if(|blocked| blocked.at.is_some_and(|at| at != ledger.position.offset));
         (lane.ledger, lane.bounds, lane.phase) = (Some(ledger), Some(bounds), Phase::Starting(producer));
         lane.storage.changed = !is_stored;
+        lane.invariants = Invariants::default();
+        lane.writes.settle();
         // The map may have had news for it while it was opening.
         self.wants_review = true;
         if lane.leaving || !self.may_open() {
@@ -300,6 +317,7 @@ impl Copier {
             self.committing.want();
         }
         lane.target_log.cut = None;
+        lane.invariants = Invariants::new(producer, ledger.position.offset);
         self.reader.assign(partition, ledger.position, ledger.map.source_id, &self.source);
         self.writer.open(partition.clone(), producer);
         lane.phase = Phase::Copying(Flow::new(ledger.position));

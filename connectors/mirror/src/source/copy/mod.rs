@@ -12,6 +12,7 @@ mod chore;
 mod classify;
 mod elections;
 mod flowing;
+mod invariants;
 mod lane;
 mod ledger;
 mod life;
@@ -24,6 +25,7 @@ mod storage;
 mod syncs;
 mod transaction;
 mod upkeep;
+mod writes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -164,7 +166,8 @@ pub struct Copier {
     /// When some closed lane may be due to open.
     next_opening: Option<Instant>,
     next_upkeep: Instant,
-    next_locate: Instant,
+    /// `None` while the targets' ends are being asked for.
+    next_locate: Option<Instant>,
     next_job: u64,
     paused: bool,
     stopping: bool,
@@ -200,7 +203,7 @@ impl Copier {
             commands: Vec::new(),
             next_opening: None,
             next_upkeep: now,
-            next_locate: now,
+            next_locate: Some(now),
             next_job: 0,
             paused: false,
             stopping: false,
@@ -234,7 +237,7 @@ impl Copier {
             Event::Opened(round) => self.on_round(round, now),
             Event::Compared(partition, opened) => self.on_opened(&partition, *opened, now),
             Event::Screened(outcomes) => self.on_screened(outcomes, now),
-            Event::Located(ends) => self.on_located(ends),
+            Event::Located(ends) => self.on_located(ends, now),
             Event::Committed(outcome) => self.on_committed(outcome, now),
             Event::Synced(outcome) => self.on_synced(outcome, now),
             Event::TransactionsStarted(outcome) => self.on_transactions_started(outcome, now),
@@ -275,6 +278,9 @@ impl Copier {
         self.describe_if_due(now);
         self.screen_if_due(now);
         self.locate_if_due(now);
+        if !(leased && informed) {
+            self.withhold_writes(now);
+        }
         std::mem::take(&mut self.commands)
     }
 

@@ -14,6 +14,7 @@ use crate::source::open::Incident;
 
 /// A leader election is over well within this, and is not worth a warning.
 const READ_PATIENCE: Duration = Duration::from_secs(5);
+const OPENING_PATIENCE: Duration = Duration::from_secs(10);
 /// The one job of a task whose failure holds up no partition.
 pub const WRITING_SYNCS: &str = "writing offset syncs";
 
@@ -38,6 +39,13 @@ pub struct PartitionReport {
 
 impl Lane {
     fn blockage(&self, now: Instant) -> Option<Blockage> {
+        // A comparison comes after every other step, so whatever held those up is over.
+        if let Phase::Opening { since, comparing } = &self.phase
+            && now - *since >= OPENING_PATIENCE
+            && (comparing.is_some() || self.blocked.is_none())
+        {
+            return Some(Blockage::slow_opening(comparing.as_ref()));
+        }
         let flow = self.flow();
         if let Some(flow) = flow.filter(|flow| flow.stalled) {
             return Some(Blockage::stalled(flow.write_trouble.as_deref()));
@@ -60,7 +68,7 @@ impl Copier {
                 _ if lane.blockage(now).is_some() => "blocked",
                 Phase::Copying(flow) if flow.merging => "merging",
                 Phase::Copying(_) | Phase::Draining { .. } => "copying",
-                Phase::Closed { .. } | Phase::Opening | Phase::Starting(_) => "opening",
+                Phase::Closed { .. } | Phase::Opening { .. } | Phase::Starting(_) => "opening",
             };
             let (position, source_end) = (lane.position().map(|it| it.offset), lane.bounds.map(|bounds| bounds.end));
             let lag = position.zip(source_end).map(|(position, end)| (end - position).max(0));

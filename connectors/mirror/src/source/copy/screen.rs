@@ -149,26 +149,33 @@ impl Copier {
         }
     }
 
-    /// The comparison after a crash reads the target from our last copy on. Where that topic has producers
-    /// of its own and we have little to write, the point is moved up, so that the reading stays short.
+    /// The comparison after a crash reads the target from our last copy on. Where others write to that topic
+    /// and we have little to write, the point is moved up, so that the reading stays short.
     pub(super) fn locate_if_due(&mut self, now: Instant) {
-        if now < self.next_locate || self.transactions.is_some() {
+        if self.transactions.is_some() || self.next_locate.take_if(|at| *at <= now).is_none() {
             return;
         }
-        self.next_locate = now + LOCATE_EVERY;
-        let two_way = self.partitions_where(|_, lane| lane.flow().is_some() && lane.screen.echoes.drops_any());
-        let lanes = two_way.iter().filter_map(|partition| self.lanes.get(partition)).filter(|lane| !lane.scatters());
-        let routes: Vec<_> = lanes.map(|lane| lane.route.clone()).collect();
-        if !routes.is_empty() {
-            self.commands.push(Command::Locate(routes));
+        let mut routes = Vec::new();
+        for lane in self.lanes.values_mut().filter(|lane| !lane.scatters() && lane.blocked.is_none()) {
+            if let Phase::Copying(flow) = &mut lane.phase {
+                flow.is_locating = true;
+                routes.push(lane.route.clone());
+            }
+        }
+        routes.sort_unstable();
+        match routes.is_empty() {
+            true => self.on_located(Vec::new(), now),
+            false => self.commands.push(Command::Locate(routes)),
         }
     }
 
-    pub(super) fn on_located(&mut self, ends: Vec<(TopicPartition, i64)>) {
+    pub(super) fn on_located(&mut self, ends: Vec<(TopicPartition, i64)>, now: Instant) {
+        self.next_locate = Some(now + LOCATE_EVERY);
         for (partition, end) in ends {
             // With nothing in flight, whatever we write from now on lands at or past that end.
             if let Some(lane) = self.lanes.get_mut(&partition).filter(|_| self.writer.is_idle(&partition))
-                && let (Phase::Copying(_), Some(ledger)) = (&lane.phase, &mut lane.ledger)
+                && let (Phase::Copying(flow), Some(ledger)) = (&mut lane.phase, &mut lane.ledger)
+                && std::mem::take(&mut flow.is_locating)
                 && ledger.target_offset.is_some_and(|offset| offset < end)
             {
                 ledger.map.note_gap_before(end, 0);

@@ -18,6 +18,11 @@ impl Copier {
         {
             (claim.released, lane.storage.changed) = (true, true);
         }
+        // Others may write any amount during a long rest, and the next opening need not look through it.
+        let rests = (lane.leaving || lane.marked || self.paused) && self.transactions.is_none();
+        if let Some(ledger) = lane.ledger.as_mut().filter(|it| rests && !it.settled && lane.writes.are_settled()) {
+            (ledger.settled, lane.storage.changed) = (true, true);
+        }
         if lane.storage.changed {
             self.committing.want();
         } else if lane.leaving && lane.is_stored() {
@@ -30,6 +35,7 @@ impl Copier {
         if !self.committing.begin(now, Some(self.settings.commit_interval)) {
             return;
         }
+        self.block_unsound_ledgers(now);
         let entries = self.changed_ledgers();
         if entries.is_empty() {
             self.committing.end(Ok(()), now);

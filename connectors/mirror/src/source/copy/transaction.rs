@@ -96,6 +96,10 @@ impl Copier {
         }
         // Committing makes records visible, which a failover mark forbids as much as writing them.
         if self.is_at(Stage::Closing) && informed && self.writer.is_settled() {
+            self.block_unsound_ledgers(now);
+            if self.transactions.as_ref().is_some_and(|it| it.doomed.is_some()) {
+                return;
+            }
             let (entries, is_open) =
                 (self.changed_ledgers(), self.transactions.as_ref().is_some_and(|it| it.opened_at.is_some()));
             self.go_to(Stage::Committing);

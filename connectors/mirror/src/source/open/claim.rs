@@ -6,10 +6,9 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use tain_kafka::batch::Producer;
 use tain_kafka::{Error, TopicPartition};
-use uuid::Uuid;
 
 use super::{Refusal, Request};
-use crate::offset_map::{Claim, Key, MapError, Route};
+use crate::offset_map::{Claim, MapError, MapState};
 use crate::source::copy::Blockage;
 use crate::source::services::Services;
 
@@ -52,22 +51,23 @@ pub(super) async fn claim(
     if !has_map {
         return Ok(claims);
     }
-    let (token, mut records) = (Uuid::new_v4(), Vec::new());
-    let (transactional, mut outdone) = (services.exactly_once.is_some(), Vec::new());
-    for (Request { route, .. }, Claimed { claim, producer, .. }) in requests.iter().zip(claims.values_mut()) {
-        let state = services.map.state();
-        let ours = Claim::new(state.next_round(route), token, *producer, transactional, assignment, services.task);
+    let (mut records, transactional) = (Vec::new(), services.exactly_once.is_some());
+    for request @ Request { route, token, .. } in requests {
+        let (state, Some(Claimed { producer, .. })) = (services.map.state(), claims.get(&route.source)) else {
+            continue;
+        };
+        let ours = Claim::new(state.next_round(route), *token, *producer, transactional, assignment, services.task);
         // The producer was worked out from the standing claim, which must still be the one that we outbid.
-        if state.claim(route).is_none_or(|standing| {
+        let fences = |standing: &Claim| {
             standing.producer_id != producer.id
                 || standing.producer_epoch < producer.epoch
                 || producer.id < 0
                 || transactional
-        }) {
+        };
+        let wins = state.claim(route).is_none_or(|standing| ours.outranks(standing) && fences(standing));
+        if wins && kept(&state, request) != Some(*producer) {
             records.push(ours.record(route));
-            outdone.extend(state.claim(route).map(|standing| (route.clone(), standing.round)));
         }
-        *claim = Some(ours);
     }
     // Rounds that were read under a lease come before those of any later generation.
     services.lease.held().ok_or_else(no_lease)?;
@@ -79,16 +79,24 @@ pub(super) async fn claim(
         outcome => outcome?,
     }
     services.go_with_map();
-    let won = |route: &Route| services.map.state().claim(route).is_some_and(|claim| claim.token == token);
-    for request in requests.iter().filter(|request| !won(&request.route)) {
-        claims.remove(&request.route.source);
+    let mut tombstones = Vec::new();
+    for Request { route, token, .. } in requests {
+        let state = services.map.state();
+        let won = state.claim_won_by(route, *token).filter(|claim| !claim.released);
+        if let Some((claimed, claim)) =
+            claims.remove(&route.source).zip(won).filter(|(it, won)| it.producer == won.producer())
+        {
+            claims.insert(route.source.clone(), Claimed { claim: Some(claim.clone()), ..claimed });
+            tombstones.extend(state.claims_to_remove(route, *token));
+        }
     }
-    let tombstones = outdone
-        .into_iter()
-        .filter(|(route, _)| won(route))
-        .map(|(route, round)| Key::Claim { route, round }.tombstone());
-    services.map.write(&tombstones.collect::<Vec<_>>()).await?;
+    services.map.write(&tombstones).await?;
     Ok(claims)
+}
+
+/// The producer of a claim of ours that still stands. Its epoch is unused, so a retry needs no other.
+fn kept(state: &MapState, Request { route, token, .. }: &Request) -> Option<Producer> {
+    state.claim_won_by(route, *token).filter(|claim| !claim.released).map(Claim::producer)
 }
 
 /// The next epoch of each partition's producer, or else a new producer. Brokers keep producer state
@@ -103,11 +111,11 @@ async fn producers(
         return Ok(requests.iter().map(|request| (request.route.source.clone(), claimed())).collect());
     }
     let next_epoch = |request: &Request| {
-        let standing =
-            services.map.state().claim(&request.route).filter(|claim| has_map && !claim.transactional)?.producer();
+        let state = services.map.state();
+        let standing = state.claim(&request.route).filter(|claim| has_map && !claim.transactional)?.producer();
+        let epoch = standing.epoch.saturating_add(kept(&state, request).is_none().into());
         // Brokers keep the highest epoch for themselves.
-        (standing.id >= 0 && standing.epoch < i16::MAX - 1)
-            .then_some(Producer { epoch: standing.epoch + 1, ..standing })
+        (standing.id >= 0 && epoch < i16::MAX).then_some(Producer { epoch, ..standing })
     };
     let inherited: Vec<_> =
         requests.iter().map(|request| next_epoch(request).filter(|_| services.idempotent)).collect();

@@ -10,7 +10,7 @@ use tain_kafka::{Metadata, TopicPartition};
 use super::register::{Applicant, EpochSpent};
 use super::{Facts, Log, Opened, Refusal, Stored, restored};
 use crate::flow::map_topic;
-use crate::offset_map::{Key, Origin, Route};
+use crate::offset_map::{Key, Origin, Provenance, Route};
 use crate::origins::{Authors, Echoes, Origins, add_restores};
 use crate::source::copy::{Blockage, LOCAL_FOR};
 use crate::source::loops::{self, Handicap, Judge, Verdict};
@@ -36,6 +36,10 @@ impl Past {
     pub fn of(facts: &Facts, epoch_in_use: bool) -> Self {
         let mapped_end = facts.map.runs.last().map(|run| run.target_end());
         Self { stored: facts.stored, is_sought: facts.seek.is_some(), target: facts.target, mapped_end, epoch_in_use }
+    }
+
+    pub fn provenance(&self) -> Option<Provenance> {
+        self.stored?.provenance
     }
 }
 

@@ -14,7 +14,7 @@ use tain_kafka::reader::Position;
 
 use super::Opened;
 use crate::flow::Side;
-use crate::offset_map::Landmark;
+use crate::offset_map::{Landmark, LastWrite};
 use crate::source::copy::{Fetched, Ledger, Piece, Rules};
 
 /// Half a megabyte of hashes.
@@ -149,6 +149,11 @@ impl Comparison {
                     self.matched.1 = (self.read_to - header.base_offset).clamp(0, header.count.into()) as usize;
                 }
                 self.found.push_back((Landmark::of(&header), batch.forward(bytes)));
+                if self.opened.ledger.last_write == Some(LastWrite::of(header.producer, header.sequence, header.count))
+                {
+                    // All that follows is others'.
+                    self.read_to = self.read_to.max(self.end);
+                }
             }
             self.read_to = self.read_to.max(header.end_offset());
         }

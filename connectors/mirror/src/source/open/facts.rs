@@ -10,11 +10,12 @@ use tain_kafka::settings::{Isolation, OffsetReset};
 use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
 use tokio::join;
 
-use super::{Facts, Log, Request, Stored, landmarks, seeks};
+use super::{Facts, Log, Request, Stored, landmarks, missing_epochs, seeks};
 use crate::formats::positions;
 use crate::offset_map::Provenance;
 use crate::source::copy::Blockage;
 use crate::source::services::Services;
+use crate::topic_ids::differ;
 
 pub struct Findings {
     pub facts: Facts,
@@ -65,7 +66,16 @@ pub(super) async fn gather(
         let log = *target_logs[&partition].as_ref().ok().filter(|log| log.id == provenance.target_id)?;
         Some(landmarks::Sought { source: request.route.source.clone(), partition, log, landmark: provenance.landmark? })
     });
-    let cuts = landmarks::cuts(services, target, marked.collect()).await;
+    let missing = sources.iter().zip(&stored).zip(&maps).filter_map(|((partition, stored), map)| {
+        let Stored { next, provenance } = stored.as_ref().ok().copied()??;
+        let epoch = provenance.filter(|it| !differ(it.source_id, source.topic_id(&partition.topic)))?.source_epoch;
+        let answer = epoch_ends.get(partition)?.clone().ok()?.filter(|end| end.epoch < epoch)?;
+        let (position, epochs) = (Position { offset: next, epoch }, map.runs.epochs().to_vec());
+        Some(missing_epochs::Missing { partition: partition.clone(), position, answer, epochs })
+    });
+    let (marked, missing) = (marked.collect(), missing.collect());
+    let (cuts, missing_ends) =
+        join!(landmarks::cuts(services, target, marked), missing_epochs::ends(&services.source, missing));
 
     let findings = |request: &Request, stored: Result<_, Blockage>, map| {
         let partition = &request.route.source;
@@ -83,7 +93,10 @@ pub(super) async fn gather(
             seek: seeks.get(partition).cloned().transpose()?,
             source: log,
             source_leader_epoch: source.partition(partition).map_or(-1, |it| it.leader_epoch),
-            source_epoch_end: epoch_ends.get(partition).cloned().transpose()?.flatten(),
+            source_epoch_end: match missing_ends.get(partition) {
+                Some(end) => end.clone()?,
+                None => epoch_ends.get(partition).cloned().transpose()?.flatten(),
+            },
             target: request.target().map(|partition| target_logs[&partition].clone()).transpose()?,
             target_cut: cuts.get(partition).cloned().transpose()?.into_iter().chain(request.target_cut).min(),
             reset,

@@ -15,9 +15,11 @@ mod facts;
 mod landmarks;
 mod loss;
 mod marked;
+mod missing_epochs;
 mod register;
 mod restored;
 mod seeks;
+mod uncommitted;
 mod validate;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,6 +29,7 @@ use futures::future::try_join;
 use tain_kafka::batch::Producer;
 use tain_kafka::reader::LogBounds;
 use tain_kafka::{Metadata, TopicPartition};
+use uuid::Uuid;
 
 pub(super) use self::claim::Claimed;
 pub(super) use self::clearance::screen;
@@ -53,6 +56,8 @@ pub struct Request {
     pub route: Route,
     /// A transform chose the target topic, so other source topics may feed it too.
     pub routed: bool,
+    /// For its claim. No batch has been stored under a claim that has it, so such a claim can be kept.
+    pub token: Uuid,
     /// Whether to wait for another task that has not let go of it yet.
     pub patient: bool,
     /// Where a write has landed on an offset that an earlier one had.
@@ -181,13 +186,16 @@ async fn try_open(
         };
         let candidate = findings.and_then(|findings| {
             let past = Past::of(&findings.facts, producer == Some(claimed.producer));
-            Ok(Candidate { route, past, opened: decide(findings, claimed)? })
+            let mut opened = decide(findings, claimed)?;
+            opened.is_stored &= !services.map.state().has_shared_head(&route);
+            Ok(Candidate { route, past, opened })
         });
         match candidate {
             Ok(candidate) => candidates.push(candidate),
             Err(blockage) => drop(round.outcomes.insert(partition, Err(blockage.into()))),
         }
     }
+    uncommitted::narrow(services, &mut candidates).await;
     round.outcomes.extend(clearance::clear(services, candidates, &source, &target).await?);
     round.metadata = vec![(Side::Source, source), (Side::Target, target)];
     Ok(())
@@ -208,6 +216,7 @@ pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }:
     let compare_until = target_end.filter(|end| ledger.target_offset < Some(*end) && inherited && !stamps_time);
     if compare_until.is_none() {
         ledger.target_offset = target_end;
+        ledger.last_write = facts.stored.and_then(|stored| stored.provenance?.last_write);
     }
     let same = |stored: Stored| stored.next == ledger.position.offset && stored.provenance == Some(ledger.provenance());
     let is_stored = facts.stored.is_some_and(same) && (claim.is_none() || ledger.map == facts.map);

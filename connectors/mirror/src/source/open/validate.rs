@@ -30,7 +30,7 @@ pub struct Facts {
     pub seek: Option<Seek>,
     pub source: Log,
     pub source_leader_epoch: i32,
-    /// Where the source says that the stored leader epoch ends.
+    /// Where the stored leader epoch ends on the source. An earlier epoch says that the logs part at an unknown offset.
     pub source_epoch_end: Option<Position>,
     /// `None` where records scatter over topics.
     pub target: Option<Log>,
@@ -118,7 +118,7 @@ impl Facts {
         }
         let seek = provenance.and_then(|provenance| provenance.seek).or(map.seek);
         let target_offset = self.target.map(|target| target.end);
-        Ledger { claim: None, position: Position::at(self.source.start), target_offset, landmark: None, map, seek }
+        Ledger { target_offset, map, seek, ..Ledger::at(Position::at(self.source.start)) }
     }
 
     /// Goes on from a position of our own, which says what it was true of.
@@ -253,8 +253,7 @@ mod tests {
             target_id: OLD,
             source_epoch: 3,
             target_offset: Some(110),
-            seek: None,
-            landmark: None,
+            ..Provenance::default()
         };
         Facts {
             stored: Some(Stored { next: 100, provenance: Some(provenance) }),
