@@ -29,7 +29,7 @@ pub use pipeline::{Header, Pipeline, Plan, Record, Unchanged, Verdict};
 pub use plugin::{Plugin, Query, QueryError};
 pub use report::{Inspect, Problem, Reporter};
 pub use target::TargetCluster;
-pub use task::{Destinations, RecordSink, Task, TaskContext};
+pub use task::{Deployment, Destinations, RecordSink, Task, TaskContext};
 
 /// Settings as users write them: text keys and text values.
 pub type Props = std::collections::BTreeMap<String, String>;

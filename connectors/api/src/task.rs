@@ -20,6 +20,8 @@ pub trait Task: Send {
 
 /// What the worker gives a running [`Task`].
 pub struct TaskContext {
+    /// `None` where no worker runs the task.
+    pub deployment: Option<Deployment>,
     /// The connector's name.
     pub connector: String,
     /// The task's number within its connector, from zero.
@@ -47,6 +49,14 @@ pub struct TaskContext {
     /// The bound on fetched bytes, which all tasks of the process share.
     pub budget: Budget,
     pub reporter: Reporter,
+}
+
+/// Tells one set of workers, and its connectors' offsets, from another.
+pub struct Deployment {
+    pub group: String,
+    pub offsets_topic: Arc<str>,
+    /// Of the cluster that has the workers' topics.
+    pub kafka_cluster_id: String,
 }
 
 /// Writes single records with the task's producer settings. It connects on first use.

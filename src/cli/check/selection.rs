@@ -25,16 +25,12 @@ pub(super) async fn copies(
     let listings = [&source.metadata, target.map_or(&unknown, |target| &target.metadata)];
     let previewed = async { Ok(preview(settings, pipeline, &source.client, listings, handicap).await) };
     let previewed = probe.ask(&source.client, previewed).await?;
-    let Preview { mirrored, refused, doubt } =
-        previewed.map_err(|error| probe.note(Level::Error, error.to_string())).ok()?;
+    let Preview { mirrored, refused } = previewed.map_err(|error| probe.note(Level::Error, error.to_string())).ok()?;
 
     for (topic, Refusal { kind, cause, remedy }) in refused {
         let level = if kind == Refusal::CYCLE { Level::Warning } else { Level::Error };
         let remedy = remedy.map(|remedy| format!("; {remedy}")).unwrap_or_default();
         probe.note(level, format!("{flow} leaves out {topic}: {cause}{remedy}"));
-    }
-    if let Some(doubt) = doubt {
-        probe.note(Level::Warning, format!("{flow} may not see an opposite flow: {doubt}"));
     }
     let two_way: Vec<_> = mirrored.iter().filter(|(_, it)| it.two_way).map(|(topic, _)| topic.clone()).collect();
     let compacted = compacted(probe, source, &two_way).await;

@@ -125,3 +125,23 @@ fn a_record_is_not_passed_over_for_the_copy_of_a_twin_that_the_source_has_delete
     let copies = flow.target.read_until(&flow.remote(&topic), "the last record", has_last);
     assert_eq!(values(&copies), ["first", "twin", "twin", "last"]);
 }
+
+#[test]
+fn a_crash_repeats_nothing_on_a_target_that_stamps_its_own_time() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", 1, &[]);
+    let remote = flow.remote(&topic);
+    flow.target.create_topic(&remote, 1, &[("message.timestamp.type", "LogAppendTime"), ("compression.type", "gzip")]);
+    flow.source.produce(&topic, named("first", 5).into_iter().map(|record| record.with_timestamp(1000)));
+    let settings = flow.settings().with("sync.topic.configs.enabled", false);
+    let tain = Tain.mirror(&settings.with(flow.target_key("offset.flush.interval.ms"), 3_600_000));
+    flow.target.wait_for_records(&remote, 5);
+
+    tain.kill();
+    flow.source.produce(&topic, named("second", 1));
+    tain.start_again();
+
+    let copies =
+        flow.target.read_until(&remote, "the last record", |copies| values(copies).contains(&"second0".into()));
+    assert_eq!(values(&copies), values(&flow.source.read(&topic)));
+}

@@ -7,6 +7,7 @@ mod crashes;
 mod map_topic;
 mod missing_epochs;
 mod opening;
+mod second_connector;
 mod slow_links;
 
 use serde_json::Value;

@@ -11,7 +11,7 @@ use super::*;
 use crate::admin::{client, wait};
 use crate::files::{assert_found, check, findings};
 use crate::two_way::left_out::assert_explained;
-use crate::two_way::{same_name, wait_for_problem};
+use crate::two_way::same_name;
 
 /// A name that ends in `*` is a prefix.
 fn allow(user: &str, resource_type: ResourceType, name: &str, operations: &[Operation]) {
@@ -148,13 +148,18 @@ fn a_same_name_topic_is_left_out_until_the_opposite_flows_map_may_be_read() {
     assert_explained(&tain, &flow, &[&topic, &format!("Read on {map}")]);
     assert!(!flow.target.has_topic(&topic));
 
-    // A map under other aliases may be another team's, and is only warned of.
+    // A map under other aliases may be the opposite flow's too.
     let unrelated = format!("mm2-offset-map.{}.internal", unique("team"));
     flow.source.create_topic(&unrelated, 1, &[("cleanup.policy", "compact")]);
     allow("reader", ResourceType::Topic, &unrelated, &[Describe]);
     allow("reader", ResourceType::Topic, &map, &[Read]);
+    tain.wait_for_log(&[&topic, &format!("add {unrelated} to tain.unrelated.topics")]);
+    assert_eq!(tain.terminate(), 0);
+    assert!(!flow.target.has_topic(&topic));
+
+    tain.rewrite_settings(&settings.with("tain.unrelated.topics", &unrelated));
+    tain.start_again();
     assert_same_records(&flow.source.read(&topic), &flow.target.wait_for_records(&topic, 5));
-    wait_for_problem(&tain, &flow, "loop_unchecked", &[&unrelated]);
     allow("reader", ResourceType::Topic, &unrelated, &[Read]);
 }
 

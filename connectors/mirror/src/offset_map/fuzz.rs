@@ -12,6 +12,7 @@ const LOG: &str = r#"{"claim":{"topic":"t","partition":2,"target":"A.t","round":
 {"move":"g"} {"version":1,"direction":"failover","at":8,"done":true,"commits":{"A.t":[[0,null,5]]}}
 {"seek":{"topic":"t","partition":2}} {"version":1,"id":"00000000-0000-0000-0000-000000000003","offset":70,"at":8}
 {"command":{"round":3,"token":"00000000-0000-0000-0000-000000000001"}} {"version":1,"name":"seek","host":"h","pid":7,"at":8,"ended":true}
+{"probe":"00000000-0000-0000-0000-000000000002"} {"version":1,"id":"00000000-0000-0000-0000-000000000003"}
 {"mark":"flow"}"#;
 const RUNS: &str = r#"{"chunk":{"topic":"t","partition":2,"target":"A.t","id":0}} {"round":4,"runs":[[0,0,0,10],[0,1,5,10]]}
 {"head":{"topic":"t","partition":2,"target":"A.t"}} {"round":4,"next_chunk":1,"runs":[[43,1,40,10]],"repeats":[{"start":3,"end":5}]}"#;
@@ -47,9 +48,10 @@ fn the_seeds_hold_a_sound_record_of_every_kind() {
             Key::Commits(_) => 10,
             Key::Notes(_) => 11,
             Key::Command(_) => 12,
+            Key::Probe(_) => 13,
         });
     }
-    assert_eq!(kinds, BTreeSet::from_iter(0..13));
+    assert_eq!(kinds, BTreeSet::from_iter(0..14));
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod groups;
 mod heads;
 mod history;
 mod origins;
+mod owners;
 mod provenance;
 mod records;
 mod run;
@@ -33,6 +34,7 @@ pub(crate) use groups::{
 };
 pub(crate) use history::{Divergence, EpochStart};
 pub(crate) use origins::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
+pub(crate) use owners::{Owner, Ownership, Probe};
 pub(crate) use provenance::{Landmark, LastWrite, Provenance};
 pub(crate) use records::{Claim, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Restored, Route, Seek};
 pub use records::{Direction, Scope};

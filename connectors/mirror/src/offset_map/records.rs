@@ -17,7 +17,7 @@ use uuid::Uuid;
 use super::heads::ChunkRange;
 use super::history::History;
 use super::run::Packed;
-use super::{CommandId, Feed, GroupTopic};
+use super::{CommandId, Feed, GroupTopic, Ownership};
 
 /// Raised by any change that an older reader must not pass over.
 pub const FORMAT_VERSION: u32 = 1;
@@ -63,6 +63,8 @@ pub enum Key {
         id: i64,
         epoch: i16,
     },
+    /// By the session of the task that is asked.
+    Probe(Uuid),
     Mark(Scope),
     /// By the group's name.
     Move(String),
@@ -95,6 +97,8 @@ pub struct Claim {
     pub task: u32,
     /// The owner has committed its last position and writes no more.
     pub released: bool,
+    #[serde(flatten)]
+    pub ownership: Ownership,
 }
 
 impl Claim {
@@ -119,6 +123,7 @@ impl Claim {
             epoch,
             task,
             released: false,
+            ownership: Ownership::default(),
         }
     }
 

@@ -13,7 +13,7 @@ use super::claims::Claims;
 use super::heads::Heads;
 use super::records::{Present, parse};
 use super::{
-    Claim, CommandRecords, GroupRecords, Key, Mark, Move, OriginRecords, Restored, Route, Run, Runs, Scope, Seek,
+    Claim, CommandRecords, GroupRecords, Key, Mark, Move, OriginRecords, Probe, Restored, Route, Run, Runs, Scope, Seek,
 };
 
 /// One route's runs, and the topics that they are true of.
@@ -51,6 +51,7 @@ impl PartitionMap {
 #[derive(Debug, Default)]
 pub struct MapState {
     routes: BTreeMap<Route, Stored>,
+    probes: BTreeMap<Uuid, Probe>,
     marks: BTreeMap<Scope, Mark>,
     moves: BTreeMap<String, Move>,
     seeks: BTreeMap<TopicPartition, Seek>,
@@ -87,6 +88,15 @@ impl MapState {
 
     pub fn claim(&self, route: &Route) -> Option<&Claim> {
         self.routes.get(route)?.claims.standing()
+    }
+
+    pub(crate) fn claims(&self) -> impl Iterator<Item = (&Route, &Claim)> {
+        self.routes.iter().filter_map(|(route, stored)| Some((route, stored.claims.standing()?)))
+    }
+
+    /// Those that are not answered, by the session that is asked.
+    pub(crate) fn probes(&self) -> &BTreeMap<Uuid, Probe> {
+        &self.probes
     }
 
     /// The standing claim, if it has `token` and its claimant may act on it.
@@ -187,6 +197,7 @@ impl MapState {
             Key::Producer { route, id, epoch } => {
                 self.origins.put_registration(route, Producer { id, epoch }, parse(value)?)
             }
+            Key::Probe(session) => put(&mut self.probes, session, parse(value)?),
             Key::Mark(scope) => {
                 put(&mut self.marks, scope, parse(value)?);
                 self.orders += 1;

@@ -205,6 +205,7 @@ fn claim(round: u64, token: u128, generation: i64) -> Claim {
         epoch: 5,
         task: 0,
         released: false,
+        ownership: Ownership::default(),
     }
 }
 

@@ -62,11 +62,12 @@ fn map_changes(state: &MapState, entries: &[Entry]) -> Vec<LogRecord> {
     entries.iter().filter_map(changes).flatten().collect()
 }
 
-/// Releases, the claims that the topic has lost, and tombstones for rivals that came late.
+/// Releases, an owner's first offset, the claims that the topic has lost, and tombstones for rivals that came late.
 fn claim_changes(state: &MapState, entries: &[Entry]) -> Vec<LogRecord> {
     let change = |Entry { route, ledger }: &Entry| {
-        let claim = ledger.claim.as_ref()?;
-        let rewritten = (claim.released || state.claim(route).is_none()).then(|| claim.record(route));
+        let mut claim = ledger.claim.clone()?;
+        claim.ownership.has_offset = claim.ownership.owner.is_some();
+        let rewritten = (state.claim(route) != Some(&claim)).then(|| claim.record(route));
         Some(state.claims_to_remove(route, claim.token).into_iter().chain(rewritten))
     };
     entries.iter().filter_map(change).flatten().collect()

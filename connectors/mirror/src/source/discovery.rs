@@ -121,14 +121,8 @@ impl<'a> Discovery<'a> {
         Ok(Round { copies: Arc::new(copies.collect()), is_settled })
     }
 
-    fn report(&mut self, survey: &Survey, Examined { verdicts, doubt, .. }: Examined) {
-        const DOUBT: &str = "the check for an opposite flow";
-        let Mirror { board, context, .. } = self.mirror;
-        match doubt {
-            Some(cause) => context.reporter.raise(DOUBT, "loop_unchecked", cause, None),
-            None => context.reporter.resolve(DOUBT),
-        }
-        let mut shown = board.topics();
+    fn report(&mut self, survey: &Survey, Examined { verdicts, .. }: Examined) {
+        let mut shown = self.mirror.board.topics();
         for (topic, Refusal { kind, cause, remedy }) in &survey.refused {
             if *kind != Refusal::CYCLE {
                 self.problems.raise(topic, kind, format!("{}{cause}", super::LEFT_OUT), remedy.clone());

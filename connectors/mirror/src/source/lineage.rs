@@ -35,7 +35,14 @@ pub(super) async fn record(mirror: &Mirror, verdicts: &[(Feed, Verdict)]) -> Res
     let unmarked: Vec<_> = verdicts.iter().filter(|(feed, _)| !mirror.is_marked(&feed.topic)).collect();
     let records = {
         let state = map.state();
-        let changed = unmarked.into_iter().filter(|(feed, it)| state.origins().lineage(feed) != Some(&it.lineage));
+        // Of two connectors that select a topic, the one whose task opens it puts its name there.
+        let is_recorded = |feed, ours: &Lineage| {
+            state
+                .origins()
+                .lineage(feed)
+                .is_some_and(|it| *it == Lineage { connector: it.connector.clone(), ..ours.clone() })
+        };
+        let changed = unmarked.into_iter().filter(|(feed, verdict)| !is_recorded(feed, &verdict.lineage));
         let changed = changed.map(|(feed, verdict)| Key::Origin(feed.clone()).with(&verdict.lineage));
         changed.chain(origins::endings(&state, is_over)).collect::<Vec<_>>()
     };

@@ -21,6 +21,7 @@ mod settings;
 #[cfg(test)]
 mod simulation;
 mod spawn;
+mod standby;
 mod survey;
 mod task;
 

@@ -86,6 +86,7 @@ impl Once {
         Ok(TaskContext {
             connector: self.config.get("name").cloned().unwrap_or_default(),
             index: 0,
+            deployment: None,
             config,
             paused: watch::channel(false).1,
             stop,

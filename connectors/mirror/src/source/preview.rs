@@ -19,8 +19,6 @@ pub struct Preview {
     pub mirrored: BTreeMap<Arc<str>, Prospect>,
     /// Topics that the filters select, and that would be left out all the same.
     pub refused: BTreeMap<Arc<str>, Refusal>,
-    /// Why an opposite flow could have gone unseen.
-    pub doubt: Option<String>,
 }
 
 #[derive(Debug)]
@@ -46,5 +44,5 @@ pub async fn preview(
         let prospect = Prospect { target: topic.written, two_way: two_way.get(&name) == Some(&true) };
         (name, prospect)
     });
-    Ok(Preview { mirrored: mirrored.collect(), refused: survey.refused, doubt: examined.doubt })
+    Ok(Preview { mirrored: mirrored.collect(), refused: survey.refused })
 }

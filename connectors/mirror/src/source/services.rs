@@ -1,21 +1,25 @@
 //! The clusters, stores and reporter that a task's jobs work with.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tain_connector::{Destinations, ExactlyOnce, Failure, Lease, OffsetStore, Props, Reporter, TaskContext};
+use tain_connector::{
+    Deployment, Destinations, ExactlyOnce, Failure, Lease, OffsetStore, Props, Reporter, TaskContext,
+};
 use tain_kafka::admin::OffsetAt;
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, ErrorCode, LogRecord, Metadata, TopicPartition, TransactionalProducer};
 use tokio::sync::Semaphore;
+use uuid::Uuid;
 
 use crate::Shared;
 use crate::flow::{ClientKind, Side};
 use crate::formats::OffsetSync;
-use crate::offset_map::{MapTopic, Route};
+use crate::offset_map::{MapTopic, Owner, Route};
 use crate::origins::ClusterMaps;
 use crate::source::SourceSettings;
 use crate::source::copy::Blockage;
+use crate::source::standby::Standby;
 
 /// Each comparison holds two connections and a few megabytes.
 const COMPARISONS_AT_ONCE: usize = 16;
@@ -24,6 +28,9 @@ const MAP_SUBJECT: &str = "the offset map";
 pub(super) struct Services {
     pub settings: SourceSettings,
     pub task: u32,
+    /// Random, so that this start of the task can be told from any other.
+    pub session: Uuid,
+    standby: Mutex<Standby>,
     pub source: Client,
     /// With the task's producer settings, as mirrored records are written in Java.
     pub target: Client,
@@ -48,8 +55,16 @@ impl Services {
         let client =
             |side, kind, role| flow.client(side, kind, role).map(|settings| Client::new(flow.alias(side), settings));
         let producer = &context.producer.producer;
+        let owner = context.deployment.as_ref().map(|Deployment { group, offsets_topic, kafka_cluster_id }| Owner {
+            connector: context.connector.as_str().into(),
+            group: group.as_str().into(),
+            offsets_topic: Arc::clone(offsets_topic),
+            cluster: kafka_cluster_id.as_str().into(),
+        });
         Ok(Self {
             task: context.index,
+            session: Uuid::new_v4(),
+            standby: Mutex::new(Standby::new(owner)),
             source: client(Side::Source, ClientKind::Consumer, "replication-consumer")?,
             target: Client::new(&flow.target_alias, context.producer.clone()),
             target_admin: client(Side::Target, ClientKind::Admin, "replication-target-admin")?,
@@ -71,6 +86,10 @@ impl Services {
             reporter: context.reporter.clone(),
             settings,
         })
+    }
+
+    pub fn standby(&self) -> MutexGuard<'_, Standby> {
+        self.standby.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Reads the map topic to its end, and returns whether there is one.

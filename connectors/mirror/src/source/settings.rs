@@ -104,6 +104,12 @@ const COPY: Setting<String> = Setting::new(
      which no Tain flow wrote. A same-name mesh of three or more needs `local`.",
 )
 .one_of(&["all", "local"]);
+const UNRELATED_TOPICS: Setting<Vec<String>> = Setting::new(
+    "tain.unrelated.topics",
+    "",
+    "Other flows' map or config topics on the source that Tain cannot read, and that hold up no copying \
+     because you know that those flows write none of the mirrored topics.",
+);
 
 pub(super) fn definitions() -> ConfigDef {
     let mut definitions = keys::definitions();
@@ -129,6 +135,7 @@ pub(super) fn definitions() -> ConfigDef {
         ON_TOPIC_RECREATED.definition,
         ON_DATA_LOSS.definition,
         COPY.definition,
+        UNRELATED_TOPICS.definition,
     ]);
     definitions
 }
@@ -159,6 +166,7 @@ pub struct SourceSettings {
     pub(crate) on_data_loss: OnDataLoss,
     /// Every copy is dropped, whatever its origin.
     pub(crate) local_only: bool,
+    unrelated_topics: Vec<String>,
     /// The flow is run once to bring records home, which does not make its topics two-way.
     pub(crate) restoring: bool,
     /// In a restore, the offsets from which copies have lost their originals, and so are no echoes.
@@ -231,9 +239,15 @@ impl SourceSettings {
             },
             on_data_loss: if blocks(&ON_DATA_LOSS)? { OnDataLoss::Block } else { OnDataLoss::Continue },
             local_only: COPY.get(config)?.eq_ignore_ascii_case("local"),
+            unrelated_topics: UNRELATED_TOPICS.get(config)?,
             restoring: false,
             lost_from: BTreeMap::new(),
         })
+    }
+
+    /// Whether the user vouches that the flow with this internal topic writes none of the mirrored topics.
+    pub(crate) fn is_unrelated(&self, topic: &str) -> bool {
+        self.unrelated_topics.iter().any(|name| name == topic)
     }
 
     /// Whether the name alone lets a source topic be mirrored.

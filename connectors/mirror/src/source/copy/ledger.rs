@@ -36,7 +36,8 @@ impl Ledger {
         let place = |Self { position, map, seek, settled, .. }: &Self| {
             (*position, *seek, *settled, map.runs.last(), map.may_be_two_way, map.restored_to)
         };
-        self.claim.is_some() && self.claim == stored.claim && place(self) == place(stored)
+        self.claim.as_ref().zip(stored.claim.as_ref()).is_some_and(|(ours, stored)| ours.is(stored))
+            && place(self) == place(stored)
     }
 
     pub fn provenance(&self) -> Provenance {

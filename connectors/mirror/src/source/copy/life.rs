@@ -162,8 +162,7 @@ impl Copier {
         if let Some(lane) = self.lanes.get_mut(partition) {
             lane.forget_ledger();
             lane.target_log.cut = None;
-            let blockage = Blockage::new("fenced", "another task has claimed it")
-                .remedy("if this lasts, two mirrors are copying it to the same topic: stop one");
+            let blockage = Blockage::new("fenced", "another task has claimed it");
             self.close(partition, Closing::Blocked(blockage), now);
             self.doom(|| format!("another task has claimed {partition}"));
         }

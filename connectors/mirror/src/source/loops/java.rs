@@ -53,7 +53,7 @@ impl Digest for StoredOffsets {
     }
 }
 
-fn config_topic(alias: &str) -> String {
+pub fn config_topic(alias: &str) -> String {
     format!("mm2-configs.{alias}.internal")
 }
 
@@ -66,13 +66,14 @@ impl JavaWatch {
     /// Only Java's workers join the flow's group.
     pub async fn running(
         &mut self,
-        flow: &FlowSettings,
+        settings: &SourceSettings,
         source: &Client,
         [listing, target]: [&Metadata; 2],
     ) -> Result<Vec<Opposite>, Error> {
         let alias_of =
             |topic: &Arc<str>| Some(topic.strip_prefix("mm2-configs.")?.strip_suffix(".internal")?.to_owned());
-        let aliases: Vec<_> = listing.topics.keys().filter_map(alias_of).collect();
+        let (flow, related) = (&settings.flow, listing.topics.keys().filter(|topic| !settings.is_unrelated(topic)));
+        let aliases: Vec<_> = related.filter_map(alias_of).collect();
         let groups: Vec<_> = aliases.iter().map(|alias| format!("{alias}-mm2")).collect();
         let mut described = source.describe_groups(&groups).await;
         self.0.retain(|alias, _| aliases.contains(alias));
@@ -124,7 +125,8 @@ pub async fn copied_into(
     let alias = &settings.flow.target_alias;
     let (configs, offsets) = (config_topic(alias), format!("mm2-offsets.{alias}.internal"));
     let partitions = listing.topics.get(offsets.as_str()).map_or(0, |topic| topic.partitions.len());
-    if routes.is_empty() || partitions == 0 || !listing.topics.contains_key(configs.as_str()) {
+    let is_related = listing.topics.contains_key(configs.as_str()) && !settings.is_unrelated(&configs);
+    if routes.is_empty() || partitions == 0 || !is_related {
         return Ok(BTreeSet::new());
     }
     let mut stored = Tail::<StoredConfig>::new(source, &configs);

@@ -14,16 +14,15 @@ use std::time::Duration;
 use tain_kafka::{Client, Error, ErrorCode, Metadata};
 
 use self::java::JavaWatch;
-pub(super) use self::java::copied_into;
+pub(super) use self::java::{config_topic, copied_into};
 pub(super) use self::opposite::{Opposite, has_filter};
 pub use self::verdict::Handicap;
-pub(super) use self::verdict::{Judge, Verdict};
+pub(super) use self::verdict::{Judge, Verdict, or_unrelated};
 use super::SourceSettings;
 use super::survey::{Refusal, Survey};
 use crate::flow::map_topic;
 use crate::offset_map::{Feed, MapState, MapTopic};
-use crate::origins::{Origins, Unreadable, UnreadableMaps, add_restores};
-use crate::wording::some_of;
+use crate::origins::{Origins, Unreadable, add_restores};
 
 const LOOKUP_LIMIT: Duration = Duration::from_secs(10);
 
@@ -32,22 +31,22 @@ pub(super) struct LoopGuard<'a> {
     source: &'a Client,
     watch: JavaWatch,
     /// As far as the source showed when it last answered.
-    run_by_java: Vec<Opposite>,
+    run_by_java: Option<Vec<Opposite>>,
+    /// Why same-name topics wait until it shows them.
+    java_unknown: Option<Refusal>,
 }
 
 #[derive(Default)]
 pub(super) struct Examined {
     /// For the topics that stay in the survey and go to one known topic.
     pub verdicts: Vec<(Feed, Verdict)>,
-    /// Why an opposite flow could have gone unseen.
-    pub doubt: Option<String>,
-    /// A topic is left out only until a map can be read.
+    /// A topic is left out only until a map, or what Java leaves in sight, can be read.
     pub awaits_map: bool,
 }
 
 impl<'a> LoopGuard<'a> {
     pub fn new(settings: &'a SourceSettings, source: &'a Client) -> Self {
-        Self { settings, source, watch: JavaWatch::default(), run_by_java: Vec::new() }
+        Self { settings, source, watch: JavaWatch::default(), run_by_java: None, java_unknown: None }
     }
 
     /// Refuses, in `survey`, each topic that may loop. `forward` is the flow's own map.
@@ -68,7 +67,8 @@ impl<'a> LoopGuard<'a> {
             if let Some((map, hidden)) = hidden {
                 unreadable.entry(map).or_insert(hidden);
             }
-            examined.doubt = self.look_for_java([source, target]).await.err().or_else(|| doubt_of(&unreadable));
+            self.look_for_java([source, target]).await;
+            examined.awaits_map = self.java_unknown.is_some();
         }
         if let Some(forward) = forward {
             add_restores(&mut unreadable, &forward.state(), |map| origins.has_map(map));
@@ -82,7 +82,6 @@ impl<'a> LoopGuard<'a> {
                 Err(refusal) => survey.refuse(&feed.topic, refusal),
             }
         }
-        examined.doubt.take_if(|_| !examined.verdicts.iter().any(|(feed, _)| feed.topic == feed.target));
         Ok(examined)
     }
 
@@ -102,22 +101,35 @@ impl<'a> LoopGuard<'a> {
         Ok(error.map(|error| (name, Unreadable::new(error.into(), &MapState::default()))))
     }
 
-    async fn look_for_java(&mut self, listings: [&Metadata; 2]) -> Result<(), String> {
-        let looking =
-            tokio::time::timeout(LOOKUP_LIMIT, self.watch.running(&self.settings.flow, self.source, listings));
-        let found = looking.await.map_err(|_| format!("{} is slow to answer", self.source.alias()))?;
-        self.run_by_java = found.map_err(|error| error.to_string())?;
-        Ok(())
+    /// An outage changes nothing that was seen before it. A denial does, since it may last for ever.
+    async fn look_for_java(&mut self, listings: [&Metadata; 2]) {
+        let (alias, theirs) = (self.source.alias(), &self.settings.flow.target_alias);
+        let looking = tokio::time::timeout(LOOKUP_LIMIT, self.watch.running(self.settings, self.source, listings));
+        let (why, remedy) = match looking.await {
+            Ok(Ok(running)) => {
+                (self.run_by_java, self.java_unknown) = (Some(running), None);
+                return;
+            }
+            Ok(Err(error)) if error.code().is_some_and(ErrorCode::is_authorization) => {
+                let topic = config_topic(theirs);
+                let grant =
+                    format!("grant Tain's principal Describe on the group {theirs}-mm2 and Read on {topic} on {alias}");
+                (error.to_string(), format!("{grant}, {}", or_unrelated(&topic)))
+            }
+            _ if self.run_by_java.is_some() => return,
+            Ok(Err(error)) => (error.to_string(), format!("copying begins once {alias} answers")),
+            Err(_) => (format!("{alias} is slow to answer"), "copying begins once it does".to_owned()),
+        };
+        let cause = format!("it would loop if Java ran the opposite flow, which cannot be ruled out: {why}");
+        self.java_unknown = Some(Refusal::looping(cause, remedy));
     }
 
     fn rule_out_java(&self, feed: &Feed) -> Result<(), Refusal> {
-        let Some(opposite) = self.run_by_java.iter().find(|opposite| opposite.copies_back(feed)) else { return Ok(()) };
+        let mut running = self.run_by_java.iter().flatten();
+        let Some(opposite) = running.find(|opposite| opposite.copies_back(feed)) else {
+            return self.java_unknown.clone().filter(|_| feed.topic == feed.target).map_or(Ok(()), Err);
+        };
         let cause = format!("Java runs {}, whose copies look local, so its records would loop", opposite.flow());
         Err(Refusal::looping(cause, "run that flow with Tain, or exclude the topic from one of the flows"))
     }
-}
-
-fn doubt_of(unreadable: &UnreadableMaps) -> Option<String> {
-    let maps = (!unreadable.is_empty()).then(|| some_of(unreadable.keys()))?;
-    Some(format!("cannot read {maps}, and takes the records that those flows wrote for local ones"))
 }

@@ -275,12 +275,16 @@ fn a_two_way_topic_is_left_out_wherever_copies_cannot_be_recognised() {
     assert_refused("A has no topic ids", |it| it.source = listing("a", &[("t", None)]));
     assert_eq!(outcome(|it| (it.source, it.entries) = (listing("a", &[("t", None)]), vec![LOCAL])), Ok(true));
     assert_refused("Read on", |it| (it.origin, it.unreadable) = (None, denied(OPPOSITE)));
+    assert_refused("to tain.unrelated.topics", |it| (it.origin, it.unreadable) = (None, denied(UNRELATED)));
 }
 
 #[test]
 fn a_one_way_topic_is_copied_whatever_cannot_be_recognised() {
     assert_eq!(outcome(|it| (it.origin, it.handicap) = (None, Some(Handicap::NoMap))), Ok(false));
-    assert_eq!(outcome(|it| (it.origin, it.unreadable) = (None, denied(UNRELATED))), Ok(false));
+    let vouched_for = |it: &mut Case| {
+        (it.origin, it.unreadable, it.entries) = (None, denied(UNRELATED), vec![("tain.unrelated.topics", UNRELATED)]);
+    };
+    assert_eq!(outcome(vouched_for), Ok(false));
     let prefixed = |it: &mut Case| {
         (it.origin, it.feed, it.unreadable) = (None, ["t", "A.t"], denied(OPPOSITE));
     };

@@ -111,6 +111,7 @@ impl Judge<'_> {
         let Some((map, unreadable)) = hiding else { return Ok(()) };
         let source = &self.settings.flow.source_alias;
         let grant = format!("grant Tain's principal Read on {map} on {source}");
+        let otherwise = if unreadable.has_written(&feed.topic) { OR_EXCLUDE.to_owned() } else { or_unrelated(map) };
         let (why, remedy) = match &unreadable.error {
             None => (
                 format!("a restore registered its records there, and {source} does not list it"),
@@ -121,19 +122,17 @@ impl Judge<'_> {
             Some(error) if unreadable.outage().is_some() => {
                 (error.to_string(), format!("bring {map} on {source} back online; copying then resumes by itself"))
             }
-            Some(error @ MapError::NewerFormat { .. }) => (error.to_string(), format!("upgrade Tain, {OR_EXCLUDE}")),
-            Some(error) => (error.to_string(), format!("{grant}, {OR_EXCLUDE}")),
+            Some(error @ MapError::NewerFormat { .. }) => (error.to_string(), format!("upgrade Tain, {otherwise}")),
+            Some(error) => (error.to_string(), format!("{grant}, {otherwise}")),
         };
         Err(Refusal::looping(format!("copies in it cannot be told from local records without {map}: {why}"), remedy))
     }
 
-    /// Any map may be the opposite flow's, so an outage is waited out. A denial may last for ever, and
-    /// another team's map must not stop for good a flow that it has nothing to do with.
+    /// Any map may be the opposite flow's, whatever its alias.
     fn may_hide_echoes(&self, map: &str, unreadable: &Unreadable, feed: &Feed) -> bool {
-        let SourceSettings { flow, local_only, has_filter_transform, .. } = self.settings;
-        let is_outage = unreadable.outage().is_some();
-        let is_suspect = *local_only || (feed.topic == feed.target && (is_outage || flow.shares_alias_with(map)));
-        let is_trusted = *has_filter_transform && !is_outage;
+        let SourceSettings { local_only, has_filter_transform, .. } = self.settings;
+        let is_suspect = (*local_only || feed.topic == feed.target) && !self.settings.is_unrelated(map);
+        let is_trusted = *has_filter_transform && unreadable.outage().is_none();
         unreadable.has_written(&feed.topic) || (is_suspect && unreadable.error.is_some() && !is_trusted)
     }
 
@@ -159,6 +158,11 @@ impl Judge<'_> {
         let cause = format!("{} is copied back into it, and would loop: {why}", feed.target);
         Err(Refusal::looping(cause, format!("{remedy}, {OR_EXCLUDE}")))
     }
+}
+
+/// The other remedy for an internal topic that cannot be read.
+pub fn or_unrelated(topic: &str) -> String {
+    format!("or, if that flow writes none of the mirrored topics, add {topic} to tain.unrelated.topics")
 }
 
 fn origins(inflow: &Inflow) -> impl Iterator<Item = &Origin> {

@@ -2,15 +2,17 @@
 //! the epoch, so that the new owner's first write makes brokers refuse a frozen predecessor's.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tain_kafka::batch::Producer;
-use tain_kafka::{Error, TopicPartition};
+use tain_kafka::{Error, LogRecord, TopicPartition};
 
 use super::{Refusal, Request};
-use crate::offset_map::{Claim, MapError, MapState};
+use crate::offset_map::{Claim, MapError, MapState, Ownership};
 use crate::source::copy::Blockage;
 use crate::source::services::Services;
+use crate::source::standby;
 
 const IDS_AT_ONCE: usize = 64;
 
@@ -19,6 +21,21 @@ pub struct Claimed {
     pub producer: Producer,
     /// Whether earlier owners wrote under the same producer id.
     pub inherited: bool,
+}
+
+/// Refuses a partition that another connector is copying. The map topic was read to its end after `read_at`.
+pub(super) fn stand_by(
+    services: &Services,
+    request: &Request,
+    read_at: Instant,
+    probes: &mut Vec<LogRecord>,
+) -> Result<(), Refusal> {
+    let state = services.map.state();
+    let Some(holder) = services.standby().holder(&state, &request.route, [read_at, Instant::now()], probes) else {
+        return Ok(());
+    };
+    let remedy = "take the topic out of one of the two; this one goes on from there if the other stops";
+    Err(Blockage::new("fenced", format!("{holder} copies it already")).remedy(remedy).into())
 }
 
 /// When a partition moves between tasks both run at once, and only the old one knows when its last
@@ -33,7 +50,7 @@ pub(super) fn await_release(services: &Services, request: &Request) -> Result<()
 }
 
 pub(super) fn lost() -> Refusal {
-    Blockage::new("fenced", "a task with a newer assignment has claimed it").into()
+    Blockage::new("fenced", "another task has claimed it").into()
 }
 
 fn no_lease() -> Blockage {
@@ -56,7 +73,11 @@ pub(super) async fn claim(
         let (state, Some(Claimed { producer, .. })) = (services.map.state(), claims.get(&route.source)) else {
             continue;
         };
-        let ours = Claim::new(state.next_round(route), *token, *producer, transactional, assignment, services.task);
+        let standby = services.standby();
+        let ours = Claim {
+            ownership: Ownership::after(state.claim(route), standby.owner(), services.session),
+            ..Claim::new(state.next_round(route), *token, *producer, transactional, assignment, services.task)
+        };
         // The producer was worked out from the standing claim, which must still be the one that we outbid.
         let fences = |standing: &Claim| {
             standing.producer_id != producer.id
@@ -64,7 +85,9 @@ pub(super) async fn claim(
                 || producer.id < 0
                 || transactional
         };
-        let wins = state.claim(route).is_none_or(|standing| ours.outranks(standing) && fences(standing));
+        let wins = state
+            .claim(route)
+            .is_none_or(|standing| ours.outranks(standing) && fences(standing) && standby.may_outbid(standing));
         if wins && kept(&state, request) != Some(*producer) {
             records.push(ours.record(route));
         }
@@ -90,6 +113,7 @@ pub(super) async fn claim(
             tombstones.extend(state.claims_to_remove(route, *token));
         }
     }
+    tombstones.extend(standby::spent_probes(&services.map.state()));
     services.map.write(&tombstones).await?;
     Ok(claims)
 }

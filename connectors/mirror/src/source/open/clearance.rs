@@ -116,10 +116,7 @@ impl<'a> Examiner<'a> {
     }
 
     /// Those without a position of their own, whose target may hold the originals of what they would copy.
-    async fn find_java_ranges(
-        &self,
-        candidates: &[Candidate],
-    ) -> Result<BTreeMap<TopicPartition, Range<i64>>, Blockage> {
+    async fn find_java_ranges(&self, candidates: &[Candidate]) -> Result<BTreeMap<TopicPartition, Blockage>, Blockage> {
         let (mut ranges, mut unregistered) = (BTreeMap::new(), Vec::new());
         for Candidate { route, opened, past } in candidates {
             let (next, end) = (opened.ledger.position.offset, opened.bounds.end);
@@ -129,7 +126,7 @@ impl<'a> Examiner<'a> {
             let authors = self.authors(&route.source);
             let ahead = authors.unmarked_where(self.drops(route)).into_iter().filter(|it| it.end > next);
             if let Some(range) = ahead.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) {
-                ranges.insert(route.source.clone(), range);
+                ranges.insert(route.source.clone(), java_range(&range, &route.target));
             } else if past.target.is_some_and(|log| log.end > 0) && !authors.is_fed_from_name(&route.target) {
                 unregistered.push((route, next..end));
             }
@@ -138,13 +135,18 @@ impl<'a> Examiner<'a> {
         let Services { settings, source_maps, .. } = self.services;
         let copied = match loops::copied_into(settings, source_maps.client(), &self.origins.listing, &routes).await {
             Err(error) if error.code().is_some_and(|code| code.is_authorization()) => {
-                tracing::warn!("cannot tell whether Java has copied the other way: {error}");
+                let cause = format!("it may hold Java's copies of the target, which cannot be ruled out: {error}");
+                let otherwise = loops::or_unrelated(&loops::config_topic(&settings.flow.target_alias));
+                let blockage = Blockage::new("java_range", cause)
+                    .remedy(format!("grant Tain's principal that right, {otherwise}"));
+                let same_name = routes.iter().filter(|route| route.source.topic == route.target);
+                ranges.extend(same_name.map(|route| (route.source.clone(), blockage.clone())));
                 BTreeSet::new()
             }
             outcome => outcome?,
         };
         let untaken = unregistered.into_iter().filter(|(route, _)| copied.contains(&route.source));
-        ranges.extend(untaken.map(|(route, range)| (route.source.clone(), range)));
+        ranges.extend(untaken.map(|(route, range)| (route.source.clone(), java_range(&range, &route.target))));
         Ok(ranges)
     }
 }
@@ -175,8 +177,8 @@ pub(super) async fn clear(
             let producer_id = candidate.producer_id();
             let Candidate { route, opened, past } = &mut candidate;
             let (Verdict { two_way, lineage }, echoes) = examiner.examine(route, producer_id)?;
-            if let Some(range) = java_ranges.remove(&route.source) {
-                return Err(java_range(&range, &route.target).into());
+            if let Some(blockage) = java_ranges.remove(&route.source) {
+                return Err(blockage.into());
             }
             opened.echoes = echoes;
             let Some(claim) = &opened.ledger.claim else { return Ok(()) };

@@ -9,7 +9,7 @@ use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use bytes::Bytes;
-use tain_kafka::batch::{BatchError, Batches, NewBatch, RawRecord};
+use tain_kafka::batch::{BatchError, Batches, Header, NewBatch, RawRecord};
 use tain_kafka::reader::Position;
 
 use super::Opened;
@@ -37,6 +37,8 @@ pub struct Comparison {
     /// Whether the source has a record that cannot be copied, right after the expected ones.
     faulty: bool,
     mismatch: bool,
+    /// Records that differ only in their timestamps then have equal copies.
+    target_stamps_time: bool,
     gaps: Option<Gaps>,
     /// Hashes of the first two different records that have matched behind a loss.
     witnesses: HashSet<u64>,
@@ -71,6 +73,7 @@ impl Comparison {
             records,
             faulty,
             mismatch,
+            target_stamps_time: false,
             gaps,
             witnesses,
         }
@@ -140,15 +143,21 @@ impl Comparison {
             };
             let header = batch.header;
             if header.producer.id == self.opened.producer.id && !header.is_transactional() && header.count > 0 {
-                // A batch that the target has compacted or stamped no longer shows what we wrote.
-                if !batch.is_forwardable() {
+                // A batch that the target has compacted no longer shows what we wrote.
+                if header.count - 1 != header.last_offset_delta || header.has_delete_horizon() {
                     self.mismatch = true;
                     return;
                 }
                 if self.found.is_empty() {
                     self.matched.1 = (self.read_to - header.base_offset).clamp(0, header.count.into()) as usize;
                 }
-                self.found.push_back((Landmark::of(&header), batch.forward(bytes)));
+                let Header { codec, count, base_timestamp, max_timestamp, .. } = header;
+                let payload = bytes.slice_ref(batch.payload());
+                self.found.push_back((
+                    Landmark::of(&header),
+                    NewBatch { codec, count, base_timestamp, max_timestamp, payload },
+                ));
+                self.target_stamps_time |= header.has_log_append_time();
                 if self.opened.ledger.last_write == Some(LastWrite::of(header.producer, header.sequence, header.count))
                 {
                     // All that follows is others'.
@@ -200,10 +209,11 @@ impl Comparison {
                 if gap > 0 && self.gaps.is_none() {
                     self.gaps = Some(Gaps::at(ledger));
                 }
-                if (original.timestamp, original.body) == (copy.timestamp, copy.body) {
+                let time = |record: &RawRecord<'_>| (!self.target_stamps_time).then_some(record.timestamp);
+                if (time(&original), original.body) == (time(&copy), copy.body) {
                     self.gaps.iter_mut().try_for_each(|gaps| gaps.note_match(&copy))?;
                     if self.opened.loss.is_some() && self.witnesses.len() < 2 {
-                        self.witnesses.insert(hash_of((copy.timestamp, copy.body)));
+                        self.witnesses.insert(hash_of((time(&copy), copy.body)));
                     }
                     // The epoch is known only for a batch's last record, and is merely a check.
                     let end = if offset + 1 == cargo.end.offset { cargo.end } else { Position::at(offset + 1) };

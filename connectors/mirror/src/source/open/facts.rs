@@ -10,7 +10,7 @@ use tain_kafka::settings::{Isolation, OffsetReset};
 use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
 use tokio::join;
 
-use super::{Facts, Log, Request, Stored, landmarks, missing_epochs, seeks};
+use super::{Facts, Log, Request, Stored, landmarks, missing_epochs, seeks, takeover};
 use crate::formats::positions;
 use crate::offset_map::Provenance;
 use crate::source::copy::Blockage;
@@ -21,8 +21,6 @@ pub struct Findings {
     pub facts: Facts,
     /// The target topic's `max.message.bytes`.
     pub max_bytes: Option<usize>,
-    /// Whether the target topic has `message.timestamp.type=LogAppendTime`.
-    pub stamps_time: bool,
 }
 
 pub(super) async fn gather(
@@ -38,8 +36,16 @@ pub(super) async fn gather(
 
     // The offsets come first: read later, one could be ahead of the logs' ends and pass for a truncation.
     let keys: Vec<_> = sources.iter().map(|it| positions::source_partition(&settings.flow.source_alias, it)).collect();
-    let stored: Vec<_> =
-        services.offsets.read(&keys).await?.iter().map(|offset| offset.as_ref().map_or(Ok(None), parse)).collect();
+    let offsets = services.offsets.read(&keys).await?;
+    let maps: Vec<_> =
+        requests.iter().map(|it| services.map.state().map(&it.route).cloned().unwrap_or_default()).collect();
+    let position = |((Request { route, .. }, offset), map): ((&Request, Option<StoredOffset>), _)| {
+        let stored = offset.as_ref().map_or(Ok(None), parse)?;
+        let ids = [source.topic_id(&route.source.topic), target.topic_id(&route.target)];
+        let is_newcomer = services.map.state().claim(route).is_some_and(|claim| claim.ownership.is_newcomer());
+        Ok(if settings.restoring { stored } else { takeover::position(stored, map, ids, is_newcomer) })
+    };
+    let stored: Vec<Result<_, Blockage>> = requests.iter().zip(offsets).zip(&maps).map(position).collect();
     let (mut epochs, mut unplaced) = (BTreeMap::new(), Vec::new());
     for (partition, stored) in sources.iter().zip(&stored) {
         match stored {
@@ -50,8 +56,6 @@ pub(super) async fn gather(
             _ => {}
         }
     }
-    let maps: Vec<_> =
-        requests.iter().map(|it| services.map.state().map(&it.route).cloned().unwrap_or_default()).collect();
     let (source_logs, target_logs, epoch_ends, seeks, resets, configs) = join!(
         logs(&services.source, source, &sources),
         logs(&services.target, target, &targets),
@@ -104,7 +108,7 @@ pub(super) async fn gather(
             on_data_loss: settings.on_data_loss,
         };
         let max_bytes = config("max.message.bytes").and_then(|value| value.parse().ok());
-        Ok(Findings { facts, max_bytes, stamps_time: config("message.timestamp.type") == Some("LogAppendTime") })
+        Ok(Findings { facts, max_bytes })
     };
     let all = requests.iter().zip(stored).zip(maps);
     Ok(all.map(|((request, stored), map)| (request.route.source.clone(), findings(request, stored, map))).collect())

@@ -86,8 +86,8 @@ async fn holds(services: &Services, Sought { partition, log, landmark, .. }: &So
         Ok(reply) => {
             Ok(Batches::new(&reply.batches).next().is_some_and(|it| it.is_ok_and(|it| landmark.is(&it.header))))
         }
-        // Most elections lose nothing, so without the right to look, the log's end has to do.
-        Err(error) if error.code().is_some_and(|code| code.is_authorization()) => Ok(true),
+        // Without the right to look, what followed the election is copied again.
+        Err(error) if error.code().is_some_and(|code| code.is_authorization()) => Ok(false),
         Err(error) => Err(error.into()),
     }
 }

@@ -19,11 +19,13 @@ mod missing_epochs;
 mod register;
 mod restored;
 mod seeks;
+mod takeover;
 mod uncommitted;
 mod validate;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::future::try_join;
 use tain_kafka::batch::Producer;
@@ -145,8 +147,12 @@ async fn try_open(
     [source_topics, target_topics]: [Vec<Arc<str>>; 2],
     round: &mut Round,
 ) -> Result<(), Blockage> {
+    let read_at = Instant::now();
     let has_map = services.read_map().await?;
     marked::hold(services, requests, round).await;
+    let mut probes = Vec::new();
+    round.sift(requests, |request| claim::stand_by(services, request, read_at, &mut probes));
+    services.map.write(&probes).await?;
     round.sift(requests, |request| claim::await_release(services, request));
     if requests.is_empty() {
         return Ok(());
@@ -187,7 +193,10 @@ async fn try_open(
         let candidate = findings.and_then(|findings| {
             let past = Past::of(&findings.facts, producer == Some(claimed.producer));
             let mut opened = decide(findings, claimed)?;
-            opened.is_stored &= !services.map.state().has_shared_head(&route);
+            // A position that was taken from the map is not among our own offsets yet.
+            let is_new = |claim: &Claim| claim.ownership.owner.is_some() && !claim.ownership.has_offset;
+            opened.is_stored &=
+                !services.map.state().has_shared_head(&route) && !opened.ledger.claim.as_ref().is_some_and(is_new);
             Ok(Candidate { route, past, opened })
         });
         match candidate {
@@ -202,7 +211,7 @@ async fn try_open(
 }
 
 pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }: Claimed) -> Result<Opened, Blockage> {
-    let Findings { facts, max_bytes, stamps_time } = findings;
+    let Findings { facts, max_bytes } = findings;
     let Start { mut ledger, incidents, loss } = facts.validate()?;
     let target_end = facts.target.map(|target| target.end);
     if differ(facts.map.source_id, ledger.map.source_id) || differ(facts.map.target_id, ledger.map.target_id) {
@@ -212,8 +221,7 @@ pub(super) fn decide(findings: Findings, Claimed { claim, producer, inherited }:
     {
         ledger.map.note_tail(from..end);
     }
-    // A target that stamps its own time leaves too little to recognise a record by.
-    let compare_until = target_end.filter(|end| ledger.target_offset < Some(*end) && inherited && !stamps_time);
+    let compare_until = target_end.filter(|end| ledger.target_offset < Some(*end) && inherited);
     if compare_until.is_none() {
         ledger.target_offset = target_end;
         ledger.last_write = facts.stored.and_then(|stored| stored.provenance?.last_write);

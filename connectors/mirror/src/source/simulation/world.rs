@@ -335,7 +335,7 @@ impl World {
             on_data_loss: OnDataLoss::Block,
         };
         // Half of the time the limit has to be learned from refusals.
-        let findings = Findings { facts, max_bytes: self.rng.bool().then_some(MAX_MESSAGE_BYTES), stamps_time: false };
+        let findings = Findings { facts, max_bytes: self.rng.bool().then_some(MAX_MESSAGE_BYTES) };
         let inherited = !transactional && self.mode != Mode::Uncompared;
         let opened = open::decide(findings, Claimed { claim: Some(claim), producer, inherited })?;
         Ok(Opened { echoes: self.source.partitions[number].echoes(), ..opened })

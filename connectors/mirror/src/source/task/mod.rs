@@ -21,7 +21,7 @@ use self::status::Status;
 use super::copy::{Command, Copier, CopySettings, Event};
 use super::services::Services;
 use super::spawn::{aside, off_the_io_threads};
-use super::{SourceSettings, commit, open};
+use super::{SourceSettings, commit, open, standby};
 use crate::Shared;
 use crate::formats::{TASK_COUNT, assigned_partitions};
 
@@ -64,6 +64,7 @@ impl Task for SourceTask {
             commit_interval: context.commit_interval,
             sync_lag: services.settings.emit_offset_syncs.then_some(services.settings.offset_lag_max),
         };
+        let answering = aside(standby::answer_probes(Arc::clone(&services), context.config.clone()));
         let driver = Driver {
             copier: Copier::new(settings, Instant::now()),
             source: Links::new(services.source.clone()),
@@ -74,7 +75,10 @@ impl Task for SourceTask {
             services,
             context,
         };
-        driver.run().await
+        tokio::select! {
+            outcome = driver.run() => outcome,
+            never = answering => match never {},
+        }
     }
 }
 
