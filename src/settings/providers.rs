@@ -128,8 +128,12 @@ impl Provider {
 
     fn get(&self, path: &str, key: &str) -> Result<Option<String>, String> {
         match self {
-            Self::File(allowed) => allowed.admit(path).map_or(Ok(None), |path| property(&path, key)),
-            Self::Directory(allowed) => allowed.admit(path).map_or(Ok(None), |path| file_content(&path, key)),
+            Self::File(allowed) => allowed.admit(path).map_or(Ok(None), |path| property(&allowed.follow(path)?, key)),
+            Self::Directory(allowed) => {
+                let file =
+                    allowed.admit(path).map(|path| path.join(key)).filter(|it| !key.contains('/') && it.is_file());
+                file.map(|file| read_text(&allowed.follow(file)?).map_err(|error| error.to_string())).transpose()
+            }
             Self::Environment(_) if !path.is_empty() => Err("the environment provider takes no path".to_owned()),
             Self::Environment(allowed) => {
                 let allowed = allowed.matches(key).map_err(|error| error.to_string())?;
@@ -145,14 +149,6 @@ fn property(path: &Path, key: &str) -> Result<Option<String>, String> {
         return Err(format!("{} is not a regular file", path.display()));
     }
     Ok(PropertiesFile::load(path).map_err(|error| error.to_string())?.verbatim().remove(key))
-}
-
-fn file_content(directory: &Path, name: &str) -> Result<Option<String>, String> {
-    let path = directory.join(name);
-    if name.contains('/') || !path.is_file() {
-        return Ok(None);
-    }
-    read_text(&path).map(Some).map_err(|error| error.to_string())
 }
 
 /// `allowed.paths`. An empty list allows every path.
@@ -175,6 +171,19 @@ impl AllowedPaths {
             return (!path.is_empty()).then(|| path.into());
         }
         Some(normalized(path)).filter(|path| self.0.iter().any(|root| path.starts_with(root)))
+    }
+
+    /// Where an admitted file really is. The roots are followed each time too, since Kubernetes updates a mount by
+    /// turning its links to a new directory.
+    fn follow(&self, path: PathBuf) -> Result<PathBuf, String> {
+        if self.0.is_empty() {
+            return Ok(path);
+        }
+        let real = path.canonicalize().map_err(|error| format!("{}: cannot read the file: {error}", path.display()))?;
+        if self.0.iter().any(|root| root.canonicalize().is_ok_and(|root| real.starts_with(root))) {
+            return Ok(real);
+        }
+        Err(format!("{} leads out of allowed.paths through a symbolic link", path.display()))
     }
 }
 

@@ -1,10 +1,11 @@
-//! Lists and creates access rules.
+//! Lists, creates and deletes access rules.
 
 use std::fmt;
 
 use kafka_protocol::messages::create_acls_request::AclCreation;
+use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
 use kafka_protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
-use kafka_protocol::messages::{CreateAclsRequest, DescribeAclsRequest};
+use kafka_protocol::messages::{CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest};
 use serde::{Deserialize, Serialize};
 
 use super::Outcomes;
@@ -84,6 +85,18 @@ impl Acl {
         })
     }
 
+    /// Matches this rule alone: in a filter that leaves nothing open, `*` and `All` stand only for themselves.
+    fn to_filter(&self) -> DeleteAclsFilter {
+        DeleteAclsFilter::default()
+            .with_resource_type_filter(self.resource_type as i8)
+            .with_resource_name_filter(Some(text(&self.resource_name)))
+            .with_pattern_type_filter(self.pattern_type as i8)
+            .with_principal_filter(Some(text(&self.principal)))
+            .with_host_filter(Some(text(&self.host)))
+            .with_operation(self.operation as i8)
+            .with_permission_type(self.permission as i8)
+    }
+
     fn to_wire(&self) -> AclCreation {
         AclCreation::default()
             .with_resource_type(self.resource_type as i8)
@@ -105,6 +118,11 @@ impl Client {
     /// Creating a rule that exists succeeds.
     pub async fn create_acls(&self, acls: &[Acl]) -> Outcomes<Acl, ()> {
         self.routed(AnyBroker, acls.iter().cloned(), create).await
+    }
+
+    /// Deleting a rule that does not exist succeeds.
+    pub async fn delete_acls(&self, acls: &[Acl]) -> Outcomes<Acl, ()> {
+        self.routed(AnyBroker, acls.iter().cloned(), delete).await
     }
 }
 
@@ -138,6 +156,18 @@ async fn create(broker: Connection, acls: Vec<Acl>) -> Result<Outcomes<Acl, ()>>
     let outcomes = acls.into_iter().zip(broker.call(request).await?.results).map(|(acl, result)| {
         let action = || format!("create an ACL for {} on {}", acl.principal, acl.resource_name);
         let checked = broker.check(result.error_code, result.error_message.as_deref(), action);
+        (acl, checked)
+    });
+    Ok(outcomes.collect())
+}
+
+async fn delete(broker: Connection, acls: Vec<Acl>) -> Result<Outcomes<Acl, ()>> {
+    let request = DeleteAclsRequest::default().with_filters(acls.iter().map(Acl::to_filter).collect());
+    let outcomes = acls.into_iter().zip(broker.call(request).await?.filter_results).map(|(acl, result)| {
+        let matches = result.matching_acls.iter().map(|it| (it.error_code, it.error_message.as_deref()));
+        let mut answers = matches.chain([(result.error_code, result.error_message.as_deref())]);
+        let checked =
+            answers.try_for_each(|(code, detail)| broker.check(code, detail, || format!("delete the ACL {acl}")));
         (acl, checked)
     });
     Ok(outcomes.collect())

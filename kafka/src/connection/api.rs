@@ -34,6 +34,7 @@ requests! {
     CreateAcls 1..=3, CreateAclsRequest => CreateAclsResponse;
     CreatePartitions 0..=3, CreatePartitionsRequest => CreatePartitionsResponse;
     CreateTopics 4..=7, CreateTopicsRequest => CreateTopicsResponse;
+    DeleteAcls 1..=3, DeleteAclsRequest => DeleteAclsResponse;
     DescribeAcls 1..=3, DescribeAclsRequest => DescribeAclsResponse;
     DescribeConfigs 1..=4, DescribeConfigsRequest => DescribeConfigsResponse;
     DescribeGroups 0..=6, DescribeGroupsRequest => DescribeGroupsResponse;

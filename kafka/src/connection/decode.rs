@@ -130,6 +130,7 @@ mod tests {
             check::<ApiVersionsRequest>,
             check::<ConsumerGroupDescribeRequest>,
             check::<CreateTopicsRequest>,
+            check::<DeleteAclsRequest>,
             check::<DescribeAclsRequest>,
             check::<DescribeConfigsRequest>,
             check::<DescribeGroupsRequest>,

@@ -165,7 +165,7 @@ impl Survey<'_> {
     }
 
     async fn acl_sync(&mut self, settings: &SourceSettings, source: &Reached, target: &Reached) {
-        const PURPOSE: &str = "sync ACLs (or set sync.topic.acls.enabled=false)";
+        const PURPOSE: &str = "sync ACLs, which creates and deletes them (or set sync.topic.acls.enabled=false)";
         if settings.sync_acls.is_none() {
             return;
         }

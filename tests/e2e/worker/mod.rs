@@ -1,5 +1,6 @@
 //! The worker runtime: its internal topics, what it gives connectors, and dedicated mode's start.
 
+mod allowed_paths;
 mod connector_settings;
 mod converters;
 mod dedicated;

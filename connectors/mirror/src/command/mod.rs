@@ -36,7 +36,7 @@ use crate::checkpoint::CheckpointSettings;
 use crate::flow::{ClientKind, Side};
 use crate::groups::Groups;
 use crate::offset_map::{MapError, MapState, MapTopic};
-use crate::origins::Origins;
+use crate::origins::{ClusterMaps, Origins};
 use crate::{FlowSettings, Shared, SourceSettings};
 
 /// How often a command looks again at what it waits for.
@@ -143,8 +143,12 @@ impl Mirror {
 
     /// Reads every map topic of one cluster to its end. A command can be run again, so it takes no chance on an outage.
     pub(crate) async fn origins(&self, side: Side) -> Result<Origins, CommandError> {
-        let maps = self.shared.cluster_maps(self.flow(), side);
+        let maps = self.cluster_maps(side);
         Ok(maps.map_err(|error| CommandError::BadRequest(error.to_string()))?.read().await?.require(|_| true)?)
+    }
+
+    pub(crate) fn cluster_maps(&self, side: Side) -> Result<Arc<ClusterMaps>, ConfigError> {
+        self.shared.cluster_maps(self.flow(), side)
     }
 
     /// The one topic that `topic` is copied to, or why there is none.

@@ -10,6 +10,7 @@ use super::drain::{Growth, drain};
 use super::gaps::furthest_commits;
 use super::journal::Journal;
 use super::leaving::{awaited, written_since_drain};
+use super::rights::sync_rights;
 use super::routes::{pairs, routes_of};
 use super::scope::Selection;
 use super::{Gap, GroupReport, GroupState, PartitionMove, Report, Request, Translated};
@@ -83,6 +84,11 @@ async fn move_to_target(journal: Journal<'_>, request: &Request) -> Result<Repor
         mirror.ensure_map().await?;
     }
     journal.lock.hold().await?;
+    if !request.dry_run && census.outage.is_none() {
+        let undone = sync_rights(mirror).await;
+        report.unlisted =
+            report.unlisted.take().into_iter().chain(undone).reduce(|first, next| format!("{first}; {next}"));
+    }
     journal.set_marks(selection.marks_after_failover(&journal.marks(), movers.iter()), &mut report).await?;
     if !request.dry_run && (!movers.is_empty() || !report.marks_set.is_empty()) {
         mirror.progress.begin("Waiting for every worker to see the marks", None);

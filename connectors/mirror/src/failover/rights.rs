@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use tain_kafka::ErrorCode;
@@ -10,8 +11,12 @@ use tain_kafka::admin::{Acl, Operation, PatternType, Permission, ResourceType};
 
 use super::Report;
 use crate::command::Mirror;
-use crate::offset_map::Scope;
-use crate::source::without_writing;
+use crate::flow::Side;
+use crate::offset_map::{MadeAcl, Scope};
+use crate::source::{AclSync, Made, Runner, create_acls, revoked_acls, without_writing};
+
+/// A source that is failing must not hold up the failover for longer.
+const LAST_SYNC: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Default, Serialize)]
 pub struct Rights {
@@ -41,10 +46,36 @@ struct TopicCopy {
     is_stopped: bool,
 }
 
+/// Syncs the ACLs once more before marks stop that, so that a right which the source has revoked since the mirror's
+/// last round neither stays on a copy nor is granted. Says what is left undone.
+pub(super) async fn sync_rights(mirror: &Mirror) -> Option<String> {
+    let Mirror { settings, source, target, map, .. } = mirror;
+    if settings.sync_acls.is_none() || map.state().acl_records().kept().is_empty() {
+        return None;
+    }
+    mirror.progress.begin("Syncing ACLs", None);
+    let cause = match mirror.cluster_maps(Side::Source) {
+        Ok(source_maps) => {
+            let sync = AclSync { settings, source, source_maps: &source_maps, target, map, runner: Runner::Failover };
+            match tokio::time::timeout(LAST_SYNC, sync.round()).await {
+                Ok(outcome) => outcome.err()?.to_string(),
+                Err(_) => format!("it took over {LAST_SYNC:?}"),
+            }
+        }
+        Err(error) => error.to_string(),
+    };
+    tracing::warn!("the ACLs are as the mirror last synced them: {cause}");
+    let left = revoked_acls(&map.state(), &Made::new());
+    (!left.is_empty()).then(|| {
+        let (alias, acls) = (target.alias(), Vec::from_iter(left.iter().map(Acl::to_string)).join(", "));
+        format!("delete these ACLs on {alias}, which the source has revoked: {acls}. Tain could not: {cause}")
+    })
+}
+
 /// Finds the ACLs that the target lacks after the failover in `report`, and grants them if `asked`.
 /// `None` if there is nothing to say.
 pub async fn review_rights(mirror: &Mirror, report: &Report, asked: bool) -> Option<Rights> {
-    let kept: Vec<_> = mirror.map.state().acls().cloned().collect();
+    let kept: Vec<_> = mirror.map.state().acl_records().kept().keys().cloned().collect();
     let mut rights = Rights { kept: kept.len(), asked, ..Rights::default() };
     let needed = Moved::in_report(mirror, report).needs(&kept);
     if needed.is_empty() {
@@ -52,7 +83,7 @@ pub async fn review_rights(mirror: &Mirror, report: &Report, asked: bool) -> Opt
     }
     mirror.progress.begin("Comparing ACLs", None);
     match mirror.target.describe_acls().await {
-        Ok(present) => rights.missing = lacking(needed, &present),
+        Ok(present) => rights.missing = lacking(needed.keys().cloned().collect(), &present),
         // Without an authorizer everything is allowed.
         Err(error) if error.code() == Some(ErrorCode::SECURITY_DISABLED) => {}
         Err(error) if asked => rights.errors.push(error.to_string()),
@@ -62,17 +93,25 @@ pub async fn review_rights(mirror: &Mirror, report: &Report, asked: bool) -> Opt
         }
     }
     if asked && !report.dry_run {
-        grant(mirror, &mut rights).await;
+        grant(mirror, needed, &mut rights).await;
     }
     Some(rights)
 }
 
 /// Denials go first, since a right without them may be wider than it was on the source.
-async fn grant(mirror: &Mirror, rights: &mut Rights) {
+async fn grant(mirror: &Mirror, mut needed: Made, rights: &mut Rights) {
+    let source = mirror.map.state().acl_records().source().map(|source| source.cluster.clone());
+    needed.values_mut().for_each(|made| made.upstream.extend(source.clone()));
     for permission in [Permission::Deny, Permission::Allow] {
         let due = |acl: &mut Acl| acl.permission == permission && rights.errors.is_empty();
         let acls: Vec<_> = rights.missing.extract_if(.., due).collect();
-        for (acl, outcome) in mirror.target.create_acls(&acls).await {
+        let made = acls.iter().filter_map(|acl| needed.remove_entry(acl)).collect();
+        let outcomes = create_acls(&mirror.target, &mirror.map, made).await.unwrap_or_else(|error| {
+            rights.errors.push(error.to_string());
+            rights.missing.extend(acls);
+            BTreeMap::new()
+        });
+        for (acl, outcome) in outcomes {
             match outcome {
                 Ok(()) => rights.granted.push(acl),
                 Err(error) => {
@@ -107,19 +146,25 @@ impl Moved {
 
     /// A pattern is narrowed to the names that moved, or it would open the target's own topics and groups.
     /// Only when everything moves do group patterns stay, for groups that have no commit yet.
-    fn needs(&self, kept: &[Acl]) -> BTreeSet<Acl> {
+    fn needs(&self, kept: &[Acl]) -> Made {
         let on = |name: &str, acl| Acl { resource_name: name.to_owned(), pattern_type: PatternType::Literal, ..acl };
-        let mut needed = BTreeSet::new();
-        for acl in kept {
-            for (_, copy) in self.topics.iter().filter(|(topic, _)| acl.applies_to(ResourceType::Topic, topic)) {
-                let allowed = if copy.is_stopped { Some(acl.clone()) } else { without_writing(acl) };
-                needed.extend(allowed.map(|acl| on(&copy.name, acl)));
+        let mut needed = Made::new();
+        for original in kept {
+            let mut need = |acl, scope| {
+                let new = || MadeAcl { originals: BTreeSet::new(), scope, upstream: BTreeSet::new() };
+                needed.entry(acl).or_insert_with(new).originals.insert(original.clone());
+            };
+            for (topic, copy) in self.topics.iter().filter(|(name, _)| original.applies_to(ResourceType::Topic, name)) {
+                if let Some(allowed) = if copy.is_stopped { Some(original.clone()) } else { without_writing(original) }
+                {
+                    need(on(&copy.name, allowed), Scope::Topic(topic.clone()));
+                }
             }
-            if self.whole_flow {
-                needed.extend((acl.resource_type == ResourceType::Group).then(|| acl.clone()));
+            if self.whole_flow && original.resource_type == ResourceType::Group {
+                need(original.clone(), Scope::Group(original.resource_name.clone()));
             } else {
-                let groups = self.groups.iter().filter(|group| acl.applies_to(ResourceType::Group, group));
-                needed.extend(groups.map(|group| on(group, acl.clone())));
+                let groups = self.groups.iter().filter(|group| original.applies_to(ResourceType::Group, group));
+                groups.for_each(|group| need(on(group, original.clone()), Scope::Group(group.clone())));
             }
         }
         needed
@@ -170,8 +215,9 @@ mod tests {
         let kept =
             [allow(Topic, "t+", All), allow(Topic, "*", Write), allow(Topic, "u", Read), allow(Group, "g+", Read)];
         let on_topics = [allow(Topic, "A.t1", All), allow(Topic, "A.t1", Write), allow(Topic, "A.t2", Read)];
-        let with = |group| on_topics.iter().cloned().chain([allow(Group, group, Read)]).collect();
-        assert_eq!([moved(false).needs(&kept), moved(true).needs(&kept)], [with("g1"), with("g+")]);
+        let with = |group| -> BTreeSet<_> { on_topics.iter().cloned().chain([allow(Group, group, Read)]).collect() };
+        let needs = |whole_flow| BTreeSet::from_iter(moved(whole_flow).needs(&kept).into_keys());
+        assert_eq!([needs(false), needs(true)], [with("g1"), with("g+")]);
     }
 
     #[test]

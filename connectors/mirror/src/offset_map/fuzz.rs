@@ -25,7 +25,9 @@ const ORIGINS: &str = r#"{"origin":{"topic":"t","target":"A.t"}} {"version":1,"t
 {"restored":"t"} {"version":1,"map":"mm2-offset-map.B.internal"}"#;
 const GROUPS: &str = r#"{"commits":{"group":"g","topic":"t"}} {"version":1,"topic_id":null,"at":1000,"partitions":{"2":{"offset":9,"metadata":"m","by_java":5,"by_tain":true,"placed":{"topic":"u","topic_id":null,"offset":3,"inexact":{"local_records":{"rereads":2}},"past_local":{"offset":8}}}}}
 {"notes":{"group":"g","topic":"t"}} {"version":1,"partitions":{"3":{"source":9,"target":8,"replaces":4}}}"#;
-const ACL: &str = r#"{"acl":{"resource_type":"topic","resource_name":"t","pattern_type":"literal","principal":"User:alice","host":"*","operation":"write","permission":"allow"}} {"version":1}"#;
+const ACL: &str = r#"{"acl":{"resource_type":"topic","resource_name":"t","pattern_type":"literal","principal":"User:alice","host":"*","operation":"write","permission":"allow"}} {"version":1}
+"acl_source" {"version":1,"generation":1,"cluster":"a","topics":["00000000-0000-0000-0000-000000000001"]}
+{"made_acl":{"resource_type":"topic","resource_name":"A.t","pattern_type":"literal","principal":"User:alice","host":"*","operation":"read","permission":"allow"}} {"version":1,"originals":[],"scope":{"topic":"t"},"upstream":["a"]}"#;
 const SEEDS: [&str; 7] = [LOG, RUNS, OWNED, FOREIGN, ORIGINS, GROUPS, ACL];
 
 #[test]
@@ -49,9 +51,11 @@ fn the_seeds_hold_a_sound_record_of_every_kind() {
             Key::Notes(_) => 11,
             Key::Command(_) => 12,
             Key::Probe(_) => 13,
+            Key::AclSource => 14,
+            Key::MadeAcl(_) => 15,
         });
     }
-    assert_eq!(kinds, BTreeSet::from_iter(0..14));
+    assert_eq!(kinds, BTreeSet::from_iter(0..16));
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! Its promise: a translated offset never skips a record. It is exact wherever a range was copied
 //! once, and says when it is not.
 
+mod acls;
 mod claims;
 mod commands;
 #[cfg(test)]
@@ -26,6 +27,7 @@ mod state;
 mod tests;
 mod topic;
 
+pub(crate) use acls::{AclRecords, AclSource, KeptAcl, MadeAcl};
 pub(crate) use commands::{CommandId, CommandRecord, CommandRecords};
 pub(crate) use foreign::Marker;
 pub(crate) use groups::{
@@ -36,7 +38,7 @@ pub(crate) use history::{Divergence, EpochStart};
 pub(crate) use origins::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
 pub(crate) use owners::{Owner, Ownership, Probe};
 pub(crate) use provenance::{Landmark, LastWrite, Provenance};
-pub(crate) use records::{Claim, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Present, Restored, Route, Seek};
+pub(crate) use records::{Claim, FORMAT_VERSION, Key, Mark, Move, MovedCommit, Restored, Route, Seek};
 pub use records::{Direction, Scope};
 pub(crate) use run::Run;
 pub(crate) use runs::Runs;

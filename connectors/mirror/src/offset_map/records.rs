@@ -73,6 +73,9 @@ pub enum Key {
     Restored(Arc<str>),
     /// As the source has it.
     Acl(Acl),
+    AclSource,
+    /// As the target has it.
+    MadeAcl(Acl),
     /// The topic goes by its name on the source.
     Commits(GroupTopic),
     /// The topic goes by its name on the target.
@@ -255,10 +258,6 @@ pub struct Restored {
     /// The map topic on the source that tells the restored records from new ones.
     pub map: Arc<str>,
 }
-
-/// The value of a record whose key says everything.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Present {}
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use tain_kafka::admin::Acl;
 use tain_kafka::batch::Producer;
 use tain_kafka::{LogRecord, TopicId, TopicPartition};
 use uuid::Uuid;
 
 use super::claims::Claims;
 use super::heads::Heads;
-use super::records::{Present, parse};
+use super::records::parse;
 use super::{
-    Claim, CommandRecords, GroupRecords, Key, Mark, Move, OriginRecords, Probe, Restored, Route, Run, Runs, Scope, Seek,
+    AclRecords, Claim, CommandRecords, GroupRecords, Key, Mark, Move, OriginRecords, Probe, Restored, Route, Run, Runs,
+    Scope, Seek,
 };
 
 /// One route's runs, and the topics that they are true of.
@@ -56,7 +56,7 @@ pub struct MapState {
     moves: BTreeMap<String, Move>,
     seeks: BTreeMap<TopicPartition, Seek>,
     restores: BTreeMap<Arc<str>, Restored>,
-    acls: BTreeMap<Acl, Present>,
+    acls: AclRecords,
     groups: GroupRecords,
     origins: OriginRecords,
     commands: CommandRecords,
@@ -149,9 +149,8 @@ impl MapState {
         &self.restores
     }
 
-    /// The source's ACLs, as ACL sync last saw them.
-    pub fn acls(&self) -> impl Iterator<Item = &Acl> {
-        self.acls.keys()
+    pub fn acl_records(&self) -> &AclRecords {
+        &self.acls
     }
 
     pub fn groups(&self) -> &GroupRecords {
@@ -203,7 +202,9 @@ impl MapState {
                 self.orders += 1;
             }
             Key::Restored(topic) => put(&mut self.restores, topic, parse(value)?),
-            Key::Acl(acl) => put(&mut self.acls, acl, parse(value)?),
+            Key::Acl(acl) => self.acls.put_kept(acl, parse(value)?),
+            Key::AclSource => self.acls.put_source(parse(value)?),
+            Key::MadeAcl(acl) => self.acls.put_made(acl, parse(value)?),
             Key::Move(group) => put(&mut self.moves, group, parse(value)?),
             Key::Commits(key) => self.groups.put_commits(key, parse(value)?),
             Key::Notes(key) => self.groups.put_notes(key, parse(value)?),

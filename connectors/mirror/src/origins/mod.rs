@@ -46,6 +46,10 @@ impl Origins {
         outage.map_or(Ok(self), Err)
     }
 
+    pub(crate) fn maps(&self) -> &[Arc<MapTopic>] {
+        &self.maps
+    }
+
     pub(crate) fn has_map(&self, name: &str) -> bool {
         self.maps.iter().any(|map| map.name() == name && map.is_present())
     }

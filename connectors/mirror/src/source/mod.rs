@@ -29,7 +29,7 @@ use tain_connector::config::{ConfigDef, ConfigError};
 use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, TargetCluster, Task};
 use tain_kafka::settings::Isolation;
 
-pub(crate) use acls::without_writing;
+pub(crate) use acls::{AclSync, Made, Runner, create as create_acls, revoked as revoked_acls, without_writing};
 pub use loops::Handicap;
 pub(crate) use once::Once;
 pub use preview::{Preview, Prospect, preview};
