@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::{FIRST_REMOTE_WAIT, Leader, LogRecord, SETTLING};
 use crate::admin::OffsetAt;
-use crate::batch::{BatchError, Batches};
+use crate::batch::{BatchError, Batches, ORDINARY_BYTES};
 use crate::reader::{Fetch, LogBounds, PartitionFetch, PartitionReply, Position, Visibility, is_abort_marker};
 use crate::settings::Isolation;
 use crate::{BrokerId, Client, ClientSettings, Connection, Error, ErrorCode, Result, TopicId, TopicPartition};
@@ -73,7 +73,12 @@ impl LogReader {
         let from = self.position;
         let reply = self.next_batches(max_wait).await?;
         match entries_of(&reply, from.offset) {
-            Ok(entries) => Ok(Page { records: self.release(entries), bounds: reply.bounds }),
+            Ok((entries, opened)) => {
+                if opened.len() < reply.batches.len() {
+                    self.position = from.after(opened);
+                }
+                Ok(Page { records: self.release(entries), bounds: reply.bounds })
+            }
             Err(error) => {
                 self.position = from;
                 Err(self.client.damaged(&self.partition, from.offset, &error))
@@ -198,10 +203,12 @@ enum Entry {
     Marker { producer: i64, aborts: bool },
 }
 
-fn entries_of(reply: &PartitionReply, from: i64) -> Result<Vec<Entry>, BatchError> {
+/// Stops once the records take [`ORDINARY_BYTES`], since a fetch may decompress to gigabytes. Also gives the batches read.
+fn entries_of(reply: &PartitionReply, from: i64) -> Result<(Vec<Entry>, &[u8]), BatchError> {
     let mut visibility = Visibility::new(reply.aborted.clone());
     let (mut entries, mut scratch) = (Vec::new(), Vec::new());
-    for batch in Batches::new(&reply.batches) {
+    let (mut batches, mut bytes) = (Batches::new(&reply.batches), 0);
+    while let Some(batch) = batches.next() {
         let batch = batch?;
         batch.verify()?;
         let header = &batch.header;
@@ -209,6 +216,7 @@ fn entries_of(reply: &PartitionReply, from: i64) -> Result<Vec<Entry>, BatchErro
             let mut records = Vec::new();
             for record in batch.open(&mut scratch)? {
                 let record = record?;
+                bytes += if record.offset >= from { record.body.len() } else { 0 };
                 let fields = record.fields()?;
                 let [key, value] = [fields.key, fields.value].map(|field| field.map(Bytes::copy_from_slice));
                 records
@@ -219,6 +227,9 @@ fn entries_of(reply: &PartitionReply, from: i64) -> Result<Vec<Entry>, BatchErro
         } else if header.is_control() {
             entries.push(Entry::Marker { producer: header.producer.id, aborts: is_abort_marker(&batch)? });
         }
+        if bytes >= ORDINARY_BYTES {
+            return Ok((entries, &reply.batches[..reply.batches.len() - batches.rest().len()]));
+        }
     }
-    Ok(entries)
+    Ok((entries, &reply.batches))
 }

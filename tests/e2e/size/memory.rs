@@ -58,3 +58,36 @@ fn two_hundred_large_requests_at_once_stay_within_the_listeners_share() {
         assert!(reply.starts_with("HTTP/1.1 503") && reply.contains("limit of 8 MiB"), "{reply}");
     }
 }
+
+#[test]
+fn batches_that_decompress_to_much_are_opened_one_at_a_time_and_up_to_the_limit() {
+    let allowed = stated_mib("Decompressed batches");
+    let limit = (allowed as usize / 2) << 20;
+    let flow = Flow::shared();
+    let (topic, too_large) = (flow.topic("orders", 3, &[]), flow.topic("dumps", 1, &[]));
+    flow.source.produce(&topic, numbered(0..3, 3));
+    let settings = flow.settings().with("tain.decompressed.batch.bytes", limit).with_all([
+        (flow.key("header.converter"), "org.apache.kafka.connect.storage.StringConverter"),
+        (flow.key("transforms"), "mark"),
+        (flow.key("transforms.mark.type"), "org.apache.kafka.connect.transforms.InsertHeader"),
+        (flow.key("transforms.mark.header"), "via"),
+        (flow.key("transforms.mark.value.literal"), "tain"),
+    ]);
+    let tain = Tain.mirror(&settings.with(flow.target_key("session.timeout.ms"), 60_000));
+    flow.target.wait_for_records(&flow.remote(&topic), 3);
+    let before = resident_mib(&tain);
+
+    let producer = flow.source.producer(&[("compression.type", "zstd"), ("message.max.bytes", "100000000")]);
+    let large = Record::new(vec![b'x'; limit - (1 << 20)]);
+    // So that all are fetched at once.
+    tain.freeze();
+    (0..3).for_each(|partition| producer.send(&topic, [large.clone().in_partition(partition)]));
+    producer.send(&too_large, [Record::new(vec![b'x'; limit])]);
+    tain.thaw();
+
+    wait_for_eq("the copies", vec![2; 3], || flow.target.end_offsets(&flow.remote(&topic)));
+    assert_within_and_given_back(&tain, before, allowed + stated_mib("Rebuilding"));
+    tain.wait_for_log(&[&too_large, "limit of 64 MiB", "tain.decompressed.batch.bytes"]);
+    let copies = flow.target.read(&flow.remote(&topic));
+    assert_eq!(copies.iter().filter(|copy| copy.value == large.value && copy.headers.len() == 1).count(), 3);
+}

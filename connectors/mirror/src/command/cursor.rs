@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use tain_kafka::batch::{BatchError, Batches, Producer, RawRecord};
+use tain_kafka::batch::{BatchError, Batches, ORDINARY_BYTES, Producer, RawRecord};
 use tain_kafka::reader::Visibility;
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, LogReader, TopicId, TopicPartition};
@@ -59,7 +59,6 @@ struct OpenBatch {
     /// Each record's offset, timestamp and place in `bodies`.
     records: Vec<(i64, i64, Range<usize>)>,
     bodies: Vec<u8>,
-    scratch: Vec<u8>,
     next: usize,
     producer: Option<Producer>,
 }
@@ -110,9 +109,10 @@ impl Cursor {
     }
 
     fn open_next_batch(&mut self) -> Result<(), BatchError> {
-        let OpenBatch { records, bodies, scratch, next, producer } = &mut self.batch;
+        let OpenBatch { records, bodies, next, producer } = &mut self.batch;
         records.clear();
         bodies.clear();
+        bodies.shrink_to(ORDINARY_BYTES);
         *next = 0;
         let Some(batch) = Batches::new(&self.unopened).next().transpose()? else {
             self.unopened.clear();
@@ -121,7 +121,7 @@ impl Cursor {
         batch.verify()?;
         *producer = Some(batch.header.producer);
         if self.visibility.shows(&batch)? {
-            for record in batch.open(scratch)? {
+            for record in batch.open(&mut Vec::new())? {
                 let RawRecord { offset, timestamp, body } = record?;
                 records.push((offset, timestamp, bodies.len()..bodies.len() + body.len()));
                 bodies.extend_from_slice(body);

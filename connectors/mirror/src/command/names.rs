@@ -1,6 +1,6 @@
 //! Turns the names and patterns on a command line into topics or groups.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tain_connector::regex::JavaRegex;
 
@@ -14,10 +14,11 @@ pub(crate) fn pick<T>(noun: &str, wanted: &[String], known: &BTreeSet<T>) -> Res
 where
     T: AsRef<str> + Clone + Ord,
 {
+    let by_name: BTreeMap<_, _> = known.iter().map(|name| (name.as_ref(), name)).collect();
     let mut picked = BTreeSet::new();
     for item in wanted.iter().map(|item| item.trim()) {
-        let found = match known.iter().find(|name| name.as_ref() == item) {
-            Some(name) => vec![name.clone()],
+        let found = match by_name.get(item) {
+            Some(&name) => vec![name.clone()],
             None => matching(item, known).map_err(|error| {
                 CommandError::BadRequest(format!("\"{item}\" is neither a {noun} nor a pattern: {error}"))
             })?,
