@@ -92,7 +92,7 @@ const fn partitions(key: &'static str, default: &'static str) -> Setting<i32> {
 }
 
 const fn replicas(key: &'static str) -> Setting<i16> {
-    Setting::new(key, "3", "Its replicas. -1 is the broker's default, as is leaving this unset on a smaller cluster.")
+    Setting::new(key, "3", "Its replicas. -1 is the broker's default. Unset, it is lowered to the number of brokers.")
         .checked_by(positive_or_default)
 }
 

@@ -30,5 +30,7 @@ pub struct ConnectorContext {
     /// The topics in which the worker keeps its configs, offsets and statuses, as its cluster lists them.
     pub worker_topics: Arc<Metadata>,
     pub lease: Lease,
+    /// Of the worker's offsets topic, for a topic that is needed as much. -1 is the broker's default.
+    pub offsets_replication_factor: i16,
     pub reporter: Reporter,
 }

@@ -48,6 +48,8 @@ pub struct TaskContext {
     pub destinations: Arc<dyn Destinations>,
     /// The bound on fetched bytes, which all tasks of the process share.
     pub budget: Budget,
+    /// Of the worker's offsets topic, for a topic that is needed as much. -1 is the broker's default.
+    pub offsets_replication_factor: i16,
     pub reporter: Reporter,
 }
 

@@ -23,7 +23,7 @@ pub struct NewTopic {
     pub partitions: i32,
     /// -1 for the broker's default.
     pub replication_factor: i16,
-    /// The user did not choose the factor, so a cluster too small for it gets its own default.
+    /// The user did not choose the factor, so a cluster too small for it gives a replica to each broker.
     pub factor_is_default: bool,
     pub configs: BTreeMap<String, String>,
 }
@@ -49,15 +49,29 @@ impl Client {
     /// A topic that exists fails with `TOPIC_ALREADY_EXISTS`. New ones may lack leaders for a moment.
     pub async fn create_topics(&self, topics: &[NewTopic]) -> Outcomes<Arc<str>, ()> {
         let mut outcomes = self.submit_topics(topics, false).await;
-        let too_wide = |topic: &&NewTopic| {
-            let code = outcomes[&topic.name].as_ref().err().and_then(crate::Error::code);
-            topic.factor_is_default && code == Some(ErrorCode::INVALID_REPLICATION_FACTOR)
+        let refusal = |topic: &NewTopic| outcomes[&topic.name].as_ref().err().and_then(crate::Error::code);
+        let may_be_too_wide = |topic: &&NewTopic| {
+            let codes = [ErrorCode::INVALID_REPLICATION_FACTOR, ErrorCode::POLICY_VIOLATION];
+            topic.factor_is_default && refusal(topic).is_some_and(|code| codes.contains(&code))
         };
-        let narrowed = |topic: &NewTopic| NewTopic { replication_factor: -1, ..topic.clone() };
-        let again: Vec<_> = topics.iter().filter(too_wide).map(narrowed).collect();
-        let second = self.submit_topics(&again, false).await;
-        for topic in topics.iter().filter(|topic| matches!(second.get(&topic.name), Some(Ok(())))) {
-            self.note_narrowed(topic);
+        let refused: Vec<_> = topics.iter().filter(may_be_too_wide).collect();
+        if refused.is_empty() {
+            return outcomes;
+        }
+        // Counted only now, since a controller may also place replicas on a broker that is down, and so not listed.
+        let brokers = match self.metadata(Some(&[])).await {
+            Ok(metadata) => i16::try_from(metadata.brokers.len()).unwrap_or(i16::MAX),
+            Err(error) => {
+                outcomes.extend(refused.iter().map(|topic| (topic.name.clone(), Err(error.clone()))));
+                return outcomes;
+            }
+        };
+        // With enough brokers it is the cluster's policy that objects, and that takes the cluster's default.
+        let factor = |topic: &NewTopic| if brokers < topic.replication_factor { brokers } else { -1 };
+        let narrowed = |topic: &&NewTopic| NewTopic { replication_factor: factor(topic), ..NewTopic::clone(topic) };
+        let second = self.submit_topics(&Vec::from_iter(refused.iter().map(narrowed)), false).await;
+        for topic in refused.iter().filter(|topic| matches!(second.get(&topic.name), Some(Ok(())))) {
+            self.note_narrowed(topic, brokers);
         }
         outcomes.extend(second);
         outcomes
@@ -113,10 +127,14 @@ impl Client {
     }
 
     /// Warns once for each cluster, whichever of the process's clients finds it small.
-    fn note_narrowed(&self, NewTopic { name, replication_factor: wanted, .. }: &NewTopic) {
+    fn note_narrowed(&self, NewTopic { name, replication_factor: wanted, .. }: &NewTopic, brokers: i16) {
         static SMALL_CLUSTERS: Mutex<BTreeSet<Option<String>>> = Mutex::new(BTreeSet::new());
         let cluster = self.alias();
-        let news = format!("{cluster} has fewer than {wanted} brokers, so {name} got its default replication factor");
+        let news = if brokers < *wanted {
+            format!("{cluster} has fewer than {wanted} brokers, so {name} got a replication factor of {brokers}")
+        } else {
+            format!("{cluster} refused {wanted} replicas, so {name} got its default replication factor")
+        };
         if SMALL_CLUSTERS.lock().unwrap_or_else(PoisonError::into_inner).insert(self.known_cluster_id()) {
             tracing::warn!("{news}, as will any other topic whose factor is unset and does not fit");
         } else {

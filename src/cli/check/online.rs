@@ -8,7 +8,7 @@ use tain_kafka::admin::Operation::{Alter, AlterConfigs, Describe, DescribeConfig
 use tain_kafka::admin::{NewTopic, Operation};
 use tain_kafka::{ClientSettings, ErrorCode};
 use tain_mirror::checkpoint::CheckpointSettings;
-use tain_mirror::flow::{ClientKind, ReplicationFactor, Side};
+use tain_mirror::flow::{ClientKind, Side};
 use tain_mirror::heartbeat::HeartbeatSettings;
 use tain_mirror::policy::HEARTBEATS_TOPIC;
 use tain_mirror::{FlowSettings, SourceSettings};
@@ -152,7 +152,7 @@ impl Survey<'_> {
         if settings.sync_configs.is_some() {
             self.probe.on_topics(target, topics, need(&[DescribeConfigs, AlterConfigs], "sync topic configs")).await;
         }
-        let map = ReplicationFactor { is_default: true, ..settings.syncs_replication_factor };
+        let map = settings.map_replication_factor;
         own_topic(self.probe, target, map.internal_topic(&settings.flow.map_topic()), "keep the offset map").await;
         if let Some(producer) = self.reach_producer(&settings.flow).await {
             self.probe.on_topics(&producer, topics, need(&[Write], "copy records")).await;

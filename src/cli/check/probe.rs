@@ -103,8 +103,12 @@ impl Probe {
         let missing = topics.into_iter().filter(|topic| !cluster.metadata.topics.contains_key(&topic.name));
         let as_created = |topic: NewTopic| {
             let gives_way =
-                topic.factor_is_default && cluster.metadata.brokers.len() < topic.replication_factor as usize;
-            if gives_way { NewTopic { replication_factor: -1, ..topic } } else { topic }
+                topic.factor_is_default && (cluster.metadata.brokers.len() as i64) < topic.replication_factor.into();
+            if gives_way {
+                NewTopic { replication_factor: cluster.metadata.brokers.len() as i16, ..topic }
+            } else {
+                topic
+            }
         };
         let missing: Vec<_> = missing.map(as_created).collect();
         let outcomes = self.ask(&cluster.client, async { Ok(cluster.client.validate_topics(&missing).await) }).await;

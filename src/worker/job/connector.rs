@@ -68,6 +68,7 @@ async fn serve(
         lease: actor.lease.clone(),
         pipeline: guarded(|| Ok(pipeline::build(&planner.runtime.settings, &planner.runtime.converters, config)?))?,
         worker_topics: planner.runtime.own_topics.clone(),
+        offsets_replication_factor: planner.runtime.settings.topics.offset.replication_factor,
         reporter: planner.reporter.clone(),
     }));
     let last_config = last_config.get_or_insert_with(|| config.clone());

@@ -89,6 +89,7 @@ pub(super) fn launch(actor: &Actor, identity: Identity, raw: &Props) -> Result<(
             pipeline,
             destinations,
             budget: runtime.process.budget.clone(),
+            offsets_replication_factor: worker.topics.offset.replication_factor,
             reporter,
         };
         match transactions {

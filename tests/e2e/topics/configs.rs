@@ -23,17 +23,34 @@ fn a_copy_starts_with_its_sources_configs_even_with_sync_off() {
     flow.assert_mirrored(&topic);
     flow.source.set_topic_config(&topic, "retention.ms", Some("86400000"));
     flow.assert_mirrored(&filled(&flow, "later", 1));
+    let inherited = [
+        ("retention.ms", "-1"),
+        ("retention.bytes", "-1"),
+        ("delete.retention.ms", "86400000"),
+        ("min.compaction.lag.ms", "0"),
+    ];
     let bounds = [("message.timestamp.before.max.ms", UNBOUNDED), ("message.timestamp.after.max.ms", UNBOUNDED)];
-    assert_eq!(flow.target.topic_configs(&flow.remote(&topic)), configs(&[copied, bounds].concat()));
+    assert_eq!(
+        flow.target.topic_configs(&flow.remote(&topic)),
+        configs(&[copied, bounds].concat()).into_iter().chain(configs(&inherited)).collect()
+    );
 }
 
 #[test]
 fn config_sync_sends_what_differs_and_never_lowers_the_size_limit() {
     let flow = Flow::shared();
-    let topic =
-        flow.topic("orders", 1, &[("retention.ms", "86400000"), ("segment.ms", "3600000"), ("flush.ms", "9000")]);
+    let topic = flow.topic(
+        "orders",
+        1,
+        &[
+            ("retention.ms", "86400000"),
+            ("segment.ms", "3600000"),
+            ("flush.ms", "9000"),
+            ("max.message.bytes", "3000000"),
+        ],
+    );
     let copy = flow.remote(&topic);
-    let on_target = [("retention.ms", "1000000"), ("flush.ms", "5000"), ("max.message.bytes", "3000000")];
+    let on_target = [("flush.ms", "5000"), ("max.message.bytes", "3000000")];
     flow.target.create_topic(&copy, 1, &on_target);
     let wait_for_configs = |expected: &[(&str, &str)]| {
         wait_for_eq("the copy's configs", configs(expected), || flow.target.topic_configs(&copy));
@@ -68,7 +85,7 @@ fn a_topic_that_was_failed_over_gets_no_configs_and_no_partitions() {
 
     let shape = |topic| {
         let copy = flow.remote(topic);
-        (flow.target.partition_count(&copy), flow.target.topic_configs(&copy).contains_key("retention.ms"))
+        (flow.target.partition_count(&copy), flow.target.topic_configs(&copy)["retention.ms"] == "86400000")
     };
     wait_for_eq("the other topic to follow", (2, true), || shape(&topics[1]));
     assert_eq!(shape(&topics[0]), (1, false));
@@ -115,7 +132,10 @@ fn replication_factors_come_from_the_flow_the_cluster_or_what_fits() {
     };
 
     let flow = Flow::between(shared::a(), &pair);
-    assert_eq!(replicas_of_copy(&flow, flow.settings().without("replication.factor")).0, 2);
+    let unset = flow.settings().without("replication.factor").without("offset.storage.replication.factor");
+    assert_eq!(replicas_of_copy(&flow, unset).0, 2);
+    // Three were asked for, and the brokers' default is one.
+    assert_eq!(pair.replicas(&format!("mm2-offset-map.{}.internal", flow.source_alias))[0].len(), 2);
 
     let flow = Flow::between(shared::a(), &pair);
     let of_cluster = flow.settings().without("replication.factor").with(flow.target_key("replication.factor"), 1);

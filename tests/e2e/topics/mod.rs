@@ -2,6 +2,7 @@
 
 mod acls;
 mod configs;
+mod durability;
 mod revocation;
 mod selection;
 mod topologies;

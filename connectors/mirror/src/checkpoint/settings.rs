@@ -42,7 +42,7 @@ const SYNC_GROUPS: Schedule = Schedule {
 const REPLICATION_FACTOR: Setting<i16> = Setting::new(
     "checkpoints.topic.replication.factor",
     "3",
-    "Replicas of the checkpoints topic. Unset, a cluster with fewer brokers uses its own default.",
+    "Replicas of the checkpoints topic. Unset, it is lowered to the number of brokers.",
 )
 .checked_by(is_factor);
 

@@ -194,7 +194,7 @@ impl Mirror {
     /// An order can be given before the mirror first runs.
     pub(crate) async fn ensure_map(&self) -> Result<(), CommandError> {
         if self.map.absence().is_some() {
-            self.map.create(self.settings.syncs_replication_factor).await?;
+            self.map.create(self.settings.map_replication_factor).await?;
         }
         Ok(())
     }

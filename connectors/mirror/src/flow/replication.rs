@@ -19,6 +19,16 @@ impl ReplicationFactor {
         Ok(Self { wanted, is_default: !setting.is_set(config) })
     }
 
+    /// As many of `wanted` as the cluster has brokers for.
+    pub const fn up_to(wanted: i16) -> Self {
+        Self { wanted, is_default: true }
+    }
+
+    /// Unless the user chose, a copy is as safe as a source with that many `replicas`, and has no fewer than the default.
+    pub(crate) fn for_copy_of(self, replicas: usize) -> Self {
+        if self.is_default { Self::up_to(self.wanted.max(replicas.try_into().unwrap_or(i16::MAX))) } else { self }
+    }
+
     pub fn topic(self, name: Arc<str>, partitions: i32, configs: Props) -> NewTopic {
         NewTopic { name, partitions, replication_factor: self.wanted, factor_is_default: self.is_default, configs }
     }

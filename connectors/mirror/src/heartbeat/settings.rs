@@ -15,7 +15,7 @@ const EMIT_HEARTBEATS: Schedule = Schedule {
 const REPLICATION_FACTOR: Setting<i16> = Setting::new(
     "heartbeats.topic.replication.factor",
     "3",
-    "Replicas of the heartbeats topic. Unset, a cluster with fewer brokers uses its own default.",
+    "Replicas of the heartbeats topic. Unset, it is lowered to the number of brokers.",
 )
 .checked_by(is_factor);
 

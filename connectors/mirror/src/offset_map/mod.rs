@@ -9,6 +9,7 @@ mod claims;
 mod commands;
 #[cfg(test)]
 mod compaction_tests;
+mod configs;
 mod counts;
 mod foreign;
 #[cfg(test)]
@@ -29,6 +30,7 @@ mod topic;
 
 pub(crate) use acls::{AclRecords, AclSource, KeptAcl, MadeAcl};
 pub(crate) use commands::{CommandId, CommandRecord, CommandRecords};
+pub(crate) use configs::AppliedConfigs;
 pub(crate) use foreign::Marker;
 pub(crate) use groups::{
     GroupCommits, GroupRecords, GroupTopic, Inexact, Note, OwnCommit, Placed, SourceCommit, Spot, TopicCommits,

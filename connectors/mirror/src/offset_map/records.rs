@@ -71,6 +71,8 @@ pub enum Key {
     Seek(TopicPartition),
     /// By the topic's name on the source.
     Restored(Arc<str>),
+    /// By the topic's name on the target.
+    Configs(Arc<str>),
     /// As the source has it.
     Acl(Acl),
     AclSource,

@@ -12,8 +12,8 @@ use super::claims::Claims;
 use super::heads::Heads;
 use super::records::parse;
 use super::{
-    AclRecords, Claim, CommandRecords, GroupRecords, Key, Mark, Move, OriginRecords, Probe, Restored, Route, Run, Runs,
-    Scope, Seek,
+    AclRecords, AppliedConfigs, Claim, CommandRecords, GroupRecords, Key, Mark, Move, OriginRecords, Probe, Restored,
+    Route, Run, Runs, Scope, Seek,
 };
 
 /// One route's runs, and the topics that they are true of.
@@ -57,6 +57,7 @@ pub struct MapState {
     seeks: BTreeMap<TopicPartition, Seek>,
     restores: BTreeMap<Arc<str>, Restored>,
     acls: AclRecords,
+    configs: BTreeMap<Arc<str>, AppliedConfigs>,
     groups: GroupRecords,
     origins: OriginRecords,
     commands: CommandRecords,
@@ -153,6 +154,11 @@ impl MapState {
         &self.acls
     }
 
+    /// By the topic's name on the target.
+    pub(crate) fn applied_configs(&self, copy: &str) -> Option<&AppliedConfigs> {
+        self.configs.get(copy)
+    }
+
     pub fn groups(&self) -> &GroupRecords {
         &self.groups
     }
@@ -201,6 +207,7 @@ impl MapState {
                 put(&mut self.marks, scope, parse(value)?);
                 self.orders += 1;
             }
+            Key::Configs(copy) => put(&mut self.configs, copy, parse(value)?),
             Key::Restored(topic) => put(&mut self.restores, topic, parse(value)?),
             Key::Acl(acl) => self.acls.put_kept(acl, parse(value)?),
             Key::AclSource => self.acls.put_source(parse(value)?),

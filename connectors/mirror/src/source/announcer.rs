@@ -28,6 +28,9 @@ impl<'a> Announcer<'a> {
         if self.told.is_none() && survey.mirrored.is_empty() && survey.refused.is_empty() {
             info!("none of the {} topics that {source_alias} lists is selected for mirroring", source.topics.len());
         }
+        if self.told.is_none() {
+            self.warn_of_thin_map(target);
+        }
         let mut told = self.told.replace(assigned.clone()).unwrap_or_default();
         for ((name, topic), &partitions) in survey.mirrored.iter().zip(assigned.values()) {
             let before = told.remove(name).unwrap_or(0);
@@ -39,6 +42,17 @@ impl<'a> Announcer<'a> {
             info!("no longer mirroring {name}, which {source_alias} has stopped listing; its copy stays");
         }
         self.warn_of_thin_copies(survey, target);
+    }
+
+    fn warn_of_thin_map(&self, target: &Metadata) {
+        let (name, wanted) = (self.settings.flow.map_topic(), self.settings.map_replication_factor.wanted);
+        let wanted = usize::try_from(wanted).unwrap_or(0).min(target.brokers.len());
+        if let Some(replicas) = target.topics.get(&*name).map(replica_count).filter(|it| (1..wanted).contains(it)) {
+            warn!(
+                "all copying needs {name}, whose replication factor is {replicas}; raise it to {wanted}, like the \
+                 offsets topic's, with kafka-reassign-partitions.sh"
+            );
+        }
     }
 
     fn tell_of_topic(&self, name: &str, topic: &Mirrored, partitions: i32, is_new: bool) {
@@ -70,7 +84,7 @@ impl<'a> Announcer<'a> {
         }
         if !news.is_empty() {
             let copies = some_of(news);
-            warn!("copies with fewer replicas than their source: {copies}; replication.factor decides for new ones");
+            warn!("copies with fewer replicas than their source: {copies}; kafka-reassign-partitions.sh adds more");
         }
     }
 }

@@ -6,7 +6,8 @@ use tain_connector::Props;
 use tain_kafka::admin::{ConfigEntry, ConfigSource};
 use tain_kafka::{Error, ErrorCode};
 
-use super::SourceSettings;
+use super::{SourceSettings, retention};
+use crate::offset_map::AppliedConfigs;
 
 pub(super) type TopicConfigs = BTreeMap<String, ConfigEntry>;
 
@@ -18,27 +19,42 @@ pub(super) const TOPICS_PER_CALL: usize = 500;
 pub(super) const REMEDY: &str = "add a config that the target does not accept to config.properties.exclude";
 
 const MAX_MESSAGE_BYTES: &str = "max.message.bytes";
-const KAFKA_MAX_MESSAGE_BYTES: i64 = 1_048_588;
+const KAFKA_MAX_MESSAGE_BYTES: &str = "1048588";
 /// From Kafka 3.6 on (KIP-937).
 const TIMESTAMP_BOUNDS: [&str; 2] = ["message.timestamp.before.max.ms", "message.timestamp.after.max.ms"];
 const OLD_TIMESTAMP_BOUND: &str = "message.timestamp.difference.max.ms";
 
 /// What the source's entry asks of the copy.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, Copy)]
 enum Wish<'a> {
     Set(&'a str),
+    /// The source keeps its records this long by its brokers' default, which the target's need not share.
+    KeepAsLong(&'a str),
+    /// The limit on a batch's size. Lowering it could block a partition.
+    RaiseTo(&'a str),
     UseDefault,
     LeaveAlone,
 }
 
-fn wish<'a>(settings: &SourceSettings, key: &str, entry: &'a ConfigEntry) -> Wish<'a> {
+fn wish<'a>(settings: &SourceSettings, source: &'a TopicConfigs, key: &str) -> Wish<'a> {
+    let entry = &source[key];
     if entry.read_only || entry.sensitive || is_timestamp_bound(key) || is_excluded(settings, key) {
         return Wish::LeaveAlone;
     }
     match (entry.source, entry.value.as_deref()) {
-        (ConfigSource::StaticBroker, _) => Wish::LeaveAlone,
-        (ConfigSource::Default, _) if !settings.copy_default_configs => Wish::UseDefault,
-        (_, value) => value.map_or(Wish::UseDefault, Wish::Set),
+        (_, Some(value)) if key == MAX_MESSAGE_BYTES => Wish::RaiseTo(value),
+        (_, Some(value)) if is_copied(settings, entry) => Wish::Set(value),
+        (_, Some(value)) if retention::is_governed_by(source, key) => Wish::KeepAsLong(value),
+        _ => Wish::UseDefault,
+    }
+}
+
+/// MirrorMaker's rule.
+fn is_copied(settings: &SourceSettings, entry: &ConfigEntry) -> bool {
+    match entry.source {
+        ConfigSource::StaticBroker => false,
+        ConfigSource::Default => settings.copy_default_configs,
+        _ => true,
     }
 }
 
@@ -51,15 +67,17 @@ pub(super) fn is_timestamp_bound(key: &str) -> bool {
     TIMESTAMP_BOUNDS.contains(&key) || key == OLD_TIMESTAMP_BOUND
 }
 
-pub(super) fn at_creation(settings: &SourceSettings, source: &TopicConfigs) -> Props {
-    let set = |(key, entry): (&String, _)| match wish(settings, key, entry) {
-        Wish::Set(value) => Some((key.clone(), value.to_owned())),
+/// Without `inherited_retention`, for a target that refuses it, only compaction is taken from the brokers' defaults.
+pub(super) fn at_creation(settings: &SourceSettings, source: &TopicConfigs, inherited_retention: bool) -> Props {
+    let value = |key: &str| match wish(settings, source, key) {
+        Wish::Set(value) => Some(value),
+        Wish::KeepAsLong(value) if inherited_retention || retention::is_compaction(key, value) => Some(value),
+        Wish::RaiseTo(value) if is_copied(settings, &source[key]) || is_below(KAFKA_MAX_MESSAGE_BYTES, value) => {
+            Some(value)
+        }
         _ => None,
     };
-    let mut configs: Props = source.iter().filter_map(set).collect();
-    let raised = raised_size_limit(settings, source, KAFKA_MAX_MESSAGE_BYTES);
-    configs.extend(raised.map(|limit| (MAX_MESSAGE_BYTES.to_owned(), limit)));
-    configs
+    source.keys().filter_map(|key| Some((key.clone(), value(key)?.to_owned()))).collect()
 }
 
 /// A copy must accept every timestamp that its source did, however late it is copied.
@@ -71,31 +89,69 @@ pub(super) fn unbounded_timestamps(settings: &SourceSettings, unknown_keys: &BTr
     keys.into_iter().map(|key| (key.to_owned(), i64::MAX.to_string())).collect()
 }
 
-/// What makes the copy follow its source. A key that the target does not list cannot be set there.
-pub(super) fn changes(settings: &SourceSettings, source: &TopicConfigs, copy: &TopicConfigs) -> Changes {
-    let mut changes = Changes::new();
-    for (key, entry) in source.iter().filter(|(key, _)| *key != MAX_MESSAGE_BYTES) {
-        let Some(present) = copy.get(key).filter(|present| !present.read_only) else { continue };
-        let change = match wish(settings, key, entry) {
-            Wish::Set(value) if present.value.as_deref() != Some(value) => Some(value.to_owned()),
-            Wish::UseDefault if present.source == ConfigSource::Topic => None,
-            _ => continue,
-        };
-        changes.insert(key.clone(), change);
+/// What one sync of one copy comes to.
+#[derive(Debug, Default)]
+pub(super) struct ConfigDiff {
+    /// What makes the copy follow its source.
+    pub changes: Changes,
+    /// The values that someone else set on the copy, each with the source's, which it stands in the way of.
+    pub kept: BTreeMap<String, (String, String)>,
+    /// What counts as set by Tain, whether or not the changes have been made.
+    pub applied: AppliedConfigs,
+}
+
+impl ConfigDiff {
+    /// `before` is `None` at the first sync of a copy that someone else made, such as MirrorMaker. There a value that
+    /// sync would have set counts as set by it. A key that the target does not list cannot be set there.
+    pub fn new(
+        settings: &SourceSettings,
+        source: &TopicConfigs,
+        copy: &TopicConfigs,
+        before: Option<&AppliedConfigs>,
+    ) -> Self {
+        let mut diff = Self { applied: before.cloned().unwrap_or_default(), ..Self::default() };
+        for (key, entry) in source {
+            let Some(present) = copy.get(key).filter(|present| !present.read_only) else { continue };
+            let [value, of_source] = [present, entry].map(|entry| entry.value.as_deref().unwrap_or_default());
+            let (wish, is_overridden) = (wish(settings, source, key), present.source == ConfigSource::Topic);
+            let is_ours = match before {
+                Some(before) => before.holds(key, value),
+                None => matches!(wish, Wish::Set(wanted) | Wish::RaiseTo(wanted) if wanted == value),
+            };
+            if is_overridden && is_ours {
+                diff.applied.values.insert(key.clone(), [value.to_owned()].into());
+            }
+            let wanted = match wish {
+                Wish::Set(wanted) if value != wanted => Some(wanted),
+                Wish::KeepAsLong(wanted) if is_overridden && value != wanted => Some(wanted),
+                Wish::KeepAsLong(wanted) if retention::keeps_less(key, value, wanted) => Some(wanted),
+                Wish::RaiseTo(wanted) if is_below(value, wanted) => Some(wanted),
+                Wish::UseDefault if is_overridden && (is_ours || value != of_source) => None,
+                _ => continue,
+            };
+            if is_overridden && !is_ours {
+                diff.kept.insert(key.clone(), (value.to_owned(), of_source.to_owned()));
+            } else {
+                wanted.inspect(|wanted| diff.applied.add(key, wanted));
+                diff.changes.insert(key.clone(), wanted.map(str::to_owned));
+            }
+        }
+        diff
     }
-    let raised = size_limit(copy).and_then(|present| raised_size_limit(settings, source, present));
-    changes.extend(raised.map(|limit| (MAX_MESSAGE_BYTES.to_owned(), Some(limit))));
-    changes
+
+    /// Once the changes are made, an old value that comes back is somebody's choice.
+    pub fn applied_afterwards(&self) -> AppliedConfigs {
+        let mut applied = self.applied.clone();
+        for (key, value) in &self.changes {
+            applied.values.remove(key);
+            value.iter().for_each(|value| applied.add(key, value));
+        }
+        applied
+    }
 }
 
-/// The source's limit, wherever it was set, if it is above `present`. Lowering one could block a partition.
-fn raised_size_limit(settings: &SourceSettings, source: &TopicConfigs, present: i64) -> Option<String> {
-    let limit = size_limit(source).filter(|limit| *limit > present)?;
-    (!is_excluded(settings, MAX_MESSAGE_BYTES)).then(|| limit.to_string())
-}
-
-fn size_limit(configs: &TopicConfigs) -> Option<i64> {
-    configs.get(MAX_MESSAGE_BYTES)?.value.as_deref()?.parse().ok()
+fn is_below(limit: &str, other: &str) -> bool {
+    matches!((limit.parse::<i64>(), other.parse()), (Ok(limit), Ok(other)) if limit < other)
 }
 
 /// The key among those `sent` that a broker's message says it does not know.
@@ -114,6 +170,8 @@ pub(super) fn is_gone(error: &Error) -> bool {
 #[cfg(test)]
 mod tests {
     use ConfigSource::{Broker, Default, StaticBroker, Topic};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
     use crate::flow::tests::props;
@@ -124,6 +182,13 @@ mod tests {
             (key.to_owned(), ConfigEntry { value: Some(value.to_owned()), source, read_only: false, sensitive: false })
         };
         entries.iter().map(entry).collect()
+    }
+
+    /// With every override on the copy counted as Tain's.
+    fn changes(settings: &SourceSettings, source: &TopicConfigs, copy: &TopicConfigs) -> Changes {
+        let mut applied = AppliedConfigs::default();
+        copy.iter().for_each(|(key, entry)| applied.add(key, entry.value.as_deref().unwrap()));
+        ConfigDiff::new(settings, source, copy, Some(&applied)).changes
     }
 
     #[test]
@@ -138,8 +203,73 @@ mod tests {
             (MAX_MESSAGE_BYTES, "9000000", StaticBroker),
         ]);
         let expected = [("cleanup.policy", "compact"), ("retention.ms", "5"), (MAX_MESSAGE_BYTES, "9000000")];
-        assert_eq!(at_creation(&settings(&[]), &source), props(&expected));
-        assert_eq!(at_creation(&settings(&[("use.defaults.from", "source")]), &source)["flush.ms"], "7");
+        assert_eq!(at_creation(&settings(&[]), &source, true), props(&expected));
+        assert_eq!(at_creation(&settings(&[("use.defaults.from", "source")]), &source, true)["flush.ms"], "7");
+    }
+
+    #[test]
+    fn a_new_copy_keeps_records_as_long_as_the_sources_brokers_do() {
+        let created = |policy, inherited| {
+            let source = configs(&[
+                ("cleanup.policy", policy, StaticBroker),
+                ("delete.retention.ms", "4", Default),
+                ("retention.ms", "5", StaticBroker),
+            ]);
+            at_creation(&settings(&[]), &source, inherited).into_values().collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!([created("delete", true), created("compact", true)], ["delete 5", "compact 4 5"]);
+        assert_eq!([created("delete", false), created("compact", false)], ["", "compact"]);
+    }
+
+    #[test]
+    fn a_copy_that_others_made_is_raised_to_the_sources_default_retention_and_never_lowered_to_it() {
+        let synced = |source, copy| {
+            let [source, copy] = [source, copy].map(|(value, origin)| configs(&[("retention.ms", value, origin)]));
+            let diff = ConfigDiff::new(&settings(&[]), &source, &copy, None);
+            (diff.changes.into_values().flatten().collect::<String>(), diff.kept.len(), diff.applied.values.len())
+        };
+        assert_eq!(synced(("7", Default), ("1", StaticBroker)), ("7".to_owned(), 0, 1));
+        assert_eq!(synced(("7", Default), ("30", StaticBroker)), (String::new(), 0, 0));
+        assert_eq!(synced(("7", Default), ("7", Topic)), (String::new(), 0, 0));
+        assert_eq!(synced(("7", Topic), ("7", Topic)), (String::new(), 0, 1));
+        assert_eq!(synced(("7", Topic), ("30", Topic)), (String::new(), 1, 0));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..<_>::default() })]
+
+        /// Each step sets or removes the source's value or the copy's, and then a sync gets some way before it dies.
+        #[test]
+        fn an_operators_value_stays_and_any_other_follows_the_source(
+            steps in prop::collection::vec((any::<bool>(), prop::option::of(1..9_i32), 0..4_u8), 1..20),
+        ) {
+            const KEY: &str = "retention.ms";
+            let topic = |value: Option<i32>, default: i32| {
+                configs(&[(KEY, &value.unwrap_or(default).to_string(), value.map_or(Default, |_| Topic))])
+            };
+            let (settings, mut applied) = (settings(&[]), AppliedConfigs::default());
+            let [mut source, mut copy, mut chosen] = [None::<i32>; 3];
+            for (on_source, value, progress) in steps {
+                if on_source {
+                    source = value;
+                } else if !value.is_some_and(|value| applied.holds(KEY, &value.to_string())) {
+                    (copy, chosen) = (value, value);
+                }
+                let diff = ConfigDiff::new(&settings, &topic(source, 7), &topic(copy, 0), Some(&applied));
+                if progress >= 1 {
+                    applied = diff.applied.clone();
+                }
+                if let Some(value) = diff.changes.get(KEY).filter(|_| progress >= 2) {
+                    copy = value.as_ref().map(|value| value.parse().unwrap());
+                }
+                if progress >= 3 {
+                    applied = diff.applied_afterwards();
+                    prop_assert_eq!(copy, chosen.or(source).or(Some(7)));
+                }
+                prop_assert!(chosen.is_none() || copy == chosen);
+                prop_assert_eq!(diff.kept.is_empty(), chosen.is_none_or(|value| value == source.unwrap_or(7)));
+            }
+        }
     }
 
     #[test]

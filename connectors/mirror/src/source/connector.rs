@@ -7,9 +7,10 @@ use tain_connector::{Connector, ConnectorContext, Failure, Props};
 use tain_kafka::Client;
 use tokio::sync::watch;
 
+use super::applied_configs::AppliedConfigStore;
 use super::board::Board;
 use super::{SourceSettings, acls, config_sync, discovery};
-use crate::flow::Side;
+use crate::flow::{ReplicationFactor, Side};
 use crate::internal_topic::InternalTopic;
 use crate::offset_map::{MapError, MapTopic};
 use crate::origins::ClusterMaps;
@@ -27,6 +28,7 @@ pub(super) struct Mirror {
     pub source: Client,
     pub target: Client,
     pub map: Arc<MapTopic>,
+    pub applied_configs: AppliedConfigStore,
     pub source_maps: Arc<ClusterMaps>,
     pub board: Arc<Board>,
     pub context: ConnectorContext,
@@ -46,7 +48,8 @@ impl SourceConnector {
 #[async_trait]
 impl Connector for SourceConnector {
     async fn run(self: Box<Self>, context: ConnectorContext) -> Result<(), Failure> {
-        let Self { config, settings, shared } = *self;
+        let Self { config, mut settings, shared } = *self;
+        settings.map_replication_factor = ReplicationFactor::up_to(context.offsets_replication_factor);
         if !settings.flow.enabled {
             context.tasks.send_replace(Some(Vec::new()));
             return Ok(());
@@ -56,7 +59,9 @@ impl Connector for SourceConnector {
         let source = settings.flow.admin(Side::Source, "replication-source-admin")?;
         let target = settings.flow.admin(Side::Target, "replication-target-admin")?;
         let (map, source_maps) = (shared.map(&settings.flow)?, shared.cluster_maps(&settings.flow, Side::Source)?);
-        let mirror = Mirror { map, source_maps, board: Arc::default(), settings, source, target, context };
+        let applied_configs = AppliedConfigStore::new(map.clone());
+        let mirror =
+            Mirror { map, applied_configs, source_maps, board: Arc::default(), settings, source, target, context };
         mirror.context.reporter.set_inspector(mirror.board.clone());
 
         let (partitions, partitions_seen) = watch::channel(None);

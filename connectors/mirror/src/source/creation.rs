@@ -10,7 +10,7 @@ use super::configs::{self, TOPICS_PER_CALL, TopicConfigs};
 use super::connector::Mirror;
 use super::discovery::Counts;
 use super::survey::Shortfall;
-use crate::offset_map::MapError;
+use crate::offset_map::{AppliedConfigs, MapError};
 use crate::rounds::Problems;
 
 pub(super) struct Creator<'a> {
@@ -24,9 +24,24 @@ struct Order {
     name: Arc<str>,
     shortfall: Shortfall,
     source_configs: TopicConfigs,
-    /// Off once the target has refused a topic that had them.
-    with_own_configs: bool,
+    /// What is left to try, the current one first.
+    attempts: &'static [Extras],
 }
+
+/// The configs that Tain adds to those of the source topic itself, which a target's policy may refuse.
+#[derive(Clone, Copy)]
+struct Extras {
+    retention: bool,
+    timestamps: bool,
+}
+
+/// A refusal need not name its cause, so each goes in turn.
+const ATTEMPTS: [Extras; 4] = [
+    Extras { retention: true, timestamps: true },
+    Extras { retention: true, timestamps: false },
+    Extras { retention: false, timestamps: true },
+    Extras { retention: false, timestamps: false },
+];
 
 impl<'a> Creator<'a> {
     pub fn new(mirror: &'a Mirror) -> Self {
@@ -50,6 +65,7 @@ impl<'a> Creator<'a> {
         }
         for chunk in missing.chunks(TOPICS_PER_CALL) {
             let mut orders = self.describe_sources(chunk, problems).await;
+            self.mirror.applied_configs.put(orders.iter().map(|order| self.applied_configs(order)).collect()).await?;
             while !orders.is_empty() {
                 orders = self.create(orders, &mut made, problems).await;
             }
@@ -78,9 +94,7 @@ impl<'a> Creator<'a> {
         let mut orders = Vec::new();
         for (name, shortfall) in missing.iter().cloned() {
             match described.remove(&shortfall.source) {
-                Some(Ok(source_configs)) => {
-                    orders.push(Order { name, shortfall, source_configs, with_own_configs: true })
-                }
+                Some(Ok(source_configs)) => orders.push(Order { name, shortfall, source_configs, attempts: &ATTEMPTS }),
                 Some(Err(error)) if !configs::is_gone(&error) => problems.raise_error(&shortfall.source, &error, None),
                 _ => {}
             }
@@ -95,7 +109,15 @@ impl<'a> Creator<'a> {
         let mut again = Vec::new();
         for (mut order, topic) in orders.into_iter().zip(&topics) {
             match outcomes.remove(&order.name) {
-                Some(Ok(())) => drop(made.insert(order.name, order.shortfall.partitions)),
+                Some(Ok(())) => {
+                    if !order.attempts[0].retention {
+                        let (alias, name) = (self.mirror.target.alias(), &order.name);
+                        tracing::warn!(
+                            "{alias} refused to create {name} with its source's retention, so it has {alias}'s default"
+                        );
+                    }
+                    made.insert(order.name, order.shortfall.partitions);
+                }
                 Some(Err(error)) if self.learn_from(&error, topic, &mut order) => again.push(order),
                 // Someone else was first, or an earlier one is still being deleted. The next listing tells.
                 Some(Err(error)) if error.code() == Some(ErrorCode::TOPIC_ALREADY_EXISTS) => {}
@@ -106,14 +128,22 @@ impl<'a> Creator<'a> {
         again
     }
 
+    fn applied_configs(&self, order: &Order) -> (Arc<str>, AppliedConfigs) {
+        let configs = configs::at_creation(&self.mirror.settings, &order.source_configs, true);
+        let values = configs.into_iter().map(|(key, value)| (key, [value].into())).collect();
+        (order.name.clone(), AppliedConfigs { values })
+    }
+
     fn new_topic(&self, order: &Order) -> NewTopic {
         let settings = &self.mirror.settings;
-        let mut configs = configs::at_creation(settings, &order.source_configs);
-        if order.with_own_configs {
+        let Extras { retention, timestamps } = order.attempts[0];
+        let mut configs = configs::at_creation(settings, &order.source_configs, retention);
+        if timestamps {
             configs.extend(configs::unbounded_timestamps(settings, &self.unknown_keys));
         }
         configs.retain(|key, _| !self.unknown_keys.contains(key));
-        settings.replication_factor.topic(order.name.clone(), order.shortfall.partitions, configs)
+        let factor = settings.replication_factor.for_copy_of(order.shortfall.replicas);
+        factor.topic(order.name.clone(), order.shortfall.partitions, configs)
     }
 
     /// Whether the refusal shows configs that the topic can do without. No call lists the keys that a cluster knows.
@@ -122,7 +152,8 @@ impl<'a> Creator<'a> {
             return false;
         };
         let Some(key) = detail.as_deref().and_then(|detail| configs::called_unknown(detail, &sent.configs)) else {
-            return std::mem::take(&mut order.with_own_configs);
+            order.attempts = &order.attempts[1..];
+            return !order.attempts.is_empty();
         };
         if self.unknown_keys.insert(key.to_owned()) && !configs::is_timestamp_bound(key) {
             tracing::warn!(

@@ -14,7 +14,7 @@ pub(super) async fn open_map(mirror: &Mirror, survey: &Survey) -> Result<Option<
     let Mirror { map, settings, context, .. } = mirror;
     if !map.is_present() && !survey.mirrored.is_empty() {
         context.lease.clone().acquired().await;
-        match map.create(settings.syncs_replication_factor).await {
+        match map.create(settings.map_replication_factor).await {
             Err(error) if error.code().is_some() && !error.is_retriable() => {}
             outcome => outcome?,
         }

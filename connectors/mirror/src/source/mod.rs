@@ -2,6 +2,7 @@
 
 mod acls;
 mod announcer;
+mod applied_configs;
 mod board;
 mod commit;
 mod config_sync;
@@ -16,6 +17,7 @@ mod once;
 mod open;
 mod own_copies;
 mod preview;
+mod retention;
 mod services;
 mod settings;
 #[cfg(test)]

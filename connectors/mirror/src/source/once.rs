@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::connector::SourceConnector;
+use super::settings::DEFAULT_MAP_REPLICAS;
 use super::task::SourceTask;
 use crate::flow::{ClientKind, Side};
 use crate::{FlowSettings, Shared};
@@ -41,6 +42,7 @@ impl Once {
         let terms = watch::Sender::new(Some((self.assignment, Instant::now() + LEASE)));
         let (shared, lease, (tasks, dealt)) = (Shared::default(), Lease::new(terms.subscribe()), watch::channel(None));
         let context = ConnectorContext {
+            offsets_replication_factor: DEFAULT_MAP_REPLICAS,
             max_tasks: watch::channel(1).1,
             previous_tasks: Vec::new(),
             tasks,
@@ -84,6 +86,7 @@ impl Once {
         stop: CancellationToken,
     ) -> Result<TaskContext, Failure> {
         Ok(TaskContext {
+            offsets_replication_factor: DEFAULT_MAP_REPLICAS,
             connector: self.config.get("name").cloned().unwrap_or_default(),
             index: 0,
             deployment: None,

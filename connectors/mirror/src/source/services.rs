@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use crate::Shared;
-use crate::flow::{ClientKind, Side};
+use crate::flow::{ClientKind, ReplicationFactor, Side};
 use crate::formats::OffsetSync;
 use crate::offset_map::{MapTopic, Owner, Route};
 use crate::origins::ClusterMaps;
@@ -50,7 +50,8 @@ pub(super) struct Services {
 }
 
 impl Services {
-    pub fn new(settings: SourceSettings, shared: &Shared, context: &TaskContext) -> Result<Self, Failure> {
+    pub fn new(mut settings: SourceSettings, shared: &Shared, context: &TaskContext) -> Result<Self, Failure> {
+        settings.map_replication_factor = ReplicationFactor::up_to(context.offsets_replication_factor);
         let flow = &settings.flow;
         let client =
             |side, kind, role| flow.client(side, kind, role).map(|settings| Client::new(flow.alias(side), settings));
@@ -95,7 +96,7 @@ impl Services {
     /// Reads the map topic to its end, and returns whether there is one.
     pub async fn read_map(&self) -> Result<bool, Blockage> {
         if !self.map.is_present() {
-            match self.map.create(self.settings.syncs_replication_factor).await {
+            match self.map.create(self.settings.map_replication_factor).await {
                 Err(error @ Error::Refused { .. }) if !error.is_retriable() => self.go_without_map(&error),
                 outcome => outcome?,
             }
@@ -131,7 +132,7 @@ impl Services {
     }
 
     pub async fn create_map(&self) -> Result<(), Blockage> {
-        self.map.create(self.settings.syncs_replication_factor).await?;
+        self.map.create(self.settings.map_replication_factor).await?;
         Ok(self.map.catch_up().await?)
     }
 

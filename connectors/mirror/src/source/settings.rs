@@ -53,7 +53,7 @@ const SYNC_ACLS: Schedule = Schedule {
 const REPLICATION_FACTOR: Setting<i32> = Setting::new(
     "replication.factor",
     "2",
-    "Replicas of each new copy. Unset, a cluster with fewer brokers uses its own default.",
+    "Replicas of each new copy. Unset, it is raised to the source topic's, and lowered to the target's number of brokers.",
 )
 .checked_by(is_factor);
 const CLUSTER_REPLICATION_FACTOR: Setting<i32> = Setting::optional(
@@ -64,9 +64,11 @@ const CLUSTER_REPLICATION_FACTOR: Setting<i32> = Setting::optional(
 const SYNCS_REPLICATION_FACTOR: Setting<i16> = Setting::new(
     "offset-syncs.topic.replication.factor",
     "3",
-    "Replicas of the offset-syncs topic. Unset, a cluster with fewer brokers uses its own default.",
+    "Replicas of the offset-syncs topic. Unset, it is lowered to the number of brokers.",
 )
 .checked_by(is_factor);
+/// For a command, which has no worker. It is the default of `offset.storage.replication.factor`.
+pub(super) const DEFAULT_MAP_REPLICAS: i16 = 3;
 const OFFSET_LAG_MAX: Setting<i64> =
     Setting::new("offset.lag.max", "100", "How many records may pass between two offset syncs of a partition.");
 pub(crate) const EMIT_OFFSET_SYNCS: Setting<bool> = Setting::new(
@@ -155,6 +157,8 @@ pub struct SourceSettings {
     pub sync_acls: Option<Duration>,
     pub replication_factor: ReplicationFactor,
     pub syncs_replication_factor: ReplicationFactor,
+    /// All copying needs the map as it needs the offsets topic, so a worker puts that topic's factor here.
+    pub map_replication_factor: ReplicationFactor,
     /// `topic.creation.*` is set, so the worker creates the topics that a transform names.
     pub(crate) worker_creates_topics: bool,
     pub(crate) has_filter_transform: bool,
@@ -227,6 +231,7 @@ impl SourceSettings {
             sync_acls: SYNC_ACLS.get(config)?,
             replication_factor: ReplicationFactor::read(replication_factor, config)?,
             syncs_replication_factor: ReplicationFactor::read(&SYNCS_REPLICATION_FACTOR, config)?,
+            map_replication_factor: ReplicationFactor::up_to(DEFAULT_MAP_REPLICAS),
             worker_creates_topics: config.keys().any(|key| key.starts_with("topic.creation.")),
             has_filter_transform: super::loops::has_filter(config),
             emit_offset_syncs: EMIT_OFFSET_SYNCS.get(config)?,

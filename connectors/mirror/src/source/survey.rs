@@ -69,6 +69,7 @@ pub(super) struct Shortfall {
     /// The source topic that needs the most partitions there.
     pub source: Arc<str>,
     pub partitions: i32,
+    pub replicas: usize,
     pub exists: bool,
 }
 
@@ -114,8 +115,12 @@ impl Survey {
             let covered = shortfalls.get(name).map(|other| other.partitions).or(present).unwrap_or(0);
             // A topic listed without partitions is still being created.
             if topic.partitions > covered && present != Some(0) {
-                let shortfall =
-                    Shortfall { source: source.clone(), partitions: topic.partitions, exists: present.is_some() };
+                let shortfall = Shortfall {
+                    source: source.clone(),
+                    partitions: topic.partitions,
+                    replicas: topic.replicas,
+                    exists: present.is_some(),
+                };
                 shortfalls.insert(name.clone(), shortfall);
             }
         }
@@ -182,7 +187,7 @@ mod tests {
     }
 
     fn shortfall(target: &str, source: &str, partitions: i32, exists: bool) -> (Arc<str>, Shortfall) {
-        (target.into(), Shortfall { source: source.into(), partitions, exists })
+        (target.into(), Shortfall { source: source.into(), partitions, replicas: 0, exists })
     }
 
     struct IntoOneTopic;

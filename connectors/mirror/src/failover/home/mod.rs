@@ -199,7 +199,7 @@ impl<'a> Home<'a> {
         if self.ours().next().is_some() {
             // Without either, the mirror would take the restored records for new ones.
             self.opposite.target.init_producer_id().await?;
-            self.opposite.map.create(self.opposite.settings.syncs_replication_factor).await?;
+            self.opposite.map.create(self.opposite.settings.map_replication_factor).await?;
         }
         self.note_restore(&due).await?;
         copy_home(self.ways(), &due, restore).await?;

@@ -78,7 +78,7 @@ impl AclSync<'_> {
         }
         let records = originals.changes_to_kept(settings, &map.state());
         if !records.is_empty() && map.absence().is_some() {
-            map.create(settings.syncs_replication_factor).await?;
+            map.create(settings.map_replication_factor).await?;
         }
         map.write(&records).await?;
 

@@ -1,0 +1,49 @@
+//! The topic configs that decide when a broker deletes records.
+
+use tain_connector::config::split_list;
+
+use super::configs::TopicConfigs;
+
+const POLICY: &str = "cleanup.policy";
+
+/// Whether `key` decides how long this topic keeps its records.
+pub(super) fn is_governed_by(topic: &TopicConfigs, key: &str) -> bool {
+    match key {
+        POLICY | "retention.ms" | "retention.bytes" => true,
+        // A reader that misses a tombstone keeps its key for ever.
+        "delete.retention.ms" | "min.compaction.lag.ms" => {
+            topic.get(POLICY).and_then(|policy| policy.value.as_deref()).is_some_and(|it| is_compaction(POLICY, it))
+        }
+        _ => false,
+    }
+}
+
+pub(super) fn is_compaction(key: &str, value: &str) -> bool {
+    key == POLICY && split_list(value).any(|policy| policy == "compact")
+}
+
+/// Whether a topic with the value `copy` may delete a record that one with `source` keeps.
+pub(super) fn keeps_less(key: &str, copy: &str, source: &str) -> bool {
+    if key == POLICY {
+        return split_list(copy).any(|policy| !split_list(source).any(|other| other == policy));
+    }
+    // A negative limit is none.
+    let limit = |text: &str| text.parse().unwrap_or(u64::MAX);
+    limit(copy) < limit(source)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lower_limit_or_a_further_policy_keeps_less() {
+        let times = [("9", "10"), ("10", "9"), ("9", "-1"), ("-1", "9"), ("9", "9")];
+        assert_eq!(
+            times.map(|(copy, source)| keeps_less("retention.ms", copy, source)),
+            [true, false, true, false, false]
+        );
+        let policies = [("delete", "compact"), ("compact", "delete"), ("compact", "delete, compact")];
+        assert_eq!(policies.map(|(copy, source)| keeps_less(POLICY, copy, source)), [true, true, false]);
+    }
+}
