@@ -1,5 +1,6 @@
 //! A cluster: finds its brokers and connects to them.
 
+mod leader_epochs;
 #[cfg(test)]
 mod tests;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use self::leader_epochs::LeaderEpochs;
 use crate::connection::{Dialer, Pool, first_success};
 use crate::liveness::Liveness;
 use crate::relay::Relay;
@@ -39,6 +41,7 @@ struct Known {
     addresses: BTreeMap<BrokerId, String>,
     /// The address that answers whatever any broker can, and since when.
     contact: Option<(String, Instant)>,
+    leader_epochs: LeaderEpochs,
 }
 
 impl Known {
@@ -96,7 +99,7 @@ impl Client {
             let bootstrap = self.first_to_answer(self.settings().bootstrap_servers.clone()).await?;
             metadata = Metadata::request(&bootstrap, topics).await?;
         }
-        self.remember(&metadata);
+        self.remember(&mut metadata);
         Ok(metadata)
     }
 
@@ -159,8 +162,11 @@ impl Client {
         self.0.pool.get(address, self.0.liveness.connect(address)).await
     }
 
-    fn remember(&self, metadata: &Metadata) {
+    fn remember(&self, metadata: &mut Metadata) {
         let mut known = self.known();
+        if known.leader_epochs.drop_deposed(metadata, Instant::now()) {
+            known.contact = None;
+        }
         known.cluster_id = Some(metadata.cluster_id.clone());
         known.addresses = metadata.brokers.iter().map(|(id, broker)| (*id, broker.address())).collect();
         self.0.liveness.listed(known.addresses.values().cloned());

@@ -25,7 +25,12 @@ async fn client_that_knew(id: &str, remembered: &str) -> Client {
     let (bootstrap, address) = listen().await;
     serve(bootstrap, b'a', &address);
     let client = Client::new("test", settings(&address, &[("request.timeout.ms", "3600000")]));
-    *client.known() = Known { cluster_id: Some(id.into()), addresses: [(0, remembered.into())].into(), contact: None };
+    *client.known() = Known {
+        cluster_id: Some(id.into()),
+        addresses: [(0, remembered.into())].into(),
+        contact: None,
+        ..Known::default()
+    };
     client
 }
 

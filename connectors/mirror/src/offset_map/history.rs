@@ -9,6 +9,7 @@ mod tests;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use tain_kafka::reader::Position;
 
 use super::run::Packed;
 use super::{Inexact, PartitionMap, Run, Runs, SourceCommit, Spot};
@@ -136,6 +137,11 @@ impl Runs {
     /// The latest of the source's leader epochs that were copied, rising.
     pub fn epochs(&self) -> &[EpochStart] {
         &self.history.epochs
+    }
+
+    /// For a record whose batch has been noted.
+    pub fn position_after(&self, offset: i64) -> Position {
+        Position { offset: offset + 1, epoch: self.history.epoch_at(offset).unwrap_or(-1) }
     }
 
     /// Notes that the source's batch at an offset bears an epoch.

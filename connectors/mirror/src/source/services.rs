@@ -45,6 +45,8 @@ pub(super) struct Services {
     pub comparisons: Semaphore,
     pub exactly_once: Option<ExactlyOnce>,
     transactions: Mutex<Option<Arc<TransactionalProducer>>>,
+    /// Target partitions with a transaction of ours that its coordinator takes for ended.
+    hanging: Mutex<BTreeSet<TopicPartition>>,
     syncs: Client,
     reporter: Reporter,
 }
@@ -84,6 +86,7 @@ impl Services {
             )?,
             exactly_once: context.exactly_once.clone(),
             transactions: Mutex::default(),
+            hanging: Mutex::default(),
             reporter: context.reporter.clone(),
             settings,
         })
@@ -116,10 +119,21 @@ impl Services {
     pub async fn start_transactions(&self) -> Result<(), Blockage> {
         let Some(ExactlyOnce { transactional_id, worker, .. }) = &self.exactly_once else { return Ok(()) };
         worker.confirm().await?;
-        let producer = TransactionalProducer::start(self.target.clone(), transactional_id).await?;
+        let start = || TransactionalProducer::start(self.target.clone(), transactional_id);
+        let mut producer = start().await?;
+        // An abort reaches only the partitions that were added. Opening finds again whatever this fails to end.
+        let hanging = std::mem::take(&mut *self.hanging.lock().unwrap_or_else(PoisonError::into_inner));
+        if !hanging.is_empty() && producer.add(&hanging).await?.is_empty() {
+            worker.confirm().await?;
+            producer = start().await?;
+        }
         worker.confirm().await?;
         *self.transactions.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(producer));
         Ok(())
+    }
+
+    pub fn abort_at_next_start(&self, partition: TopicPartition) {
+        self.hanging.lock().unwrap_or_else(PoisonError::into_inner).insert(partition);
     }
 
     /// Gives the partitions that the target will not add to the transaction.

@@ -148,7 +148,7 @@ impl Fetched {
                     if let Some(fate) = fate {
                         if let Some(end) = rules.echoes.end_within(&batch.header).filter(|end| *end > scanned.offset) {
                             lone.take().map_or(Ok(()), |lone| packer.forward(&lone, &self.bytes))?;
-                            packer.reach(Position::at(end))?;
+                            packer.reach(Position { offset: end, epoch: batch.header.leader_epoch })?;
                         }
                         lone = self.place(lone, batch, fate, packer)?;
                     }

@@ -255,6 +255,10 @@ impl Copier {
                 lane.watch = watch;
                 self.close(partition, Closing::Blocked(Blockage::failed_over(watch.has_producer(now))), now);
             }
+            Err(Refusal::HangingTransaction) => {
+                self.doom(|| format!("the target has lost the marker of a transaction with copies of {partition}"));
+                self.close(partition, Closing::Upset("a transaction is open on the target".to_owned()), now);
+            }
             Err(Refusal::Outdated) => {
                 lane.writes.use_epoch();
                 self.doom(|| format!("the records of {partition} have new origins, which takes a new producer epoch"));

@@ -10,7 +10,6 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use bytes::Bytes;
 use tain_kafka::batch::{BatchError, Batches, Header, NewBatch, RawRecord};
-use tain_kafka::reader::Position;
 
 use super::Opened;
 use crate::flow::Side;
@@ -215,8 +214,8 @@ impl Comparison {
                     if self.opened.loss.is_some() && self.witnesses.len() < 2 {
                         self.witnesses.insert(hash_of((time(&copy), copy.body)));
                     }
-                    // The epoch is known only for a batch's last record, and is merely a check.
-                    let end = if offset + 1 == cargo.end.offset { cargo.end } else { Position::at(offset + 1) };
+                    let end =
+                        if offset + 1 == cargo.end.offset { cargo.end } else { ledger.map.runs.position_after(offset) };
                     ledger.copied(std::slice::from_ref(&(offset..offset + 1)), end, Some(target));
                     (ledger.landmark, *done, self.records) = (Some(*landmark), *done + 1, self.records + 1);
                     originals.next();

@@ -65,10 +65,13 @@ pub(super) async fn gather(
         services.target_admin.describe_topic_configs(&topics),
     );
 
-    let marked = requests.iter().zip(&stored).filter_map(|(request, stored)| {
+    let marked = requests.iter().zip(&stored).zip(&maps).filter_map(|((request, stored), map)| {
         let (provenance, partition) = (stored.as_ref().ok().copied()??.provenance?, request.target()?);
         let log = *target_logs[&partition].as_ref().ok().filter(|log| log.id == provenance.target_id)?;
-        Some(landmarks::Sought { source: request.route.source.clone(), partition, log, landmark: provenance.landmark? })
+        let (source, landmark, last_write) =
+            (request.route.source.clone(), provenance.landmark?, provenance.last_write);
+        let copies = landmarks::copies_from(landmark, &map.runs, provenance.target_offset);
+        Some(landmarks::Sought { source, partition, log, landmark, copies, last_write })
     });
     let missing = sources.iter().zip(&stored).zip(&maps).filter_map(|((partition, stored), map)| {
         let Stored { next, provenance } = stored.as_ref().ok().copied()??;

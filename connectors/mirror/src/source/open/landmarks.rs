@@ -1,19 +1,21 @@
 //! Finds whether the target has lost copies in an election, even if its log has since grown past them again.
 //!
 //! Leader epochs settle most cases in one round trip. But a landmark may be of a later epoch than it says, so where its
-//! epoch ends before it, only the batch itself tells.
+//! epoch ends before it, only the batch itself tells. A landmark also trails the copies while an election may lie between
+//! them, so the first copy in each later epoch is looked at too.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use tain_kafka::batch::Batches;
+use tain_kafka::batch::{Batches, Header};
 use tain_kafka::reader::Position;
 use tain_kafka::settings::Isolation;
 use tain_kafka::{LogReader, Metadata, TopicPartition};
 
 use super::Log;
-use crate::offset_map::Landmark;
+use crate::offset_map::{Landmark, LastWrite, Runs};
 use crate::source::copy::Blockage;
 use crate::source::services::Services;
 
@@ -27,6 +29,32 @@ pub(super) struct Sought {
     pub partition: TopicPartition,
     pub log: Log,
     pub landmark: Landmark,
+    /// The target offsets of the committed copies from the landmark on, rising.
+    pub copies: Vec<Range<i64>>,
+    pub last_write: Option<LastWrite>,
+}
+
+/// `until` is the target offset that is stored with the landmark.
+pub(super) fn copies_from(landmark: Landmark, runs: &Runs, until: Option<i64>) -> Vec<Range<i64>> {
+    let runs = runs.translate_back(landmark.offset).into_iter().flat_map(|original| runs.copied_from(original.offset));
+    let copies = runs.map(|run| run.target.max(landmark.offset)..run.target_end().min(until.unwrap_or(0)));
+    copies.filter(|copies| !copies.is_empty()).collect()
+}
+
+impl Sought {
+    fn first_copy_from(&self, offset: i64) -> Option<i64> {
+        self.copies.iter().find(|copies| copies.end > offset).map(|copies| copies.start.max(offset))
+    }
+
+    /// Whether the batch that a read at `copy` brings is not that copy's. It may be a later write of ours.
+    fn has_replaced(&self, batch: &Header, copy: i64) -> bool {
+        let is_ours = match self.last_write.filter(|last| last.producer_id == batch.producer.id) {
+            Some(last) => (batch.producer.epoch, batch.sequence) <= (last.producer_epoch, last.last_sequence),
+            None => batch.producer.id == self.landmark.producer_id,
+        };
+        // Where compaction has been, a later batch comes, which says nothing.
+        batch.base_offset <= copy && (!is_ours || batch.is_control())
+    }
 }
 
 /// By source partition, the offset from which the target's log is not the one that was written. Sound ones are left out.
@@ -59,7 +87,7 @@ pub(super) async fn cuts(
 async fn cut(services: &Services, sought: &Sought, epoch: i32, end: Option<Position>) -> Result<Option<i64>, Blockage> {
     let Sought { partition, log, landmark, .. } = sought;
     if end.is_some_and(|end| end.epoch == epoch && end.offset > landmark.offset) || holds(services, sought).await? {
-        return Ok(None);
+        return cut_behind_landmark(services, sought, end).await;
     }
     Ok(Some(match end {
         Some(end) if end.epoch == epoch => end.offset,
@@ -69,25 +97,102 @@ async fn cut(services: &Services, sought: &Sought, epoch: i32, end: Option<Posit
             let start = services.target.epoch_ends(&earlier).await.remove(partition).transpose()?.flatten();
             start.map_or(log.start, |start| start.offset.min(landmark.offset))
         }
+        // One topic's epochs only rise, so this leader is out of date.
+        None if log.id.is_some() => {
+            let cause = format!("the leader of {partition} has not heard of leader epoch {epoch}, which has copies");
+            let remedy = "this ends once that broker reaches its controller; if the target was restored, reset the \
+                          connector's offsets";
+            return Err(Blockage::new("target_unavailable", cause).remedy(remedy));
+        }
         _ => log.start,
     }))
 }
 
-async fn holds(services: &Services, Sought { partition, log, landmark, .. }: &Sought) -> Result<bool, Blockage> {
-    if landmark.offset >= log.end {
-        return Ok(false);
+/// For a landmark that stands, and whose epoch ends at `end`.
+async fn cut_behind_landmark(
+    services: &Services,
+    sought: &Sought,
+    end: Option<Position>,
+) -> Result<Option<i64>, Blockage> {
+    let cut = cut_at_an_epoch(services, sought, end).await?;
+    // A leader that missed an epoch may have records of its own where that one's copies were (KIP-279).
+    let bound = cut.unwrap_or(i64::MAX).min(sought.log.end);
+    let Some(last) = sought.copies.iter().skip(1).rfind(|copies| copies.start < bound) else { return Ok(cut) };
+    let copy = last.end.min(bound) - 1;
+    let is_lost = batch_at(services, sought, copy).await?.is_some_and(|batch| sought.has_replaced(&batch, copy));
+    Ok(if is_lost { Some(sought.copies[0].end) } else { cut })
+}
+
+/// A copy past an epoch's `end` was either written in a later epoch, or lost with the rest of that one.
+async fn cut_at_an_epoch(
+    services: &Services,
+    sought: &Sought,
+    mut end: Option<Position>,
+) -> Result<Option<i64>, Blockage> {
+    while let Some((ended, copy)) = end.and_then(|end| Some((end, sought.first_copy_from(end.offset)?))) {
+        if copy >= sought.log.end {
+            return Ok(Some(ended.offset));
+        }
+        let Some(batch) = batch_at(services, sought, copy).await?.filter(|it| !sought.has_replaced(it, copy)) else {
+            return Ok(Some(ended.offset));
+        };
+        let later = BTreeMap::from([(sought.partition.clone(), batch.leader_epoch)]);
+        let answer = services.target.epoch_ends(&later).await.remove(&sought.partition).transpose()?.flatten();
+        end = answer.filter(|later| later.offset > copy);
     }
-    let client = services.target_reader.clone();
-    let mut reader = LogReader::new(client, partition.clone(), landmark.offset, Isolation::ReadUncommitted);
-    match reader.next_batches(READ_WAIT).await {
-        Ok(reply) if reply.batches.is_empty() && reply.bounds.end <= landmark.offset => {
-            Err(Blockage::new("target_unavailable", format!("the replicas of {partition} lag behind its leader")))
-        }
-        Ok(reply) => {
-            Ok(Batches::new(&reply.batches).next().is_some_and(|it| it.is_ok_and(|it| landmark.is(&it.header))))
-        }
-        // Without the right to look, what followed the election is copied again.
-        Err(error) if error.code().is_some_and(|code| code.is_authorization()) => Ok(false),
-        Err(error) => Err(error.into()),
+    Ok(None)
+}
+
+async fn holds(services: &Services, sought: &Sought) -> Result<bool, Blockage> {
+    let Sought { log, landmark, .. } = sought;
+    Ok(landmark.offset < log.end
+        && batch_at(services, sought, landmark.offset).await?.is_some_and(|it| landmark.is(&it)))
+}
+
+/// `None` without the right to look. What followed the election is then copied again.
+async fn batch_at(
+    services: &Services,
+    Sought { partition, .. }: &Sought,
+    offset: i64,
+) -> Result<Option<Header>, Blockage> {
+    let mut reader =
+        LogReader::new(services.target_reader.clone(), partition.clone(), offset, Isolation::ReadUncommitted);
+    let reply = match reader.next_batches(READ_WAIT).await {
+        Err(error) if error.code().is_some_and(|code| code.is_authorization()) => return Ok(None),
+        outcome => outcome?,
+    };
+    match Batches::new(&reply.batches).next() {
+        Some(Ok(batch)) => Ok(Some(batch.header)),
+        Some(Err(error)) => Err(services.target_reader.damaged(partition, offset, &error).into()),
+        None => Err(Blockage::new("target_unavailable", format!("the replicas of {partition} lag behind its leader"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tain_kafka::batch::{BatchBuilder, Codec, Producer};
+
+    use super::*;
+    use crate::offset_map::Run;
+
+    #[test]
+    fn a_copy_behind_the_landmark_is_told_from_a_batch_that_took_its_offset() {
+        let mut runs = Runs::default();
+        runs.copy(Run { scanned_from: 0, source: 0, target: 200, len: 21 });
+        runs.copy(Run { scanned_from: 21, source: 21, target: 223, len: 40 });
+        let landmark = Landmark { offset: 220, leader_epoch: 0, producer_id: 7, producer_epoch: 1, sequence: 20 };
+        let last_write = Some(LastWrite { producer_id: 7, producer_epoch: 1, last_sequence: 50 });
+        let (partition, log) = (TopicPartition::new("t", 0), Log { id: None, start: 0, end: 300 });
+        let copies = copies_from(landmark, &runs, Some(253));
+        let sought = Sought { source: partition.clone(), partition, log, landmark, copies, last_write };
+        assert_eq!([221, 230, 253].map(|end| sought.first_copy_from(end)), [Some(223), Some(230), None]);
+
+        let mut builder = BatchBuilder::default();
+        builder.push_fields(0, None, None, std::iter::empty());
+        let batch = builder.build(Codec::None, None).unwrap();
+        let is_committed =
+            |id, epoch, sequence| !sought.has_replaced(&batch.header(Producer { id, epoch }, sequence), 223);
+        assert!(is_committed(7, 1, 21) && is_committed(7, 0, 90));
+        assert!(!is_committed(8, 1, 21) && !is_committed(7, 1, 51) && !is_committed(7, 2, 0));
     }
 }

@@ -32,7 +32,7 @@ pub(super) struct Missing {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum Agreement {
+pub(in crate::source) enum Agreement {
     /// Both logs are the same before this offset.
     Until(i64),
     /// The leader's epoch is new to us, so it must be asked for this earlier one (KIP-279).
@@ -72,7 +72,7 @@ async fn end(source: &Client, missing: &Missing) -> Result<Option<Position>, Blo
 }
 
 /// `end` is where one of the leader's epochs ends.
-fn agreement(epochs: &[EpochStart], end: Position) -> Agreement {
+pub(in crate::source) fn agreement(epochs: &[EpochStart], end: Position) -> Agreement {
     let (earlier, later) = epochs.split_at(epochs.partition_point(|EpochStart(epoch, _)| *epoch <= end.epoch));
     match (earlier.last(), later.first()) {
         (Some(&EpochStart(epoch, _)), Some(&EpochStart(_, next))) if epoch == end.epoch => {

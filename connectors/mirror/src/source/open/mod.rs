@@ -14,8 +14,10 @@ mod comparing;
 mod facts;
 mod landmarks;
 mod loss;
+mod lost_markers;
 mod marked;
 mod missing_epochs;
+mod position_epochs;
 mod register;
 mod restored;
 mod seeks;
@@ -41,6 +43,10 @@ pub(super) use self::comparing::compare;
 pub(super) use self::facts::Findings;
 use self::loss::Loss;
 pub use self::marked::Watch;
+#[cfg(test)]
+pub(super) use self::missing_epochs::{Agreement, agreement};
+#[cfg(test)]
+pub(super) use self::position_epochs::EpochSearch;
 #[cfg(test)]
 pub(super) use self::register::Applicant;
 pub use self::validate::Incident;
@@ -92,6 +98,8 @@ pub enum Refusal {
     NotReleased,
     /// It has to be opened again: its records have new origins, or its topic has become two-way.
     Outdated,
+    /// The target has lost a marker of ours, and the next producer epoch aborts that transaction.
+    HangingTransaction,
 }
 
 #[derive(Default)]
@@ -186,7 +194,10 @@ async fn try_open(
     let mut claims = claim::claim(services, requests, has_map).await?;
     round.sift(requests, |request| claims.contains_key(&request.route.source).then_some(()).ok_or_else(claim::lost));
     let mut candidates = Vec::new();
-    for (partition, findings) in facts::gather(services, requests, &source, &target).await? {
+    let mut gathered = facts::gather(services, requests, &source, &target).await?;
+    let refusals = lost_markers::settle(services, requests, &target, &mut gathered).await;
+    round.outcomes.extend(refusals.into_iter().map(|(partition, refusal)| (partition, Err(refusal))));
+    for (partition, findings) in gathered {
         let Some((claimed, (route, producer))) = claims.remove(&partition).zip(earlier.remove(&partition)) else {
             continue;
         };
@@ -204,6 +215,7 @@ async fn try_open(
             Err(blockage) => drop(round.outcomes.insert(partition, Err(blockage.into()))),
         }
     }
+    position_epochs::find(&services.source, &source, &mut candidates).await;
     uncommitted::narrow(services, &mut candidates).await;
     round.outcomes.extend(clearance::clear(services, candidates, &source, &target).await?);
     round.metadata = vec![(Side::Source, source), (Side::Target, target)];

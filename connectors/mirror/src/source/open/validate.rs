@@ -132,6 +132,9 @@ impl Facts {
         start.ledger.position = Position { offset: next, epoch: provenance.source_epoch };
         let mut comparable = provenance.target_offset;
         if let Some(cut) = self.divergence(start.ledger.position) {
+            if self.source.id.is_some() && self.source_epoch_end.is_none() && provenance.source_epoch >= 0 {
+                return Err(deposed_leader(provenance.source_epoch));
+            }
             // Without an election a log does not diverge, and without ids nothing else shows a new topic.
             let no_election = self.source_epoch_end.is_none_or(|end| end.epoch == self.source_leader_epoch);
             if self.source.id.is_none() && no_election {
@@ -228,6 +231,12 @@ fn is_replaced(then: Option<TopicId>, now: Option<TopicId>) -> bool {
     then.is_some() && then != now
 }
 
+/// One topic's epochs only rise, so a leader that has not got as far as the last copied record is out of date.
+fn deposed_leader(epoch: i32) -> Blockage {
+    Blockage::new("source_unavailable", format!("its leader has not heard of leader epoch {epoch}, which was copied"))
+        .remedy("this ends once that broker reaches its controller; if the source was restored, use `tain seek`")
+}
+
 fn no_position() -> Blockage {
     Blockage::new("no_position", "it has no stored offset, and auto.offset.reset is none")
         .remedy("choose a position with `tain seek`, or set auto.offset.reset")
@@ -321,6 +330,16 @@ mod tests {
         assert_eq!(outcome(|it| it.source_epoch_end = at(120, 2)), Ok((0, Some(0), vec!["source_truncated"])));
         assert_eq!(outcome(|it| it.target = target(OLD, 50)), Ok((40, Some(40), vec!["target_truncated"])));
         assert_eq!(outcome(|it| it.target = target(OLD, 5)), Ok((0, None, vec!["target_truncated"])));
+    }
+
+    #[test]
+    fn a_leader_that_has_not_heard_of_the_copied_epoch_is_waited_out() {
+        for leader_epoch in [2, 4] {
+            let deposed = |it: &mut Facts| {
+                (it.source_leader_epoch, it.source_epoch_end, it.source.end) = (leader_epoch, None, 70)
+            };
+            assert_eq!(outcome(deposed), Err("source_unavailable"));
+        }
     }
 
     #[test]

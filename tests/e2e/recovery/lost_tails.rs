@@ -1,0 +1,88 @@
+//! Tails that are lost where no batch shows it: a transaction's marker, copies behind the landmark, and records
+//! before a position that was set.
+
+use super::*;
+
+#[test]
+fn a_transaction_whose_marker_the_target_lost_is_copied_again() {
+    let target = Cluster::start();
+    let flow = Flow::between(shared::a(), &target);
+    let topic = flow.topic("orders", 1, &[]);
+    let remote = flow.remote(&topic);
+    flow.source.produce(&topic, named("a", 5));
+    let tain = Tain.mirror(&exactly_once(&flow));
+    flow.assert_mirrored(&topic);
+    assert_eq!(tain.terminate(), 0);
+    let marker = target.batches(&remote, 0).pop().unwrap();
+    assert!(marker.is_control());
+    target.crash_and_cut(&[(&remote, marker.base_offset())]);
+
+    // The next transaction there is aborted, and takes the one that lacks its marker with it.
+    flow.source.produce(&topic, named("b", 5));
+    let slow = exactly_once(&flow)
+        .with(flow.key("transaction.boundary"), "interval")
+        .with(flow.key("transaction.boundary.interval.ms"), 900_000)
+        .with(flow.target_key("producer.transaction.timeout.ms"), 900_000);
+    let crashing = Tain.mirror(&slow);
+    wait_until("uncommitted copies", || values(&target.read_uncommitted(&remote)).contains(&"b4".to_owned()));
+    crashing.kill();
+
+    tain.start_again();
+    assert_same_records(
+        &flow.source.read(&topic),
+        &target.read_until(&remote, "b4", |copies| copies.last().is_some_and(|copy| copy.value_text() == "b4")),
+    );
+}
+
+#[test]
+fn records_that_take_the_offsets_before_a_position_with_no_batch_behind_it_are_copied() {
+    let source = Cluster::start();
+    let flow = Flow::between(&source, shared::b());
+    let topic = flow.topic("orders", 1, &[]);
+    ["old", "lost"].into_iter().for_each(|stem| source.produce(&topic, named(stem, 3)));
+    let tain = Tain.mirror(&flow.settings().with(flow.source_key("consumer.auto.offset.reset"), "latest"));
+    flow.target.read_until(&format!("mm2-offset-map.{}.internal", flow.source_alias), "a map", |records| {
+        records.iter().any(|record| record.key_text().contains("head"))
+    });
+    assert_eq!(tain.terminate(), 0);
+
+    source.crash_and_cut(&[(&topic, 3)]);
+    source.produce(&topic, named("new", 5));
+    tain.start_again();
+    let copies = flow.target.read_until(&flow.remote(&topic), "new4", |copies| {
+        copies.last().is_some_and(|copy| copy.value_text() == "new4")
+    });
+    assert_eq!(values(&copies), values(&named("new", 5)));
+}
+
+#[test]
+fn copies_that_were_lost_behind_the_landmark_are_made_again_though_others_have_refilled_the_log() {
+    let target = Cluster::start();
+    let flow = Flow::between(shared::a(), &target);
+    let topic = flow.topic("orders", 1, &[]);
+    let (remote, offsets) = (flow.remote(&topic), format!("mm2-offsets.{}.internal", flow.source_alias));
+    let stored = || target.read(&offsets).into_iter().rfind(|record| record.key_text().contains(&topic)).unwrap();
+    let header = |record: &Record| serde_json::from_slice::<Value>(record.headers[0].1.as_ref().unwrap()).unwrap();
+    flow.source.produce(&topic, named("a", 3));
+    let tain = Tain.mirror(&flow.settings());
+    flow.assert_mirrored(&topic);
+    assert_eq!(tain.terminate(), 0);
+    let landmark = header(&stored())["landmark"].clone();
+    flow.source.produce(&topic, named("b", 3));
+    tain.start_again();
+    flow.assert_mirrored(&topic);
+    assert_eq!(tain.terminate(), 0);
+
+    // As it is stored while a later batch waits to be confirmed, which lasts too briefly to be caught.
+    let (position, mut trailing) = (stored(), header(&stored()));
+    trailing["landmark"] = landmark;
+    let position =
+        Record { headers: Vec::new(), ..position }.with_header("tain", Some(trailing.to_string().as_bytes()));
+    target.produce(&offsets, [position]);
+    target.crash_and_cut(&[(&remote, 3)]);
+    target.produce(&remote, named("local", 4));
+    flow.source.produce(&topic, named("c", 1));
+    tain.start_again();
+    let copies = target.read_until(&remote, "c0", |copies| copies.last().is_some_and(|copy| copy.value_text() == "c0"));
+    assert_eq!(values(&copies).join(" "), "a0 a1 a2 local0 local1 local2 local3 b0 b1 b2 c0");
+}
