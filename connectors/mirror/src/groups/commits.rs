@@ -184,7 +184,7 @@ fn outage(error: MapError, source: &str) -> Result<Error, MapError> {
 
 /// A group's commits after a fetch. Those on a topic that the source has lost stay for a week:
 /// a source that comes back empty is a disaster, and the copy is still there to resume on.
-fn merge(mut stored: GroupCommits, fetched: Commits, source: &Metadata, now: i64) -> GroupCommits {
+pub(super) fn merge(mut stored: GroupCommits, fetched: Commits, source: &Metadata, now: i64) -> GroupCommits {
     let mut merged = GroupCommits::new();
     for (TopicPartition { topic, partition }, Commit { offset, metadata, leader_epoch }) in fetched {
         let topic_id = source.topic_id(&topic);

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use tain_kafka::admin::{Commit, Outcomes};
+use tain_kafka::reader::Position;
 use tain_kafka::{Client, Error, Metadata, TopicPartition};
 
 use super::{Groups, Standing, translate};
+use crate::offset_map::SourceCommit;
 
 /// Where the epochs that were asked for end.
 pub(crate) struct EpochEnds(BTreeMap<(TopicPartition, i32), Result<End, Error>>);
@@ -36,14 +38,22 @@ impl EpochEnds {
             }
         }
         let replies = join_all(requests.iter().map(|request| client.epoch_ends(request))).await;
+        let answers = requests.iter().zip(replies).flat_map(|(request, reply)| {
+            reply.into_iter().map(|(partition, end)| (request[&partition], partition, end))
+        });
+        Self::from_answers(listing, answers)
+    }
+
+    /// Each answer is for an epoch of a partition.
+    pub fn from_answers(
+        listing: &Metadata,
+        answers: impl IntoIterator<Item = (i32, TopicPartition, Result<Option<Position>, Error>)>,
+    ) -> Self {
         let mut ends = BTreeMap::new();
-        for (request, reply) in requests.iter().zip(replies) {
-            for (partition, end) in reply {
-                let epoch = request[&partition];
-                let foreign = (epoch_of(listing, &partition) < Some(epoch)).then_some(End::Foreign);
-                let end = end.map(|end| end.map(|end| End::At(end.offset)).or(foreign)).transpose();
-                ends.extend(end.map(|end| ((partition, epoch), end)));
-            }
+        for (epoch, partition, end) in answers {
+            let foreign = (epoch_of(listing, &partition) < Some(epoch)).then_some(End::Foreign);
+            let end = end.map(|end| end.map(|end| End::At(end.offset)).or(foreign)).transpose();
+            ends.extend(end.map(|end| ((partition, epoch), end)));
         }
         Self(ends)
     }
@@ -67,6 +77,28 @@ impl EpochEnds {
             Some(End::Foreign) => 0,
             None => offset,
         })
+    }
+
+    /// Notes in a commit that was just fetched where the log, now in the epoch `current`, has cut it.
+    pub(super) fn hold(&self, partition: &TopicPartition, current: i32, commit: &mut SourceCommit) {
+        let Some(epoch) = commit.latest_epoch() else {
+            commit.seen_in = Some(current);
+            return;
+        };
+        // A broker that lags may not have heard of an epoch that we saw elsewhere.
+        if commit.leader_epoch.is_none() && epoch > current {
+            return;
+        }
+        match self.intact_to(partition, commit.offset, epoch) {
+            // Retention moves an old epoch's end up, so the lowest answer stands. But 0 may have come from
+            // a former leader, to which the epoch was foreign.
+            Ok(end) => {
+                let earlier = commit.cut.filter(|cut| *cut > 0);
+                commit.cut = earlier.into_iter().chain((end < commit.offset).then_some(end)).min();
+            }
+            // No record is copied from a leader that does not answer, so the map's own epochs are current.
+            Err(error) => tracing::debug!("cannot hold a commit against the epochs of {partition}: {error}"),
+        }
     }
 
     /// Where the commit's consumer would resume.
@@ -99,27 +131,9 @@ impl Groups {
         for (name, topic) in fresh.flat_map(|standing| &mut standing.commits) {
             for (&number, commit) in &mut topic.partitions {
                 let partition = TopicPartition::new(name.clone(), number);
-                let Some(current) = epoch_of(&listing, &partition).filter(|_| is_current(&partition, topic.topic_id))
-                else {
-                    continue;
-                };
-                let Some(epoch) = commit.latest_epoch() else {
-                    commit.seen_in = Some(current);
-                    continue;
-                };
-                // A broker that lags may not have heard of an epoch that we saw elsewhere.
-                if commit.leader_epoch.is_none() && epoch > current {
-                    continue;
-                }
-                match ends.intact_to(&partition, commit.offset, epoch) {
-                    // Retention moves an old epoch's end up, so the lowest answer stands. But 0 may have come from
-                    // a former leader, to which the epoch was foreign.
-                    Ok(end) => {
-                        let earlier = commit.cut.filter(|cut| *cut > 0);
-                        commit.cut = earlier.into_iter().chain((end < commit.offset).then_some(end)).min();
-                    }
-                    // No record is copied from a leader that does not answer, so the map's own epochs are current.
-                    Err(error) => tracing::debug!("cannot hold a commit against the epochs of {partition}: {error}"),
+                if let Some(current) = epoch_of(&listing, &partition).filter(|_| is_current(&partition, topic.topic_id))
+                {
+                    ends.hold(&partition, current, commit);
                 }
             }
         }

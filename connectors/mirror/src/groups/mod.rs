@@ -12,6 +12,8 @@ mod locals;
 mod lost_copies;
 mod moves;
 mod notes;
+#[cfg(test)]
+pub(crate) mod offline;
 mod opposite;
 mod placing;
 pub(crate) mod rule;

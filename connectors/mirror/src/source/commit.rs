@@ -49,21 +49,21 @@ pub(super) async fn commit(services: &Services, mut entries: Vec<Entry>) -> Resu
 }
 
 /// Leaves out the partitions that have a new owner, whose position ours must not overwrite. Says whether there were any.
-fn drop_taken(state: &MapState, entries: &mut Vec<Entry>) -> bool {
+pub(super) fn drop_taken(state: &MapState, entries: &mut Vec<Entry>) -> bool {
     let is_taken = |Entry { route, ledger }: &mut Entry| {
         ledger.claim.as_ref().zip(state.claim(route)).is_some_and(|(ours, standing)| !standing.is(ours))
     };
     entries.extract_if(.., is_taken).count() > 0
 }
 
-fn map_changes(state: &MapState, entries: &[Entry]) -> Vec<LogRecord> {
+pub(super) fn map_changes(state: &MapState, entries: &[Entry]) -> Vec<LogRecord> {
     let changes =
         |Entry { route, ledger }: &Entry| Some(state.changes(route, ledger.claim.as_ref()?.round, &ledger.map));
     entries.iter().filter_map(changes).flatten().collect()
 }
 
 /// Releases, an owner's first offset, the claims that the topic has lost, and tombstones for rivals that came late.
-fn claim_changes(state: &MapState, entries: &[Entry]) -> Vec<LogRecord> {
+pub(super) fn claim_changes(state: &MapState, entries: &[Entry]) -> Vec<LogRecord> {
     let change = |Entry { route, ledger }: &Entry| {
         let mut claim = ledger.claim.clone()?;
         claim.ownership.has_offset = claim.ownership.owner.is_some();

@@ -1,419 +1,317 @@
-//! Stands in for a task's driver: carries out commands late, out of order or not at all.
+//! One run: which faults strike when, and the owners that they strike.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fastrand::Rng;
-use tain_connector::{AssignmentStamp, Boundary, Unchanged};
-use tain_kafka::batch::{Batches, Producer};
-use tain_kafka::writer::{BatchReply, Produce, ProduceReply};
-use tain_kafka::{BrokerId, Budget, ClientSettings, Error, ErrorCode, Metadata, TopicPartition};
+use tain_kafka::Budget;
+use tain_kafka::reader::Position;
 use uuid::Uuid;
 
-use super::brokers::{MAX_MESSAGE_BYTES, PARTITIONS, Source, TargetPartition, metadata};
+use super::clusters::{Clusters, PARTITIONS, Record, route};
+use super::dice::Dice;
+use super::groups::Groups;
+use super::judge::{self, Judge};
+use super::owner::Owner;
+use super::services::Mode;
 use crate::flow::Side;
-use crate::flow::tests::props;
-use crate::offset_map::{Claim, MapState, Route, Translation};
-use crate::source::commit::Entry;
-use crate::source::copy::{Blockage, Command, Copier, CopySettings, Event, Fetched, Rules};
-use crate::source::open::{self, Claimed, Comparison, Facts, Findings, Log, Opened, Request, Round, Stored};
-use crate::source::{OnDataLoss, OnTopicRecreated};
+use crate::seek::order_record;
 
 const TROUBLED_STEPS: usize = 700;
 const HEALING_STEPS: usize = 30_000;
 const BUDGET_BYTES: usize = 400_000;
 
+/// Crashes, pauses, lapses of the lease, clean elections and a bad network strike every run. These strike where asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Idempotent,
-    ExactlyOnce,
-    /// The target now and then drops its producer state.
-    Forgetful,
-    Uncompared,
+pub enum Fault {
+    /// The target drops its producer state.
+    Forgetting,
     /// The source's cleaner takes records, copied or not.
-    Compacted,
+    Compaction,
+    /// The partitions get a new owner, and the former one goes on for a while.
+    Handover,
+    /// The source loses its tail in an unclean election.
+    Truncation,
+    Seek,
+    /// Either log loses its start, copied or not.
+    Retention,
+}
+
+/// An owner that has a successor.
+struct Former {
+    owner: Owner,
+    frozen_for: usize,
+    /// Steps for which it then goes on as if nothing had happened, and in which it reads the map only as it writes.
+    unaware_for: usize,
+    /// Steps until its process ends.
+    lives_for: usize,
 }
 
 pub struct World {
-    rng: Rng,
     mode: Mode,
+    faults: &'static [Fault],
+    dice: Dice,
     now: Instant,
-    troubled: bool,
-    source: Source,
-    target: [TargetPartition; PARTITIONS],
-    map: MapState,
-    offsets: BTreeMap<TopicPartition, Stored>,
-    transactional: Producer,
     budget: Budget,
-    copier: Copier,
-    /// A connection keeps its requests in order. All other commands end in any order.
-    connections: BTreeMap<BrokerId, VecDeque<Produce>>,
-    jobs: Vec<Command>,
-    /// The driver may take in replies in another order than they came.
-    replies: Vec<Event>,
-}
-
-fn route(partition: usize) -> Route {
-    Route { source: TopicPartition::new("t", partition as i32), target: "A.t".into() }
-}
-
-fn new_copier(mode: Mode, budget: &Budget, now: Instant) -> Copier {
-    // Fetches are small, so that a lane fills and its reader is paused.
-    let client = props(&[("bootstrap.servers", "model:1"), ("max.partition.fetch.bytes", "65536")]);
-    let ClientSettings { consumer, producer, .. } = ClientSettings::parse(&client).unwrap();
-    let transactions = (mode == Mode::ExactlyOnce).then(|| ("id".into(), Boundary::Poll));
-    let (pipeline, budget, commit_interval) = (Arc::new(Unchanged), budget.clone(), Duration::from_millis(900));
-    let settings =
-        CopySettings { consumer, producer, pipeline, budget, commit_interval, sync_lag: Some(100), transactions };
-    let mut copier = Copier::new(settings, now);
-    let partitions: Vec<_> = (0..PARTITIONS).map(|partition| route(partition).source).collect();
-    copier.assign(&partitions, |topic| format!("A.{topic}"), now).unwrap();
-    copier
-}
-
-fn broken() -> Error {
-    Error::Disconnected { place: "the model".to_owned(), cause: "a fault".to_owned() }
+    clusters: Clusters,
+    /// The assignment's epoch, and the number of the task that it gives the partitions.
+    assignment: (u64, u32),
+    owner: Owner,
+    former: Option<Former>,
+    groups: Groups,
+    judge: Judge,
 }
 
 impl World {
-    pub fn new(seed: u64, mode: Mode) -> Self {
-        // Backoffs draw on the thread's generator.
-        fastrand::seed(seed);
-        let (now, budget) = (Instant::now(), Budget::new(BUDGET_BYTES));
-        let (source, target, map, offsets, connections, jobs, replies) = Default::default();
-        let (rng, transactional, copier) =
-            (Rng::with_seed(seed), Producer { id: 99, epoch: 0 }, new_copier(mode, &budget, now));
-        Self {
-            rng,
-            mode,
-            now,
-            troubled: true,
-            source,
-            target,
-            map,
-            offsets,
-            transactional,
-            budget,
-            copier,
-            connections,
-            jobs,
-            replies,
-        }
+    pub fn new(seed: u64, mode: Mode, faults: &'static [Fault]) -> Self {
+        let (dice, now, budget) = (Dice::new(seed), Instant::now(), Budget::new(BUDGET_BYTES));
+        let (clusters, owner) =
+            (Clusters::new(faults.contains(&Fault::Compaction)), Owner::start(mode, 0, 0, &budget, now));
+        let (assignment, former, groups, judge) = Default::default();
+        Self { mode, faults, dice, now, budget, clusters, assignment, owner, former, groups, judge }
     }
 
+    /// Fails if a record is lost or a group skips one.
     pub fn run(&mut self) {
-        self.source.partitions.iter_mut().for_each(|source| source.is_keyed = self.mode == Mode::Compacted);
         for _ in 0..TROUBLED_STEPS {
             self.make_trouble();
             self.step();
         }
+        self.end_former();
+        if self.faults.contains(&Fault::Handover) {
+            // A former owner's late write may have set a position back, which stays so until there is more to commit.
+            self.clusters.source.iter_mut().for_each(|source| source.grow_singly(1));
+        }
         self.heal();
-        self.copier.stop(self.now);
+        self.owner.copier.stop(self.now);
         let stopped = (0..HEALING_STEPS).any(|_| {
             self.step();
-            self.copier.is_finished()
+            self.owner.copier.is_finished()
         });
         assert!(stopped && self.is_done());
-        self.jobs.clear();
+        self.owner.abandon(&mut self.clusters, &mut self.dice);
         assert_eq!(self.budget.used(), 0);
+
+        self.assert_complete();
+        self.groups.check_none_skips(&self.clusters, true);
+        self.groups.read_commits(&self.clusters);
+        self.groups.check_none_skips(&self.clusters, true);
+    }
+
+    /// Gives how many groups are rightly called exact.
+    pub fn check_exact_groups(&self) -> usize {
+        self.groups.check_exact(&self.clusters, &self.judge)
     }
 
     /// No other fault strikes. The model has no landmarks, so only the next write shows the loss.
     pub fn run_past_a_truncated_target(&mut self) {
         for truncates in [true, false] {
-            for source in &mut self.source.partitions {
-                let enough = source.visible.len() + 30;
-                while source.visible.len() < enough {
-                    source.grow(&mut self.rng);
+            for source in &mut self.clusters.source {
+                let enough = source.records().len() + 30;
+                while source.records().len() < enough {
+                    source.grow(&mut self.dice.rng);
                 }
             }
+            (0..20).for_each(|_| self.groups.add(&self.clusters, &mut self.dice.rng));
             self.heal();
-            self.target.iter_mut().filter(|_| truncates).for_each(TargetPartition::lose_last_batch);
+            if truncates {
+                self.clusters.target[0].lose_last_batch();
+            }
             // After a pause one batch goes first, so none can be stored without an acknowledgement.
             self.now += Duration::from_secs(2);
         }
+        self.assert_complete();
+        self.groups.read_commits(&self.clusters);
+        self.groups.check_none_skips(&self.clusters, true);
     }
 
     /// No fault strikes, and the writer is slower than the reader. Returns the answers that the source gave.
     pub fn run_through_a_backlog(&mut self) -> Vec<(i32, i64)> {
-        self.source.partitions[0].grow_singly(600);
+        self.clusters.source[0].grow_singly(600);
         self.heal();
-        std::mem::take(&mut self.source.served)
+        self.owner.served().to_vec()
+    }
+
+    fn assert_complete(&self) {
+        self.judge.assert_complete(&self.clusters);
+    }
+
+    pub fn assert_identical(&self) {
+        judge::assert_identical(&self.clusters);
+    }
+
+    /// The second copies that nothing excuses, each with its partition.
+    pub fn repeats(&self) -> Vec<(usize, Record)> {
+        self.judge.repeats(&self.clusters)
     }
 
     fn heal(&mut self) {
-        self.troubled = false;
+        self.dice.troubled = false;
         let healed = (0..HEALING_STEPS).any(|_| {
             self.step();
             self.is_done()
         });
-        assert!(healed, "stuck: {:?}", self.copier.blockages(self.now));
+        assert!(healed, "stuck: {:?}", self.owner.copier.blockages(self.now));
     }
 
     fn is_done(&self) -> bool {
-        let mut ends =
-            self.source.partitions.iter().enumerate().map(|(number, it)| (route(number).source, it.log.end()));
-        ends.all(|(partition, end)| self.offsets.get(&partition).is_some_and(|stored| stored.next == end))
+        let Clusters { source, offsets, map, .. } = &self.clusters;
+        (0..PARTITIONS).all(|number| {
+            let (partition, log) = (route(number).source, source[number].log());
+            let Some((next, stored)) = offsets.get(&partition).and_then(|it| Some((it.next, it.provenance?))) else {
+                return false;
+            };
+            let is_at_end =
+                next == log.end() && !log.diverges_from(Position { offset: next, epoch: stored.source_epoch });
+            is_at_end && stored.seek == map.state().seek(&partition).map(|seek| seek.id)
+        })
     }
 
-    fn strikes(&mut self, one_in: u32) -> bool {
-        self.troubled && self.rng.u32(..one_in) == 0
+    fn step(&mut self) {
+        let Self { clusters, judge, dice, now, .. } = self;
+        *now += Duration::from_millis(dice.rng.u64(..15));
+        if !dice.strikes(2) {
+            self.owner.read_map(clusters);
+        }
+        self.owner.step(clusters, judge, dice, *now);
+        match &mut self.former {
+            Some(Former { frozen_for: steps @ 1.., .. }) => *steps -= 1,
+            Some(Former { owner, unaware_for, lives_for: steps @ 1.., .. }) => {
+                *steps -= 1;
+                match unaware_for.checked_sub(1) {
+                    Some(left) => *unaware_for = left,
+                    None => owner.read_map(clusters),
+                }
+                owner.step(clusters, judge, dice, *now);
+                self.excuse_late_writes();
+            }
+            _ => self.end_former(),
+        }
     }
 
     fn make_trouble(&mut self) {
-        let partition = self.rng.usize(..PARTITIONS);
-        match self.rng.u32(..300) {
-            0..60 => (0..self.rng.u8(1..4)).for_each(|_| self.source.partitions[partition].grow(&mut self.rng)),
-            60..63 => self.source.partitions[partition].log.leader ^= 1,
-            63..66 => self.target[partition].log.elect(),
-            66..76 if self.mode == Mode::Forgetful => self.target[partition].forget_producers(),
-            66..76 if self.mode == Mode::Compacted => self.source.partitions[partition].clean(&mut self.rng),
-            76 => self.now += Duration::from_secs(6),
-            77..80 => self.crash(),
-            80 => {
-                self.copier.set_paused(true, self.now);
-                (0..self.rng.u8(..20)).for_each(|_| self.step());
-                self.copier.set_paused(false, self.now);
+        let (Clusters { source, target, .. }, rng) = (&mut self.clusters, &mut self.dice.rng);
+        let partition = rng.usize(..PARTITIONS);
+        match rng.u32(..300) {
+            0..60 => (0..rng.u8(1..4)).for_each(|_| source[partition].grow(rng)),
+            60..63 => source[partition].elect(),
+            63..66 => target[partition].elect(),
+            66 => self.now += Duration::from_secs(6),
+            67..70 => {
+                self.owner.abandon(&mut self.clusters, &mut self.dice);
+                self.owner = self.next_owner(false);
             }
+            70 => {
+                self.owner.copier.set_paused(true, self.now);
+                self.step_a_while();
+                self.owner.copier.set_paused(false, self.now);
+            }
+            71 => {
+                self.owner.leased = false;
+                self.step_a_while();
+                self.now += Duration::from_secs(self.dice.rng.u64(..8));
+                self.step_a_while();
+                self.owner.leased = true;
+            }
+            72..90 => self.groups.add(&self.clusters, rng),
+            90..96 => self.groups.read_commits(&self.clusters),
+            96..102 => self.groups.check_none_skips(&self.clusters, false),
+            // Each fault has as many chances, whatever others there are.
+            lot @ 102.. => {
+                if let Some(&fault) = self.faults.get((lot as usize - 102) / 10) {
+                    self.strike(fault, partition);
+                }
+            }
+        }
+    }
+
+    fn strike(&mut self, fault: Fault, partition: usize) {
+        let (Clusters { source, target, .. }, rng) = (&mut self.clusters, &mut self.dice.rng);
+        match (fault, rng.u8(..10)) {
+            (Fault::Forgetting, _) => {
+                target[partition].forget_producers();
+                self.judge.excuse_repeats(partition);
+            }
+            (Fault::Compaction, _) => source[partition].clean(rng),
+            (Fault::Handover, 0..2) => self.hand_over(),
+            (Fault::Truncation, 0..4) => source[partition].fall_behind(),
+            (Fault::Truncation, 4..) => self.truncate(partition),
+            (Fault::Seek, 0..2) => self.seek(partition),
+            (Fault::Retention, 0..4) => self.apply_retention(partition),
             _ => {}
         }
     }
 
-    fn crash(&mut self) {
-        self.abandon();
-        self.copier = new_copier(self.mode, &self.budget, self.now);
+    fn step_a_while(&mut self) {
+        (0..self.dice.rng.u8(..20)).for_each(|_| self.step());
     }
 
-    /// Some of what was sent still arrives.
-    fn abandon(&mut self) {
-        for requests in std::mem::take(&mut self.connections).into_values() {
-            for request in requests.iter().take(self.rng.usize(..=requests.len())) {
-                self.produce(request);
-            }
-        }
-        self.jobs.clear();
-        self.replies.clear();
+    fn next_owner(&mut self, is_another_task: bool) -> Owner {
+        let (epoch, task) = &mut self.assignment;
+        (*epoch, *task) = (*epoch + 1, *task + u32::from(is_another_task));
+        Owner::start(self.mode, *epoch, *task, &self.budget, self.now)
     }
 
-    fn step(&mut self) {
-        self.now += Duration::from_millis(self.rng.u64(..15));
-        self.copier.review(&self.map, self.now);
-        for command in self.copier.poll(self.now, true, true) {
-            match command {
-                Command::Produce(request) => self.connections.entry(request.broker).or_default().push_back(request),
-                Command::Abandon => self.abandon(),
-                other => self.jobs.push(other),
-            }
+    /// The former owner is asked to let go, or has lost its lease and may not have noticed.
+    fn hand_over(&mut self) {
+        self.end_former();
+        let is_asked = self.dice.rng.u8(..3) == 0;
+        let successor = self.next_owner(is_asked);
+        let (mut owner, rng) = (std::mem::replace(&mut self.owner, successor), &mut self.dice.rng);
+        if is_asked {
+            owner.copier.stop(self.now);
+        } else {
+            owner.leased = rng.bool();
         }
-        let broker = self.rng.i32(0..2);
-        if self.strikes(40) {
-            let requests = self.connections.remove(&broker).unwrap_or_default();
-            let arrived = self.rng.usize(..=requests.len());
-            for (index, request) in requests.iter().enumerate() {
-                if index < arrived {
-                    self.produce(request);
-                }
-                self.replies.push(Event::Produced(broker, request.id, Err(broken())));
-            }
-        } else if let Some(request) = self.connections.entry(broker).or_default().pop_front() {
-            let reply = self.produce(&request);
-            self.replies.push(Event::Produced(broker, request.id, Ok(reply)));
-        }
-        if !self.troubled || self.rng.u8(..3) == 0 {
-            self.rng.shuffle(&mut self.replies);
-            self.replies.drain(..).for_each(|reply| self.copier.handle(reply, self.now));
-        }
-        if !self.jobs.is_empty() {
-            let job = self.jobs.swap_remove(self.rng.usize(..self.jobs.len()));
-            let event = self.carry_out(job);
-            self.copier.handle(event, self.now);
+        let frozen_for = if rng.bool() { rng.usize(..60) } else { 0 };
+        self.former = Some(Former { owner, frozen_for, unaware_for: rng.usize(..40), lives_for: rng.usize(20..120) });
+    }
+
+    fn end_former(&mut self) {
+        if let Some(Former { mut owner, .. }) = self.former.take() {
+            owner.abandon(&mut self.clusters, &mut self.dice);
+            self.excuse_late_writes();
         }
     }
 
-    fn produce(&mut self, request: &Produce) -> ProduceReply {
-        let mut batches = Vec::new();
-        for sealed in &request.batches {
-            let refuse = |code| BatchReply { error: Some(code), ..BatchReply::default() };
-            let (before, after) = (self.strikes(40), self.strikes(40));
-            let target = &mut self.target[sealed.destination.partition.partition as usize];
-            batches.push(if target.log.leader != request.broker {
-                refuse(ErrorCode::NOT_LEADER_OR_FOLLOWER)
-            } else if before {
-                refuse(ErrorCode::NOT_ENOUGH_REPLICAS)
-            } else {
-                Some(target.produce(sealed)).filter(|_| !after).unwrap_or(refuse(ErrorCode::REQUEST_TIMED_OUT))
-            });
-        }
-        ProduceReply { batches, ..ProduceReply::default() }
-    }
-
-    fn carry_out(&mut self, command: Command) -> Event {
-        let fault = if self.strikes(15) { Err(broken()) } else { Ok(()) };
-        let blocked = fault.clone().map_err(Blockage::from);
-        match command {
-            Command::Fetch(fetch, _) => {
-                Event::Fetched(fetch.broker, fault.map(|()| self.source.fetch(&fetch, &mut self.rng)))
-            }
-            Command::Prepare { partition, job, fetched, rules } => {
-                Event::Prepared { partition, job, prepared: fetched.prepare(&rules) }
-            }
-            Command::Describe { side, .. } => Event::Described(side, blocked.map(|()| self.metadata(side))),
-            Command::Open { requests, .. } => Event::Opened(Round {
-                metadata: [Side::Source, Side::Target].map(|side| (side, self.metadata(side))).into(),
-                outcomes: requests
-                    .iter()
-                    .map(|it| (it.route.source.clone(), self.open(it).map_err(Into::into)))
-                    .collect(),
-            }),
-            Command::Compare { route, opened, rules } => {
-                let compared = blocked.map(|()| self.compare(&route, *opened, rules));
-                Event::Compared(route.source, Box::new(compared.map_err(Into::into)))
-            }
-            Command::Screen { routes, .. } => {
-                let echoes = |route: &Route| self.source.partitions[route.source.partition as usize].echoes();
-                let outcome =
-                    |route: Route| (route.source.clone(), blocked.clone().map(|()| echoes(&route)).map_err(Into::into));
-                Event::Screened(routes.into_iter().map(outcome).collect())
-            }
-            Command::Locate(routes) => {
-                let end = |route: &Route| self.target[route.source.partition as usize].log.end();
-                Event::Located(routes.iter().map(|route| (route.source.clone(), end(route))).collect())
-            }
-            Command::Commit(entries) => {
-                // A commit that fails may still have been stored.
-                if blocked.is_ok() || self.rng.bool() {
-                    self.commit(entries);
-                }
-                Event::Committed(blocked)
-            }
-            Command::Sync(syncs) => {
-                for sync in &syncs {
-                    let TargetPartition { visible, lost, .. } = &self.target[sync.partition.partition as usize];
-                    assert!(visible.iter().chain(lost).any(|pair| *pair == (sync.downstream, sync.upstream)));
-                }
-                Event::Synced(blocked.map_err(|blockage| (syncs, blockage)))
-            }
-            Command::StartTransactions => {
-                self.transactional.epoch += 1;
-                self.target.iter_mut().for_each(|target| target.end_transaction(self.transactional, false));
-                Event::TransactionsStarted(blocked)
-            }
-            Command::Admit(partitions) => Event::Admitted(partitions, blocked.map(|()| Vec::new())),
-            Command::Measure(broker) => Event::Measured(broker, Some(Duration::from_millis(80))),
-            Command::Explain(..) | Command::Produce(_) | Command::Abandon => unreachable!(),
+    fn excuse_late_writes(&mut self) {
+        if self.mode != Mode::ExactlyOnce {
+            self.judge.excuse_late_writes(&self.clusters);
         }
     }
 
-    fn metadata(&self, side: Side) -> Metadata {
-        match side {
-            Side::Source => metadata("t", 1, self.source.partitions.iter().map(|partition| &partition.log)),
-            Side::Target => metadata("A.t", 2, self.target.iter().map(|partition| &partition.log)),
+    fn truncate(&mut self, partition: usize) {
+        let rejoins = self.dice.rng.u8(..4) > 0;
+        if !self.clusters.source[partition].elect_uncleanly(rejoins) {
+            return;
         }
+        let log = self.clusters.source[partition].log();
+        println!("partition {partition}: an unclean election begins epoch {} at {}", log.leader_epoch(), log.end());
+        self.judge.on_truncation(partition);
+        self.groups.on_truncation(&self.clusters, partition);
     }
 
-    fn open(&mut self, Request { route, target_cut, .. }: &Request) -> Result<Opened, Blockage> {
-        let (round, transactional) = (self.map.next_round(route), self.mode == Mode::ExactlyOnce);
-        let producer = if transactional { self.transactional } else { Producer { id: 5, epoch: round as i16 } };
-        let token = Uuid::from_u128(self.rng.u128(..));
-        let claim = Claim::new(round, token, producer, transactional, AssignmentStamp::default(), 0);
-        self.map.apply(&claim.record(route)).unwrap();
+    fn seek(&mut self, partition: usize) {
+        let (log, rng) = (self.clusters.source[partition].log(), &mut self.dice.rng);
+        let offset = if rng.bool() { log.end() } else { rng.i64(log.start()..=log.end()) };
+        println!("partition {partition}: a seek to {offset}");
+        let (id, listing) = (Uuid::from_u128(rng.u128(..)), self.clusters.metadata(Side::Source));
+        self.clusters.map.write([order_record(id, &route(partition).source, offset, &listing)]);
+        self.judge.excuse_repeats(partition);
+    }
 
-        let number = route.source.partition as usize;
-        let log = |id, end| Log { id: Some(Uuid::from_u128(id)), start: 0, end };
-        let facts = Facts {
-            stored: self.offsets.get(&route.source).copied(),
-            map: self.map.map(route).cloned().unwrap_or_default(),
-            seek: None,
-            source: log(1, self.source.partitions[number].log.end()),
-            source_leader_epoch: 0,
-            source_epoch_end: None,
-            target: Some(log(2, self.target[number].log.end())),
-            target_cut: *target_cut,
-            reset: Some(0),
-            on_topic_recreated: OnTopicRecreated::Block,
-            on_data_loss: OnDataLoss::Block,
+    /// Taking what the next comparison needs may cost repeats.
+    fn apply_retention(&mut self, partition: usize) {
+        let (Clusters { source, target, offsets, .. }, rng) = (&mut self.clusters, &mut self.dice.rng);
+        let (source, target) = (&mut source[partition], &mut target[partition]);
+        let stored = offsets.get(&route(partition).source);
+        let is_uncommitted = if rng.bool() {
+            source.delete_before(rng.i64(0..=source.log().end()));
+            Some(source.log().start()) > stored.map(|stored| stored.next)
+        } else {
+            target.delete_before(rng.i64(0..=target.log().end()));
+            Some(target.log().start()) > stored.and_then(|stored| stored.provenance?.target_offset)
         };
-        // Half of the time the limit has to be learned from refusals.
-        let findings = Findings { facts, max_bytes: self.rng.bool().then_some(MAX_MESSAGE_BYTES) };
-        let inherited = !transactional && self.mode != Mode::Uncompared;
-        let opened = open::decide(findings, Claimed { claim: Some(claim), producer, inherited })?;
-        Ok(Opened { echoes: self.source.partitions[number].echoes(), ..opened })
-    }
-
-    fn compare(&mut self, route: &Route, opened: Opened, rules: Rules) -> Opened {
-        let number = route.source.partition as usize;
-        let (source, target) = (&self.source.partitions[number], &self.target[number].log);
-        let mut positions = [opened.ledger.position.offset, opened.ledger.target_offset.unwrap()];
-        let mut comparison = Comparison::new(opened, rules);
-        while let Some(side) = comparison.wants() {
-            let from = positions[side as usize];
-            let bytes = if side == Side::Source { &source.log } else { target }.read(from, self.rng.usize(..30_000));
-            let Some(last) = Batches::new(&bytes).last() else { break };
-            positions[side as usize] = last.unwrap().header.end_offset();
-            match side {
-                Side::Source => comparison.on_source(Fetched::new(bytes, from, source.aborted_from(from))),
-                Side::Target => comparison.on_target(&bytes),
-            }
-        }
-        comparison.finish()
-    }
-
-    fn commit(&mut self, entries: Vec<Entry>) {
-        if self.mode == Mode::ExactlyOnce {
-            self.target.iter_mut().for_each(|target| target.end_transaction(self.transactional, true));
-        }
-        for Entry { route, ledger } in entries {
-            let number = route.source.partition as usize;
-            let mut passed = self.source.partitions[number].visible.iter().filter(|at| **at < ledger.position.offset);
-            let TargetPartition { visible, lost, .. } = &self.target[number];
-            let copies: HashSet<_> = visible.iter().chain(lost).map(|(_, source)| source).collect();
-            assert!(passed.all(|at| copies.contains(at)), "the position of {} passes a record", route.source);
-            for record in self.map.changes(&route, ledger.claim.as_ref().unwrap().round, &ledger.map) {
-                self.map.apply(&record).unwrap();
-            }
-            self.offsets
-                .insert(route.source, Stored { next: ledger.position.offset, provenance: Some(ledger.provenance()) });
-        }
-    }
-
-    pub fn repeated(&self) -> usize {
-        self.target
-            .iter()
-            .zip(&self.source.partitions)
-            .map(|(target, source)| target.visible.len() - source.visible.len())
-            .sum()
-    }
-
-    /// From wherever a group is placed, it finds all that it has not read, in order.
-    pub fn assert_complete(&self) {
-        for (number, (source, target)) in self.source.partitions.iter().zip(&self.target).enumerate() {
-            let runs = &self.map.map(&route(number)).unwrap().runs;
-            for (index, &commit) in source.visible.iter().enumerate().step_by(7) {
-                let placed = runs.translate(commit).unwrap().offset;
-                let mut read = target.visible.iter().filter(|(offset, _)| *offset >= placed).map(|(_, source)| source);
-                assert!(source.visible[index..].iter().all(|unread| read.any(|copy| copy == unread)), "from {commit}");
-            }
-        }
-    }
-
-    pub fn assert_each_copied_once(&self) {
-        for (source, target) in self.source.partitions.iter().zip(&self.target) {
-            let copies: Vec<_> = target.visible.iter().map(|(_, source)| *source).collect();
-            assert!(copies.is_sorted_by(|a, b| a < b), "{copies:?}");
-            assert!(source.visible.iter().all(|offset| copies.binary_search(offset).is_ok()));
-        }
-    }
-
-    pub fn assert_exact(&self) {
-        self.assert_complete();
-        for (number, (source, target)) in self.source.partitions.iter().zip(&self.target).enumerate() {
-            assert_eq!(target.visible.iter().map(|(_, source)| *source).collect::<Vec<_>>(), source.visible);
-            // Tests thin the map early, so only its newest runs are sure to be there.
-            for &(offset, commit) in target.visible.iter().rev().take(20) {
-                let translation = self.map.map(&route(number)).unwrap().runs.translate(commit);
-                assert_eq!(translation, Some(Translation { offset, exact: true }));
-            }
+        if is_uncommitted && self.mode != Mode::ExactlyOnce {
+            self.judge.excuse_repeats(partition);
         }
     }
 }
