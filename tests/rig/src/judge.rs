@@ -1,7 +1,6 @@
 //! Holds a partition's copy against its source, where each record has a value of its own and offsets may differ.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::RangeInclusive;
 
 use crate::Record;
 
@@ -43,39 +42,6 @@ pub fn repeats<'a>(records: &[&'a Record]) -> Vec<(&'a Record, &'a Record)> {
     paired.filter(|(first, record)| first.offset != record.offset).collect()
 }
 
-/// Where a group may resume in a copy.
-pub struct Places {
-    /// Each original's offset and that of its first copy, in the source's order.
-    pairs: Vec<(i64, i64)>,
-}
-
-impl Places {
-    pub fn new(originals: &[Record], copies: &[Record]) -> Self {
-        let first_copies: HashMap<_, _> = copies.iter().rev().map(|copy| (&copy.value, copy.offset)).collect();
-        let pair = |original: &Record| Some((original.offset, *first_copies.get(&original.value)?));
-        Self { pairs: originals.iter().filter_map(pair).collect() }
-    }
-
-    /// The translations of `commit` that are exact. A higher one skips a record, and a lower one reads one again.
-    /// There is none where the two logs hold the records in different orders.
-    pub fn exact(&self, commit: i64) -> RangeInclusive<i64> {
-        let (read, unread) = self.pairs.split_at(self.pairs.partition_point(|&(offset, _)| offset < commit));
-        let lowest = read.iter().map(|&(_, copy)| copy + 1).max().unwrap_or(0);
-        lowest..=unread.iter().map(|&(_, copy)| copy).min().unwrap_or(i64::MAX)
-    }
-
-    /// The offset of the record that a consumer of the copy reads first, if it starts at `offset`.
-    pub fn next_copy(&self, offset: i64) -> i64 {
-        self.pairs.iter().map(|&(_, copy)| copy).filter(|&copy| copy >= offset).min().unwrap_or(i64::MAX)
-    }
-
-    /// The translations of `commit` from which the next record is the copy's first unread one.
-    pub fn first_unread(&self, commit: i64) -> RangeInclusive<i64> {
-        let highest = *self.exact(commit).end();
-        self.pairs.iter().map(|&(_, copy)| copy + 1).filter(|&next| next <= highest).max().unwrap_or(0)..=highest
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -100,20 +66,5 @@ mod tests {
         assert_eq!(counts(&source, &log("acbd")), [0, 0, 1, 0]);
         assert_eq!(counts(&source, &log("axbcd")), [0, 0, 0, 1]);
         assert_eq!(counts(&log("a"), &[Record::new("a").with_key("altered")]), [1, 0, 0, 1]);
-    }
-
-    #[test]
-    fn an_exact_place_lies_between_the_last_read_and_the_first_unread_copy() {
-        let places = Places::new(&log("a.bc"), &log(".a..bc"));
-        assert_eq!([0, 1, 2, 3, 4].map(|commit| places.exact(commit)), [0..=1, 2..=4, 2..=4, 5..=5, 6..=i64::MAX]);
-        assert_eq!(Places::new(&log("axb"), &log("xab")).exact(1).into_inner(), (2, 0));
-    }
-
-    #[test]
-    fn where_the_orders_differ_a_group_belongs_at_the_first_unread_record() {
-        let places = Places::new(&log("abxy"), &log("x.ayb"));
-        assert_eq!([0, 2, 3, 4].map(|commit| places.first_unread(commit)), [0..=0, 0..=0, 3..=3, 5..=i64::MAX]);
-        assert_eq!([1, 2, 5].map(|offset| places.next_copy(offset)), [2, 2, i64::MAX]);
-        assert_eq!(Places::new(&log("xab"), &log("x.ba")).first_unread(1), 1..=2);
     }
 }

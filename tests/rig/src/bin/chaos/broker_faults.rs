@@ -1,15 +1,16 @@
-//! What happens to the brokers, one fault at a time. None of it makes a cluster lose an acknowledged record.
+//! What happens to the brokers, one fault at a time. Only an unclean election loses acknowledged records.
 
-use tain_rig::wait_until;
+use tain_rig::{Cluster, wait_until};
 
-use crate::Dice;
-use crate::stage::{ALIASES, BROKERS, Stage, Topic};
+use crate::stage::{ALIASES, BROKERS, Stage};
+use crate::{Dice, unclean_elections};
 
 #[derive(Clone, Copy)]
 enum Fault {
     Crash,
     Freeze,
     MoveLeaders,
+    ElectUncleanly,
 }
 
 use Fault::*;
@@ -18,11 +19,13 @@ use Fault::*;
 const LASTING_MILLIS: std::ops::Range<u64> = 1000..16_000;
 
 pub fn inflict(stage: &Stage, mut dice: Dice) {
-    // Dealt from a pack, so that each fault soon strikes each cluster.
-    let mut pack = Vec::new();
+    // Dealt from a pack, so that each fault soon strikes each cluster. Even a short run has its unclean elections.
+    let mut pack = vec![(ElectUncleanly, 0), (ElectUncleanly, 1)];
+    dice.random.shuffle(&mut pack);
     while dice.pause(10_000..30_000) {
         if pack.is_empty() {
-            pack.extend([Crash, Freeze, MoveLeaders].into_iter().flat_map(|fault| [(fault, 0), (fault, 1)]));
+            let faults = [Crash, Freeze, MoveLeaders, ElectUncleanly];
+            pack.extend(faults.into_iter().flat_map(|fault| [(fault, 0), (fault, 1)]));
             dice.random.shuffle(&mut pack);
         }
         let (fault, side) = pack.remove(0);
@@ -56,8 +59,16 @@ fn strike(stage: &Stage, fault: Fault, side: usize, dice: &mut Dice) {
                 cluster.reassign(&topic, &replicas);
             }
         }
+        ElectUncleanly => unclean_elections::inflict(stage, side, dice),
     }
-    wait_until("the replicas to catch up", || {
-        cluster.in_sync_replicas(Topic::Compacted.name()).iter().all(|replicas| replicas.len() == BROKERS)
-    });
+    await_replicas(cluster);
+}
+
+pub fn await_replicas(cluster: &Cluster) {
+    for topic in cluster.topics() {
+        wait_until(&format!("the replicas of {topic} to catch up"), || {
+            let (all, in_sync) = (cluster.replicas(&topic), cluster.in_sync_replicas(&topic));
+            all.iter().map(Vec::len).eq(in_sync.iter().map(Vec::len))
+        });
+    }
 }

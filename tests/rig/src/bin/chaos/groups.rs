@@ -1,40 +1,135 @@
-//! Consumer groups on a flow's source: one that follows the traffic, and more and more that stop at a random offset.
+//! Consumers on a flow's source, which commit their leader epochs: one that follows the traffic, and more and more
+//! that stop somewhere and stay there.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
-use tain_rig::Flow;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::{Message, Offset, TopicPartitionList};
+use tain_rig::{Flow, Record, eventually};
 
 use crate::Dice;
-use crate::stage::{PARTITIONS, Topic};
+use crate::journal::now;
+use crate::stage::{PARTITIONS, Stage, Topic};
 
-const ROUNDS_PER_PARKED_GROUP: usize = 6;
+const POLL: Duration = Duration::from_millis(200);
+/// A group that is being parked commits what it has by then, since a broker may be down.
+const PATIENCE: Duration = Duration::from_secs(3);
 
-/// Each group's last commit in each partition of a topic.
-pub type Commits = BTreeMap<(String, &'static str), Vec<i64>>;
+/// A group, a topic and a partition.
+pub type Seat = (String, Topic, usize);
+
+/// A consumer reads in order. So its last record says what it has read: the log up to there, as it was then.
+#[derive(Clone)]
+pub struct Commit {
+    pub last_read: Record,
+    /// When the commit was sent.
+    pub time: i64,
+}
+
+/// Every commit that a consumer has made, oldest first.
+#[derive(Default)]
+pub struct Commits(Mutex<BTreeMap<Seat, Vec<Commit>>>);
+
+impl Commits {
+    pub fn on(&self, alias: &str) -> BTreeMap<Seat, Vec<Commit>> {
+        let mut commits = self.0.lock().unwrap().clone();
+        commits.retain(|(group, ..), _| lives_on(alias, group));
+        commits
+    }
+}
 
 /// Whether the group commits on this cluster. On the other one, every commit of it is Tain's.
 pub fn lives_on(alias: &str, group: &str) -> bool {
     group.starts_with(alias)
 }
 
-/// Commits until the run ends. No group goes back, since offset sync would not follow it.
-pub fn commit(flow: &Flow, mut dice: Dice) -> Commits {
-    let (source, mut commits, mut round) = (flow.source, Commits::new(), 0);
-    let home = &flow.source_alias;
-    while dice.pause(3000..7000) {
-        for topic in Topic::of(flow).iter().copied().map(Topic::name) {
-            let ends = source.end_offsets(topic);
-            let mut advance = |group: String, mut place: Box<dyn FnMut(i64) -> i64 + '_>| {
-                let offsets = commits.entry((group.clone(), topic)).or_insert_with(|| vec![0; PARTITIONS]);
-                offsets.iter_mut().zip(&ends).for_each(|(offset, &end)| *offset = place(end).max(*offset));
-                source.commit(&group, topic, &Vec::from_iter((0..).zip(offsets.iter().copied())));
-            };
-            advance(format!("{home}-following"), Box::new(|end| end - dice.random.i64(0..10)));
-            if round % ROUNDS_PER_PARKED_GROUP == 0 {
-                advance(format!("{home}-parked-{round}"), Box::new(|end| dice.random.i64(0..=end)));
+struct Consumer<'a> {
+    client: BaseConsumer,
+    group: String,
+    /// The last record of each partition, if it is not committed yet.
+    uncommitted: BTreeMap<Seat, Record>,
+    commits: &'a Commits,
+}
+
+impl<'a> Consumer<'a> {
+    /// `start` picks each partition's first offset, given its end.
+    fn new(stage: &'a Stage, flow: &Flow, name: &str, mut start: impl FnMut(i64) -> i64) -> Self {
+        let (group, mut partitions) = (format!("{}-{name}", flow.source_alias), TopicPartitionList::new());
+        for topic in Topic::of(flow).iter().map(|topic| topic.name()) {
+            for (partition, end) in (0..).zip(flow.source.end_offsets(topic)) {
+                let offset = Offset::Offset(start(end).max(0));
+                partitions.add_partition_offset(topic, partition, offset).expect("list a partition");
             }
         }
-        round += 1;
+        let client = flow.source.consumer(&group, &[("fetch.wait.max.ms", "500")]);
+        client.assign(&partitions).expect("assign partitions");
+        Self { client, group, uncommitted: BTreeMap::new(), commits: &stage.commits }
     }
-    commits
+
+    /// librdkafka recovers from errors by itself, and goes back to where a log was cut.
+    fn read(&mut self) -> Option<Seat> {
+        let message = self.client.poll(POLL)?.ok()?;
+        let record = Record::from(&message);
+        let seat = (self.group.clone(), Topic::named(message.topic())?, record.partition as usize);
+        self.uncommitted.insert(seat.clone(), record);
+        Some(seat)
+    }
+
+    fn commit(&mut self) {
+        if self.uncommitted.is_empty() {
+            return;
+        }
+        let (mut commits, time) = (self.commits.0.lock().unwrap(), now());
+        for (seat, last_read) in std::mem::take(&mut self.uncommitted) {
+            commits.entry(seat).or_default().push(Commit { last_read, time });
+        }
+        drop(commits);
+        eventually(&format!("{} to commit", self.group), || {
+            match self.client.commit_consumer_state(CommitMode::Sync) {
+                // Going back after a truncation has voided the position.
+                Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::NoOffset) => Ok(()),
+                outcome => outcome,
+            }
+        });
+    }
+
+    /// Reads a record of each partition, and commits.
+    fn park(mut self, flow: &Flow) {
+        let began = Instant::now();
+        while self.uncommitted.len() < Topic::of(flow).len() * PARTITIONS && began.elapsed() < PATIENCE {
+            if let Some((_, topic, partition)) = self.read() {
+                let mut done = TopicPartitionList::new();
+                done.add_partition(topic.name(), partition as i32);
+                self.client.pause(&done).expect("pause a partition");
+            }
+        }
+        self.commit();
+    }
+}
+
+pub fn follow(stage: &Stage, flow: &Flow, mut dice: Dice) {
+    let mut consumer = Consumer::new(stage, flow, "following", |_| 0);
+    while !dice.is_over() {
+        let until = Instant::now() + Duration::from_millis(dice.random.u64(1000..5000));
+        while Instant::now() < until {
+            consumer.read();
+        }
+        consumer.commit();
+    }
+}
+
+pub fn park(stage: &Stage, flow: &Flow, mut dice: Dice) {
+    while dice.pause(20_000..40_000) {
+        Consumer::new(stage, flow, &format!("parked-{}", now()), |end| dice.random.i64(0..=end)).park(flow);
+    }
+}
+
+/// Leaves a group on the newest records, which an election is about to take.
+pub fn park_at_the_end(stage: &Stage, flow: &Flow, dice: &mut Dice) {
+    Consumer::new(stage, flow, &format!("stranded-{}", now()), |end| end - dice.random.i64(1..10)).park(flow);
+    // Often enough for a round of checkpoints to see the commit before the election.
+    dice.pause(0..6000);
 }

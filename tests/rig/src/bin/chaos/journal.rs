@@ -25,7 +25,7 @@ impl Journal {
 
     /// Prints a line of the timeline, with the time in UTC as Tain logs it.
     pub fn note(&self, event: impl Display) {
-        let line = format!("{} {event}\n", clock(Timestamp::now().as_millisecond()));
+        let line = format!("{} {event}\n", clock(now()));
         print!("{line}");
         self.append("timeline.txt", &line);
     }
@@ -33,6 +33,10 @@ impl Journal {
     pub fn append(&self, file: &str, text: &str) {
         let file = OpenOptions::new().create(true).append(true).open(self.directory.join(file));
         file.and_then(|mut file| file.write_all(text.as_bytes())).expect("write to the run's directory");
+    }
+
+    pub fn write(&self, file: &str, text: &str) {
+        fs::write(self.directory.join(file), text).expect("write to the run's directory");
     }
 
     pub fn pass(mut self) {
@@ -48,6 +52,11 @@ impl Drop for Journal {
             println!("The timeline and the logs are in {}", self.directory.display());
         }
     }
+}
+
+/// In milliseconds since 1970. All brokers and workers share this clock.
+pub fn now() -> i64 {
+    Timestamp::now().as_millisecond()
 }
 
 pub fn clock(epoch_millis: i64) -> String {

@@ -1,16 +1,20 @@
 //! Mirrors numbered traffic under random faults, and judges the copy. `docs/testing.md` has the method.
 
 mod broker_faults;
+mod copies;
 mod groups;
 mod journal;
+mod places;
+mod replica;
 mod stage;
 mod traffic;
 mod translations;
+mod unclean_elections;
 mod verdict;
 mod worker_faults;
 
 use std::process::ExitCode;
-use std::thread::{self, ScopedJoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
@@ -43,6 +47,12 @@ enum Mode {
     TwoWay,
     /// The same with exactly.once.source.support=enabled on both flows
     TwoWayExactlyOnce,
+}
+
+impl Mode {
+    fn is_exactly_once(self) -> bool {
+        matches!(self, Self::ExactlyOnce | Self::TwoWayExactlyOnce)
+    }
 }
 
 /// One thread's share of the seed, and the time at which it stops.
@@ -79,29 +89,27 @@ fn main() -> ExitCode {
     let (mut random, end) =
         (Rng::with_seed(seed.into()), Instant::now() + Duration::from_secs(60 * u64::from(minutes)));
     let mut dice = || Dice { random: random.fork(), end };
-    let commits = thread::scope(|scope| {
+    thread::scope(|scope| {
         let stage = &stage;
         for (flow, topic) in stage.streams() {
             let dice = dice();
             scope.spawn(move || traffic::write(flow, topic, dice, stage.journal));
         }
-        let [readers, workers, brokers] = [dice(), dice(), dice()];
-        let groups = stage.flows.iter().zip([readers, dice()]);
-        let groups = Vec::from_iter(groups.map(|(flow, dice)| scope.spawn(move || groups::commit(flow, dice))));
+        for flow in &stage.flows {
+            let [following, parking] = [dice(), dice()];
+            scope.spawn(move || groups::follow(stage, flow, following));
+            scope.spawn(move || groups::park(stage, flow, parking));
+        }
+        let [workers, brokers] = [dice(), dice()];
         scope.spawn(move || worker_faults::inflict(stage, workers));
         scope.spawn(move || broker_faults::inflict(stage, brokers));
-        Vec::from_iter(groups.into_iter().map(joined))
     });
 
     journal.note("the faults are over, and the mirror has to catch up");
-    let passed = verdict::reach(&stage, &commits);
+    let passed = verdict::reach(&stage);
     drop(stage);
     if passed {
         journal.pass();
     }
     ExitCode::from(u8::from(!passed))
-}
-
-fn joined<T>(thread: ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

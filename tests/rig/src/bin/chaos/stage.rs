@@ -5,8 +5,10 @@ use std::sync::Mutex;
 use tain_rig::{Cluster, Flow, Process, Properties, Proxy, Tain, Worker, free_port};
 
 use crate::Mode;
+use crate::groups::Commits;
 use crate::journal::Journal;
 use crate::traffic::early_records;
+use crate::unclean_elections::Losses;
 
 pub const ALIASES: [&str; 2] = ["A", "B"];
 pub const BROKERS: usize = 2;
@@ -22,7 +24,7 @@ const EAGER_COMPACTION: [(&str, &str); 3] =
 const STAMPED_WHEN_STORED: [(&str, &str); 2] =
     [("cleanup.policy", "compact"), ("message.timestamp.type", "LogAppendTime")];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
     Plain,
     Compacted,
@@ -37,6 +39,10 @@ impl Topic {
     /// Those that the flow copies.
     pub fn of(flow: &Flow) -> &'static [Self] {
         if flow.source_alias == ALIASES[0] { &Self::ALL } else { &Self::TWO_WAY }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|topic| topic.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -56,6 +62,9 @@ pub struct Stage<'a> {
     pub journal: &'a Journal,
     /// What workers did that they never should, such as to panic.
     pub mishaps: Mutex<Vec<String>>,
+    pub losses: Losses,
+    pub commits: Commits,
+    pub is_exactly_once: bool,
 }
 
 /// A worker that reaches each cluster, and that its peers reach, only through proxies of its own.
@@ -91,7 +100,8 @@ impl<'a> Stage<'a> {
             flow.target.create_topic(&flow.source_key("checkpoints.internal"), 1, &STAMPED_WHEN_STORED);
         }
         let workers = std::array::from_fn(|_| Wired::start(clusters, &settings));
-        Self { clusters, flows, workers, journal, mishaps: Mutex::default() }
+        let (mishaps, losses, commits) = Default::default();
+        Self { clusters, flows, workers, journal, mishaps, losses, commits, is_exactly_once: mode.is_exactly_once() }
     }
 
     /// Each topic that is written to, with the flow that copies it from there.
@@ -99,8 +109,14 @@ impl<'a> Stage<'a> {
         self.flows.iter().flat_map(|flow| Topic::of(flow).iter().map(move |&topic| (flow, topic)))
     }
 
-    pub fn is_two_way(&self, topic: &str) -> bool {
-        self.flows.len() > 1 && Topic::TWO_WAY.map(Topic::name).contains(&topic)
+    pub fn is_two_way(&self, topic: Topic) -> bool {
+        self.flows.len() > 1 && Topic::TWO_WAY.contains(&topic)
+    }
+
+    /// A lost marker changes the outcome of an application's transaction in hindsight, so that no copy could be right.
+    pub fn topics_that_may_lose(&self, side: usize) -> Vec<Topic> {
+        let has_applications = side < self.flows.len();
+        Topic::ALL.into_iter().filter(|topic| *topic != Topic::Transactional || !has_applications).collect()
     }
 
     /// Keeps the log of a worker that has ended, and starts it again.
@@ -195,6 +211,6 @@ fn settings(flows: &[Flow], mode: Mode) -> Properties {
         }
         None => settings,
     };
-    let strict = flows.iter().filter(|_| matches!(mode, Mode::ExactlyOnce | Mode::TwoWayExactlyOnce));
+    let strict = flows.iter().filter(|_| mode.is_exactly_once());
     settings.with_all(strict.map(|flow| (flow.target_key("exactly.once.source.support"), "enabled")))
 }

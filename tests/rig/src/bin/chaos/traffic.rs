@@ -22,6 +22,12 @@ pub fn early_records(alias: &str) -> impl Iterator<Item = Record> {
     (0..10 * PARTITIONS).map(move |n| Record::new(format!("{alias}-early-{n}")).in_partition((n % PARTITIONS) as i32))
 }
 
+/// What each partition gets after the last fault, so that a mirror which has copied it has seen every loss.
+pub fn closing_records(alias: &str) -> impl Iterator<Item = Record> {
+    let record = move |n| Record::new(format!("{alias}-closing-{n}")).with_key("closing").in_partition(n);
+    (0..PARTITIONS as i32).map(record)
+}
+
 /// Writes to the flow's source until the run ends. Each producer has a codec of its own, and lasts about a minute.
 pub fn write(flow: &Flow, topic: Topic, dice: Dice, journal: &Journal) {
     let mut writer = Writer { flow, topic, dice, written: 0 };

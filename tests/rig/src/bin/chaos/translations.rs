@@ -1,120 +1,142 @@
-//! Holds the groups' places on one flow's target against the records that the two logs turn out to have.
+//! Holds the groups' places on one flow's target against the records that their consumers have read.
 
 use std::collections::BTreeMap;
 
 use bytes::Buf;
-use tain_rig::judge::Places;
 use tain_rig::{Cluster, Flow, Record, retry};
 
-use crate::groups::{Commits, lives_on};
+use crate::copies::Partition;
+use crate::groups::{Commit, Seat, lives_on};
 use crate::journal::clock;
+use crate::places::{Places, Progress};
 use crate::stage::{Stage, Topic};
-use crate::verdict::partitions;
 
 pub struct Translations<'a> {
     stage: &'a Stage<'a>,
     flow: &'a Flow<'a>,
-    /// By topic and partition.
-    places: BTreeMap<(String, usize), Places>,
+    places: BTreeMap<(Topic, usize), Places<'a>>,
+    commits: BTreeMap<Seat, Vec<Commit>>,
 }
 
+#[derive(Default)]
 pub struct Judged {
     pub checkpoints: usize,
     pub synced: usize,
-    pub skips: Vec<String>,
+    /// Commits of records that the source then lost.
+    pub on_lost_tails: usize,
+    pub faults: Vec<String>,
 }
 
-/// A group, a topic and a partition.
-type Seat = (String, String, usize);
+/// A record of `__consumer_offsets`.
+struct Stored {
+    time: i64,
+    offset: i64,
+    has_epoch: bool,
+}
 
-/// Every commit that a cluster has stored, oldest first, as (time, offset).
-struct History(BTreeMap<Seat, Vec<(i64, i64)>>);
+/// Every commit that a cluster has stored, oldest first.
+struct History(BTreeMap<Seat, Vec<Stored>>);
 
 impl<'a> Translations<'a> {
-    /// Both logs must be complete.
-    pub fn new(stage: &'a Stage, flow: &'a Flow) -> Self {
-        let of_topic = |&topic: &Topic| {
-            let logs = partitions(flow.source, topic).into_iter().zip(partitions(flow.target, topic)).enumerate();
-            logs.map(move |(number, (source, copy))| ((topic.name().to_owned(), number), Places::new(&source, &copy)))
-        };
-        Self { stage, flow, places: Topic::of(flow).iter().flat_map(of_topic).collect() }
+    /// Both logs of the flow's `partitions` must be complete.
+    pub fn new(stage: &'a Stage, flow: &'a Flow, partitions: &'a [Partition]) -> Self {
+        let places = partitions.iter().map(|it| ((it.topic, it.number), Places::new(it))).collect();
+        Self { stage, flow, places, commits: stage.commits.on(&flow.source_alias) }
     }
 
-    fn places(&self, topic: &str, partition: usize) -> &Places {
-        self.places.get(&(topic.to_owned(), partition)).expect("the flow copies the partition")
+    fn places(&self, (_, topic, partition): &Seat) -> &Places<'a> {
+        &self.places[&(*topic, *partition)]
     }
 
-    /// Waits for every group to stand on the target at the first record that it has not read, and on the source
-    /// where it left itself. Describes those that never do.
-    pub fn await_synced(&self, commits: &Commits) -> Vec<String> {
-        let mut unsettled = Vec::from_iter(commits);
+    /// Describes the record that the group skips at `offset`, unless one of its `commits` gives it the right to be there.
+    fn skip(&self, seat: &Seat, offset: i64, commits: impl Fn(&Commit) -> bool) -> Option<String> {
+        let places = self.places(seat);
+        let commits = self.commits.get(seat).into_iter().flatten().rev().filter(|commit| commits(commit));
+        let all = commits.map(|commit| places.progress(&commit.last_read, commit.time)).chain([Progress::at(0)]);
+        let skipped: Vec<_> = all.map(|progress| places.skipped(&progress, offset)).collect::<Option<_>>()?;
+        Some(format!("past the unread record at {} of the source", skipped[0].offset))
+    }
+
+    /// Waits for every group to stand on the target at the first record that it has not read. Describes those that
+    /// never do.
+    pub fn await_synced(&self) -> Vec<String> {
+        let at_home = History::read(self.flow.source);
         let outcome = retry(|| {
-            let mut wrong = Vec::new();
-            unsettled.retain(|&(&(ref group, topic), offsets)| {
-                let (before, synced) = (wrong.len(), self.flow.target.committed(group, topic));
-                for (partition, &commit) in offsets.iter().enumerate() {
-                    let (places, synced) = (self.places(topic, partition), synced.get(partition).copied().flatten());
-                    // Two-way logs interleave differently, so records that it has read may follow that one.
-                    let right =
-                        if self.stage.is_two_way(topic) { places.first_unread(commit) } else { places.exact(commit) };
-                    if !synced.is_some_and(|offset| right.contains(&offset)) {
-                        wrong.push(format!(
-                            "{group} at {commit} of {topic}-{partition} is synced to {synced:?}, not {right:?}"
-                        ));
-                    }
-                }
-                let at_home = self.flow.source.committed(group, topic);
-                if !at_home.iter().copied().eq(offsets.iter().copied().map(Some)) {
-                    wrong.push(format!(
-                        "{group} has been moved from {offsets:?} to {at_home:?} in {topic} on the source"
-                    ));
-                }
-                wrong.len() > before
-            });
+            let away = History::read(self.flow.target);
+            let unsettled = at_home.0.iter().filter(|((group, ..), _)| lives_on(&self.flow.source_alias, group));
+            let wrong = Vec::from_iter(unsettled.filter_map(|(seat, stored)| {
+                let (commit, synced) = (stored.last()?.offset, away.0.get(seat).and_then(|it| it.last()));
+                let fault =
+                    synced.map_or(Some("is not synced".to_owned()), |it| self.misplacement(seat, commit, it.offset));
+                Some(format!("{} {}", self.describe(seat, commit), fault?))
+            }));
             if wrong.is_empty() { Ok(()) } else { Err(wrong) }
         });
         outcome.err().unwrap_or_default()
     }
 
+    fn misplacement(&self, seat: &Seat, commit: i64, synced: i64) -> Option<String> {
+        if let Some(skip) = self.skip(seat, synced, |_| true) {
+            return Some(format!("is synced to {synced}, {skip}"));
+        }
+        let last = self.commits.get(seat)?.iter().rfind(|it| it.last_read.offset < commit)?;
+        let (places, is_two_way) = (self.places(seat), self.stage.is_two_way(seat.1));
+        let progress = places.progress(&last.last_read, last.time);
+        // Two-way logs interleave differently, so records that it has read may follow the first unread one.
+        let lowest = if is_two_way { places.before_first_unread(&progress) } else { places.past_all_read(&progress) };
+        (synced < lowest).then(|| format!("is synced to {synced}, and not to {lowest} or later"))
+    }
+
     /// A checkpoint or a synced commit may lag, but none that was ever written may skip a record.
     pub fn judge_history(&self) -> Judged {
         let Flow { source, target, source_alias, .. } = self.flow;
-        let (at_home, away) = (History::read(source), History::read(target));
-        let mut skips = Vec::new();
-        let mut judge = |what: &str, seat: &Seat, time: i64, commit: i64, offset: i64| {
-            let (group, topic, partition) = seat;
-            let places = self.places(topic, *partition);
-            let mut highest = *places.exact(commit).end();
-            if !lives_on(source_alias, group) {
-                // Its commit on the source is a synced one, and it has read the target itself.
-                highest = away.commit_at(seat, time).map_or(highest, |own| highest.max(places.next_copy(own)));
-            }
-            if offset > highest {
-                let case = format!("at {}, {group} at {commit} of {topic}-{partition} on {source_alias}", clock(time));
-                skips.push(format!("{case} had the {what} {offset}, past the unread record at {highest}"));
-            }
-        };
-        let checkpoints = target.read(&self.flow.source_key("checkpoints.internal"));
-        for record in &checkpoints {
+        let (at_home, away, mut judged) = (History::read(source), History::read(target), Judged::default());
+        for record in target.read(&self.flow.source_key("checkpoints.internal")) {
             let (Some(key), Some(mut value)) = (record.key.as_deref(), record.value.as_deref()) else { continue };
-            let (_version, commit, offset) = (value.get_i16(), value.get_i64(), value.get_i64());
-            judge("checkpoint", &seat(key), time(record), commit, offset);
+            let (Some(seat), time) = (seat(key), time(&record)) else { continue };
+            let (_version, commit, written) = (value.get_i16(), value.get_i64(), value.get_i64());
+            let (places, offset) = (self.places(&seat), self.places(&seat).surviving(written, time));
+            let skip = if lives_on(source_alias, &seat.0) {
+                self.skip(&seat, offset, |it| it.time <= time && it.last_read.offset < commit)
+            } else {
+                // Its commit on the source is a synced one, and it has read the target itself.
+                let is_past_own = away.highest_by(&seat, time).is_none_or(|own| offset > places.next_copy(own));
+                let skipped = places.skipped(&Progress::at(commit), offset).filter(|_| is_past_own);
+                skipped.map(|record| format!("past its own commit and the record at {} of the source", record.offset))
+            };
+            let case = |skip| {
+                format!("at {}, {} had the checkpoint {written}, {skip}", clock(time), self.describe(&seat, commit))
+            };
+            judged.faults.extend(skip.map(case));
+            judged.checkpoints += 1;
         }
-        let mut synced = 0;
-        for (seat, commits) in away.0.iter().filter(|((group, ..), _)| lives_on(source_alias, group)) {
-            for &(time, offset) in commits {
-                judge("synced commit", seat, time, at_home.commit_at(seat, time).unwrap_or(0), offset);
-                synced += 1;
+        for (seat, synced) in away.0.iter().filter(|((group, ..), _)| lives_on(source_alias, group)) {
+            for &Stored { time, offset, .. } in synced {
+                let skip = self.skip(seat, self.places(seat).surviving(offset, time), |it| it.time <= time);
+                let group = || self.describe(seat, at_home.highest_by(seat, time).unwrap_or(0));
+                judged
+                    .faults
+                    .extend(skip.map(|skip| format!("at {}, {} was synced to {offset}, {skip}", clock(time), group())));
+                judged.synced += 1;
             }
         }
-        // A group never goes back, so a commit that lowers it where it lives is Tain's.
-        for (seat, commits) in at_home.0.iter().filter(|((group, ..), _)| lives_on(source_alias, group)) {
-            let lowered = commits.windows(2).filter(|pair| pair[1].1 < pair[0].1);
-            skips.extend(
-                lowered.map(|pair| format!("at {}, {seat:?} was moved back on {source_alias}", clock(pair[1].0))),
-            );
+        // Tain commits no epoch, and the consumers always do.
+        for (seat, stored) in at_home.0.iter().filter(|((group, ..), _)| lives_on(source_alias, group)) {
+            let moved = stored.iter().filter(|it| !it.has_epoch);
+            judged.faults.extend(moved.map(|it| {
+                format!("at {}, {} is no commit of its consumer", clock(it.time), self.describe(seat, it.offset))
+            }));
         }
-        Judged { checkpoints: checkpoints.len(), synced, skips }
+        for (seat, commits) in &self.commits {
+            let is_cut =
+                |it: &&Commit| self.places(seat).progress(&it.last_read, it.time).resumes_at <= it.last_read.offset;
+            judged.on_lost_tails += commits.iter().filter(is_cut).count();
+        }
+        judged
+    }
+
+    fn describe(&self, (group, topic, partition): &Seat, commit: i64) -> String {
+        format!("{group} at {commit} of {}-{partition} on {}", topic.name(), self.flow.source_alias)
     }
 }
 
@@ -125,17 +147,16 @@ impl History {
         for record in cluster.read("__consumer_offsets") {
             let (Some(mut key), Some(mut value)) = (record.key.as_deref(), record.value.as_deref()) else { continue };
             // The other key versions describe a group's members.
-            if key.get_i16() <= 1 {
-                let (_version, offset) = (value.get_i16(), value.get_i64());
-                history.entry(seat(key)).or_default().push((time(&record), offset));
+            if let Some(seat) = (key.get_i16() <= 1).then(|| seat(key)).flatten() {
+                let (_version, offset, epoch) = (value.get_i16(), value.get_i64(), value.get_i32());
+                history.entry(seat).or_default().push(Stored { time: time(&record), offset, has_epoch: epoch >= 0 });
             }
         }
         Self(history)
     }
 
-    /// All brokers and workers share one clock.
-    fn commit_at(&self, seat: &Seat, time: i64) -> Option<i64> {
-        self.0.get(seat)?.iter().filter(|(at, _)| *at <= time).map(|(_, offset)| *offset).max()
+    fn highest_by(&self, seat: &Seat, time: i64) -> Option<i64> {
+        self.0.get(seat)?.iter().filter(|stored| stored.time <= time).map(|stored| stored.offset).max()
     }
 }
 
@@ -144,8 +165,8 @@ fn time(record: &Record) -> i64 {
 }
 
 /// Checkpoints and commits have the same key.
-fn seat(mut key: &[u8]) -> Seat {
-    (take_string(&mut key), take_string(&mut key), key.get_i32() as usize)
+fn seat(mut key: &[u8]) -> Option<Seat> {
+    Some((take_string(&mut key), Topic::named(&take_string(&mut key))?, key.get_i32() as usize))
 }
 
 fn take_string(bytes: &mut &[u8]) -> String {

@@ -1,13 +1,14 @@
 //! Lets the mirror catch up, stops it, and counts what is wrong with the copy and with the groups' places in it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
+use std::thread;
 
-use tain_rig::{Cluster, Flow, Record, judge};
+use tain_rig::{Flow, Record, judge, retry};
 
-use crate::groups::Commits;
+use crate::copies::Partition;
 use crate::journal::clock;
-use crate::stage::{PARTITIONS, Stage, Topic, WORKERS};
-use crate::traffic::is_from;
+use crate::stage::{Stage, Topic, WORKERS};
+use crate::traffic::closing_records;
 use crate::translations::Translations;
 
 const LOST: &str = "lost";
@@ -28,13 +29,19 @@ impl Tally {
     }
 }
 
-/// Prints the counts, and returns whether all are 0. `commits` are those on each flow's source.
-pub fn reach(stage: &Stage, commits: &[Commits]) -> bool {
+/// Prints the counts, and returns whether all are 0.
+pub fn reach(stage: &Stage) -> bool {
     let mut tally = Tally::default();
     stage.inspect_workers();
-    stage.streams().for_each(|(flow, topic)| await_copy(flow, topic));
-    let translations = Vec::from_iter(stage.flows.iter().map(|flow| Translations::new(stage, flow)));
-    tally.add(MISTRANSLATED, translations.iter().zip(commits).flat_map(|(flow, commits)| flow.await_synced(commits)));
+    stage.streams().for_each(|(flow, topic)| flow.source.produce(topic.name(), closing_records(&flow.source_alias)));
+    thread::scope(|scope| {
+        stage.streams().for_each(|(flow, topic)| _ = scope.spawn(move || await_copy(stage, flow, topic)))
+    });
+    stage.journal.note("the groups have to be synced");
+    let logs = Vec::from_iter(stage.flows.iter().map(|flow| read(stage, flow)));
+    let translations =
+        Vec::from_iter(stage.flows.iter().zip(&logs).map(|(flow, logs)| Translations::new(stage, flow, logs)));
+    tally.add(MISTRANSLATED, translations.iter().flat_map(Translations::await_synced));
 
     // Nothing may be repeated behind the judge's back.
     for number in 0..WORKERS {
@@ -44,18 +51,23 @@ pub fn reach(stage: &Stage, commits: &[Commits]) -> bool {
         }
         stage.inspect_log(number);
     }
-    let records: usize = stage.streams().map(|(flow, topic)| judge_records(stage, flow, topic, &mut tally)).sum();
-    let (mut checkpoints, mut synced) = (0, 0);
+    let mut records = 0;
+    for flow in &stage.flows {
+        records += read(stage, flow).iter().map(|it| judge_records(stage, flow, it, &mut tally)).sum::<usize>();
+    }
+    let (mut checkpoints, mut synced, mut on_lost_tails) = (0, 0, 0);
     for flow in &translations {
         let judged = flow.judge_history();
         if records == 0 || judged.checkpoints == 0 || judged.synced == 0 {
             stage.mishap("a flow has no records, no checkpoints or no synced commits to judge".to_owned());
         }
         (checkpoints, synced) = (checkpoints + judged.checkpoints, synced + judged.synced);
-        tally.add(MISTRANSLATED, judged.skips);
+        on_lost_tails += judged.on_lost_tails;
+        tally.add(MISTRANSLATED, judged.faults);
     }
     tally.add(MISHAPS, stage.mishaps.lock().unwrap().clone());
 
+    stage.journal.note(format_args!("{}; {on_lost_tails} commits were of lost records", stage.losses.summary()));
     stage.journal.note(format_args!("judged {records} records, {checkpoints} checkpoints and {synced} synced commits"));
     for kind in KINDS {
         let cases = tally.0.get(kind).map_or(&[][..], Vec::as_slice);
@@ -66,66 +78,56 @@ pub fn reach(stage: &Stage, commits: &[Commits]) -> bool {
     tally.0.values().all(Vec::is_empty)
 }
 
-/// Waits for each partition's last record. What has not come by the deadline is counted as lost.
-fn await_copy(flow: &Flow, topic: Topic) {
-    let own = flow.source.read(topic.name()).into_iter().filter(|record| is_from(&flow.source_alias, record));
-    let last: BTreeMap<_, _> = own.map(|record| (record.partition, record.value)).collect();
-    let mut awaited: HashSet<_> = last.into_values().collect();
-    _ = flow.target.watch(topic.name(), |records| {
+/// Waits for each partition's closing record, and for those before it. What has not come by the deadline is lost.
+fn await_copy(stage: &Stage, flow: &Flow, topic: Topic) {
+    let mut awaited: HashSet<_> = closing_records(&flow.source_alias).map(|record| record.value).collect();
+    let closed = flow.target.watch(topic.name(), |records| {
         if let Some(record) = records.last() {
             awaited.remove(&record.value);
         }
         awaited.is_empty()
     });
+    // It may be the very write that shows a lost tail.
+    let is_whole = || Partition::read(stage, flow, topic).iter().all(|it| it.judge().lost.is_empty());
+    _ = closed.map(|()| retry(|| is_whole().then_some(()).ok_or(())));
 }
 
-pub fn partitions(cluster: &Cluster, topic: Topic) -> [Vec<Record>; PARTITIONS] {
-    let mut partitions: [Vec<Record>; PARTITIONS] = Default::default();
-    cluster.read(topic.name()).into_iter().for_each(|record| partitions[record.partition as usize].push(record));
-    partitions
+fn read(stage: &Stage, flow: &Flow) -> Vec<Partition> {
+    Topic::of(flow).iter().flat_map(|&topic| Partition::read(stage, flow, topic)).collect()
 }
 
 /// Returns how many originals there are.
-fn judge_records(stage: &Stage, flow: &Flow, topic: Topic, tally: &mut Tally) -> usize {
-    let (home, away, mut count) = (&flow.source_alias, &flow.target_alias, 0);
+fn judge_records(stage: &Stage, flow: &Flow, partition: &Partition, tally: &mut Tally) -> usize {
+    let (home, away, topic) = (&flow.source_alias, &flow.target_alias, partition.topic.name());
     let describe = |alias: &str, record: &Record| {
         let (name, time) = (record.value_text(), clock(record.timestamp.unwrap_or_default()));
         let (name, key) = (name.split(' ').next().unwrap_or_default(), record.key_text());
         format!(
-            "{name} (key {key}), written at {time}, at offset {} of {}-{} on {alias}",
-            record.offset,
-            topic.name(),
-            record.partition
+            "{name} (key {key}), written at {time}, at offset {} of {topic}-{} on {alias}",
+            record.offset, record.partition
         )
     };
     let again =
         |alias, (first, later): &(&Record, &Record)| format!("{}, and at {}", describe(alias, first), later.offset);
-    for (partition, logs) in partitions(flow.source, topic).iter().zip(&partitions(flow.target, topic)).enumerate() {
-        let [originals, copies] = [logs.0, logs.1].map(|log| Vec::from_iter(log.iter().filter(|it| is_from(home, it))));
-        let mut found = judge::compare(&originals, &copies);
-        if topic == Topic::Compacted {
-            // Each replica has its own cleaner, so the mirror may have read more of the older values than we do, or fewer.
-            let latest: HashMap<_, _> = originals.iter().map(|record| (&record.key, record.offset)).collect();
-            found.lost.retain(|record| latest[&record.key] == record.offset);
-            // A copy whose original is gone has no place to be judged by, but it must not be its key's last.
-            let last_originals: HashMap<_, _> = originals.iter().map(|record| (&record.key, &record.value)).collect();
-            let last_copies: BTreeMap<_, _> = copies.iter().map(|&copy| (&copy.key, copy)).collect();
-            let is_stale = |copy: &&Record| last_originals.get(&copy.key) != Some(&&copy.value);
-            found.reordered.extend(last_copies.into_values().filter(is_stale));
-            let remaining: HashSet<_> = originals.iter().map(|record| &record.value).collect();
-            found.foreign.retain(|copy| remaining.contains(&copy.value));
-        }
-        tally.add(LOST, found.lost.iter().map(|record| describe(home, record)));
-        tally.add(REPEATED, found.repeated.iter().map(|pair| again(away, pair)));
-        tally.add(REPEATED, judge::repeats(&originals).iter().map(|pair| again(home, pair)));
-        tally.add(REORDERED, found.reordered.iter().map(|record| describe(away, record)));
-        tally.add(FOREIGN, found.foreign.iter().map(|record| describe(away, record)));
-        if found != judge::Findings::default() {
-            list_batches(stage, flow, topic, partition);
-        }
-        count += originals.len();
+    let (originals, found) = (partition.originals(), partition.judge());
+    tally.add(LOST, found.lost.iter().map(|record| describe(home, record)));
+    tally.add(REPEATED, found.repeated.iter().map(|pair| again(away, pair)));
+    tally.add(REPEATED, judge::repeats(&originals).iter().map(|pair| again(home, pair)));
+    tally.add(REORDERED, found.reordered.iter().map(|record| describe(away, record)));
+    tally.add(FOREIGN, found.foreign.iter().map(|record| describe(away, record)));
+    for log in [&partition.source, &partition.target] {
+        let lines = log
+            .records
+            .iter()
+            .map(|it| format!("{} {}\n", it.offset, it.value_text().split(' ').next().unwrap_or_default()));
+        stage
+            .journal
+            .write(&format!("records-{}-{topic}-{}.txt", log.alias, partition.number), &String::from_iter(lines));
     }
-    count
+    if found != judge::Findings::default() {
+        list_batches(stage, flow, partition.topic, partition.number);
+    }
+    originals.len()
 }
 
 /// The producer epochs of a copy's batches show which owner wrote what.
