@@ -24,4 +24,5 @@ mod takeover;
 mod topics;
 mod transforms;
 mod two_way;
+mod upgrade;
 mod worker;

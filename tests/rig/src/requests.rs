@@ -9,14 +9,15 @@ use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryDat
 use kafka_protocol::messages::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
 use kafka_protocol::messages::{
     AlterClientQuotasRequest, AlterClientQuotasResponse, AlterPartitionReassignmentsRequest,
-    AlterPartitionReassignmentsResponse, ApiKey, RequestHeader, ResponseHeader,
+    AlterPartitionReassignmentsResponse, ApiKey, MetadataRequest, MetadataResponse, RequestHeader, ResponseHeader,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
 use crate::client::ATTEMPT;
 use crate::{Cluster, eventually};
 
-const VERSION: i16 = 0;
+/// The first with topic ids.
+const METADATA_VERSION: i16 = 10;
 
 impl Cluster {
     /// Starts to move each partition to its list of `replicas`. The first of a list leads once it is in sync.
@@ -29,7 +30,7 @@ impl Cluster {
         let request = AlterPartitionReassignmentsRequest::default().with_topics(vec![moved]);
         eventually(&format!("{topic} to be reassigned"), || {
             let reply: AlterPartitionReassignmentsResponse =
-                self.call(ApiKey::AlterPartitionReassignments, &request)?;
+                self.call(ApiKey::AlterPartitionReassignments, 0, &request)?;
             let mut partitions = reply.responses.iter().flat_map(|topic| &topic.partitions);
             ensure!(reply.error_code == 0 && partitions.all(|partition| partition.error_code == 0), "{reply:?}");
             Ok(())
@@ -44,22 +45,32 @@ impl Cluster {
         let entry = EntryData::default().with_entity(vec![entity]).with_ops(vec![change]);
         let request = AlterClientQuotasRequest::default().with_entries(vec![entry]);
         eventually(&format!("{key} of {client_id} to change"), || {
-            let reply: AlterClientQuotasResponse = self.call(ApiKey::AlterClientQuotas, &request)?;
+            let reply: AlterClientQuotasResponse = self.call(ApiKey::AlterClientQuotas, 0, &request)?;
             ensure!(reply.entries.iter().all(|entry| entry.error_code == 0), "{reply:?}");
             Ok(())
         });
     }
 
+    /// As a hyphenated UUID.
+    pub fn topic_id(&self, topic: &str) -> String {
+        eventually(&format!("the id of {topic}"), || {
+            let request = MetadataRequest::default().with_topics(None);
+            let reply: MetadataResponse = self.call(ApiKey::Metadata, METADATA_VERSION, &request)?;
+            let found = reply.topics.iter().find(|it| it.name.as_ref().is_some_and(|name| name.as_str() == topic));
+            found.map(|it| it.topic_id.to_string()).context("it is not listed")
+        })
+    }
+
     /// Asks any broker that listens, since each forwards these requests to the controller.
-    fn call<R: Decodable>(&self, api: ApiKey, request: &impl Encodable) -> Result<R> {
+    fn call<R: Decodable>(&self, api: ApiKey, version: i16, request: &impl Encodable) -> Result<R> {
         let connect = |port| TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok();
         let mut socket = self.ports().into_iter().find_map(connect).context("no broker listens")?;
         socket.set_read_timeout(Some(ATTEMPT))?;
 
         let mut frame = Vec::new();
-        let header = RequestHeader::default().with_request_api_key(api as i16).with_request_api_version(VERSION);
-        header.encode(&mut frame, api.request_header_version(VERSION))?;
-        request.encode(&mut frame, VERSION)?;
+        let header = RequestHeader::default().with_request_api_key(api as i16).with_request_api_version(version);
+        header.encode(&mut frame, api.request_header_version(version))?;
+        request.encode(&mut frame, version)?;
         socket.write_all(&[&(frame.len() as u32).to_be_bytes(), frame.as_slice()].concat())?;
 
         let mut length = [0; 4];
@@ -67,8 +78,8 @@ impl Cluster {
         let mut reply = vec![0; u32::from_be_bytes(length) as usize];
         socket.read_exact(&mut reply)?;
         let mut reply = Bytes::from(reply);
-        ResponseHeader::decode(&mut reply, api.response_header_version(VERSION))?;
-        R::decode(&mut reply, VERSION)
+        ResponseHeader::decode(&mut reply, api.response_header_version(version))?;
+        R::decode(&mut reply, version)
     }
 }
 
