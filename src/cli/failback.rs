@@ -14,6 +14,8 @@ const EXAMPLES: &str = "\
 Examples:
   Name the flow as for the failover. Once the applications have stopped on B, bring everything home:
     tain failback mm2.properties --flow 'A->B' --restore --drain
+  While they still work on B, copy home what is there so far, and fail nothing back:
+    tain failback mm2.properties --flow 'A->B' --copy-only
   Move one group back:
     tain failback mm2.properties --flow 'A->B' --groups billing
 
@@ -27,6 +29,12 @@ pub struct Arguments {
     /// First copy home what only the target has: records written there, and copies whose originals are lost
     #[arg(long, group = "waiting")]
     restore: bool,
+    /// Only restore: move no group and clear no mark, so that the applications can stay on the target
+    #[arg(long, group = "waiting", conflicts_with_all = ["drain", "stranded", "ignore_local"])]
+    copy_only: bool,
+    /// Go on even where that leaves records on the target for good, as on a compacted topic
+    #[arg(long, conflicts_with_all = ["restore", "copy_only"])]
+    no_restore: bool,
     /// What becomes of records that never reached the target [default: copy, but a compacted topic may need a choice]
     #[arg(long, value_enum)]
     stranded: Option<StrandedChoice>,
@@ -34,29 +42,35 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum StrandedChoice {
-    /// The mirror copies them late, behind the records that were written on the target
+    /// The mirror copies them late, behind the records that were written on the target. On a compacted topic, a key
+    /// that was also written there keeps the target's value
     Copy,
     /// They stay on the source alone
     Skip,
 }
 
-pub(super) async fn run(Arguments { moves, restore, stranded }: Arguments) -> Result<(), Exit> {
+pub(super) async fn run(Arguments { moves, restore, copy_only, no_restore, stranded }: Arguments) -> Result<(), Exit> {
     let stranded = stranded.map(|choice| match choice {
         StrandedChoice::Copy => Stranded::Copy,
         StrandedChoice::Skip => Stranded::Skip,
     });
     moves
         .run(async |mirror, request| {
-            let restore = restore.then(|| way_home(&moves, mirror)).transpose();
+            let restore = (restore || copy_only).then(|| way_home(&moves, mirror, copy_only)).transpose();
             let restore = restore.map_err(|error| CommandError::BadRequest(format!("{error:#}")))?;
-            fail_back(mirror, request, &HomeOptions { restore, stranded }).await
+            fail_back(mirror, request, &HomeOptions { restore, no_restore, stranded }).await
         })
         .await
 }
 
-fn way_home(moves: &MoveArguments, mirror: &Mirror) -> anyhow::Result<Restore> {
+fn way_home(moves: &MoveArguments, mirror: &Mirror, copy_only: bool) -> anyhow::Result<Restore> {
     let props = moves.flow.opposite_worker(mirror.flow())?;
     let worker = WorkerSettings::parse(&props).map_err(|mut errors| errors.remove(0))?;
     let offsets = Arc::new(HomeOffsets::new(mirror.flow(), &worker)?);
-    Ok(Restore { offsets, buffer_bytes: ProcessSettings::parse(&props)?.buffer_bytes, patience: moves.timeout })
+    Ok(Restore {
+        offsets,
+        buffer_bytes: ProcessSettings::parse(&props)?.buffer_bytes,
+        patience: moves.timeout,
+        copy_only,
+    })
 }

@@ -77,13 +77,26 @@ fn render(report: &Report, Aliases { source, target }: &Aliases) -> String {
         let groups = listed(report.unfollowed.iter().cloned());
         format!("The flow has stored no commits of {groups}, so only a live {source} can place them.")
     }));
+    lines.extend((!report.deleted.is_empty()).then(|| {
+        let topics = listed(report.deleted.iter().map(ToString::to_string));
+        format!("Deleted on {source}, and kept only on {target}: {topics}. `failback --restore --topics NAME` brings one back.")
+    }));
+    lines.extend((report.rewritten_keys > 0).then(|| {
+        let (verb, keys) =
+            (if report.dry_run { "Would write" } else { "Wrote" }, counted(report.rewritten_keys, "key"));
+        format!("{verb} {keys} on {source} again, so that compacted topics end alike on both clusters.")
+    }));
     let errors = report.acls.iter().flat_map(|acls| &acls.errors);
     lines.extend(errors.map(|error| format!("NOT GRANTED: {error}")));
     lines.extend(report.groups.iter().filter_map(trouble));
     lines.extend(report.unlisted.iter().map(|why| format!("INCOMPLETE: {why}")));
     lines.push(verdict(report, to));
     let [restored, left] = if report.dry_run { ["Would restore", "Would leave"] } else { ["Restored", "Left"] };
-    let hint = if report.dry_run && report.restored.is_empty() { " (see --restore)" } else { "" };
+    let hint = match (report.restored.is_empty(), report.marks_cleared.is_empty() || report.dry_run) {
+        (false, _) => "",
+        (true, true) => " (see --restore)",
+        (true, false) => " (see --restore --topics)",
+    };
     blocks([
         positions(rows, from, to),
         gaps(&not_copied, &report.not_copied),
@@ -174,6 +187,10 @@ fn trouble(report: &GroupReport) -> Option<String> {
 }
 
 fn verdict(report: &Report, to: &str) -> String {
+    if report.copy_only {
+        let verb = if report.dry_run { "Dry run: would copy" } else { "Copied" };
+        return format!("{verb} {} to {to}, with no group moved and no mark cleared.", amount(&report.restored));
+    }
     let with = |state| report.groups.iter().filter(move |group| group.state == state);
     let groups = |count: usize| counted(count as u64, "group");
     let inexact = with(GroupState::Moved).filter(|group| group.partitions.iter().any(|row| !row.exact)).count();

@@ -101,6 +101,11 @@ fn describe(difference: Difference) -> String {
         Difference::Missing { source_offset, target_offset: None } => {
             format!("offset {source_offset} has no copy on the target")
         }
+        Difference::LastValue { source_offset, target_offset } => {
+            let [on_source, on_target] = [source_offset, target_offset]
+                .map(|offset| offset.map_or("none".into(), |it| format!("that of offset {it}")));
+            format!("a key ends with different values: {on_source} on the source, and {on_target} on the target")
+        }
         Difference::Behind { source_offset } => format!("the copy has not reached offset {source_offset}"),
         Difference::Extra { source_offset, target_offset } => {
             format!("offset {source_offset} was copied to {target_offset}, and the source has no record there")

@@ -31,6 +31,12 @@ impl Client {
         .await
     }
 
+    /// As [`Self::append`], for records that keep their own timestamps and headers.
+    pub async fn append_built(&self, partition: &TopicPartition, batch: &BatchBuilder) -> Result<i64> {
+        let author = Author { producer: Producer::ANONYMOUS, sequence: -1, transactional_id: None };
+        self.settling(|| self.append_batch(&author, partition, batch)).await
+    }
+
     pub(crate) async fn append_as(
         &self,
         mut author: Author,

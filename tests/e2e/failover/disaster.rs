@@ -17,7 +17,7 @@ fn begun_with_an_abort(flow: &Flow) -> String {
 
 /// A broker that has just restarted may be too slow to count as alive.
 fn wait_until_failback_can_run(operator: &Operator) {
-    eventually("a dry run to succeed", || match operator.run("failback", &["--dry-run"]) {
+    eventually("a dry run to succeed", || match operator.run("failback", &["--no-restore", "--dry-run"]) {
         Output { code: 0, .. } => Ok(()),
         output => Err(output.stdout + &output.stderr),
     });
@@ -111,7 +111,8 @@ fn a_source_that_lost_its_newest_records_gets_its_groups_back_where_the_logs_par
     assert_eq!(source.end_offsets(&topic), [25], "the new records must have taken the lost ones' offsets");
 
     wait_until_failback_can_run(&operator);
-    let report = operator.json("failback", &[], 0);
+    operator.says("failback", &[], 1, &["nothing was changed", "has lost their originals", "--no-restore"]);
+    let report = operator.json("failback", &["--no-restore"], 0);
 
     assert_eq!(report["not_copied"], json!([{"topic": topic, "partition": 0, "from": 10, "to": 25}]));
     read.extend(source.read_as(&group, &topic, 15));

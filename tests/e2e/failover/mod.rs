@@ -2,9 +2,12 @@
 
 mod bad_input;
 mod both_ways;
+mod compacted;
 mod coverage;
+mod deleted;
 mod disaster;
 mod drills;
+mod leftovers;
 mod marks;
 mod mesh;
 mod overlapping;

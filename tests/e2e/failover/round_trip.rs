@@ -181,7 +181,7 @@ fn copies_whose_originals_a_crash_took_come_home_too() {
     source.start_broker(0);
     source.produce(&topic, numbered(35..39, 1));
 
-    eventually("a dry run to count what is left", || match operator.run("failback", &["--dry-run"]) {
+    eventually("a dry run to count what is left", || match operator.run("failback", &["--no-restore", "--dry-run"]) {
         Output { code: 0, stdout, .. } if stdout.contains("15 records") => Ok(()),
         output => Err(output.stdout + &output.stderr),
     });

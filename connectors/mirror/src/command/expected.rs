@@ -58,6 +58,15 @@ impl<'a> Expected<'a> {
         }
     }
 
+    /// `None` for a record that stands for no row of a table.
+    pub fn key_and_value(&self) -> Option<(&[u8], Option<&[u8]>)> {
+        match self {
+            Self::Same(record) => record.fields().ok().and_then(|fields| Some((fields.key?, fields.value))),
+            Self::Transformed(record) => Some((record.key.as_deref()?, record.value.as_deref())),
+            Self::Nothing | Self::Impossible => None,
+        }
+    }
+
     /// The first field in which `copy` differs. A target with LogAppendTime does not keep timestamps.
     pub fn mismatch(&self, copy: &RawRecord<'_>, keeps_timestamps: bool) -> Option<Field> {
         let (body, timestamp) = match self {

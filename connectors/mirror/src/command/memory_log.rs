@@ -24,7 +24,22 @@ impl MemoryLog {
     }
 
     pub fn push(&mut self, value: &str, author: Author) -> i64 {
-        self.bodies.insert(self.end, Self::body(value));
+        self.push_body(Self::body(value), author)
+    }
+
+    /// A record of a one-byte key, with a one-byte value or none.
+    pub fn put(&mut self, key: u8, value: Option<u8>, author: Author) -> i64 {
+        // As a varint, a length of 1 is 2, and that of a null is 1.
+        self.push_body(value.map_or(vec![2, key, 1, 0], |value| vec![2, key, 2, value, 0]), author)
+    }
+
+    /// The last value that was [put](Self::put) for each key.
+    pub fn table(&self) -> BTreeMap<u8, Option<u8>> {
+        self.bodies.values().map(|body| (body[1], (body[2] == 2).then(|| body[3]))).collect()
+    }
+
+    pub fn push_body(&mut self, body: Vec<u8>, author: Author) -> i64 {
+        self.bodies.insert(self.end, body);
         self.authors.insert(self.end, author);
         self.end += 1;
         self.end - 1

@@ -4,6 +4,7 @@
 mod coverage;
 mod cursor;
 mod expected;
+mod keys;
 mod kinds;
 mod lock;
 mod logs;
@@ -25,6 +26,7 @@ use self::coverage::{Coverage, FileSelection};
 pub(crate) use self::cursor::{Author, Cursor, RecordSource};
 pub use self::expected::Field;
 pub(crate) use self::expected::{Expected, Transforms};
+pub(crate) use self::keys::{KeyTable, Version, for_each_record};
 pub(crate) use self::kinds::{TopicKind, TopicKinds, topic_kinds};
 pub(crate) use self::lock::Lock;
 pub(crate) use self::logs::{Log, Logs, describe_logs};
@@ -139,6 +141,10 @@ impl Mirror {
         let (pipeline, topic) = (self.pipeline.clone(), self.flow().remote_topic(&source.topic));
         let is_unchanged = matches!(self.plan(&source.topic), Ok(Plan::Unchanged { .. }));
         (!is_unchanged).then_some(Transforms { pipeline, topic, partition: source.partition })
+    }
+
+    pub(crate) fn changes_keys_or_values(&self, topic: &str) -> bool {
+        !matches!(self.plan(topic), Ok(Plan::Unchanged { .. } | Plan::HeadersOnly { .. }))
     }
 
     /// Reads every map topic of one cluster to its end. A command can be run again, so it takes no chance on an outage.

@@ -1,6 +1,7 @@
 //! From the target back to the source. It needs both clusters, and no flow in that direction.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tain_kafka::admin::{Commit, Outcomes};
 use tain_kafka::settings::Isolation;
@@ -9,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::census::Census;
 use super::drain::{Growth, active, drain, yet_to_leave};
-use super::home::{Home, HomeOptions};
+use super::home::{Home, HomeOptions, HomeScope};
 use super::inverse::{Commits, Way, move_back};
 use super::journal::Journal;
 use super::overhang::trim_commits;
@@ -19,7 +20,7 @@ use super::truncations::Truncations;
 use super::{GroupReport, GroupState, PartitionMove, Report, Request};
 use crate::command::{CommandError, Lock, Mirror, POLL, describe_logs, partitions_of};
 use crate::groups::{GROUPS_PER_BATCH, MAP_PATIENCE, Opposite, Opposites};
-use crate::offset_map::{Direction, Route, Scope};
+use crate::offset_map::{Direction, MapTopic, Route, Scope};
 
 type Offsets = BTreeMap<TopicPartition, Commit>;
 
@@ -59,23 +60,31 @@ async fn move_to_source(
     if mirror.map.absence().is_some() {
         return Err(CommandError::Failed(format!("{}, so nothing of this flow was failed over", mirror.no_map())));
     }
-    let (mut plan, moved) = Homecoming::new(journal, &census, &selection).await;
+    let scope = HomeScope::new(mirror, &census, &selection.topics, &request.topics, options).await?;
+    let (mut plan, moved) = Homecoming::new(journal, &census, &selection, &scope).await;
     if let Some(timeout) = request.drain {
         let mut growth = Growth::default();
         drain(mirror, timeout, async || plan.awaited(&mut growth).await).await?;
     }
-    let mut home = Home::survey(mirror, &plan.resuming, options).await?;
+    let mut home = Home::survey(mirror, &scope, plan.routes.values().flatten(), options).await?;
     let mut report = Report::new(Direction::Failback, request.dry_run, Vec::new());
-    plan.journal.lock.hold().await?;
-    if !request.dry_run {
-        trim_commits(mirror, &plan.movers, &home.ends_before_restore()).await?;
+    report.deleted = scope.deleted.intersection(&selection.topics).cloned().collect();
+    report.unlisted = home.objection();
+    if report.unlisted.is_none() {
+        plan.journal.lock.hold().await?;
+        if !request.dry_run {
+            plan.stop_copying(&scope, &mut report).await?;
+            trim_commits(mirror, &plan.movers, &home.ends_before_restore()).await?;
+        }
+        report.unlisted = home.restore(request.dry_run).await?;
     }
-    report.unlisted = home.restore(request.dry_run).await?;
     home.describe(&mut report);
-    if report.unlisted.is_some() {
+    if report.unlisted.is_some() || report.copy_only {
         report.marks = plan.journal.marks().into_iter().collect();
         return Ok(report);
     }
+    plan.journal.lock.hold().await?;
+    report.rewritten_keys = home.resolve_conflicts(request.dry_run).await?;
     for route in home.restored_routes() {
         plan.routes.entry(route.target_partition()).or_insert_with(|| vec![route.clone()]);
     }
@@ -104,10 +113,17 @@ async fn move_to_source(
 
 impl<'a> Homecoming<'a> {
     /// Also gives the groups in scope that have come home already.
-    async fn new(journal: Journal<'a>, census: &Census<'_>, selection: &Selection) -> (Self, Vec<String>) {
+    async fn new(
+        journal: Journal<'a>,
+        census: &Census<'_>,
+        selection: &Selection,
+        scope: &HomeScope,
+    ) -> (Self, Vec<String>) {
         let mirror = journal.mirror;
         let mut routes = BTreeMap::<_, Vec<_>>::new();
-        for route in routes_of(mirror, census, &census.topics) {
+        // A group's commits on the copy of a deleted topic have no place to go.
+        let has_home = |topic: &&Arc<str>| !scope.deleted.contains(*topic);
+        for route in routes_of(mirror, census, &census.topics.iter().filter(has_home).cloned().collect()) {
             routes.entry(route.target_partition()).or_default().push(route);
         }
         let marked = journal.marks().into_iter();
@@ -121,8 +137,8 @@ impl<'a> Homecoming<'a> {
             selection.takes(group, there.flatten().map(|route| &route.source.topic).chain(at_home))
         };
         let taken: Vec<_> = candidates.into_iter().filter(is_taken).collect();
-        let resumes = |topic| selection.topics.contains(topic) && state.is_stopped(topic);
-        let resuming = routes.values().flatten().filter(|route| resumes(&route.source.topic)).cloned().collect();
+        let resuming =
+            routes.values().flatten().filter(|route| scope.resuming.contains(&route.source.topic)).cloned().collect();
         drop(state);
         let stays_home = |group: &String| {
             let there = on_target[group].iter().flatten().filter(|(target, _)| routes.contains_key(*target));
@@ -130,6 +146,19 @@ impl<'a> Homecoming<'a> {
         };
         let (moved, movers) = taken.into_iter().partition(stays_home);
         (Self { journal, routes, resuming, movers, ignore_local: selection.ignore_local }, moved)
+    }
+
+    /// A deleted topic that is restored by name may have no mark, and the mirror must wait until it is whole.
+    async fn stop_copying(&self, scope: &HomeScope, report: &mut Report) -> Result<(), CommandError> {
+        let Journal { mirror, .. } = self.journal;
+        let unmarked = scope.resuming.iter().filter(|topic| !mirror.map.state().is_stopped(topic));
+        let marks = BTreeSet::from_iter(unmarked.cloned().map(Scope::Topic));
+        if !marks.is_empty() {
+            self.journal.set_marks(&marks | &self.journal.marks(), report).await?;
+            mirror.progress.begin("Waiting for every worker to see the marks", None);
+            sleep(MapTopic::FRESH_FOR).await;
+        }
+        Ok(())
     }
 
     async fn awaited(&self, growth: &mut Growth) -> Result<Vec<String>, CommandError> {

@@ -1,5 +1,7 @@
 //! What a translation, a failover or a failback found and did.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use tain_kafka::admin::Outcomes;
 use tain_kafka::{Error, TopicPartition};
@@ -42,6 +44,12 @@ pub struct Report {
     pub restored: Vec<Unshared>,
     /// Records that only the target has, after a failback.
     pub left_on_target: Vec<Unshared>,
+    /// Topics that were deleted on the source, and that no restore brings back unasked.
+    pub deleted: Vec<Arc<str>>,
+    /// The keys of compacted topics that were written on the source again, so that both clusters end alike.
+    pub rewritten_keys: u64,
+    /// Records were restored, and nothing was failed back.
+    pub copy_only: bool,
     pub acls: Option<Rights>,
 }
 
@@ -62,6 +70,9 @@ impl Report {
             skips_stranded: false,
             restored: Vec::new(),
             left_on_target: Vec::new(),
+            deleted: Vec::new(),
+            rewritten_keys: 0,
+            copy_only: false,
             acls: None,
         }
     }

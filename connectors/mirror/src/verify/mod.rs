@@ -2,6 +2,7 @@
 //! a flow or a restore has copied them the other way.
 
 mod compare;
+mod last_values;
 mod report;
 mod start;
 #[cfg(test)]
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use tokio::sync::Semaphore;
 
 pub use self::report::{Difference, PartitionReport, Report, Tally};
 use self::start::Start;
@@ -20,6 +22,9 @@ use crate::command::{CommandError, Mirror};
 
 /// Each holds a fetch of 1 MiB and one opened batch of either log.
 const PARTITIONS_AT_ONCE: usize = 8;
+
+/// Each holds a table of up to 100 MB.
+const TABLES_AT_ONCE: usize = 2;
 
 pub struct Request {
     /// Names or patterns; none means every topic of the flow.
@@ -43,14 +48,18 @@ pub async fn verify(mirror: Arc<Mirror>, request: &Request) -> Result<Report, Co
         }
     }
     mirror.progress.begin("Comparing", Some(there.iter().chain(&back).map(Way::size).sum()));
-    let mut partitions = check(&mirror, there).await?;
+    let mut partitions = check(&mirror, there, Some(Arc::new(Semaphore::new(TABLES_AT_ONCE)))).await?;
     partitions.append(&mut unfit);
     partitions.sort_by(|left, right| left.source.cmp(&right.source));
-    Ok(Report::new(partitions, check(&mirror, back).await?))
+    Ok(Report::new(partitions, check(&mirror, back, None).await?))
 }
 
-async fn check(mirror: &Mirror, ways: Vec<Way>) -> Result<Vec<PartitionReport>, CommandError> {
-    let checks = stream::iter(ways).map(|way| tokio::spawn(way.check(mirror.progress.clone())));
+async fn check(
+    mirror: &Mirror,
+    ways: Vec<Way>,
+    tables: Option<Arc<Semaphore>>,
+) -> Result<Vec<PartitionReport>, CommandError> {
+    let checks = stream::iter(ways).map(|way| tokio::spawn(way.check(mirror.progress.clone(), tables.clone())));
     let reports: Vec<_> = checks.buffer_unordered(PARTITIONS_AT_ONCE).collect().await;
     let reports: Result<Vec<_>, _> = reports.into_iter().collect();
     let mut reports = reports.map_err(|error| CommandError::Failed(error.to_string()))?;

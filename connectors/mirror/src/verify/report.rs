@@ -66,6 +66,11 @@ impl Tally {
         self.matched + self.differences + self.filtered
     }
 
+    /// No record differs, but the two logs are not one sequence of records either.
+    pub(super) fn may_hide_last_values(&self) -> bool {
+        self.differences == 0 && self.removed_on_target + self.echoes + self.local + self.only_on_target > 0
+    }
+
     /// The source has records, and the target has kept the copy of none.
     pub fn is_all_removed(&self) -> bool {
         self.removed_on_target > 0 && self.matched + self.differences == 0
@@ -88,4 +93,6 @@ pub enum Difference {
     Behind { source_offset: i64 },
     /// The target has a copy of a record that the source does not have.
     Extra { source_offset: i64, target_offset: i64 },
+    /// A key of a compacted topic ends with different values. A log that has no record of it gives no offset.
+    LastValue { source_offset: Option<i64>, target_offset: Option<i64> },
 }

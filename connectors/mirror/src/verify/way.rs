@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
+
 use super::compare::{Comparison, Rules};
+use super::last_values::LastValues;
 use super::{PartitionReport, Tally};
 use crate::command::{Cursor, Progress};
 use crate::offset_map::{PartitionMap, Route};
@@ -26,7 +29,8 @@ impl Way {
         self.offsets.end.saturating_sub(self.offsets.start).max(0).unsigned_abs()
     }
 
-    pub async fn check(self, progress: Arc<dyn Progress>) -> PartitionReport {
+    /// With `tables`, which bounds how many do so at once, it also compares each key's last value.
+    pub async fn check(self, progress: Arc<dyn Progress>, tables: Option<Arc<Semaphore>>) -> PartitionReport {
         let Self { route: Route { source: partition, target: topic }, source, target, offsets, target_end, map, rules } =
             self;
         let (mut tally, mut shown, end) = (Tally::default(), offsets.start, offsets.end);
@@ -36,7 +40,15 @@ impl Way {
             }
         };
         let mut comparison = Comparison { source, target, rules: &rules, tally: &mut tally, reached: &mut reached };
-        let error = comparison.run(map.each_run(), offsets, target_end).await.err();
+        let mut error = comparison.run(map.each_run(), offsets.clone(), target_end).await.err();
+        let Comparison { mut source, mut target, .. } = comparison;
+        let is_table = rules.source.is_compacted || rules.target.is_compacted;
+        if let Some(tables) = tables.filter(|_| is_table && error.is_none() && tally.may_hide_last_values()) {
+            let _permit = tables.acquire().await;
+            let (runs, transforms) = (&map.runs, rules.transforms.as_ref());
+            let mut last_values = LastValues { source: &mut source, target: &mut target, runs, transforms };
+            error = last_values.compare(offsets, target_end, &mut tally).await.err();
+        }
         reached(end);
         PartitionReport { source: partition, target_topic: Some(topic), tally, error: error.map(|it| it.to_string()) }
     }

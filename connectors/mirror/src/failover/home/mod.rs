@@ -3,9 +3,12 @@
 //! A restore is the flow from the target to the source, run once by the source connector and its task. It
 //! keeps that flow's offsets and map, so it can be resumed, and the mirror knows its records as echoes.
 
+mod conflicts;
 mod copying;
+mod leftovers;
 mod ranges;
 mod refusals;
+mod scope;
 mod stock;
 mod unmapped;
 
@@ -15,15 +18,17 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tain_connector::OffsetStore;
+use tain_kafka::settings::Isolation;
 use tain_kafka::{Metadata, TopicPartition};
 use uuid::Uuid;
 
 use self::copying::{copy_home, held_by_a_mirror};
 use self::refusals::{dropped_records, refused, require_choice, require_restorable};
+pub(super) use self::scope::HomeScope;
 use self::stock::{Stock, Ways};
 use super::routes::{Pair, divergences, pairs};
 use super::{Gap, Report, Unshared};
-use crate::command::{CommandError, Homes, Mirror, partitions_of, topic_kinds};
+use crate::command::{CommandError, Homes, Mirror, describe_logs, partitions_of, topic_kinds};
 use crate::flow::{Side, flow_of_map_topic};
 use crate::offset_map::{Key, Restored, Route, Scope};
 use crate::seek::order_record;
@@ -35,6 +40,8 @@ const PARTITIONS_AT_ONCE: usize = 8;
 #[derive(Default)]
 pub struct HomeOptions {
     pub restore: Option<Restore>,
+    /// Without a restore, lets copying resume even where none could be made afterwards.
+    pub no_restore: bool,
     /// `None` copies them, unless that could overwrite newer values.
     pub stranded: Option<Stranded>,
 }
@@ -45,6 +52,14 @@ pub struct Restore {
     pub buffer_bytes: usize,
     /// How long it may go without progress.
     pub patience: Duration,
+    /// Nothing is failed back afterwards.
+    pub copy_only: bool,
+}
+
+impl HomeOptions {
+    pub(super) fn is_copy_only(&self) -> bool {
+        self.restore.as_ref().is_some_and(|restore| restore.copy_only)
+    }
 }
 
 /// What becomes of the records that only the source has.
@@ -54,10 +69,11 @@ pub enum Stranded {
     Skip,
 }
 
-/// The partitions on which copying is to resume.
+/// The partitions on which copying is to resume, or that a restore takes while it goes on.
 pub(super) struct Home<'a> {
     mirror: &'a Mirror,
     options: &'a HomeOptions,
+    scope: &'a HomeScope,
     opposite: Mirror,
     routes: BTreeSet<Route>,
     stocks: Vec<Stock>,
@@ -70,14 +86,16 @@ impl<'a> Home<'a> {
     /// Takes stock, and refuses what cannot be done. It writes nothing.
     pub async fn survey(
         mirror: &'a Mirror,
-        resuming: &BTreeSet<Route>,
+        scope: &'a HomeScope,
+        routes: impl Iterator<Item = &Route>,
         options: &'a HomeOptions,
     ) -> Result<Self, CommandError> {
         let is_current = |route: &&Route| mirror.target_topic(&route.source.topic).is_ok_and(|it| it == route.target);
-        let mut routes: BTreeSet<_> = resuming.iter().filter(is_current).cloned().collect();
-        if options.restore.is_some() && routes.is_empty() {
+        let mut routes: BTreeSet<_> =
+            routes.filter(|it| scope.takes(&it.source.topic)).filter(is_current).cloned().collect();
+        if options.restore.is_some() && routes.is_empty() && !scope.has_marks {
             return Err(refused(
-                "no topic in scope is failed over, and --restore needs a mark on the flow or its topics",
+                "--restore needs a mark on the flow or its topics, or --topics, to bring home what an earlier failback has left",
             ));
         }
         let topics: BTreeSet<_> = routes.iter().map(|it| (it.target.clone(), it.source.topic.clone())).collect();
@@ -90,19 +108,25 @@ impl<'a> Home<'a> {
         }
         let opposite = mirror.opposite(&homes, &alias_of_target(mirror, &homes, &listing).await?)?;
         let (stocks, restored, restored_topics) = Default::default();
-        let mut home = Self { mirror, options, opposite, routes, stocks, restored, restored_topics };
+        let mut home = Self { mirror, options, scope, opposite, routes, stocks, restored, restored_topics };
         home.take_stock().await?;
         if options.restore.is_some() {
             home.require_restorable()?;
         }
-        if options.stranded.is_none() {
-            require_choice(home.ways(), &home.stocks)?;
+        if !options.is_copy_only() {
+            require_choice(home.ways(), &home.stocks, options.stranded)?;
         }
         Ok(home)
     }
 
+    /// Why the failback must not go on without a restore.
+    pub fn objection(&self) -> Option<String> {
+        let is_decided = self.options.restore.is_some() || self.options.no_restore;
+        leftovers::objection(self.ways(), &self.stocks).filter(|_| !is_decided)
+    }
+
     fn ways(&self) -> Ways<'_> {
-        Ways { mirror: self.mirror, opposite: &self.opposite, all_flows: None }
+        Ways { mirror: self.mirror, opposite: &self.opposite, scope: self.scope, all_flows: None }
     }
 
     async fn take_stock(&mut self) -> Result<(), CommandError> {
@@ -111,7 +135,14 @@ impl<'a> Home<'a> {
             return Ok(());
         }
         mirror.progress.begin("Comparing the two clusters' logs", Some(self.routes.len() as u64));
-        let pairs = pairs(mirror, None, &self.routes).await?;
+        let mut pairs = pairs(mirror, None, &self.routes).await?;
+        // A running mirror's open transaction must not pass for records that only the target has.
+        let mut running = Vec::from_iter(pairs.iter_mut().filter(|it| self.scope.unmarked.contains(&it.source.topic)));
+        if !running.is_empty() {
+            let copies = Vec::from_iter(running.iter().map(|pair| pair.target.clone()));
+            let logs = describe_logs(&mirror.target, copies, Isolation::ReadCommitted).await?;
+            running.iter_mut().for_each(|pair| pair.target_log = logs[&pair.target].clone());
+        }
         self.opposite.map.catch_up().await?;
         let all_flows = match mirror.settings.local_only {
             true => Some([mirror.origins(Side::Source).await?, mirror.origins(Side::Target).await?]),
@@ -155,6 +186,7 @@ impl<'a> Home<'a> {
     pub fn ends_before_restore(&self) -> BTreeMap<TopicPartition, i64> {
         let extended = self.due().into_iter().filter(|it| self.options.restore.is_some() && it.lost_from.is_none());
         extended
+            .filter(|stock| self.scope.resuming.contains(&stock.pair.source.topic))
             .filter_map(|Stock { pair, .. }| Some((pair.source.clone(), pair.source_log.as_ref().ok()?.end)))
             .collect()
     }
@@ -204,14 +236,16 @@ impl<'a> Home<'a> {
         self.note_restore(&due).await?;
         copy_home(self.ways(), &due, restore).await?;
         let before: BTreeMap<_, _> = due.iter().filter_map(|it| Some((it.way_back(), it.pending.clone()?))).collect();
-        // A look at once would miss a producer that is between two writes.
-        tokio::time::sleep(super::drain::QUIET).await;
+        if !restore.copy_only {
+            // A look at once would miss a producer that is between two writes.
+            tokio::time::sleep(super::drain::QUIET).await;
+        }
         self.take_stock().await?;
         self.restored_topics = topics;
         self.restored = self.stocks.iter().filter_map(|it| brought_home(it, before.get(&it.way_back())?)).collect();
         let growing = some_of(self.ours().filter(|stock| stock.pending.is_some()).map(|stock| &stock.pair.target));
         let target = self.mirror.target.alias();
-        Ok((!growing.is_empty()).then(|| {
+        Ok((!growing.is_empty() && !restore.copy_only).then(|| {
             format!(
                 "{growing} still gets records on {target}, so no group was moved; stop its producers and run this again"
             )
@@ -224,6 +258,15 @@ impl<'a> Home<'a> {
         let topics = BTreeSet::from_iter(due.iter().map(|stock| stock.pair.source.topic.clone()));
         let notes = Vec::from_iter(topics.into_iter().map(|topic| Key::Restored(topic).with(&note)));
         Ok(self.mirror.map.write(&notes).await?)
+    }
+
+    /// Has every compacted topic end with one table on both clusters. Gives the number of keys that this took.
+    pub async fn resolve_conflicts(&self, dry_run: bool) -> Result<u64, CommandError> {
+        let (copies_stranded, mut keys) = (self.options.stranded != Some(Stranded::Skip), 0);
+        for stock in &self.stocks {
+            keys += conflicts::resolve(self.ways(), stock, copies_stranded, dry_run).await?;
+        }
+        Ok(keys)
     }
 
     /// The routes that a restore takes, with the partitions that only the target had.
@@ -240,6 +283,7 @@ impl<'a> Home<'a> {
         report.skips_stranded = self.options.stranded == Some(Stranded::Skip);
         report.left_on_target = self.stocks.iter().filter_map(Stock::left).collect();
         report.restored.clone_from(&self.restored);
+        report.copy_only = self.options.is_copy_only();
     }
 
     /// Has the mirror pass over the stranded records, if that was asked for, wherever `marks` let it resume.

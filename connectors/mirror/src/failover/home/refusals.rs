@@ -4,27 +4,39 @@ use std::collections::BTreeSet;
 
 use tain_kafka::TopicPartition;
 
+use super::Stranded;
+use super::conflicts::obstacle;
 use super::stock::{Stock, Ways};
 use crate::command::{CommandError, Log};
 use crate::offset_map::Route;
 use crate::wording::some_of;
 
 /// A late copy of a stranded record would land behind the newer values that were written on the target.
-pub(super) fn require_choice(ways: Ways<'_>, stocks: &[Stock]) -> Result<(), CommandError> {
+pub(super) fn require_choice(ways: Ways<'_>, stocks: &[Stock], choice: Option<Stranded>) -> Result<(), CommandError> {
     let has_local_records = |stock: &Stock| {
         let since = stock.pair.last_run().map_or(0, |last| last.target_end());
         let mut home = stock.back.iter().flat_map(|back| back.each_run()).filter(|run| run.len > 0);
         stock.left().is_some() || home.any(|run| run.source_end() > since)
     };
     let at_risk = stocks.iter().filter(|it| it.kind.is_compacted && it.stranded.is_some() && has_local_records(it));
-    let (partitions, source, target) =
-        (some_of(at_risk.map(|it| &it.pair.source)), ways.mirror.source.alias(), ways.mirror.target.alias());
+    let unmendable = Vec::from_iter(at_risk.clone().filter_map(|it| Some((&it.pair.source, obstacle(ways, it)?))));
+    let (partitions, remedy) = match (choice, unmendable.first()) {
+        (None | Some(Stranded::Copy), Some((_, why))) => (
+            some_of(unmendable.iter().map(|(partition, _)| partition)),
+            format!("those cannot be written again, since {why}, so choose --stranded skip"),
+        ),
+        (None, None) => {
+            (some_of(at_risk.map(|it| &it.pair.source)), "choose --stranded copy or --stranded skip".into())
+        }
+        _ => return Ok(()),
+    };
+    let (source, target) = (ways.mirror.source.alias(), ways.mirror.target.alias());
     if partitions.is_empty() {
         return Ok(());
     }
     Err(CommandError::BadRequest(format!(
         "nothing was changed: {partitions} is compacted, and records stranded on {source} could overwrite newer \
-         values on {target}; choose --stranded copy or --stranded skip"
+         values on {target}; {remedy}"
     )))
 }
 
@@ -44,11 +56,17 @@ pub(super) fn require_restorable(ways: Ways<'_>, stock: &Stock) -> Result<(), Co
     let began_empty = |log: &Log| stock.back.iter().filter_map(|it| it.runs.first()).any(|it| it.target <= log.start);
     let fault = match &pair.source_log {
         _ if mirror.flow().source_read_only => format!("{source} has tain.read.only=true"),
+        _ if stock.kind.is_compacted && ways.scope.unmarked.contains(&pair.source.topic) => format!(
+            "{copy} is compacted and copied again, so what was left there could replace newer values. Leave it out with --topics"
+        ),
+        _ if stock.forward().is_none() && ways.scope.unmarked.contains(&pair.source.topic) => {
+            format!("the map does not cover {copy}, so fail the topic over first")
+        }
         _ if lacks_id => format!("without topic ids (Kafka 2.8), the copies in {copy} cannot be recognised"),
         _ if is_anonymous => format!("{copy} was written without idempotence, so its copies cannot be recognised"),
         Ok(log) if log.start < log.end && !was_copied(log) && !began_empty(log) => format!(
             "{} on {source} holds unrelated records (offsets {} to {}): it is not the topic that was copied to \
-             {target}. Delete it, or leave it out with --topics",
+             {target}. Delete it and name it with --topics, or leave it out",
             pair.source,
             log.start,
             log.end - 1,
@@ -66,7 +84,7 @@ pub(super) fn dropped_records(ways: Ways<'_>, stocks: &[Stock]) -> Option<String
         format!(
             "{source} has lost its own records in {topics}, and under tain.copy=local the flow from {target} has \
              dropped their copies, so no group was moved. Stop every flow into {source}, delete the topic there if no \
-             producer has written it since, run this again, and start the flows. Or fail back without --restore, \
+             producer has written it since, run this again, and start the flows. Or fail back with --no-restore, \
              which leaves those records on {target}"
         )
     })

@@ -6,6 +6,7 @@ use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, ErrorCode, TopicId, TopicPartition};
 
 use super::ranges::{Ranges, dropped_copies, only_on_source, only_on_target};
+use super::scope::HomeScope;
 use super::unmapped::line_up;
 use crate::command::{Cursor, Log, Mirror, TopicKind};
 use crate::failover::routes::Pair;
@@ -25,6 +26,8 @@ pub(super) struct Stock {
     pub back: Option<PartitionMap>,
     /// The target offset from which copies have lost their originals to a truncation.
     pub lost_from: Option<i64>,
+    /// The source offsets that the mirror is to read when it resumes.
+    pub tail: Range<i64>,
     pub stranded: Option<Unshared>,
     /// Only on the target, and ahead of the way back.
     pub pending: Option<Unshared>,
@@ -41,6 +44,7 @@ pub(super) struct Stock {
 pub(super) struct Ways<'a> {
     pub mirror: &'a Mirror,
     pub opposite: &'a Mirror,
+    pub scope: &'a HomeScope,
     /// By side, every flow's producers. Only `tain.copy=local` needs them, since it passes no third cluster's records on.
     pub all_flows: Option<&'a [Origins; 2]>,
 }
@@ -51,15 +55,33 @@ impl Stock {
         let errors = [pair.source_log.as_ref().err(), pair.target_log.as_ref().err(), kind.as_ref().err()];
         let doubt = errors.into_iter().flatten().find(|it| it.code() != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION));
         let (doubt, (back, lost_from, stranded, pending, passed, dropped)) = (doubt.cloned(), Default::default());
-        let mut stock =
-            Self { pair, kind: kind.unwrap_or_default(), back, lost_from, stranded, pending, passed, dropped, doubt };
+        let mut stock = Self {
+            pair,
+            kind: kind.unwrap_or_default(),
+            back,
+            lost_from,
+            tail: 0..0,
+            stranded,
+            pending,
+            passed,
+            dropped,
+            doubt,
+        };
         stock.back = ways.opposite.map.state().map(&stock.way_back()).filter(|back| stock.is_current(back)).cloned();
-        let stranded = stock.pair.stranded(diverged).map_or(0..0, |gap| gap.from..gap.to);
-        let copied_to = stock.find_losses(ways, diverged).await.unwrap_or(stranded.start);
-        let ranges = only_on_source(copied_to.max(stranded.start)..stranded.end, stock.back.as_ref());
-        stock.stranded = stock.source_side(ways).count(&ranges, i64::MAX, &mut stock.doubt).await;
+        // While the mirror runs, nothing is stranded.
+        if !ways.scope.unmarked.contains(&stock.pair.source.topic) {
+            stock.count_source(ways, diverged).await;
+        }
         stock.count_target(ways).await;
         stock
+    }
+
+    async fn count_source(&mut self, ways: Ways<'_>, diverged: Option<i64>) {
+        let stranded = self.pair.stranded(diverged).map_or(0..0, |gap| gap.from..gap.to);
+        let copied_to = self.find_losses(ways, diverged).await.unwrap_or(stranded.start);
+        self.tail = copied_to.max(stranded.start)..stranded.end;
+        let ranges = only_on_source(self.tail.clone(), self.back.as_ref());
+        self.stranded = self.source_side(ways).count(&ranges, i64::MAX, &mut self.doubt).await;
     }
 
     pub fn way_back(&self) -> Route {
@@ -129,13 +151,13 @@ impl Stock {
         }
     }
 
-    fn source_side(&self, ways: Ways<'_>) -> SideLog {
+    pub fn source_side(&self, ways: Ways<'_>) -> SideLog {
         let Pair { source, source_log, target_log, .. } = &self.pair;
         let all_flows = ways.all_flows.map(|all| &all[Side::Source as usize]);
         SideLog::new(&ways.mirror.source_reader, ways.opposite, all_flows, source, source_log, target_log)
     }
 
-    fn target_side(&self, ways: Ways<'_>) -> SideLog {
+    pub fn target_side(&self, ways: Ways<'_>) -> SideLog {
         let Pair { target, source_log, target_log, .. } = &self.pair;
         let all_flows = ways.all_flows.map(|all| &all[Side::Target as usize]);
         SideLog::new(&ways.mirror.target, ways.mirror, all_flows, target, target_log, source_log)
@@ -143,7 +165,7 @@ impl Stock {
 }
 
 /// One of the two logs.
-struct SideLog {
+pub(super) struct SideLog {
     client: Client,
     partition: TopicPartition,
     start: i64,
@@ -178,7 +200,7 @@ impl SideLog {
         }
     }
 
-    fn cursor(self, isolation: Isolation) -> Cursor {
+    pub fn cursor(self, isolation: Isolation) -> Cursor {
         Cursor::new(&self.client, &self.partition, isolation, self.start).recognising(self.authors, self.other)
     }
 
