@@ -136,7 +136,7 @@ mod tests {
         (source, target, runs)
     }
 
-    fn compared(mut source: &MemoryLog, mut target: &MemoryLog, runs: &Runs, ends: (i64, i64)) -> Tally {
+    fn compared<'a>(mut source: &'a MemoryLog, mut target: &'a MemoryLog, runs: &Runs, ends: (i64, i64)) -> Tally {
         let (offsets, mut tally) = (source.start..ends.0, Tally::default());
         let mut values = LastValues { source: &mut source, target: &mut target, runs, transforms: None };
         values.compare(offsets, ends.1, &mut tally).now_or_never().unwrap().unwrap();
