@@ -33,12 +33,23 @@ pub(super) fn copies_of(settings: &SourceSettings, source: &Originals, upstream:
     let wide_denials: Vec<_> =
         on_topics().filter(|acl| acl.permission == Permission::Deny).filter(is_pattern).collect();
     for original in on_topics().filter(|acl| acl.pattern_type == PatternType::Literal) {
-        let topic = &original.resource_name;
-        let Some(copy) = without_writing(original).filter(|_| settings.select(topic).is_ok()) else { continue };
-        for denial in wide_denials.iter().filter(|denial| limits(denial, &copy)) {
-            add(topic, denial, Acl::clone(denial));
+        let Some(copy) = without_writing(original).filter(|it| settings.select(&it.resource_name).is_ok()) else {
+            continue;
+        };
+        // Under its own name the wildcard would cover the target's other topics too.
+        let topics = match &*original.resource_name {
+            "*" if settings.flow.remote_topic("*") == "*" => {
+                Vec::from_iter(source.listing.topics.keys().map(|it| &**it))
+            }
+            topic => vec![topic],
+        };
+        for topic in topics.into_iter().filter(|topic| settings.select(topic).is_ok()) {
+            let copy = Acl { resource_name: topic.to_owned(), ..copy.clone() };
+            for denial in wide_denials.iter().filter(|denial| limits(denial, &copy)) {
+                add(topic, denial, Acl::clone(denial));
+            }
+            add(topic, original, copy);
         }
-        add(topic, original, copy);
     }
     copies
 }

@@ -69,6 +69,15 @@ fn a_denial_on_a_pattern_follows_the_rights_that_it_limits() {
 }
 
 #[test]
+fn a_wildcard_that_would_keep_its_name_covers_only_the_copies() {
+    let identity = ("replication.policy.class", "org.apache.kafka.connect.mirror.IdentityReplicationPolicy");
+    let (settings, source) =
+        (settings(&[identity, ("topics.exclude", "t3")]), source("a", &[1, 2, 3], &[acl("*", Allow, All)]));
+    let copies = copies_of(&settings, &source, &Upstream::new(), "b").into_keys();
+    assert_eq!(Vec::from_iter(copies), [acl("t1", Allow, Read), acl("t2", Allow, Read)]);
+}
+
+#[test]
 fn an_acl_never_returns_to_a_cluster_that_it_came_through() {
     let (settings, original) = (settings(&[]), acl("t", Allow, Read));
     let (source, upstream) =
