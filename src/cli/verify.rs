@@ -33,14 +33,20 @@ pub(super) async fn run(Arguments { flow, topics, timeout }: Arguments) -> Resul
     if report.clean { Ok(()) } else { Err(Exit::Finding) }
 }
 
-fn render(Report { partitions, opposite, .. }: &Report, Aliases { source, target }: &Aliases) -> String {
+fn render(
+    Report { partitions, opposite, of_other_connectors, .. }: &Report,
+    Aliases { source, target }: &Aliases,
+) -> String {
     let place = format!(" on {target}");
     let findings = findings(partitions, "").chain(findings(opposite, &place));
     let back = (!opposite.is_empty()).then(|| {
         format!("{}\n{}", paragraph([format!("The other way, from {target} to {source}:")]), tallies(opposite))
     });
     let all: Vec<_> = partitions.iter().chain(opposite).collect();
-    blocks([tallies(partitions), back.unwrap_or_default(), paragraph(findings.chain([verdict(&all)]))])
+    let others = (!of_other_connectors.is_empty()).then(|| {
+        format!("Other connectors copy {}; verify those with their own files.", of_other_connectors.join(", "))
+    });
+    blocks([tallies(partitions), back.unwrap_or_default(), paragraph(findings.chain(others).chain([verdict(&all)]))])
 }
 
 fn tallies(partitions: &[PartitionReport]) -> String {

@@ -23,14 +23,12 @@ fn a_workers_converters_leave_the_bytes_alone_and_a_connectors_are_obeyed() {
         .with_all(["key.converter", "value.converter"].map(|key| (key, JSON)))
         .with_all(["key.converter.schemas.enable", "value.converter.schemas.enable"].map(|key| (key, true)));
     let worker = Tain.worker(&settings);
-    // A flow of its own, since `verify` covers all that a flow copies.
-    let changing = Flow::shared();
     let connectors = [
         flow.source_connector(json!({ "topics": plain })),
-        changing.source_connector(
+        flow.source_connector(
             json!({ "topics": named, "value.converter": JSON, "value.converter.schemas.enable": "false" }),
         ),
-        changing.source_connector(json!({
+        flow.source_connector(json!({
             "topics": marked,
             "transforms": "mark",
             "transforms.mark.type": "InsertHeader",
@@ -45,15 +43,16 @@ fn a_workers_converters_leave_the_bytes_alone_and_a_connectors_are_obeyed() {
     }
 
     flow.assert_mirrored(&plain);
-    let copy = &flow.target.wait_for_records(&changing.remote(&named), 2)[0];
+    let copy = &flow.target.wait_for_records(&flow.remote(&named), 2)[0];
     assert_eq!((copy.key_text(), copy.value_text()), ("k".into(), r#""aGk=""#.into()));
     assert_eq!(copy.headers, records()[0].headers);
     let expected = flow.source.read(&marked).into_iter().map(|record| record.with_header("site", Some(b"east")));
-    assert_same_records(&Vec::from_iter(expected), &flow.target.wait_for_records(&changing.remote(&marked), 2));
+    assert_same_records(&Vec::from_iter(expected), &flow.target.wait_for_records(&flow.remote(&marked), 2));
 
     let file = scratch_file("connector.json", connectors[0].to_string());
     for options in [&[][..], &["--worker", worker.settings_file().to_str().unwrap()]] {
-        run(tain(&["verify", "--timeout", "2m"]).arg(&file).args(options)).success();
+        let printed = run(tain(&["verify", "--timeout", "2m"]).arg(&file).args(options)).success();
+        assert!(printed.contains(&format!("Other connectors copy {marked}, {named}")), "{printed}");
     }
     let checked = run(tain(&["check", "--offline"]).arg(&file)).success();
     assert!(!checked.contains("base64"), "{checked}");

@@ -14,6 +14,8 @@ type Topics = BTreeSet<Arc<str>>;
 pub(super) struct Coverage {
     /// With their copies, which are none where a transform picks the topic record by record.
     copied: BTreeMap<Arc<str>, Topics>,
+    /// The same, by the name of the connector that copies them.
+    by_connector: BTreeMap<String, Topics>,
     /// Those that the flow has stopped selecting.
     ended: Topics,
     /// Those on which commits are stored.
@@ -36,6 +38,7 @@ impl Coverage {
             if lineage.ended {
                 coverage.ended.insert(feed.topic);
             } else {
+                coverage.by_connector.entry(lineage.connector.clone()).or_default().insert(feed.topic.clone());
                 coverage.copied.entry(feed.topic).or_default().insert(feed.target);
             }
         }
@@ -58,6 +61,14 @@ impl Coverage {
 
     pub fn copies(&self, topic: &str) -> bool {
         self.copied.contains_key(topic)
+    }
+
+    /// The file is that of the connector `name`, and of any that copies a topic which it selects.
+    pub fn of_other_connectors(&self, file: &impl FileSelection, name: &str) -> Topics {
+        let is_own =
+            |(connector, topics): &(&String, &Topics)| *connector == name || topics.iter().any(|it| file.copies(it));
+        let (own, others): (Vec<_>, Vec<_>) = self.by_connector.iter().partition(is_own);
+        others.into_iter().filter(|_| !own.is_empty()).flat_map(|(_, topics)| topics).cloned().collect()
     }
 
     pub fn has_ended(&self, topic: &str) -> bool {

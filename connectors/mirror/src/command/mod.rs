@@ -180,6 +180,10 @@ impl Mirror {
         self.coverage.copied().filter(|topic| !listing.topics.contains_key(*topic)).cloned().collect()
     }
 
+    pub(crate) fn topics_of_other_connectors(&self) -> BTreeSet<Arc<str>> {
+        self.coverage.of_other_connectors(self, &self.settings.name)
+    }
+
     /// Whether the flow has copied `topic`, and no longer selects it.
     pub(crate) fn has_ended(&self, topic: &str) -> bool {
         self.coverage.has_ended(topic)

@@ -51,7 +51,8 @@ pub async fn verify(mirror: Arc<Mirror>, request: &Request) -> Result<Report, Co
     let mut partitions = check(&mirror, there, Some(Arc::new(Semaphore::new(TABLES_AT_ONCE)))).await?;
     partitions.append(&mut unfit);
     partitions.sort_by(|left, right| left.source.cmp(&right.source));
-    Ok(Report::new(partitions, check(&mirror, back, None).await?))
+    let report = Report::new(partitions, check(&mirror, back, None).await?);
+    Ok(Report { of_other_connectors: start.of_other_connectors, ..report })
 }
 
 async fn check(

@@ -14,13 +14,15 @@ pub struct Report {
     pub partitions: Vec<PartitionReport>,
     /// The target's partitions that have been copied into the source, each seen as a source.
     pub opposite: Vec<PartitionReport>,
+    /// Topics that were left out, since the file is not that of the connector which copies them.
+    pub of_other_connectors: Vec<Arc<str>>,
 }
 
 impl Report {
     pub(super) fn new(partitions: Vec<PartitionReport>, opposite: Vec<PartitionReport>) -> Self {
         let all = || partitions.iter().chain(&opposite);
         let clean = all().all(PartitionReport::is_clean) && all().any(|report| report.tally.compared() > 0);
-        Self { clean, partitions, opposite }
+        Self { clean, partitions, opposite, of_other_connectors: Vec::new() }
     }
 }
 

@@ -22,6 +22,7 @@ use crate::origins::Origins;
 pub(super) struct Start {
     /// The target topic of each source topic.
     routes: BTreeMap<Arc<str>, Result<Arc<str>, String>>,
+    pub of_other_connectors: Vec<Arc<str>>,
     source: Cluster,
     target: Cluster,
 }
@@ -49,7 +50,10 @@ impl Start {
         by_name.retain(|_, topic| topic.error.is_some_and(ErrorCode::is_authorization));
         listing.topics.extend(by_name);
         let mut mirrored = mirror.mirrored_topics(&listing);
-        mirrored.retain(|topic| !mirror.has_ended(topic) || wanted.iter().any(|name| name.trim() == &**topic));
+        let is_named = |topic: &str| wanted.iter().any(|name| name.trim() == topic);
+        mirrored.retain(|topic| !mirror.has_ended(topic) || is_named(topic));
+        let others = mirror.topics_of_other_connectors();
+        let of_other_connectors = Vec::from_iter(mirrored.extract_if(.., |it| others.contains(it) && !is_named(it)));
         if mirrored.is_empty() {
             return Err(CommandError::Failed(format!("{} has no topic that the flow takes", mirror.source.alias())));
         }
@@ -64,7 +68,7 @@ impl Start {
         let kinds = topic_kinds(&mirror.source, topics).await;
         let source = Cluster { logs, kinds, origins: mirror.origins(Side::Source).await? };
         let target = Cluster { logs: copies, kinds: TopicKinds::new(), origins: mirror.origins(Side::Target).await? };
-        Ok(Self { routes, source, target })
+        Ok(Self { routes, of_other_connectors, source, target })
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = &TopicPartition> {
