@@ -150,6 +150,7 @@ fn syncs_on_the_target_place_a_group_when_the_map_is_gone() {
     flow.target.wait_for_records(&format!("mm2-offset-syncs.{}.internal", flow.source_alias), 1);
     assert_eq!(tain.terminate(), 0);
     flow.target.delete_topic(&map_topic(&flow));
+    wait_until("the broker to drop the map", || !flow.target.has_topic(&map_topic(&flow)));
 
     let (resumes_at, why) = translated(&flow, &tain, &group_at(&flow, &topic, 100));
 

@@ -19,7 +19,7 @@ use crate::source::copy::{Blockage, Command, Copier, CopySettings, Event};
 use crate::source::open::{Request, Round};
 
 enum Job {
-    Command(Command),
+    Command(Box<Command>),
     Commit(Commit),
 }
 
@@ -75,7 +75,7 @@ impl Owner {
             match command {
                 Command::Produce(request) => self.connections.send(request),
                 Command::Abandon => self.abandon(clusters, dice),
-                other => self.jobs.push(Job::Command(other)),
+                other => self.jobs.push(Job::Command(Box::new(other))),
             }
         }
         self.replies.extend(self.connections.advance(&mut clusters.target, dice));
@@ -85,7 +85,7 @@ impl Owner {
         }
         if !self.jobs.is_empty() {
             let event = match self.jobs.swap_remove(dice.rng.usize(..self.jobs.len())) {
-                Job::Command(command) => self.carry_out(command, clusters, judge, dice),
+                Job::Command(command) => self.carry_out(*command, clusters, judge, dice),
                 Job::Commit(commit) => self.continue_commit(commit, clusters, judge, dice),
             };
             event.into_iter().for_each(|event| self.copier.handle(event, now));
