@@ -95,7 +95,8 @@ impl<'a> Home<'a> {
             routes.filter(|it| scope.takes(&it.source.topic)).filter(is_current).cloned().collect();
         if options.restore.is_some() && routes.is_empty() && !scope.has_marks {
             return Err(refused(
-                "--restore needs a mark on the flow or its topics, or --topics, to bring home what an earlier failback has left",
+                "--restore needs a mark on the flow or its topics, or --topics, to bring home what an earlier failback \
+                 has left",
             ));
         }
         let topics: BTreeSet<_> = routes.iter().map(|it| (it.target.clone(), it.source.topic.clone())).collect();

@@ -57,7 +57,8 @@ pub(super) fn require_restorable(ways: Ways<'_>, stock: &Stock) -> Result<(), Co
     let fault = match &pair.source_log {
         _ if mirror.flow().source_read_only => format!("{source} has tain.read.only=true"),
         _ if stock.kind.is_compacted && ways.scope.unmarked.contains(&pair.source.topic) => format!(
-            "{copy} is compacted and copied again, so what was left there could replace newer values. Leave it out with --topics"
+            "{copy} is compacted and copied again, so what was left there could replace newer values. Leave it out with \
+             --topics"
         ),
         _ if stock.forward().is_none() && ways.scope.unmarked.contains(&pair.source.topic) => {
             format!("the map does not cover {copy}, so fail the topic over first")
