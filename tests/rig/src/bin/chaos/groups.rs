@@ -58,10 +58,20 @@ impl<'a> Consumer<'a> {
     /// `start` picks each partition's first offset, given its end.
     fn new(stage: &'a Stage, flow: &Flow, name: &str, mut start: impl FnMut(i64) -> i64) -> Self {
         let (group, mut partitions) = (format!("{}-{name}", flow.source_alias), TopicPartitionList::new());
-        for topic in Topic::of(flow).iter().map(|topic| topic.name()) {
-            for (partition, end) in (0..).zip(flow.source.end_offsets(topic)) {
-                let offset = Offset::Offset(start(end).max(0));
-                partitions.add_partition_offset(topic, partition, offset).expect("list a partition");
+        for &topic in Topic::of(flow) {
+            for (partition, end) in (0..).zip(flow.source.end_offsets(topic.name())) {
+                let offset = start(end).max(0);
+                partitions
+                    .add_partition_offset(topic.name(), partition, Offset::Offset(offset))
+                    .expect("list a partition");
+                // librdkafka commits past markers and aborted records, even if it has read no record before them.
+                if topic == Topic::Transactional && offset > 0 {
+                    let began = Commit {
+                        last_read: Record { offset: offset - 1, partition, ..Record::default() },
+                        time: now(),
+                    };
+                    stage.commits.0.lock().unwrap().insert((group.clone(), topic, partition as usize), vec![began]);
+                }
             }
         }
         let client = flow.source.consumer(&group, &[("fetch.wait.max.ms", "500")]);
