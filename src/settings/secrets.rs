@@ -7,6 +7,9 @@ pub const HIDDEN: &str = "[hidden]";
 
 const SECRET_WORDS: [&str; 8] =
     ["passw", "passphrase", "secret", "jaas", "keystore.key", "private.key", "credential", "user.info"];
+/// With how many slips of the keyboard each is still recognised.
+const MISSPELT_WORDS: [(&str, usize); 5] =
+    [("password", 2), ("passphrase", 2), ("credentials", 2), ("secret", 1), ("jaas", 1)];
 const SECRET_ENDINGS: [&str; 4] = [".token", "api.key", ".certificate.chain", ".certificates"];
 /// These say where a secret is, or whose.
 const PUBLIC_ENDINGS: [&str; 5] = [".class", ".file", ".id", ".location", ".paths"];
@@ -15,7 +18,10 @@ const PUBLIC_ENDINGS: [&str; 5] = [".class", ".file", ".id", ".location", ".path
 pub fn is_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase().replace(['_', '-'], ".");
     let ends_with = |endings: &[&str]| endings.iter().any(|ending| key.ends_with(ending));
-    ends_with(&SECRET_ENDINGS) || (SECRET_WORDS.iter().any(|word| key.contains(word)) && !ends_with(&PUBLIC_ENDINGS))
+    let is_misspelt = |word| MISSPELT_WORDS.iter().any(|(secret, edits)| strsim::osa_distance(word, secret) <= *edits);
+    let names_one = SECRET_WORDS.iter().any(|word| key.contains(word))
+        || key.split('.').filter(|word| word.len() < 16).any(is_misspelt);
+    ends_with(&SECRET_ENDINGS) || (names_one && !ends_with(&PUBLIC_ENDINGS))
 }
 
 /// Also catches a login or a key that a stray backslash or a wrong name has put under another key.
@@ -46,4 +52,18 @@ pub fn concealed(mut error: ConfigError, value: &str) -> ConfigError {
         *reason = "the value is not valid for this key, and may be a secret".to_owned();
     }
     error.hidden()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_misspelt_key_of_a_secret_is_still_one() {
+        let secrets =
+            ["A.ssl.keystore.pasword", "ssl.key.psasword", "sasl.jass.config", "client.secert", "SSL_KEY_PASSORD"];
+        assert_eq!(secrets.map(is_secret), [true; 5]);
+        let others = ["ssl.keystore.location", "replication.policy.class", "security.protocol", "tasks.max"];
+        assert_eq!(others.map(is_secret), [false; 4]);
+    }
 }

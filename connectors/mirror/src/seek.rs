@@ -143,7 +143,11 @@ async fn locate(
             let epoch_ends = EpochEnds::of_commits(source, &fetched).await?;
             for commits in fetched.into_values() {
                 for (partition, commit) in commits?.into_iter().filter(|(it, _)| it.topic == topic) {
-                    let offset = epoch_ends.resumes_at(&partition, &commit)?;
+                    let state = mirror.map.state();
+                    let known = state.groups().recognise(group, &partition, &commit);
+                    let maps = state.maps_from(&partition).filter(|(_, map)| map.source_id == listing.topic_id(&topic));
+                    let read_to = maps.map(|(_, map)| map.runs.read_to(&known)).fold(known.intact_to(), i64::min);
+                    let offset = read_to.min(epoch_ends.resumes_at(&partition, &commit)?);
                     found.insert(partition, offset);
                 }
             }

@@ -7,7 +7,7 @@ use tain_kafka::{Client, ClientSettings};
 
 use crate::FlowSettings;
 use crate::flow::{ClientKind, Side};
-use crate::groups::{GivenUp, JavaSyncs, LastCheckpoints};
+use crate::groups::{FoundWhole, GivenUp, JavaSyncs, LastCheckpoints};
 use crate::offset_map::MapTopic;
 use crate::origins::ClusterMaps;
 use crate::tail::{Digest, SharedTail};
@@ -20,6 +20,7 @@ pub(crate) struct Shared {
     syncs: Followers<SharedTail<JavaSyncs>>,
     checkpoints: Followers<SharedTail<LastCheckpoints>>,
     given_up: GivenUp,
+    found_whole: FoundWhole,
 }
 
 impl Shared {
@@ -52,6 +53,10 @@ impl Shared {
 
     pub(crate) fn given_up(&self) -> GivenUp {
         self.given_up.clone()
+    }
+
+    pub(crate) fn found_whole(&self) -> FoundWhole {
+        self.found_whole.clone()
     }
 
     pub(crate) fn syncs(&self, flow: &FlowSettings) -> Result<Arc<SharedTail<JavaSyncs>>, ConfigError> {

@@ -57,6 +57,8 @@ fn no_group_and_no_seek_passes_records_that_replaced_the_sources_lost_tail() {
 
     flow.target.wait_for_records(&flow.remote(&copied), 150);
     [&uncopied, &sought].iter().for_each(|topic| _ = flow.assert_mirrored(topic));
+    let to_group = ["--topic", &copied, "--to", &format!("group:{no_epoch}"), "--dry-run"];
+    assert_eq!(operator.json("seek", &to_group, 0)["partitions"][0]["offset"], 70);
     let later = reader(&forgetful, &flow, &copied, 100);
     let expected = [
         (&all, &copied, (100, true)),
@@ -115,7 +117,10 @@ fn no_group_passes_records_whose_copies_the_target_lost_while_nothing_was_copied
     forgetful.read_as(&after, &copy, 70);
 
     assert_eq!(place_in(&operator.json("translate", &["--group", &staying], 0)), (70, false));
-    let report = operator.json("failback", &["--topics", &topic, "--groups", &movers], 0);
+    let report = operator.json("failback", &["--topics", &topic, "--groups", &movers, "--restore"], 0);
+    let expected = [named("kept", 70), named("lost", 30), named("local", 50)].concat();
+    let values = |records: &[Record]| Vec::from_iter(records.iter().map(Record::value_text));
+    assert_eq!(values(&flow.source.read(&topic)), values(&expected));
     assert_eq!([moved_to(&report, &before), moved_to(&report, &after)].map(|place| place.0), [70, 70]);
     assert!(!moved_to(&report, &before).1);
     assert!(flow.source.read_as(&after, &topic, 1)[0].is_copy_of(&flow.source.read(&topic)[70]));

@@ -187,9 +187,9 @@ impl<'a> Homecoming<'a> {
         let mut running = active(target, groups).await;
         let there = target.fetch_group_offsets(groups).await;
         let homes = self.maps_home().await?;
-        let mut pairs = self.pairs_covering(&there, &homes, map_deadline).await?;
+        let pairs = self.pairs_covering(&there, &homes, map_deadline).await?;
         let at_home = source.fetch_group_offsets(groups).await;
-        let truncations = Truncations::find(self.journal.mirror, &mut pairs, &at_home, &there).await?;
+        let truncations = Truncations::find(self.journal.mirror, &pairs, &at_home, &there).await?;
         let mut plans = Vec::new();
         for group in groups {
             let obstacle = running.remove(group).map(|who| format!("it is still active on {} ({who})", target.alias()));
@@ -238,12 +238,12 @@ impl<'a> Homecoming<'a> {
     ) -> Result<PartitionMove, Error> {
         let (state, home) = (self.journal.mirror.map.state(), home.filter(|it| it.origin == pair.target));
         let note = state.groups().note(group, &pair.target);
-        let stored = state.groups().commit(group, &pair.source);
+        let known = |commit| state.groups().recognise(group, &pair.source, commit);
         let commits = Commits {
             target: there.offset,
             target_cut: truncations.target_cut(pair, there, note)?,
             source: at_home.map(|commit| commit.offset),
-            source_cut: at_home.map_or(Ok(None), |commit| truncations.source_cut(pair, commit, stored))?,
+            source_cut: at_home.map_or(Ok(None), |commit| truncations.source_cut(pair, commit, &known(commit)))?,
             note,
             home_note: home.and_then(|home| home.note(group, &pair.source)),
         };

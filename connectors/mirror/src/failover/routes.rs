@@ -20,7 +20,7 @@ pub(super) struct Pair {
     pub target: TopicPartition,
     pub source_log: Result<Log, Error>,
     pub target_log: Result<Log, Error>,
-    /// `None` where Tain has copied nothing.
+    /// `None` where Tain has copied nothing. It shows no copy that the target has lost.
     pub map: Option<PartitionMap>,
     /// Copying has stopped, and the map holds every copy.
     pub is_final: bool,
@@ -52,10 +52,18 @@ pub(super) async fn pairs(
     let source_logs: Logs = source_logs.unwrap_or_else(|error| sources().map(|it| (it, Err(error.clone()))).collect());
     let target_logs =
         describe_logs(&mirror.target, routes.iter().map(Route::target_partition), Isolation::ReadUncommitted).await?;
+    let copies = Vec::from_iter(BTreeSet::from_iter(routes.iter().map(|route| route.target.clone())));
+    let cuts = mirror.groups.lost_copies(routes.clone(), &mirror.target.metadata(Some(&copies)).await?).await;
     let pair = async |route: &Route| {
-        let (source, target, map) =
+        let (source, target, mut map) =
             (route.source.clone(), route.target_partition(), mirror.map.state().map(route).cloned());
-        let (source_log, target_log) = (source_logs[&source].clone(), target_logs[&target].clone());
+        let (source_log, mut target_log) = (source_logs[&source].clone(), target_logs[&target].clone());
+        // No task takes lost copies out of the map while a mark stands, and others' records may have their offsets.
+        match (&mut map, &target_log, cuts.get(route).cloned().transpose()) {
+            (Some(map), Ok(log), Ok(cut)) if log.is_of(map.target_id) => map.runs.cut_target(cut.unwrap_or(log.end)),
+            (_, Ok(_), Err(error)) => target_log = Err(error),
+            _ => {}
+        }
         let mut pair = Pair { source, target, source_log, target_log, map, is_final: false };
         pair.is_final = is_final(mirror, route, &pair).await;
         pair

@@ -1,6 +1,6 @@
 //! How much of what a group has read is still in each cluster's log, for a failback.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use tain_kafka::admin::{Commit, Outcomes};
 use tain_kafka::{Error, TopicPartition};
@@ -8,7 +8,7 @@ use tain_kafka::{Error, TopicPartition};
 use super::routes::{Pair, divergences};
 use crate::command::Mirror;
 use crate::groups::EpochEnds;
-use crate::offset_map::{Note, Route, SourceCommit};
+use crate::offset_map::{Note, SourceCommit};
 
 type Fetched = Outcomes<String, BTreeMap<TopicPartition, Commit>>;
 
@@ -20,22 +20,10 @@ pub(super) struct Truncations {
 }
 
 impl Truncations {
-    /// Also takes the copies that the target has lost out of the pairs' maps. No task does that while a mark stands.
-    pub async fn find(mirror: &Mirror, pairs: &mut [Pair], at_home: &Fetched, there: &Fetched) -> Result<Self, Error> {
-        let route = |pair: &Pair| Route { source: pair.source.clone(), target: pair.target.topic.clone() };
-        let topics = Vec::from_iter(BTreeSet::from_iter(pairs.iter().map(|pair| pair.target.topic.clone())));
-        let listing = mirror.target.metadata(Some(&topics)).await?;
-        let mut lost = mirror.groups.lost_copies(Vec::from_iter(pairs.iter().map(route)), &listing).await;
+    pub async fn find(mirror: &Mirror, pairs: &[Pair], at_home: &Fetched, there: &Fetched) -> Result<Self, Error> {
         let mut diverged = divergences(mirror, pairs).await?;
         for (partition, offset) in lost_epochs(mirror, pairs).await? {
             diverged.entry(partition).and_modify(|known| *known = offset.min(*known)).or_insert(offset);
-        }
-        for pair in pairs {
-            let cut = lost.remove(&route(pair)).transpose()?;
-            let ends_at = pair.target_log.as_ref().ok().map(|log| log.end);
-            if let Some((map, cut)) = pair.map.as_mut().zip(cut.or(ends_at)) {
-                map.runs.cut_target(cut);
-            }
         }
         let (source, target) = tokio::try_join!(
             EpochEnds::of_commits(&mirror.source, at_home),
@@ -48,19 +36,11 @@ impl Truncations {
         self.diverged.get(&pair.source).copied()
     }
 
-    /// Where the source has cut the group's `commit` there. `stored` is what the checkpoint connector last saw of it.
-    pub fn source_cut(
-        &self,
-        pair: &Pair,
-        commit: &Commit,
-        stored: Option<&SourceCommit>,
-    ) -> Result<Option<i64>, Error> {
-        let (offset, leader_epoch) = (commit.offset, Some(commit.leader_epoch).filter(|epoch| *epoch >= 0));
-        let stored = stored.filter(|stored| (stored.offset, stored.leader_epoch) == (offset, leader_epoch));
-        let known = stored.cloned().unwrap_or(SourceCommit { offset, leader_epoch, ..SourceCommit::default() });
+    /// Where the source has cut the group's `commit` there, which the map topic has as `known`.
+    pub fn source_cut(&self, pair: &Pair, commit: &Commit, known: &SourceCommit) -> Result<Option<i64>, Error> {
         let map = pair.map.as_ref().filter(|_| pair.last_run().is_some());
-        let by_map = map.and_then(|map| map.runs.divergence(&known)).map_or(known.intact_to(), |it| it.offset);
-        Ok(Some(by_map.min(self.source.resumes_at(&pair.source, commit)?)).filter(|cut| *cut < offset))
+        let by_map = map.map_or(known.intact_to(), |map| map.runs.read_to(known));
+        Ok(Some(by_map.min(self.source.resumes_at(&pair.source, commit)?)).filter(|cut| *cut < commit.offset))
     }
 
     /// Where the target has cut the group's `commit` there. `note` is of the last one that Tain made.

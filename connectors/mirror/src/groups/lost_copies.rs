@@ -4,7 +4,8 @@
 //! offset does, and the log was cut no later than where that batch's leader epoch begins.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -22,7 +23,8 @@ use crate::topic_ids::differ;
 const READS_AT_ONCE: usize = 16;
 
 /// The topic and leader epoch in which each route's copies were last found whole. Only an election can take any.
-pub(super) type FoundWhole = Mutex<BTreeMap<Route, (Option<TopicId>, i32)>>;
+/// By map topic too, since a process shares it between its flows.
+pub(crate) type FoundWhole = Arc<Mutex<BTreeMap<(String, Route), (Option<TopicId>, i32)>>>;
 
 impl Groups {
     /// For each of the routes whose target has lost mapped copies, the offset from which it has.
@@ -32,19 +34,26 @@ impl Groups {
         listing: &Metadata,
     ) -> Outcomes<Route, i64> {
         let found_whole = || self.found_whole.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = |route: &Route| (self.map.name().to_owned(), route.clone());
         let doubted = |route: Route| {
             let epoch = epoch_of(listing, &route.target_partition()).filter(|epoch| *epoch > 0)?;
             let (log, state) = ((listing.topic_id(&route.target), epoch), self.map.state());
             let map = state.map(&route).filter(|map| !differ(map.target_id, log.0))?;
-            (found_whole().get(&route) != Some(&log)).then(|| (route, log, map.runs.clone()))
+            (found_whole().get(&key(&route)) != Some(&log)).then(|| (route, log, map.runs.clone()))
         };
         let doubted = Vec::from_iter(routes.into_iter().filter_map(doubted));
+        let targets = Vec::from_iter(doubted.iter().map(|(route, ..)| route.target_partition()));
+        let ranges = self.target.log_ranges(&targets).await;
         let looks = doubted.into_iter().map(|(route, log, runs)| {
             let (mut authors, state) = (Authors::default(), self.map.state());
             authors.learn(state.origins(), &route.target_partition(), log.0);
             let owner = state.claim(&route).map(|claim| claim.producer_id);
             let is_ours = move |producer: Producer| Some(producer.id) == owner || authors.origin(producer).is_some();
-            async move { (self.find_cut(route.target_partition(), &runs, is_ours).await, route, log) }
+            let offsets = ranges[&route.target_partition()].clone();
+            async move {
+                let cut = async { self.find_cut(route.target_partition(), offsets?, &runs, is_ours).await }.await;
+                (cut, route, log)
+            }
         });
         let looked: Vec<_> = stream::iter(Vec::from_iter(looks)).buffer_unordered(READS_AT_ONCE).collect().await;
         let mut cuts = BTreeMap::new();
@@ -55,7 +64,7 @@ impl Groups {
                     _ = cuts.insert(route, Err(error))
                 }
                 // Most elections lose nothing, so without the right to look, the log's end has to do.
-                Ok(None) | Err(_) => _ = found_whole().insert(route, log),
+                Ok(None) | Err(_) => _ = found_whole().insert(key(&route), log),
             }
         }
         cuts
@@ -64,11 +73,10 @@ impl Groups {
     async fn find_cut(
         &self,
         target: TopicPartition,
+        log: Range<i64>,
         runs: &Runs,
         is_ours: impl Fn(Producer) -> bool,
     ) -> Result<Option<i64>, Error> {
-        let mut logs = self.target.log_ranges(std::slice::from_ref(&target)).await;
-        let log = logs.remove(&target).transpose()?.unwrap_or_default();
         let mut cut = None;
         while let Some(copy) = runs.last_copy_before(cut.unwrap_or(log.end)).filter(|copy| *copy >= log.start) {
             // Where compaction has been, a later batch comes, which says nothing.

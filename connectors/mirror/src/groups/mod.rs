@@ -30,6 +30,7 @@ use tain_kafka::{Client, Metadata, TopicPartition};
 pub use commits::Standing;
 pub(crate) use epochs::{EpochEnds, epoch_of};
 pub(crate) use java::{JavaSyncs, LastCheckpoints};
+pub(crate) use lost_copies::FoundWhole;
 pub use moves::{Purpose, Stay, Step};
 pub(crate) use opposite::{Opposite, Opposites};
 pub use placing::{Placement, Unplaced};
@@ -67,7 +68,7 @@ pub struct Groups {
     found_maps: opposite::FoundMaps,
     target_maps: Arc<ClusterMaps>,
     seen: locals::SeenByPartition,
-    found_whole: lost_copies::FoundWhole,
+    found_whole: FoundWhole,
     given_up: GivenUp,
     /// Whether to look at every gap that holds a group back, however many there are.
     pub(crate) looks_to_the_end: bool,
@@ -95,7 +96,7 @@ impl Groups {
             found_maps: Default::default(),
             target_maps: shared.cluster_maps(flow, Side::Target)?,
             seen: Default::default(),
-            found_whole: Default::default(),
+            found_whole: shared.found_whole(),
             given_up: shared.given_up(),
             looks_to_the_end: false,
             settings,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tain_kafka::admin::Commit;
 use tain_kafka::{TopicId, TopicPartition};
 
 /// One record per group and topic keeps each small, and leaves idle topics alone.
@@ -174,8 +175,12 @@ impl GroupRecords {
         &self.commits
     }
 
-    pub fn commit(&self, group: &str, source: &TopicPartition) -> Option<&SourceCommit> {
-        self.commits.get(group)?.get(&source.topic)?.partitions.get(&source.partition)
+    /// A commit that was just fetched, with what is stored of it if it has not changed.
+    pub fn recognise(&self, group: &str, source: &TopicPartition, commit: &Commit) -> SourceCommit {
+        let (offset, leader_epoch) = (commit.offset, Some(commit.leader_epoch).filter(|epoch| *epoch >= 0));
+        let stored = self.commits.get(group).and_then(|it| it.get(&source.topic)?.partitions.get(&source.partition));
+        let stored = stored.filter(|stored| (stored.offset, stored.leader_epoch) == (offset, leader_epoch));
+        stored.cloned().unwrap_or(SourceCommit { offset, leader_epoch, ..SourceCommit::default() })
     }
 
     /// By the topics' names on the target.

@@ -198,6 +198,11 @@ impl Runs {
         Some(Divergence { offset, copies })
     }
 
+    /// How much of today's source log the group is sure to have read.
+    pub fn read_to(&self, commit: &SourceCommit) -> i64 {
+        self.divergence(commit).map_or(commit.offset, |divergence| divergence.offset)
+    }
+
     /// Where the group's log and the mapped one part, if they do, for a tail that was lost before it was copied.
     fn parting_by_epochs(&self, commit: &SourceCommit) -> Option<i64> {
         let (epoch, epochs) = (commit.latest_epoch()?, &self.history.epochs);
@@ -206,9 +211,11 @@ impl Runs {
         let is_unseen = commit.leader_epoch.is_some() && before.is_none_or(|before| before.0 < epoch);
         let copies_before = |offset| self.copies_before(Side::Source, offset);
         // An earlier epoch has records where the group's own had begun.
-        let is_overtaken = is_unseen
-            && before.is_some_and(|before| before.1 <= commit.offset)
-            && copies_before(commit.offset) < copies_before(after.map_or(i64::MAX, |after| after.1));
+        let has_copies = match after {
+            Some(after) => copies_before(commit.offset) < copies_before(after.1),
+            None => copies_before(commit.offset.saturating_sub(1)) < copies_before(i64::MAX),
+        };
+        let is_overtaken = is_unseen && before.is_some_and(|before| before.1 <= commit.offset) && has_copies;
         match (before, after.filter(|after| after.1 < commit.offset)) {
             // The first epoch that was seen may have begun anywhere before.
             (None, Some(_)) => commit.cut.or(self.first().map(|first| first.scanned_from)),

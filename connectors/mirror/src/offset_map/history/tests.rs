@@ -92,7 +92,7 @@ fn a_tail_that_was_lost_before_it_was_copied_shows_in_the_epochs() {
 fn a_map_that_is_yet_to_be_cut_is_exact_only_for_the_log_that_it_shows() {
     let logs = cut().write(50);
     assert_eq!(logs.place(&SourceCommit { cut: Some(70), ..commit(100, Some(0)) }), (100, true));
-    assert_eq!(logs.place(&commit(90, Some(1))), (90, false));
+    assert_eq!([90, 100].map(|offset| logs.place(&commit(offset, Some(1)))), [(90, false), (100, false)]);
 }
 
 #[test]
