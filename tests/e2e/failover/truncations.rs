@@ -125,3 +125,23 @@ fn no_group_passes_records_whose_copies_the_target_lost_while_nothing_was_copied
     assert!(!moved_to(&report, &before).1);
     assert!(flow.source.read_as(&after, &topic, 1)[0].is_copy_of(&flow.source.read(&topic)[70]));
 }
+
+#[test]
+fn no_group_passes_the_originals_of_copies_that_its_source_lost_while_the_opposite_flow_stood() {
+    let forgetful = Cluster::start();
+    let inward = Flow::between(shared::a(), &forgetful);
+    let outward = reversed(&inward);
+    let [topic] = topics(&inward, ["orders"]);
+    let (mirror, copy) = (Tain.mirror(&brisk(&inward)), inward.remote(&topic));
+    inward.assert_mirrored(&topic);
+    inward.source.produce(&topic, named("lost", 30));
+    inward.assert_mirrored(&topic);
+    assert_eq!(mirror.terminate(), 0);
+
+    forgetful.crash_and_cut(&[(&copy, 70)]);
+    forgetful.produce(&copy, named("local", 50));
+    let group = reader(&forgetful, &inward, &copy, 90);
+
+    let report = Operator::new(&outward, &brisk(&outward)).json("translate", &["--group", &group], 0);
+    assert_eq!(place_in(&report).0, 70);
+}

@@ -30,7 +30,7 @@ pub(crate) struct Opposite {
     has_ended: bool,
     /// It also stopped cleanly, so its map holds every copy.
     pub is_final: bool,
-    topic: Arc<MapTopic>,
+    pub(super) topic: Arc<MapTopic>,
 }
 
 impl Opposite {
@@ -101,7 +101,7 @@ impl Groups {
         if partitions.is_empty() {
             return Ok(());
         }
-        let (opposites, listing) = self.opposites(&self.recent_origins().await?, partitions).await?;
+        let (mut opposites, listing) = self.opposites(&self.recent_origins().await?, partitions).await?;
         // A note is written before its commit, so it must be read after.
         let topics = BTreeMap::from_iter(opposites.values().map(|it| (it.topic.name(), &it.topic)));
         let caught_up = try_join_all(topics.values().map(|topic| topic.catch_up()));
@@ -109,6 +109,7 @@ impl Groups {
         if !opposites.is_empty() {
             // Those maps may have passed over our first copies, and must not be taken for the only ones.
             self.map.catch_up().await?;
+            self.patiently(self.cut_opposites(&mut opposites)).await?;
         }
 
         let links = self.links(&opposites, &listing).await?;

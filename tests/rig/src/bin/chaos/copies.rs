@@ -146,10 +146,11 @@ impl Partition {
             .iter()
             .map(|(value, lost)| (*value, lost.len() - usize::from(!present.contains(value) && !self.may_be_cleaned())))
             .collect();
-        let stopped = self.stopped_comparisons();
+        let (stopped, mut resent) = (self.stopped_comparisons(), HashSet::new());
         found.repeated.retain(|(first, later)| {
             let was_sent_again = spare.get_mut(&later.value).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
             !was_sent_again
+                && !self.was_cleaned_from_a_lost_tail(first, &mut resent)
                 && !self.follows_a_missed_epoch(first, later)
                 && !stopped.iter().any(|it| it.repeats(first, later))
         });
@@ -165,10 +166,31 @@ impl Partition {
             found.foreign.retain(|copy| present.contains(&copy.value));
             let last_copies: BTreeMap<_, _> = all_copies.iter().map(|&copy| (&copy.key, copy)).collect();
             let last_originals: HashMap<_, _> = originals.iter().map(|record| (&record.key, &record.value)).collect();
-            let is_stale = |copy: &&Record| last_originals.get(&copy.key) != Some(&&copy.value) && !is_stranded(copy);
+            // The former leader may have cleaned the newest surviving value away for one that was then lost.
+            let outlives_its_original = |copy: &Record| {
+                let is_newest = originals.iter().all(|it| it.key != copy.key || number_of(it) < number_of(copy));
+                is_newest && self.source.lost().any(|lost| lost.key == copy.key && number_of(lost) > number_of(copy))
+            };
+            let is_stale = |copy: &&Record| {
+                last_originals.get(&copy.key) != Some(&&copy.value)
+                    && !is_stranded(copy)
+                    && !outlives_its_original(copy)
+            };
             found.reordered.extend(last_copies.into_values().filter(is_stale));
         }
         found
+    }
+
+    /// A record that its producer sent again may be missing from what we know of the lost tail, since the former
+    /// leader's cleaner took it for a later value there. Each tail excuses it once, which `resent` counts.
+    fn was_cleaned_from_a_lost_tail(&self, copy: &Record, resent: &mut HashSet<(usize, u64)>) -> bool {
+        let number = number_of(copy);
+        self.may_be_cleaned()
+            && self.source.losses.iter().enumerate().any(|(index, tail)| {
+                let kept = self.source.records.iter().rfind(|it| it.offset < tail.cut).map(number_of);
+                let was_replaced = tail.records.iter().any(|lost| lost.key == copy.key && number_of(lost) > number);
+                kept < Some(number) && was_replaced && resent.insert((index, number))
+            })
     }
 
     fn may_be_cleaned(&self) -> bool {
