@@ -4,6 +4,7 @@ pub mod broker;
 mod check;
 mod exporter;
 mod issuer;
+mod relay;
 mod rights;
 mod sasl;
 mod tls;

@@ -164,6 +164,64 @@ fn a_same_name_topic_is_left_out_until_the_opposite_flows_map_may_be_read() {
 }
 
 #[test]
+fn a_same_name_topic_is_left_out_until_java_can_be_ruled_out_on_the_opposite_flow() {
+    let flow = Flow::between(broker(), shared::b());
+    let (topic, configs) = (flow.topic("orders", 1, &[]), format!("mm2-configs.{}.internal", flow.target_alias));
+    flow.source.produce(&topic, numbered(0..5, 1));
+    flow.source.create_topic(&configs, 1, &[("cleanup.policy", "compact")]);
+    allow("reader", ResourceType::Topic, &topic, &[Read, DescribeConfigs]);
+    allow("reader", ResourceType::Topic, &configs, &[Describe]);
+    let (reader, group) = (login("SASL", "PLAIN", "reader", PASSWORD), format!("{}-mm2", flow.target_alias));
+    let settings = same_name(&flow)
+        .with_all(reader.iter().map(|(key, value)| (flow.source_key(key), value)))
+        .with(flow.source_key("tain.read.only"), true)
+        .with("sync.topic.acls.enabled", false);
+
+    let tain = Tain.mirror(&settings);
+
+    assert_explained(&tain, &flow, &[&topic, &format!("Describe on the group {group}")]);
+    assert!(!flow.target.has_topic(&topic));
+    allow("reader", ResourceType::Group, &group, &[Describe]);
+    assert_same_records(&flow.source.read(&topic), &flow.target.wait_for_records(&topic, 5));
+}
+
+#[test]
+fn copies_that_an_election_may_have_cost_are_made_again_where_the_target_may_not_be_read() {
+    let target = Cluster::builder()
+        .set("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
+        .set("allow.everyone.if.no.acl.found", true)
+        .start();
+    let flow = Flow::between(shared::a(), &target);
+    let topic = flow.topic("orders", 1, &[]);
+    let (remote, tain) = (flow.remote(&topic), Tain.mirror(&flow.settings()));
+    for numbers in [0..3, 3..6] {
+        flow.source.produce(&topic, numbered(numbers, 1));
+        flow.assert_mirrored(&topic);
+    }
+    assert_eq!(tain.terminate(), 0);
+    target.crash_and_cut(&[(&remote, 3)]);
+    target.produce(&remote, numbered(6..10, 1));
+    let acls = [(All, Permission::Allow), (Read, Permission::Deny)].map(|(operation, permission)| Acl {
+        resource_type: ResourceType::Topic,
+        resource_name: remote.clone(),
+        pattern_type: PatternType::Literal,
+        principal: "User:*".into(),
+        host: "*".into(),
+        operation,
+        permission,
+    });
+    assert!(wait(client(&target).create_acls(&acls)).values().all(Result::is_ok));
+
+    tain.start_again();
+
+    wait_for_eq("the lost copies", [10], || target.end_offsets(&remote));
+    assert!(wait(client(&target).delete_acls(&acls)).values().all(Result::is_ok));
+    let expected = [numbered(0..3, 1), numbered(6..10, 1), numbered(3..6, 1)].concat();
+    let values = |records: &[Record]| Vec::from_iter(records.iter().map(Record::value_text));
+    assert_eq!(values(&target.wait_for_records(&remote, 10)), values(&expected));
+}
+
+#[test]
 fn a_restore_runs_from_a_connectors_json_with_the_documented_rights() {
     let flow = Flow::between(broker(), broker());
     let (cluster, group) = (broker(), flow.name("billing"));

@@ -28,6 +28,7 @@ fn a_copy_starts_with_its_sources_configs_even_with_sync_off() {
         ("retention.bytes", "-1"),
         ("delete.retention.ms", "86400000"),
         ("min.compaction.lag.ms", "0"),
+        ("message.timestamp.type", "CreateTime"),
     ];
     let bounds = [("message.timestamp.before.max.ms", UNBOUNDED), ("message.timestamp.after.max.ms", UNBOUNDED)];
     assert_eq!(

@@ -45,20 +45,29 @@ fn a_config_that_someone_else_set_on_a_copy_stays_and_is_reported() {
 }
 
 #[test]
-fn a_copy_gets_its_sources_replicas_and_retention_whatever_the_targets_defaults() {
+fn a_copy_gets_its_sources_replicas_retention_and_timestamps_whatever_the_targets_defaults() {
     let hasty =
         Cluster::builder().brokers(3).set("log.retention.ms", 3_600_000).set("log.cleanup.policy", "compact,delete");
-    let hasty = hasty.set("log.retention.bytes", 1 << 30).start();
+    let hasty = hasty.set("log.retention.bytes", 1 << 30).set("log.message.timestamp.type", "LogAppendTime").start();
     let flow = Flow::between(shared::a(), &hasty);
     let [created, by_hand] = ["created", "by-hand"].map(|stem| flow.topic(stem, 1, &[]));
     hasty.create_topic(&flow.remote(&by_hand), 1, &[]);
     let yesterday = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64 - DAY;
     flow.source.produce(&created, [Record::new("old, and without a key").with_timestamp(yesterday)]);
+    let routing = Flow::between(shared::a(), &hasty);
+    let dated = routing.topic("dated", 1, &[("retention.bytes", "123456789")]);
+    routing.source.produce(&dated, [Record::new("old").with_timestamp(yesterday)]);
     let within = Flow::between(&hasty, &hasty);
     let replicated = within.name("replicated");
     hasty.create_topic(&replicated, 1, &[]);
 
     let _tain = Tain.mirror(&eager(&flow).without("replication.factor"));
+    let _router = Tain.mirror(
+        &eager(&routing)
+            .with(routing.key("transforms"), "date")
+            .with(routing.key("transforms.date.type"), "org.apache.kafka.connect.transforms.TimestampRouter")
+            .with(routing.key("transforms.date.timestamp.format"), "'ever'"),
+    );
     let _other = Tain.mirror(
         &eager(&within)
             .without("replication.factor")
@@ -68,17 +77,22 @@ fn a_copy_gets_its_sources_replicas_and_retention_whatever_the_targets_defaults(
 
     let kept = |topic: &str| {
         let configs = hasty.topic_configs(&flow.remote(topic));
-        ["cleanup.policy", "retention.ms", "retention.bytes"].map(|key| configs.get(key).cloned().unwrap_or_default())
+        let keys = ["cleanup.policy", "retention.ms", "retention.bytes", "message.timestamp.type"];
+        keys.map(|key| configs.get(key).cloned().unwrap_or_default())
     };
     hasty.wait_for_topic(&flow.remote(&created));
-    assert_eq!(kept(&created), ["delete", "-1", "-1"]);
+    let defaults = ["delete", "-1", "-1", "CreateTime"].map(String::from);
+    assert_eq!(kept(&created), defaults);
     wait_for_eq("an existing copy to keep as much", kept(&created), || kept(&by_hand));
     // An override comes and goes, and the source's default is back, not the target's.
     set_retention(flow.source, &created, 2);
     wait_for_eq("the override", Some(2 * DAY), || retention(&flow, &created));
     flow.source.set_topic_config(&created, "retention.ms", None);
-    wait_for_eq("the source's default", ["delete", "-1", "-1"].map(String::from), || kept(&created));
+    wait_for_eq("the source's default", defaults, || kept(&created));
     flow.assert_mirrored(&created);
+    let routed = format!("{}-ever", routing.remote(&dated));
+    assert_same_records(&routing.source.read(&dated), &hasty.wait_for_records(&routed, 1));
+    assert_eq!(hasty.topic_configs(&routed)["retention.bytes"], "123456789");
 
     let internal = |kind| format!("mm2-{kind}.{}.internal", within.source_alias);
     let replicas = [within.remote(&replicated), internal("offsets"), internal("offset-map")].map(|topic| {

@@ -195,7 +195,9 @@ pub(super) fn merge(mut stored: GroupCommits, fetched: Commits, source: &Metadat
             (passed.and_then(|before| before.by_java), Some(leader_epoch).filter(|it| *it >= 0));
         let same = passed.filter(|before| (before.offset, before.leader_epoch) == (offset, leader_epoch));
         let (seen_in, cut) = same.map_or((None, None), |before| (before.seen_in, before.cut));
-        let commit = SourceCommit { offset, metadata, leader_epoch, seen_in, cut, by_java, ..SourceCommit::default() };
+        let earlier = passed.and_then(|before| before.earlier_for(leader_epoch));
+        let commit =
+            SourceCommit { offset, metadata, leader_epoch, seen_in, earlier, cut, by_java, ..SourceCommit::default() };
         let commits =
             merged.entry(topic).or_insert_with(|| TopicCommits { topic_id, at: now, ..TopicCommits::default() });
         commits.partitions.insert(partition, commit);

@@ -36,6 +36,9 @@ pub struct SourceCommit {
     /// For a commit that bears none: the source's leader epoch when the commit was first seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen_in: Option<i32>,
+    /// The group's last commit in an earlier epoch. It bounds what the group reads again if this one's epoch is lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<EarlierCommit>,
     /// The offset from which the source has said that it lost what the group had read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut: Option<i64>,
@@ -53,7 +56,23 @@ pub struct SourceCommit {
     pub placed: Option<Placed>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EarlierCommit {
+    pub offset: i64,
+    pub leader_epoch: i32,
+}
+
 impl SourceCommit {
+    /// What the group's next commit keeps of this one.
+    pub fn earlier_for(&self, next_epoch: Option<i32>) -> Option<EarlierCommit> {
+        match self.leader_epoch.zip(next_epoch)? {
+            (leader_epoch, next) if leader_epoch < next => {
+                Some(EarlierCommit { offset: self.intact_to(), leader_epoch })
+            }
+            (leader_epoch, next) => self.earlier.filter(|_| leader_epoch == next),
+        }
+    }
+
     /// No record that the group has read is of a later epoch.
     pub fn latest_epoch(&self) -> Option<i32> {
         self.leader_epoch.or(self.seen_in)
@@ -279,6 +298,10 @@ mod tests {
             (
                 SourceCommit { leader_epoch: Some(2), cut: Some(7), ..plain.clone() },
                 r#"{"offset":9,"leader_epoch":2,"cut":7}"#,
+            ),
+            (
+                SourceCommit { earlier: Some(EarlierCommit { offset: 5, leader_epoch: 1 }), ..plain.clone() },
+                r#"{"offset":9,"earlier":{"offset":5,"leader_epoch":1}}"#,
             ),
             (SourceCommit { seen_in: Some(3), follows: Some(4), ..plain }, r#"{"offset":9,"seen_in":3,"follows":4}"#),
         ] {

@@ -216,14 +216,19 @@ impl Runs {
             None => copies_before(commit.offset.saturating_sub(1)) < copies_before(i64::MAX),
         };
         let is_overtaken = is_unseen && before.is_some_and(|before| before.1 <= commit.offset) && has_copies;
+        // Another mirror may have copied the start of a later epoch into a hole.
+        let end_before = |after: &EpochStart| after.1 - i64::from(self.hole_at(after.1 - 1).is_some());
+        // Nothing says where the group's epoch began (KIP-279), but its last commit before that is of today's log.
+        let last_shared = |before: &EpochStart, after: &EpochStart| {
+            let earlier = commit.earlier.filter(|earlier| earlier.leader_epoch == before.0);
+            earlier.map_or(before.1, |earlier| earlier.offset.min(end_before(after)).max(before.1))
+        };
         match (before, after.filter(|after| after.1 < commit.offset)) {
             // The first epoch that was seen may have begun anywhere before.
             (None, Some(_)) => commit.cut.or(self.first().map(|first| first.scanned_from)),
-            // Nothing says where the group's epoch began (KIP-279).
-            (Some(before), Some(_)) if is_unseen => Some(before.1),
-            // Another mirror may have copied the start of the later epoch into a hole.
-            (Some(_), Some(after)) => Some(after.1 - i64::from(self.hole_at(after.1 - 1).is_some())),
-            (Some(before), None) if is_overtaken && after.is_some() => Some(before.1),
+            (Some(before), Some(after)) if is_unseen => Some(last_shared(before, after)),
+            (Some(_), Some(after)) => Some(end_before(after)),
+            (Some(before), None) if is_overtaken && after.is_some() => after.map(|after| last_shared(before, after)),
             // It is the map that shows a lost tail, so whatever the group has not read is yet to be copied.
             (Some(_), None) if is_overtaken => Some(commit.offset),
             _ => None,

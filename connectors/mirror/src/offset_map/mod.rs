@@ -11,6 +11,7 @@ mod commands;
 mod compaction_tests;
 mod configs;
 mod counts;
+mod deletions;
 mod foreign;
 #[cfg(test)]
 mod fuzz;
@@ -31,6 +32,7 @@ mod topic;
 pub(crate) use acls::{AclRecords, AclSource, KeptAcl, MadeAcl};
 pub(crate) use commands::{CommandId, CommandRecord, CommandRecords};
 pub(crate) use configs::AppliedConfigs;
+pub(crate) use deletions::{Deletion, Deletions, EarlierCopies, SourceTopic};
 pub(crate) use foreign::Marker;
 pub(crate) use groups::{
     GroupCommits, GroupRecords, GroupTopic, Inexact, Note, OwnCommit, Placed, SourceCommit, Spot, TopicCommits,

@@ -17,7 +17,7 @@ use uuid::Uuid;
 use super::heads::ChunkRange;
 use super::history::History;
 use super::run::Packed;
-use super::{CommandId, Feed, GroupTopic, Ownership};
+use super::{CommandId, Feed, GroupTopic, Ownership, SourceTopic};
 
 /// Raised by any change that an older reader must not pass over.
 pub const FORMAT_VERSION: u32 = 1;
@@ -71,6 +71,7 @@ pub enum Key {
     Seek(TopicPartition),
     /// By the topic's name on the source.
     Restored(Arc<str>),
+    Deletion(SourceTopic),
     /// By the topic's name on the target.
     Configs(Arc<str>),
     /// As the source has it.

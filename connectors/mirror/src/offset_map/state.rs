@@ -12,8 +12,8 @@ use super::claims::Claims;
 use super::heads::Heads;
 use super::records::parse;
 use super::{
-    AclRecords, AppliedConfigs, Claim, CommandRecords, GroupRecords, Key, Mark, Move, OriginRecords, Probe, Restored,
-    Route, Run, Runs, Scope, Seek,
+    AclRecords, AppliedConfigs, Claim, CommandRecords, Deletion, GroupRecords, Key, Mark, Move, OriginRecords, Probe,
+    Restored, Route, Run, Runs, Scope, Seek, SourceTopic,
 };
 
 /// One route's runs, and the topics that they are true of.
@@ -56,6 +56,7 @@ pub struct MapState {
     moves: BTreeMap<String, Move>,
     seeks: BTreeMap<TopicPartition, Seek>,
     restores: BTreeMap<Arc<str>, Restored>,
+    deletions: BTreeMap<SourceTopic, Deletion>,
     acls: AclRecords,
     configs: BTreeMap<Arc<str>, AppliedConfigs>,
     groups: GroupRecords,
@@ -150,6 +151,10 @@ impl MapState {
         &self.restores
     }
 
+    pub(super) fn deletions(&self) -> &BTreeMap<SourceTopic, Deletion> {
+        &self.deletions
+    }
+
     pub fn acl_records(&self) -> &AclRecords {
         &self.acls
     }
@@ -209,6 +214,7 @@ impl MapState {
             }
             Key::Configs(copy) => put(&mut self.configs, copy, parse(value)?),
             Key::Restored(topic) => put(&mut self.restores, topic, parse(value)?),
+            Key::Deletion(topic) => put(&mut self.deletions, topic, parse(value)?),
             Key::Acl(acl) => self.acls.put_kept(acl, parse(value)?),
             Key::AclSource => self.acls.put_source(parse(value)?),
             Key::MadeAcl(acl) => self.acls.put_made(acl, parse(value)?),

@@ -23,6 +23,8 @@ const KAFKA_MAX_MESSAGE_BYTES: &str = "1048588";
 /// From Kafka 3.6 on (KIP-937).
 const TIMESTAMP_BOUNDS: [&str; 2] = ["message.timestamp.before.max.ms", "message.timestamp.after.max.ms"];
 const OLD_TIMESTAMP_BOUND: &str = "message.timestamp.difference.max.ms";
+const TIMESTAMP_TYPE: &str = "message.timestamp.type";
+const CREATE_TIME: &str = "CreateTime";
 
 /// What the source's entry asks of the copy.
 #[derive(Clone, Copy)]
@@ -32,12 +34,17 @@ enum Wish<'a> {
     KeepAsLong(&'a str),
     /// The limit on a batch's size. Lowering it could block a partition.
     RaiseTo(&'a str),
+    /// A target whose brokers default to `LogAppendTime` would replace the records' timestamps.
+    KeepTimestamps,
     UseDefault,
     LeaveAlone,
 }
 
 fn wish<'a>(settings: &SourceSettings, source: &'a TopicConfigs, key: &str) -> Wish<'a> {
     let entry = &source[key];
+    if key == TIMESTAMP_TYPE && entry.value.as_deref() == Some(CREATE_TIME) {
+        return Wish::KeepTimestamps;
+    }
     if entry.read_only || entry.sensitive || is_timestamp_bound(key) || is_excluded(settings, key) {
         return Wish::LeaveAlone;
     }
@@ -80,13 +87,14 @@ pub(super) fn at_creation(settings: &SourceSettings, source: &TopicConfigs, inhe
     source.keys().filter_map(|key| Some((key.clone(), value(key)?.to_owned()))).collect()
 }
 
-/// A copy must accept every timestamp that its source did, however late it is copied.
-pub(super) fn unbounded_timestamps(settings: &SourceSettings, unknown_keys: &BTreeSet<String>) -> Props {
+/// A copy must accept and keep every timestamp that its source has, however late it is copied.
+pub(super) fn for_timestamps(settings: &SourceSettings, unknown_keys: &BTreeSet<String>) -> Props {
     let mut keys: Vec<_> = TIMESTAMP_BOUNDS.into_iter().filter(|key| !is_excluded(settings, key)).collect();
     if keys.iter().any(|key| unknown_keys.contains(*key)) {
         keys = vec![OLD_TIMESTAMP_BOUND];
     }
-    keys.into_iter().map(|key| (key.to_owned(), i64::MAX.to_string())).collect()
+    let bounds = keys.into_iter().map(|key| (key.to_owned(), i64::MAX.to_string()));
+    bounds.chain([(TIMESTAMP_TYPE.to_owned(), CREATE_TIME.to_owned())]).collect()
 }
 
 /// What one sync of one copy comes to.
@@ -126,6 +134,7 @@ impl ConfigDiff {
                 Wish::KeepAsLong(wanted) if is_overridden && value != wanted => Some(wanted),
                 Wish::KeepAsLong(wanted) if retention::keeps_less(key, value, wanted) => Some(wanted),
                 Wish::RaiseTo(wanted) if is_below(value, wanted) => Some(wanted),
+                Wish::KeepTimestamps if value != CREATE_TIME && (is_ours || !is_overridden) => Some(CREATE_TIME),
                 Wish::UseDefault if is_overridden && (is_ours || value != of_source) => None,
                 _ => continue,
             };
@@ -307,10 +316,10 @@ mod tests {
 
     #[test]
     fn an_old_target_gets_the_one_timestamp_bound_that_it_has() {
-        let sent = unbounded_timestamps(&settings(&[]), &BTreeSet::new());
+        let sent = for_timestamps(&settings(&[]), &BTreeSet::new());
         let unknown = called_unknown("Unknown topic config name: message.timestamp.after.max.ms", &sent).unwrap();
-        let instead = unbounded_timestamps(&settings(&[]), &[unknown.to_owned()].into());
-        assert!(instead.keys().eq([OLD_TIMESTAMP_BOUND]));
+        let instead = for_timestamps(&settings(&[]), &[unknown.to_owned()].into());
+        assert!(instead.keys().eq([OLD_TIMESTAMP_BOUND, TIMESTAMP_TYPE]));
         assert_eq!(called_unknown("Invalid value for message.timestamp.after.max.ms", &sent), None);
     }
 }

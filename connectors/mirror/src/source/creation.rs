@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tain_connector::Props;
 use tain_kafka::admin::NewTopic;
 use tain_kafka::{Error, ErrorCode};
 
+use super::SourceSettings;
 use super::configs::{self, TOPICS_PER_CALL, TopicConfigs};
 use super::connector::Mirror;
 use super::discovery::Counts;
@@ -30,18 +32,27 @@ struct Order {
 
 /// The configs that Tain adds to those of the source topic itself, which a target's policy may refuse.
 #[derive(Clone, Copy)]
-struct Extras {
+pub(super) struct Extras {
     retention: bool,
     timestamps: bool,
 }
 
 /// A refusal need not name its cause, so each goes in turn.
-const ATTEMPTS: [Extras; 4] = [
+pub(super) const ATTEMPTS: [Extras; 4] = [
     Extras { retention: true, timestamps: true },
     Extras { retention: true, timestamps: false },
     Extras { retention: false, timestamps: true },
     Extras { retention: false, timestamps: false },
 ];
+
+impl Extras {
+    pub fn configs(self, settings: &SourceSettings, source: &TopicConfigs, unknown_keys: &BTreeSet<String>) -> Props {
+        let mut configs = if self.timestamps { configs::for_timestamps(settings, unknown_keys) } else { Props::new() };
+        configs.extend(configs::at_creation(settings, source, self.retention));
+        configs.retain(|key, _| !unknown_keys.contains(key));
+        configs
+    }
+}
 
 impl<'a> Creator<'a> {
     pub fn new(mirror: &'a Mirror) -> Self {
@@ -129,19 +140,15 @@ impl<'a> Creator<'a> {
     }
 
     fn applied_configs(&self, order: &Order) -> (Arc<str>, AppliedConfigs) {
-        let configs = configs::at_creation(&self.mirror.settings, &order.source_configs, true);
+        let mut configs = ATTEMPTS[0].configs(&self.mirror.settings, &order.source_configs, &self.unknown_keys);
+        configs.retain(|key, _| !configs::is_timestamp_bound(key));
         let values = configs.into_iter().map(|(key, value)| (key, [value].into())).collect();
         (order.name.clone(), AppliedConfigs { values })
     }
 
     fn new_topic(&self, order: &Order) -> NewTopic {
         let settings = &self.mirror.settings;
-        let Extras { retention, timestamps } = order.attempts[0];
-        let mut configs = configs::at_creation(settings, &order.source_configs, retention);
-        if timestamps {
-            configs.extend(configs::unbounded_timestamps(settings, &self.unknown_keys));
-        }
-        configs.retain(|key, _| !self.unknown_keys.contains(key));
+        let configs = order.attempts[0].configs(settings, &order.source_configs, &self.unknown_keys);
         let factor = settings.replication_factor.for_copy_of(order.shortfall.replicas);
         factor.topic(order.name.clone(), order.shortfall.partitions, configs)
     }

@@ -98,7 +98,7 @@ impl<'a> Discovery<'a> {
         let examined = self.loops.examine(&mut survey, &origins, target, Some(&*self.mirror.map), handicap).await?;
         let awaits_map = examined.awaits_map;
         if handicap.is_none() {
-            lineage::record(self.mirror, &examined.verdicts).await?;
+            lineage::record(self.mirror, &examined.verdicts, source).await?;
         }
         self.report(&survey, examined);
         let made = self.creator.make_room(survey.shortfalls(target), &mut self.problems).await?;

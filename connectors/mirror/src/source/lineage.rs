@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use tain_kafka::Metadata;
+
 use super::LeftOut;
 use super::connector::Mirror;
 use super::loops::{Handicap, Verdict};
 use super::survey::Survey;
-use crate::offset_map::{Feed, Key, Lineage, MapError};
+use crate::offset_map::{Deletions, Feed, Key, Lineage, MapError};
 use crate::origins;
 
 /// Reads the map topic to its end, creating it if there is anything to record. The tasks report a refusal.
@@ -24,7 +26,7 @@ pub(super) async fn open_map(mirror: &Mirror, survey: &Survey) -> Result<Option<
 }
 
 /// Writes what has changed, and ends the connector's lineages of topics that it no longer copies there.
-pub(super) async fn record(mirror: &Mirror, verdicts: &[(Feed, Verdict)]) -> Result<(), MapError> {
+pub(super) async fn record(mirror: &Mirror, verdicts: &[(Feed, Verdict)], source: &Metadata) -> Result<(), MapError> {
     let Mirror { map, settings, context, .. } = mirror;
     let targets: BTreeMap<_, _> = verdicts.iter().map(|(feed, _)| (&feed.topic, &feed.target)).collect();
     let is_over = |feed: &Feed, lineage: &Lineage| match targets.get(&feed.topic) {
@@ -44,7 +46,10 @@ pub(super) async fn record(mirror: &Mirror, verdicts: &[(Feed, Verdict)]) -> Res
         };
         let changed = unmarked.into_iter().filter(|(feed, verdict)| !is_recorded(feed, &verdict.lineage));
         let changed = changed.map(|(feed, verdict)| Key::Origin(feed.clone()).with(&verdict.lineage));
-        changed.chain(origins::endings(&state, is_over)).collect::<Vec<_>>()
+        let is_ours = |connector: &str| connector == settings.name && !settings.restoring;
+        // First, since a new topic's lineage could make a rebuilt source look healthy.
+        let deletions = Deletions::new(&state, source, &settings.flow.policy).changes(is_ours);
+        deletions.into_iter().chain(changed).chain(origins::endings(&state, is_over)).collect::<Vec<_>>()
     };
     if !records.is_empty() {
         context.lease.clone().acquired().await;

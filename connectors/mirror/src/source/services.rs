@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tain_connector::{
-    Deployment, Destinations, ExactlyOnce, Failure, Lease, OffsetStore, Props, Reporter, TaskContext,
-};
+use tain_connector::{Deployment, Destinations, ExactlyOnce, Failure, Lease, OffsetStore, Reporter, TaskContext};
 use tain_kafka::admin::OffsetAt;
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, ErrorCode, LogRecord, Metadata, TopicPartition, TransactionalProducer};
@@ -19,7 +17,9 @@ use crate::offset_map::{MapTopic, Owner, Route};
 use crate::origins::ClusterMaps;
 use crate::source::SourceSettings;
 use crate::source::copy::Blockage;
+use crate::source::creation::ATTEMPTS;
 use crate::source::standby::Standby;
+use crate::source::survey::{partition_count, replica_count};
 
 /// Each comparison holds two connections and a few megabytes.
 const COMPARISONS_AT_ONCE: usize = 16;
@@ -32,6 +32,7 @@ pub(super) struct Services {
     pub session: Uuid,
     standby: Mutex<Standby>,
     pub source: Client,
+    source_admin: Client,
     /// With the task's producer settings, as mirrored records are written in Java.
     pub target: Client,
     pub target_admin: Client,
@@ -69,6 +70,7 @@ impl Services {
             session: Uuid::new_v4(),
             standby: Mutex::new(Standby::new(owner)),
             source: client(Side::Source, ClientKind::Consumer, "replication-consumer")?,
+            source_admin: client(Side::Source, ClientKind::Admin, "replication-source-admin")?,
             target: Client::new(&flow.target_alias, context.producer.clone()),
             target_admin: client(Side::Target, ClientKind::Admin, "replication-target-admin")?,
             target_reader: client(Side::Target, ClientKind::Consumer, "replication-target-consumer")?,
@@ -167,16 +169,16 @@ impl Services {
         self.reporter.raise("idempotence", "no_idempotence", cause, Some(remedy));
     }
 
-    /// `routed` topics are created first if they are missing, each with its count of partitions.
+    /// `routed` topics are created first if they are missing, each like the source topic that feeds it.
     pub async fn describe(
         &self,
         side: Side,
         topics: &[Arc<str>],
-        routed: BTreeMap<Arc<str>, i32>,
+        routed: BTreeMap<Arc<str>, Arc<str>>,
     ) -> Result<Metadata, Blockage> {
-        for (topic, partitions) in routed {
+        for (topic, source) in routed {
             let subject = format!("topic {topic}");
-            match self.create_routed(topic, partitions).await {
+            match self.create_routed(topic, source).await {
                 Ok(()) => self.reporter.resolve(&subject),
                 Err(Blockage { kind, cause, remedy, .. }) => self.reporter.raise(&subject, kind, cause, remedy),
             }
@@ -185,14 +187,27 @@ impl Services {
         Ok(client.metadata(Some(topics)).await?)
     }
 
-    async fn create_routed(&self, topic: Arc<str>, partitions: i32) -> Result<(), Blockage> {
+    async fn create_routed(&self, topic: Arc<str>, source: Arc<str>) -> Result<(), Blockage> {
         self.destinations.prepare(&topic).await?;
-        if !self.settings.worker_creates_topics {
-            self.target_admin
-                .ensure_topic(&self.settings.replication_factor.topic(topic, partitions, Props::new()))
-                .await?;
+        if self.settings.worker_creates_topics {
+            return Ok(());
         }
-        Ok(())
+        let (admin, names) = (&self.source_admin, std::slice::from_ref(&source));
+        let (listing, mut described) = tokio::join!(admin.metadata(Some(names)), admin.describe_topic_configs(names));
+        let source_configs = described.remove(&source).transpose()?.unwrap_or_default();
+        let original = listing?.topics.remove(&source).unwrap_or_default();
+        let factor = self.settings.replication_factor.for_copy_of(replica_count(&original));
+        let mut outcome = Ok(());
+        for extras in ATTEMPTS {
+            let configs = extras.configs(&self.settings, &source_configs, &BTreeSet::new());
+            let new = factor.topic(topic.clone(), partition_count(&original).max(1), configs);
+            outcome = self.target_admin.ensure_topic(&new).await.map(drop);
+            let code = outcome.as_ref().err().and_then(Error::code);
+            if !matches!(code, Some(ErrorCode::INVALID_CONFIG | ErrorCode::POLICY_VIOLATION)) {
+                break;
+            }
+        }
+        Ok(outcome?)
     }
 
     /// By source partition. A target that does not answer is reported by whatever has to write it.

@@ -90,9 +90,10 @@ impl<'a> Leg<'a> {
 
     /// Where to begin with no stored position, so that the copies before it need not be read only to be dropped.
     fn start(&self) -> Option<i64> {
-        let Stock { pair, pending, back, .. } = self.stock;
+        let Stock { pair, pending, back, earlier, .. } = self.stock;
         let end = pair.target_log.as_ref().ok()?.end;
-        (self.stock.forward().is_some() || back.is_some()).then(|| pending.as_ref().map_or(end, |it| it.gap.from))
+        let has_start = self.stock.forward().is_some() || back.is_some() || earlier.deleted_to.is_some();
+        has_start.then(|| pending.as_ref().map_or(end, |it| it.gap.from))
     }
 }
 

@@ -257,7 +257,9 @@ impl<'a> Home<'a> {
     async fn note_restore(&self, due: &[&Stock]) -> Result<(), CommandError> {
         let note = Restored { map: self.opposite.map.name().into() };
         let topics = BTreeSet::from_iter(due.iter().map(|stock| stock.pair.source.topic.clone()));
-        let notes = Vec::from_iter(topics.into_iter().map(|topic| Key::Restored(topic).with(&note)));
+        let undeletions = topics.iter().filter_map(|topic| self.scope.undeletions.get(topic)).flatten().cloned();
+        let notes = topics.iter().map(|topic| Key::Restored(topic.clone()).with(&note));
+        let notes = Vec::from_iter(notes.chain(undeletions));
         Ok(self.mirror.map.write(&notes).await?)
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::offset_map::PartitionMap;
+use crate::offset_map::{EarlierCopies, PartitionMap};
 
 pub(super) type Ranges = Vec<Range<i64>>;
 
@@ -12,6 +12,7 @@ pub(super) type Ranges = Vec<Range<i64>>;
 pub(super) fn only_on_target(
     log: Range<i64>,
     forward: Option<&PartitionMap>,
+    earlier: EarlierCopies,
     unmarked: &Ranges,
     lost_from: Option<i64>,
     back: Option<&PartitionMap>,
@@ -19,10 +20,12 @@ pub(super) fn only_on_target(
     let lost_from = lost_from.unwrap_or(i64::MAX);
     let kept = |range: Range<i64>| range.start..range.end.min(lost_from);
     let mut shared: Ranges = unmarked.iter().cloned().map(kept).collect();
+    shared.extend(earlier.deleted_to.map(|to| 0..to));
     if let Some(forward) = forward {
-        // What was there before the first copy is no business of this flow's.
+        // What was there before the first copy is no business of this flow's, unless that was of a lost topic.
         let mapped = 0..forward.runs.last().map_or(0, |last| last.target_end());
-        shared.extend(without(mapped, forward.foreign_gaps(log.start).collect()).into_iter().map(kept));
+        let lost = earlier.lost_from.zip(forward.runs.first()).map(|(from, first)| from..first.target);
+        shared.extend(without(mapped, forward.foreign_gaps(log.start).chain(lost).collect()).into_iter().map(kept));
     }
     if let Some(back) = back {
         let ends = back.runs.first().zip(back.runs.last());
@@ -106,7 +109,8 @@ mod tests {
                     (false, _) => expected.extend((!is_home && target >= place(log_start)).then_some(target)),
                 }
             }
-            let found = only_on_target(place(log_start)..end, Some(&forward), &Vec::new(), lost_from, Some(&back));
+            let log = place(log_start)..end;
+            let found = only_on_target(log, Some(&forward), EarlierCopies::default(), &Vec::new(), lost_from, Some(&back));
             prop_assert_eq!(found.into_iter().flatten().collect::<Vec<_>>(), expected);
             let stranded = only_on_source(90..home + 1, Some(&back)).into_iter().flatten();
             prop_assert_eq!(stranded.collect::<Vec<_>>(), (90..100).chain([home]).collect::<Vec<_>>());

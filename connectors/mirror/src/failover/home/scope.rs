@@ -1,15 +1,16 @@
 //! Which topics a failback looks at, besides or in spite of their marks.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Error, ErrorCode, Metadata};
+use tain_kafka::{Error, ErrorCode, LogRecord, Metadata};
 
 use super::HomeOptions;
 use crate::command::{Author, Cursor, Mirror, RecordSource, describe_logs, partitions_of};
 use crate::failover::census::Census;
 use crate::failover::scope::Topics;
-use crate::offset_map::{MapState, PartitionMap, Route};
+use crate::offset_map::{Deletions, EarlierCopies, MapState, Route};
 use crate::origins::Authors;
 use crate::policy::Policy;
 
@@ -23,6 +24,10 @@ pub(in crate::failover) struct HomeScope {
     /// Those that were deleted on a healthy source, and stay so.
     pub deleted: Topics,
     pub has_marks: bool,
+    /// For the copies that earlier topics of the same name have fed.
+    earlier: BTreeMap<Route, EarlierCopies>,
+    /// What the map topic must say before a restore brings back a topic that has gone.
+    pub undeletions: BTreeMap<Arc<str>, Vec<LogRecord>>,
 }
 
 impl HomeScope {
@@ -36,8 +41,9 @@ impl HomeScope {
     ) -> Result<Self, Error> {
         let mut scope = Self { deleted: deleted_topics(mirror, &census.listing).await?, ..Self::default() };
         let (state, restores) = (mirror.map.state(), options.restore.is_some());
+        let is_named = |topic: &str| restores && wanted.iter().any(|name| name.trim() == topic);
         for topic in selected {
-            let is_named = restores && wanted.iter().any(|name| name.trim() == &**topic);
+            let is_named = is_named(topic);
             let is_listed = census.listing.topics.contains_key(topic);
             scope.has_marks |= state.is_stopped(topic);
             if is_named {
@@ -50,7 +56,22 @@ impl HomeScope {
                 scope.unmarked.insert(topic.clone());
             }
         }
+        let deletions = Deletions::new(&state, &census.listing, &mirror.flow().policy);
+        for (route, _) in state.maps().filter(|(route, _)| selected.contains(&route.source.topic)) {
+            let topic = &route.source.topic;
+            let takes_all = is_named(topic) && !census.listing.topics.contains_key(topic);
+            if !takes_all {
+                scope.earlier.insert(route.clone(), deletions.earlier_copies(route));
+            }
+            if route.source.partition == 0 {
+                scope.undeletions.entry(topic.clone()).or_default().extend(deletions.undo(route, takes_all));
+            }
+        }
         Ok(scope)
+    }
+
+    pub(super) fn earlier_copies(&self, route: &Route) -> EarlierCopies {
+        self.earlier.get(route).copied().unwrap_or_default()
     }
 
     pub fn takes(&self, topic: &str) -> bool {
@@ -60,7 +81,7 @@ impl HomeScope {
 
 /// The topics that a healthy source lacks, and whose copies nobody has written since.
 async fn deleted_topics(mirror: &Mirror, source: &Metadata) -> Result<Topics, Error> {
-    let missing = missing_on_healthy_source(&mirror.map.state(), source, &mirror.flow().policy);
+    let missing = missing_on_purpose(&mirror.map.state(), source, &mirror.flow().policy);
     let mut deleted = Topics::new();
     for topic in missing {
         let Ok(copy) = mirror.target_topic(&topic) else { continue };
@@ -91,18 +112,9 @@ async fn deleted_topics(mirror: &Mirror, source: &Metadata) -> Result<Topics, Er
     Ok(deleted)
 }
 
-/// A source is healthy if it is the cluster that was copied, and still has another topic that was.
-fn missing_on_healthy_source(state: &MapState, source: &Metadata, policy: &Policy) -> Topics {
-    let has_survived = |(route, map): (&Route, &PartitionMap)| {
-        let id = source.topic_id(&route.source.topic).filter(|id| Some(*id) == map.source_id);
-        // One that was made again, as by a restore, proves nothing.
-        let is_original = state.origins().writers_on(route).all(|writer| writer.registration.origin.is(id));
-        id.is_some() && is_original && !policy.is_heartbeats(&route.source.topic)
-    };
-    if !state.maps().any(has_survived) {
-        return BTreeSet::new();
-    }
-    let lineages = state.origins().lineages().filter(|(_, lineage)| *lineage.origin.cluster == source.cluster_id);
-    let topics = lineages.map(|(feed, _)| feed.topic);
+fn missing_on_purpose(state: &MapState, source: &Metadata, policy: &Policy) -> Topics {
+    let deletions = Deletions::new(state, source, policy);
+    let deleted = state.origins().lineages().filter(|(_, lineage)| deletions.is_deleted(&lineage.origin));
+    let topics = deleted.map(|(feed, _)| feed.topic);
     topics.filter(|topic| !source.topics.contains_key(topic) && !policy.is_heartbeats(topic)).collect()
 }

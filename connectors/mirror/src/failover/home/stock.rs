@@ -12,7 +12,7 @@ use crate::command::{Cursor, Log, Mirror, TopicKind};
 use crate::failover::routes::Pair;
 use crate::failover::{Gap, Unshared};
 use crate::flow::Side;
-use crate::offset_map::{PartitionMap, Route};
+use crate::offset_map::{EarlierCopies, PartitionMap, Route};
 use crate::origins::{Authors, Origins, Scan, Stretch};
 
 /// A failback must not read days of traffic to count it. Past these limits, offsets stand in for records.
@@ -26,6 +26,7 @@ pub(super) struct Stock {
     pub back: Option<PartitionMap>,
     /// The target offset from which copies have lost their originals to a truncation.
     pub lost_from: Option<i64>,
+    pub earlier: EarlierCopies,
     /// The source offsets that the mirror is to read when it resumes.
     pub tail: Range<i64>,
     pub stranded: Option<Unshared>,
@@ -55,7 +56,9 @@ impl Stock {
         let errors = [pair.source_log.as_ref().err(), pair.target_log.as_ref().err(), kind.as_ref().err()];
         let doubt = errors.into_iter().flatten().find(|it| it.code() != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION));
         let (doubt, (back, lost_from, stranded, pending, passed, dropped)) = (doubt.cloned(), Default::default());
+        let route = Route { source: pair.source.clone(), target: pair.target.topic.clone() };
         let mut stock = Self {
+            earlier: ways.scope.earlier_copies(&route),
             pair,
             kind: kind.unwrap_or_default(),
             back,
@@ -131,8 +134,9 @@ impl Stock {
         let unmarked = if self.forward().is_some() { side.authors.unmarked(side.other) } else { Vec::new() };
         let scanned = self.back.as_ref().and_then(|back| back.runs.last()).map(|last| last.source_end());
         let position = unmarked.iter().map(|range| range.end).chain(scanned).fold(start, i64::max).min(end);
-        let [passed, pending] = [start..position, position..end]
-            .map(|log| only_on_target(log, self.forward(), &unmarked, self.lost_from, self.back.as_ref()));
+        let [passed, pending] = [start..position, position..end].map(|log| {
+            only_on_target(log, self.forward(), self.earlier, &unmarked, self.lost_from, self.back.as_ref())
+        });
         let lost_from = self.lost_from.unwrap_or(i64::MAX);
         self.passed = side.count(&passed, lost_from, &mut self.doubt).await;
         self.pending = side.count(&pending, lost_from, &mut self.doubt).await;

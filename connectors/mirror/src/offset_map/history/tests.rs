@@ -57,6 +57,14 @@ fn cut() -> Logs {
 }
 
 #[test]
+fn a_commit_whose_whole_epoch_was_lost_uncopied_goes_back_to_the_groups_commit_before_it() {
+    let logs = Logs::default().write(100).copy().elect(100).write(20).elect(100).write(5).copy();
+    let after = |before: SourceCommit| SourceCommit { earlier: before.earlier_for(Some(1)), ..commit(110, Some(1)) };
+    let commits = [after(commit(90, Some(0))), after(after(commit(90, Some(0)))), after(commit(90, None))];
+    assert_eq!(commits.map(|commit| logs.place(&commit)), [(90, false), (90, false), (0, false)]);
+}
+
+#[test]
 fn a_commit_on_a_lost_tail_resumes_behind_the_copies_that_it_has_read() {
     for logs in [cut().copy(), cut().write(50).copy()] {
         let placed = [50, 85, 100, 110].map(|offset| logs.place(&commit(offset, Some(0))));

@@ -80,11 +80,11 @@ pub enum Command {
         fetched: Fetched,
         rules: Rules,
     },
-    /// `routed` are target topics that a transform has picked, each with the partitions that it needs.
+    /// `routed` are target topics that a transform has picked, each with a source topic that feeds it.
     Describe {
         side: Side,
         topics: Vec<Arc<str>>,
-        routed: BTreeMap<Arc<str>, i32>,
+        routed: BTreeMap<Arc<str>, Arc<str>>,
     },
     Open {
         requests: Vec<Request>,

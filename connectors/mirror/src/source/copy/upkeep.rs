@@ -57,13 +57,12 @@ impl Copier {
         }
     }
 
-    fn unknown_routed_topics(&self) -> BTreeMap<Arc<str>, i32> {
+    fn unknown_routed_topics(&self) -> BTreeMap<Arc<str>, Arc<str>> {
         let mut unknown = BTreeMap::new();
         for (partition, lane) in &self.lanes {
-            let partitions = self.source.topics.get(&partition.topic).map_or(1, |topic| topic.partitions.len() as i32);
             let routed = lane.flow().into_iter().flat_map(|flow| &flow.routed);
             let missing = routed.filter(|name| self.target.topics.get(*name).is_none_or(|topic| topic.error.is_some()));
-            unknown.extend(missing.map(|name| (name.clone(), partitions)));
+            unknown.extend(missing.map(|name| (name.clone(), partition.topic.clone())));
         }
         unknown
     }

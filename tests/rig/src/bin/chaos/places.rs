@@ -53,6 +53,22 @@ impl<'a> Places<'a> {
 
     /// Of a consumer that had read `last` by `time`.
     pub fn progress(&self, last: &Record, time: i64) -> Progress<'a> {
+        match self.lost_tail(last, time) {
+            Some(tail) => {
+                let read = tail.records.iter().filter(|record| record.offset <= last.offset);
+                Progress { resumes_at: tail.cut, lost: read.map(|record| &record.value).collect() }
+            }
+            None => Progress::at(last.offset + 1),
+        }
+    }
+
+    /// As much of that as the source's log can prove. It does not say where an epoch began that it never saw.
+    pub fn provable_progress(&self, last: &Record, time: i64) -> Progress<'a> {
+        let missed_epoch = self.lost_tail(last, time).and_then(|tail| tail.missed_epoch_after);
+        missed_epoch.map_or_else(|| self.progress(last, time), Progress::at)
+    }
+
+    fn lost_tail(&self, last: &Record, time: i64) -> Option<&'a Arc<LostTail>> {
         let source = &self.partition.source;
         let is_it = |record: &Record| (record.offset, &record.value) == (last.offset, &last.value);
         let found = source.records.binary_search_by_key(&last.offset, |record| record.offset);
@@ -60,13 +76,7 @@ impl<'a> Places<'a> {
         let took_it = |tail: &&Arc<LostTail>| {
             tail.records.iter().any(is_it) || (last.offset >= tail.cut && time < tail.time.start)
         };
-        match source.losses.iter().find(took_it).filter(|_| !found.is_ok_and(|index| is_it(&source.records[index]))) {
-            Some(tail) => {
-                let read = tail.records.iter().filter(|record| record.offset <= last.offset);
-                Progress { resumes_at: tail.cut, lost: read.map(|record| &record.value).collect() }
-            }
-            None => Progress::at(last.offset + 1),
-        }
+        source.losses.iter().find(took_it).filter(|_| !found.is_ok_and(|index| is_it(&source.records[index])))
     }
 
     fn split(&self, progress: &Progress) -> (&[Shared<'a>], &[Shared<'a>]) {

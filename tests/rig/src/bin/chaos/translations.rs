@@ -81,7 +81,7 @@ impl<'a> Translations<'a> {
         }
         let last = self.commits.get(seat)?.iter().rfind(|it| it.last_read.offset < commit)?;
         let (places, is_two_way) = (self.places(seat), self.stage.is_two_way(seat.1));
-        let progress = places.progress(&last.last_read, last.time);
+        let progress = places.provable_progress(&last.last_read, last.time);
         // Two-way logs interleave differently, so records that it has read may follow the first unread one.
         let lowest = if is_two_way { places.before_first_unread(&progress) } else { places.past_all_read(&progress) };
         (synced < lowest).then(|| format!("is synced to {synced}, and not to {lowest} or later"))

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use tain_rig::{PRODUCE, Proxy, Verdict, retry};
+use tain_rig::{PRODUCE, Proxy, Verdict, retry, run, tain};
 
 use crate::Dice;
-use crate::stage::{ALIASES, Stage, Topic, WORKERS};
+use crate::stage::{ALIASES, Stage, Topic, WORKERS, Wired};
 
 #[derive(Clone, Copy)]
 enum Fault {
@@ -101,7 +101,7 @@ fn strike(stage: &Stage, fault: Fault, victims: &[usize], dice: &mut Dice) {
 /// A mirror that copied only after the last fault would prove little.
 fn await_progress(stage: &Stage, dice: &Dice) {
     let (flow, topic) = (&stage.flows[0], Topic::Compacted.name());
-    let before = flow.target.end_offsets(topic);
+    let (written, before) = (flow.source.end_offsets(topic), flow.target.end_offsets(topic));
     let outcome = retry(|| {
         let copy = flow.target.end_offsets(topic);
         let grown = before.iter().zip(&copy).all(|(before, now)| now > before);
@@ -109,6 +109,12 @@ fn await_progress(stage: &Stage, dice: &Dice) {
         if grown || dice.is_over() { Ok(()) } else { Err(copy) }
     });
     if let Err(copy) = outcome {
-        stage.mishap(format!("copying did not resume: the copy of {topic} went from {before:?} to {copy:?}"));
+        for Wired { worker, .. } in &stage.workers {
+            stage.journal.append("status.txt", &run(&tain(&["status", "--url", &worker.url()])).stdout);
+        }
+        let source = flow.source.end_offsets(topic);
+        stage.mishap(format!(
+            "copying did not resume: {topic} went from {written:?} to {source:?}, and its copy from {before:?} to {copy:?}"
+        ));
     }
 }
