@@ -10,7 +10,7 @@ use rdkafka::admin::{
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
-use rdkafka::metadata::MetadataPartition;
+use rdkafka::metadata::{Metadata, MetadataPartition};
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::client::{ATTEMPT, block_on};
@@ -65,7 +65,7 @@ impl Cluster {
 
     /// Every topic's name, sorted.
     pub fn topics(&self) -> Vec<String> {
-        let metadata = eventually("the list of topics", || self.admin().inner().fetch_metadata(None, ATTEMPT));
+        let metadata = eventually("the list of topics", || self.metadata(None));
         let mut names: Vec<_> = metadata.topics().iter().map(|topic| topic.name().to_owned()).collect();
         names.sort();
         names
@@ -150,16 +150,23 @@ impl Cluster {
 
     /// The brokers that clients are told of. Empty while none answers.
     pub fn live_brokers(&self) -> Vec<usize> {
-        let metadata = self.admin().inner().fetch_metadata(None, ATTEMPT);
+        let metadata = self.metadata(None);
         metadata.iter().flat_map(|metadata| metadata.brokers()).map(|broker| broker.id() as usize).collect()
     }
 
     /// The rig's own admin client, for calls that have no helper here.
     pub fn admin(&self) -> Arc<Admin> {
         // Otherwise watermarks would stop at an open transaction.
-        let connect = || self.client_config(&[("isolation.level", "read_uncommitted")]).create();
+        let settings = [("isolation.level", "read_uncommitted"), ("api.version.request.timeout.ms", "3000")];
+        let connect = || self.client_config(&settings).create();
         let mut admin = self.admin.lock().unwrap();
         admin.get_or_insert_with(|| Arc::new(connect().expect("create an admin client"))).clone()
+    }
+
+    /// librdkafka keeps asking a broker that is frozen, so a failure replaces the client.
+    fn metadata(&self, topic: Option<&str>) -> KafkaResult<Metadata> {
+        let outcome = self.admin().inner().fetch_metadata(topic, ATTEMPT);
+        outcome.inspect_err(|_| drop(self.admin.lock().unwrap().take()))
     }
 
     fn wait_for_partitions(&self, topic: &str, count: usize) {
@@ -178,9 +185,7 @@ impl Cluster {
     }
 
     fn describe_partitions<T>(&self, topic: &str, describe: impl Fn(&MetadataPartition) -> T) -> Vec<T> {
-        let metadata = eventually(&format!("the metadata of {topic}"), || {
-            self.admin().inner().fetch_metadata(Some(topic), ATTEMPT)
-        });
+        let metadata = eventually(&format!("the metadata of {topic}"), || self.metadata(Some(topic)));
         let mut partitions: Vec<_> = metadata.topics().iter().flat_map(|topic| topic.partitions()).collect();
         partitions.sort_by_key(|partition| partition.id());
         partitions.into_iter().map(describe).collect()

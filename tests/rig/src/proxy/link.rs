@@ -15,18 +15,26 @@ const CHUNK_SIZE: usize = 64 * 1024;
 
 pub(super) fn accept(shared: &Arc<Shared>, listener: &TcpListener, back: u16) {
     for client in listener.incoming().flatten() {
-        let mut state = shared.state();
-        if state.dropped {
+        if shared.state().dropped {
             return;
         }
-        if !state.cut
-            && let Ok(server) = TcpStream::connect((Ipv4Addr::LOCALHOST, back))
-        {
-            let (shared, client, server) = (shared.clone(), Arc::new(client), Arc::new(server));
-            state.sockets.retain(|socket| socket.strong_count() > 0);
-            state.sockets.extend([&client, &server].map(Arc::downgrade));
-            thread::spawn(move || serve(&shared, &client, &server));
-        }
+        // A frozen server's backlog fills, and a connect to it then takes minutes.
+        let shared = shared.clone();
+        thread::spawn(move || connect(&shared, client, back));
+    }
+}
+
+fn connect(shared: &Shared, client: TcpStream, back: u16) {
+    if shared.state().cut {
+        return;
+    }
+    let Ok(server) = TcpStream::connect((Ipv4Addr::LOCALHOST, back)) else { return };
+    let (client, server, mut state) = (Arc::new(client), Arc::new(server), shared.state());
+    if !state.cut && !state.dropped {
+        state.sockets.retain(|socket| socket.strong_count() > 0);
+        state.sockets.extend([&client, &server].map(Arc::downgrade));
+        drop(state);
+        serve(shared, &client, &server);
     }
 }
 

@@ -12,7 +12,7 @@ use tain_rig::{Flow, Record, eventually};
 
 use crate::Dice;
 use crate::journal::now;
-use crate::stage::{PARTITIONS, Stage, Topic};
+use crate::stage::{IMPATIENT, PARTITIONS, Stage, Topic};
 
 const POLL: Duration = Duration::from_millis(200);
 /// A group that is being parked commits what it has by then, since a broker may be down.
@@ -74,7 +74,7 @@ impl<'a> Consumer<'a> {
                 }
             }
         }
-        let client = flow.source.consumer(&group, &[("fetch.wait.max.ms", "500")]);
+        let client = flow.source.consumer(&group, &[&IMPATIENT[..], &[("fetch.wait.max.ms", "500")]].concat());
         client.assign(&partitions).expect("assign partitions");
         Self { client, group, uncommitted: BTreeMap::new(), commits: &stage.commits }
     }

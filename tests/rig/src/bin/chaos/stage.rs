@@ -24,6 +24,13 @@ const EAGER_COMPACTION: [(&str, &str); 3] =
 const STAMPED_WHEN_STORED: [(&str, &str); 2] =
     [("cleanup.policy", "compact"), ("message.timestamp.type", "LogAppendTime")];
 
+/// For the applications, which would otherwise wait a minute for a frozen broker.
+pub const IMPATIENT: [(&str, &str); 3] = [
+    ("socket.timeout.ms", "8000"),
+    ("api.version.request.timeout.ms", "3000"),
+    ("topic.metadata.refresh.interval.ms", "3000"),
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
     Plain,

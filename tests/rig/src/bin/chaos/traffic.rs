@@ -8,7 +8,7 @@ use tain_rig::{Codec, DEADLINE, Flow, Record, wait_until};
 
 use crate::Dice;
 use crate::journal::Journal;
-use crate::stage::{PARTITIONS, Topic};
+use crate::stage::{IMPATIENT, PARTITIONS, Topic};
 
 const HOT_KEYS: u32 = 8;
 
@@ -56,7 +56,8 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn producer(&mut self) -> KafkaResult<BaseProducer> {
         let codec = self.dice.pick(&Codec::ALL).name();
-        let mut config = self.flow.source.client_config(&[("enable.idempotence", "true"), ("compression.type", codec)]);
+        let mut config = self.flow.source.client_config(&IMPATIENT);
+        config.set("enable.idempotence", "true").set("compression.type", codec).set("request.timeout.ms", "8000");
         if self.topic != Topic::Transactional {
             return config.create();
         }
