@@ -62,7 +62,7 @@ spec:
             failureThreshold: 6
           resources:
             requests: {cpu: 250m, memory: 256Mi}
-            # These go together: see "Memory" in docs/performance.md.
+            # These go together: see "Memory" in docs/reference/performance.md.
             limits: {cpu: 4, memory: 512Mi}
           securityContext:
             runAsNonRoot: true

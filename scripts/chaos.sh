@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Mirrors numbered traffic with three workers under random faults, and fails unless the copy is exact. See --help, and
-# docs/testing.md for the method. TAIN_BIN names a binary to try instead of a new debug build.
+# docs/internals/tests.md for the method. TAIN_BIN names a binary to try instead of a new build.
 set -euo pipefail
 source "$(dirname "$0")/lib/setup.sh"
 
 set_up kafka-4.3.1
-run_rig_program tain-chaos dev "$@"
+run_rig_program tain-chaos e2e "$@"

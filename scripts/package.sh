@@ -28,7 +28,7 @@ lay_out() {
     objcopy --strip-debug "$TAIN_BIN" "$prefix/bin/tain"
     mkdir -p "$examples" "$share"/{doc/tain,bash-completion/completions,zsh/vendor-completions,fish/vendor_completions.d}
     cp -r config/. "$examples"
-    cp -r README.md docs "$work/third-party-licences.txt" "$share/doc/tain"
+    cp -r README.md CHANGELOG.md docs "$work/third-party-licences.txt" "$share/doc/tain"
     "$TAIN_BIN" completions bash >"$share/bash-completion/completions/tain"
     "$TAIN_BIN" completions zsh >"$share/zsh/vendor-completions/_tain"
     "$TAIN_BIN" completions fish >"$share/fish/vendor_completions.d/tain.fish"

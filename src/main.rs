@@ -3,8 +3,11 @@
 mod cli;
 mod cluster;
 mod lag;
+#[cfg(test)]
+mod layout;
 mod listener;
 mod logging;
+mod plugins;
 #[cfg(test)]
 mod reference;
 mod settings;

@@ -1,12 +1,14 @@
-//! Writes `docs/settings.md` from the definitions, and fails while the stored copy differs.
+//! Writes `docs/reference/settings.md` from the definitions, and fails while the stored copy differs.
 
 use tain_connector::class::simple_name;
 use tain_connector::config::{ConfigDef, Definition, Fallback};
+use tain_connector::problems::ProblemKind;
+use tain_kafka::settings::client_definitions;
 
-use crate::listener;
-use crate::worker::{ProcessSettings, connector_keys, plugins, settings};
+use crate::worker::{ProcessSettings, connector_keys, settings};
+use crate::{listener, plugins};
 
-const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md");
+const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/settings.md");
 const REWRITE: &str = "TAIN_REWRITE_DOCS";
 
 const INTRODUCTION: &str = "\
@@ -42,6 +44,8 @@ fn page() -> String {
         own.retain(|definition| !declares(&shared, definition));
         section(simple_name(plugin.class()), &format!("`{}`", plugin.class()), &own);
     }
+    let clients = "Put a cluster's or a client's prefix in front, as [configuration.md](configuration.md) tells. A blank value counts as unset.";
+    section("Kafka clients", clients, &Vec::from_iter(client_definitions().copied()));
     let mut listed = Vec::new();
     for entry in tain_transforms::catalog().filter(|entry| !entry.definitions.is_empty()) {
         if !listed.contains(&entry.class) {
@@ -91,5 +95,13 @@ fn the_settings_reference_is_current() {
         std::fs::write(PATH, page()).unwrap();
     }
     let stored = std::fs::read_to_string(PATH).unwrap_or_default();
-    assert!(stored == page(), "docs/settings.md is out of date; run this test again with {REWRITE}=1");
+    assert!(stored == page(), "docs/reference/settings.md is out of date; run this test again with {REWRITE}=1");
+}
+
+#[test]
+fn every_kind_of_problem_has_its_remedy_in_the_reference() {
+    let page = include_str!("../docs/reference/problems.md");
+    let missing =
+        ProblemKind::ALL.iter().map(|kind| kind.name()).filter(|name| !page.contains(&format!("| `{name}` |")));
+    assert_eq!(Vec::from_iter(missing), [""; 0]);
 }

@@ -22,9 +22,9 @@ impl ErrorCode {
     pub const NOT_LEADER_OR_FOLLOWER: Self = Self(6);
     pub const REQUEST_TIMED_OUT: Self = Self(7);
     pub const MESSAGE_TOO_LARGE: Self = Self(10);
-    pub(crate) const COORDINATOR_LOAD_IN_PROGRESS: Self = Self(14);
-    pub(crate) const COORDINATOR_NOT_AVAILABLE: Self = Self(15);
-    pub(crate) const NOT_COORDINATOR: Self = Self(16);
+    const COORDINATOR_LOAD_IN_PROGRESS: Self = Self(14);
+    const COORDINATOR_NOT_AVAILABLE: Self = Self(15);
+    const NOT_COORDINATOR: Self = Self(16);
     pub const INVALID_TOPIC: Self = Self(17);
     pub const RECORD_LIST_TOO_LARGE: Self = Self(18);
     pub const NOT_ENOUGH_REPLICAS: Self = Self(19);
@@ -47,7 +47,7 @@ impl ErrorCode {
     pub const INVALID_PRODUCER_EPOCH: Self = Self(47);
     pub(crate) const INVALID_TXN_STATE: Self = Self(48);
     pub(crate) const INVALID_PRODUCER_ID_MAPPING: Self = Self(49);
-    pub(crate) const CONCURRENT_TRANSACTIONS: Self = Self(51);
+    const CONCURRENT_TRANSACTIONS: Self = Self(51);
     pub(crate) const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: Self = Self(53);
     pub const SECURITY_DISABLED: Self = Self(54);
     pub(crate) const OPERATION_NOT_ATTEMPTED: Self = Self(55);

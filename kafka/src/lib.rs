@@ -2,7 +2,7 @@
 //!
 //! A [`Client`] finds a cluster's brokers and makes the [`admin`] calls. For copying, a [`reader::Reader`] and a
 //! [`writer::Writer`] decide what to send, [`Links`] sends it, and a [`Budget`] bounds the bytes between them.
-//! A [`LogReader`] and [`Client::append`] serve small topics, one partition at a time.
+//! A [`LogReader`] reads one partition. A [`LogFollower`] and [`Client::append`] serve the small topics that hold state.
 
 pub mod admin;
 pub mod batch;
@@ -35,7 +35,7 @@ pub use connection::Connection;
 pub use error::{Error, ErrorCode, Result};
 pub use librdkafka::RdkafkaContext;
 pub use links::Links;
-pub use log::{LogReader, LogRecord, Page};
+pub use log::{Digest, LogFollower, LogNews, LogReader, LogRecord, Page};
 pub use metadata::{Broker, BrokerId, Metadata, PartitionMetadata, TopicMetadata};
 pub use partition::{TopicId, TopicPartition, partition_for_key};
 pub use settings::{ClientSettings, SettingsError};

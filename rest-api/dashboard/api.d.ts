@@ -39,6 +39,9 @@ declare namespace Api {
 
   interface Problem {
     subject: string;
+    topic?: string;
+    partition?: number;
+    group?: string;
     kind: string;
     cause: string;
     remedy?: string | null;

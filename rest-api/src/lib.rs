@@ -8,6 +8,7 @@ mod client;
 mod dashboard;
 mod error;
 mod forwarded;
+mod lag_monitor;
 mod limits;
 mod mount;
 pub mod open_files;
@@ -20,6 +21,7 @@ mod worker;
 pub use client::{Client, ClientError, ClientTls};
 pub use error::{ApiError, ApiResult};
 pub use forwarded::ForwardedApi;
+pub use lag_monitor::{LagMonitor, LagSource};
 pub use mount::{Flow, Mount};
 pub use peer_http::{ClientTlsSource, PeerHttp};
 pub use worker::{

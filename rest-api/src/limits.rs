@@ -1,4 +1,4 @@
-//! What one caller may cost. `docs/rest-api.md` states these to users.
+//! What one caller may cost. `docs/reference/routes.md` states these to users.
 
 use std::time::Duration;
 

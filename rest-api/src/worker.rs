@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tain_metrics::Scrape;
+use tain_connector::metrics::Scrape;
 
 use crate::types::{
     ClusterView, Clusters, Config, ConfigPatch, ConnectorInfo, ConnectorStatus, Health, InstanceReport, KeyDefinition,

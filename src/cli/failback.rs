@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use tain_mirror::command::{CommandError, Mirror};
-use tain_mirror::failover::{HomeOptions, Restore, Stranded, fail_back};
+use tain_mirror::operations::admin::{CommandError, FlowAdmin};
+use tain_mirror::operations::failback::fail_back;
+use tain_mirror::operations::restore::{FailbackOptions, RestoreOptions, Stranded};
 
 use super::Exit;
-use super::home_offsets::HomeOffsets;
 use super::moves::MoveArguments;
+use super::restore_offsets::RestoreOffsets;
 use crate::worker::{ProcessSettings, WorkerSettings};
 
 const EXAMPLES: &str = "\
 Examples:
-  Name the flow as for the failover. Once the applications have stopped on B, bring everything home:
+  Name the flow as for the failover. Once the applications have stopped on B, bring everything back:
     tain failback mm2.properties --flow 'A->B' --restore --drain
-  While they still work on B, copy home what is there so far, and fail nothing back:
+  While they still work on B, copy back what is there so far, and fail nothing back:
     tain failback mm2.properties --flow 'A->B' --copy-only
   Move one group back:
     tain failback mm2.properties --flow 'A->B' --groups billing
@@ -26,7 +27,7 @@ Exits 0 when every group in scope has moved; until then copying stays stopped.";
 pub struct Arguments {
     #[command(flatten)]
     moves: MoveArguments,
-    /// First copy home what only the target has: records written there, and copies whose originals are lost
+    /// First copy back what only the target has: records written there, and copies whose originals are lost
     #[arg(long, group = "waiting")]
     restore: bool,
     /// Only restore: move no group and clear no mark, so that the applications can stay on the target
@@ -56,18 +57,18 @@ pub(super) async fn run(Arguments { moves, restore, copy_only, no_restore, stran
     });
     moves
         .run(async |mirror, request| {
-            let restore = (restore || copy_only).then(|| way_home(&moves, mirror, copy_only)).transpose();
+            let restore = (restore || copy_only).then(|| reverse_flow(&moves, mirror, copy_only)).transpose();
             let restore = restore.map_err(|error| CommandError::BadRequest(format!("{error:#}")))?;
-            fail_back(mirror, request, &HomeOptions { restore, no_restore, stranded }).await
+            fail_back(mirror, request, &FailbackOptions { restore, no_restore, stranded }).await
         })
         .await
 }
 
-fn way_home(moves: &MoveArguments, mirror: &Mirror, copy_only: bool) -> anyhow::Result<Restore> {
+fn reverse_flow(moves: &MoveArguments, mirror: &FlowAdmin, copy_only: bool) -> anyhow::Result<RestoreOptions> {
     let props = moves.flow.opposite_worker(mirror.flow())?;
     let worker = WorkerSettings::parse(&props).map_err(|mut errors| errors.remove(0))?;
-    let offsets = Arc::new(HomeOffsets::new(mirror.flow(), &worker)?);
-    Ok(Restore {
+    let offsets = Arc::new(RestoreOffsets::new(mirror.flow(), &worker)?);
+    Ok(RestoreOptions {
         offsets,
         buffer_bytes: ProcessSettings::parse(&props)?.buffer_bytes,
         patience: moves.timeout,

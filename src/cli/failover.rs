@@ -1,7 +1,7 @@
 //! `tain failover`: moves groups, topics or a whole flow to the target.
 
 use clap::builder::NonEmptyStringValueParser;
-use tain_mirror::failover::{drill, fail_over, review_rights};
+use tain_mirror::operations::failover::{drill, fail_over, review_rights};
 
 use super::Exit;
 use super::moves::MoveArguments;

@@ -7,14 +7,14 @@ use anyhow::anyhow;
 use serde::Serialize;
 use tain_connector::Props;
 use tain_connector::config::ConfigError;
-use tain_mirror::FlowSettings;
-use tain_mirror::command::{CommandError, Mirror};
+use tain_mirror::flow::FlowSettings;
+use tain_mirror::operations::admin::{CommandError, FlowAdmin};
 
 use super::Exit;
 use super::output::{blocks, paragraph, plain, print};
 use super::progress::Indicator;
 use crate::settings::{ConfigProviders, MirrorFile, PropertiesFile, SettingsError, has_reference, worker_defaults};
-use crate::worker::plugins;
+use crate::worker::connector_keys;
 
 #[derive(clap::Args)]
 pub struct FlowArguments {
@@ -44,7 +44,7 @@ impl FlowArguments {
     /// Runs `command` on the flow, with its progress on standard error. Prints its report, and gives it.
     pub(super) async fn run<T: Serialize>(
         &self,
-        command: impl AsyncFnOnce(Arc<Mirror>) -> Result<T, CommandError>,
+        command: impl AsyncFnOnce(Arc<FlowAdmin>) -> Result<T, CommandError>,
         render: impl FnOnce(&T, &Aliases) -> String,
     ) -> Result<T, Exit> {
         let indicator = Arc::new(Indicator::new());
@@ -70,28 +70,28 @@ impl FlowArguments {
         if file.is_json() {
             return Ok(worker_defaults(source, target));
         }
-        let keys = plugins::dedicated_keys();
+        let keys = connector_keys::dedicated_keys();
         Ok(MirrorFile::layer(file, &[], &keys).flow_between(source, target, &keys).worker)
     }
 
-    fn open(&self, indicator: &Arc<Indicator>) -> anyhow::Result<Mirror> {
+    fn open(&self, indicator: &Arc<Indicator>) -> anyhow::Result<FlowAdmin> {
         let file = PropertiesFile::load_either(&self.file)?;
         if file.is_json() { self.open_connector(&file, indicator) } else { self.open_dedicated(file, indicator) }
     }
 
-    fn open_dedicated(&self, file: PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<Mirror> {
-        let file = MirrorFile::layer(file, &[], &plugins::dedicated_keys());
+    fn open_dedicated(&self, file: PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<FlowAdmin> {
+        let file = MirrorFile::layer(file, &[], &connector_keys::dedicated_keys());
         if let Some(fault) = file.faults().first() {
             return Err(fault.clone().into());
         }
         let flow = file.flows().iter().find(|flow| flow.enabled && self.names(flow));
         let known = file.flows().iter().filter(|flow| flow.enabled).map(ToString::to_string);
         let flow = flow.ok_or_else(|| self.unknown_flow(known))?;
-        let config = flow.connector(tain_mirror::source::CLASS);
+        let config = flow.connector(tain_mirror_source::CLASS);
         Ok(connect(&config, &flow.worker, indicator).map_err(|error| file.locate_in_connector(flow, error))?)
     }
 
-    fn open_connector(&self, file: &PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<Mirror> {
+    fn open_connector(&self, file: &PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<FlowAdmin> {
         let mut worker = match &self.worker {
             Some(path) => PropertiesFile::load(path)?.resolve()?.props,
             None => needs_no_worker(file).map(|()| Props::new())?,
@@ -129,10 +129,10 @@ fn needs_no_worker(connector: &PropertiesFile) -> Result<(), SettingsError> {
     }
 }
 
-fn connect(config: &Props, worker: &Props, indicator: &Arc<Indicator>) -> Result<Mirror, ConfigError> {
+fn connect(config: &Props, worker: &Props, indicator: &Arc<Indicator>) -> Result<FlowAdmin, ConfigError> {
     let by_worker = ConfigProviders::from_config(worker)?.resolve(config)?.props;
     let config = ConfigProviders::from_config(config)?.resolve(&by_worker)?.props;
-    Mirror::new(&config, tain_transforms::build(&config, worker)?, indicator.clone())
+    FlowAdmin::new(&config, tain_transforms::build(&config, worker)?, indicator.clone())
 }
 
 pub struct Aliases {

@@ -45,6 +45,7 @@ impl WorkerHost {
             budget: Budget::new(settings.buffer_bytes),
             host: Host::open(settings.data_dir.as_deref(), server.port(), server.peer_http()?)?,
             address: Address { worker_id: server.worker_id().to_owned(), url: server.advertised_url().to_owned() },
+            monitor_lag: crate::lag::monitor_cluster,
         };
         Ok(Self { server, listener_threads, process: Arc::new(process), signals, workers: Vec::new() })
     }

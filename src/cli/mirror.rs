@@ -10,7 +10,7 @@ use super::host::WorkerHost;
 use super::review::{FLOW_CLASSES, Review};
 use crate::listener;
 use crate::settings::{Flow, MirrorFile, PropertiesFile, SettingsError};
-use crate::worker::{Mode, WorkerSettings, plugins};
+use crate::worker::{Mode, WorkerSettings, connector_keys};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,7 +23,7 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> Result<(), Exit> {
     let file = PropertiesFile::load(&arguments.file).map_err(Exit::usage)?;
-    let file = MirrorFile::layer(file, &arguments.clusters, &plugins::dedicated_keys());
+    let file = MirrorFile::layer(file, &arguments.clusters, &connector_keys::dedicated_keys());
     Review::of_mirror(&file).enforce()?;
     let workers: Result<Vec<_>, _> = file.flows().iter().map(|flow| worker_of(&file, flow)).collect();
     let workers = workers.map_err(Exit::usage)?;

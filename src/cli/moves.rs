@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use tain_mirror::command::{CommandError, Mirror};
-use tain_mirror::failover::{Gap, GroupReport, GroupState, PartitionMove, Report, Request, Rights, Unshared};
-use tain_mirror::offset_map::{Direction, Scope};
+use tain_mirror::operations::admin::{CommandError, FlowAdmin};
+use tain_mirror::operations::moves::{
+    Gap, GroupReport, GroupState, MoveReport, MoveRequest, PartitionMove, RightsReport, Unshared,
+};
+use tain_mirror::state::map::{Direction, Scope};
 
 use super::Exit;
 use super::duration::duration;
@@ -41,10 +43,10 @@ pub struct MoveArguments {
 impl MoveArguments {
     pub(super) async fn run(
         &self,
-        command: impl AsyncFnOnce(&Mirror, &Request) -> Result<Report, CommandError>,
+        command: impl AsyncFnOnce(&FlowAdmin, &MoveRequest) -> Result<MoveReport, CommandError>,
     ) -> Result<(), Exit> {
         let Self { flow, groups, topics, drain, timeout, ignore_local, dry_run } = self;
-        let request = Request {
+        let request = MoveRequest {
             groups: groups.clone(),
             topics: topics.clone(),
             drain: drain.then_some(*timeout),
@@ -57,7 +59,7 @@ impl MoveArguments {
 }
 
 /// The verdict comes last, where a long table cannot scroll it away.
-fn render(report: &Report, Aliases { source, target }: &Aliases) -> String {
+fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> String {
     let (from, to, not_copied) = match report.direction {
         Direction::Failover => (source, target, format!("Known not to have arrived on {target}")),
         Direction::Failback if report.skips_stranded => {
@@ -152,7 +154,7 @@ fn titled(title: &str, table: String) -> String {
     if table.is_empty() { table } else { format!("{}:\n{table}", paragraph([title.to_owned()])) }
 }
 
-fn rights(Rights { kept, asked, granted, missing, .. }: &Rights, target: &str) -> String {
+fn rights(RightsReport { kept, asked, granted, missing, .. }: &RightsReport, target: &str) -> String {
     let lacking = format!("ACLs that {target} lacks{}:", if *asked { "" } else { "; --acls grants them" });
     let lists = [(format!("Granted on {target}:"), granted), (lacking, missing)];
     let lists = lists.into_iter().filter(|(_, acls)| !acls.is_empty());
@@ -186,7 +188,7 @@ fn trouble(report: &GroupReport) -> Option<String> {
     Some(format!("{state}: group {}: {}", report.group, report.note.as_deref().unwrap_or_default()))
 }
 
-fn verdict(report: &Report, to: &str) -> String {
+fn verdict(report: &MoveReport, to: &str) -> String {
     if report.copy_only {
         let verb = if report.dry_run { "Dry run: would copy" } else { "Copied" };
         return format!("{verb} {} to {to}, with no group moved and no mark cleared.", amount(&report.restored));

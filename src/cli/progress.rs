@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tain_mirror::command::Progress;
+use tain_mirror::operations::admin::CommandProgress;
 
 use super::output::plain;
 
@@ -22,7 +22,7 @@ impl Indicator {
     }
 }
 
-impl Progress for Indicator {
+impl CommandProgress for Indicator {
     fn begin(&self, step: &str, total: Option<u64>) {
         let (bar, step) = (&self.0, plain(&step));
         if bar.is_hidden() {

@@ -4,16 +4,17 @@
 use anyhow::anyhow;
 use tain_connector::Props;
 use tain_connector::config::ConfigError;
+use tain_mirror::flow::config_warnings;
 
 use super::Exit;
 use crate::listener;
 use crate::settings::lint::{self, Vocabulary};
 use crate::settings::{MirrorFile, PropertiesFile, SettingsError, has_reference};
-use crate::worker::{self, ProcessSettings, WorkerSettings, check_connector, connector_keys, plugins};
+use crate::worker::{self, ProcessSettings, WorkerSettings, check_connector, connector_keys};
 
 /// The connectors of each flow of an mm2.properties file.
 pub(super) const FLOW_CLASSES: [&str; 3] =
-    [tain_mirror::source::CLASS, tain_mirror::checkpoint::CLASS, tain_mirror::heartbeat::CLASS];
+    [tain_mirror_source::CLASS, tain_mirror_checkpoint::CLASS, tain_mirror_heartbeat::CLASS];
 
 #[derive(Default)]
 pub(super) struct Review {
@@ -42,7 +43,7 @@ impl Review {
                 let errors = check_connector(&worker, &config).into_iter();
                 review.errors.extend(errors.map(|error| mirror.locate_in_connector(flow, error)));
             }
-            let source = flow.connector_without_long_lists(tain_mirror::source::CLASS);
+            let source = flow.connector_without_long_lists(tain_mirror_source::CLASS);
             let doubts = doubts(&source, &flow.worker).filter(|_| flow.enabled);
             review.warnings.extend(doubts.map(|doubt| mirror.locate_in_connector(flow, doubt)));
         }
@@ -92,7 +93,7 @@ impl Review {
 }
 
 fn vocabulary() -> Vocabulary {
-    let top_level = plugins::dedicated_keys();
+    let top_level = connector_keys::dedicated_keys();
     Vocabulary {
         process: [listener::definitions(), ProcessSettings::definitions()].concat(),
         worker: worker::settings::definitions(),
@@ -103,7 +104,7 @@ fn vocabulary() -> Vocabulary {
 
 /// What the connectors and the transforms themselves warn of.
 fn doubts(connector: &Props, worker: &Props) -> impl Iterator<Item = ConfigError> {
-    let of_mirror = tain_mirror::warnings(connector).into_iter().map(|warning| (warning.key, warning.message));
+    let of_mirror = config_warnings(connector).into_iter().map(|warning| (warning.key, warning.message));
     let of_pipeline = tain_transforms::warnings(connector, worker).into_iter().map(|w| (w.key.to_owned(), w.message));
     of_mirror.chain(of_pipeline).map(|(key, message)| ConfigError::invalid(key, None, message))
 }

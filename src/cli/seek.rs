@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use tain_mirror::seek::{Order, OrderState, Place, Request, seek};
+use tain_mirror::operations::seek::{SeekOrder, SeekPlace, SeekRequest, SeekState, seek};
 
 use super::Exit;
 use super::duration::duration;
@@ -35,7 +35,7 @@ pub struct Arguments {
     partition: Option<i32>,
     /// The next record to copy: an offset, a time with its zone, group:NAME, earliest or latest
     #[arg(long, value_name = "PLACE", value_parser = place)]
-    to: Place,
+    to: SeekPlace,
     /// How long to wait for the mirror to obey; with 0, only record the order
     #[arg(long, default_value = "60s", value_parser = duration)]
     timeout: Duration,
@@ -46,23 +46,23 @@ pub struct Arguments {
 
 #[derive(Serialize)]
 struct Report {
-    partitions: Vec<Order>,
+    partitions: Vec<SeekOrder>,
 }
 
 pub(super) async fn run(Arguments { flow, topic, partition, to, timeout, dry_run }: Arguments) -> Result<(), Exit> {
-    let request = Request { topic, partition, to, dry_run, timeout };
+    let request = SeekRequest { topic, partition, to, dry_run, timeout };
     let header = ["PARTITION", "COPIED UP TO", "GOES ON AT", "EFFECT", "STATE"];
     let command = async |mirror: Arc<_>| Ok(Report { partitions: seek(&mirror, &request).await? });
     let report = flow.run(command, |report, _| table(header, report.partitions.iter().map(row))).await?;
-    let is_done = |order: &Order| match order.state {
-        OrderState::Planned | OrderState::Obeyed => true,
-        OrderState::Recorded | OrderState::FailedOver => timeout.is_zero(),
-        OrderState::Replaced => false,
+    let is_done = |order: &SeekOrder| match order.state {
+        SeekState::Planned | SeekState::Obeyed => true,
+        SeekState::Recorded | SeekState::FailedOver => timeout.is_zero(),
+        SeekState::Replaced => false,
     };
     if report.partitions.iter().all(is_done) { Ok(()) } else { Err(Exit::Finding) }
 }
 
-fn row(order: &Order) -> [String; 5] {
+fn row(order: &SeekOrder) -> [String; 5] {
     let effect =
         order.copied_to.map(|end| match (order.offset.cmp(&end), counted(order.offset.abs_diff(end), "offset")) {
             (Ordering::Greater, offsets) => format!("passes over {offsets}"),
@@ -70,22 +70,22 @@ fn row(order: &Order) -> [String; 5] {
             (Ordering::Equal, _) => "none".to_owned(),
         });
     let state = match order.state {
-        OrderState::Planned => "dry run",
-        OrderState::Recorded => "recorded; it is obeyed when a task next runs",
-        OrderState::FailedOver => "recorded; it is obeyed after the failback",
-        OrderState::Obeyed => "obeyed",
-        OrderState::Replaced => "replaced by a later `tain seek` or `tain failback --stranded skip`",
+        SeekState::Planned => "dry run",
+        SeekState::Recorded => "recorded; it is obeyed when a task next runs",
+        SeekState::FailedOver => "recorded; it is obeyed after the failback",
+        SeekState::Obeyed => "obeyed",
+        SeekState::Replaced => "replaced by a later `tain seek` or `tain failback --stranded skip`",
     };
     [order.partition.to_string(), or_dash(order.copied_to), order.offset.to_string(), or_dash(effect), state.to_owned()]
 }
 
-fn place(text: &str) -> Result<Place, String> {
+fn place(text: &str) -> Result<SeekPlace, String> {
     match (text, text.strip_prefix("group:"), text.parse(), text.parse::<Timestamp>()) {
-        ("earliest", ..) => Ok(Place::Earliest),
-        ("latest", ..) => Ok(Place::Latest),
-        (_, Some(group), ..) if !group.is_empty() => Ok(Place::Group(group.to_owned())),
-        (_, _, Ok(offset @ 0..), _) => Ok(Place::Offset(offset)),
-        (.., Ok(time)) => Ok(Place::Time(time.as_millisecond())),
+        ("earliest", ..) => Ok(SeekPlace::Earliest),
+        ("latest", ..) => Ok(SeekPlace::Latest),
+        (_, Some(group), ..) if !group.is_empty() => Ok(SeekPlace::Group(group.to_owned())),
+        (_, _, Ok(offset @ 0..), _) => Ok(SeekPlace::Offset(offset)),
+        (.., Ok(time)) => Ok(SeekPlace::Time(time.as_millisecond())),
         _ => Err("expected an offset, a time such as 2026-03-01T00:00:00Z, group:NAME, earliest or latest".to_owned()),
     }
 }
@@ -96,9 +96,9 @@ mod tests {
 
     #[test]
     fn a_place_is_never_guessed_at() {
-        assert_eq!(place("17"), Ok(Place::Offset(17)));
-        assert_eq!(place("group:a:b"), Ok(Place::Group("a:b".to_owned())));
-        assert_eq!(place("1970-01-01T01:00:02+01:00"), Ok(Place::Time(2000)));
+        assert_eq!(place("17"), Ok(SeekPlace::Offset(17)));
+        assert_eq!(place("group:a:b"), Ok(SeekPlace::Group("a:b".to_owned())));
+        assert_eq!(place("1970-01-01T01:00:02+01:00"), Ok(SeekPlace::Time(2000)));
         for unclear in ["", "-1", "group:", "2026-03-01T00:00:00", "99999999999999999999"] {
             assert!(place(unclear).is_err(), "{unclear}");
         }

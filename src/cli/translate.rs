@@ -1,7 +1,8 @@
 //! `tain translate`: one group's offsets on both clusters.
 
 use tain_kafka::epoch_millis;
-use tain_mirror::failover::{Translated, translate};
+use tain_mirror::operations::failover::translate;
+use tain_mirror::operations::moves::Translated;
 
 use super::Exit;
 use super::flow::{Aliases, FlowArguments};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tain_mirror::verify::{Difference, PartitionReport, Report, Request, Tally, verify};
+use tain_mirror::operations::verify::{Difference, Tally, VerifiedPartition, VerifyReport, VerifyRequest, verify};
 
 use super::Exit;
 use super::duration::duration;
@@ -29,12 +29,12 @@ pub struct Arguments {
 }
 
 pub(super) async fn run(Arguments { flow, topics, timeout }: Arguments) -> Result<(), Exit> {
-    let report = flow.run(async |mirror| verify(mirror, &Request { topics, timeout }).await, render).await?;
+    let report = flow.run(async |mirror| verify(mirror, &VerifyRequest { topics, timeout }).await, render).await?;
     if report.clean { Ok(()) } else { Err(Exit::Finding) }
 }
 
 fn render(
-    Report { partitions, opposite, of_other_connectors, .. }: &Report,
+    VerifyReport { partitions, opposite, of_other_connectors, .. }: &VerifyReport,
     Aliases { source, target }: &Aliases,
 ) -> String {
     let place = format!(" on {target}");
@@ -49,8 +49,8 @@ fn render(
     blocks([tallies(partitions), back.unwrap_or_default(), paragraph(findings.chain(others).chain([verdict(&all)]))])
 }
 
-fn tallies(partitions: &[PartitionReport]) -> String {
-    let row = |PartitionReport { source, target_topic, tally, .. }: &PartitionReport| {
+fn tallies(partitions: &[VerifiedPartition]) -> String {
+    let row = |VerifiedPartition { source, target_topic, tally, .. }: &VerifiedPartition| {
         let Tally {
             matched, differences, filtered, echoes, local, removed_on_target, only_on_target, unchecked, ..
         } = tally;
@@ -84,7 +84,7 @@ fn tallies(partitions: &[PartitionReport]) -> String {
     table(header, partitions.iter().map(row))
 }
 
-fn findings(partitions: &[PartitionReport], place: &str) -> impl Iterator<Item = String> {
+fn findings(partitions: &[VerifiedPartition], place: &str) -> impl Iterator<Item = String> {
     partitions.iter().flat_map(move |report| {
         let failure = report.error.iter().map(|error| format!("could not be compared: {error}"));
         let tally = &report.tally;
@@ -119,7 +119,7 @@ fn describe(difference: Difference) -> String {
     }
 }
 
-fn verdict(partitions: &[&PartitionReport]) -> String {
+fn verdict(partitions: &[&VerifiedPartition]) -> String {
     let total = |count: fn(&Tally) -> u64| partitions.iter().map(|report| count(&report.tally)).sum::<u64>();
     let all = counted(partitions.len() as u64, "partition");
     let found = match partitions.iter().filter(|report| !report.is_clean()).count() {

@@ -13,17 +13,17 @@ use tracing::Instrument;
 
 use super::kafka_link::KafkaLink;
 use super::members_topic::MembersTopic;
-use super::peer::{Caller, Endpoint, Realm, Refusal, Route, answer};
+use super::peer::{CallRefusal, Caller, Endpoint, Realm, Route, answer};
 use super::raft::Group;
 use super::rules::{Action, Call, Change, Generation, GenerationId, Peer};
-use super::shared::Shared;
+use super::shared::SharedNode;
 use super::{ClusterSettings, Host, java};
 
 const PAUSE_AFTER_RAFT_FAILURE: Duration = Duration::from_secs(1);
 
 /// This worker within one generation.
 struct Seat {
-    shared: Arc<Shared>,
+    shared: Arc<SharedNode>,
     caller: Caller,
     me: Peer,
     raft: Group,
@@ -39,7 +39,7 @@ impl Endpoint for Seat {
         &self.me
     }
 
-    async fn receive(&self, route: Route, body: &[u8]) -> Result<Vec<u8>, Refusal> {
+    async fn receive(&self, route: Route, body: &[u8]) -> Result<Vec<u8>, CallRefusal> {
         let grant = |heartbeat| async move {
             Ok::<_, Infallible>(self.shared.tell(|node, now| node.heartbeat(self.realm().generation, &heartbeat, now)))
         };
@@ -53,7 +53,7 @@ impl Endpoint for Seat {
 
 pub struct Driver {
     host: Host,
-    shared: Arc<Shared>,
+    shared: Arc<SharedNode>,
     timeout: Duration,
     topic: Arc<MembersTopic>,
     seat: Option<Arc<Seat>>,
@@ -64,7 +64,7 @@ impl Driver {
     /// Runs until the worker has left, or until `abandoned`.
     pub async fn run(
         host: Host,
-        shared: Arc<Shared>,
+        shared: Arc<SharedNode>,
         settings: ClusterSettings,
         client: Client,
         abandoned: CancellationToken,

@@ -11,13 +11,13 @@ use tokio::runtime::{Builder, Handle};
 use super::peer::{Caller, Directory, Realm};
 use super::raft::DataDir;
 use super::rules::Generation;
-use super::shared::Shared;
+use super::shared::SharedNode;
 
 #[derive(Clone)]
 pub struct Host {
     pub(super) data_dir: Arc<DataDir>,
     pub(super) endpoints: Arc<Directory>,
-    groups: Arc<Mutex<HashMap<String, Weak<Shared>>>>,
+    groups: Arc<Mutex<HashMap<String, Weak<SharedNode>>>>,
     http: PeerHttp,
     /// Apart from the data path, whose load must not cost a lease.
     pub(super) runtime: Handle,
@@ -46,7 +46,7 @@ impl Host {
     }
 
     /// Returns false if another worker of this process is in `group`. The two would be one node.
-    pub(super) fn enrol(&self, worker: &Arc<Shared>, group: String) -> bool {
+    pub(super) fn enrol(&self, worker: &Arc<SharedNode>, group: String) -> bool {
         let mut groups = self.groups.lock().unwrap_or_else(PoisonError::into_inner);
         if groups.get(&group).and_then(Weak::upgrade).is_some_and(|other| !Arc::ptr_eq(&other, worker)) {
             return false;
@@ -56,7 +56,7 @@ impl Host {
         true
     }
 
-    pub(super) fn caller(&self, shared: &Shared, generation: &Generation) -> Caller {
+    pub(super) fn caller(&self, shared: &SharedNode, generation: &Generation) -> Caller {
         let realm = Realm { group: shared.group.borrow().clone(), generation: generation.id, key: generation.key };
         let worker_id = shared.read(|node| node.me().address.worker_id.clone());
         Caller::new(self.http.clone(), realm, &worker_id, shared.sessions.clone())

@@ -8,7 +8,7 @@ use tain_kafka::{Client, ErrorCode, Result};
 
 use super::kafka_link::{KafkaLink, is_denial};
 use super::rules::Java;
-use super::shared::Shared;
+use super::shared::SharedNode;
 
 /// We must notice, drain and commit between a Java worker's joining and its reading of offsets.
 const INTERVAL: Duration = Duration::from_millis(400);
@@ -18,7 +18,7 @@ const LIMIT: Duration = Duration::from_secs(5);
 const GROUPS_TOPIC: &str = "__consumer_offsets";
 
 /// Runs for ever. While Kafka gives no answer, the last one stands.
-pub async fn watch(shared: &Shared, link: KafkaLink, group: &str) {
+pub async fn watch(shared: &SharedNode, link: KafkaLink, group: &str) {
     let (mut answered, mut denied) = (false, false);
     // The first look for a group makes the brokers create its topic, which takes them seconds.
     if link.within(LIMIT, has_never_had_a_group).await == Ok(true) {

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use tain_kafka::admin::{NewTopic, OffsetAt};
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, Error, LogReader, LogRecord, Page, Result, TopicPartition};
+use tain_kafka::{Client, Digest, Error, LogFollower, LogNews, LogRecord, Page, Result, TopicPartition};
 
 use super::kafka_link::{KafkaLink, is_denial};
 use super::rules::{Entry, LONGEST_PAUSE, Node, Record};
-use super::shared::Shared;
+use super::shared::SharedNode;
 use super::{ClusterSettings, Host};
 
 /// Enough to hold the last renewal, even after a crowd has announced itself.
@@ -22,7 +22,7 @@ const RETENTION: Duration = Duration::from_hours(24);
 
 pub struct MembersTopic {
     host: Host,
-    shared: Arc<Shared>,
+    shared: Arc<SharedNode>,
     link: KafkaLink,
     partition: TopicPartition,
     replication_factor: Option<i16>,
@@ -34,7 +34,7 @@ pub struct MembersTopic {
 }
 
 impl MembersTopic {
-    pub fn new(host: Host, shared: Arc<Shared>, client: &Client, settings: &ClusterSettings) -> Self {
+    pub fn new(host: Host, shared: Arc<SharedNode>, client: &Client, settings: &ClusterSettings) -> Self {
         Self {
             host,
             shared,
@@ -81,7 +81,7 @@ impl MembersTopic {
         self.report(&self.write_fails, "write to", outcome.as_ref().err(), asked);
     }
 
-    async fn open(&self, client: Client) -> Result<Option<LogReader>> {
+    async fn open(&self, client: Client) -> Result<Option<LogFollower>> {
         let kafka_cluster = client.metadata(Some(&[])).await?.cluster_id;
         if !self.host.enrol(&self.shared, format!("{kafka_cluster}/{}", self.partition.topic)) {
             let cause = "another flow of this process uses it. Give each flow a group.id of its own";
@@ -95,37 +95,25 @@ impl MembersTopic {
                 tokio::try_join!(self.offset(&client, OffsetAt::Earliest), self.offset(&client, OffsetAt::Latest))?;
             first.max(end - BACKLOG)
         };
-        let mut reader = LogReader::new(client, self.partition.clone(), start, Isolation::ReadUncommitted);
-        let page = reader.next(Duration::ZERO).await?;
+        let mut log = LogFollower::new(client, self.partition.clone());
+        log.seek(start);
+        let page = next_page(&mut log, Duration::ZERO).await?;
         self.shared.tell(|node, now| {
             node.topic_opened(start.max(page.bounds.start));
-            self.deliver(&page, &reader, node, now);
+            deliver(page, &log, node, now);
         });
-        Ok(Some(reader))
+        Ok(Some(log))
     }
 
-    /// Gives the reader back, unless retention has overtaken it and so hidden what happened.
-    async fn read(&self, mut reader: LogReader) -> Result<Option<LogReader>> {
-        let position = reader.position();
-        let page = reader.next(LONG_POLL).await?;
-        if page.bounds.start > position {
+    /// Gives the follower back, unless retention has overtaken it and so hidden what happened.
+    async fn read(&self, mut log: LogFollower) -> Result<Option<LogFollower>> {
+        let position = log.position();
+        let page = next_page(&mut log, LONG_POLL).await?;
+        if Some(page.bounds.start) > position {
             return Ok(None);
         }
-        self.shared.tell(|node, now| self.deliver(&page, &reader, node, now));
-        Ok(Some(reader))
-    }
-
-    fn deliver(&self, page: &Page, reader: &LogReader, node: &mut Node, now: Instant) {
-        let decode = |(offset, record): &(i64, LogRecord)| Some((*offset, Entry::decode(record.value.as_ref()?).ok()?));
-        let entries: Vec<_> = page.records.iter().filter_map(decode).collect();
-        let (partition, foreign) = (&self.partition, page.records.len() - entries.len());
-        if foreign > 0 {
-            tracing::warn!(
-                "skipped {foreign} records before offset {} of {partition} that are not Tain's",
-                reader.position()
-            );
-        }
-        node.topic_read(&entries, reader.position() >= page.bounds.end, now);
+        self.shared.tell(|node, now| deliver(page, &log, node, now));
+        Ok(Some(log))
     }
 
     async fn offset(&self, client: &Client, at: OffsetAt) -> Result<i64> {
@@ -158,6 +146,30 @@ impl MembersTopic {
         }
         self.shared.tell(|node, now| node.topic_failed(cause, is_denial(error).then_some(asked), now));
     }
+}
+
+#[derive(Default)]
+struct Entries(Vec<(i64, Entry)>);
+
+impl Digest for Entries {
+    fn take(&mut self, offset: i64, record: LogRecord) -> Result<(), String> {
+        let entry = record.value.and_then(|value| Entry::decode(&value).ok());
+        self.0.push((offset, entry.ok_or("it is not Tain's")?));
+        Ok(())
+    }
+}
+
+async fn next_page(log: &mut LogFollower, max_wait: Duration) -> Result<Page> {
+    match log.next(max_wait).await? {
+        LogNews::Records(page) => Ok(page),
+        LogNews::Replaced(error) | LogNews::Absent(error) => Err(error),
+    }
+}
+
+fn deliver(page: Page, log: &LogFollower, node: &mut Node, now: Instant) {
+    let (is_at_end, mut entries) = (log.position() >= Some(page.bounds.end), Entries::default());
+    log.digest(page, &mut entries);
+    node.topic_read(&entries.0, is_at_end, now);
 }
 
 fn malformed(client: &Client, cause: impl ToString) -> Error {

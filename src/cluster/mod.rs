@@ -1,4 +1,4 @@
-//! Decides which worker runs which job. `docs/cluster.md` tells how.
+//! Decides which worker runs which job. `docs/internals/cluster.md` tells how.
 //!
 //! `rules` makes every decision and does no I/O. The `driver` feeds it from the members topic,
 //! Raft and peer calls, and carries out what it asks for.
@@ -38,7 +38,7 @@ pub use self::host::Host;
 use self::peer::Caller;
 use self::rules::{Identity, Key, Node, Peer};
 pub use self::settings::ClusterSettings;
-use self::shared::Shared;
+use self::shared::SharedNode;
 pub use self::view::{Address, Job, Member, Role, View};
 
 /// The recipient may first have to read the config topic to its end, or fence producers.
@@ -62,7 +62,7 @@ pub enum CallError {
 
 /// The right to run one job. Drop it once the job has stopped, and another worker may start it.
 pub struct Tenure {
-    shared: Arc<Shared>,
+    shared: Arc<SharedNode>,
     job: Job,
     lease: Lease,
 }
@@ -84,7 +84,7 @@ impl Drop for Tenure {
 #[derive(Clone)]
 pub struct Cluster {
     host: Host,
-    shared: Arc<Shared>,
+    shared: Arc<SharedNode>,
     stopped: CancellationToken,
     _in_use: Arc<DropGuard>,
 }
@@ -96,7 +96,7 @@ impl Cluster {
         // Two random UUIDs hold 244 bits from the operating system's generator.
         let secret = Key(openssl::sha::sha256([Uuid::new_v4(), Uuid::new_v4()].map(Uuid::into_bytes).as_flattened()));
         let me = Identity { peer, run: fastrand::u64(..), secret, born: Instant::now() };
-        let shared = Arc::new(Shared::new(Node::new(me, settings.clone())));
+        let shared = Arc::new(SharedNode::new(Node::new(me, settings.clone())));
 
         let (stopped, abandoned) = (CancellationToken::new(), CancellationToken::new());
         let driver = Driver::run(host.clone(), shared.clone(), settings, client, abandoned.clone());

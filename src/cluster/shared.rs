@@ -9,12 +9,12 @@ use tain_connector::{AssignmentStamp, Lease};
 use tokio::sync::{Notify, watch};
 
 use super::journal::Journal;
-use super::peer::{KnownSessions, Refusal};
+use super::peer::{CallRefusal, KnownSessions};
 use super::pulse::Pulse;
 use super::rules::Node;
 use super::{Job, View};
 
-pub type Handler = Box<dyn Fn(Vec<u8>) -> BoxFuture<'static, Result<Vec<u8>, Refusal>> + Send + Sync>;
+pub type Handler = Box<dyn Fn(Vec<u8>) -> BoxFuture<'static, Result<Vec<u8>, CallRefusal>> + Send + Sync>;
 
 struct State {
     node: Node,
@@ -22,7 +22,7 @@ struct State {
     journal: Journal,
 }
 
-pub struct Shared {
+pub struct SharedNode {
     state: Mutex<State>,
     pub view: watch::Sender<View>,
     /// Names the Kafka cluster and the members topic, once that has been opened.
@@ -35,7 +35,7 @@ pub struct Shared {
     pub pulse: Pulse,
 }
 
-impl Shared {
+impl SharedNode {
     pub fn new(node: Node) -> Self {
         Self {
             view: watch::Sender::new(node.view(Instant::now())),
@@ -90,8 +90,8 @@ impl Shared {
         self.tell(|node, _| node.release(job));
     }
 
-    pub async fn handle_message(&self, message: Vec<u8>) -> Result<Vec<u8>, Refusal> {
-        let handler = self.handler.get().ok_or_else(|| Refusal::Failed("the worker is still starting".into()))?;
+    pub async fn handle_message(&self, message: Vec<u8>) -> Result<Vec<u8>, CallRefusal> {
+        let handler = self.handler.get().ok_or_else(|| CallRefusal::Failed("the worker is still starting".into()))?;
         handler(message).await
     }
 

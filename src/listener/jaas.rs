@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
+use tain_kafka::settings::jaas;
+
 const LOGIN_MODULE: &str = "org.apache.kafka.connect.rest.basic.auth.extension.PropertyFileLoginModule";
 
 /// Where a JVM started by Kafka's scripts gets its options, from the weakest to the strongest.
@@ -14,6 +16,7 @@ pub fn password_file() -> Result<PathBuf, String> {
         jaas_path(&options).ok_or("KAFKA_OPTS has no -Djava.security.auth.login.config to name the password file")?;
     let text = fs::read_to_string(jaas).map_err(|error| format!("cannot read the JAAS file {jaas}: {error}"))?;
     let file = file_option(&text)
+        .map_err(|reason| format!("{jaas} is not a JAAS file: {reason}"))?
         .ok_or_else(|| format!("{jaas} has no KafkaConnect entry that gives {LOGIN_MODULE} a file"))?;
     Ok(file.into())
 }
@@ -27,31 +30,9 @@ fn jaas_path(jvm_options: &str) -> Option<&str> {
 
 /// The `file` option in the `KafkaConnect` entry. Another module's file may hold hashes, which must
 /// not pass for passwords.
-fn file_option(jaas: &str) -> Option<&str> {
-    let tokens: Vec<_> = tokens(jaas).collect();
-    let start = tokens.windows(3).position(|opening| opening == ["KafkaConnect", "{", LOGIN_MODULE])?;
-    let module = tokens[start..].split(|token| *token == ";").next()?;
-    module.windows(3).find(|option| option[..2] == ["file", "="]).map(|option| option[2].trim_matches(['"', '\'']))
-}
-
-/// Words, punctuation and quoted texts, with comments left out.
-fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
-    const PUNCTUATION: &str = "{}=;";
-    let pieces = std::iter::from_fn(move || {
-        rest = rest.trim_start();
-        let through = |from: usize, end: &str| rest[from..].find(end).map(|at| from + at + end.len());
-        let length = match rest.chars().next()? {
-            '/' if rest.starts_with("//") => through(2, "\n"),
-            '/' if rest.starts_with("/*") => through(2, "*/"),
-            '"' | '\'' => through(1, &rest[..1]),
-            first if PUNCTUATION.contains(first) => Some(1),
-            _ => rest.find(|c: char| c.is_whitespace() || PUNCTUATION.contains(c)),
-        };
-        let piece;
-        (piece, rest) = rest.split_at(length.unwrap_or(rest.len()));
-        Some(piece)
-    });
-    pieces.filter(|piece| !piece.starts_with("//") && !piece.starts_with("/*"))
+fn file_option(text: &str) -> Result<Option<String>, String> {
+    let first = jaas::section(text, "KafkaConnect")?.into_iter().next();
+    Ok(first.filter(|entry| entry.module == LOGIN_MODULE).and_then(|mut entry| entry.options.remove("file")))
 }
 
 #[cfg(test)]
@@ -60,7 +41,7 @@ mod tests {
 
     #[test]
     fn the_file_comes_from_connects_own_entry_and_module() {
-        let file = |jaas: &str| file_option(&jaas.replace("MODULE", LOGIN_MODULE)).map(str::to_owned);
+        let file = |jaas: &str| file_option(&jaas.replace("MODULE", LOGIN_MODULE)).unwrap();
         let untidy = r#"
             KafkaClient { MODULE required file="/wrong" password="} KafkaConnect {"; };
             // KafkaConnect { MODULE required file="/commented"; };
@@ -74,10 +55,10 @@ mod tests {
     }
 
     #[test]
-    fn a_jaas_file_cut_anywhere_gives_the_path_or_a_part_of_it() {
+    fn a_jaas_file_cut_anywhere_gives_the_whole_path_or_none() {
         let jaas = format!("/* é */ KafkaConnect {{ {LOGIN_MODULE} required file='/é'; }}; // é");
         for (cut, _) in jaas.char_indices() {
-            assert!(file_option(&jaas[..cut]).is_none_or(|path| "/é".starts_with(path)), "{cut}");
+            assert!(file_option(&jaas[..cut]).ok().flatten().is_none_or(|path| path == "/é"), "{cut}");
         }
     }
 

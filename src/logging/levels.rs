@@ -11,12 +11,18 @@ const ROOT: &str = "root";
 /// Module path prefixes, with the Java logger that operators know each by.
 const JAVA_NAMES: &[(&str, &str)] = &[
     ("tain_mirror", "org.apache.kafka.connect.mirror"),
-    ("tain_mirror::source", "org.apache.kafka.connect.mirror.MirrorSourceConnector"),
-    ("tain_mirror::source", "org.apache.kafka.connect.mirror.MirrorSourceTask"),
-    ("tain_mirror::checkpoint", "org.apache.kafka.connect.mirror.MirrorCheckpointConnector"),
-    ("tain_mirror::checkpoint", "org.apache.kafka.connect.mirror.MirrorCheckpointTask"),
-    ("tain_mirror::heartbeat", "org.apache.kafka.connect.mirror.MirrorHeartbeatConnector"),
-    ("tain_mirror::heartbeat", "org.apache.kafka.connect.mirror.MirrorHeartbeatTask"),
+    ("tain_mirror_source", "org.apache.kafka.connect.mirror.MirrorSourceConnector"),
+    ("tain_mirror_source", "org.apache.kafka.connect.mirror.MirrorSourceTask"),
+    ("tain_mirror::copy", "org.apache.kafka.connect.mirror.MirrorSourceConnector"),
+    ("tain_mirror::copy", "org.apache.kafka.connect.mirror.MirrorSourceTask"),
+    ("tain_mirror::topics", "org.apache.kafka.connect.mirror.MirrorSourceConnector"),
+    ("tain_mirror::topics", "org.apache.kafka.connect.mirror.MirrorSourceTask"),
+    ("tain_mirror_checkpoint", "org.apache.kafka.connect.mirror.MirrorCheckpointConnector"),
+    ("tain_mirror_checkpoint", "org.apache.kafka.connect.mirror.MirrorCheckpointTask"),
+    ("tain_mirror::groups", "org.apache.kafka.connect.mirror.MirrorCheckpointConnector"),
+    ("tain_mirror::groups", "org.apache.kafka.connect.mirror.MirrorCheckpointTask"),
+    ("tain_mirror_heartbeat", "org.apache.kafka.connect.mirror.MirrorHeartbeatConnector"),
+    ("tain_mirror_heartbeat", "org.apache.kafka.connect.mirror.MirrorHeartbeatTask"),
     ("tain_connector", "org.apache.kafka.connect.connector"),
     ("tain_transforms", "org.apache.kafka.connect.transforms"),
     ("tain_rest_api", "org.apache.kafka.connect.runtime.rest"),
@@ -128,8 +134,8 @@ mod tests {
     #[test]
     fn a_java_logger_reaches_the_modules_that_do_its_job() {
         let levels: Levels = "warn, org.apache.kafka.connect.mirror.MirrorSourceTask=debug".parse().unwrap();
-        assert_eq!(levels.of("tain_mirror::source::copy"), Level::Debug);
-        assert_eq!(levels.of("tain_mirror::heartbeat"), Level::Warn);
+        assert_eq!(levels.of("tain_mirror::copy::partition"), Level::Debug);
+        assert_eq!(levels.of("tain_mirror_heartbeat"), Level::Warn);
         assert_eq!(levels.of("openraft::core"), Level::Off);
     }
 
@@ -137,9 +143,9 @@ mod tests {
     fn the_latest_change_wins_whichever_name_it_used() {
         let mut levels: Levels = "tain_mirror=trace,openraft=warn".parse().unwrap();
         assert_eq!(levels.set("org.apache", Level::Error, Some(1)), ["org.apache"]);
-        assert_eq!(levels.of("tain_mirror::source"), Level::Error);
+        assert_eq!(levels.of("tain_mirror_source"), Level::Error);
         assert_eq!(levels.of("openraft::core"), Level::Warn);
         assert_eq!(levels.set("ROOT", Level::Info, Some(2)), ["openraft", "org.apache", "root", "tain_mirror"]);
-        assert_eq!(levels.of("tain_mirror::source"), Level::Info);
+        assert_eq!(levels.of("tain_mirror_source"), Level::Info);
     }
 }

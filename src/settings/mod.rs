@@ -17,4 +17,4 @@ pub use dedicated::{Flow, LongList, MirrorFile, worker_defaults};
 pub use error::{SettingsError, printable};
 pub use file::PropertiesFile;
 pub use providers::{ConfigProviders, Resolved, has_reference};
-pub use secrets::{HIDDEN, concealed, holds_secret, is_secret, looks_like_a_setting};
+pub use secrets::{HIDDEN, concealed, holds_secret, looks_like_a_setting};

@@ -13,27 +13,14 @@ pub(super) fn read(path: &Path) -> io::Result<String> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    let text = decode(&bytes).filter(|text| !text.contains('\0'));
-    text.ok_or_else(|| io::Error::other("it is not text in UTF-8, Latin-1 or UTF-16"))
+    decode(&bytes).ok_or_else(|| io::Error::other("it is not text in UTF-8, Latin-1, or UTF-16 with a byte-order mark"))
 }
 
-/// UTF-16 shows by its byte-order mark or by the zero half of the first letter. Bytes that are
-/// not UTF-8 are Latin-1, which is what Java takes every file to be.
+/// A byte-order mark decides. Without one, bytes that are not UTF-8 are Latin-1, as Java takes every file to be.
 fn decode(bytes: &[u8]) -> Option<String> {
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [_, 0, ..] => decode_utf16(bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, _, ..] => decode_utf16(bytes, u16::from_be_bytes)?,
-        [0xEF, 0xBB, 0xBF, bytes @ ..] | bytes => match str::from_utf8(bytes) {
-            Ok(text) => text.to_owned(),
-            Err(_) => bytes.iter().copied().map(char::from).collect(),
-        },
-    };
-    Some(text.trim_start_matches('\u{FEFF}').to_owned())
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+    let unmarked = if str::from_utf8(bytes).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
+    let (text, _, is_malformed) = unmarked.decode(bytes);
+    (!is_malformed && !text.contains('\0')).then(|| text.into_owned())
 }
 
 #[cfg(test)]
@@ -42,14 +29,12 @@ mod tests {
 
     #[test]
     fn every_encoding_gives_the_same_text() {
-        for mark in ["", "\u{FEFF}"] {
-            let text = format!("{mark}a=é");
-            let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-            for bytes in [text.as_bytes(), &little, &big, b"a=\xE9"] {
-                assert_eq!(decode(bytes).as_deref(), Some("a=é"), "{bytes:?}");
-            }
+        let little: Vec<u8> = "\u{FEFF}a=é".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = "\u{FEFF}a=é".encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in ["a=é".as_bytes(), "\u{FEFF}a=é".as_bytes(), &little, &big, b"a=\xE9"] {
+            assert_eq!(decode(bytes).as_deref(), Some("a=é"), "{bytes:?}");
         }
+        assert_eq!(decode(&little[2..]), None);
     }
 
     #[test]

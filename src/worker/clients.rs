@@ -3,12 +3,12 @@
 use tain_connector::config::{ConfigError, Kind, Setting, with_prefix};
 use tain_connector::{Props, TargetCluster};
 use tain_kafka::ClientSettings;
-use tain_kafka::settings::CONNECTION_KEYS;
+use tain_kafka::settings::is_connection_key;
 
 use super::cluster_identity::same_addresses;
 use super::connector_keys::{CLASS, NAME};
-use super::plugins;
 use super::settings::{BOOTSTRAP_SERVERS, WorkerSettings};
+use crate::plugins;
 
 pub(super) const POLICY: Setting<String> = Setting::new(
     "connector.client.config.override.policy",
@@ -144,7 +144,7 @@ impl ConnectorClients {
             let id = format!("connector-{kind}-{name}{}", task.map(|index| format!("-{index}")).unwrap_or_default());
             let mut props = inherited(worker, kind, id);
             if let Some(target) = &target {
-                props.retain(|key, _| !CONNECTION_KEYS.contains(&key.as_str()));
+                props.retain(|key, _| !is_connection_key(key));
                 props.extend(of_target(target).clone());
             }
             props.extend(with_prefix(connector, &prefix));

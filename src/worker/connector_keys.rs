@@ -1,7 +1,9 @@
 //! The keys that every connector has, whatever its class.
 
+use tain_connector::Plugin;
 use tain_connector::config::{ConfigDef, Definition, Importance, Kind, Setting, not_empty, split_list};
 
+use crate::plugins;
 use crate::settings::checks::topic_name;
 
 const COMMON: &str = "Common";
@@ -131,4 +133,9 @@ fn distinct(list: &str) -> Result<(), String> {
         Some(_) => Err("an entry is listed twice".to_owned()),
         None => Ok(()),
     }
+}
+
+/// The connector keys that an mm2.properties file may set at its top level.
+pub fn dedicated_keys() -> ConfigDef {
+    plugins::connectors().flat_map(Plugin::definitions).chain(common()).collect()
 }

@@ -12,14 +12,14 @@ mod destinations;
 mod fencing;
 mod janitor;
 mod job;
-mod lag;
+mod job_handle;
 mod leader;
+mod observer;
 mod offsets;
 mod peers;
 mod pipeline;
-pub mod plugins;
-mod problems;
 mod process;
+mod progress;
 mod routing;
 mod runtime;
 pub mod settings;
@@ -34,13 +34,17 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tain_connector::{Props, Reporter};
+use tain_connector::Props;
+use tain_connector::problems::Reporter;
 use tain_kafka::Client;
 use tain_kafka::settings::Backoff;
+use tain_rest_api::LagMonitor;
 
-use crate::lag::Monitor;
 pub use cluster_identity::is_one_cluster;
+pub use observer::Observer;
+pub use offsets::ConnectorOffsets;
 pub use process::{Process, ProcessSettings};
+pub use progress::JobProgress;
 use runtime::Runtime;
 pub use settings::WorkerSettings;
 pub use validation::check_connector;
@@ -65,7 +69,7 @@ pub struct Worker {
     obstacles: Reporter,
     runtime: OnceLock<Arc<Runtime>>,
     /// Made when lag is first asked for.
-    lag: OnceLock<Monitor<lag::ClusterLag>>,
+    lag: OnceLock<LagMonitor>,
 }
 
 impl Worker {

@@ -22,7 +22,7 @@ const COPY_TIMEOUT: Duration = Duration::from_secs(1);
 /// A partition's new offset, or `None` to delete it.
 pub(super) type Change = (SourcePartition, Option<StoredOffset>);
 
-pub(super) struct ConnectorOffsets {
+pub struct ConnectorOffsets {
     runtime: Arc<Runtime>,
     connector: String,
     own: Option<OwnTopic>,
@@ -44,7 +44,7 @@ fn own_topic_name(worker: &WorkerSettings, config: &Props) -> Result<Option<Arc<
 }
 
 impl ConnectorOffsets {
-    pub fn new(runtime: &Arc<Runtime>, connector: &str, config: &Props) -> Result<Self, ConfigError> {
+    pub(super) fn new(runtime: &Arc<Runtime>, connector: &str, config: &Props) -> Result<Self, ConfigError> {
         let worker = &runtime.settings;
         let own = own_topic_name(worker, config)?.map(|name| OwnTopic {
             config: config.clone(),
@@ -56,7 +56,7 @@ impl ConnectorOffsets {
     }
 
     /// For a task, whose offsets must take the way that its records do.
-    pub fn by(self, route: Route) -> Self {
+    pub(super) fn by(self, route: Route) -> Self {
         Self { own: self.own.map(|own| OwnTopic { route: route.into(), ..own }), ..self }
     }
 

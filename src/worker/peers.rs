@@ -8,14 +8,14 @@ use tain_connector::Props;
 use tain_rest_api::{ApiError, ApiResult};
 use tracing::{Instrument, Span};
 
-use super::lag::JobProgress;
+use super::progress::JobProgress;
 use super::runtime::Runtime;
 use crate::cluster::{Job, Recipient};
 
 /// Has no `Debug`, since configs hold secrets.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Request {
+pub(super) enum PeerRequest {
     /// To the leader.
     StoreTasks(TaskSet),
     /// To the leader: the connectors of a dedicated node's file.
@@ -38,7 +38,7 @@ pub(super) struct TaskSet {
 
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Refusal {
+pub(super) enum WriteRefusal {
     /// The leader, the owner or the config has changed, and trying again should help.
     #[error("{0}")]
     Moved(String),
@@ -46,14 +46,14 @@ pub(super) enum Refusal {
     Failed(String),
 }
 
-impl Refusal {
+impl WriteRefusal {
     /// A move is routine, unless it goes on for seconds.
     pub fn is_worth_reporting(&self, failures: u32) -> bool {
         matches!(self, Self::Failed(_)) || failures > 5
     }
 }
 
-impl From<ApiError> for Refusal {
+impl From<ApiError> for WriteRefusal {
     fn from(error: ApiError) -> Self {
         match error {
             ApiError::Elsewhere { url } => Self::Moved(format!("the leader is now {url}")),
@@ -63,11 +63,11 @@ impl From<ApiError> for Refusal {
     }
 }
 
-impl From<Refusal> for ApiError {
-    fn from(refusal: Refusal) -> Self {
+impl From<WriteRefusal> for ApiError {
+    fn from(refusal: WriteRefusal) -> Self {
         match refusal {
-            Refusal::Moved(reason) => Self::Rebalancing(reason),
-            Refusal::Failed(cause) => Self::Internal(cause),
+            WriteRefusal::Moved(reason) => Self::Rebalancing(reason),
+            WriteRefusal::Failed(cause) => Self::Internal(cause),
         }
     }
 }
@@ -78,42 +78,45 @@ impl Runtime {
         self.cluster.serve(move |request| {
             // A caller that hangs up must not cut a sequence of writes short.
             let answer = tokio::spawn(answer(runtime.clone(), request).instrument(span.clone()));
-            async { answer.await.unwrap_or_else(|error| Err(Refusal::Failed(error.to_string()))) }
+            async { answer.await.unwrap_or_else(|error| Err(WriteRefusal::Failed(error.to_string()))) }
         });
     }
 
     /// Returns once the leader's change also shows on this worker.
-    pub async fn ask_leader(&self, request: &Request) -> Result<(), Refusal> {
+    pub async fn ask_leader(&self, request: &PeerRequest) -> Result<(), WriteRefusal> {
         self.ask(Recipient::Leader, request).await?;
-        self.stores.configs.read_to_end().await.map_err(|error| Refusal::Failed(error.to_string()))
+        self.stores.configs.read_to_end().await.map_err(|error| WriteRefusal::Failed(error.to_string()))
     }
 
     /// Restarts a job wherever it runs, and waits for the start.
     pub async fn restart(&self, job: Job) -> ApiResult<()> {
         let owner = self.view.borrow().owner(&job).cloned();
         let owner = owner.ok_or_else(|| ApiError::Rebalancing(format!("{job} has no worker at the moment")))?;
-        Ok(self.ask(Recipient::Worker(owner), &Request::Restart(job)).await?)
+        Ok(self.ask(Recipient::Worker(owner), &PeerRequest::Restart(job)).await?)
     }
 
-    async fn ask(&self, recipient: Recipient, request: &Request) -> Result<(), Refusal> {
-        self.cluster.call(recipient, request).await.unwrap_or_else(|error| Err(Refusal::Moved(error.to_string())))
+    async fn ask(&self, recipient: Recipient, request: &PeerRequest) -> Result<(), WriteRefusal> {
+        self.cluster.call(recipient, request).await.unwrap_or_else(|error| Err(WriteRefusal::Moved(error.to_string())))
     }
 
-    async fn restart_here(&self, job: &Job) -> Result<(), Refusal> {
-        let moved = || Refusal::Moved(format!("{job} is moving between workers"));
+    async fn restart_here(&self, job: &Job) -> Result<(), WriteRefusal> {
+        let moved = || WriteRefusal::Moved(format!("{job} is moving between workers"));
         let started = self.jobs.borrow().get(job).ok_or_else(moved)?.restart(false);
-        started.await.map_err(|_| moved())?.map_err(|failure| Refusal::Failed(format!("{job} cannot start: {failure}")))
+        started
+            .await
+            .map_err(|_| moved())?
+            .map_err(|failure| WriteRefusal::Failed(format!("{job} cannot start: {failure}")))
     }
 }
 
-async fn answer(runtime: Weak<Runtime>, request: Request) -> Result<Option<Vec<JobProgress>>, Refusal> {
-    let runtime = runtime.upgrade().ok_or_else(|| Refusal::Moved("the worker has stopped".to_owned()))?;
+async fn answer(runtime: Weak<Runtime>, request: PeerRequest) -> Result<Option<Vec<JobProgress>>, WriteRefusal> {
+    let runtime = runtime.upgrade().ok_or_else(|| WriteRefusal::Moved("the worker has stopped".to_owned()))?;
     let outcome = match request {
-        Request::StoreTasks(set) => Ok(runtime.lead().await?.store_tasks(set).await?),
-        Request::Submit(configs) => Ok(runtime.lead().await?.submit(configs).await?),
-        Request::Fence(connector) => Ok(runtime.fence(&connector).await?),
-        Request::Restart(job) => runtime.restart_here(&job).await,
-        Request::Progress(connector) => return Ok(Some(runtime.progress_here(&connector).await)),
+        PeerRequest::StoreTasks(set) => Ok(runtime.lead().await?.store_tasks(set).await?),
+        PeerRequest::Submit(configs) => Ok(runtime.lead().await?.submit(configs).await?),
+        PeerRequest::Fence(connector) => Ok(runtime.fence(&connector).await?),
+        PeerRequest::Restart(job) => runtime.restart_here(&job).await,
+        PeerRequest::Progress(connector) => return Ok(Some(runtime.progress_here(&connector).await)),
     };
     outcome.map(|()| None)
 }
@@ -126,16 +129,16 @@ mod tests {
     fn messages_keep_their_bytes() {
         let set = TaskSet { connector: "c".to_owned(), revision: 7, tasks: vec![Props::new()] };
         let requests = [
-            Request::StoreTasks(set),
-            Request::Submit(BTreeMap::new()),
-            Request::Fence("c".into()),
-            Request::Restart(Job::Task("c".into(), 1)),
+            PeerRequest::StoreTasks(set),
+            PeerRequest::Submit(BTreeMap::new()),
+            PeerRequest::Fence("c".into()),
+            PeerRequest::Restart(Job::Task("c".into(), 1)),
         ];
         assert_eq!(
             serde_json::to_string(&requests).unwrap(),
             r#"[{"store_tasks":{"connector":"c","revision":7,"tasks":[{}]}},{"submit":{}},{"fence":"c"},{"restart":{"task":["c",1]}}]"#
         );
-        let replies = [Ok(()), Err(Refusal::Moved("why".to_owned()))];
+        let replies = [Ok(()), Err(WriteRefusal::Moved("why".to_owned()))];
         assert_eq!(serde_json::to_string(&replies).unwrap(), r#"[{"Ok":null},{"Err":{"moved":"why"}}]"#);
     }
 }

@@ -6,9 +6,11 @@ use tain_connector::Props;
 use tain_connector::config::{ConfigDef, ConfigError, Setting, not_empty};
 use tain_kafka::Budget;
 use tain_kafka::batch::ORDINARY_BYTES;
+use tain_rest_api::LagMonitor;
 
 use super::cgroup;
 use crate::cluster::{Address, Host};
+use crate::worker::Observer;
 
 const BUFFER_BYTES: Setting<i64> =
     Setting::new("tain.buffer.bytes", "50331648", "The most fetched data that the process holds at once. Unset, it is at most a quarter of the container's memory limit.")
@@ -30,6 +32,8 @@ pub struct Process {
     pub budget: Budget,
     pub host: Host,
     pub address: Address,
+    /// Measuring lag takes knowing what the connectors do, which a worker does not.
+    pub monitor_lag: fn(Observer) -> LagMonitor,
 }
 
 pub struct ProcessSettings {
@@ -70,7 +74,7 @@ mod tests {
         let limits = include_str!("../../config/kubernetes.yaml").split_once("limits: {cpu: ").unwrap().1;
         let (cores, memory) = limits.split_once("Mi}").unwrap().0.split_once(", memory: ").unwrap();
         let [cores, limit_mib] = [cores, memory].map(|number| number.parse::<usize>().unwrap());
-        let section = include_str!("../../docs/performance.md").split_once("\n## Memory\n").unwrap().1;
+        let section = include_str!("../../docs/reference/performance.md").split_once("\n## Memory\n").unwrap().1;
         let rows = section.lines().take_while(|line| !line.starts_with('#'));
         let terms: Vec<usize> =
             rows.filter_map(|row| row.strip_suffix(" |")?.rsplit(' ').next()?.parse().ok()).collect();

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use tain_connector::config::ConfigError;
-use tain_connector::{Failure, Props, Reporter};
+use tain_connector::problems::{Diagnosis, ProblemKind, Reporter, Subject};
+use tain_connector::{Failure, Props};
 use tain_kafka::Client;
 use tokio::time::{sleep, timeout};
 
@@ -14,7 +15,7 @@ use super::runtime::Runtime;
 use super::settings::WorkerSettings;
 use crate::store::StoreError;
 
-const SUBJECT: &str = "the target cluster";
+const SUBJECT: Subject = Subject::job("the target cluster");
 /// How long validation waits for the clusters. The tasks ask again, and wait for as long as it takes.
 const VALIDATION_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -36,7 +37,7 @@ impl From<RouteError> for StoreError {
     fn from(error: RouteError) -> Self {
         match error {
             RouteError::Invalid(error) => {
-                Self::Client { cluster: SUBJECT.to_owned(), cause: error.hidden().to_string() }
+                Self::Client { cluster: SUBJECT.to_string(), cause: error.hidden().to_string() }
             }
             RouteError::Unknown(error) => error.into(),
         }
@@ -75,11 +76,11 @@ impl Runtime {
         loop {
             match self.route(config, Some(task)).await {
                 Ok(route) => {
-                    reporter.resolve(SUBJECT);
+                    reporter.resolve(&SUBJECT);
                     return Ok(route);
                 }
                 Err(RouteError::Invalid(error)) => return Err(error.hidden().into()),
-                Err(unknown) => reporter.raise(SUBJECT, "unavailable", unknown.to_string(), None),
+                Err(unknown) => reporter.raise(SUBJECT, Diagnosis::new(ProblemKind::Unavailable, unknown)),
             }
             failures += 1;
             sleep(RETRY.after(failures)).await;

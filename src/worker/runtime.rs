@@ -12,7 +12,7 @@ use super::Process;
 use super::clients::ConnectorClients;
 use super::cluster_identity::same_addresses;
 use super::fencing::Rounds;
-use super::job::JobHandle;
+use super::job_handle::JobHandle;
 use super::settings::WorkerSettings;
 use super::validation::resolve;
 use crate::cluster::{Cluster, Job, View};

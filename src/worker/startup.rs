@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tain_connector::Props;
+use tain_connector::problems::{Diagnosis, ProblemKind, Subject};
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, error_span};
 
 use super::fencing::Rounds;
-use super::peers::Request;
+use super::peers::PeerRequest;
 use super::runtime::Runtime;
 use super::supervisor::Supervisor;
 use super::{Mode, RETRY, Worker, janitor};
@@ -21,8 +22,8 @@ use crate::store::{Command, StoreError, Stores, Transactor};
 /// Far more restart and log level requests than people make at once.
 const WAITING_COMMANDS: usize = 1024;
 const CLUSTER_ID_CHECK: Duration = Duration::from_secs(10);
-const INTERNAL_TOPICS: &str = "internal topics";
-const SUBMISSION: &str = "the file's connectors";
+const INTERNAL_TOPICS: Subject = Subject::job("internal topics");
+const SUBMISSION: Subject = Subject::job("the file's connectors");
 
 impl Worker {
     /// Works until `stop`, then drains, commits and leaves. An unreachable cluster is tried for ever.
@@ -48,15 +49,15 @@ impl Worker {
         loop {
             match self.open(commands.clone()).await {
                 Ok(runtime) => {
-                    self.obstacles.resolve(INTERNAL_TOPICS);
+                    self.obstacles.resolve(&INTERNAL_TOPICS);
                     return Ok(runtime);
                 }
                 Err(error @ StoreError::Unusable { .. }) if matches!(self.mode, Mode::Distributed) => {
                     return Err(error);
                 }
-                Err(error) => {
-                    self.obstacles.raise(INTERNAL_TOPICS, "unavailable", format!("{error}; still trying"), None)
-                }
+                Err(error) => self
+                    .obstacles
+                    .raise(INTERNAL_TOPICS, Diagnosis::new(ProblemKind::Unavailable, format!("{error}; still trying"))),
             }
             failures += 1;
             sleep(RETRY.after(failures)).await;
@@ -127,30 +128,33 @@ impl Worker {
             let Ok(found) = self.client.metadata(Some(&[])).await else { continue };
             let (alias, old, new) = (&runtime.alias, &runtime.kafka_cluster_id, found.cluster_id);
             if new == *old {
-                self.obstacles.resolve(INTERNAL_TOPICS);
+                self.obstacles.resolve(&INTERNAL_TOPICS);
             } else {
                 let cause = format!("{alias} is now another cluster: its id was {old}, and is {new}");
-                let remedy = "restart every worker".to_owned();
-                self.obstacles.raise(INTERNAL_TOPICS, "cluster_replaced", cause, Some(remedy));
+                self.obstacles.raise(
+                    INTERNAL_TOPICS,
+                    Diagnosis::new(ProblemKind::ClusterReplaced, cause).remedy("restart every worker"),
+                );
             }
         }
     }
 
     /// No job starts here before this returns, so none starts from a config that the file replaces.
     async fn submit(&self, runtime: &Runtime, connectors: &BTreeMap<String, Props>) {
-        let request = Request::Submit(connectors.clone());
+        let request = PeerRequest::Submit(connectors.clone());
         let mut view = runtime.view.clone();
         let mut failures = 0;
         while let Err(refusal) = runtime.ask_leader(&request).await {
             failures += 1;
             if view.borrow_and_update().leader.is_none() {
-                self.obstacles.forget(SUBMISSION);
+                self.obstacles.forget(&SUBMISSION);
             } else if refusal.is_worth_reporting(failures) {
-                self.obstacles.raise(SUBMISSION, "not_stored", format!("not stored yet: {refusal}"), None);
+                self.obstacles
+                    .raise(SUBMISSION, Diagnosis::new(ProblemKind::NotStored, format!("not stored yet: {refusal}")));
             }
             // A change in the cluster, such as a new leader, is worth a try at once.
             timeout(RETRY.after(failures), view.changed()).await.ok();
         }
-        self.obstacles.resolve(SUBMISSION);
+        self.obstacles.resolve(&SUBMISSION);
     }
 }

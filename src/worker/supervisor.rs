@@ -8,6 +8,7 @@ use tokio::task::{Id, JoinSet};
 use tracing::{Instrument, error_span};
 
 use super::job;
+use super::job_handle::JobHandle;
 use super::runtime::{Runtime, wanted};
 use crate::cluster::Job;
 use crate::logging;
@@ -46,7 +47,7 @@ impl Supervisor {
 
     /// Stops whatever still runs, and waits for it.
     pub async fn finish(mut self) {
-        self.runtime.jobs.borrow().values().for_each(job::JobHandle::stop);
+        self.runtime.jobs.borrow().values().for_each(JobHandle::stop);
         while !self.names.is_empty() {
             self.reap_one().await;
         }

@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tain_connector::{Failure, Lease, Reporter, SourcePartition, StoredOffset, Task, TaskContext, TransactionHost};
+use tain_connector::problems::{Diagnosis, ProblemKind, Reporter, Subject};
+use tain_connector::{Failure, Lease, SourcePartition, StoredOffset, Task, TaskContext, TransactionHost};
 use tain_kafka::{Client, LogRecord, TopicPartition};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::RETRY;
 use super::offsets::{Change, ConnectorOffsets};
-use super::peers::{Refusal, Request};
+use super::peers::{PeerRequest, WriteRefusal};
 use super::runtime::Runtime;
 use crate::store::{Outgoing, Transactor};
 
-const SUBJECT: &str = "exactly-once";
+const SUBJECT: Subject = Subject::job("exactly-once");
 
 /// The task of one stored task set.
 pub(super) struct Identity {
@@ -86,18 +87,19 @@ impl TaskTransactions {
         while let Err(refusal) = self.try_to_prepare().await {
             failures += 1;
             if refusal.is_worth_reporting(failures) {
-                self.reporter.raise(SUBJECT, "not_fenced", format!("cannot start yet: {refusal}"), None);
+                self.reporter
+                    .raise(SUBJECT, Diagnosis::new(ProblemKind::NotFenced, format!("cannot start yet: {refusal}")));
             }
             sleep(RETRY.after(failures)).await;
         }
-        self.reporter.resolve(SUBJECT);
+        self.reporter.resolve(&SUBJECT);
     }
 
-    async fn try_to_prepare(&self) -> Result<(), Refusal> {
+    async fn try_to_prepare(&self) -> Result<(), WriteRefusal> {
         if self.runtime.stores.configs.connector(&self.task.connector).is_none_or(|stored| stored.awaits_fencing) {
-            self.runtime.ask_leader(&Request::Fence(self.task.connector.clone())).await?;
+            self.runtime.ask_leader(&PeerRequest::Fence(self.task.connector.clone())).await?;
         }
-        self.offsets.open().await.map_err(|error| Refusal::Failed(error.to_string()))
+        self.offsets.open().await.map_err(|error| WriteRefusal::Failed(error.to_string()))
     }
 
     async fn keep_copying(&self) {
@@ -126,12 +128,12 @@ impl TransactionHost for TaskTransactions {
                 Ok(()) => {}
                 Err(error) => {
                     failures += 1;
-                    self.reporter.raise(SUBJECT, "not_confirmed", error.to_string(), None);
+                    self.reporter.raise(SUBJECT, Diagnosis::new(ProblemKind::NotConfirmed, error));
                     sleep(RETRY.after(failures)).await;
                 }
             }
         }
-        self.reporter.resolve(SUBJECT);
+        self.reporter.resolve(&SUBJECT);
         let is_current =
             configs.connector(&self.task.connector).is_some_and(|now| now.tasks_revision == self.task.tasks_revision);
         is_current.then_some(()).ok_or_else(|| Failure::new("a newer set of tasks has replaced this one"))

@@ -5,13 +5,15 @@ use std::collections::BTreeSet;
 use tain_connector::class::not_built_in;
 use tain_connector::config::{ConfigDef, ConfigError, split_list};
 use tain_connector::{Failure, Plugin, Props};
+use tain_kafka::settings::is_secret;
 
 use super::clients::ConnectorClients;
 use super::connector_keys::{self, BOUNDARY, CLASS, EXACTLY_ONCE_SUPPORT, OFFSETS_TOPIC};
+use super::routing;
 use super::settings::WorkerSettings;
 use super::topic_creation::TopicCreation;
-use super::{plugins, routing};
-use crate::settings::{ConfigProviders, Resolved, concealed, is_secret};
+use crate::plugins;
+use crate::settings::{ConfigProviders, Resolved, concealed};
 
 /// Keys that list aliases, with the prefix of the keys that each alias then has.
 const ALIAS_LISTS: [(&str, &str); 3] =

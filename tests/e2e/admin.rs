@@ -39,6 +39,7 @@ fn new_topic(stem: &str, replication_factor: i16, factor_is_default: bool) -> Ne
 }
 
 #[test]
+#[ignore = "--compat"]
 fn each_topic_is_created_or_refused_by_itself() {
     on_both_ends_of_the_range(|cluster, client| {
         let topics = [new_topic("plain", -1, false), new_topic("narrowed", 3, true), new_topic("wide", 3, false)];
@@ -56,6 +57,7 @@ fn each_topic_is_created_or_refused_by_itself() {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn configs_change_one_at_a_time() {
     on_both_ends_of_the_range(|cluster, client| {
         let [topic, missing] = ["configured", "missing"].map(|stem| Arc::<str>::from(unique(stem)));
@@ -79,6 +81,7 @@ fn configs_change_one_at_a_time() {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn an_open_transaction_holds_the_stable_offset_and_is_named() {
     on_both_ends_of_the_range(|cluster, client| {
         let (topic, id) = (unique("open"), unique("transaction"));
@@ -115,6 +118,7 @@ fn an_open_transaction_holds_the_stable_offset_and_is_named() {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn an_idle_group_takes_commits_and_a_live_one_does_not() {
     on_both_ends_of_the_range(|cluster, client| {
         let protocols = if cluster.version() == Version::V2_7 { &["classic"][..] } else { &["classic", "consumer"] };
@@ -153,6 +157,7 @@ fn commit_beside_a_member(cluster: &Cluster, client: &Client, protocol: &str) {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn a_cluster_without_an_authorizer_says_so() {
     on_both_ends_of_the_range(|_, client| {
         assert_eq!(code(&wait(client.describe_acls())), Some(ErrorCode::SECURITY_DISABLED));

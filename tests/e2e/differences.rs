@@ -1,4 +1,4 @@
-//! The rows of `docs/compatibility.md` on what is held back and what is skipped.
+//! The rows of `docs/reference/differences-from-java.md` on what is held back and what is skipped.
 
 use crate::support::*;
 

@@ -183,6 +183,7 @@ fn heartbeats_are_written_in_transactions_and_none_is_left_open() {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn a_killed_java_is_replaced_and_comes_back() {
     let flow = Flow::shared();
     let topic = flow.topic("orders", 3, &[]);

@@ -117,6 +117,7 @@ fn bad_input_exits_2_with_file_line_and_key() {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn files_are_layered_as_java_layers_them() {
     let files =
         [LAYERED, BASE, &BASE.replace("A->B.enabled", "enabled")].map(|text| scratch_file("mm2.properties", text));

@@ -1,4 +1,6 @@
-//! The shipped binary against real Apache Kafka. `docs/testing.md` is the guide.
+//! The shipped binary against real Apache Kafka. `docs/internals/tests.md` is the guide.
+//!
+//! The tests that are marked `--compat` are not skipped: `scripts/test.sh --compat` runs them, and CI runs that too.
 
 pub mod support;
 

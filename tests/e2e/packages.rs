@@ -7,6 +7,7 @@ use std::process::Command;
 use crate::support::*;
 
 #[test]
+#[ignore = "--compat"]
 fn each_package_holds_its_extras_and_mirrors_through_its_own_script() {
     let (built, root) = (scratch_dir("packages"), Path::new(env!("CARGO_MANIFEST_DIR")));
     let mut pack = Command::new(root.join("scripts/package.sh"));

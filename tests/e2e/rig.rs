@@ -3,6 +3,7 @@
 use crate::support::*;
 
 #[test]
+#[ignore = "--compat"]
 fn each_version_returns_what_was_written() {
     for cluster in [shared::a(), shared::v3_9(), shared::v2_7()] {
         let topic = unique("rig");

@@ -163,21 +163,25 @@ fn swap_dedicated_nodes(version: Version) {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn a_connect_worker_of_4_3_is_replaced_and_comes_back() {
     swap_connect_workers(Version::V4_3);
 }
 
 #[test]
+#[ignore = "--compat"]
 fn a_connect_worker_of_3_9_is_replaced_and_comes_back() {
     swap_connect_workers(Version::V3_9);
 }
 
 #[test]
+#[ignore = "--compat"]
 fn a_dedicated_node_of_4_3_is_replaced_and_comes_back() {
     swap_dedicated_nodes(Version::V4_3);
 }
 
 #[test]
+#[ignore = "--compat"]
 fn a_dedicated_node_of_3_9_is_replaced_and_comes_back() {
     swap_dedicated_nodes(Version::V3_9);
 }

@@ -143,6 +143,7 @@ fn mirror(worker: &Worker, flow: &Flow, topic: &str, keys: &Properties) -> Strin
 }
 
 #[test]
+#[ignore = "--compat"]
 fn transforms_and_converters_give_javas_bytes() {
     let flow = Flow::shared();
     let topic = flow.topic("orders", 1, &[]);

@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use tain_kafka::Metadata;
 use tokio::sync::watch;
 
-use crate::{Failure, Lease, Pipeline, Props, Reporter};
+use crate::problems::Reporter;
+use crate::{Failure, Lease, Pipeline, Props};
 
 /// Runs on one worker of the cluster, and says which tasks there should be.
 #[async_trait]

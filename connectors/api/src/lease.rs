@@ -33,6 +33,12 @@ impl Lease {
         Self(terms)
     }
 
+    /// For work that no leader can give to another.
+    pub fn permanent(assignment: AssignmentStamp) -> Self {
+        const CENTURY: std::time::Duration = std::time::Duration::from_hours(100 * 365 * 24);
+        Self(watch::channel(Some((assignment, Instant::now() + CENTURY))).1)
+    }
+
     /// The assignment under which the holder may write right now, if it may.
     pub fn held(&self) -> Option<AssignmentStamp> {
         let (stamp, ends) = (*self.0.borrow())?;

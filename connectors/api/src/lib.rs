@@ -5,17 +5,17 @@
 //! how workers cluster or where configs and offsets are kept.
 
 pub mod class;
-pub mod config;
 mod connector;
 mod exactly_once;
 mod failure;
 mod lease;
 mod measure;
+pub mod metrics;
 mod offsets;
 mod pipeline;
 mod plugin;
+pub mod problems;
 pub mod regex;
-mod report;
 mod target;
 mod task;
 
@@ -23,13 +23,17 @@ pub use connector::{Connector, ConnectorContext};
 pub use exactly_once::{Boundary, ExactlyOnce, TransactionHost};
 pub use failure::Failure;
 pub use lease::{AssignmentStamp, Lease};
-pub use measure::{Measure, Progress};
+pub use measure::{Measure, PartitionProgress, PartitionState};
 pub use offsets::{OffsetFields, OffsetStore, SourcePartition, StoredOffset};
 pub use pipeline::{Header, Pipeline, Plan, Record, Unchanged, Verdict};
 pub use plugin::{Plugin, Query, QueryError};
-pub use report::{Inspect, Problem, Reporter};
+pub use tain_kafka::settings::definition::{self as config, Props};
 pub use target::TargetCluster;
 pub use task::{Deployment, Destinations, RecordSink, Task, TaskContext};
 
-/// Settings as users write them: text keys and text values.
-pub type Props = std::collections::BTreeMap<String, String>;
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() }
+}

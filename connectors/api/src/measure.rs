@@ -2,33 +2,32 @@
 
 use std::sync::Arc;
 
+use crate::metrics::Scrape;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tain_kafka::{TopicId, TopicPartition};
-use tain_metrics::Scrape;
 
-/// A source of figures, given to [`crate::Reporter::set_figures`].
+/// A source of figures, given to [`crate::problems::Reporter::set_metrics`].
 #[async_trait]
 pub trait Measure: Send + Sync {
     /// Adds the figures of this moment to `scrape`.
     fn measure(&self, scrape: &mut Scrape);
 
     /// Where a task that copies partitions stands in each, right now.
-    async fn progress(&self) -> Vec<Progress> {
+    async fn progress(&self) -> Vec<PartitionProgress> {
         Vec::new()
     }
 }
 
 /// Where one partition stands. Workers send these to each other. Times are in milliseconds since the epoch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Progress {
+pub struct PartitionProgress {
     pub source: TopicPartition,
     /// Of the topic that `position` is true of.
     pub source_id: Option<TopicId>,
     /// Empty where a transform picks the topic record by record.
     pub target: Arc<str>,
-    /// The task's word for what the partition is doing.
-    pub state: String,
+    pub state: PartitionState,
     /// The subject of the problem that blocks the partition.
     pub problem: Option<String>,
     /// The next source offset to copy.
@@ -39,4 +38,28 @@ pub struct Progress {
     pub seen_end: Option<(i64, i64)>,
     pub records: u64,
     pub bytes: u64,
+}
+
+/// What a running task is doing with a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PartitionState {
+    Opening,
+    Copying,
+    /// Copying, with small batches merged to catch up.
+    Merging,
+    Blocked,
+    Paused,
+}
+
+impl PartitionState {
+    pub fn is_moving(self) -> bool {
+        matches!(self, Self::Copying | Self::Merging)
+    }
+}
+
+impl std::fmt::Display for PartitionState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }

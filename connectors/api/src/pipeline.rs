@@ -52,6 +52,16 @@ pub enum Plan {
     Scatter,
 }
 
+impl Plan {
+    /// The one topic that the records go to, if there is one.
+    pub fn topic(&self) -> Option<&str> {
+        match self {
+            Self::Unchanged { topic } | Self::HeadersOnly { topic } | Self::PerRecord { topic } => Some(topic),
+            Self::Scatter => None,
+        }
+    }
+}
+
 /// Whether a record is still to be written after [`Pipeline::apply`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {

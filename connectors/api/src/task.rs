@@ -8,7 +8,8 @@ use tain_kafka::{Budget, ClientSettings};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{ExactlyOnce, Failure, Lease, OffsetStore, Pipeline, Props, Record, Reporter};
+use crate::problems::Reporter;
+use crate::{ExactlyOnce, Failure, Lease, OffsetStore, Pipeline, Props, Record};
 
 /// Does the work of one task config.
 #[async_trait]
@@ -20,8 +21,7 @@ pub trait Task: Send {
 
 /// What the worker gives a running [`Task`].
 pub struct TaskContext {
-    /// `None` where no worker runs the task.
-    pub deployment: Option<Deployment>,
+    pub deployment: Deployment,
     /// The connector's name.
     pub connector: String,
     /// The task's number within its connector, from zero.

@@ -43,7 +43,7 @@ impl Header {
     pub(crate) const LOG_APPEND_TIME: i16 = 0x08;
     pub const TRANSACTIONAL: i16 = 0x10;
     pub const CONTROL: i16 = 0x20;
-    pub(crate) const DELETE_HORIZON: i16 = 0x40;
+    const DELETE_HORIZON: i16 = 0x40;
 
     pub(super) const EMPTY: Self = Self {
         base_offset: 0,

@@ -16,10 +16,10 @@ use self::buffers::{Buffer, Pool};
 /// Shared by every reader of a process. A fetch reserves the most that it asks for, and the reply
 /// keeps what it really took until the last batch cut from it is dropped.
 #[derive(Clone, Debug)]
-pub struct Budget(Arc<Shared>);
+pub struct Budget(Arc<BudgetState>);
 
 #[derive(Debug)]
-struct Shared {
+struct BudgetState {
     capacity: usize,
     used: AtomicUsize,
     released: Notify,
@@ -44,7 +44,7 @@ pub(crate) struct Lease {
 impl Budget {
     pub fn new(capacity: usize) -> Self {
         let pool = Mutex::new(Pool::new(capacity));
-        Self(Arc::new(Shared { capacity, used: AtomicUsize::new(0), released: Notify::new(), pool }))
+        Self(Arc::new(BudgetState { capacity, used: AtomicUsize::new(0), released: Notify::new(), pool }))
     }
 
     pub fn capacity(&self) -> usize {

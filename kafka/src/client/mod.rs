@@ -23,10 +23,10 @@ const LOYALTY: Duration = Duration::from_secs(60);
 
 /// Cheap to clone. Clones share their connections, and none is made before it is needed.
 #[derive(Clone, Debug)]
-pub struct Client(Arc<Shared>);
+pub struct Client(Arc<ClientState>);
 
 #[derive(Debug)]
-struct Shared {
+struct ClientState {
     liveness: Arc<Liveness>,
     pool: Pool,
     known: Mutex<Known>,
@@ -57,7 +57,7 @@ impl Client {
         let liveness = Arc::new(Liveness::new(Dialer::new(alias, settings)));
         let trouble = Arc::new(Trouble::new(alias));
         let relay = Arc::new(Relay::new(liveness.clone(), trouble.clone()));
-        Self(Arc::new(Shared { liveness, pool: Pool::default(), known: Mutex::default(), trouble, relay }))
+        Self(Arc::new(ClientState { liveness, pool: Pool::default(), known: Mutex::default(), trouble, relay }))
     }
 
     pub fn alias(&self) -> &str {

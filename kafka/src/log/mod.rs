@@ -1,6 +1,7 @@
 //! One partition at a time, for the small topics that coordinate workers and for checking a copy.
 
 mod append;
+mod follow;
 mod gap;
 mod read;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 pub(crate) use self::append::Author;
+pub use self::follow::{Digest, LogFollower, LogNews};
 pub(crate) use self::gap::FIRST_REMOTE_WAIT;
 pub use self::read::{LogReader, Page};
 use crate::batch::BatchError;

@@ -47,12 +47,12 @@ impl LogReader {
 
     /// A reader that gives a transaction's records when it commits, and all others at once. Unlike
     /// `read_committed`, one open transaction then hides nothing behind it.
-    pub fn holding_transactions(client: Client, partition: TopicPartition, offset: i64) -> Self {
+    pub(super) fn holding_transactions(client: Client, partition: TopicPartition, offset: i64) -> Self {
         Self { held: Some(BTreeMap::new()), ..Self::new(client, partition, offset, Isolation::ReadUncommitted) }
     }
 
     /// The producers whose records are being held.
-    pub fn open_transactions(&self) -> BTreeSet<i64> {
+    pub(super) fn open_transactions(&self) -> BTreeSet<i64> {
         self.held.iter().flat_map(BTreeMap::keys).copied().collect()
     }
 

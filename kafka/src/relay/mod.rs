@@ -36,7 +36,7 @@ pub(crate) struct Relay {
     liveness: Arc<Liveness>,
     trouble: Arc<Trouble>,
     pub password: Secret,
-    doors: Mutex<HashMap<Server, Door>>,
+    relay_ports: Mutex<HashMap<Server, RelayPort>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,14 +47,14 @@ enum Server {
 
 /// A loopback port that leads to one server, wherever that moves.
 #[derive(Debug)]
-struct Door {
+struct RelayPort {
     leads_to: watch::Sender<String>,
     /// Held here too, since the keeper ends with the runtime, and librdkafka's threads do not.
     listener: std::net::TcpListener,
     keeper: AbortHandle,
 }
 
-impl Drop for Door {
+impl Drop for RelayPort {
     fn drop(&mut self) {
         self.keeper.abort();
     }
@@ -63,7 +63,7 @@ impl Drop for Door {
 impl Relay {
     pub fn new(liveness: Arc<Liveness>, trouble: Arc<Trouble>) -> Self {
         let password = Secret::new(&Uuid::new_v4().simple().to_string());
-        Self { liveness, trouble, password, doors: Mutex::default() }
+        Self { liveness, trouble, password, relay_ports: Mutex::default() }
     }
 
     /// The addresses that stand in for `bootstrap.servers`. It needs a tokio runtime.
@@ -73,22 +73,22 @@ impl Relay {
     }
 
     fn port_for(self: &Arc<Self>, server: Server, address: &str) -> io::Result<u16> {
-        let mut doors = self.doors.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(door) = doors.get(&server) {
-            door.leads_to.send_if_modified(|known| std::mem::replace(known, address.into()) != address);
-            return Ok(door.listener.local_addr()?.port());
+        let mut relay_ports = self.relay_ports.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(relay_port) = relay_ports.get(&server) {
+            relay_port.leads_to.send_if_modified(|known| std::mem::replace(known, address.into()) != address);
+            return Ok(relay_port.listener.local_addr()?.port());
         }
         let listener = std::net::TcpListener::bind((HOST, 0))?;
         listener.set_nonblocking(true)?;
         let (port, (leads_to, address)) = (listener.local_addr()?.port(), watch::channel(address.into()));
         let keeper =
-            tokio::spawn(keep_door(Arc::downgrade(self), TcpListener::from_std(listener.try_clone()?)?, address));
-        doors.insert(server, Door { leads_to, listener, keeper: keeper.abort_handle() });
+            tokio::spawn(serve_port(Arc::downgrade(self), TcpListener::from_std(listener.try_clone()?)?, address));
+        relay_ports.insert(server, RelayPort { leads_to, listener, keeper: keeper.abort_handle() });
         Ok(port)
     }
 }
 
-async fn keep_door(relay: Weak<Relay>, listener: TcpListener, address: watch::Receiver<String>) {
+async fn serve_port(relay: Weak<Relay>, listener: TcpListener, address: watch::Receiver<String>) {
     let (mut sessions, unchecked) = (JoinSet::new(), Arc::new(Semaphore::new(UNCHECKED_CALLERS)));
     while let Ok(turn) = Arc::clone(&unchecked).acquire_owned().await {
         let accepted = listener.accept().await;

@@ -1,4 +1,4 @@
-//! Who may use a door, and where the doors lead. Every end-to-end test goes through them.
+//! Who may use a port, and where the ports lead. Every end-to-end test goes through them.
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -117,8 +117,8 @@ fn fuzz_relayed_frames() {
         }
         for key in [ApiKey::Metadata, ApiKey::FindCoordinator] {
             let Some((changed, named)) = readdressed(key, bytes.clone()) else { continue };
-            let at_our_door: Vec<_> = named.into_iter().map(|(id, _)| (id, format!("{HOST}:1"))).collect();
-            assert_eq!(readdressed(key, changed.clone()), Some((changed, at_our_door)));
+            let at_our_port: Vec<_> = named.into_iter().map(|(id, _)| (id, format!("{HOST}:1"))).collect();
+            assert_eq!(readdressed(key, changed.clone()), Some((changed, at_our_port)));
         }
     });
 }

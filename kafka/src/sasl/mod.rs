@@ -1,7 +1,6 @@
 //! SASL from Java's `sasl.*` keys: PLAIN, SCRAM and OAUTHBEARER.
 
 mod conversation;
-mod jaas;
 mod oauth;
 mod scram;
 
@@ -10,9 +9,8 @@ use self::oauth::OAuthSettings;
 pub(crate) use self::oauth::{Token, Tokens};
 use self::scram::Hash;
 use crate::settings::{Parsed, Secret, Values};
+use crate::settings::{connection_keys as keys, jaas};
 
-const JAAS: &str = "sasl.jaas.config";
-const MECHANISM: &str = "sasl.mechanism";
 const OFFERED: &str = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,13 +34,14 @@ pub struct Account {
 
 impl Sasl {
     pub(crate) fn parse(values: Values) -> Parsed<Self> {
-        let refused = |what: &str| Err(values.error(MECHANISM, format!("{what} is not supported; use {OFFERED}")));
+        let refused =
+            |what: &str| Err(values.error(&keys::MECHANISM, format!("{what} is not supported; use {OFFERED}")));
         let scram = |hash| {
             let (account, entry) = account(values)?;
             let delegated = entry.options.get("tokenauth").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
             Ok(Self::Scram { hash, account, delegated })
         };
-        let sasl = match values.text(MECHANISM).map(str::to_ascii_uppercase).as_deref() {
+        let sasl = match values.text(&keys::MECHANISM).map(str::to_ascii_uppercase).as_deref() {
             Some("PLAIN") => account(values).map(|(account, _)| Self::Plain(account)),
             Some("SCRAM-SHA-256") => scram(Hash::Sha256),
             Some("SCRAM-SHA-512") => scram(Hash::Sha512),
@@ -70,37 +69,34 @@ impl Sasl {
 }
 
 fn check_classes(values: Values) -> Parsed<()> {
-    values.built_in_class("sasl.login.class", &["DefaultLogin", "OAuthBearerRefreshingLogin"])?;
-    values.built_in_class("sasl.login.callback.handler.class", &["OAuthBearerLoginCallbackHandler"])?;
-    let handlers = ["SaslClientCallbackHandler", "OAuthBearerSaslClientCallbackHandler"];
-    values.built_in_class("sasl.client.callback.handler.class", &handlers)?;
-    let retrievers = ["DefaultJwtRetriever", "ClientCredentialsJwtRetriever", "FileJwtRetriever"];
-    values.built_in_class("sasl.oauthbearer.jwt.retriever.class", &retrievers)
+    [keys::LOGIN_CLASS, keys::LOGIN_HANDLER, keys::CLIENT_HANDLER, keys::JWT_RETRIEVER]
+        .iter()
+        .try_for_each(|it| values.find(it).map(drop))
 }
 
 fn account(values: Values) -> Parsed<(Account, jaas::Entry)> {
     let entry = login(values, &["PlainLoginModule", "ScramLoginModule"])?;
-    let entry = entry.ok_or_else(|| values.error(JAAS, "must be set; the JVM's JAAS file is not read"))?;
+    let entry = entry.ok_or_else(|| values.error(&keys::JAAS, "must be set; the JVM's JAAS file is not read"))?;
     let option = |name| {
         let value = entry.options.get(name).filter(|value| !value.is_empty() && !value.contains('\0'));
-        value.map(|value| Secret::new(value)).ok_or_else(|| values.error(JAAS, format!("has no usable {name}")))
+        value.map(|value| Secret::new(value)).ok_or_else(|| values.error(&keys::JAAS, format!("has no usable {name}")))
     };
     Ok((Account { username: option("username")?, password: option("password")? }, entry))
 }
 
 /// The JAAS entry, which must be for one of `modules`.
 fn login(values: Values, modules: &[&str]) -> Parsed<Option<jaas::Entry>> {
-    let Some(text) = values.text(JAAS) else { return Ok(None) };
-    let entry = jaas::parse(text).map_err(|reason| values.error(JAAS, reason))?;
+    let Some(text) = values.text(&keys::JAAS) else { return Ok(None) };
+    let entry = jaas::parse(text).map_err(|reason| values.error(&keys::JAAS, reason))?;
     let expected = modules.join(" or ");
     let reason = match entry.module.rsplit('.').next().unwrap_or_default() {
         module if modules.contains(&module) => return Ok(Some(entry)),
         "Krb5LoginModule" => "Kerberos is not supported".into(),
         "IAMLoginModule" => "MSK IAM is not supported".into(),
-        module if module.ends_with("Module") => format!("names {module}, where this {MECHANISM} takes {expected}"),
+        module if module.ends_with("Module") => format!("names {module}, where this sasl.mechanism takes {expected}"),
         _ => format!("must start with the class {expected}"),
     };
-    Err(values.error(JAAS, reason))
+    Err(values.error(&keys::JAAS, reason))
 }
 
 #[cfg(test)]

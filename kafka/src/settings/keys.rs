@@ -1,5 +1,8 @@
 //! The keys of Java's consumer, producer and admin client, and which of them we act on.
 
+use super::definition::Definition;
+use super::{connection_keys, tuning_keys};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyUse {
     Used,
@@ -9,184 +12,30 @@ pub enum KeyUse {
 
 /// `None` for a key that no Java client has.
 pub fn known_key(key: &str) -> Option<KeyUse> {
-    let is_ignored = if CONNECTION_KEYS.contains(&key) {
-        IGNORED_PARTS.iter().any(|part| key.contains(part))
-    } else {
-        IGNORED.contains(&key)
-    };
-    client_keys().any(|known| known == key).then_some(if is_ignored { KeyUse::Ignored } else { KeyUse::Used })
+    if client_definitions().any(|definition| definition.key == key) {
+        return Some(KeyUse::Used);
+    }
+    (is_connection_key(key) || tuning_keys::IGNORED.contains(&key)).then_some(KeyUse::Ignored)
 }
 
 /// Every key that [`known_key`] knows.
 pub fn client_keys() -> impl Iterator<Item = &'static str> {
-    USED.iter().chain(IGNORED).chain(CONNECTION_KEYS).copied()
+    let declared = tuning_keys::USED.iter().chain(connection_definitions()).map(|definition| definition.key);
+    declared.chain(tuning_keys::IGNORED.iter().copied())
 }
 
-/// What MirrorMaker hands from a cluster to each of that cluster's clients.
-pub const CONNECTION_KEYS: &[&str] = &[
-    "bootstrap.servers",
-    "sasl.client.callback.handler.class",
-    "sasl.jaas.config",
-    "sasl.kerberos.kinit.cmd",
-    "sasl.kerberos.min.time.before.relogin",
-    "sasl.kerberos.service.name",
-    "sasl.kerberos.ticket.renew.jitter",
-    "sasl.kerberos.ticket.renew.window.factor",
-    "sasl.login.callback.handler.class",
-    "sasl.login.class",
-    "sasl.login.connect.timeout.ms",
-    "sasl.login.read.timeout.ms",
-    "sasl.login.refresh.buffer.seconds",
-    "sasl.login.refresh.min.period.seconds",
-    "sasl.login.refresh.window.factor",
-    "sasl.login.refresh.window.jitter",
-    "sasl.login.retry.backoff.max.ms",
-    "sasl.login.retry.backoff.ms",
-    "sasl.mechanism",
-    "sasl.oauthbearer.assertion.algorithm",
-    "sasl.oauthbearer.assertion.claim.aud",
-    "sasl.oauthbearer.assertion.claim.exp.seconds",
-    "sasl.oauthbearer.assertion.claim.iss",
-    "sasl.oauthbearer.assertion.claim.jti.include",
-    "sasl.oauthbearer.assertion.claim.nbf.seconds",
-    "sasl.oauthbearer.assertion.claim.sub",
-    "sasl.oauthbearer.assertion.file",
-    "sasl.oauthbearer.assertion.private.key.file",
-    "sasl.oauthbearer.assertion.private.key.passphrase",
-    "sasl.oauthbearer.assertion.template.file",
-    "sasl.oauthbearer.client.credentials.client.id",
-    "sasl.oauthbearer.client.credentials.client.secret",
-    "sasl.oauthbearer.clock.skew.seconds",
-    "sasl.oauthbearer.expected.audience",
-    "sasl.oauthbearer.expected.issuer",
-    "sasl.oauthbearer.header.urlencode",
-    "sasl.oauthbearer.jwks.endpoint.refresh.ms",
-    "sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms",
-    "sasl.oauthbearer.jwks.endpoint.retry.backoff.ms",
-    "sasl.oauthbearer.jwks.endpoint.url",
-    "sasl.oauthbearer.jwt.retriever.class",
-    "sasl.oauthbearer.jwt.validator.class",
-    "sasl.oauthbearer.scope",
-    "sasl.oauthbearer.scope.claim.name",
-    "sasl.oauthbearer.sub.claim.name",
-    "sasl.oauthbearer.token.endpoint.url",
-    "security.protocol",
-    "ssl.cipher.suites",
-    "ssl.enabled.protocols",
-    "ssl.endpoint.identification.algorithm",
-    "ssl.engine.factory.class",
-    "ssl.key.password",
-    "ssl.keymanager.algorithm",
-    "ssl.keystore.certificate.chain",
-    "ssl.keystore.key",
-    "ssl.keystore.location",
-    "ssl.keystore.password",
-    "ssl.keystore.type",
-    "ssl.protocol",
-    "ssl.provider",
-    "ssl.secure.random.implementation",
-    "ssl.trustmanager.algorithm",
-    "ssl.truststore.certificates",
-    "ssl.truststore.location",
-    "ssl.truststore.password",
-    "ssl.truststore.type",
-];
+/// The keys that change something.
+pub fn client_definitions() -> impl Iterator<Item = &'static Definition> {
+    connection_keys::USED.iter().chain(tuning_keys::USED)
+}
 
-/// A connection key that contains one of these is ignored, and the others are used.
-const IGNORED_PARTS: &[&str] = &[
-    "kerberos.",
-    "sasl.login.refresh.buffer",
-    "sasl.login.refresh.min",
-    ".jitter",
-    "sasl.login.retry.",
-    ".assertion.",
-    ".clock.",
-    ".expected.",
-    ".jwks.",
-    ".validator.",
-    ".claim.",
-    "manager.algorithm",
-    "ssl.provider",
-    ".random.",
-];
+/// What MirrorMaker hands from a cluster to each of that cluster's clients, in alphabetical order.
+pub fn connection_definitions() -> impl Iterator<Item = &'static Definition> {
+    let mut all = Vec::from_iter(connection_keys::USED.iter().chain(connection_keys::IGNORED));
+    all.sort_unstable_by_key(|definition| definition.key);
+    all.into_iter()
+}
 
-const USED: &[&str] = &[
-    "acks",
-    "auto.offset.reset",
-    "client.id",
-    "client.rack",
-    "compression.gzip.level",
-    "compression.type",
-    "compression.zstd.level",
-    "connections.max.idle.ms",
-    "default.api.timeout.ms",
-    "enable.idempotence",
-    "fetch.max.bytes",
-    "fetch.max.wait.ms",
-    "fetch.min.bytes",
-    "isolation.level",
-    "max.in.flight.requests.per.connection",
-    "max.partition.fetch.bytes",
-    "max.request.size",
-    "receive.buffer.bytes",
-    "reconnect.backoff.max.ms",
-    "reconnect.backoff.ms",
-    "request.timeout.ms",
-    "retry.backoff.max.ms",
-    "retry.backoff.ms",
-    "send.buffer.bytes",
-    "socket.connection.setup.timeout.ms",
-    "transaction.timeout.ms",
-];
-
-const IGNORED: &[&str] = &[
-    "allow.auto.create.topics",
-    "auto.commit.interval.ms",
-    "auto.include.jmx.reporter",
-    "batch.size",
-    "bootstrap.controllers",
-    "buffer.memory",
-    "check.crcs",
-    "client.dns.lookup",
-    // Our lz4 encoder has one level.
-    "compression.lz4.level",
-    "config.providers",
-    "delivery.timeout.ms",
-    "enable.auto.commit",
-    "enable.metrics.push",
-    "exclude.internal.topics",
-    "group.id",
-    "group.instance.id",
-    "group.protocol",
-    "group.remote.assignor",
-    "heartbeat.interval.ms",
-    "interceptor.classes",
-    "key.deserializer",
-    "key.serializer",
-    "linger.ms",
-    "max.block.ms",
-    "max.poll.interval.ms",
-    "max.poll.records",
-    "metadata.max.age.ms",
-    "metadata.max.idle.ms",
-    "metadata.recovery.rebootstrap.trigger.ms",
-    "metadata.recovery.strategy",
-    "metric.reporters",
-    "metrics.num.samples",
-    "metrics.recording.level",
-    "metrics.sample.window.ms",
-    "partition.assignment.strategy",
-    "partitioner.adaptive.partitioning.enable",
-    "partitioner.availability.timeout.ms",
-    "partitioner.class",
-    "partitioner.ignore.keys",
-    "retries",
-    "security.providers",
-    "session.timeout.ms",
-    "share.acknowledgement.mode",
-    "socket.connection.setup.timeout.max.ms",
-    "transaction.two.phase.commit.enable",
-    "transactional.id",
-    "value.deserializer",
-    "value.serializer",
-];
+pub fn is_connection_key(key: &str) -> bool {
+    connection_keys::USED.iter().chain(connection_keys::IGNORED).any(|definition| definition.key == key)
+}

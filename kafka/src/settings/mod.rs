@@ -1,14 +1,19 @@
 //! Java's client settings, parsed once into a value that configures both of our Kafka clients.
 
+pub(crate) mod connection_keys;
+pub mod definition;
+pub mod jaas;
 mod keys;
 mod parse;
 mod secret;
+mod tuning_keys;
 mod values;
 
 use std::time::Duration;
 
-pub use self::keys::{CONNECTION_KEYS, KeyUse, client_keys, known_key};
+pub use self::keys::{KeyUse, client_definitions, client_keys, connection_definitions, is_connection_key, known_key};
 pub(crate) use self::secret::Secret;
+pub use self::secret::is_secret;
 pub use self::values::SettingsError;
 pub(crate) use self::values::{Parsed, Values};
 use crate::batch::Codec;

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::connection_keys::{BOOTSTRAP_SERVERS, SECURITY_PROTOCOL};
+use super::definition::Setting;
+use super::tuning_keys as keys;
 use super::values::{FOR_EVER, Parsed, Values};
 use super::*;
 
@@ -14,21 +17,15 @@ impl ClientSettings {
     /// Reads no file: key stores are opened with each connection.
     pub fn parse(settings: &BTreeMap<String, String>) -> Result<Self, SettingsError> {
         let values = Values(settings);
-        let protocols = [
-            ("PLAINTEXT", (false, false)),
-            ("SSL", (false, true)),
-            ("SASL_PLAINTEXT", (true, false)),
-            ("SASL_SSL", (true, true)),
-        ];
-        let (uses_sasl, uses_tls) = values.choice("security.protocol", &protocols)?.unwrap_or_default();
-        let fits = |id: &str| (id.len() <= i16::MAX as usize).then(|| id.to_owned());
+        let protocols = [(false, false), (false, true), (true, false), (true, true)];
+        let (uses_sasl, uses_tls) = values.choice(&SECURITY_PROTOCOL, &protocols)?.unwrap_or_default();
         Ok(Self {
             bootstrap_servers: bootstrap_servers(values)?,
-            client_id: values.parsed("client.id", "shorter than 32 KB", fits)?.unwrap_or_else(|| "tain".into()),
-            request_timeout: values.millis("request.timeout.ms", 30_000)?.min(LONGEST_ON_THE_WIRE),
-            api_timeout: values.millis("default.api.timeout.ms", 60_000)?,
-            retry_backoff: backoff(values, "retry", 100)?,
-            reconnect_backoff: backoff(values, "reconnect", 50)?,
+            client_id: values.get(&keys::CLIENT_ID)?,
+            request_timeout: values.millis(&keys::REQUEST_TIMEOUT)?.min(LONGEST_ON_THE_WIRE),
+            api_timeout: values.millis(&keys::API_TIMEOUT)?,
+            retry_backoff: backoff(values, &keys::RETRY_BACKOFF, &keys::RETRY_BACKOFF_MAX)?,
+            reconnect_backoff: backoff(values, &keys::RECONNECT_BACKOFF, &keys::RECONNECT_BACKOFF_MAX)?,
             socket: socket(values)?,
             tls: uses_tls.then(|| TlsSettings::parse(settings)).transpose()?,
             sasl: uses_sasl.then(|| Sasl::parse(values)).transpose()?,
@@ -39,11 +36,15 @@ impl ClientSettings {
 }
 
 fn bootstrap_servers(values: Values) -> Parsed<Vec<String>> {
-    const KEY: &str = "bootstrap.servers";
-    let entries = values.list(KEY).flat_map(str::split_whitespace);
-    let checked = |entry| address(entry).ok_or_else(|| values.error(KEY, format!("{entry} is not host:port")));
+    let entries = values.list(&BOOTSTRAP_SERVERS).flat_map(str::split_whitespace);
+    let checked =
+        |entry| address(entry).ok_or_else(|| values.error(&BOOTSTRAP_SERVERS, format!("{entry} is not host:port")));
     let servers = entries.map(checked).collect::<Parsed<Vec<_>>>()?;
-    if servers.is_empty() { Err(values.error(KEY, "must list at least one host:port")) } else { Ok(servers) }
+    if servers.is_empty() {
+        Err(values.error(&BOOTSTRAP_SERVERS, "must list at least one host:port"))
+    } else {
+        Ok(servers)
+    }
 }
 
 /// Java passes over a listener's name in front, as in `SASL_SSL://host:9093`.
@@ -56,35 +57,33 @@ fn address(entry: &str) -> Option<String> {
     Some(crate::Broker { host: host.into(), port }.address())
 }
 
-fn backoff(values: Values, kind: &str, first: u64) -> Parsed<Backoff> {
-    let first = values.millis(&format!("{kind}.backoff.ms"), first)?;
-    let unset = first.as_millis().max(1000) as u64;
-    Ok(Backoff { first, longest: values.millis(&format!("{kind}.backoff.max.ms"), unset)? })
+fn backoff(values: Values, first: &Setting<i64>, longest: &Setting<i64>) -> Parsed<Backoff> {
+    let first = values.millis(first)?;
+    let longest =
+        if values.text(longest).is_some() { values.millis(longest)? } else { first.max(Duration::from_secs(1)) };
+    Ok(Backoff { first, longest })
 }
 
 fn socket(values: Values) -> Parsed<SocketSettings> {
-    const IDLE: &str = "connections.max.idle.ms";
-    let never_idle = values.number(IDLE, -1..=i64::MAX)?.is_some_and(|millis| millis <= 0);
     Ok(SocketSettings {
-        connect_timeout: values.millis("socket.connection.setup.timeout.ms", 10_000)?,
-        max_idle: if never_idle { FOR_EVER } else { values.millis(IDLE, 540_000)? },
-        send_buffer: values.size("send.buffer.bytes", -1)?.filter(|bytes| *bytes > 0),
-        receive_buffer: values.size("receive.buffer.bytes", -1)?.filter(|bytes| *bytes > 0),
+        connect_timeout: values.millis(&keys::CONNECT_TIMEOUT)?,
+        max_idle: if values.get(&keys::MAX_IDLE)? <= 0 { FOR_EVER } else { values.millis(&keys::MAX_IDLE)? },
+        send_buffer: values.size(&keys::SEND_BUFFER)?.filter(|bytes| *bytes > 0),
+        receive_buffer: values.size(&keys::RECEIVE_BUFFER)?.filter(|bytes| *bytes > 0),
     })
 }
 
 fn consumer(values: Values) -> Parsed<ConsumerSettings> {
-    let isolations = [("read_committed", Isolation::ReadCommitted), ("read_uncommitted", Isolation::ReadUncommitted)];
-    let resets = "earliest, latest, none, or by_duration: and an ISO 8601 duration such as PT1H";
+    let resets = "must be earliest, latest, none, or by_duration: and an ISO 8601 duration such as PT1H";
     Ok(ConsumerSettings {
-        rack: values.text("client.rack").map(str::to_owned),
-        isolation: values.choice("isolation.level", &isolations)?,
-        // A mirror starts at the beginning, unlike Java's plain consumer.
-        offset_reset: values.parsed("auto.offset.reset", resets, offset_reset)?.unwrap_or(OffsetReset::Earliest),
-        fetch_min_bytes: values.size("fetch.min.bytes", 0)?.unwrap_or(1),
-        fetch_max_wait: values.millis("fetch.max.wait.ms", 500)?.min(LONGEST_ON_THE_WIRE),
-        fetch_max_bytes: values.size("fetch.max.bytes", 0)?,
-        partition_fetch_max_bytes: values.size("max.partition.fetch.bytes", 0)?,
+        rack: values.find(&keys::RACK)?,
+        isolation: values.choice(&keys::ISOLATION, &[Isolation::ReadCommitted, Isolation::ReadUncommitted])?,
+        offset_reset: offset_reset(&values.get(&keys::OFFSET_RESET)?)
+            .ok_or_else(|| values.error(&keys::OFFSET_RESET, resets))?,
+        fetch_min_bytes: values.get(&keys::FETCH_MIN_BYTES)? as usize,
+        fetch_max_wait: values.millis(&keys::FETCH_MAX_WAIT)?.min(LONGEST_ON_THE_WIRE),
+        fetch_max_bytes: values.size(&keys::FETCH_MAX_BYTES)?,
+        partition_fetch_max_bytes: values.size(&keys::PARTITION_FETCH_BYTES)?,
     })
 }
 
@@ -115,20 +114,20 @@ fn iso_duration(text: &str) -> Option<Duration> {
 }
 
 fn producer(values: Values) -> Parsed<ProducerSettings> {
-    let compression = values.parsed("compression.type", "one of none, gzip, snappy, lz4, zstd", Codec::from_name)?;
-    let level = match compression {
-        Some(Codec::Gzip) => values.number("compression.gzip.level", -1..=9)?.filter(|level| *level != -1),
-        Some(Codec::Zstd) => values.number("compression.zstd.level", -131_072..=22)?,
+    let compression = values.find(&keys::COMPRESSION)?.as_deref().and_then(Codec::from_name);
+    let compression_level = match compression {
+        Some(Codec::Gzip) => values.find(&keys::GZIP_LEVEL)?.filter(|level| *level != -1),
+        Some(Codec::Zstd) => values.find(&keys::ZSTD_LEVEL)?,
         _ => None,
     };
     Ok(ProducerSettings {
-        acks: values.choice("acks", &[("all", -1), ("-1", -1), ("0", 0), ("1", 1)])?.unwrap_or(-1),
-        idempotence: values.flag("enable.idempotence")?,
-        max_in_flight: values.size("max.in.flight.requests.per.connection", 1)?,
+        acks: values.choice(&keys::ACKS, &[-1, -1, 0, 1])?.unwrap_or(-1),
+        idempotence: values.find(&keys::IDEMPOTENCE)?,
+        max_in_flight: values.size(&keys::MAX_IN_FLIGHT)?,
         compression,
-        compression_level: level.map(|level| level as i32),
-        max_request_size: values.size("max.request.size", 0)?,
-        transaction_timeout: values.millis("transaction.timeout.ms", 60_000)?.min(LONGEST_ON_THE_WIRE),
+        compression_level,
+        max_request_size: values.size(&keys::MAX_REQUEST_SIZE)?,
+        transaction_timeout: values.millis(&keys::TRANSACTION_TIMEOUT)?.min(LONGEST_ON_THE_WIRE),
     })
 }
 

@@ -6,7 +6,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::sha::sha1;
 use openssl::x509::X509;
 
-use super::stores::{Contents, Purpose, WRONG_KEY_PASSWORD};
+use super::stores::{Contents, StoreUse, WRONG_KEY_PASSWORD};
 
 /// The magic number and the format's version.
 const HEADER: &[u8] = b"\xfe\xed\xfe\xed\0\0\0\x02";
@@ -26,13 +26,13 @@ pub(super) fn is_jks(bytes: &[u8]) -> bool {
     bytes.starts_with(HEADER)
 }
 
-pub(super) fn open(bytes: &[u8], password: Option<&str>, purpose: Purpose) -> Result<Contents, String> {
+pub(super) fn open(bytes: &[u8], password: Option<&str>, purpose: StoreUse) -> Result<Contents, String> {
     let (body, checksum) = bytes.split_last_chunk::<SHA1_SIZE>().ok_or(DAMAGED)?;
     if password.is_some_and(|password| sha1(&[&utf16(password), CHECKSUM_PHRASE, body].concat()) != *checksum) {
         return Err(purpose.wrong_store_password(password));
     }
     let mut entries = body.strip_prefix(HEADER).and_then(entries).ok_or(DAMAGED)?.into_iter();
-    let Purpose::Identity { key_password } = purpose else {
+    let StoreUse::Identity { key_password } = purpose else {
         // As in Java, a key's own certificate is trusted and its issuers are not.
         return Ok(Contents {
             key: None,
@@ -113,7 +113,7 @@ mod tests {
         let jks = [HEADER, entry, &[7; 42], &[0; 4 + SHA1_SIZE]].concat();
         let pem = b"-----BEGIN PRIVATE KEY-----MAA=-----END PRIVATE KEY----- -----BEGIN CERTIFICATE-----MAA=-----";
         tain_fuzz::bytes([&jks[..], pem], |store| {
-            let purpose = Purpose::Identity { key_password: "hunter2" };
+            let purpose = StoreUse::Identity { key_password: "hunter2" };
             let refusals =
                 [open(store, None, purpose), crate::tls::pem::open(&String::from_utf8_lossy(store), purpose)];
             assert!(refusals.into_iter().filter_map(Result::err).all(|refusal| !refusal.contains("hunter2")));
@@ -131,7 +131,7 @@ mod tests {
             let one_key_entry = b"\0\0\0\x01\0\0\0\x01\0\x01a\0\0\0\0\0\0\0\0";
             let length = (key.len() as u32).to_be_bytes();
             let store = [HEADER, one_key_entry, &length, &key, &certificates.to_be_bytes(), &[0; SHA1_SIZE]].concat();
-            let refusal = open(&store, None, Purpose::Identity { key_password: "secret" }).err().unwrap();
+            let refusal = open(&store, None, StoreUse::Identity { key_password: "secret" }).err().unwrap();
             prop_assert!([DAMAGED, WRONG_KEY_PASSWORD].contains(&refusal.as_str()));
         }
     }

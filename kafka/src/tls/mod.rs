@@ -17,10 +17,7 @@ pub(crate) use self::handshake::{Connector, explain_alert};
 use self::stores::Source;
 pub use self::stores::{Identity, Stamp, certificates_pem};
 use crate::SettingsError;
-use crate::settings::{Parsed, Secret, Values};
-
-const STORE_TYPES: [(&str, ()); 3] = [("JKS", ()), ("PKCS12", ()), ("PEM", ())];
-const CIPHERS: &str = "ssl.cipher.suites";
+use crate::settings::{Parsed, Secret, Values, connection_keys as keys};
 
 /// Names the stores without opening them. A store's format is told by its content, as the JVM does.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,24 +39,17 @@ type Suites = Vec<&'static str>;
 impl TlsSettings {
     pub fn parse(settings: &BTreeMap<String, String>) -> Result<Self, SettingsError> {
         let values = Values(settings);
-        values.choice("ssl.truststore.type", &STORE_TYPES)?;
-        values.choice("ssl.keystore.type", &STORE_TYPES)?;
-        values.built_in_class("ssl.engine.factory.class", &["DefaultSslEngineFactory"])?;
-        let host_check = "ssl.endpoint.identification.algorithm";
-        let is_https = |text: &str| text.eq_ignore_ascii_case("https").then_some(true);
-        let verify_host = values.parsed(host_check, "https, or empty to skip the check", is_https)?;
+        [keys::TRUST_STORE_TYPE, keys::KEY_STORE_TYPE, keys::ENGINE_FACTORY]
+            .iter()
+            .try_for_each(|it| values.find(it).map(drop))?;
         let [tls12, tls13] = versions(values)?;
         Ok(Self {
-            verify_host: verify_host.unwrap_or(!settings.contains_key(host_check)),
-            trust_store: Source::parse(values, "ssl.truststore.location", &["ssl.truststore.certificates"])?,
-            key_store: Source::parse(
-                values,
-                "ssl.keystore.location",
-                &["ssl.keystore.key", "ssl.keystore.certificate.chain"],
-            )?,
-            trust_store_password: values.secret("ssl.truststore.password")?,
-            key_store_password: values.secret("ssl.keystore.password")?,
-            key_password: values.secret("ssl.key.password")?,
+            verify_host: values.find(&keys::HOST_CHECK)?.is_some() || !keys::HOST_CHECK.is_set(settings),
+            trust_store: Source::parse(values, &keys::TRUST_STORE, &[keys::INLINE_TRUSTED])?,
+            key_store: Source::parse(values, &keys::KEY_STORE, &[keys::INLINE_KEY, keys::INLINE_CHAIN])?,
+            trust_store_password: values.secret(&keys::TRUST_STORE_PASSWORD)?,
+            key_store_password: values.secret(&keys::KEY_STORE_PASSWORD)?,
+            key_password: values.secret(&keys::KEY_PASSWORD)?,
             tls12,
             tls13,
         })
@@ -89,9 +79,9 @@ impl TlsSettings {
                 reason: format!("OpenSSL refuses it: {}", reasons(&cause)),
             }
         };
-        self.restrict(context).map_err(refused(CIPHERS))?;
-        trust(context, self.trusted()?).map_err(refused("ssl.truststore.location"))?;
-        self.identity()?.map_or(Ok(()), |identity| present(context, identity)).map_err(refused("ssl.keystore.location"))
+        self.restrict(context).map_err(refused(keys::CIPHERS.key()))?;
+        trust(context, self.trusted()?).map_err(refused(keys::TRUST_STORE.key()))?;
+        self.identity()?.map_or(Ok(()), |identity| present(context, identity)).map_err(refused(keys::KEY_STORE.key()))
     }
 
     /// Changes whenever a store's file does.
@@ -111,12 +101,12 @@ impl TlsSettings {
         };
         if let Some(trusted) = self.trusted()? {
             let roots = reqwest::Certificate::from_pem_bundle(certificates_pem(&trusted).as_bytes());
-            builder = builder.tls_certs_only(roots.map_err(|cause| refused("ssl.truststore.location", &cause))?);
+            builder = builder.tls_certs_only(roots.map_err(|cause| refused(keys::TRUST_STORE.key(), &cause))?);
         }
         if let Some(identity) = self.identity()? {
             let identity =
                 reqwest::Identity::from_pkcs8_pem(identity.chain_pem().as_bytes(), identity.key_pem().as_bytes());
-            builder = builder.identity(identity.map_err(|cause| refused("ssl.keystore.location", &cause))?);
+            builder = builder.identity(identity.map_err(|cause| refused(keys::KEY_STORE.key(), &cause))?);
         }
         Ok(builder.tls_danger_accept_invalid_hostnames(!self.verify_host))
     }
@@ -143,22 +133,27 @@ fn chosen(suites: &Option<Suites>) -> Option<String> {
 
 /// TLS 1.2 and 1.3, each if the protocols allow it and the cipher suites leave it any.
 fn versions(values: Values) -> Parsed<[Option<Suites>; 2]> {
-    const ENABLED: &str = "ssl.enabled.protocols";
-    let newest = values.choice("ssl.protocol", &[("TLSv1.3", 13), ("TLSv1.2", 12), ("TLS", 13), ("SSL", 13)])?;
-    let listed =
-        |name| values.text(ENABLED).is_none() || values.list(ENABLED).any(|entry| entry.eq_ignore_ascii_case(name));
+    let newest = values.choice(&keys::NEWEST_TLS, &[13, 12, 13, 13])?;
+    let listed = |name| {
+        values.text(&keys::TLS_VERSIONS).is_none()
+            || values.list(&keys::TLS_VERSIONS).any(|entry| entry.eq_ignore_ascii_case(name))
+    };
     let enabled = [listed("TLSv1.2"), listed("TLSv1.3") && newest != Some(12)];
     if enabled == [false, false] {
-        return Err(values.error(ENABLED, "must include TLSv1.2, or TLSv1.3 where ssl.protocol allows it"));
+        return Err(values.error(&keys::TLS_VERSIONS, "must include TLSv1.2, or TLSv1.3 where ssl.protocol allows it"));
     }
-    let known =
-        values.list(CIPHERS).filter(|name| !name.contains('\0')).map(cipher_name).filter(|name| *name != "(NONE)");
+    let known = values
+        .list(&keys::CIPHERS)
+        .filter(|name| !name.contains('\0'))
+        .map(cipher_name)
+        .filter(|name| *name != "(NONE)");
     // Only the suites of TLS 1.3 keep their standard names in OpenSSL.
     let suites: (Suites, Suites) = known.partition(|name| !name.starts_with("TLS_"));
-    let usable =
-        |enabled, suites: Suites| (enabled && (values.text(CIPHERS).is_none() || !suites.is_empty())).then_some(suites);
+    let usable = |enabled, suites: Suites| {
+        (enabled && (values.text(&keys::CIPHERS).is_none() || !suites.is_empty())).then_some(suites)
+    };
     match [usable(enabled[0], suites.0), usable(enabled[1], suites.1)] {
-        [None, None] => Err(values.error(CIPHERS, "names no known suite of an enabled TLS version")),
+        [None, None] => Err(values.error(&keys::CIPHERS, "names no known suite of an enabled TLS version")),
         versions => Ok(versions),
     }
 }
@@ -215,9 +210,9 @@ mod tests {
 
     #[test]
     fn a_version_with_no_listed_suite_is_off() {
-        let tls = parse(&[(CIPHERS, "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384, TLS_MADE_UP")]).unwrap();
+        let tls = parse(&[(keys::CIPHERS.key(), "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384, TLS_MADE_UP")]).unwrap();
         assert_eq!((tls.tls12, tls.tls13), (Some(vec!["ECDHE-RSA-AES256-GCM-SHA384"]), None));
-        assert!(parse(&[(CIPHERS, "TLS_AES_128_GCM_SHA256"), ("ssl.protocol", "TLSv1.2")]).is_err());
+        assert!(parse(&[(keys::CIPHERS.key(), "TLS_AES_128_GCM_SHA256"), ("ssl.protocol", "TLSv1.2")]).is_err());
         assert!(parse(&[("ssl.enabled.protocols", "TLSv1.1")]).is_err());
     }
 }

@@ -5,12 +5,12 @@ use base64::prelude::BASE64_STANDARD;
 use openssl::pkey::PKey;
 use openssl::x509::X509;
 
-use super::stores::{Contents, Purpose, WRONG_KEY_PASSWORD, with_old_ciphers};
+use super::stores::{Contents, StoreUse, WRONG_KEY_PASSWORD, with_old_ciphers};
 
 pub(super) const BEGIN: &str = "-----BEGIN ";
 const DASHES: &str = "-----";
 
-pub(super) fn open(text: &str, purpose: Purpose) -> Result<Contents, String> {
+pub(super) fn open(text: &str, purpose: StoreUse) -> Result<Contents, String> {
     let mut contents = Contents::default();
     for (index, block) in text.split(BEGIN).enumerate().skip(1) {
         let damaged = || format!("PEM block {index} is damaged");
@@ -21,15 +21,15 @@ pub(super) fn open(text: &str, purpose: Purpose) -> Result<Contents, String> {
         };
         match (label, purpose) {
             ("CERTIFICATE", _) => contents.certificates.push(X509::from_der(&der()?).map_err(|_| damaged())?),
-            ("ENCRYPTED PRIVATE KEY", Purpose::Identity { key_password }) => {
+            ("ENCRYPTED PRIVATE KEY", StoreUse::Identity { key_password }) => {
                 let der = der()?;
                 let key = with_old_ciphers(|| PKey::private_key_from_pkcs8_passphrase(&der, key_password.as_bytes()));
                 contents.key.get_or_insert(key.map_err(|_| WRONG_KEY_PASSWORD)?);
             }
-            (_, Purpose::Identity { .. }) if rest.contains("Proc-Type:") => {
+            (_, StoreUse::Identity { .. }) if rest.contains("Proc-Type:") => {
                 return Err("holds a key in OpenSSL's old encryption; convert it with `openssl pkcs8 -topk8`".into());
             }
-            (_, Purpose::Identity { .. }) if label.ends_with("PRIVATE KEY") => {
+            (_, StoreUse::Identity { .. }) if label.ends_with("PRIVATE KEY") => {
                 contents.key.get_or_insert(PKey::private_key_from_der(&der()?).map_err(|_| damaged())?);
             }
             _ => {}

@@ -13,6 +13,7 @@ use openssl::x509::{X509, X509VerifyResult};
 
 use super::{jks, pem, reasons};
 use crate::SettingsError;
+use crate::settings::definition::Setting;
 use crate::settings::{Parsed, Secret, Values};
 
 /// The JVM's own trust store takes 200 KB.
@@ -72,7 +73,7 @@ pub(super) struct Contents {
 
 /// What a store is opened for. A trust store's keys stay shut.
 #[derive(Clone, Copy)]
-pub(super) enum Purpose<'a> {
+pub(super) enum StoreUse<'a> {
     Trust,
     Identity { key_password: &'a str },
 }
@@ -86,10 +87,10 @@ pub(super) enum Source {
 
 impl Source {
     /// The store is a file at `location`, or else the PEM text in all of `inline`.
-    pub fn parse(values: Values, location: &'static str, inline: &[&'static str]) -> Parsed<Option<Self>> {
-        let (given, missing): (Vec<_>, Vec<_>) = inline.iter().copied().partition(|key| values.text(key).is_some());
-        match (values.text(location), given.first(), missing.first()) {
-            (path, None, _) => Ok(path.map(|path| Self::File { key: location, path: path.into() })),
+    pub fn parse(values: Values, location: &Setting<String>, inline: &[Setting<String>]) -> Parsed<Option<Self>> {
+        let (given, missing): (Vec<_>, Vec<_>) = inline.iter().partition(|key| values.text(key).is_some());
+        match (values.text(location), given.first().map(|it| it.key()), missing.first()) {
+            (path, None, _) => Ok(path.map(|path| Self::File { key: location.key(), path: path.into() })),
             (Some(_), Some(given), _) => Err(values.error(location, format!("cannot be set together with {given}"))),
             (None, Some(given), Some(missing)) => Err(values.error(missing, format!("must be set, since {given} is"))),
             (None, Some(key), None) => {
@@ -106,19 +107,19 @@ impl Source {
     }
 
     pub fn trusted(&self, password: Option<&Secret>) -> Parsed<Vec<X509>> {
-        let certificates = self.open(password, Purpose::Trust).map_err(|reason| self.error(reason))?.certificates;
+        let certificates = self.open(password, StoreUse::Trust).map_err(|reason| self.error(reason))?.certificates;
         if certificates.is_empty() { Err(self.error("holds no certificate".into())) } else { Ok(certificates) }
     }
 
     pub fn identity(&self, password: Option<&Secret>, key_password: Option<&Secret>) -> Parsed<Identity> {
         let key_password = key_password.or(password).map_or("", Secret::reveal);
-        let identity = self.open(password, Purpose::Identity { key_password }).and_then(|contents| {
+        let identity = self.open(password, StoreUse::Identity { key_password }).and_then(|contents| {
             Identity::assemble(contents.key.ok_or("holds no private key")?, contents.certificates)
         });
         identity.map_err(|reason| self.error(reason))
     }
 
-    fn open(&self, password: Option<&Secret>, purpose: Purpose) -> Result<Contents, String> {
+    fn open(&self, password: Option<&Secret>, purpose: StoreUse) -> Result<Contents, String> {
         let password = password.map(Secret::reveal);
         let bytes = match self {
             Self::Inline { pem, .. } => return pem::open(pem.reveal(), purpose),
@@ -145,7 +146,7 @@ impl Source {
     }
 }
 
-impl Purpose<'_> {
+impl StoreUse<'_> {
     pub fn wrong_store_password(self, password: Option<&str>) -> String {
         let key = if matches!(self, Self::Trust) { "ssl.truststore.password" } else { "ssl.keystore.password" };
         if password.is_some() { format!("{key} is wrong, or the file is damaged") } else { format!("needs {key}") }
@@ -162,7 +163,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn open_pkcs12(archive: &Pkcs12, password: Option<&str>, purpose: Purpose) -> Result<Contents, String> {
+fn open_pkcs12(archive: &Pkcs12, password: Option<&str>, purpose: StoreUse) -> Result<Contents, String> {
     let parsed =
         with_old_ciphers(|| archive.parse2(password.unwrap_or_default())).map_err(|cause| match reasons(&cause) {
             reasons if reasons.contains("mac verify failure") => purpose.wrong_store_password(password),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures::future::join_all;
-use tain_metrics::{Labels, Metric, Scrape};
+use tain_connector::metrics::{Labels, Metric, Scrape};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -55,7 +55,7 @@ async fn metrics(Monitored { scraped, .. }: Monitored) -> ApiResult<Response> {
         scrape.into_text()
     });
     let page = page.await.map_err(|error| ApiError::Internal(format!("The scrape was cut short: {error}")))?;
-    Ok(([(CONTENT_TYPE, tain_metrics::CONTENT_TYPE)], page).into_response())
+    Ok(([(CONTENT_TYPE, tain_connector::metrics::CONTENT_TYPE)], page).into_response())
 }
 
 /// `/metrics`, where Spring's actuator has it.

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use tain_connector::problems::{self, ProblemKind};
 use utoipa::ToSchema;
 
 use super::{Health, TaskId};
@@ -55,6 +56,14 @@ impl fmt::Display for Role {
 pub struct Problem {
     /// What is affected, such as `partition orders-3`.
     pub subject: String,
+    /// The topic that the subject is, or is part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<i32>,
+    /// The consumer group that the subject is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
     /// One of a fixed set of snake_case words.
     pub kind: String,
     pub cause: String,
@@ -63,10 +72,30 @@ pub struct Problem {
     pub since: u64,
 }
 
+impl From<problems::Problem> for Problem {
+    fn from(problems::Problem { subject, diagnosis, since }: problems::Problem) -> Self {
+        Self {
+            subject: subject.to_string(),
+            topic: subject.topic().map(ToString::to_string),
+            partition: subject.partition().map(|partition| partition.partition),
+            group: subject.group().map(str::to_owned),
+            kind: diagnosis.kind.name().to_owned(),
+            cause: diagnosis.cause,
+            remedy: diagnosis.remedy,
+            since,
+        }
+    }
+}
+
 impl Problem {
+    /// `None` for a kind of a later release, which another worker may run.
+    pub fn kind(&self) -> Option<ProblemKind> {
+        ProblemKind::named(&self.kind)
+    }
+
     /// Whether it is a failover mark, which an operator has asked for.
     pub fn is_deliberate(&self) -> bool {
-        self.kind == "failed_over"
+        self.kind() == Some(ProblemKind::FailedOver)
     }
 }
 

@@ -12,19 +12,22 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use tain_connector::Props;
 use tain_kafka::ClientSettings;
-use tain_kafka::settings::CONNECTION_KEYS;
+use tain_kafka::settings::connection_definitions;
 use tain_mirror::flow::Side;
-use tain_mirror::{checkpoint, heartbeat, source};
 
-use self::online::Survey;
+use self::online::OnlineCheck;
 use self::probe::Probe;
 use self::report::{FlowReport, Level, Report, ShownLists, shown};
 use super::Exit;
 use super::output::show;
 use super::review::Review;
+use crate::plugins;
 use crate::settings::{ConfigProviders, Flow, MirrorFile, PropertiesFile, has_reference};
 use crate::worker::clients::ConnectorClients;
-use crate::worker::{WorkerSettings, plugins};
+use crate::worker::{WorkerSettings, connector_keys};
+use tain_mirror_checkpoint;
+use tain_mirror_heartbeat;
+use tain_mirror_source;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -48,7 +51,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<(), Exit> {
         Ok(variables) if arguments.file.is_none() => check.worker(&variables).await,
         Ok(file) if is_connector(&file) => check.connector(&file).await,
         Ok(file) if is_worker(&file) => check.worker(&file.with_environment()).await,
-        Ok(file) => check.mirror(&MirrorFile::layer(file, &[], &plugins::dedicated_keys())).await,
+        Ok(file) => check.mirror(&MirrorFile::layer(file, &[], &connector_keys::dedicated_keys())).await,
         Err(error) => check.report.add(Level::Error, [error]),
     }
     let Check { mut report, probe, .. } = check;
@@ -99,7 +102,7 @@ impl Check {
             let of_worker = stores::of_worker(&flow.worker).into_iter();
             self.report.add(Level::Error, of_worker.map(|error| mirror.locate_in_worker(flow, error)));
             let sides: &[_] = if flow.enabled { &[Side::Source, Side::Target] } else { &[Side::Target] };
-            let connector = resolved(flow.connector_without_long_lists(source::CLASS));
+            let connector = resolved(flow.connector_without_long_lists(tain_mirror_source::CLASS));
             let of_connector = stores::of_connector(&connector, sides).into_iter();
             self.report.add(Level::Error, of_connector.map(|error| mirror.locate_in_connector(flow, error)));
         }
@@ -109,31 +112,32 @@ impl Check {
                 source: flow.source.clone(),
                 target: flow.target.clone(),
                 worker: shown(&flow.worker, |key| mirror.was_resolved_in_worker(flow, key)),
-                connector: shown(&flow.connector_without_long_lists(source::CLASS), |_| false),
+                connector: shown(&flow.connector_without_long_lists(tain_mirror_source::CLASS), |_| false),
                 enabled: flow.enabled,
                 ..FlowReport::default()
             };
             report.connector.extend(flow.long_lists().map(|list| (list.key.to_owned(), lists.show(list))));
             if self.goes_online() {
-                self.survey(flow, &mut report).await;
+                self.online_check(flow, &mut report).await;
             }
             self.report.flows.push(report);
         }
     }
 
-    async fn survey(&mut self, flow: &Flow, report: &mut FlowReport) {
+    async fn online_check(&mut self, flow: &Flow, report: &mut FlowReport) {
         online::worker(&mut self.probe, &flow.target, &flow.worker).await;
         // The three connectors' configs differ only in name and class.
-        let connector = resolved(flow.connector_to_run(source::CLASS));
-        let mut survey = Survey { probe: &mut self.probe, connector: &connector, worker: Some(&flow.worker) };
-        report.topics = survey.source().await;
-        report.groups = survey.checkpoint().await;
-        let beats = survey.heartbeat().await;
+        let connector = resolved(flow.connector_to_run(tain_mirror_source::CLASS));
+        let mut online_check =
+            OnlineCheck { probe: &mut self.probe, connector: &connector, worker: Some(&flow.worker) };
+        report.topics = online_check.source().await;
+        report.groups = online_check.checkpoint().await;
+        let beats = online_check.heartbeat().await;
         transactions::of_leader(&mut self.probe, &flow.target, &flow.worker).await;
         let with_tasks = [
-            report.topics.as_ref().map(|_| source::CLASS),
-            report.groups.as_ref().map(|_| checkpoint::CLASS),
-            beats.map(|()| heartbeat::CLASS),
+            report.topics.as_ref().map(|_| tain_mirror_source::CLASS),
+            report.groups.as_ref().map(|_| tain_mirror_checkpoint::CLASS),
+            beats.map(|()| tain_mirror_heartbeat::CLASS),
         ];
         for class in with_tasks.into_iter().flatten() {
             transactions::of_tasks(
@@ -178,14 +182,15 @@ impl Check {
             self.report.add(Level::Warning, [file.error(key, message)]);
             return self.report.flows.push(report);
         }
-        let sides: &[_] = if class == Some(heartbeat::CLASS) { &[Side::Target] } else { &[Side::Source, Side::Target] };
+        let sides: &[_] =
+            if class == Some(tain_mirror_heartbeat::CLASS) { &[Side::Target] } else { &[Side::Source, Side::Target] };
         self.report.add(Level::Error, stores::of_connector(&config, sides).into_iter().map(|error| file.locate(error)));
         let class = class.filter(|_| self.goes_online());
-        let mut survey = Survey { probe: &mut self.probe, connector: &config, worker: None };
+        let mut online_check = OnlineCheck { probe: &mut self.probe, connector: &config, worker: None };
         match class {
-            Some(source::CLASS) => report.topics = survey.source().await,
-            Some(checkpoint::CLASS) => report.groups = survey.checkpoint().await,
-            Some(heartbeat::CLASS) => drop(survey.heartbeat().await),
+            Some(tain_mirror_source::CLASS) => report.topics = online_check.source().await,
+            Some(tain_mirror_checkpoint::CLASS) => report.groups = online_check.checkpoint().await,
+            Some(tain_mirror_heartbeat::CLASS) => drop(online_check.heartbeat().await),
             _ => {}
         }
         self.report.flows.push(report);
@@ -194,7 +199,7 @@ impl Check {
 
 /// `None` where a worker's file says nothing of it, since each connector may then bring its own.
 fn login_of_tasks(worker: &Props) -> Option<ClientSettings> {
-    let is_stated = CONNECTION_KEYS.iter().any(|key| worker.contains_key(&format!("producer.{key}")));
+    let is_stated = connection_definitions().any(|it| worker.contains_key(&format!("producer.{}", it.key)));
     let worker = WorkerSettings::parse(worker).ok().filter(|_| is_stated)?;
     Some(ConnectorClients::parse(&worker, &Props::new()).ok()?.producer)
 }

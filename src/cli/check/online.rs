@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use tain_connector::Props;
 use tain_connector::config::split_list;
-use tain_kafka::admin::Operation::{Alter, AlterConfigs, Describe, DescribeConfigs, IdempotentWrite, Read, Write};
-use tain_kafka::admin::{NewTopic, Operation};
+use tain_kafka::admin::NewTopic;
+use tain_kafka::admin::Operation::{
+    self, Alter, AlterConfigs, Describe, DescribeConfigs, IdempotentWrite, Read, Write,
+};
 use tain_kafka::{ClientSettings, ErrorCode};
-use tain_mirror::checkpoint::CheckpointSettings;
-use tain_mirror::flow::{ClientKind, Side};
-use tain_mirror::heartbeat::HeartbeatSettings;
-use tain_mirror::policy::HEARTBEATS_TOPIC;
-use tain_mirror::{FlowSettings, SourceSettings};
+use tain_mirror::flow::{CheckpointSettings, ClientKind, FlowSettings, HEARTBEATS_TOPIC, Side, SourceSettings};
+use tain_mirror_heartbeat::HeartbeatSettings;
 
 use super::probe::{Need, Probe, Reached};
 use super::report::{Level, MirroredTopic, some_of};
@@ -46,14 +45,14 @@ async fn own_topic(probe: &mut Probe, cluster: &Reached, topic: NewTopic, purpos
 }
 
 /// One connector of a flow.
-pub(super) struct Survey<'a> {
+pub(super) struct OnlineCheck<'a> {
     pub probe: &'a mut Probe,
     pub connector: &'a Props,
     /// Unknown for a connector's own file.
     pub worker: Option<&'a Props>,
 }
 
-impl Survey<'_> {
+impl OnlineCheck<'_> {
     /// The topics that would be copied, if the source can be asked.
     pub async fn source(&mut self) -> Option<Vec<MirroredTopic>> {
         let settings = SourceSettings::parse(self.connector).ok().filter(|settings| settings.flow.enabled)?;

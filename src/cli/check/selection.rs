@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use tain_connector::Pipeline;
+use tain_connector::problems::{Diagnosis, ProblemKind};
 use tain_kafka::Metadata;
-use tain_mirror::SourceSettings;
-use tain_mirror::source::{Handicap, Preview, Prospect, Refusal, preview};
+use tain_mirror::flow::SourceSettings;
+use tain_mirror::state::loops::UnmarkedReason;
+use tain_mirror::topics::{Preview, PreviewedTopic, preview};
 
 use super::probe::{Probe, Reached};
 use super::report::{Level, MirroredTopic, some_of};
@@ -20,15 +22,15 @@ pub(super) async fn copies(
     idempotent: bool,
 ) -> Option<Vec<MirroredTopic>> {
     let flow = &settings.flow;
-    let handicap = (!idempotent).then_some(Handicap::NoIdempotence);
+    let unmarked_reason = (!idempotent).then_some(UnmarkedReason::NoIdempotence);
     let unknown = Metadata::default();
     let listings = [&source.metadata, target.map_or(&unknown, |target| &target.metadata)];
-    let previewed = async { Ok(preview(settings, pipeline, &source.client, listings, handicap).await) };
+    let previewed = async { Ok(preview(settings, pipeline, &source.client, listings, unmarked_reason).await) };
     let previewed = probe.ask(&source.client, previewed).await?;
     let Preview { mirrored, refused } = previewed.map_err(|error| probe.note(Level::Error, error.to_string())).ok()?;
 
-    for (topic, Refusal { kind, cause, remedy }) in refused {
-        let level = if kind == Refusal::CYCLE { Level::Warning } else { Level::Error };
+    for (topic, Diagnosis { kind, cause, remedy }) in refused {
+        let level = if kind == ProblemKind::Cycle { Level::Warning } else { Level::Error };
         let remedy = remedy.map(|remedy| format!("; {remedy}")).unwrap_or_default();
         probe.note(level, format!("{flow} leaves out {topic}: {cause}{remedy}"));
     }
@@ -39,7 +41,7 @@ pub(super) async fn copies(
         let risk = "a key that is written on both clusters can end with different values on them";
         probe.note(Level::Warning, format!("{flow}: in the {topics}, {risk}"));
     }
-    let copy = |(source, it): (Arc<str>, Prospect)| MirroredTopic {
+    let copy = |(source, it): (Arc<str>, PreviewedTopic)| MirroredTopic {
         source,
         target: it.target.map(|target| target.to_string()),
         two_way: it.two_way,

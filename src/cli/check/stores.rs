@@ -3,8 +3,7 @@
 use tain_connector::Props;
 use tain_connector::config::ConfigError;
 use tain_kafka::ClientSettings;
-use tain_mirror::FlowSettings;
-use tain_mirror::flow::{ClientKind, Side};
+use tain_mirror::flow::{ClientKind, FlowSettings, Side};
 
 use crate::worker::WorkerSettings;
 use crate::worker::clients::ConnectorClients;

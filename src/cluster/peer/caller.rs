@@ -13,8 +13,8 @@ use tain_rest_api::PeerHttp;
 use uuid::Uuid;
 
 use super::{
-    GENERATION_HEADER, GROUP_HEADER, Head, MAX_REPLY_BYTES, MEDIA_TYPE, PATH, RECIPIENT_HEADER, Realm, Refusal, Route,
-    SENDER_HEADER, SESSION_HEADER, VERSION_HEADER, reply_context, seal, undecodable,
+    CallRefusal, GENERATION_HEADER, GROUP_HEADER, Head, MAX_REPLY_BYTES, MEDIA_TYPE, PATH, RECIPIENT_HEADER, Realm,
+    Route, SENDER_HEADER, SESSION_HEADER, VERSION_HEADER, reply_context, seal, undecodable,
 };
 use crate::cluster::rules::{PEER_VERSION, Peer};
 
@@ -107,7 +107,7 @@ impl Caller {
         let exchanges = async {
             match self.exchange(url, recipient, route, body).await? {
                 // The sealed refusal shows that nothing was done, and has named the session to use.
-                (status, _) if status == Refusal::UnknownSession.status() => {
+                (status, _) if status == CallRefusal::UnknownSession.status() => {
                     self.exchange(url, recipient, route, body).await
                 }
                 answered => Ok(answered),

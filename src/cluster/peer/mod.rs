@@ -110,7 +110,7 @@ fn reply_context(call: &Salt, status: StatusCode, session: Uuid) -> Vec<u8> {
 
 /// Why a call was not carried out.
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum CallRefusal {
     #[error("there is no such peer route")]
     UnknownRoute,
     #[error("the call is not sealed")]
@@ -135,7 +135,7 @@ pub enum Refusal {
     Failed(String),
 }
 
-impl Refusal {
+impl CallRefusal {
     fn status(&self) -> StatusCode {
         match self {
             Self::UnknownRoute => StatusCode::NOT_FOUND,
@@ -153,15 +153,15 @@ impl Refusal {
 }
 
 /// Decodes a request, has `handle` answer it, and encodes the answer.
-pub async fn answer<Q, R, E, F>(body: &[u8], handle: impl FnOnce(Q) -> F) -> Result<Vec<u8>, Refusal>
+pub async fn answer<Q, R, E, F>(body: &[u8], handle: impl FnOnce(Q) -> F) -> Result<Vec<u8>, CallRefusal>
 where
     Q: DeserializeOwned,
     R: Serialize,
     E: Display,
     F: Future<Output = Result<R, E>>,
 {
-    let request = serde_json::from_slice(body).map_err(|error| Refusal::Malformed(undecodable(&error)))?;
-    serde_json::to_vec(&handle(request).await.map_err(Refusal::failed)?).map_err(Refusal::failed)
+    let request = serde_json::from_slice(body).map_err(|error| CallRefusal::Malformed(undecodable(&error)))?;
+    serde_json::to_vec(&handle(request).await.map_err(CallRefusal::failed)?).map_err(CallRefusal::failed)
 }
 
 /// serde's own message may quote a value, and connector configs hold passwords.

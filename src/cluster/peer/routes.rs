@@ -16,8 +16,8 @@ use tain_rest_api::ForwardedApi;
 
 use super::sessions::{Admission, Sessions};
 use super::{
-    GENERATION_HEADER, GROUP_HEADER, Head, MAX_BODY_BYTES, MEDIA_TYPE, PATH, RECIPIENT_HEADER, Realm, Refusal, Route,
-    SENDER_HEADER, SESSION_HEADER, VERSION_HEADER, reply_context, seal,
+    CallRefusal, GENERATION_HEADER, GROUP_HEADER, Head, MAX_BODY_BYTES, MEDIA_TYPE, PATH, RECIPIENT_HEADER, Realm,
+    Route, SENDER_HEADER, SESSION_HEADER, VERSION_HEADER, reply_context, seal,
 };
 use crate::cluster::rules::{PEER_VERSION, Peer};
 
@@ -30,7 +30,7 @@ pub trait Endpoint: Send + Sync {
     fn realm(&self) -> &Realm;
     fn me(&self) -> &Peer;
     /// Carries out a call that has been opened.
-    async fn receive(&self, route: Route, body: &[u8]) -> Result<Vec<u8>, Refusal>;
+    async fn receive(&self, route: Route, body: &[u8]) -> Result<Vec<u8>, CallRefusal>;
 }
 
 struct Registration {
@@ -63,36 +63,36 @@ impl Directory {
     }
 
     /// Fails for a call that cannot be opened. Any other gets a sealed reply, be that a refusal.
-    async fn receive(&self, api: &ForwardedApi, route: &str, request: Request) -> Result<Response, Refusal> {
+    async fn receive(&self, api: &ForwardedApi, route: &str, request: Request) -> Result<Response, CallRefusal> {
         let (parts, body) = request.into_parts();
         let header = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
         let check = |holds: bool, refusal| if holds { Ok(()) } else { Err(refusal) };
 
-        let version = header(VERSION_HEADER).ok_or(Refusal::Unsealed)?;
-        check(version.parse() == Ok(PEER_VERSION), Refusal::WrongVersion)?;
-        let route = Route::ALL.into_iter().find(|known| known.name() == route).ok_or(Refusal::UnknownRoute)?;
+        let version = header(VERSION_HEADER).ok_or(CallRefusal::Unsealed)?;
+        check(version.parse() == Ok(PEER_VERSION), CallRefusal::WrongVersion)?;
+        let route = Route::ALL.into_iter().find(|known| known.name() == route).ok_or(CallRefusal::UnknownRoute)?;
         let registration = header(GROUP_HEADER).and_then(|group| locked(&self.endpoints).get(group).cloned());
-        let registration = registration.ok_or(Refusal::OtherGroup)?;
-        let endpoint = registration.endpoint.upgrade().ok_or(Refusal::OtherGroup)?;
+        let registration = registration.ok_or(CallRefusal::OtherGroup)?;
+        let endpoint = registration.endpoint.upgrade().ok_or(CallRefusal::OtherGroup)?;
         let (realm, me) = (endpoint.realm(), endpoint.me());
-        check(header(GENERATION_HEADER) == Some(&realm.generation_text()), Refusal::OtherGeneration)?;
+        check(header(GENERATION_HEADER) == Some(&realm.generation_text()), CallRefusal::OtherGeneration)?;
         let by_url = matches!(route, Route::Message | Route::Rest);
         let recipient = if by_url { me.address.url.clone() } else { me.node.to_string() };
-        check(header(RECIPIENT_HEADER) == Some(&recipient), Refusal::OtherRecipient)?;
-        let sender = header(SENDER_HEADER).ok_or(Refusal::Unsealed)?;
-        let session = header(SESSION_HEADER).and_then(|id| id.parse().ok()).ok_or(Refusal::Unsealed)?;
+        check(header(RECIPIENT_HEADER) == Some(&recipient), CallRefusal::OtherRecipient)?;
+        let sender = header(SENDER_HEADER).ok_or(CallRefusal::Unsealed)?;
+        let session = header(SESSION_HEADER).and_then(|id| id.parse().ok()).ok_or(CallRefusal::Unsealed)?;
 
         let context = Head { sender, recipient: &recipient, session, route }.context(realm);
         let (salt, body) = match axum::body::to_bytes(body, MAX_BODY_BYTES).await {
-            Ok(sealed) => seal::open(&realm.key, &context, &sealed).ok_or(Refusal::WrongSeal)?,
-            Err(error) => return Err(Refusal::Malformed(error.to_string())),
+            Ok(sealed) => seal::open(&realm.key, &context, &sealed).ok_or(CallRefusal::WrongSeal)?,
+            Err(error) => return Err(CallRefusal::Malformed(error.to_string())),
         };
 
         let admission = locked(&registration.sessions).admit(session, salt);
         let outcome = match (admission, route) {
-            (Admission::UnknownSession, _) => Err(Refusal::UnknownSession),
-            (Admission::Replay, _) => Err(Refusal::Replay { sender: sender.to_owned() }),
-            (Admission::First, Route::Rest) => api.answer(body).await.map_err(Refusal::Malformed),
+            (Admission::UnknownSession, _) => Err(CallRefusal::UnknownSession),
+            (Admission::Replay, _) => Err(CallRefusal::Replay { sender: sender.to_owned() }),
+            (Admission::First, Route::Rest) => api.answer(body).await.map_err(CallRefusal::Malformed),
             (Admission::First, _) => endpoint.receive(route, &body).await,
         };
         let (status, reply) = outcome.map_or_else(|refusal| self.refuse(&refusal), |reply| (StatusCode::OK, reply));
@@ -100,14 +100,16 @@ impl Directory {
         let context = reply_context(&salt, status, session);
         let reply = seal::new_salt().and_then(|salt| seal::seal(&realm.key, &salt, &context, &reply));
         let headers = [(CONTENT_TYPE.as_str(), MEDIA_TYPE), (SESSION_HEADER, &session.to_string())];
-        Ok((status, headers, reply.map_err(Refusal::failed)?).into_response())
+        Ok((status, headers, reply.map_err(CallRefusal::failed)?).into_response())
     }
 
     /// Logs the refusal, and gives its status and body.
-    fn refuse(&self, refusal: &Refusal) -> (StatusCode, Vec<u8>) {
+    fn refuse(&self, refusal: &CallRefusal) -> (StatusCode, Vec<u8>) {
         // The other refusals are ordinary while workers come and go.
-        let suspect =
-            matches!(refusal, Refusal::Unsealed | Refusal::WrongSeal | Refusal::Replay { .. } | Refusal::WrongVersion);
+        let suspect = matches!(
+            refusal,
+            CallRefusal::Unsealed | CallRefusal::WrongSeal | CallRefusal::Replay { .. } | CallRefusal::WrongVersion
+        );
         let mut warned = locked(&self.warned);
         if suspect && warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
             *warned = Some(Instant::now());

@@ -22,8 +22,8 @@ use self::machine::{Image, Machine};
 use self::network::Network;
 use self::store::Store;
 use super::Address;
-use super::peer::{Caller, Refusal, Route, answer};
-use super::rules::{Assignment, Change, GenerationId, NodeId, Office, Peer, RaftStatus};
+use super::peer::{CallRefusal, Caller, Route, answer};
+use super::rules::{Assignment, Change, GenerationId, NodeId, Peer, RaftQuorum, RaftStatus};
 
 openraft::declare_raft_types!(pub Types: D = Arc<Assignment>, R = (), NodeId = NodeId, Node = Address);
 
@@ -35,7 +35,7 @@ fn config() -> Config {
         election_timeout_min: 750,
         election_timeout_max: 1000,
         install_snapshot_timeout: 5000,
-        backoff: "100ms 200ms ...500ms".into(),
+        backoff: Some("100ms 200ms ...500ms".to_owned()),
         // Each entry holds a whole assignment, so few are worth keeping or sending at once.
         snapshot_policy: SnapshotPolicy::LogsSinceLast(16),
         max_in_snapshot_log_to_keep: 8,
@@ -76,10 +76,10 @@ impl Group {
         let leading = {
             let metrics = self.metrics.borrow_watched();
             metrics.running_state.clone()?;
-            office(&metrics, now)
+            quorum_view(&metrics, now)
         };
         // A leader with nobody to call has no use for a timer, and idles better without.
-        self.raft.runtime_config().tick(leading.as_ref().is_none_or(|office| office.nodes.len() > 1));
+        self.raft.runtime_config().tick(leading.as_ref().is_none_or(|quorum_view| quorum_view.nodes.len() > 1));
         Ok(RaftStatus { generation: self.generation, leading, assignment: self.assignment.borrow().clone() })
     }
 
@@ -117,17 +117,19 @@ impl Group {
     }
 
     /// Answers a message from another node's Raft.
-    pub async fn receive(&self, route: Route, body: &[u8]) -> Result<Vec<u8>, Refusal> {
+    pub async fn receive(&self, route: Route, body: &[u8]) -> Result<Vec<u8>, CallRefusal> {
         let raft = &self.raft;
         match route {
-            Route::Append => answer(body, |request| raft.append_entries(request)).await,
+            Route::Append => {
+                answer(body, async |request| raft.append_entries(request).await.map(network::AppendReply::from)).await
+            }
             Route::Vote => answer(body, |request| raft.vote(request)).await,
             Route::PreVote => answer(body, |request| raft.pre_vote(request)).await,
             Route::TransferLeader => answer(body, |request| raft.handle_transfer_leader(request)).await,
             Route::Snapshot => {
                 answer(body, |(vote, image): (_, Image)| raft.install_full_snapshot(vote, image.into())).await
             }
-            Route::Heartbeat | Route::Message | Route::Rest => Err(Refusal::UnknownRoute),
+            Route::Heartbeat | Route::Message | Route::Rest => Err(CallRefusal::UnknownRoute),
         }
     }
 
@@ -138,7 +140,7 @@ impl Group {
     }
 }
 
-fn office(metrics: &RaftMetrics<Types>, now: Instant) -> Option<Office> {
+fn quorum_view(metrics: &RaftMetrics<Types>, now: Instant) -> Option<RaftQuorum> {
     // A leader's first entry commits all that came before it.
     let caught_up = metrics.last_applied.is_some_and(|applied| applied.leader_id == metrics.vote.leader_id);
     if !metrics.state.is_leader() || !caught_up {
@@ -148,7 +150,7 @@ fn office(metrics: &RaftMetrics<Types>, now: Instant) -> Option<Office> {
     let alone = metrics.membership_config.voter_ids().eq([metrics.id]);
     let on_our_clock = |at: SerdeInstantOf<Types>| now.checked_sub(at.elapsed());
     let answers = metrics.heartbeat.iter().flatten();
-    Some(Office {
+    Some(RaftQuorum {
         term: metrics.current_term,
         quorum_at: if alone { Some(now) } else { metrics.last_quorum_acked.and_then(on_our_clock) },
         answered_at: answers.filter_map(|(&node, at)| Some((node, on_our_clock((*at)?)?))).collect(),

@@ -8,12 +8,12 @@ use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable}
 use openraft::network::v2::RaftNetworkV2;
 use openraft::network::{RPCOption, RaftNetworkFactory};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
     VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::VoteOf;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::Types;
 use super::machine::{AssignmentSnapshot, Image};
@@ -23,6 +23,24 @@ use crate::cluster::rules::{Assignment, NodeId, Peer};
 
 /// Raft's own limit is one heartbeat interval, which is too short for a slow disk.
 const PATIENCE: Duration = Duration::from_secs(3);
+
+/// The answer to an append, as workers send it.
+#[derive(Serialize, Deserialize)]
+pub(super) enum AppendReply {
+    Success,
+    Conflict,
+    HigherVote(VoteOf<Types>),
+}
+
+impl From<AppendResult<Types>> for AppendReply {
+    fn from(outcome: AppendResult<Types>) -> Self {
+        match outcome {
+            Ok(_) => Self::Success,
+            Err(AppendError::Conflict { .. }) => Self::Conflict,
+            Err(AppendError::HigherVote(vote)) => Self::HigherVote(vote),
+        }
+    }
+}
 
 pub struct Network(pub Caller);
 
@@ -60,8 +78,16 @@ impl RaftNetworkV2<Types> for Link {
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        Ok(self.call(Route::Append, request).await?)
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let (before, last) = (request.prev_log_id, request.entries.last().map(|entry| entry.log_id));
+        Ok(match (self.call(Route::Append, request).await?, before) {
+            (AppendReply::Success, _) => Ok(last.or(before)),
+            (AppendReply::HigherVote(vote), _) => Err(AppendError::HigherVote(vote)),
+            (AppendReply::Conflict, Some(log_id)) => Err(AppendError::Conflict { log_id, hint: None }),
+            (AppendReply::Conflict, None) => {
+                return Err(Unreachable::new(&io::Error::other("a conflict with no entry")).into());
+            }
+        })
     }
 
     async fn vote(

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::identity::{Identity, Moment};
-use super::ledger::{Generation, Ledger, Standing};
+use super::members_log::{Generation, LeaseHolder, MembersLog};
 use super::record::{Entry, Kind, NodeId, PEER_VERSION, Record};
 
 /// Before another try at the topic.
@@ -37,7 +37,7 @@ pub struct Discovery {
     me: Identity,
     timeout: Duration,
     grace: Duration,
-    ledger: Option<Ledger>,
+    members_log: Option<MembersLog>,
     read_to: i64,
     caught_up: bool,
     /// A topic that was replaced since then knows nothing of the leases of its predecessor.
@@ -63,7 +63,7 @@ impl Discovery {
             me,
             timeout,
             grace,
-            ledger: None,
+            members_log: None,
             read_to: 0,
             caught_up: false,
             ever_led: false,
@@ -79,7 +79,7 @@ impl Discovery {
 
     /// The reader begins anew at `start`.
     pub fn opened(&mut self, start: i64) {
-        self.ledger = Some(Ledger::new(start, start == 0 && !self.ever_led));
+        self.members_log = Some(MembersLog::new(start, start == 0 && !self.ever_led));
         (self.read_to, self.caught_up, self.silence) = (start, false, None);
     }
 
@@ -92,7 +92,7 @@ impl Discovery {
     }
 
     pub fn read(&mut self, offset: i64, entry: &Entry, now: Instant) -> Option<Bid> {
-        let counts = self.ledger.as_mut()?.read(offset, entry);
+        let counts = self.members_log.as_mut()?.read(offset, entry);
         self.read_to = offset + 1;
         if counts {
             self.ever_led = true;
@@ -148,14 +148,14 @@ impl Discovery {
     }
 
     /// `None` until we have read to the end.
-    pub fn standing(&self) -> Option<&Standing> {
-        self.ledger.as_ref().filter(|_| self.caught_up).map(Ledger::standing)
+    pub fn standing(&self) -> Option<&LeaseHolder> {
+        self.members_log.as_ref().filter(|_| self.caught_up).map(MembersLog::standing)
     }
 
     pub fn generation(&self) -> Option<&Generation> {
         match self.standing()? {
-            Standing::Led(generation) => Some(generation),
-            Standing::Unknown | Standing::Vacant => None,
+            LeaseHolder::Led(generation) => Some(generation),
+            LeaseHolder::Unknown | LeaseHolder::Vacant => None,
         }
     }
 
@@ -166,7 +166,7 @@ impl Discovery {
 
     /// How long to wait until a lease has surely run out.
     pub fn patience(&self) -> Duration {
-        self.ledger.as_ref().map_or(self.timeout, |ledger| ledger.longest_timeout().max(self.timeout))
+        self.members_log.as_ref().map_or(self.timeout, |members_log| members_log.longest_timeout().max(self.timeout))
     }
 
     /// Whether renewals have stopped reaching us.
@@ -210,7 +210,7 @@ impl Discovery {
 
     /// What a worker that does not lead should write now.
     pub fn seek(&mut self, now: Instant) -> Option<Record> {
-        if self.has_outwaited_every_lease() || *self.standing()? == Standing::Vacant {
+        if self.has_outwaited_every_lease() || *self.standing()? == LeaseHolder::Vacant {
             let key = self.me.secret.derive(self.me.moment(now).clock_ms);
             return self.write(Kind::Claim { key, timeout_ms: millis(self.timeout) }, now);
         }

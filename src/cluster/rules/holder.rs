@@ -9,7 +9,7 @@ use tain_connector::AssignmentStamp;
 use super::assignment::Assignment;
 use super::heartbeat::{Grant, Notice};
 use super::identity::{Moment, on_a_slow_clock};
-use super::ledger::GenerationId;
+use super::members_log::GenerationId;
 use super::record::NodeId;
 use crate::cluster::Job;
 

@@ -16,7 +16,7 @@ use super::assignment::{Assignment, Condition};
 use super::discovery::millis;
 use super::heartbeat::{Grant, Heartbeat, Notice};
 use super::identity::{Identity, on_a_slow_clock};
-use super::quorum::{Change, Office};
+use super::quorum::{Change, RaftQuorum};
 use super::record::NodeId;
 use super::roster::Roster;
 use super::witnesses::Witnesses;
@@ -45,7 +45,7 @@ pub struct Leadership {
     timeout: Duration,
     grace: Duration,
     rebalance_delay: Duration,
-    office: Office,
+    quorum_view: RaftQuorum,
     assignment: Arc<Assignment>,
     roster: Roster,
     witnesses: Witnesses,
@@ -67,7 +67,7 @@ impl Leadership {
             timeout: settings.session_timeout,
             grace: settings.grace,
             rebalance_delay: settings.rebalance_delay,
-            office: Office::default(),
+            quorum_view: RaftQuorum::default(),
             assignment: Arc::default(),
             roster: Roster::new(now),
             witnesses: Witnesses::default(),
@@ -81,21 +81,21 @@ impl Leadership {
     }
 
     pub fn term(&self) -> u64 {
-        self.office.term
+        self.quorum_view.term
     }
 
-    pub fn observe(&mut self, office: Office, assignment: Arc<Assignment>, now: Instant) {
+    pub fn observe(&mut self, quorum_view: RaftQuorum, assignment: Arc<Assignment>, now: Instant) {
         // After a stall of our own, the workers' heartbeats are still waiting to be read.
         if now - self.observed > self.timeout / 4 {
             self.roster.listen_anew(now);
         }
-        (self.office, self.assignment, self.observed) = (office, assignment, now);
+        (self.quorum_view, self.assignment, self.observed) = (quorum_view, assignment, now);
         self.extend_by_pledges(now);
     }
 
     /// Never after a break in our authority, in which a witness may have claimed.
     fn extend_by_pledges(&mut self, now: Instant) {
-        let agreed = self.witnesses.all_pledged_since().min(self.office.quorum_at);
+        let agreed = self.witnesses.all_pledged_since().min(self.quorum_view.quorum_at);
         if let Some((agreed, renewed)) = agreed.zip(self.renewed).filter(|_| now < self.authority_ends) {
             let until = (agreed + on_a_slow_clock(self.timeout)).min(renewed + on_a_slow_clock(self.grace));
             self.authority_ends = self.authority_ends.max(until);
@@ -103,7 +103,7 @@ impl Leadership {
     }
 
     pub fn has_quorum(&self, now: Instant) -> bool {
-        self.office.quorum_at.is_some_and(|at| now - at < self.timeout / 2)
+        self.quorum_view.quorum_at.is_some_and(|at| now - at < self.timeout / 2)
     }
 
     /// Whether the other workers have been told to follow us.
@@ -159,7 +159,7 @@ impl Leadership {
         }
         let notice = match (self.assignment.workers.contains_key(&node), heartbeat.report.leaving) {
             (true, _) => None,
-            (false, true) => (!self.office.nodes.contains(&node)).then_some(Notice::Farewell),
+            (false, true) => (!self.quorum_view.nodes.contains(&node)).then_some(Notice::Farewell),
             (false, false) => (self.roster.known_for(node, now) > self.timeout && !self.reaches(node, now))
                 .then_some(Notice::Unreachable),
         };
@@ -168,7 +168,7 @@ impl Leadership {
             made: self.me.moment(now),
             epoch: self.assignment.epoch,
             assignment: (heartbeat.report.epoch != self.assignment.epoch).then(|| self.assignment.clone()),
-            voters: self.office.voters.clone(),
+            voters: self.quorum_view.voters.clone(),
             notice,
         })
     }
@@ -193,7 +193,7 @@ impl Leadership {
     }
 
     fn reaches(&self, node: NodeId, now: Instant) -> bool {
-        node == self.me.peer.node || self.office.reaches(node, self.timeout / 2, now)
+        node == self.me.peer.node || self.quorum_view.reaches(node, self.timeout / 2, now)
     }
 
     fn next_assignment(&mut self, situation: &Situation, now: Instant) -> Option<Assignment> {
@@ -217,12 +217,12 @@ impl Leadership {
     }
 
     fn next_membership(&self, electors: impl Iterator<Item = NodeId>, now: Instant) -> Option<Change> {
-        let Office { nodes, voters, joint, .. } = &self.office;
+        let RaftQuorum { nodes, voters, joint, .. } = &self.quorum_view;
         if let Some(peer) = self.roster.applicants().find(|peer| !nodes.contains(&peer.node)) {
             return Some(Change::AddLearner(peer.clone()));
         }
         let electors = electors.filter(|node| nodes.contains(node));
-        let chosen = self.office.choose_voters(self.me.peer.node, electors, |node| self.reaches(node, now));
+        let chosen = self.quorum_view.choose_voters(self.me.peer.node, electors, |node| self.reaches(node, now));
         if *joint || chosen != *voters {
             return Some(Change::SetVoters(chosen));
         }
@@ -254,8 +254,9 @@ impl Leadership {
     }
 
     fn hand_over(&self, mut heirs: impl Iterator<Item = NodeId>, now: Instant) -> Option<Change> {
-        let seated =
-            |node: &NodeId| self.office.voters.contains(node) && !self.office.joint && self.reaches(*node, now);
+        let seated = |node: &NodeId| {
+            self.quorum_view.voters.contains(node) && !self.quorum_view.joint && self.reaches(*node, now)
+        };
         heirs.find(seated).map(Change::HandOver)
     }
 }

@@ -8,7 +8,7 @@ use super::heartbeat::{Grant, Heartbeat, Notice, Occasion, Pacer, Report};
 use super::holder::Holder;
 use super::identity::Identity;
 use super::leadership::{Leadership, Situation};
-use super::ledger::{Generation, GenerationId};
+use super::members_log::{Generation, GenerationId};
 use super::quorum::{Change, RaftStatus};
 use super::record::{Entry, Kind, NodeId, PEER_VERSION, Peer, Record};
 use crate::cluster::{Address, ClusterSettings, Job};
@@ -221,7 +221,7 @@ impl Node {
 
     /// Call it after every event, and at each [`Self::tick`].
     pub fn poll(&mut self, raft: Option<RaftStatus>, now: Instant) -> Vec<Action> {
-        let mut actions = Vec::from_iter(self.follow_ledger());
+        let mut actions = Vec::from_iter(self.follow_members_log());
         self.count_leaders();
         let raft = raft.filter(|raft| Some(raft.generation) == self.entered);
         let replicated_epoch = raft.as_ref().map_or(0, |raft| raft.assignment.epoch);
@@ -240,7 +240,7 @@ impl Node {
         actions
     }
 
-    fn follow_ledger(&mut self) -> Option<Action> {
+    fn follow_members_log(&mut self) -> Option<Action> {
         self.discovery.standing()?;
         let generation = self.discovery.generation().filter(|led| led.peer_version == PEER_VERSION).cloned();
         let id = generation.as_ref().map(|generation| generation.id);
@@ -266,17 +266,17 @@ impl Node {
         let me = self.me().node;
         // The members topic may tell of our successor before Raft does. Raft ranks leaders this way.
         let known = self.discovery.generation().map(|generation| (generation.term, generation.leader.node));
-        let Some((office, assignment)) = raft
+        let Some((quorum_view, assignment)) = raft
             .and_then(|raft| Some((raft.leading?, raft.assignment)))
-            .filter(|(office, _)| known <= Some((office.term, me)))
+            .filter(|(quorum_view, _)| known <= Some((quorum_view.term, me)))
         else {
             self.leadership = None;
             return;
         };
-        self.leadership.take_if(|leadership| leadership.term() != office.term);
+        self.leadership.take_if(|leadership| leadership.term() != quorum_view.term);
         let leadership =
             self.leadership.get_or_insert_with(|| Leadership::new(self.discovery.me().clone(), &self.settings, now));
-        leadership.observe(office, assignment, now);
+        leadership.observe(quorum_view, assignment, now);
     }
 
     fn next_heartbeat(&mut self, replicated_epoch: u64, now: Instant) -> Option<Call> {

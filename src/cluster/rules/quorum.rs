@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::assignment::Assignment;
-use super::ledger::GenerationId;
+use super::members_log::GenerationId;
 use super::record::{NodeId, Peer};
 
 #[derive(Clone, Debug)]
@@ -13,11 +13,11 @@ pub struct RaftStatus {
     pub generation: GenerationId,
     pub assignment: Arc<Assignment>,
     /// Set while this node leads and has applied all that earlier leaders committed.
-    pub leading: Option<Office>,
+    pub leading: Option<RaftQuorum>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Office {
+pub struct RaftQuorum {
     pub term: u64,
     /// When a majority last answered. A lone voter's always just has.
     pub quorum_at: Option<Instant>,
@@ -41,7 +41,7 @@ pub enum Change {
     HandOver(NodeId),
 }
 
-impl Office {
+impl RaftQuorum {
     pub fn reaches(&self, node: NodeId, within: Duration, now: Instant) -> bool {
         self.answered_at.get(&node).is_some_and(|&at| now - at < within)
     }
@@ -67,8 +67,9 @@ mod tests {
 
     #[test]
     fn voters_are_odd_in_number_and_keep_their_seats() {
-        let office = Office { voters: [4, 5, 6].into(), ..Office::default() };
-        let choose = |fit: &[NodeId]| Vec::from_iter(office.choose_voters(6, fit.iter().copied(), |node| node != 1));
+        let quorum_view = RaftQuorum { voters: [4, 5, 6].into(), ..RaftQuorum::default() };
+        let choose =
+            |fit: &[NodeId]| Vec::from_iter(quorum_view.choose_voters(6, fit.iter().copied(), |node| node != 1));
         assert_eq!(choose(&[5, 6]), [6]);
         assert_eq!(choose(&[2, 4, 5, 6]), [4, 5, 6]);
         assert_eq!(choose(&[1, 2, 5, 6]), [2, 5, 6], "an unreachable learner is passed over");

@@ -1,33 +1,32 @@
 //! The lag exporter alone. It watches Tain or Java's MirrorMaker, and writes to neither cluster.
 
+mod measurement;
 mod offsets;
 mod settings;
 mod spring;
-mod survey;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tain_metrics::Scrape;
+use tain_connector::metrics::Scrape;
 use tain_rest_api::types::{Clusters, LagReport, Side};
-use tain_rest_api::{ApiResult, Monitoring};
+use tain_rest_api::{ApiResult, LagMonitor, Monitoring};
 
+use self::measurement::OutsideLag;
 pub use self::settings::{Settings, unused_keys};
-use self::survey::OutsideLag;
-use super::Monitor;
 
 /// So that there are last figures, and a line in the log, even if no one has asked.
 const UNASKED_EVERY: Duration = Duration::from_secs(30);
 
 pub struct Exporter {
     clusters: Clusters,
-    monitor: Monitor<OutsideLag>,
+    monitor: LagMonitor,
 }
 
 impl Exporter {
     pub fn new(settings: Settings) -> Self {
-        Self { clusters: settings.clusters.clone(), monitor: Monitor::new(OutsideLag::new(Arc::new(settings))) }
+        Self { clusters: settings.clusters.clone(), monitor: LagMonitor::new(OutsideLag::new(Arc::new(settings))) }
     }
 
     pub async fn keep_measuring(&self) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tain_connector::Props;
 use tain_connector::config::split_list;
 use tain_kafka::ClientSettings;
-use tain_kafka::settings::CONNECTION_KEYS;
+use tain_kafka::settings::connection_definitions;
 use tain_rest_api::server::{Advertised, Audience, Exposure, ListenAddress, Scheme};
 use tain_rest_api::types::Clusters;
 
@@ -91,7 +91,7 @@ impl Settings {
 
 /// A warning for each key of `file` that changes nothing.
 pub fn unused_keys(file: &PropertiesFile) -> Vec<SettingsError> {
-    let of_a_side = [ALIAS, GROUP].into_iter().chain(CONNECTION_KEYS.iter().map(|key| our_name(key)));
+    let of_a_side = [ALIAS, GROUP].into_iter().chain(connection_definitions().map(|it| our_name(it.key)));
     let of_sides = of_a_side.flat_map(|key| ["source", "target"].map(|side| format!("{side}.{key}")));
     let known: BTreeMap<_, _> = of_sides.chain(KEYS.map(str::to_owned)).map(|key| (as_variable(&key), key)).collect();
     let warning = |(key, value): (&String, &String)| {
@@ -118,7 +118,7 @@ fn client(file: &SpringFile<'_>, side: &str) -> Result<ClientSettings, SettingsE
     let mut props = Props::from([("client.id".to_owned(), NAME.to_owned())]);
     props.insert("bootstrap.servers".to_owned(), file.required(&key("bootstrap.servers"))?);
     // A file that turns security off often keeps placeholders in these keys, so they are not even read.
-    for &kafka_key in CONNECTION_KEYS.iter().filter(|_| secured != Some(false)) {
+    for kafka_key in connection_definitions().map(|it| it.key).filter(|_| secured != Some(false)) {
         let value = file.value(&key(kafka_key))?.filter(|value| !value.is_empty() || kafka_key == HOST_CHECK);
         props.extend(value.map(|value| (kafka_key.to_owned(), value)));
     }

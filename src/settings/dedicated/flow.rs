@@ -53,14 +53,14 @@ impl Flow {
 
     /// [`Self::connector`], without the long lists that a connector which selects nothing would only store.
     pub fn connector_to_run(&self, class: &str) -> Props {
-        if self.enabled && class != tain_mirror::heartbeat::CLASS {
+        if self.enabled && class != tain_mirror_heartbeat::CLASS {
             return self.connector(class);
         }
         self.facing(self.connector_without_long_lists(class), false)
     }
 
     /// [`Self::connector`] with only the keys that this flow's own settings give.
-    pub fn connector_as_written(&self, class: &str) -> Props {
+    fn connector_as_written(&self, class: &str) -> Props {
         self.own_config(class, true)
     }
 
@@ -85,7 +85,7 @@ impl Flow {
         ]);
         config.extend(self.values(&self.connector_origins, with_long_lists));
         // It speaks of mirrored records. Java skips the other two connectors for not meeting it.
-        if class != tain_mirror::source::CLASS {
+        if class != tain_mirror_source::CLASS {
             config.remove("exactly.once.support");
         }
         config

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tain_connector::Props;
-use tain_kafka::settings::CONNECTION_KEYS;
+use tain_kafka::settings::connection_definitions;
 
 /// Maps each key of a config to the key in the file that gives its value.
 pub(in crate::settings) type Layer = BTreeMap<String, String>;
@@ -61,7 +61,7 @@ impl<'a> Layers<'a> {
     /// The alias's own keys. Its connection keys, or else the top level's, also go to each client.
     pub fn cluster(&self, alias: &str) -> Layer {
         let mut layer: Layer = self.under(&format!("{alias}.")).collect();
-        for &key in CONNECTION_KEYS {
+        for key in connection_definitions().map(|it| it.key) {
             let top_level = || self.file.contains_key(key).then(|| key.to_owned());
             let Some(origin) = layer.get(key).cloned().or_else(top_level) else { continue };
             for name in CLIENTS.map(|client| format!("{client}.{key}")).into_iter().chain([key.to_owned()]) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tain_connector::Props;
 use tain_connector::config::split_list;
-use tain_kafka::settings::CONNECTION_KEYS;
+use tain_kafka::settings::connection_definitions;
 
 use crate::settings::{Flow, MirrorFile, SettingsError, has_reference};
 
@@ -55,7 +55,7 @@ fn beaten(flow: &Flow, file: &Props) -> Vec<(String, String)> {
         flow.worker_origins.iter().map(|(name, winner)| (format!("{target}.{name}"), winner)).collect();
     let factor = flow.connector_origins.get("replication.factor").filter(|key| flow.enabled && !key.contains("->"));
     rivals.extend(factor.map(|winner| (format!("{target}.replication.factor"), winner)));
-    for name in CONNECTION_KEYS {
+    for name in connection_definitions().map(|it| it.key) {
         for side in ["source", "target"] {
             let own = format!("{source}->{target}.{side}.cluster.{name}");
             rivals.extend(flow.connector_origins.get(&format!("{side}.admin.{name}")).map(|winner| (own, winner)));

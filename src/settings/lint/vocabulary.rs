@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tain_connector::config::{ConfigDef, Definition};
-use tain_kafka::settings::{CONNECTION_KEYS, KeyUse, client_keys, known_key};
+use tain_kafka::settings::{KeyUse, client_keys, is_connection_key, known_key};
 use tain_transforms::{Kind, catalog};
 
 use crate::settings::dedicated::BLACKLISTS;
@@ -107,7 +107,7 @@ impl Vocabulary {
     }
 
     pub(super) fn in_connector(&self, key: &str) -> Use {
-        if CONNECTION_KEYS.contains(&key) {
+        if is_connection_key(key) {
             return Use::Misplaced("reaches no client here".to_owned());
         }
         if BLACKLISTS.contains(&key) || UNDECLARED.contains(&key) || key.starts_with("topic.creation.") {
@@ -119,7 +119,7 @@ impl Vocabulary {
         let sided = key.strip_prefix("source.").or(key.strip_prefix("target."));
         let Some((kind, name)) = sided.unwrap_or(key).split_once('.') else { return Use::Unknown };
         let (overridden, name) = name.strip_prefix("override.").map_or((false, name), |name| (true, name));
-        let tunes = !CONNECTION_KEYS.contains(&name);
+        let tunes = !is_connection_key(name);
         match (kind, sided.is_some(), overridden) {
             ("cluster", true, false) => client(name).misplaced_if(tunes, "reaches no client here"),
             ("producer", _, false) => client_of_kind(kind, name).misplaced_if(

@@ -25,7 +25,9 @@ impl Worker {
     /// What keeps the worker from starting.
     fn progress(&self) -> String {
         match self.obstacles.problems().first() {
-            Some(obstacle) => format!("Worker is still starting up: {}: {}", obstacle.subject, obstacle.cause),
+            Some(obstacle) => {
+                format!("Worker is still starting up: {}: {}", obstacle.subject, obstacle.diagnosis.cause)
+            }
             None => "Worker is still starting up.".to_owned(),
         }
     }

@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tain_metrics::{Labels, Metric, Scrape};
+use tain_connector::metrics::{Labels, Metric, Scrape};
 use tain_rest_api::types::{LagReport, Side, State};
 use tain_rest_api::{ApiResult, Monitoring, Overview};
 
 use crate::cluster::Job;
-use crate::lag::Monitor;
-use crate::worker::lag::ClusterLag;
 use crate::worker::runtime::Runtime;
-use crate::worker::{Mode, Worker};
+use crate::worker::{Mode, Observer, Worker};
 
 const BUFFER_USED: Metric = Metric::gauge("tain_buffer_used_bytes", "Fetched bytes that the process holds.");
 const BUFFER_CAPACITY: Metric = Metric::gauge("tain_buffer_capacity_bytes", "The value of tain.buffer.bytes.");
@@ -45,7 +43,7 @@ const fn task_count(name: &'static str) -> Metric {
 impl Monitoring for Worker {
     async fn lag(&self) -> ApiResult<Arc<LagReport>> {
         let runtime = self.started()?;
-        self.lag.get_or_init(|| Monitor::new(ClusterLag::new(runtime.clone()))).report().await
+        self.lag.get_or_init(|| (self.process.monitor_lag)(Observer(runtime.clone()))).report().await
     }
 
     fn restart_reader(&self, side: Side) {
@@ -93,9 +91,9 @@ fn measure_jobs(runtime: &Runtime, worker: &Labels, scrape: &mut Scrape) {
         }
         let reporter = handle.reporter();
         for problem in reporter.problems() {
-            *problems.entry((job.connector(), problem.kind)).or_default() += 1;
+            *problems.entry((job.connector(), problem.diagnosis.kind.name())).or_default() += 1;
         }
-        reporter.figures().into_iter().for_each(|figures| figures.measure(scrape));
+        reporter.metrics().into_iter().for_each(|metrics| metrics.measure(scrape));
     }
     let task_count: usize = tasks.values().map(Vec::len).sum();
     scrape.add(&TASKS, worker, task_count);

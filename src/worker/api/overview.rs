@@ -1,7 +1,8 @@
 //! The worker's health, its cluster, and what its jobs say about themselves.
 
 use async_trait::async_trait;
-use tain_connector::{Query, QueryError, Reporter};
+use tain_connector::problems::Reporter;
+use tain_connector::{Query, QueryError};
 use tain_rest_api::types::{ClusterView, Health, HealthStatus, InstanceReport, Member, Role, TaskId};
 use tain_rest_api::{ApiError, ApiResult, Overview};
 
@@ -9,7 +10,6 @@ use crate::cluster::{self, Job};
 use crate::store::ConfigState;
 use crate::worker::Worker;
 use crate::worker::connector_keys::TASKS_MAX;
-use crate::worker::problems::problems_of;
 use crate::worker::validation::require_valid;
 
 #[async_trait]
@@ -102,7 +102,7 @@ fn report(job: &Job, worker_id: &str, reporter: &Reporter) -> InstanceReport {
         connector: job.connector().to_owned(),
         task: job.task(),
         worker_id: worker_id.to_owned(),
-        problems: problems_of(reporter),
+        problems: reporter.problems().into_iter().map(Into::into).collect(),
         details: reporter.details(),
     }
 }

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use tain_connector::config::{ConfigError, Definition, Fallback, Kind, split_list};
 use tain_connector::{Plugin, Props};
+use tain_kafka::settings::is_secret;
 use tain_rest_api::types::{Config, KeyDefinition, KeyValue, PluginInfo, PluginType, ValidatedKey, Validation};
 use tain_rest_api::{ApiError, ApiResult, KAFKA_VERSION, Plugins};
 
-use crate::settings::{HIDDEN, is_secret};
+use crate::plugins;
+use crate::settings::HIDDEN;
 use crate::worker::clients::overridden;
 use crate::worker::connector_keys::CLASS;
-use crate::worker::{Worker, plugins, validation};
+use crate::worker::{Worker, validation};
 
 #[async_trait]
 impl Plugins for Worker {

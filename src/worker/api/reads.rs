@@ -8,9 +8,10 @@ use tain_rest_api::types::{
 use tain_rest_api::{ApiError, ApiResult, ConnectorReads};
 
 use crate::cluster::Job;
+use crate::plugins;
 use crate::store::StoredConnector;
+use crate::worker::Worker;
 use crate::worker::connector_keys::CLASS;
-use crate::worker::{Worker, plugins};
 
 #[async_trait]
 impl ConnectorReads for Worker {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use tain_connector::{ConnectorContext, Failure, Lease, Props, Reporter};
+use tain_connector::problems::{Diagnosis, ProblemKind, Reporter, Subject};
+use tain_connector::{ConnectorContext, Failure, Lease, Props};
 use tain_rest_api::types::State;
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -11,14 +12,14 @@ use super::Actor;
 use super::instance::{Instance, guarded};
 use crate::store::{StoredConnector, Target};
 use crate::worker::connector_keys::{TASKS_MAX, TASKS_MAX_ENFORCE};
-use crate::worker::peers::{Refusal, Request, TaskSet};
+use crate::worker::peers::{PeerRequest, TaskSet, WriteRefusal};
 use crate::worker::runtime::Runtime;
 use crate::worker::validation::{Valid, require_valid};
 use crate::worker::{RETRY, pipeline};
 
 const TASK_CLASS: &str = "task.class";
 /// The subject of problems with storing the task configs.
-const TASK_CONFIGS: &str = "task configs";
+const TASK_CONFIGS: Subject = Subject::job("task configs");
 
 pub(super) async fn run(actor: &mut Actor) {
     // The resolved config that the tasks last got, by which a rotated secret is noticed.
@@ -127,7 +128,7 @@ impl Planner<'_> {
             let tasks = plan.map(|plan| self.task_configs(plan)).transpose()?;
             let now = configs.borrow_and_update().connector(&self.name).cloned().unwrap_or_default();
             let Some(tasks) = tasks.filter(|tasks| *last_config != self.valid.config || !now.has_tasks(tasks)) else {
-                self.reporter.resolve(TASK_CONFIGS);
+                self.reporter.resolve(&TASK_CONFIGS);
                 tokio::select! {
                     Ok(()) = plans.changed() => continue,
                     Ok(()) = configs.changed() => continue,
@@ -139,7 +140,7 @@ impl Planner<'_> {
                 Err(refusal) => {
                     failures += 1;
                     if refusal.is_worth_reporting(failures) {
-                        self.reporter.raise(TASK_CONFIGS, "not_stored", refusal.to_string(), None);
+                        self.reporter.raise(TASK_CONFIGS, Diagnosis::new(ProblemKind::NotStored, refusal));
                     }
                     sleep(RETRY.after(failures)).await;
                 }
@@ -162,8 +163,8 @@ impl Planner<'_> {
         Ok(plan.into_iter().map(complete).collect())
     }
 
-    async fn store(&self, tasks: Vec<Props>) -> Result<(), Refusal> {
+    async fn store(&self, tasks: Vec<Props>) -> Result<(), WriteRefusal> {
         let set = TaskSet { connector: self.name.clone(), revision: self.stored.revision, tasks };
-        self.runtime.ask_leader(&Request::StoreTasks(set)).await
+        self.runtime.ask_leader(&PeerRequest::StoreTasks(set)).await
     }
 }

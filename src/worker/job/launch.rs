@@ -73,7 +73,7 @@ pub(super) fn launch(actor: &Actor, identity: Identity, raw: &Props) -> Result<(
             kafka_cluster_id: runtime.kafka_cluster_id.clone(),
         };
         let context = TaskContext {
-            deployment: Some(deployment),
+            deployment,
             connector: name,
             index,
             config: live_config,

@@ -11,69 +11,34 @@ mod task;
 
 use std::sync::Arc;
 
-use tain_connector::{Failure, Lease, Reporter};
+use tain_connector::problems::Reporter;
+use tain_connector::{Failure, Lease};
 use tain_rest_api::types::State;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::job_handle::{JobHandle, Restart, Started};
 use super::runtime::Runtime;
 use crate::cluster::{Job, Tenure};
 use crate::store::{ConfigState, StoredConnector};
 use status::Condition;
 
-/// Restarts that may wait for one job. More than a few would only repeat each other.
-const WAITING_RESTARTS: usize = 8;
-
-/// Hears whether a restarted job could be built.
-type Started = oneshot::Sender<Result<(), Failure>>;
-
-struct Restart {
-    only_failed: bool,
-    started: Started,
-}
-
-/// How the rest of the worker reaches a job.
-#[derive(Clone)]
-pub(super) struct JobHandle {
-    stop: CancellationToken,
-    restarts: mpsc::Sender<Restart>,
-    reporter: watch::Receiver<Reporter>,
-}
-
-impl JobHandle {
-    pub fn stop(&self) {
-        self.stop.cancel();
-    }
-
-    /// The receiver closes if the job ends first, or has too many restarts waiting.
-    pub fn restart(&self, only_failed: bool) -> oneshot::Receiver<Result<(), Failure>> {
-        let (started, outcome) = oneshot::channel();
-        if let Err(mpsc::error::TrySendError::Full(_)) = self.restarts.try_send(Restart { only_failed, started }) {
-            tracing::warn!("dropping a restart, since {WAITING_RESTARTS} are already waiting");
-        }
-        outcome
-    }
-
-    pub fn reporter(&self) -> Reporter {
-        self.reporter.borrow().clone()
-    }
-}
-
 /// The future ends once the job has stopped, said so and given up its tenure.
 pub(super) fn start(runtime: &Arc<Runtime>, job: Job, tenure: Tenure) -> (JobHandle, impl Future<Output = ()> + use<>) {
-    let (restart_sender, restarts) = mpsc::channel(WAITING_RESTARTS);
+    let (stop, reporter) = (CancellationToken::new(), watch::Sender::default());
+    let (handle, restarts) = JobHandle::new(stop.clone(), reporter.subscribe());
     let mut actor = Actor {
         runtime: runtime.clone(),
         connector: job.connector().to_owned(),
         lease: tenure.lease(),
         configs: runtime.stores.configs.watch(),
-        stop: CancellationToken::new(),
+        stop,
         restarts,
         restarted: None,
         condition: watch::Sender::new(None),
-        reporter: watch::Sender::default(),
+        reporter,
     };
-    let handle = JobHandle { stop: actor.stop.clone(), restarts: restart_sender, reporter: actor.reporter.subscribe() };
+
     let publisher = status::Publisher { runtime: runtime.clone(), job: job.clone(), lease: tenure.lease() };
     let life = async move {
         let conditions = actor.condition.subscribe();

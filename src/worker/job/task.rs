@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tain_connector::problems::{Diagnosis, ProblemKind, Subject};
 use tain_connector::{Failure, Props};
 use tain_rest_api::types::State;
 use tokio::time::timeout;
@@ -78,7 +79,10 @@ async fn hold(actor: &mut Actor, stored: &StoredConnector) {
     if timeout(USUAL_PLANNING_TIME, actor.wait_until(|now| now != stored)).await.is_err() {
         if is_wanted {
             let cause = "waiting for the connector to make tasks from its new config";
-            reporter.raise("task", "config_outdated", cause, Some("see the connector's own problems".to_owned()));
+            reporter.raise(
+                Subject::job("task"),
+                Diagnosis::new(ProblemKind::ConfigOutdated, cause).remedy("see the connector's own problems"),
+            );
         }
         actor.wait_until(|now| now != stored).await;
     }

@@ -3,6 +3,7 @@
 use super::*;
 
 #[test]
+#[ignore = "--compat"]
 fn each_side_translates_what_the_other_copied() {
     let flow = Flow::shared();
     let topic = shifted_topic(&flow, "orders", &[]);

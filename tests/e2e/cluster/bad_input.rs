@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-/// A heartbeat that asks the leader to take in a worker, sealed as `docs/cluster.md` describes.
+/// A heartbeat that asks the leader to take in a worker, sealed as `docs/internals/cluster.md` describes.
 #[derive(Clone)]
 struct Call {
     headers: BTreeMap<&'static str, String>,

@@ -3,6 +3,7 @@
 use super::*;
 
 #[test]
+#[ignore = "--compat"]
 fn tain_stands_by_beside_java_so_a_rolling_swap_under_traffic_copies_nothing_twice() {
     let busy = Busy::start();
     let settings = (busy.flow.settings())

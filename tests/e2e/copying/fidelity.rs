@@ -47,6 +47,7 @@ fn librdkafkas_batches_arrive_unchanged_under_every_codec() {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn javas_batches_arrive_unchanged_under_every_codec() {
     let flow = Flow::shared();
     let topics = Codec::ALL.map(|codec| flow.topic(codec.name(), 2, &[]));

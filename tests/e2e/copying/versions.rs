@@ -31,21 +31,25 @@ fn assert_copies(source: &Cluster, target: &Cluster, odd_codecs: &[Codec]) {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn from_2_7_to_4_3() {
     assert_copies(shared::v2_7(), shared::b(), &[Codec::Snappy]);
 }
 
 #[test]
+#[ignore = "--compat"]
 fn from_4_3_to_2_7() {
     assert_copies(shared::a(), shared::v2_7(), &[Codec::None, Codec::Zstd]);
 }
 
 #[test]
+#[ignore = "--compat"]
 fn from_3_9_to_4_3() {
     assert_copies(shared::v3_9(), shared::b(), &[Codec::Gzip]);
 }
 
 #[test]
+#[ignore = "--compat"]
 fn from_4_3_to_3_9() {
     assert_copies(shared::a(), shared::v3_9(), &[Codec::Lz4]);
 }

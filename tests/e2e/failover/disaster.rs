@@ -1,4 +1,4 @@
-//! The source dies, applications move to the target, and later they come home.
+//! The source dies, applications move to the target, and later they come back.
 
 use std::fs::OpenOptions;
 

@@ -19,7 +19,7 @@ fn what_a_failback_left_on_the_target_comes_home_later_under_a_running_mirror() 
     target.wait_for_records(&copy, 70);
     target.produce(&flow.remote(&hub), numbered(0..1, 1));
 
-    operator.says("failback", &["--restore"], 2, &["--topics, to bring home what an earlier failback has left"]);
+    operator.says("failback", &["--restore"], 2, &["--topics, to bring back what an earlier failback has left"]);
     let restore = ["--restore", "--topics", &flow.name("ord.*")];
     let report = operator.json("failback", &restore, 0);
 

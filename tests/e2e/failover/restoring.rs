@@ -114,7 +114,7 @@ fn a_compacted_topic_needs_a_choice_and_a_growing_one_holds_the_groups_back() {
         "failback",
         &skipping,
         1,
-        &["Copying records home to", "INCOMPLETE", "still gets records", "Left standing"],
+        &["Copying records back to", "INCOMPLETE", "still gets records", "Left standing"],
     );
     let sent = traffic.stop();
     operator.says("failback", &skipping, 0, &["Stranded on", "and left there"]);

@@ -126,7 +126,7 @@ fn a_half_finished_failover_is_finished_by_a_rerun_that_undoes_nothing() {
     doomed.kill();
     proxies[1].heal();
 
-    // The second never hears that its commit was made, and the group is then rewound at its new home.
+    // The second never hears that its commit was made, and the group is then rewound where it now runs.
     proxies[1].intercept(|it| if it.api_key == OFFSET_COMMIT { Verdict::Swallow } else { Verdict::Deliver });
     operator.says("failover", &["--groups", started], 1, &[&format!("NOT MOVED: group {started}")]);
     proxies[1].heal();

@@ -145,3 +145,23 @@ fn no_group_passes_the_originals_of_copies_that_its_source_lost_while_the_opposi
     let report = Operator::new(&outward, &brisk(&outward)).json("translate", &["--group", &group], 0);
     assert_eq!(place_in(&report).0, 70);
 }
+
+#[test]
+fn copies_whose_transaction_has_lost_its_marker_on_the_target_count_as_lost() {
+    let forgetful = Cluster::start();
+    let flow = Flow::between(shared::a(), &forgetful);
+    let (topic, group) = (flow.topic("orders", 1, &[]), flow.name("billing"));
+    let copy = flow.remote(&topic);
+    flow.source.produce(&topic, named("a", 5));
+    flow.source.commit(&group, &topic, &[(0, 3)]);
+    let settings = brisk(&flow).with(flow.target_key("exactly.once.source.support"), "enabled");
+    let (mirror, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    flow.assert_mirrored(&topic);
+    assert_eq!(mirror.terminate(), 0);
+    assert_eq!(place_in(&operator.json("translate", &["--group", &group], 0)), (3, true));
+
+    let marker = forgetful.batches(&copy, 0).pop().unwrap();
+    assert!(marker.is_control());
+    forgetful.crash_and_cut(&[(&copy, marker.base_offset())]);
+    assert_eq!(place_in(&operator.json("translate", &["--group", &group], 0)), (0, false));
+}

@@ -22,6 +22,7 @@ pub(super) fn exporter(file: &Path, variables: &[(&str, &str)]) -> (Process, Htt
 }
 
 #[test]
+#[ignore = "--compat"]
 fn the_exporter_reports_the_lag_of_javas_mirror_maker() {
     let flow = Flow::shared();
     let (orders, empty, ledger) =

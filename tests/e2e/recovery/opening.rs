@@ -67,6 +67,7 @@ fn opening_reads_no_further_than_the_last_uncommitted_copy() {
 
 /// A broker that will not describe its producers is like one that has forgotten ours, as it does after a day.
 #[test]
+#[ignore = "--compat"]
 fn opening_after_a_clean_stop_reads_nothing_on_a_broker_that_does_not_know_the_producer() {
     assert_local_records_are_not_read(&Flow::between(shared::a(), shared::v2_7()), &["stop", "failover"]);
 }

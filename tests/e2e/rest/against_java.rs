@@ -8,6 +8,7 @@ use super::{Mirror, clean_status};
 use crate::support::*;
 
 #[test]
+#[ignore = "--compat"]
 fn tain_answers_as_java_does() {
     let mirror = Mirror::new();
 

@@ -24,22 +24,26 @@ fn python(script: &str, arguments: &[&str]) -> Output {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn kafka_connect_py() {
     drive(|arguments| python("tests/clients/with_kafka_connect_py.py", arguments));
 }
 
 #[test]
+#[ignore = "--compat"]
 fn kafka_connect_api() {
     drive(|arguments| python("tests/clients/with_kafka_connect_api.py", arguments));
 }
 
 #[test]
+#[ignore = "--compat"]
 fn sourcelab_kafka_connect_client() {
     drive(|arguments| Jars::ConnectClient.run(in_repository("tests/clients/WithSourcelab.java"), arguments));
 }
 
 /// The operator needs Kubernetes, so this replays its requests. It accepts one status for each.
 #[test]
+#[ignore = "--compat"]
 fn strimzi_reconciles_a_connector() {
     const NAME: &str = "src->dst.MirrorSourceConnector";
     const ENCODED: &str = "src-%3Edst.MirrorSourceConnector";

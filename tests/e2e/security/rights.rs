@@ -1,4 +1,4 @@
-//! The least rights that `docs/security.md` lists, and the ACLs that a mirror copies.
+//! The least rights that `docs/reference/security.md` lists, and the ACLs that a mirror copies.
 
 use std::collections::BTreeSet;
 

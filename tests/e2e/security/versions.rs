@@ -26,6 +26,7 @@ fn start(version: Version) -> Cluster {
 
 /// Each cluster is a source, and holds a worker's topics.
 #[test]
+#[ignore = "--compat"]
 fn both_old_brokers_take_tls_and_a_password_beyond_ascii() {
     let (oldest, older) = thread::scope(|scope| {
         let oldest = scope.spawn(|| start(Version::V2_7));

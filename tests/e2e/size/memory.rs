@@ -1,4 +1,4 @@
-//! Each input stays within its term of the formula in `docs/performance.md`, and the memory is given back.
+//! Each input stays within its term of the formula in `docs/reference/performance.md`, and the memory is given back.
 
 use std::sync::Barrier;
 use std::{fs, thread};
@@ -9,7 +9,7 @@ use super::*;
 
 /// The row of the formula that starts with `subject`.
 fn stated_mib(subject: &str) -> u64 {
-    let page = include_str!("../../../docs/performance.md").split_once("\n## Memory\n").unwrap().1;
+    let page = include_str!("../../../docs/reference/performance.md").split_once("\n## Memory\n").unwrap().1;
     let row = page.lines().find(|line| line.starts_with(&format!("| {subject}"))).unwrap();
     row.trim_end_matches([' ', '|']).rsplit(' ').next().unwrap().parse().unwrap()
 }

@@ -93,6 +93,7 @@ fn a_topic_that_was_failed_over_gets_no_configs_and_no_partitions() {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn a_config_that_the_target_does_not_know_stops_nothing() {
     let retention = ("retention.ms", "86400000");
     let cases = [

@@ -37,6 +37,7 @@ fn flows_without_idempotence_copy_only_their_one_way_topics() {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn a_cluster_without_topic_ids_goes_both_ways_only_with_local_copying() {
     let flow = Flow::between(shared::v2_7(), shared::a());
     let topic = on_both(&flow, "orders");
@@ -53,6 +54,7 @@ fn a_cluster_without_topic_ids_goes_both_ways_only_with_local_copying() {
 }
 
 #[test]
+#[ignore = "--compat"]
 fn javas_copies_keep_a_topic_out_and_after_a_takeover_wait_for_a_seek() {
     let flow = Flow::shared();
     let (topic, back) = (flow.topic("orders", PARTITIONS, &[]), reversed(&flow));

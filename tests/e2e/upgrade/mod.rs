@@ -1,4 +1,4 @@
-//! What a release has stored opens whole in every later one. `docs/testing.md` says what the snapshots hold.
+//! What a release has stored opens whole in every later one. `docs/internals/tests.md` says what the snapshots hold.
 
 use std::fs;
 use std::path::Path;

@@ -75,6 +75,10 @@ impl Jars {
     pub fn command(self, jvm: Jvm, log_level: &str) -> Command {
         let mut java = Command::new("java");
         java.args(jvm.options()).arg("-cp").arg(self.directory().join("*"));
+        if jvm == Jvm::Frugal && self.class_archive().exists() {
+            // One that another JDK has made is passed over, which is not worth a line in a tool's output.
+            java.arg(format!("-XX:SharedArchiveFile={}", self.class_archive().display())).arg("-Xlog:cds*=off");
+        }
         java.arg(format!("-Dorg.slf4j.simpleLogger.defaultLogLevel={log_level}"));
         java.args(["-Dorg.slf4j.simpleLogger.showDateTime=true", "-Dfile.encoding=UTF-8"]);
         java
@@ -84,6 +88,11 @@ impl Jars {
     #[track_caller]
     pub fn run(self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Output {
         run(self.command(Jvm::Frugal, "warn").arg(program).args(arguments))
+    }
+
+    /// Where the JVM's ready-loaded form of the classes is kept.
+    pub(crate) fn class_archive(self) -> PathBuf {
+        self.directory().join("classes.jsa")
     }
 
     /// Where the jars are. The first call fetches them, if the cache lacks them.

@@ -1,7 +1,7 @@
 //! Starts real Kafka clusters and workers for the tests, the demo and the benchmark.
 //!
 //! The rig uses none of Tain's own crates, so that it judges them independently. Every call blocks, waits with a
-//! deadline, and panics with the cause when it cannot do its job. `docs/testing.md` is the guide.
+//! deadline, and panics with the cause when it cannot do its job. `docs/internals/tests.md` is the guide.
 
 mod admin;
 mod audit;

@@ -15,12 +15,11 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Token;
-use crate::sasl::JAAS;
-use crate::settings::{Parsed, Secret, Values};
+use crate::settings::definition::Setting;
+use crate::settings::{Parsed, Secret, Values, connection_keys as keys};
 use crate::tls::TlsSettings;
 use crate::{Error, Result, SettingsError};
 
-const URL: &str = "sasl.oauthbearer.token.endpoint.url";
 const LARGEST_REPLY: usize = 1 << 20;
 /// For a token that does not say when it expires.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(300);
@@ -55,8 +54,9 @@ enum Failure {
 
 impl Endpoint {
     pub fn parse(values: Values, options: &BTreeMap<String, String>) -> Parsed<Self> {
-        let unusable = |reason: &str| SettingsError { value: None, ..values.error(URL, reason) };
-        let url = values.text(URL).ok_or_else(|| unusable("must be set; unsecured tokens are not supported"))?;
+        let unusable = |reason: &str| SettingsError { value: None, ..values.error(&keys::TOKEN_URL, reason) };
+        let url =
+            values.text(&keys::TOKEN_URL).ok_or_else(|| unusable("must be set; unsecured tokens are not supported"))?;
         match Url::parse(url).ok().as_ref().map(|url| (url.scheme(), url)) {
             Some(("http" | "https", url)) => Ok(Self::Http(Grant::parse(values, options, url)?.into())),
             Some(("file", url)) => url.to_file_path().map(Self::File).map_err(|()| unusable("must name a local file")),
@@ -67,7 +67,7 @@ impl Endpoint {
     pub fn check_stores(&self) -> Parsed<()> {
         let Self::Http(grant) = self else { return Ok(()) };
         grant.tls.check_stores().map_err(|error| SettingsError {
-            key: JAAS.into(),
+            key: keys::JAAS.key().into(),
             value: None,
             reason: error.to_string(),
         })
@@ -90,24 +90,24 @@ impl Endpoint {
 impl Grant {
     fn parse(values: Values, options: &BTreeMap<String, String>, url: &Url) -> Parsed<Self> {
         // Kafka 4.1 gave the JAAS options keys of their own, which win (KIP-1139).
-        let setting = |key: &str, option: &str| {
-            values.text(&format!("sasl.oauthbearer.{key}")).or_else(|| Values(options).text(option))
+        let setting = |key: &Setting<String>, option: &str| {
+            values.text(key).or_else(|| options.get(option).map(|text| text.trim()).filter(|text| !text.is_empty()))
         };
-        let encoded = values.flag("sasl.oauthbearer.header.urlencode")? == Some(true);
+        let encoded = values.get(&keys::URLENCODE)?;
         let credential = |key, option| {
-            let text = setting(key, option).ok_or_else(|| values.error(JAAS, format!("has no {option}")))?;
+            let text = setting(key, option).ok_or_else(|| values.error(&keys::JAAS, format!("has no {option}")))?;
             Ok(if encoded { form_encode(text) } else { text.to_owned() })
         };
         Ok(Self {
             url: Secret::new(url.as_str()),
             shown_url: url.origin().ascii_serialization() + url.path(),
-            client_id: credential("client.credentials.client.id", "clientId")?,
-            client_secret: Secret::new(&credential("client.credentials.client.secret", "clientSecret")?),
-            scope: setting("scope", "scope").map(form_encode),
+            client_id: credential(&keys::OAUTH_CLIENT_ID, "clientId")?,
+            client_secret: Secret::new(&credential(&keys::OAUTH_CLIENT_SECRET, "clientSecret")?),
+            scope: setting(&keys::OAUTH_SCOPE, "scope").map(form_encode),
             tls: TlsSettings::parse(options)
-                .map_err(|error| values.error(JAAS, format!("{}: {}", error.key, error.reason)))?,
-            connect_timeout: values.millis("sasl.login.connect.timeout.ms", 10_000)?,
-            read_timeout: values.millis("sasl.login.read.timeout.ms", 10_000)?,
+                .map_err(|error| values.error(&keys::JAAS, format!("{}: {}", error.key, error.reason)))?,
+            connect_timeout: values.millis(&keys::LOGIN_CONNECT_TIMEOUT)?,
+            read_timeout: values.millis(&keys::LOGIN_READ_TIMEOUT)?,
         })
     }
 
@@ -162,10 +162,11 @@ impl From<reqwest::Error> for Failure {
         if !cause.contains("certificate verify failed") {
             return Self::Passing(cause);
         }
-        Self::Lasting(format!(
+        Self::Lasting(
             "its certificate is from no issuer that we trust, has expired or names another host (see the option \
-             ssl.truststore.location in {JAAS})"
-        ))
+             ssl.truststore.location in sasl.jaas.config)"
+                .into(),
+        )
     }
 }
 

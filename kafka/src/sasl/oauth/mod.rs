@@ -9,9 +9,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use self::endpoint::Endpoint;
-use super::JAAS;
 use crate::Result;
-use crate::settings::{Parsed, Secret, Values};
+use crate::settings::{Parsed, Secret, Values, connection_keys as keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct OAuthSettings {
@@ -28,8 +27,7 @@ impl OAuthSettings {
     }
 
     pub(super) fn parse(values: Values, options: BTreeMap<String, String>) -> Parsed<Self> {
-        let share = |text: &str| text.parse().ok().filter(|share| (0.5..=1.0).contains(share));
-        let renew_after = values.parsed("sasl.login.refresh.window.factor", "from 0.5 to 1.0", share)?.unwrap_or(0.8);
+        let renew_after = values.get(&keys::REFRESH_FACTOR)?;
         let endpoint = Endpoint::parse(values, &options)?;
         let named = |(key, value): (String, String)| Some((key.strip_prefix("extension_")?.to_owned(), value));
         let extensions: BTreeMap<_, _> = options.into_iter().filter_map(named).collect();
@@ -37,9 +35,8 @@ impl OAuthSettings {
             key != "auth" && key.chars().all(|letter| letter.is_ascii_alphabetic()) && !value.contains(char::is_control)
         };
         if !extensions.iter().all(is_valid) {
-            return Err(
-                values.error(JAAS, "an extension needs a name of letters other than auth, and a printable value")
-            );
+            return Err(values
+                .error(&keys::JAAS, "an extension needs a name of letters other than auth, and a printable value"));
         }
         Ok(Self { endpoint, renew_after, extensions })
     }

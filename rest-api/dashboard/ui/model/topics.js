@@ -17,8 +17,6 @@ import { total } from './totals.js';
  * @typedef {Place & import('./totals.js').Totals} Topic
  */
 
-const ABOUT_A_TOPIC = /^(?:configs of )?topic (\S+)$/;
-
 /**
  * @param {string} flowId
  * @param {import('./connectors.js').Connector} connector
@@ -31,8 +29,8 @@ export function topicsOf(flowId, { name: connector, problems, twoWayTopics }, pa
   /** @type {Map<string, Api.Problem>} */
   const troubled = new Map();
   for (const problem of problems) {
-    const topic = ABOUT_A_TOPIC.exec(problem.subject)?.[1];
-    if (topic === undefined) continue;
+    const { topic, partition } = problem;
+    if (topic === undefined || partition !== undefined) continue;
     troubled.set(topic, problem);
     if (!byTopic.has(topic)) byTopic.set(topic, []);
   }

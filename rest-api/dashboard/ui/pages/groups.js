@@ -83,9 +83,9 @@ function watchLists(flow) {
  * @returns {Group[]}
  */
 function rowsOf({ flow, connector, path, feed }) {
-  const problems = new Map(connector.problems.map((problem) => [problem.subject, problem]));
+  const problems = new Map(connector.problems.map((problem) => [problem.group, problem]));
   return (feed.value?.groups ?? []).map((summary) => {
-    const problem = problems.get(`group ${summary.group}`);
+    const problem = problems.get(summary.group);
     const state = stateOf(summary, problem);
     return { ...summary, id: `${path} ${summary.group}`, flowId: flow.id, path, state, problem };
   });

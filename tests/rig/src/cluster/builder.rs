@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::{iter, thread};
 
-use super::Cluster;
 use super::config::{self, CONTROLLER, PLAINTEXT};
+use super::{Cluster, warm_start};
 use crate::{Jars, Jvm, Process, Properties, Version, free_port, scratch_dir};
 
 /// One frugal 4.3.1 broker, unless told otherwise.
@@ -119,6 +119,11 @@ impl ClusterBuilder {
 
     /// Starts the brokers and waits until they serve.
     pub fn start(self) -> Cluster {
+        warm_start::archive_classes();
+        self.launch()
+    }
+
+    pub(super) fn launch(self) -> Cluster {
         let Self { size: serving, spares, mut plan } = self;
         let size = serving + spares;
         plan.nodes = iter::repeat_with(|| Node::new(&plan.listeners)).take(size).collect();
@@ -164,7 +169,13 @@ impl Plan {
         let file = self.nodes[id].settings_file().display().to_string();
         let mut arguments = vec!["format", "--cluster-id", &cluster_id, "--config", &file];
         arguments.extend(self.format_arguments.iter().map(String::as_str));
-        Jars::Kafka(self.version).run("kafka.tools.StorageTool", &arguments).success();
+        let format = || drop(Jars::Kafka(self.version).run("kafka.tools.StorageTool", &arguments).success());
+        if self.format_arguments.is_empty() {
+            let (kind, disk) = ((self.version, id < self.controllers), self.nodes[id].log_dir());
+            warm_start::format_like_others(kind, &cluster_id, id, &disk, format);
+        } else {
+            format();
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod builder;
 mod config;
+mod warm_start;
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpStream};

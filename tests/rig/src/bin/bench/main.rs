@@ -1,4 +1,4 @@
-//! Measures Tain beside Java's MirrorMaker 2, in one run on the same brokers. `docs/testing.md` has the method.
+//! Measures Tain beside Java's MirrorMaker 2, in one run on the same brokers. `docs/reference/performance.md` has the method.
 
 mod bare_loop;
 mod brokers;

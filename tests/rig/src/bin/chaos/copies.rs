@@ -1,5 +1,5 @@
 //! One partition on both clusters of a flow, and what is wrong with its copy. A lost tail excuses only what
-//! `docs/guarantees.md` says that it may cost.
+//! `docs/reference/guarantees.md` says that it may cost.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;

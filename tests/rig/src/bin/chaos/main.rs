@@ -1,4 +1,4 @@
-//! Mirrors numbered traffic under random faults, and judges the copy. `docs/testing.md` has the method.
+//! Mirrors numbered traffic under random faults, and judges the copy. `docs/internals/tests.md` has the method.
 
 mod broker_faults;
 mod copies;

@@ -101,11 +101,12 @@ impl<'a> Places<'a> {
     }
 
     /// The lowest offset from which the next record is the target's first that the group has not read. That may be
-    /// one which the source has lost, or one which was written ahead of its turn.
+    /// one which the source has lost, one which was written ahead of its turn, or one that lies ahead of it once more.
     pub fn before_first_unread(&self, progress: &Progress) -> i64 {
         let (read, unread) = self.split(progress);
-        let lost = HashSet::<_>::from_iter(self.partition.source.lost().map(|record| &record.value));
-        let stranded = self.partition.target.records.iter().filter(|record| lost.contains(&record.value));
+        let ahead = self.partition.source.records.iter().filter(|record| record.offset >= progress.resumes_at);
+        let due = HashSet::<_>::from_iter(self.partition.source.lost().chain(ahead).map(|record| &record.value));
+        let stranded = self.partition.target.records.iter().filter(|record| due.contains(&record.value));
         let others = stranded.map(|record| record.offset).chain(self.partition.early_copies());
         let first = unread.iter().map(|it| it.first).chain(others).min().unwrap_or(i64::MAX);
         read.iter().map(|it| it.first + 1).filter(|next| *next <= first).max().unwrap_or(0)

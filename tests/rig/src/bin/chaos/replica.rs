@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Read;
-use std::ops::Range;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -63,17 +63,18 @@ impl Epochs {
         self.0.last().map(|(epoch, _)| *epoch)
     }
 
-    /// The last epoch that both logs have: its start, and the offset at which either leaves it (KIP-279).
-    pub fn last_shared_with(&self, other: &Self) -> Range<i64> {
+    /// The offset at which either log leaves the last epoch that both have (KIP-279).
+    pub fn parting_from(&self, other: &Self) -> i64 {
         let is_shared = |(epoch, _): &&(i32, i64)| other.0.iter().any(|(theirs, _)| theirs == epoch);
-        let Some(&(shared, start)) = self.0.iter().rfind(is_shared) else { return 0..0 };
+        let Some(&(shared, _)) = self.0.iter().rfind(is_shared) else { return 0 };
         let later = self.0.iter().chain(&other.0).filter(|(epoch, _)| *epoch > shared);
-        start..later.map(|(_, offset)| *offset).min().unwrap_or(i64::MAX)
+        later.map(|(_, offset)| *offset).min().unwrap_or(i64::MAX)
     }
 
-    /// Whether an epoch begins at or past `offset`.
-    pub fn has_one_from(&self, offset: i64) -> bool {
-        self.0.last().is_some_and(|(_, start)| *start >= offset)
+    /// If a cut at `offset` takes all of the last epoch: where the last one begins that keeps a record.
+    pub fn start_of_last_kept(&self, offset: i64) -> Option<i64> {
+        let kept = self.0.iter().map(|(_, start)| *start).rfind(|start| *start < offset).unwrap_or(0);
+        self.0.last().filter(|(_, start)| *start >= offset).map(|_| kept)
     }
 }
 

@@ -27,7 +27,7 @@ pub struct LostTail {
     /// The first offset that was given out again.
     pub cut: i64,
     pub records: Vec<Record>,
-    /// If the new leader never saw the last epoch: where the last one that it did see begins.
+    /// If the last epoch lost every record: where the last one begins that has kept any.
     pub missed_epoch_after: Option<i64>,
     /// From the old leader's death until every replica was in sync again, in milliseconds since 1970.
     pub time: Range<i64>,
@@ -96,8 +96,8 @@ pub fn inflict(stage: &Stage, side: usize, dice: &mut Dice) {
     topics.iter().for_each(|topic| cluster.set_topic_config(topic.name(), SETTING, None));
 
     for (((topic, partition), Replica { mut records, end, epochs }), elected) in partitions().zip(former).zip(elected) {
-        let shared = epochs.last_shared_with(&elected);
-        let (cut, missed_epoch_after) = (shared.end, epochs.has_one_from(shared.end).then_some(shared.start));
+        let cut = epochs.parting_from(&elected);
+        let missed_epoch_after = epochs.start_of_last_kept(cut);
         if cut < end {
             records.retain(|record| record.offset >= cut);
             note(&format!(

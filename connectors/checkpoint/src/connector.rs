@@ -1,0 +1,186 @@
+//! Finds the groups that read mirrored topics, and hands them to tasks.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tain_connector::problems::{Diagnosis, ProblemKind, ProblemSet, RetriedJob, Subject};
+use tain_connector::{Connector, ConnectorContext, Failure, Props};
+use tain_kafka::{Error, epoch_millis};
+use tain_mirror::flow::{CheckpointSettings, Work, keep_dealt, log_warnings};
+use tain_mirror::groups::Groups;
+use tain_mirror::state::map::{GroupTopic, Key, MapError, MapTopic, Scope};
+use tain_mirror::topics::InternalTopic;
+use tokio::sync::watch;
+
+use super::marks::MarkedGroup;
+use super::orphans::Orphans;
+
+/// Each batch that finds a group rewrites the task configs, so these are larger than a task's.
+const GROUPS_PER_LOOK: usize = 1000;
+
+type Followed = watch::Sender<Option<BTreeSet<String>>>;
+
+pub(super) struct CheckpointConnector {
+    pub config: Props,
+    pub settings: CheckpointSettings,
+}
+
+#[async_trait]
+impl Connector for CheckpointConnector {
+    async fn run(self: Box<Self>, context: ConnectorContext) -> Result<(), Failure> {
+        if !self.settings.has_work() {
+            context.tasks.send_replace(Some(Vec::new()));
+            return Ok(());
+        }
+        log_warnings(&self.config, |key| key.starts_with("groups"));
+        let groups = Groups::in_worker(self.settings)?;
+        let CheckpointSettings { flow, emit_checkpoints, replication_factor, .. } = &groups.context.settings;
+        let topic = replication_factor.internal_topic(&flow.checkpoints_topic());
+        let mut topic = InternalTopic::new(&groups.context.target, topic, flow, &context.reporter);
+        // Before any task writes, or a broker that creates topics by itself would choose the shape.
+        let is_missing = emit_checkpoints.is_some() && !topic.try_to_create(&context.lease).await;
+
+        let (followed, followed_seen) = watch::channel(None);
+        tokio::join!(
+            discover(&groups, &context, followed),
+            report_marks(&groups, &context),
+            clear_orphans(&groups, &context),
+            forget_deselected(&groups, &context),
+            keep_dealt(followed_seen, &context, false),
+            futures::future::OptionFuture::from(is_missing.then(|| topic.create(&context.lease))),
+        );
+        Ok(())
+    }
+}
+
+/// Lists the groups that are marked, which are left alone until someone acts.
+async fn report_marks(groups: &Groups, context: &ConnectorContext) {
+    let mut problems = ProblemSet::new(&context.reporter);
+    loop {
+        let scopes: Vec<_> = groups.context.map.state().marks().keys().cloned().collect();
+        for scope in scopes {
+            if let Scope::Group(group) = scope
+                && let Some(marked) =
+                    MarkedGroup::of(&groups.context.map.state(), &group, epoch_millis().unsigned_abs())
+            {
+                problems.raise(Subject::Group(group), Diagnosis::new(marked.kind(), marked).or_remedy(marked.remedy()));
+            }
+        }
+        problems.end_round(|_| true);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+async fn clear_orphans(groups: &Groups, context: &ConnectorContext) {
+    let Some(interval) = groups.context.settings.refresh_groups else { return };
+    let mut job = RetriedJob::new(
+        Subject::job("forgetting deleted groups"),
+        groups.context.settings.flow.admin_timeout,
+        &context.reporter,
+    );
+    let mut orphans = Orphans::default();
+    loop {
+        tokio::time::sleep(interval).await;
+        job.attempt(orphans.sweep(groups)).await;
+    }
+}
+
+/// Commands take every group that has stored commits for one that the flow follows.
+async fn forget_deselected(groups: &Groups, context: &ConnectorContext) {
+    let mut deselected: Vec<_> = context.previous_tasks.iter().flat_map(String::listed_in).collect();
+    deselected.retain(|group| groups.context.settings.groups.accepts(group) == Ok(false));
+    if deselected.is_empty() {
+        return;
+    }
+    // By then the tasks that had them write no more.
+    tokio::time::sleep(MapTopic::FRESH_FOR).await;
+    let mut job = RetriedJob::new(
+        Subject::job("forgetting groups that are no longer selected"),
+        groups.context.settings.flow.admin_timeout,
+        &context.reporter,
+    );
+    while job.attempt(forget(groups, &deselected)).await.is_none() {}
+}
+
+async fn forget(groups: &Groups, names: &[String]) -> Result<(), MapError> {
+    groups.context.map.catch_up().await?;
+    let mut tombstones = Vec::new();
+    for group in names {
+        let state = groups.context.map.state();
+        // A failback needs to know what a failover took.
+        let is_marked = state.marks().contains_key(&Scope::Group(group.clone()));
+        for topic in state.groups().commits().get(group).filter(|_| !is_marked).into_iter().flat_map(|it| it.keys()) {
+            tombstones.push(Key::Commits(GroupTopic { group: group.clone(), topic: topic.clone() }).tombstone());
+        }
+    }
+    groups.context.map.write(&tombstones).await
+}
+
+async fn discover(groups: &Groups, context: &ConnectorContext, followed: Followed) {
+    let mut job =
+        RetriedJob::new(Subject::job("group discovery"), groups.context.settings.flow.admin_timeout, &context.reporter);
+    let mut discovery = GroupDiscovery {
+        groups,
+        known: context.previous_tasks.iter().flat_map(String::listed_in).collect(),
+        followed,
+        problems: ProblemSet::new(&context.reporter),
+    };
+    loop {
+        if job.attempt(discovery.round()).await.is_some() {
+            let Some(interval) = groups.context.settings.refresh_groups else { return };
+            tokio::time::sleep(interval).await;
+        }
+    }
+}
+
+struct GroupDiscovery<'a> {
+    groups: &'a Groups,
+    /// The groups that tasks have.
+    known: BTreeSet<String>,
+    followed: Followed,
+    problems: ProblemSet,
+}
+
+impl GroupDiscovery<'_> {
+    /// A broker that does not answer fails the round, but only after the other brokers' groups are handed out.
+    async fn round(&mut self) -> Result<(), Error> {
+        let listing = self.groups.reader.list().await;
+        // A group that has left the source stays with a task until that has cleared its stored commits.
+        let stored = self.selected(self.groups.reader.stored_groups());
+        let listed = self.selected(listing.groups);
+        self.problems.end_round(|_| false);
+        let mut known = self.selected(self.known.clone());
+        known.retain(|group| listing.failure.is_some() || listed.contains(group));
+        self.known = &known | &stored;
+
+        let newcomers: Vec<_> = listed.difference(&self.known).cloned().collect();
+        for batch in newcomers.chunks(GROUPS_PER_LOOK) {
+            let fetched = self
+                .groups
+                .context
+                .patiently(async { Ok(self.groups.reader.fetch_commits(batch).await) })
+                .await
+                .unwrap_or_default();
+            // One that cannot be read goes to a task too, which says why.
+            let is_idle = |group: &String| matches!(fetched.get(group), Some(Ok(commits)) if commits.is_empty());
+            self.known.extend(batch.iter().filter(|group| !is_idle(group)).cloned());
+            self.followed.send_replace(Some(self.known.clone()));
+        }
+        self.followed.send_replace(Some(self.known.clone()));
+        listing.failure.map_or(Ok(()), Err)
+    }
+
+    fn selected(&mut self, groups: impl IntoIterator<Item = String>) -> BTreeSet<String> {
+        let is_selected = |group: &String| {
+            let verdict = self.groups.context.settings.groups.accepts(group);
+            verdict
+                .inspect_err(|error| {
+                    self.problems.raise(Subject::Group(group.clone()), Diagnosis::new(ProblemKind::Filter, error))
+                })
+                .unwrap_or(false)
+        };
+        // A task config cannot list a group with no name.
+        groups.into_iter().filter(|group| !group.is_empty()).filter(is_selected).collect()
+    }
+}

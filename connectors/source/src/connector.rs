@@ -1,0 +1,42 @@
+//! Keeps the flow's topics, and deals their partitions out to tasks.
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use tain_connector::{Connector, ConnectorContext, Failure, Props};
+use tain_kafka::TopicPartition;
+use tain_mirror::flow::{ReplicationFactor, SourceSettings, Work, keep_dealt, log_warnings};
+use tain_mirror::state::origins::MapTopics;
+use tain_mirror::topics::{TopicOptions, keep_topics, mirror_lineages};
+use tokio::sync::watch;
+
+pub(super) struct SourceConnector {
+    pub config: Props,
+    pub settings: SourceSettings,
+}
+
+#[async_trait]
+impl Connector for SourceConnector {
+    async fn run(self: Box<Self>, context: ConnectorContext) -> Result<(), Failure> {
+        let Self { config, mut settings } = *self;
+        if !settings.flow.enabled {
+            context.tasks.send_replace(Some(Vec::new()));
+            return Ok(());
+        }
+        log_warnings(&config, |key| !key.starts_with("groups"));
+        settings.map_replication_factor = ReplicationFactor::up_to(context.offsets_replication_factor);
+        let (ready, ready_seen) = watch::channel(None);
+        let dealing = keep_dealt(ready_seen, &context, settings.rate_limit.is_some());
+        let options = TopicOptions {
+            settings,
+            pipeline: context.pipeline.clone(),
+            worker_topics: context.worker_topics.clone(),
+            assigned: context.previous_tasks.iter().flat_map(TopicPartition::listed_in).collect(),
+            lineages: mirror_lineages,
+            lease: context.lease.clone(),
+            reporter: context.reporter.clone(),
+        };
+        let maps = MapTopics::of_process();
+        tokio::try_join!(keep_topics(options, &maps, ready), dealing.map(Ok))?;
+        Ok(())
+    }
+}

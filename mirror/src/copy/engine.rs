@@ -1,0 +1,217 @@
+//! The loop that carries out the [`Copier`]'s commands, and brings it their results.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use tain_connector::Failure;
+use tain_connector::config::ConfigError;
+use tain_kafka::Links;
+use tain_kafka::reader::Reader;
+use tokio::sync::watch;
+use tokio::time::sleep_until;
+use tokio_util::sync::CancellationToken;
+
+use super::context::CopyContext;
+use super::copier::Copier;
+use super::options::{CopyOptions, Share};
+use super::spawn::{aside, off_the_io_threads};
+use super::status::{CopyStatus, StatusUpdater};
+use super::task::{Command, CopySettings, Event};
+use super::{commit, open, probes};
+use crate::state::origins::MapTopics;
+
+/// How long a stop waits for a lost lease to return, or for the last offset syncs, whose cluster may
+/// be the one that died.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// Copies the partitions that it is assigned. A source task runs one, and so does a restore.
+pub struct CopyEngine {
+    context: Arc<CopyContext>,
+    copier: Copier,
+    source: Links,
+    target: Links,
+    pending: FuturesUnordered<BoxFuture<'static, Event>>,
+    status: StatusUpdater,
+    /// The map topic's count of orders when the copier last saw them.
+    reviewed: Option<u64>,
+}
+
+/// How the caller steers a running engine.
+pub struct CopyControls {
+    pub share: watch::Receiver<Share>,
+    /// A paused engine finishes what it has sent, commits, and then writes nothing.
+    pub paused: watch::Receiver<bool>,
+    pub stop: CancellationToken,
+}
+
+impl CopyEngine {
+    /// It connects to nothing but the map topic until it runs.
+    pub fn new(options: CopyOptions, maps: &MapTopics) -> Result<Self, ConfigError> {
+        let (context, now) = (Arc::new(CopyContext::new(&options, maps)?), Instant::now());
+        let CopyOptions { settings, producer, exactly_once, pipeline, budget, commit_interval, reporter, .. } = options;
+        let mut producer = producer.producer;
+        if exactly_once.is_some() {
+            // A broker takes a transaction's records on no other terms.
+            producer.acks = -1;
+        }
+        let settings = CopySettings {
+            consumer: context.source.settings().consumer.clone(),
+            producer,
+            transactions: exactly_once.map(|it| (it.transactional_id.into(), it.boundary)),
+            pipeline,
+            budget,
+            commit_interval,
+            sync_lag: settings.emit_offset_syncs.then_some(settings.offset_lag_max),
+        };
+        Ok(Self {
+            copier: Copier::new(settings, now),
+            source: Links::new(context.source.clone()),
+            target: Links::new(context.target.clone()),
+            pending: FuturesUnordered::new(),
+            status: StatusUpdater::new(&reporter, now),
+            reviewed: None,
+            context,
+        })
+    }
+
+    pub fn status(&self) -> Arc<CopyStatus> {
+        self.status.shared()
+    }
+
+    /// Copies until it is stopped, and then drains, commits and releases its claims. It fails only where no
+    /// partition can ever go on.
+    pub async fn run(self, controls: CopyControls) -> Result<(), Failure> {
+        let answering = aside(probes::answer_probes(Arc::clone(&self.context), controls.share.clone()));
+        tokio::select! {
+            outcome = self.drive(controls) => outcome,
+            never = answering => match never {},
+        }
+    }
+
+    async fn drive(mut self, CopyControls { mut share, mut paused, stop }: CopyControls) -> Result<(), Failure> {
+        self.take_share(&mut share)?;
+        self.copier.set_paused(*paused.borrow_and_update(), Instant::now());
+        let (budget, mut stopping, mut give_up_at) = (self.context.budget.clone(), false, None);
+        let mut timer = std::pin::pin!(sleep_until(Instant::now().into()));
+        let mut stopped = std::pin::pin!(stop.cancelled());
+        loop {
+            let now = Instant::now();
+            self.step(now)?;
+            let lingering = self.copier.is_committed() || (stopping && self.context.lease.held().is_none());
+            give_up_at = lingering.then(|| give_up_at.unwrap_or(now + LINGER));
+            if self.copier.is_finished() || give_up_at.is_some_and(|at| at <= now) {
+                return Ok(());
+            }
+            let deadline = self.copier.deadline(now).into();
+            if timer.deadline() != deadline {
+                timer.as_mut().reset(deadline);
+            }
+            tokio::select! {
+                biased;
+                () = &mut stopped, if !stopping => {
+                    stopping = true;
+                    self.copier.stop(Instant::now());
+                }
+                Ok(()) = share.changed(), if !stopping => self.take_share(&mut share)?,
+                Ok(()) = paused.changed(), if !stopping => {
+                    self.copier.set_paused(*paused.borrow_and_update(), Instant::now());
+                }
+                () = self.status.asked() => {}
+                Some(event) = self.pending.next() => {
+                    // Taking in all that is ready makes for fewer and fuller requests.
+                    let now = Instant::now();
+                    self.copier.handle(event, now);
+                    while let Some(Some(event)) = self.pending.next().now_or_never() {
+                        self.copier.handle(event, now);
+                    }
+                }
+                () = budget.room_for(Reader::LEAST_FETCH_BYTES), if self.copier.wants_budget() => {}
+                () = &mut timer => {}
+            }
+        }
+    }
+
+    fn step(&mut self, now: Instant) -> Result<(), Failure> {
+        // Asked before the marks are read, so that it cannot vouch for one that we have not seen.
+        let informed = self.context.map.is_fresh();
+        let orders = Some(self.context.map.orders());
+        if std::mem::replace(&mut self.reviewed, orders) != orders || self.copier.wants_review() {
+            self.copier.review(&self.context.map.state(), now);
+        }
+        let leased = self.context.lease.held().is_some();
+        for command in self.copier.poll(now, leased, informed) {
+            self.carry_out(command);
+        }
+        self.status.update(&mut self.copier, &self.context, now)
+    }
+
+    fn take_share(&mut self, share: &mut watch::Receiver<Share>) -> Result<(), Failure> {
+        let (Share { partitions, bytes_per_second }, now) = (share.borrow_and_update().clone(), Instant::now());
+        if let Some(limit) = bytes_per_second {
+            self.copier.set_rate_limit(limit, now);
+        }
+        self.copier.assign(&partitions, |topic| self.context.settings.flow.remote_topic(topic), now)
+    }
+
+    fn carry_out(&mut self, command: Command) {
+        let context = Arc::clone(&self.context);
+        let event = match command {
+            Command::Fetch(fetch, reservation) => {
+                let broker = fetch.broker;
+                self.source.fetch(fetch, reservation).map(move |reply| Event::Fetched(broker, reply)).boxed()
+            }
+            Command::Produce(produce) => {
+                let (broker, id) = (produce.broker, produce.id);
+                self.target.produce(produce).map(move |reply| Event::Produced(broker, id, reply)).boxed()
+            }
+            Command::Prepare { partition, job, fetched, rules } => {
+                off_the_io_threads(move || Event::Prepared { partition, job, prepared: fetched.prepare(&rules) })
+                    .boxed()
+            }
+            Command::Describe { side, topics, routed } => {
+                aside(async move { Event::Described(side, context.describe(side, &topics, routed).await) })
+            }
+            Command::Open { requests, source_topics, target_topics } => {
+                aside(
+                    async move { Event::Opened(open::open(&context, requests, [source_topics, target_topics]).await) },
+                )
+            }
+            Command::Compare { route, opened, rules } => aside(async move {
+                let compared = open::compare(&context, &route, *opened, rules).await;
+                Event::Compared(route.source, Box::new(compared))
+            }),
+            Command::FindEchoes { routes, source, target } => {
+                aside(async move { Event::EchoesFound(open::find_echoes(&context, routes, &source, &target).await) })
+            }
+            Command::Locate(routes) => aside(async move { Event::Located(context.target_ends(routes).await) }),
+            Command::Commit(entries) => aside(async move { Event::Committed(commit::commit(&context, entries).await) }),
+            Command::Sync(syncs) => {
+                aside(
+                    async move { Event::Synced(context.write_syncs(&syncs).await.map_err(|blockage| (syncs, blockage))) },
+                )
+            }
+            Command::StartTransactions => {
+                aside(async move { Event::TransactionsStarted(context.start_transactions().await) })
+            }
+            Command::Admit(partitions) => aside(async move {
+                let refused = context.admit(&partitions).await;
+                Event::Admitted(partitions, refused)
+            }),
+            Command::Abandon => {
+                (self.source, self.target) = (Links::new(context.source.clone()), Links::new(context.target.clone()));
+                return self.pending.clear();
+            }
+            Command::Measure(broker) => {
+                aside(async move { Event::Measured(broker, context.target.round_trip(broker).await.ok()) })
+            }
+            Command::Explain(partition, offset) => aside(async move {
+                let owner = context.owner_of_transaction(&partition, offset).await;
+                Event::Explained(partition, owner)
+            }),
+        };
+        self.pending.push(event);
+    }
+}

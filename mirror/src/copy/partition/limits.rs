@@ -1,0 +1,72 @@
+//! How large a partition's batches may be, and what a refusal teaches about that.
+
+use std::sync::Arc;
+
+use tain_kafka::ErrorCode;
+
+use super::PartitionCopy;
+use crate::copy::batches::{BatchRules, Bisection, SourceOffsets};
+use crate::copy::task::CopySettings;
+
+/// A broker's default `message.max.bytes`, for a target that will not tell us its own.
+const DEFAULT_MAX_BYTES: usize = 1_048_588;
+/// Five of these in flight fill 500 Mbit/s over an 80 ms round trip.
+const MERGED_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct BatchLimits {
+    /// The target topic's `max.message.bytes`.
+    described: Option<usize>,
+    /// From the target's refusals, which also count what it adds by recompressing.
+    learned: Option<usize>,
+    bisection: Option<Bisection>,
+}
+
+impl BatchLimits {
+    pub fn on_described(&mut self, max_bytes: Option<usize>) {
+        if self.described != max_bytes {
+            (self.described, self.learned) = (max_bytes, None);
+        }
+    }
+
+    /// Whether the batch is worth sending again in halves, since one of its records may be at fault.
+    pub fn on_rejected(&mut self, source_offsets: &SourceOffsets, bytes: usize, code: ErrorCode) -> bool {
+        let too_large = matches!(code, ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE);
+        if too_large {
+            let lower = bytes / 4 * 3;
+            self.learned = Some(self.learned.map_or(lower, |learned| learned.min(lower)));
+        }
+        let is_invalid =
+            matches!(code, ErrorCode::INVALID_RECORD | ErrorCode::CORRUPT_MESSAGE | ErrorCode::INVALID_TIMESTAMP);
+        let records = source_offsets.records() as usize;
+        let bisects = (too_large || is_invalid) && records > 1;
+        if bisects {
+            self.bisection = Some(Bisection { max_records: records / 2, until: source_offsets.end.offset });
+        }
+        bisects
+    }
+}
+
+impl PartitionCopy {
+    /// `smooth_bytes` is the most that a rate limit lets one batch be.
+    pub(super) fn rules(&self, settings: &CopySettings, smooth_bytes: usize) -> BatchRules {
+        let BatchLimits { described, learned, bisection } = self.limits;
+        let producer = &settings.producer;
+        let lower = [learned, producer.max_request_size].into_iter().flatten();
+        BatchRules {
+            remote: Arc::clone(&self.remote),
+            partition: self.route.source.partition,
+            pipeline: Arc::clone(&settings.pipeline),
+            plan: Arc::clone(&self.plan),
+            codec: producer.compression,
+            level: producer.compression_level,
+            max_bytes: lower.fold(described.unwrap_or(DEFAULT_MAX_BYTES), usize::min),
+            hard_max_bytes: producer.max_request_size,
+            merged_bytes: MERGED_BYTES.min(smooth_bytes),
+            merge_all: self.phase.open().is_some_and(|state| state.merging),
+            bisection,
+            echoes: self.echo_filter.echoes().clone(),
+            budget: settings.budget.clone(),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! From Closed to Copying.
+
+use std::time::{Duration, Instant};
+
+use super::closing::Closing;
+use super::echo_filter::EchoFilter;
+use super::invariants::Invariants;
+use super::{AssignmentState, CopyState, PartitionCopy, Phase};
+use crate::copy::blockage::Blockage;
+use crate::copy::open::{NotOpened, OpenRequest, OpenedPartition};
+use crate::copy::task::{Command, TaskState};
+
+/// How long a partition's new task waits for its old one to let go, and how often it looks.
+const HANDOVER: Duration = Duration::from_secs(4);
+const HANDOVER_POLL: Duration = Duration::from_millis(50);
+/// Partitions that are due within this of each other open in one round.
+const OPEN_TOGETHER: Duration = Duration::from_millis(250);
+
+impl PartitionCopy {
+    /// Begins to open it, if it is closed and due. `is_in_flight` says that one of its batches is unanswered.
+    pub fn begin_opening(&mut self, is_in_flight: bool, task: &mut TaskState, now: Instant) -> Option<OpenRequest> {
+        let (&Phase::Closed { retry_at }, AssignmentState::Assigned, true) =
+            (&self.phase, self.assignment, self.is_stored())
+        else {
+            return None;
+        };
+        // A batch that lands after the comparison would be copied again.
+        let retry_at = if is_in_flight { now + OPEN_TOGETHER * 2 } else { retry_at };
+        if retry_at > now + OPEN_TOGETHER {
+            task.schedule.open_by(retry_at);
+            return None;
+        }
+        self.phase = Phase::Opening { since: now, comparing: None };
+        Some(OpenRequest {
+            route: self.route.clone(),
+            routed: self.route.target != self.remote,
+            token: self.writes.token(),
+            patient: now < self.assigned_at + HANDOVER,
+            target_cut: self.target_log.cut,
+            growth: self.orders.growth,
+        })
+    }
+
+    pub fn on_opened(&mut self, outcome: Result<OpenedPartition, NotOpened>, task: &mut TaskState, now: Instant) {
+        if self.is_opening() {
+            self.target_log.validated();
+        }
+        self.on_compared(outcome, task, now);
+    }
+
+    pub fn on_compared(&mut self, outcome: Result<OpenedPartition, NotOpened>, task: &mut TaskState, now: Instant) {
+        let partition = &self.route.source;
+        match outcome {
+            _ if !self.is_opening() => {}
+            Ok(opened) => self.start(opened, task, now),
+            Err(NotOpened::Blocked(blockage)) => self.close(Closing::Blocked(blockage), task, now),
+            Err(NotOpened::Marked(growth)) => {
+                self.orders.growth = growth;
+                self.close(Closing::Blocked(Blockage::failed_over(growth.has_producer(now))), task, now);
+            }
+            Err(NotOpened::HangingTransaction) => {
+                task.request_abort(|| {
+                    format!("the target has lost the marker of a transaction with copies of {partition}")
+                });
+                self.close(Closing::Upset("a transaction is open on the target".to_owned()), task, now);
+            }
+            Err(NotOpened::Outdated) => {
+                self.writes.use_epoch();
+                task.request_abort(|| {
+                    format!("the records of {partition} have new origins, which takes a new producer epoch")
+                });
+                self.close(Closing::Asked, task, now);
+            }
+            Err(NotOpened::NotReleased) => self.close_until(now + HANDOVER_POLL, task),
+        }
+    }
+
+    fn start(&mut self, mut opened: OpenedPartition, task: &mut TaskState, now: Instant) {
+        if let Err(blockage) = opened.settle_loss() {
+            return self.close(Closing::Blocked(blockage), task, now);
+        }
+        self.limits.on_described(opened.max_bytes);
+        self.echo_filter = EchoFilter::new(opened.echoes.clone(), opened.bounds.end);
+        let is_uneventful = opened.incidents.is_empty() && opened.loss.is_none();
+        if self.blocked.is_some()
+            && is_uneventful
+            && self.progress.as_ref().is_some_and(|it| opened.progress.resumes(it))
+        {
+            // Nothing was written under the claim, and a retry must not cost a commit whenever others have written.
+            opened.progress.target_offset = opened.compare_until.take().or(opened.progress.target_offset);
+            opened.is_stored = true;
+        }
+        if let (Some(end), Phase::Opening { comparing, .. }) = (opened.compare_until, &mut self.phase) {
+            *comparing = Some(opened.progress.target_offset.unwrap_or(end)..end);
+            let rules = self.rules(&task.settings, usize::MAX);
+            return task.commands.push(Command::Compare { route: self.route.clone(), opened: Box::new(opened), rules });
+        }
+        let OpenedPartition { progress, producer, bounds, is_stored, incidents, .. } = opened;
+        task.activity.incidents.extend(incidents.into_iter().map(|incident| (self.route.source.clone(), incident)));
+        self.blocked.take_if(|blocked| blocked.at.is_some_and(|at| at != progress.position.offset));
+        (self.progress, self.bounds, self.phase) = (Some(progress), Some(bounds), Phase::Starting(producer));
+        self.commit.changed = !is_stored;
+        self.invariants = Invariants::default();
+        self.writes.settle();
+        // The map may have had news for it while it was opening.
+        task.schedule.wants_review = true;
+        if self.assignment != AssignmentState::Assigned || !task.may_open() {
+            self.close(Closing::Asked, task, now);
+        } else if is_stored {
+            self.begin_copying(task);
+        } else {
+            task.schedule.committing.want();
+        }
+    }
+
+    pub(super) fn begin_copying(&mut self, task: &mut TaskState) {
+        let (&Phase::Starting(producer), Some(progress)) = (&self.phase, &mut self.progress) else { return };
+        if progress.map.seek != progress.seek {
+            // Now that its position is stored, the map tells `tain seek` so.
+            (progress.map.seek, self.commit.changed) = (progress.seek, true);
+            task.schedule.committing.want();
+        }
+        self.target_log.cut = None;
+        self.invariants = Invariants::new(producer, progress.position.offset);
+        task.reader.assign(&self.route.source, progress.position, progress.map.source_id, &task.source);
+        task.writer.open(self.route.source.clone(), producer);
+        self.phase = Phase::Copying(CopyState::new(progress.position));
+    }
+}

@@ -1,0 +1,161 @@
+//! From a fetch to the writer.
+
+use std::time::Instant;
+
+use tain_kafka::reader::{ReadEvent, Reader};
+use tain_kafka::writer::Destination;
+use tain_kafka::{TopicPartition, epoch_millis};
+
+use super::invariants::Invariants;
+use super::{PartitionCopy, Phase};
+use crate::copy::batches::{FetchedBatches, OutgoingBatch, PreparedBatches};
+use crate::copy::blockage::Blockage;
+use crate::copy::task::{Command, RateLimiter, TaskState};
+use crate::state::map::Route;
+
+/// Whether a partition can take another fetch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Intake {
+    Open,
+    Full,
+    Stalled,
+}
+
+impl PartitionCopy {
+    pub fn on_read(&mut self, event: ReadEvent, task: &mut TaskState, now: Instant) {
+        let (Phase::Copying(state), partition) = (&mut self.phase, &self.route.source) else { return };
+        match event {
+            ReadEvent::Fetched { from, batches, aborted, bounds } => {
+                state.read_trouble = None;
+                self.blocked.take_if(|blocked| blocked.at.is_none());
+                // A reply that only points to a follower has no bounds.
+                self.bounds = Some(bounds).filter(|bounds| bounds.end >= 0).or(self.bounds);
+                self.meter.fetched_at = epoch_millis();
+                if batches.is_empty() {
+                    return;
+                }
+                let is_behind = task.reader.position(partition).is_some_and(|at| at.offset < bounds.stable);
+                task.transaction.iter_mut().filter(|_| is_behind).for_each(|transaction| transaction.on_backlog(now));
+                // A larger fetch takes memory, and helps only if the writer ran out while the source had more.
+                let ran_out = match state.merging {
+                    true => task.writer.unsent_bytes(partition) == 0,
+                    false => task.writer.is_idle(partition),
+                };
+                let starved = std::mem::replace(&mut state.is_behind, is_behind) && state.job.is_none() && ran_out;
+                if starved && batches.len() > task.reader.fetch_bytes(partition) / 2 {
+                    task.reader.grow(partition);
+                }
+                state.input.push_back(FetchedBatches::new(batches, from, aborted));
+                if let Some(intake) = self.prepare_input(task, now) {
+                    task.reader.set_paused(&self.route.source, intake != Intake::Open);
+                }
+            }
+            ReadEvent::Retrying(cause) => {
+                let since = state.read_trouble.take().map_or(now, |(since, _)| since);
+                state.read_trouble = Some((since, cause));
+            }
+            ReadEvent::Invalid => self.run_dry(None, task, now),
+            ReadEvent::Refused(code) => {
+                let blockage = Blockage::unreadable(state.prepared.offset, code);
+                self.run_dry(Some(blockage), task, now);
+            }
+        }
+    }
+
+    /// What it has fetched and not yet sent.
+    pub fn unsent_bytes(&self, task: &TaskState) -> usize {
+        let unprepared = self.phase.open().into_iter().flat_map(|state| &state.input).map(FetchedBatches::size);
+        unprepared.sum::<usize>() + task.writer.unsent_bytes(&self.route.source)
+    }
+
+    /// Moves the input on, and lets the reader go on once there is room.
+    pub(super) fn advance(&mut self, task: &mut TaskState, now: Instant) {
+        match self.prepare_input(task, now) {
+            Some(Intake::Open) => task.reader.set_paused(&self.route.source, false),
+            Some(Intake::Stalled) => task.reader.set_paused(&self.route.source, true),
+            // A pause would throw away the reply that is under way, so it waits until that has come.
+            Some(Intake::Full) | None => {}
+        }
+    }
+
+    /// Prepares input while the writer has room for it. `None` says that the partition is not copying.
+    fn prepare_input(&mut self, task: &mut TaskState, now: Instant) -> Option<Intake> {
+        let room = task.reader.fetch_bytes(&self.route.source).max(Reader::LEAST_FETCH_BYTES);
+        loop {
+            let unsent = task.writer.unsent_bytes(&self.route.source);
+            let Phase::Copying(state) = &mut self.phase else { return None };
+            let ready = state.job.is_none() && unsent < room;
+            let next = state.input.pop_front_if(|fetched| ready && self.echo_filter.passes(fetched, now));
+            if self.echo_filter.wants_read() {
+                task.schedule.finding_echoes.want();
+            }
+            let Some(fetched) = next else {
+                let waiting = unsent + state.input.iter().map(FetchedBatches::size).sum::<usize>();
+                return Some(match state.stalled {
+                    true => Intake::Stalled,
+                    false if waiting >= room => Intake::Full,
+                    false => Intake::Open,
+                });
+            };
+            if let Err(violation) = Invariants::check_fetch(fetched.from(), state.prepared.offset) {
+                self.on_violation(&violation, task, now);
+                return None;
+            }
+            let job = *state.job.insert(task.next_job());
+            let smooth_bytes = task.rate_limiter.as_ref().map_or(usize::MAX, RateLimiter::smooth_bytes);
+            let rules = self.rules(&task.settings, smooth_bytes);
+            if fetched.is_light(&rules) {
+                self.send(fetched.prepare(&rules), task, now);
+            } else {
+                task.commands.push(Command::Prepare { partition: self.route.source.clone(), job, fetched, rules });
+            }
+        }
+    }
+
+    pub fn on_prepared(&mut self, job: u64, prepared: PreparedBatches, task: &mut TaskState, now: Instant) {
+        if self.phase.open().is_some_and(|state| state.job == Some(job)) {
+            self.send(prepared, task, now);
+            self.advance(task, now);
+        }
+    }
+
+    fn send(&mut self, prepared: PreparedBatches, task: &mut TaskState, now: Instant) {
+        let (Phase::Copying(state), Some(progress)) = (&mut self.phase, &mut self.progress) else { return };
+        let PreparedBatches { batches, end, epochs, rest, fault } = prepared;
+        epochs.into_iter().for_each(|epoch| progress.map.runs.note_epoch(epoch));
+        if let Err(violation) = self.invariants.sending(&batches, progress) {
+            return self.on_violation(&violation, task, now);
+        }
+        let (Route { source, target }, read_at) = (&self.route, epoch_millis());
+        for OutgoingBatch { batch, source_offsets } in batches {
+            self.meter.read(&batch, read_at);
+            state.routed.extend(source_offsets.topic.clone());
+            let topic = source_offsets.topic.clone().unwrap_or_else(|| target.clone());
+            let to = Destination {
+                partition: TopicPartition::new(topic, source.partition),
+                topic_id: progress.map.target_id,
+            };
+            task.writer.push(source, to, batch, source_offsets);
+        }
+        state.job = None;
+        if end.offset > state.prepared.offset {
+            state.prepared = end;
+        }
+        rest.into_iter().for_each(|rest| state.input.push_front(rest));
+        match fault {
+            Some(blockage) => self.run_dry(Some(blockage), task, now),
+            None => self.settle(task, now),
+        }
+    }
+
+    /// Drops whatever no broker has seen yet, to be fetched again.
+    pub(super) fn shed(&mut self, task: &mut TaskState) {
+        let kept = task.writer.shed(&self.route.source, &task.settings.budget).map(|source_offsets| source_offsets.end);
+        if let (Some(position), Some(state)) = (kept.or(self.position()), self.phase.open_mut()) {
+            state.drop_input();
+            state.prepared = position;
+            self.invariants.shed(position.offset);
+            task.reader.seek(&self.route.source, position);
+        }
+    }
+}

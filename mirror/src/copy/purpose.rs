@@ -1,0 +1,55 @@
+//! The steps of opening a partition that depend on what it is copied for.
+
+use std::ops::Range;
+
+use tain_connector::problems::Diagnosis;
+
+use super::progress::CopyProgress;
+use crate::state::loops::EchoRules;
+use crate::state::map::{Lineage, Route};
+use crate::state::origins::Echoes;
+
+/// A mirror copies for ever, under a connector. A restore copies once, and has rules of its own.
+pub trait Purpose: Send + Sync {
+    /// Whether to go on from the map where another connector has copied further than our own offset says.
+    fn takes_over(&self) -> bool;
+
+    /// The source offset before which all that the map shows counts as copied, whatever the position is.
+    fn restored_to(&self, progress: &CopyProgress) -> Option<i64>;
+
+    /// Which of the route's batches are not to be copied.
+    fn echoes(&self, rules: &EchoRules<'_>, route: &Route) -> Result<Echoes, Diagnosis>;
+
+    /// The offsets whose records may be such echoes and look local, as Java's copies do.
+    fn unmarked_echoes(&self, rules: &EchoRules<'_>, route: &Route) -> Vec<Range<i64>>;
+
+    /// What the map topic is to say of a feed that has this lineage.
+    fn lineage(&self, lineage: Lineage) -> Lineage;
+}
+
+/// What a source connector copies for.
+pub struct Mirroring;
+
+impl Purpose for Mirroring {
+    fn takes_over(&self) -> bool {
+        true
+    }
+
+    /// A restore's runs count until the flow's own position has passed them, or a seek has overruled them.
+    fn restored_to(&self, CopyProgress { map, position, seek, .. }: &CopyProgress) -> Option<i64> {
+        let end = map.runs.last().map_or(0, |last| last.source_end());
+        map.restored_to.map(|to| to.min(end)).filter(|to| position.offset < *to && *seek == map.seek)
+    }
+
+    fn echoes(&self, rules: &EchoRules<'_>, route: &Route) -> Result<Echoes, Diagnosis> {
+        rules.echoes(route, rules.drops(route))
+    }
+
+    fn unmarked_echoes(&self, rules: &EchoRules<'_>, route: &Route) -> Vec<Range<i64>> {
+        rules.authors(route).unmarked_where(rules.drops(route))
+    }
+
+    fn lineage(&self, lineage: Lineage) -> Lineage {
+        lineage
+    }
+}

@@ -1,0 +1,153 @@
+//! Exactly-once: when a task's transaction opens, ends and is given up.
+//!
+//! A commit waits until no batch is in flight, so that the partitions' progress describes just what the transaction
+//! holds. Whatever breaks that equality aborts it, and every partition opens again from what is stored.
+
+use std::time::{Duration, Instant};
+
+use tain_connector::Boundary;
+
+use super::background_job::BackgroundJob;
+use crate::copy::blockage::Blockage;
+
+/// Each commit stalls the writer and leaves a marker in every partition. So `poll` lets a
+/// transaction run this long at least, and a backlog this long at most.
+const SHORTEST: Duration = Duration::from_millis(100);
+const LONGEST_POLL: Duration = Duration::from_secs(1);
+
+pub struct TransactionState {
+    boundary: Boundary,
+    stage: TransactionStage,
+    starting: BackgroundJob,
+    /// When the first partition was added.
+    opened_at: Option<Instant>,
+    /// When a fetch last left a partition behind its source.
+    last_behind: Option<Instant>,
+    /// Why the open transaction must not be committed.
+    abort_cause: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionStage {
+    /// Waits for a new producer epoch, which aborts whatever the last one left open.
+    Unstarted,
+    Writing,
+    /// Writing goes on, while more partitions are being added.
+    Admitting,
+    /// Waits for the batches in flight.
+    Closing,
+    Committing,
+}
+
+impl TransactionState {
+    pub fn new(boundary: Boundary, now: Instant) -> Self {
+        let mut starting = BackgroundJob::new(now);
+        starting.want();
+        Self {
+            boundary,
+            stage: TransactionStage::Unstarted,
+            starting,
+            opened_at: None,
+            last_behind: None,
+            abort_cause: None,
+        }
+    }
+
+    pub fn stage(&self) -> TransactionStage {
+        self.stage
+    }
+
+    pub fn opened_at(&self) -> Option<Instant> {
+        self.opened_at
+    }
+
+    /// Why there is no producer epoch, if asking for one has failed.
+    pub fn failure(&self) -> Option<&Blockage> {
+        self.starting.failure()
+    }
+
+    /// Whether stopping now leaves nothing open that could still be ended.
+    pub fn is_at_rest(&self) -> bool {
+        match self.stage {
+            TransactionStage::Unstarted => self.failure().is_some(),
+            stage => stage == TransactionStage::Writing && self.opened_at.is_none() && self.abort_cause.is_none(),
+        }
+    }
+
+    /// When the open transaction may next be due to end.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let ends = match self.boundary {
+            Boundary::Poll => [SHORTEST, LONGEST_POLL],
+            Boundary::Interval(interval) => [interval; 2],
+        };
+        let next_end = ends.into_iter().filter_map(|age| self.opened_at?.checked_add(age)).find(|at| *at > now);
+        next_end.or(self.starting.deadline())
+    }
+
+    /// Whether to ask for a new producer epoch now.
+    pub fn begin_start(&mut self, now: Instant) -> bool {
+        self.stage == TransactionStage::Unstarted && self.starting.begin(now, None)
+    }
+
+    pub fn on_started(&mut self, outcome: Result<(), Blockage>, now: Instant) {
+        if outcome.is_ok() {
+            self.stage = TransactionStage::Writing;
+        }
+        self.starting.end_paced(outcome, now);
+    }
+
+    /// A partition has more to read than steady traffic leaves between two fetches.
+    pub fn on_backlog(&mut self, now: Instant) {
+        self.last_behind = Some(now);
+    }
+
+    /// Whether the open transaction has lasted long enough. The coordinator would abort it at `timeout`.
+    pub fn is_due(&self, timeout: Duration, now: Instant) -> bool {
+        let has_backlog = self.last_behind >= self.opened_at;
+        self.opened_at.map(|at| now - at).is_some_and(|age| match self.boundary {
+            Boundary::Poll => age >= LONGEST_POLL || (age >= SHORTEST && !has_backlog),
+            Boundary::Interval(interval) => age >= interval.min(timeout / 2),
+        })
+    }
+
+    pub fn begin_admitting(&mut self) {
+        self.stage = TransactionStage::Admitting;
+    }
+
+    pub fn on_admitted(&mut self, were_added: bool, now: Instant) {
+        self.stage = TransactionStage::Writing;
+        self.opened_at = self.opened_at.or(were_added.then_some(now));
+    }
+
+    pub fn begin_closing(&mut self) {
+        self.stage = TransactionStage::Closing;
+    }
+
+    /// False if the transaction has to be aborted instead.
+    pub fn begin_commit(&mut self) -> bool {
+        if self.abort_cause.is_none() {
+            self.stage = TransactionStage::Committing;
+        }
+        self.abort_cause.is_none()
+    }
+
+    pub fn on_committed(&mut self, failure: Option<&Blockage>) {
+        match failure {
+            Some(blockage) => self.request_abort(|| blockage.cause.clone()),
+            None => (self.stage, self.opened_at) = (TransactionStage::Writing, None),
+        }
+    }
+
+    pub fn request_abort(&mut self, cause: impl FnOnce() -> String) {
+        self.abort_cause.get_or_insert_with(cause);
+    }
+
+    /// Gives the transaction up if that was asked for, and says why.
+    pub fn take_abort(&mut self) -> Option<String> {
+        let cause = self.abort_cause.take()?;
+        (self.stage, self.opened_at) = (TransactionStage::Unstarted, None);
+        self.starting.want();
+        self.starting.abandon();
+        Some(cause)
+    }
+}

@@ -1,0 +1,70 @@
+//! Holds commits that were just fetched against the source's leader epochs.
+
+use std::collections::BTreeMap;
+
+use tain_kafka::{Error, Metadata, TopicPartition};
+
+use super::CommitReader;
+use crate::flow::agree;
+use crate::groups::commits::{SourceCommits, each_commit};
+use crate::state::map::SourceCommit;
+use crate::state::{EpochEnds, epoch_of};
+
+impl CommitReader {
+    /// Notes in commits that were just fetched where the source has cut them. `listing` was read before they were.
+    pub(super) async fn hold_against_epochs(
+        &self,
+        source_commits: &mut BTreeMap<String, SourceCommits>,
+        mut listing: Metadata,
+    ) -> Result<(), Error> {
+        let commits = || {
+            let fresh = source_commits.values().filter(|on_source| on_source.stale.is_none());
+            fresh.flat_map(|on_source| each_commit(&on_source.commits))
+        };
+        if commits().any(|(partition, _, it)| it.latest_epoch().is_none() && epoch_of(&listing, &partition).is_some()) {
+            // Only an epoch that is read after a commit can be no older than it.
+            listing = self.context.source.metadata(Some(&Vec::from_iter(listing.topics.keys().cloned()))).await?;
+        }
+        let is_current = |partition: &TopicPartition, id| listing.topic_id(&partition.topic) == id;
+        let epochs = commits().filter(|(partition, topic, _)| is_current(partition, topic.topic_id));
+        let epochs = Vec::from_iter(epochs.filter_map(|(partition, _, it)| Some((partition, it.latest_epoch()?))));
+        let ends = EpochEnds::ask(&self.context.impatient_source, &listing, epochs).await;
+
+        let state = self.context.map.state();
+        let fresh = source_commits.values_mut().filter(|on_source| on_source.stale.is_none());
+        for (name, topic) in fresh.flat_map(|on_source| &mut on_source.commits) {
+            for (&number, commit) in &mut topic.partitions {
+                let partition = TopicPartition::new(name.clone(), number);
+                if let Some(current) = epoch_of(&listing, &partition).filter(|_| is_current(&partition, topic.topic_id))
+                {
+                    note_cut(&ends, &partition, current, commit);
+                    let maps = state.maps_from(&partition).filter(|(_, map)| agree(map.source_id, topic.topic_id));
+                    maps.for_each(|(_, map)| map.runs.lower_cut(commit));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Notes in a commit that was just fetched where the log, now in the epoch `current`, has cut it.
+pub fn note_cut(ends: &EpochEnds, partition: &TopicPartition, current: i32, commit: &mut SourceCommit) {
+    let Some(epoch) = commit.latest_epoch() else {
+        commit.seen_in = Some(current);
+        return;
+    };
+    // A broker that lags may not have heard of an epoch that we saw elsewhere.
+    if commit.leader_epoch.is_none() && epoch > current {
+        return;
+    }
+    match ends.intact_to(partition, commit.offset, epoch) {
+        // Retention moves an old epoch's end up, so the lowest answer stands. But 0 may have come from
+        // a former leader, to which the epoch was foreign.
+        Ok(end) => {
+            let earlier = commit.cut.filter(|cut| *cut > 0);
+            commit.cut = earlier.into_iter().chain((end < commit.offset).then_some(end)).min();
+        }
+        // No record is copied from a leader that does not answer, so the map's own epochs are current.
+        Err(error) => tracing::debug!("cannot hold a commit against the epochs of {partition}: {error}"),
+    }
+}

@@ -1,0 +1,342 @@
+//! From the target back to the source. It needs both clusters, and no flow in that direction.
+
+mod inverse;
+mod overhang;
+mod truncations;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tain_kafka::admin::{Commit, Outcomes};
+use tain_kafka::settings::Isolation;
+use tain_kafka::{Error, ErrorCode, TopicPartition};
+use tokio::time::{Instant, sleep};
+
+use self::inverse::{CommitsOnBoth, ReverseMaps, move_back};
+use self::overhang::trim_commits;
+use self::truncations::Truncations;
+use super::admin::{CommandError, CommandLock, FlowAdmin, POLL, describe_logs, partitions_of};
+use super::moves::{
+    FlowInventory, GroupReport, GroupState, Growth, MoveLog, MoveReport, MoveRequest, MoveScope, PartitionMove,
+    PartitionPair, active, drain, pairs, routes_of, yet_to_leave,
+};
+use super::restore::{FailbackOptions, RestorePlan, RestoreScope};
+use crate::groups::{GROUPS_PER_BATCH, MAP_PATIENCE, OppositeMap, OppositeMaps};
+use crate::state::map::{Direction, MapTopic, Route, Scope};
+
+type Offsets = BTreeMap<TopicPartition, Commit>;
+
+/// What a failback takes, and the routes that it may need.
+struct Failback<'a> {
+    moves_log: MoveLog<'a>,
+    /// By the partition on the target, which transforms may feed from several.
+    routes: BTreeMap<TopicPartition, Vec<Route>>,
+    /// The routes on which copying is to resume.
+    resuming: BTreeSet<Route>,
+    movers: Vec<String>,
+    ignore_local: bool,
+}
+
+pub async fn fail_back(
+    mirror: &FlowAdmin,
+    request: &MoveRequest,
+    options: &FailbackOptions,
+) -> Result<MoveReport, CommandError> {
+    CommandLock::around(mirror, "failback", request.dry_run, async |lock| {
+        let moves_log = MoveLog { mirror, lock, direction: Direction::Failback, dry_run: request.dry_run };
+        move_to_source(moves_log, request, options).await
+    })
+    .await
+}
+
+async fn move_to_source(
+    moves_log: MoveLog<'_>,
+    request: &MoveRequest,
+    options: &FailbackOptions,
+) -> Result<MoveReport, CommandError> {
+    let mirror = moves_log.mirror;
+    mirror.progress.begin("Finding the groups", None);
+    let mut inventory = FlowInventory::take(mirror).await?;
+    if let Some(error) = &inventory.outage {
+        return Err(CommandError::Failed(format!("a failback needs the source, and {error}")));
+    }
+    let on_target = mirror.target.list_groups().await?.groups.into_keys();
+    inventory.groups.extend(on_target.filter(|group| mirror.takes_group(group)));
+    let selection = MoveScope::new(request, &inventory.topics, &inventory.groups)?;
+    if mirror.map.absence().is_some() {
+        return Err(CommandError::Failed(format!("{}, so nothing of this flow was failed over", mirror.no_map())));
+    }
+    let scope = RestoreScope::new(mirror, &inventory, &selection.topics, &request.topics, options).await?;
+    let (mut plan, moved) = Failback::new(moves_log, &inventory, &selection, &scope).await;
+    if let Some(timeout) = request.drain {
+        let mut growth = Growth::default();
+        drain(mirror, timeout, async || plan.awaited(&mut growth).await).await?;
+    }
+    let mut original = RestorePlan::prepare(mirror, &scope, plan.routes.values().flatten(), options).await?;
+    let mut report = MoveReport::new(Direction::Failback, request.dry_run, Vec::new());
+    report.deleted = scope.deleted.intersection(&selection.topics).cloned().collect();
+    report.unlisted = original.objection();
+    if report.unlisted.is_none() {
+        plan.moves_log.lock.hold().await?;
+        if !request.dry_run {
+            plan.stop_copying(&scope, &mut report).await?;
+            trim_commits(mirror, &plan.movers, &original.ends_before_restore()).await?;
+        }
+        report.unlisted = original.restore(request.dry_run).await?;
+    }
+    original.describe(&mut report);
+    if report.unlisted.is_some() || report.copy_only {
+        report.marks = plan.moves_log.marks().into_iter().collect();
+        return Ok(report);
+    }
+    plan.moves_log.lock.hold().await?;
+    report.rewritten_keys = original.resolve_conflicts(request.dry_run).await?;
+    for route in original.restored_routes() {
+        plan.routes.entry(route.target_partition()).or_insert_with(|| vec![route.clone()]);
+    }
+    let mut groups: Vec<_> = moved.into_iter().map(GroupReport::already_moved).collect();
+    mirror.progress.begin("Moving groups", Some(plan.movers.len() as u64));
+    let map_deadline = Instant::now() + MAP_PATIENCE;
+    for batch in plan.movers.chunks(GROUPS_PER_BATCH) {
+        groups.extend(plan.move_groups(batch, &request.groups, map_deadline).await?);
+        mirror.progress.advance(batch.len() as u64);
+    }
+    if groups.is_empty() && !request.groups.is_empty() {
+        report.unlisted = Some("no group that --groups matches has a mark, or a commit on the flow's copies".into());
+    }
+    groups.iter_mut().for_each(|group| group.defer(|copy| request.dry_run && original.restores(copy)));
+    groups.sort_by(|left, right| left.group.cmp(&right.group));
+    let moved = groups.iter().map(|report| (report.group.as_str(), report.has_moved())).collect();
+    let marks = selection.marks_after_failback(&plan.moves_log.marks(), &moved, &inventory.topics);
+    report.groups = groups;
+    if !request.dry_run {
+        plan.moves_log.lock.hold().await?;
+        original.skip_stranded(&marks).await?;
+    }
+    plan.moves_log.set_marks(marks, &mut report).await?;
+    Ok(report)
+}
+
+impl<'a> Failback<'a> {
+    /// Also gives the groups in scope that have come back already.
+    async fn new(
+        moves_log: MoveLog<'a>,
+        inventory: &FlowInventory<'_>,
+        selection: &MoveScope,
+        scope: &RestoreScope,
+    ) -> (Self, Vec<String>) {
+        let mirror = moves_log.mirror;
+        let mut routes = BTreeMap::<_, Vec<_>>::new();
+        // A group's commits on the copy of a deleted topic have no place to go.
+        let has_original = |topic: &&Arc<str>| !scope.deleted.contains(*topic);
+        for route in routes_of(mirror, inventory, &inventory.topics.iter().filter(has_original).cloned().collect()) {
+            routes.entry(route.target_partition()).or_default().push(route);
+        }
+        let marked = moves_log.marks().into_iter();
+        let marked = marked.filter_map(|mark| if let Scope::Group(group) = mark { Some(group) } else { None });
+        let candidates = Vec::from_iter(selection.named_groups.clone().unwrap_or_else(|| marked.collect()));
+        let on_target = mirror.target.fetch_group_offsets(&candidates).await;
+        let state = mirror.map.state();
+        let is_taken = |group: &String| {
+            let there = on_target[group].iter().flat_map(Offsets::keys).filter_map(|target| routes.get(target));
+            let on_the_source = state.groups().commits().get(group).into_iter().flat_map(BTreeMap::keys);
+            selection.takes(group, there.flatten().map(|route| &route.source.topic).chain(on_the_source))
+        };
+        let taken: Vec<_> = candidates.into_iter().filter(is_taken).collect();
+        let resuming =
+            routes.values().flatten().filter(|route| scope.resuming.contains(&route.source.topic)).cloned().collect();
+        drop(state);
+        let stays_on_source = |group: &String| {
+            let there = on_target[group].iter().flatten().filter(|(target, _)| routes.contains_key(*target));
+            on_target[group].is_ok()
+                && moves_log.stays_on_source(group, there.map(|(target, commit)| (target, commit.offset)))
+        };
+        let (moved, movers) = taken.into_iter().partition(stays_on_source);
+        (Self { moves_log, routes, resuming, movers, ignore_local: selection.ignore_local }, moved)
+    }
+
+    /// A deleted topic that is restored by name may have no mark, and the mirror must wait until it is whole.
+    async fn stop_copying(&self, scope: &RestoreScope, report: &mut MoveReport) -> Result<(), CommandError> {
+        let MoveLog { mirror, .. } = self.moves_log;
+        let unmarked = scope.resuming.iter().filter(|topic| !mirror.map.state().is_stopped(topic));
+        let marks = BTreeSet::from_iter(unmarked.cloned().map(Scope::Topic));
+        if !marks.is_empty() {
+            self.moves_log.set_marks(&marks | &self.moves_log.marks(), report).await?;
+            mirror.progress.begin("Waiting for every worker to see the marks", None);
+            sleep(MapTopic::FRESH_FOR).await;
+        }
+        Ok(())
+    }
+
+    async fn awaited(&self, growth: &mut Growth) -> Result<Vec<String>, CommandError> {
+        let target = &self.moves_log.mirror.target;
+        let mut awaited = yet_to_leave(target, &self.movers).await;
+        let logs = describe_logs(target, self.resuming.iter().map(Route::target_partition), Isolation::ReadUncommitted)
+            .await?;
+        for (partition, log) in logs {
+            match log {
+                Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {}
+                log => awaited.extend(growth.watch(&partition, log?.end, Instant::now())),
+            }
+        }
+        Ok(awaited)
+    }
+
+    /// `named` is what the request says.
+    async fn move_groups(
+        &self,
+        groups: &[String],
+        named: &[String],
+        map_deadline: Instant,
+    ) -> Result<Vec<GroupReport>, CommandError> {
+        let FlowAdmin { source, target, .. } = self.moves_log.mirror;
+        // In this order, so that a group that is found empty has made its last commit before the read.
+        let mut running = active(target, groups).await;
+        let there = target.fetch_group_offsets(groups).await;
+        let originals = self.maps_back().await?;
+        let pairs = self.pairs_covering(&there, &originals, map_deadline).await?;
+        let on_the_source = source.fetch_group_offsets(groups).await;
+        let truncations = Truncations::find(self.moves_log.mirror, &pairs, &on_the_source, &there).await?;
+        let mut plans = Vec::new();
+        for group in groups {
+            let obstacle = running.remove(group).map(|who| format!("it is still active on {} ({who})", target.alias()));
+            plans.push(match (&there[group], &on_the_source[group]) {
+                (Ok(there), Ok(on_the_source)) => {
+                    let rows = pairs.iter().filter_map(|pair| {
+                        let commits = (there.get(&pair.target)?, on_the_source.get(&pair.source));
+                        Some(self.plan_partition(group, pair, commits, originals.get(&pair.source), &truncations))
+                    });
+                    match rows.collect() {
+                        Ok(rows) => GroupReport::new(group.clone(), rows, obstacle),
+                        Err::<_, Error>(error) => GroupReport::new(group.clone(), Vec::new(), Some(error.to_string())),
+                    }
+                }
+                (Err(error), _) | (_, Err(error)) => {
+                    GroupReport::new(group.clone(), Vec::new(), Some(error.to_string()))
+                }
+            });
+        }
+        // With no commit to move and no mark to clear, a group has nothing to come back from.
+        let marks = self.moves_log.marks();
+        plans.retain_mut(|plan| {
+            let is_absent = plan.partitions.is_empty()
+                && there[&plan.group].is_ok()
+                && !marks.contains(&Scope::Group(plan.group.clone()));
+            if is_absent {
+                plan.refuse(format!("it has no mark, and no commit on the flow's copies on {}", target.alias()));
+            }
+            !is_absent || named.contains(&plan.group)
+        });
+        self.check_original(&mut plans).await;
+        // A group that stays on the target stays failed over.
+        self.moves_log.begin(plans.iter_mut().filter(|plan| plan.state != GroupState::NotMoved)).await?;
+        let reports = self.commit(plans, &there).await;
+        self.moves_log.finish(&reports).await?;
+        Ok(reports)
+    }
+
+    fn plan_partition(
+        &self,
+        group: &str,
+        pair: &PartitionPair,
+        (there, on_the_source): (&Commit, Option<&Commit>),
+        original: Option<&OppositeMap>,
+        truncations: &Truncations,
+    ) -> Result<PartitionMove, Error> {
+        let (state, original) = (self.moves_log.mirror.map.state(), original.filter(|it| it.origin == pair.target));
+        let note = state.groups().note(group, &pair.target);
+        let known = |commit| state.groups().recognise(group, &pair.source, commit);
+        let commits = CommitsOnBoth {
+            target: there.offset,
+            target_cut: truncations.target_cut(pair, there, note)?,
+            source: on_the_source.map(|commit| commit.offset),
+            source_cut: on_the_source
+                .map_or(Ok(None), |commit| truncations.source_cut(pair, commit, &known(commit)))?,
+            note,
+            reverse_note: original.and_then(|original| original.note(group, &pair.source)),
+        };
+        let way = ReverseMaps {
+            diverged: truncations.diverged(pair),
+            original: original.map(|it| &it.map),
+            reverse_is_final: original.is_some_and(|it| it.is_final),
+            local_only: self.moves_log.mirror.settings.local_only,
+            ignore_local: self.ignore_local,
+        };
+        Ok(move_back(pair, commits, way))
+    }
+
+    /// The maps of what a restore, or a flow in that direction, has copied from the target to the source.
+    async fn maps_back(&self) -> Result<OppositeMaps, CommandError> {
+        let groups = &self.moves_log.mirror.groups;
+        let origins = groups.reader.opposite.source_origins().await?;
+        let topics = origins.listing.topics.keys().filter(|topic| groups.context.follows(topic));
+        let partitions = Vec::from_iter(topics.flat_map(|topic| partitions_of(&origins.listing, topic)));
+        Ok(groups.reader.opposite.opposites(&origins, partitions).await?.0)
+    }
+
+    /// A running mirror's stored map trails its copies, so a group may be past its end for a moment.
+    async fn pairs_covering(
+        &self,
+        there: &Outcomes<String, Offsets>,
+        originals: &OppositeMaps,
+        deadline: Instant,
+    ) -> Result<Vec<PartitionPair>, CommandError> {
+        let mirror = self.moves_log.mirror;
+        let read: BTreeSet<_> = there.values().flatten().flat_map(Offsets::keys).collect();
+        let mut routes: BTreeSet<_> =
+            read.iter().filter_map(|target| self.routes.get(*target)).flatten().cloned().collect();
+        // A topic of the target's own is read on the source under the name of its copy.
+        let own = originals
+            .iter()
+            .filter(|(_, original)| read.contains(&original.origin) && !self.routes.contains_key(&original.origin));
+        routes.extend(
+            own.map(|(source, original)| Route { source: source.clone(), target: original.origin.topic.clone() }),
+        );
+        let trails = |pair: &PartitionPair| {
+            let Some((last, log)) = pair.last_run().zip(pair.source_log.as_ref().ok()) else { return false };
+            let mut commits = there.values().flatten().filter_map(|commits| commits.get(&pair.target));
+            let is_copying = log.end > last.source_end() && !mirror.map.state().is_stopped(&pair.source.topic);
+            is_copying && commits.any(|commit| commit.offset > last.target_end())
+        };
+        loop {
+            mirror.read_map().await?;
+            let pairs = pairs(mirror, None, &routes).await?;
+            if Instant::now() >= deadline || !pairs.iter().any(trails) {
+                return Ok(pairs);
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// Stops the plans whose commits the source would refuse, so that a dry run shows them too.
+    async fn check_original(&self, plans: &mut [GroupReport]) {
+        let FlowAdmin { source, settings, .. } = self.moves_log.mirror;
+        let groups: Vec<_> =
+            plans.iter().filter(|plan| plan.changes().next().is_some()).map(|it| it.group.clone()).collect();
+        let running = active(source, &groups).await;
+        for plan in plans.iter_mut().filter(|plan| groups.contains(&plan.group)) {
+            if settings.flow.source_read_only {
+                plan.refuse(format!("{} has tain.read.only=true, so Tain commits nothing there", source.alias()));
+            } else if let Some(who) = running.get(&plan.group) {
+                plan.refuse(format!("it is already active on {} ({who})", source.alias()));
+            }
+        }
+    }
+
+    async fn commit(&self, plans: Vec<GroupReport>, there: &Outcomes<String, Offsets>) -> Vec<GroupReport> {
+        let mut commits = BTreeMap::<String, Offsets>::new();
+        for plan in plans.iter().filter(|_| !self.moves_log.dry_run) {
+            for (row, to, offset) in plan.changes() {
+                let metadata = there[&plan.group].iter().map(|commits| &*commits[&row.from].metadata).collect();
+                let commit = Commit { offset, metadata, leader_epoch: -1 };
+                commits.entry(plan.group.clone()).or_default().insert(to.clone(), commit);
+            }
+        }
+        let mut outcomes = self.moves_log.mirror.source.commit_group_offsets(&commits).await;
+        let report = |mut plan: GroupReport| {
+            outcomes.remove(&plan.group).into_iter().for_each(|outcome| plan.take_outcome(outcome));
+            plan
+        };
+        plans.into_iter().map(report).collect()
+    }
+}

@@ -1,0 +1,138 @@
+//! A rehearsal: commits under other group names what a failover would commit, and marks nothing.
+
+use std::collections::BTreeMap;
+
+use tain_kafka::admin::Commit;
+
+use super::fail_over;
+use crate::groups::GROUPS_PER_BATCH;
+use crate::operations::admin::{CommandError, CommandLock, FlowAdmin};
+use crate::operations::moves::{GroupReport, GroupState, MoveReport, MoveRequest, active};
+use crate::state::map::{GroupTopic, Key, MapError, SyncedCommit, SyncedCommits};
+
+/// Each run places the stand-ins anew, wherever the last rehearsal left them.
+pub async fn drill(mirror: &FlowAdmin, request: &MoveRequest, prefix: &str) -> Result<MoveReport, CommandError> {
+    CommandLock::around(mirror, "failover --as-group", request.dry_run, async |lock| {
+        rehearse(mirror, lock, request, prefix).await
+    })
+    .await
+}
+
+async fn rehearse(
+    mirror: &FlowAdmin,
+    lock: &CommandLock<'_>,
+    request: &MoveRequest,
+    prefix: &str,
+) -> Result<MoveReport, CommandError> {
+    let plan = MoveRequest { drain: None, dry_run: true, ..request.clone() };
+    let mut report = fail_over(mirror, &plan).await?;
+    (report.dry_run, report.drill) = (request.dry_run, Some(prefix.to_owned()));
+    report.marks = mirror.map.state().marks().keys().cloned().collect();
+    report.marks_set.clear();
+    if report.groups.is_empty() {
+        report.unlisted.get_or_insert_with(|| "no group in scope has a commit, so nothing was rehearsed".to_owned());
+    }
+    report.groups = report.groups.into_iter().map(|real| stand_in(real, prefix)).collect();
+    spare_real_groups(mirror, &report).await?;
+    mirror.progress.begin("Placing the drill's groups", Some(report.groups.len() as u64));
+    for batch in report.groups.chunks_mut(GROUPS_PER_BATCH) {
+        look_at_target(mirror, batch).await;
+        if !request.dry_run {
+            if mirror.map.absence().is_none() {
+                lock.hold().await?;
+                note(mirror, batch).await?;
+            }
+            commit(mirror, batch).await;
+        }
+        mirror.progress.advance(batch.len() as u64);
+    }
+    Ok(report)
+}
+
+/// What holds the real group back on the target, such as its members there, is nothing to its stand-in.
+fn stand_in(real: GroupReport, prefix: &str) -> GroupReport {
+    let obstacle = match real.state {
+        GroupState::AlreadyMoved => Some(format!("{} has been failed over already", real.group)),
+        _ => real.note.filter(|_| real.partitions.is_empty()),
+    };
+    GroupReport::new(format!("{prefix}{}", real.group), real.partitions, obstacle)
+}
+
+async fn spare_real_groups(mirror: &FlowAdmin, report: &MoveReport) -> Result<(), CommandError> {
+    let mut real = mirror.groups.reader.stored_groups();
+    if report.source_error.is_none() {
+        real.extend(mirror.groups.reader.list().await.groups);
+    }
+    real.sort_unstable();
+    let names = report.groups.iter().map(|stand_in| stand_in.group.clone());
+    let clashes = Vec::from_iter(names.filter(|name| real.binary_search(name).is_ok()));
+    for batch in clashes.chunks(GROUPS_PER_BATCH) {
+        for (group, on_source) in mirror.groups.reader.read(batch).await? {
+            // A sync in the other direction brings an earlier drill's stand-in to the source, once it has read.
+            let commits = Vec::from_iter(on_source.commits.values().flat_map(|topic| topic.partitions.values()));
+            if commits.is_empty() || commits.iter().any(|commit| !commit.by_tain) {
+                let source = mirror.source.alias();
+                let fault = format!("{group} is a real group on {source}; choose another prefix for --as-group");
+                return Err(CommandError::BadRequest(fault));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Tells a sync in the other direction that the commits about to be made are not the stand-ins' own.
+async fn note(mirror: &FlowAdmin, plans: &[GroupReport]) -> Result<(), MapError> {
+    let mut notes = BTreeMap::<_, SyncedCommits>::new();
+    for plan in plans.iter().filter(|plan| plan.state != GroupState::NotMoved) {
+        for row in &plan.partitions {
+            let Some((to, target)) = row.to.as_ref().zip(row.new_offset) else { continue };
+            let note = SyncedCommit { source: row.offset, target, replaces: row.old_offset };
+            let notes = notes.entry((plan.group.clone(), to.topic.clone())).or_default();
+            notes.partitions.insert(to.partition, note);
+            notes.drill = true;
+        }
+    }
+    let records = notes.into_iter().map(|((group, topic), notes)| Key::Notes(GroupTopic { group, topic }).with(&notes));
+    mirror.map.write(&Vec::from_iter(records)).await
+}
+
+async fn look_at_target(mirror: &FlowAdmin, plans: &mut [GroupReport]) {
+    let names: Vec<_> = plans.iter().map(|plan| plan.group.clone()).collect();
+    let running = active(&mirror.target, &names).await;
+    let present = mirror.target.fetch_group_offsets(&names).await;
+    for plan in plans {
+        let commits = present[&plan.group].as_ref();
+        for row in &mut plan.partitions {
+            row.old_offset = commits.ok().zip(row.to.as_ref()).and_then(|(all, to)| Some(all.get(to)?.offset));
+        }
+        if let Some(who) = running.get(&plan.group) {
+            plan.refuse(format!("it is active on {} ({who})", mirror.target.alias()));
+        } else if let Err(error) = commits {
+            plan.refuse(error.to_string());
+        } else if commits.is_ok_and(|commits| !commits.is_empty()) && !was_placed(mirror, &plan.group) {
+            let target = mirror.target.alias();
+            plan.refuse(format!("it has commits on {target} that no drill made; choose another prefix for --as-group"));
+        }
+    }
+}
+
+/// Each drill leaves notes, unless there is no map to hold them.
+fn was_placed(mirror: &FlowAdmin, stand_in: &str) -> bool {
+    mirror.map.absence().is_some() || mirror.map.state().groups().is_stand_in(stand_in)
+}
+
+async fn commit(mirror: &FlowAdmin, plans: &mut [GroupReport]) {
+    let mut commits = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for plan in &*plans {
+        for (_, to, offset) in plan.changes() {
+            let commit = Commit { offset, metadata: String::new(), leader_epoch: -1 };
+            commits.entry(plan.group.clone()).or_default().insert(to.clone(), commit);
+        }
+    }
+    let mut outcomes = mirror.target.commit_group_offsets(&commits).await;
+    for plan in plans {
+        if let Some(outcome) = outcomes.remove(&plan.group) {
+            plan.take_outcome(outcome);
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The operator's commands. They talk to the two clusters and never to a worker, so they work whether or not the
+//! mirror runs.
+//!
+//! Each takes an `admin::FlowAdmin`. `failover` and `failback` share `moves`, and a failback may `restore` first.
+
+pub mod admin;
+pub mod failback;
+pub mod failover;
+pub mod moves;
+pub mod restore;
+pub mod seek;
+pub mod verify;

@@ -1,0 +1,85 @@
+//! Works out which records one cluster has and the other lacks.
+
+use std::collections::BTreeMap;
+
+use tain_kafka::TopicPartition;
+
+use super::pairs::PartitionPair;
+use super::report::Gap;
+use crate::state::map::{MapState, Run};
+
+impl PartitionPair {
+    /// Where the map ends, unless it is of other topics than today's.
+    pub fn last_run(&self) -> Option<Run> {
+        let map = self.map.as_ref()?;
+        let logs = [(&self.source_log, map.source_id), (&self.target_log, map.target_id)];
+        map.runs.last().filter(|_| logs.into_iter().all(|(log, id)| log.iter().all(|log| log.is_of(id))))
+    }
+
+    /// What is known not to have reached the target. Of a dead source we know only what groups had `read`.
+    pub fn not_arrived(&self, read: Option<i64>) -> Option<Gap> {
+        let (start, end) = self.source_log.as_ref().map_or((0, read), |log| (log.start, Some(log.end)));
+        let last = self.last_run().unwrap_or(Run { source: start, ..Run::default() });
+        // Until the map is final, what the target holds beyond it may be copies.
+        let beyond = self.target_log.as_ref().map_or(0, |log| (log.end - last.target_end()).max(0));
+        Gap::new(&self.source, last.source_end() + if self.is_final { 0 } else { beyond }, end?)
+    }
+
+    /// What the source holds beyond the map. `diverged` is where its log has lost what was copied.
+    pub fn stranded(&self, diverged: Option<i64>) -> Option<Gap> {
+        let log = self.source_log.as_ref().ok()?;
+        let from = diverged.or(self.last_run().map(|last| last.source_end())).unwrap_or(log.start);
+        Gap::new(&self.source, from.max(log.start), log.end)
+    }
+}
+
+/// The highest stored commit on each source partition.
+pub fn furthest_commits(state: &MapState) -> BTreeMap<TopicPartition, i64> {
+    let mut furthest = BTreeMap::new();
+    for (topic, commits) in state.groups().commits().values().flatten() {
+        for (&partition, commit) in &commits.partitions {
+            let offset = furthest.entry(TopicPartition::new(topic.clone(), partition)).or_default();
+            *offset = commit.intact_to().max(*offset);
+        }
+    }
+    furthest
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use tain_kafka::Error;
+
+    use super::*;
+    use crate::operations::admin::PartitionLog;
+    use crate::state::map::PartitionMap;
+
+    /// Source offsets 0 to 99 are at 10 to 109 on the target.
+    pub fn pair(source_end: i64, target_end: i64) -> PartitionPair {
+        let id = Some(uuid::Uuid::from_u128(1));
+        let mut map = PartitionMap { source_id: id, target_id: id, ..PartitionMap::default() };
+        map.runs.copy(Run { scanned_from: 0, source: 0, target: 10, len: 100 });
+        let (source, target) = (TopicPartition::new("t", 0), TopicPartition::new("A.t", 0));
+        let [source_log, target_log] = [source_end, target_end].map(|end| Ok(PartitionLog { id, start: 0, end }));
+        PartitionPair { source, target, source_log, target_log, map: Some(map), is_final: true }
+    }
+
+    fn range(gap: Option<Gap>) -> Option<(i64, i64)> {
+        gap.map(|gap| (gap.from, gap.to))
+    }
+
+    #[test]
+    fn only_what_cannot_be_on_the_target_counts_as_not_arrived() {
+        assert_eq!(range(pair(100, 110).not_arrived(None)), None);
+        assert_eq!(range(pair(130, 120).not_arrived(None)), Some((100, 130)));
+        assert_eq!(range(PartitionPair { is_final: false, ..pair(130, 120) }.not_arrived(None)), Some((110, 130)));
+        let source_log = Err(Error::Unreachable { place: "A".into(), cause: "dead".into() });
+        let dead = PartitionPair { source_log, ..pair(0, 110) };
+        assert_eq!([range(dead.not_arrived(None)), range(dead.not_arrived(Some(104)))], [None, Some((100, 104))]);
+    }
+
+    #[test]
+    fn records_are_stranded_past_the_map_or_where_the_logs_part() {
+        let pair = pair(130, 115);
+        assert_eq!([range(pair.stranded(None)), range(pair.stranded(Some(90)))], [Some((100, 130)), Some((90, 130))]);
+    }
+}

@@ -1,0 +1,37 @@
+//! `tain translate`, `tain failover` and `tain failback`: move applications between the two clusters.
+//!
+//! A failover writes a *mark* for what it takes, waits until every worker has seen it, and then places
+//! the groups on the target. A failback places them on the source, and then clears the marks.
+//!
+//! Both promise that no group is placed past a record that it has not read, and that a rerun moves no
+//! group a second time.
+
+mod drain;
+pub(crate) mod gaps;
+mod inventory;
+mod move_log;
+mod pairs;
+mod report;
+mod scope;
+
+use std::time::Duration;
+
+pub(crate) use self::drain::{DrainProgress, Growth, QUIET, active, drain, yet_to_leave};
+pub(crate) use self::gaps::furthest_commits;
+pub(crate) use self::inventory::{CommitsByGroup, FlowInventory};
+pub(crate) use self::move_log::MoveLog;
+pub(crate) use self::pairs::{PartitionPair, divergences, pairs, routes_of};
+pub use self::report::{Gap, GroupReport, GroupState, MoveReport, PartitionMove, RightsReport, Translated, Unshared};
+pub(crate) use self::scope::{MoveScope, TopicNames};
+
+#[derive(Clone, Default)]
+pub struct MoveRequest {
+    /// Names or patterns. With none of either kind, the scope is the whole flow.
+    pub groups: Vec<String>,
+    pub topics: Vec<String>,
+    /// How long to wait for the applications to stop, in a planned move.
+    pub drain: Option<Duration>,
+    /// Lets groups pass over records that were written only on the cluster they move to.
+    pub ignore_local: bool,
+    pub dry_run: bool,
+}

@@ -1,0 +1,107 @@
+//! A worker that died with its source has made copies that its map lacks. Only their contents tell
+//! whether the source still has their originals.
+
+use std::ops::Range;
+
+use tain_kafka::Error;
+
+use crate::operations::admin::{Expected, RecordAuthor, RecordSource, TopicKind, Transforms};
+
+/// The copies follow the map's end closely, and behind them may lie days of local records.
+const OTHERS_IN_A_ROW: usize = 100_000;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct LinedUp {
+    /// The source offset after the last original that has a copy.
+    pub copied_to: i64,
+    /// The target offset of the first copy that has no original.
+    pub lost_from: Option<i64>,
+}
+
+/// Each log comes with its offsets past the map's end.
+pub(super) async fn line_up<L: RecordSource>(
+    (mut source, mut originals): (L, Range<i64>),
+    (mut target, mut copies): (L, Range<i64>),
+    transforms: Option<&Transforms>,
+    kind: TopicKind,
+    local_only: bool,
+) -> Result<LinedUp, Error> {
+    let mut lined_up = LinedUp { copied_to: originals.start, lost_from: None };
+    let is_original = |author| author == RecordAuthor::Local || (author == RecordAuthor::Elsewhere && !local_only);
+    while advance_to(&mut target, &mut copies, |author| author == RecordAuthor::Counterpart).await? {
+        let (from, has_original) = (originals.start, advance_to(&mut source, &mut originals, is_original).await?);
+        let original = if has_original { source.first_in(originals.clone()).await? } else { None };
+        let Some(copy) = target.first_in(copies.clone()).await? else { break };
+        match original.map(|original| Expected::of(original, transforms)) {
+            Some(Expected::Nothing) => {}
+            Some(expected) if expected.mismatch(&copy, !kind.restamps).is_none() => copies.start += 1,
+            // The cleaner may have taken it, and it must not come back behind a newer value.
+            Some(_) if kind.is_compacted && originals.start > from => break,
+            _ => return Ok(LinedUp { lost_from: Some(copy.offset), ..lined_up }),
+        }
+        originals.start += 1;
+        lined_up.copied_to = originals.start;
+    }
+    Ok(lined_up)
+}
+
+/// Makes `offsets` start at the next record whose author `is_wanted`. False if there is no such record.
+async fn advance_to(
+    log: &mut impl RecordSource,
+    offsets: &mut Range<i64>,
+    is_wanted: impl Fn(RecordAuthor) -> bool,
+) -> Result<bool, Error> {
+    for _ in 0..OTHERS_IN_A_ROW {
+        let Some(offset) = log.first_in(offsets.clone()).await?.map(|record| record.offset) else { break };
+        offsets.start = offset;
+        if is_wanted(log.author(offset)) {
+            return Ok(true);
+        }
+        offsets.start += 1;
+    }
+    Ok(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::operations::admin::memory_log::MemoryLog;
+
+    /// A capital letter is a copy of the small one, a dot an offset without a record, and a digit a third
+    /// cluster's record, which the flow leaves.
+    fn lined_up(source: &str, target: &str, is_compacted: bool) -> (i64, Option<i64>) {
+        let [source, target] = [source, target].map(|letters| {
+            let mut log = MemoryLog::default();
+            for letter in letters.chars() {
+                match letter {
+                    '.' => log.end += 1,
+                    '0'..='9' => _ = log.push(&letter.to_string(), RecordAuthor::Elsewhere),
+                    'A'..='Z' => _ = log.push(&letter.to_lowercase().to_string(), RecordAuthor::Counterpart),
+                    _ => _ = log.push(&letter.to_string(), RecordAuthor::Local),
+                }
+            }
+            log
+        });
+        let outcome = line_up(
+            (&source, 0..source.end),
+            (&target, 0..target.end),
+            None,
+            TopicKind { is_compacted, restamps: false },
+            true,
+        );
+        let LinedUp { copied_to, lost_from } = outcome.now_or_never().unwrap().unwrap();
+        (copied_to, lost_from)
+    }
+
+    #[test]
+    fn a_copy_is_lost_where_the_source_ends_or_holds_another_record() {
+        assert_eq!(lined_up("a.bcd", "AxBy", false), (3, None));
+        assert_eq!(lined_up("a1b", "A2B1", false), (3, None));
+        assert_eq!(lined_up("a", "ABCx", false), (1, Some(1)));
+        assert_eq!(lined_up("anew", "ABCx", false), (1, Some(1)));
+        assert_eq!(lined_up("aBC", "ABCx", false), (1, Some(1)), "a rerun must find the same");
+        assert_eq!([lined_up("a.c", "ABC", true), lined_up("an", "ABC", true)], [(1, None), (1, Some(1))]);
+    }
+}

@@ -1,0 +1,100 @@
+//! What a comparison found.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use tain_kafka::TopicPartition;
+
+use crate::operations::admin::Field;
+
+#[derive(Debug, Serialize)]
+pub struct VerifyReport {
+    /// Records were compared, none differs, and none had to be left unchecked.
+    pub clean: bool,
+    pub partitions: Vec<VerifiedPartition>,
+    /// The target's partitions that have been copied into the source, each seen as a source.
+    pub opposite: Vec<VerifiedPartition>,
+    /// Topics that were left out, since the file is not that of the connector which copies them.
+    pub of_other_connectors: Vec<Arc<str>>,
+}
+
+impl VerifyReport {
+    pub(super) fn new(partitions: Vec<VerifiedPartition>, opposite: Vec<VerifiedPartition>) -> Self {
+        let all = || partitions.iter().chain(&opposite);
+        let clean = all().all(VerifiedPartition::is_clean) && all().any(|report| report.tally.compared() > 0);
+        Self { clean, partitions, opposite, of_other_connectors: Vec::new() }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct VerifiedPartition {
+    #[serde(flatten)]
+    pub source: TopicPartition,
+    pub target_topic: Option<Arc<str>>,
+    #[serde(flatten)]
+    pub tally: Tally,
+    /// Why the comparison did not reach the partition's end.
+    pub error: Option<String>,
+}
+
+impl VerifiedPartition {
+    pub fn is_clean(&self) -> bool {
+        self.error.is_none() && self.tally.differences + self.tally.unchecked == 0 && !self.tally.is_all_removed()
+    }
+}
+
+/// Counts of records.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Tally {
+    pub matched: u64,
+    pub differences: u64,
+    pub first_difference: Option<Difference>,
+    /// On the source, and dropped by a transform.
+    pub filtered: u64,
+    /// On the source, and taken from the target by its retention or compaction.
+    pub removed_on_target: u64,
+    /// On the source, and not to be copied, since a flow brought them there.
+    pub echoes: u64,
+    /// Written on the target by its own producers.
+    pub local: u64,
+    /// Copied there from elsewhere, copied twice, or since removed from the source.
+    pub only_on_target: u64,
+    /// On the source, in a range that the map does not cover and where the logs could not be lined up.
+    pub unchecked: u64,
+}
+
+impl Tally {
+    pub fn compared(&self) -> u64 {
+        self.matched + self.differences + self.filtered
+    }
+
+    /// No record differs, but the two logs are not one sequence of records either.
+    pub(super) fn may_hide_last_values(&self) -> bool {
+        self.differences == 0 && self.removed_on_target + self.echoes + self.local + self.only_on_target > 0
+    }
+
+    /// The source has records, and the target has kept the copy of none.
+    pub fn is_all_removed(&self) -> bool {
+        self.removed_on_target > 0 && self.matched + self.differences == 0
+    }
+
+    pub(super) fn note(&mut self, difference: Difference) {
+        self.differences += 1;
+        self.first_difference.get_or_insert(difference);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Difference {
+    /// The record and its copy differ.
+    Changed { source_offset: i64, target_offset: i64, field: Field },
+    /// The target has no copy. The map may say where it was.
+    Missing { source_offset: i64, target_offset: Option<i64> },
+    /// The mirror has not got this far.
+    Behind { source_offset: i64 },
+    /// The target has a copy of a record that the source does not have.
+    Extra { source_offset: i64, target_offset: i64 },
+    /// A key of a compacted topic ends with different values. A log that has no record of it gives no offset.
+    LastValue { source_offset: Option<i64>, target_offset: Option<i64> },
+}

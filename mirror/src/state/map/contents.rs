@@ -1,0 +1,244 @@
+//! What the map topic says, once its records are applied in order.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use tain_kafka::batch::Producer;
+use tain_kafka::{LogRecord, TopicId, TopicPartition};
+use uuid::Uuid;
+
+use super::acls::AclRecords;
+use super::claims::Claims;
+use super::commands::CommandRecords;
+use super::configs::AppliedConfigs;
+use super::deletions::{Deletion, SourceTopic};
+use super::groups::GroupRecords;
+use super::heads::Heads;
+use super::lineages::OriginRecords;
+use super::owners::Probe;
+use super::records::{Claim, Key, Mark, Move, Restored, Route, Scope, Seek, parse};
+use super::run::Run;
+use super::runs::Runs;
+
+/// One route's runs, and the topics that they are true of.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PartitionMap {
+    pub source_id: Option<TopicId>,
+    pub target_id: Option<TopicId>,
+    /// The leader epoch of the source batch at which the runs end.
+    pub source_epoch: Option<i32>,
+    pub runs: Runs,
+    /// The last seek whose position is known to be committed.
+    pub seek: Option<Uuid>,
+    /// Target ranges, rising, that cover every gap which may hold others' records.
+    pub foreign: Vec<Range<i64>>,
+    pub marker: Option<super::Marker>,
+    /// What the target held before the first run may yet come over, though no opposite map shows it.
+    pub may_be_two_way: bool,
+    /// Below this source offset the runs may be a restore's, which the flow's own position has not passed.
+    pub restored_to: Option<i64>,
+}
+
+impl PartitionMap {
+    /// Oldest first, unpacked a chunk at a time.
+    pub fn each_run(&self) -> impl Iterator<Item = Run> {
+        self.runs.chunks.iter().flat_map(|(_, chunk)| chunk.runs()).chain(self.runs.tail.iter().copied())
+    }
+
+    /// Whether offset syncs must not stand in for this map. They may be our own, of copies that the map is about to
+    /// show, and they pass over what the other side has written.
+    pub(crate) fn awaits_two_way_run(&self) -> bool {
+        self.may_be_two_way && self.runs.last().is_none()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct MapState {
+    routes: BTreeMap<Route, RouteRecords>,
+    probes: BTreeMap<Uuid, Probe>,
+    marks: BTreeMap<Scope, Mark>,
+    moves: BTreeMap<String, Move>,
+    seeks: BTreeMap<TopicPartition, Seek>,
+    restores: BTreeMap<Arc<str>, Restored>,
+    deletions: BTreeMap<SourceTopic, Deletion>,
+    acls: AclRecords,
+    configs: BTreeMap<Arc<str>, AppliedConfigs>,
+    groups: GroupRecords,
+    origins: OriginRecords,
+    commands: CommandRecords,
+    /// Counts the records that may change who copies what.
+    pub(super) orders: u64,
+}
+
+#[derive(Debug, Default)]
+struct RouteRecords {
+    claims: Claims,
+    heads: Heads,
+}
+
+impl MapState {
+    pub fn map(&self, route: &Route) -> Option<&PartitionMap> {
+        self.routes.get(route)?.heads.map()
+    }
+
+    pub fn maps(&self) -> impl Iterator<Item = (&Route, &PartitionMap)> {
+        self.routes.iter().filter_map(|(route, stored)| Some((route, stored.heads.map()?)))
+    }
+
+    /// Usually one, but a partition may be copied to several topics, or its policy may have changed.
+    pub fn maps_from(&self, source: &TopicPartition) -> impl Iterator<Item = (&Route, &PartitionMap)> {
+        let routes = self.routes.range(Route { source: source.clone(), target: "".into() }..);
+        let routes = routes.take_while(move |(route, _)| route.source == *source);
+        routes.filter_map(|(route, stored)| Some((route, stored.heads.map()?)))
+    }
+
+    pub fn claim(&self, route: &Route) -> Option<&Claim> {
+        self.routes.get(route)?.claims.standing()
+    }
+
+    pub(crate) fn claims(&self) -> impl Iterator<Item = (&Route, &Claim)> {
+        self.routes.iter().filter_map(|(route, stored)| Some((route, stored.claims.standing()?)))
+    }
+
+    /// Those that are not answered, by the session that is asked.
+    pub(crate) fn probes(&self) -> &BTreeMap<Uuid, Probe> {
+        &self.probes
+    }
+
+    /// The standing claim, if it has `token` and its claimant may act on it.
+    pub(crate) fn claim_won_by(&self, route: &Route, token: Uuid) -> Option<&Claim> {
+        self.routes.get(route)?.claims.won_by(token)
+    }
+
+    /// Tombstones for the claims that the one with `token` has outdone, as long as it stands.
+    pub(crate) fn claims_to_remove(&self, route: &Route, token: Uuid) -> Vec<LogRecord> {
+        let claims = self.routes.get(route).map(|stored| &stored.claims).filter(|it| it.won_by(token).is_some());
+        claims.into_iter().flat_map(|claims| claims.outdone(route)).map(|key| key.tombstone()).collect()
+    }
+
+    /// The lowest round that a new claim may take.
+    pub(crate) fn next_round(&self, route: &Route) -> u64 {
+        let last = |stored: &RouteRecords| stored.claims.standing().map_or(0, |it| it.round).max(stored.heads.round());
+        self.routes.get(route).map_or(0, last).saturating_add(1)
+    }
+
+    pub fn marks(&self) -> &BTreeMap<Scope, Mark> {
+        &self.marks
+    }
+
+    /// The mark that stands over `scope`: its own, or the whole flow's.
+    pub fn mark_over(&self, scope: &Scope) -> Option<&Mark> {
+        self.marks.get(scope).or_else(|| self.marks.get(&Scope::Flow))
+    }
+
+    /// Whether a failover has stopped the copying of the source's `topic`.
+    pub fn is_stopped(&self, topic: &Arc<str>) -> bool {
+        self.mark_over(&Scope::Topic(topic.clone())).is_some()
+    }
+
+    /// Whether a task holds the route and no mark stops it, so that its map may yet grow.
+    pub fn is_copying(&self, route: &Route) -> bool {
+        self.claim(route).is_some_and(|claim| !claim.released) && !self.is_stopped(&route.source.topic)
+    }
+
+    /// By group.
+    pub fn moves(&self) -> &BTreeMap<String, Move> {
+        &self.moves
+    }
+
+    pub fn seek(&self, source: &TopicPartition) -> Option<&Seek> {
+        self.seeks.get(source)
+    }
+
+    /// By the topic's name on the source.
+    pub fn restores(&self) -> &BTreeMap<Arc<str>, Restored> {
+        &self.restores
+    }
+
+    pub(super) fn deletions(&self) -> &BTreeMap<SourceTopic, Deletion> {
+        &self.deletions
+    }
+
+    pub fn acl_records(&self) -> &AclRecords {
+        &self.acls
+    }
+
+    /// By the topic's name on the target.
+    pub(crate) fn applied_configs(&self, copy: &str) -> Option<&AppliedConfigs> {
+        self.configs.get(copy)
+    }
+
+    pub fn groups(&self) -> &GroupRecords {
+        &self.groups
+    }
+
+    pub fn commands(&self) -> &CommandRecords {
+        &self.commands
+    }
+
+    pub fn origins(&self) -> &OriginRecords {
+        &self.origins
+    }
+
+    /// The records by which the owner of `round` makes `map` the route's map.
+    pub fn changes(&self, route: &Route, round: u64, map: &PartitionMap) -> Vec<LogRecord> {
+        self.routes.get(route).map_or(&Heads::default(), |stored| &stored.heads).changes(route, round, map)
+    }
+
+    /// Whether the route's head is of the first release, so that compaction could still put an older one in its place.
+    pub(crate) fn has_shared_head(&self, route: &Route) -> bool {
+        self.routes.get(route).is_some_and(|stored| stored.heads.has_shared_key())
+    }
+
+    /// A malformed record changes nothing.
+    pub fn apply(&mut self, record: &LogRecord) -> serde_json::Result<()> {
+        let value = record.value.as_deref();
+        match serde_json::from_slice(record.key.as_deref().unwrap_or_default())? {
+            Key::Claim { route, round, token } => {
+                let claim = parse(value)?;
+                self.routes.entry(route).or_default().claims.put(round, token, claim);
+                self.orders += 1;
+            }
+            Key::Head { route, round } => {
+                let head = parse(value)?;
+                self.routes.entry(route).or_default().heads.put_head(round, head);
+            }
+            Key::Chunk { route, id, round } => {
+                let chunk = parse(value)?;
+                self.routes.entry(route).or_default().heads.put_chunk((id, round), chunk);
+            }
+            Key::Origin(feed) => self.origins.put_lineage(feed, parse(value)?),
+            Key::Producer { route, id, epoch } => {
+                self.origins.put_registration(route, Producer { id, epoch }, parse(value)?)
+            }
+            Key::Probe(session) => put(&mut self.probes, session, parse(value)?),
+            Key::Mark(scope) => {
+                put(&mut self.marks, scope, parse(value)?);
+                self.orders += 1;
+            }
+            Key::Configs(copy) => put(&mut self.configs, copy, parse(value)?),
+            Key::Restored(topic) => put(&mut self.restores, topic, parse(value)?),
+            Key::Deletion(topic) => put(&mut self.deletions, topic, parse(value)?),
+            Key::Acl(acl) => self.acls.put_kept(acl, parse(value)?),
+            Key::AclSource => self.acls.put_source(parse(value)?),
+            Key::MadeAcl(acl) => self.acls.put_made(acl, parse(value)?),
+            Key::Move(group) => put(&mut self.moves, group, parse(value)?),
+            Key::Commits(key) => self.groups.put_commits(key, parse(value)?),
+            Key::Notes(key) => self.groups.put_notes(key, parse(value)?),
+            Key::Command(id) => self.commands.put(id, parse(value)?),
+            Key::Seek(source) => {
+                put(&mut self.seeks, source, parse(value)?);
+                self.orders += 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    };
+}

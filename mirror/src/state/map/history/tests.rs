@@ -1,0 +1,172 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use super::*;
+
+/// A source whose tail may be lost, and a mirror that may lag behind it. A record is known by its epoch and offset.
+#[derive(Clone, Debug, Default)]
+struct Logs {
+    epoch: i32,
+    source: Vec<i32>,
+    /// What the mirror has read of the source.
+    read: Vec<i32>,
+    target: Vec<(i32, i64)>,
+    map: PartitionMap,
+}
+
+impl Logs {
+    fn write(mut self, count: usize) -> Self {
+        self.source.extend(std::iter::repeat_n(self.epoch, count));
+        self
+    }
+
+    fn elect(mut self, kept: usize) -> Self {
+        self.source.truncate(kept);
+        self.epoch += 1;
+        self
+    }
+
+    fn copy(mut self) -> Self {
+        let shared = self.read.iter().zip(&self.source).take_while(|(read, held)| read == held).count();
+        self.map.runs.truncate_source(shared as i64, self.source.len() as i64);
+        for (source, &epoch) in (0..).zip(&self.source).skip(shared) {
+            self.map.runs.note_epoch(EpochStart(epoch, source));
+            self.map.runs.copy(Run { scanned_from: source, source, target: self.target.len() as i64, len: 1 });
+            self.target.push((epoch, source));
+        }
+        self.read.clone_from(&self.source);
+        self
+    }
+
+    /// The offset, and whether it is called exact.
+    fn place(&self, commit: &SourceCommit) -> (i64, bool) {
+        let mapped = |offset| self.map.runs.translate(offset).map_or((0, false), |it| (it.offset, it.exact));
+        let Some(divergence) = self.map.runs.divergence(commit) else { return mapped(commit.offset) };
+        let position_there = divergence.place(mapped(divergence.offset).0, &self.map);
+        (position_there.offset, position_there.inexact.is_none())
+    }
+}
+
+fn commit(offset: i64, leader_epoch: Option<i32>) -> SourceCommit {
+    SourceCommit { offset, leader_epoch, ..SourceCommit::default() }
+}
+
+/// 100 records were copied, and then the source was cut to 70.
+fn cut() -> Logs {
+    Logs::default().write(100).copy().elect(70)
+}
+
+#[test]
+fn a_commit_whose_epoch_the_source_missed_stays_back_after_many_more_elections() {
+    // The group read offsets 70 to 99 in epoch 1. A deposed leader wrote 70 to 74 in epoch 0, and was elected again.
+    let mut logs = Logs::default().write(75).elect(75).elect(75).write(50).copy();
+    let mut commit = SourceCommit { cut: Some(75), ..commit(100, Some(1)) };
+    logs.map.runs.lower_cut(&mut commit);
+    for _ in 0..=MAX_EPOCHS {
+        let end = logs.source.len();
+        logs = logs.elect(end).write(1).copy();
+    }
+    assert_eq!(logs.place(&commit), (0, false));
+}
+
+#[test]
+fn a_commit_whose_whole_epoch_was_lost_uncopied_goes_back_to_the_groups_commit_before_it() {
+    let logs = Logs::default().write(100).copy().elect(100).write(20).elect(100).write(5).copy();
+    let after = |before: SourceCommit| SourceCommit { earlier: before.earlier_for(Some(1)), ..commit(110, Some(1)) };
+    let commits = [after(commit(90, Some(0))), after(after(commit(90, Some(0)))), after(commit(90, None))];
+    assert_eq!(commits.map(|commit| logs.place(&commit)), [(90, false), (90, false), (0, false)]);
+}
+
+#[test]
+fn a_commit_on_a_lost_tail_resumes_behind_the_copies_that_it_has_read() {
+    for logs in [cut().copy(), cut().write(50).copy()] {
+        let placed = [50, 85, 100, 110].map(|offset| logs.place(&commit(offset, Some(0))));
+        assert_eq!(placed, [(50, true), (85, true), (100, true), (100, true)]);
+        assert_eq!(logs.place(&commit(70, Some(0))), (70, false), "it may have gone back, or never have read on");
+    }
+    assert_eq!(cut().write(50).copy().place(&commit(100, Some(1))), (130, true));
+}
+
+#[test]
+fn a_commit_without_an_epoch_is_doubted_until_it_has_passed_both_logs() {
+    let logs = cut().write(50).copy().write(10).copy();
+    let placed = [69, 85, 100, 120, 121].map(|offset| logs.place(&commit(offset, None)));
+    assert_eq!(placed, [(69, true), (85, false), (100, false), (100, false), (151, true)]);
+    let from_before = SourceCommit { seen_in: Some(0), ..commit(125, None) };
+    assert_eq!(logs.place(&from_before), (100, false));
+}
+
+#[test]
+fn a_tail_that_was_lost_before_it_was_copied_shows_in_the_epochs() {
+    let logs = Logs::default().write(60).copy().write(40).elect(70).write(50).copy();
+    assert_eq!([70, 100].map(|offset| logs.place(&commit(offset, Some(0)))), [(70, true), (70, false)]);
+    let lost_epoch = Logs::default().write(20).elect(20).write(20).copy().elect(40).write(9).elect(30).write(30);
+    assert_eq!(
+        Logs { read: Vec::new(), map: Default::default(), target: Vec::new(), ..lost_epoch }
+            .copy()
+            .place(&commit(49, Some(2))),
+        (20, false)
+    );
+}
+
+#[test]
+fn a_map_that_is_yet_to_be_cut_is_exact_only_for_the_log_that_it_shows() {
+    let logs = cut().write(50);
+    assert_eq!(logs.place(&SourceCommit { cut: Some(70), ..commit(100, Some(0)) }), (100, true));
+    assert_eq!([90, 100].map(|offset| logs.place(&commit(offset, Some(1)))), [(90, false), (100, false)]);
+}
+
+#[test]
+fn lost_copies_that_the_target_has_lost_too_place_no_group() {
+    let mut logs = cut().copy();
+    logs.map.runs.cut_target(60);
+    assert_eq!(logs.place(&commit(100, Some(0))), (60, false));
+    assert_eq!([60, 61, 70, 71].map(|it| logs.map.runs.target_cut_under(it)), [None, Some(60), Some(60), None]);
+}
+
+#[test]
+fn a_history_keeps_its_bytes() {
+    let mut runs = cut().write(50).copy().map.runs;
+    runs.cut_target(140);
+    let stored = concat!(
+        r#"{"epochs":[[0,0],[1,70]],"source_truncations":[{"offset":70,"doubt_to":120,"epochs":[[0,0]],"#,
+        r#""runs":[[70,0,70,30]]}],"target_truncations":[{"start":140,"end":150}]}"#,
+    );
+    assert_eq!(serde_json::to_string(&runs.history).unwrap(), stored);
+    assert_eq!(serde_json::from_str::<History>(stored).unwrap(), runs.history);
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    /// Each step writes, may lose part of the log, and may copy. A group commits after some step.
+    #[test]
+    fn no_record_of_the_source_is_skipped_and_what_is_exact_rereads_none(
+        steps in vec((0..9_usize, prop::option::weighted(0.4, 0..9_usize), any::<bool>(), 0..9_usize), 1..30),
+    ) {
+        let (mut logs, mut groups) = (Logs::default(), Vec::new());
+        for (written, lost, copies, unread) in steps {
+            logs = logs.write(written);
+            groups.push(logs.source[..logs.source.len().saturating_sub(unread)].to_vec());
+            logs = if copies { logs.copy() } else { logs };
+            if let Some(lost) = lost {
+                let kept = logs.source.len().saturating_sub(lost);
+                logs = logs.elect(kept);
+            }
+        }
+        let logs = logs.copy();
+        for read in groups {
+            // The live source's answer, which the stored commit keeps.
+            let later = logs.source.iter().position(|epoch| Some(epoch) > read.last()).unwrap_or(logs.source.len());
+            let is_remembered = logs.map.runs.history.epochs.first().is_none_or(|first| first.1 == 0);
+            let cut = Some(later as i64).filter(|_| later < read.len() && !is_remembered);
+            let shared = read.iter().zip(&logs.source).take_while(|(read, held)| read == held).count();
+            prop_assume!(is_remembered || shared == later.min(read.len()));
+            let (offset, exact) = logs.place(&SourceCommit { cut, ..commit(read.len() as i64, read.last().copied()) });
+            let is_in = |log: &[i32], (epoch, offset): &(i32, i64)| log.get(*offset as usize) == Some(epoch);
+            let (passed, ahead) = logs.target.split_at(offset as usize);
+            prop_assert!(passed.iter().all(|copy| is_in(&read, copy) || !is_in(&logs.source, copy)));
+            prop_assert!(!exact || !ahead.iter().any(|copy| is_in(&read, copy)));
+        }
+    }
+}

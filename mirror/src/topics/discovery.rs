@@ -1,0 +1,155 @@
+//! Finds the topics to mirror, makes room for them on the target, and only then hands them to tasks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tain_connector::problems::{Diagnosis, ProblemKind, ProblemSet, RetriedJob, Subject, pause_after};
+use tain_kafka::{Error, Metadata, TopicPartition};
+use tokio::sync::watch;
+
+use super::context::TopicContext;
+use super::creation::TopicCreator;
+use super::discovered::TopicNotices;
+use super::logger::TopicLogger;
+use super::selection::{TargetTopic, TopicSelection, partition_count};
+use super::{lineage, own_copies};
+use crate::state::loops::{LoopFindings, LoopGuard};
+use crate::state::map::MapError;
+
+/// Has a problem while no topic can be looked for.
+pub const DISCOVERY: Subject = Subject::job("topic discovery");
+
+/// The source topics whose copies exist and follow them, with the copies' names.
+pub(super) type Copies = Arc<BTreeMap<Arc<str>, Arc<str>>>;
+
+/// How many partitions each topic has.
+pub(super) type PartitionCounts = BTreeMap<Arc<str>, i32>;
+
+pub(super) async fn run(
+    context: &TopicContext,
+    assigned: Vec<TopicPartition>,
+    partitions: watch::Sender<Option<BTreeSet<TopicPartition>>>,
+    copies: watch::Sender<Option<Copies>>,
+) {
+    let mut job = RetriedJob::new(DISCOVERY, context.settings.flow.admin_timeout, &context.reporter);
+    let mut discovery = TopicDiscovery::new(context, assigned);
+    let mut unsettled = 0;
+    loop {
+        let Some(round) = job.attempt(discovery.round()).await else { continue };
+        partitions.send_replace(Some(discovery.partitions()));
+        copies.send_replace(Some(round.copies));
+
+        unsettled = if round.is_settled { 0 } else { unsettled + 1 };
+        let retry = (unsettled > 0).then(|| pause_after(unsettled));
+        let Some(pause) = retry.into_iter().chain(context.settings.refresh_topics).min() else { return };
+        tokio::time::sleep(pause).await;
+    }
+}
+
+struct TopicDiscovery<'a> {
+    context: &'a TopicContext,
+    /// With refresh off, later rounds only finish the first one's work.
+    only_listing: Option<Metadata>,
+    /// What the tasks have, by source topic.
+    assigned: PartitionCounts,
+    loops: LoopGuard<'a>,
+    creator: TopicCreator<'a>,
+    logger: TopicLogger<'a>,
+    problems: ProblemSet,
+}
+
+struct DiscoveryRound {
+    copies: Copies,
+    /// The target's listing showed every partition that is needed, and no topic waits for a map.
+    is_settled: bool,
+}
+
+impl<'a> TopicDiscovery<'a> {
+    fn new(context: &'a TopicContext, partitions: Vec<TopicPartition>) -> Self {
+        let mut assigned = PartitionCounts::new();
+        for partition in partitions {
+            *assigned.entry(partition.topic).or_default() += 1;
+        }
+        Self {
+            context,
+            only_listing: None,
+            assigned,
+            loops: LoopGuard::new(&context.settings, &context.source),
+            creator: TopicCreator::new(context),
+            logger: TopicLogger::new(&context.settings),
+            problems: ProblemSet::new(&context.reporter),
+        }
+    }
+
+    async fn list(&mut self) -> Result<(Metadata, Metadata), Error> {
+        let TopicContext { source, target, .. } = self.context;
+        if let Some(listing) = &self.only_listing {
+            return Ok((listing.clone(), target.metadata(None).await?));
+        }
+        let (source, target) = tokio::try_join!(source.metadata(None), target.metadata(None))?;
+        self.only_listing = self.context.settings.refresh_topics.is_none().then(|| source.clone());
+        Ok((source, target))
+    }
+
+    async fn round(&mut self) -> Result<DiscoveryRound, MapError> {
+        let (source, target) = self.list().await?;
+        let origins = self.context.source_maps.read_listed(Arc::new(source)).await?;
+        let (source, target) = (&*origins.listing, &target);
+        let mut selection = TopicSelection::take(&self.context.settings, &*self.context.pipeline, source, target);
+        own_copies::refuse_worker_topics(&mut selection, &self.context.worker_topics, source);
+        let unmarked_reason = lineage::open_map(self.context, &selection).await?;
+        let examined =
+            selection.check_loops(&mut self.loops, &origins, target, Some(&*self.context.map), unmarked_reason).await?;
+        let awaits_map = examined.awaits_map;
+        if unmarked_reason.is_none() {
+            lineage::record(self.context, &examined.verdicts, source).await?;
+        }
+        self.report(&selection, examined);
+        let made = self.creator.make_room(selection.shortfalls(target), &mut self.problems).await?;
+        self.problems.end_round(|subject| subject.topic().is_some_and(|topic| selection.mirrored.contains_key(topic)));
+
+        let listed = |name: &str| target.topics.get(name).map_or(0, partition_count);
+        let room = |name: &str| made.get(name).copied().unwrap_or_else(|| listed(name));
+        let before = std::mem::take(&mut self.assigned);
+        for (name, topic) in &selection.mirrored {
+            self.assigned.insert(name.clone(), topic.ready(room, before.get(name).copied().unwrap_or(0)));
+        }
+        self.logger.tell(&selection, &self.assigned, source, target);
+
+        let copies = selection.mirrored.iter().filter_map(|(name, topic)| match &topic.destination {
+            TargetTopic::Copy(copy) if listed(copy) > 0 => Some((name.clone(), copy.clone())),
+            _ => None,
+        });
+        let mut unmarked = selection.mirrored.iter().filter(|(name, _)| !self.context.is_marked(name));
+        let is_settled = !awaits_map && unmarked.all(|(_, topic)| topic.ready(listed, -1) == topic.partitions);
+        Ok(DiscoveryRound { copies: Arc::new(copies.collect()), is_settled })
+    }
+
+    fn report(&mut self, selection: &TopicSelection, LoopFindings { verdicts, .. }: LoopFindings) {
+        let mut shown = self.context.discovered.topics();
+        for (topic, refusal @ Diagnosis { kind, cause, .. }) in &selection.refused {
+            if *kind != ProblemKind::Cycle {
+                self.problems.raise(
+                    Subject::Topic(topic.clone()),
+                    Diagnosis { cause: format!("left out: {cause}"), ..refusal.clone() },
+                );
+            } else if !shown.left_out.contains_key(topic) {
+                tracing::info!("leaving out {topic}: {cause}");
+            }
+        }
+        let two_way = verdicts.into_iter().filter(|(_, verdict)| verdict.two_way);
+        let two_way: BTreeMap<_, _> = two_way.map(|(feed, _)| (feed.topic, feed.target)).collect();
+        for (topic, target) in two_way.iter().filter(|(topic, _)| !shown.two_way.contains_key(*topic)) {
+            tracing::info!("{topic} is two-way: records that came from {target} are not copied back");
+        }
+        *shown = TopicNotices { two_way, left_out: selection.refused.clone() };
+    }
+
+    fn partitions(&self) -> BTreeSet<TopicPartition> {
+        let of_topic = |(topic, &count): (&Arc<str>, &i32)| {
+            let topic = topic.clone();
+            (0..count).map(move |partition| TopicPartition::new(topic.clone(), partition))
+        };
+        self.assigned.iter().flat_map(of_topic).collect()
+    }
+}

@@ -1,0 +1,49 @@
+//! Which topics the source connector would mirror, worked out as it would but with no write.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tain_connector::Pipeline;
+use tain_connector::problems::Diagnosis;
+use tain_kafka::{Client, Metadata};
+
+use super::selection::TopicSelection;
+use crate::flow::SourceSettings;
+use crate::state::loops::{LoopGuard, UnmarkedReason};
+use crate::state::map::MapError;
+use crate::state::origins::{ClusterMaps, MapTopics};
+
+#[derive(Debug, Default)]
+pub struct Preview {
+    /// By source topic.
+    pub mirrored: BTreeMap<Arc<str>, PreviewedTopic>,
+    /// Topics that the filters select, and that would be left out all the same.
+    pub refused: BTreeMap<Arc<str>, Diagnosis>,
+}
+
+#[derive(Debug)]
+pub struct PreviewedTopic {
+    /// `None` where a transform picks a topic for each record.
+    pub target: Option<Arc<str>>,
+    pub two_way: bool,
+}
+
+/// `listings` are the source's and the target's, each of every topic.
+pub async fn preview(
+    settings: &SourceSettings,
+    pipeline: &dyn Pipeline,
+    source: &Client,
+    [listing, target]: [&Metadata; 2],
+    unmarked_reason: Option<UnmarkedReason>,
+) -> Result<Preview, MapError> {
+    let origins = ClusterMaps::new(source.clone(), MapTopics::default()).read_listed(Arc::new(listing.clone())).await?;
+    let mut selection = TopicSelection::take(settings, pipeline, listing, target);
+    let examined =
+        selection.check_loops(&mut LoopGuard::new(settings, source), &origins, target, None, unmarked_reason).await?;
+    let two_way: BTreeMap<_, _> = examined.verdicts.into_iter().map(|(feed, it)| (feed.topic, it.two_way)).collect();
+    let mirrored = selection.mirrored.into_iter().map(|(name, topic)| {
+        let previewed = PreviewedTopic { target: topic.written, two_way: two_way.get(&name) == Some(&true) };
+        (name, previewed)
+    });
+    Ok(Preview { mirrored: mirrored.collect(), refused: selection.refused })
+}

@@ -1,0 +1,70 @@
+//! What a connector's running jobs say of their partitions, wherever they run.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+use tain_connector::PartitionProgress;
+use tain_connector::problems::Reporter;
+use tain_rest_api::types::Problem;
+use tokio::time::timeout;
+
+use super::peers::{PeerRequest, WriteRefusal};
+use super::runtime::Runtime;
+use crate::cluster::{Address, Job, Recipient};
+
+const PEER_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+pub struct JobProgress {
+    pub worker_id: String,
+    /// `None` for the connector instance.
+    pub task: Option<u32>,
+    pub partitions: Vec<PartitionProgress>,
+    pub problems: Vec<Problem>,
+}
+
+impl Runtime {
+    /// The calls are signed, so they work whatever the REST API allows. A silent worker's jobs are left out.
+    pub(super) async fn progress(&self, connector: &str) -> Vec<JobProgress> {
+        let mut owners = self.view.borrow().members.clone();
+        owners.retain(|member| member.address != self.process.address);
+        owners.retain(|member| member.jobs.iter().any(|job| job.connector() == connector));
+        let asked: Vec<_> = owners.into_iter().map(|member| self.progress_at(member.address, connector)).collect();
+        let (ours, theirs) = tokio::join!(self.progress_here(connector), join_all(asked));
+        theirs.into_iter().flatten().chain(ours).collect()
+    }
+
+    async fn progress_at(&self, worker: Address, connector: &str) -> Vec<JobProgress> {
+        let (worker_id, request) = (worker.worker_id.clone(), PeerRequest::Progress(connector.to_owned()));
+        let call = self.cluster.call::<Result<Vec<JobProgress>, WriteRefusal>>(Recipient::Worker(worker), &request);
+        let cause = match timeout(PEER_PATIENCE, call).await {
+            Ok(Ok(Ok(jobs))) => return jobs,
+            Ok(Ok(Err(refusal))) => refusal.to_string(),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "it did not answer in time".to_owned(),
+        };
+        tracing::debug!("the partitions of {connector:?} on {worker_id} count as down: {cause}");
+        Vec::new()
+    }
+
+    pub(super) async fn progress_here(&self, connector: &str) -> Vec<JobProgress> {
+        let mut jobs = self.jobs.borrow().clone();
+        jobs.retain(|job, _| job.connector() == connector);
+        let asked: Vec<_> = jobs.into_iter().map(|(job, handle)| self.progress_of(job, handle.reporter())).collect();
+        join_all(asked).await
+    }
+
+    async fn progress_of(&self, job: Job, reporter: Reporter) -> JobProgress {
+        let partitions = match reporter.metrics() {
+            Some(metrics) => metrics.progress().await,
+            None => Vec::new(),
+        };
+        JobProgress {
+            worker_id: self.process.address.worker_id.clone(),
+            task: job.task(),
+            partitions,
+            problems: reporter.problems().into_iter().map(Into::into).collect(),
+        }
+    }
+}
