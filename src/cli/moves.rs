@@ -79,6 +79,10 @@ fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> String {
         let groups = listed(report.unfollowed.iter().cloned());
         format!("The flow has stored no commits of {groups}, so only a live {source} can place them.")
     }));
+    lines.extend((!report.unmarked.is_empty()).then(|| {
+        let groups = listed(report.unmarked.iter().cloned());
+        format!("Never failed over, and still on {target}: {groups}. `failback --groups NAME` moves one.")
+    }));
     lines.extend((!report.deleted.is_empty()).then(|| {
         let topics = listed(report.deleted.iter().map(ToString::to_string));
         format!("Deleted on {source}, and kept only on {target}: {topics}. `failback --restore --topics NAME` brings one back.")

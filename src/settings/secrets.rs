@@ -20,9 +20,10 @@ pub fn looks_like_a_setting(key: &str, value: &str) -> bool {
     is_name && (key.contains('.') || has_value && key.starts_with(char::is_alphabetic))
 }
 
-/// A URL may carry a password before its host, or a key in its query.
+/// An address may carry a password before its host, and a URL a key in its query.
 fn has_url_with_credentials(value: &str) -> bool {
     value.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']))
+        || value.split_once(':').is_some_and(|(_, rest)| rest.contains('@'))
 }
 
 /// `error` without `value`. A reason that quotes a part of it, such as one entry of a list, goes too.
@@ -47,5 +48,11 @@ mod tests {
         assert_eq!(secrets.map(is_secret), [true; 5]);
         let others = ["ssl.keystore.location", "replication.policy.class", "security.protocol", "tasks.max"];
         assert_eq!(others.map(is_secret), [false; 4]);
+    }
+
+    #[test]
+    fn a_password_before_a_host_is_a_secret() {
+        let values = ["user:pw@host:9092", "a:1, user:pw@b:2", "https://token@host", "host:9092"];
+        assert_eq!(values.map(|value| holds_secret("A.bootstrap.servers", value)), [true, true, true, false]);
     }
 }

@@ -36,6 +36,10 @@ impl ClientSettings {
 }
 
 fn bootstrap_servers(values: Values) -> Parsed<Vec<String>> {
+    if values.list(&BOOTSTRAP_SERVERS).any(|entry| entry.contains('@')) {
+        let error = values.error(&BOOTSTRAP_SERVERS, "a login goes in sasl.jaas.config, not before the host");
+        return Err(super::SettingsError { value: None, ..error });
+    }
     let entries = values.list(&BOOTSTRAP_SERVERS).flat_map(str::split_whitespace);
     let checked =
         |entry| address(entry).ok_or_else(|| values.error(&BOOTSTRAP_SERVERS, format!("{entry} is not host:port")));
@@ -148,6 +152,7 @@ mod tests {
         assert_eq!(settings.bootstrap_servers, ["a:1", "[::1]:2", "b.example:3"]);
         let error = parse("bootstrap.servers", "a:1,b").unwrap_err();
         assert_eq!(error.to_string(), "bootstrap.servers=a:1,b: b is not host:port");
+        assert!(!parse("bootstrap.servers", "user:pw@a:1").unwrap_err().to_string().contains("pw"));
         for bad in ["", ":1", "a:70000", "\"a:1\""] {
             assert!(parse("bootstrap.servers", bad).is_err(), "{bad}");
         }

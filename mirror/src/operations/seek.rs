@@ -85,8 +85,8 @@ async fn order(
     mirror.progress.begin("Finding the offsets", None);
     let listing = mirror.source.metadata(None).await?;
     let offsets = locate(mirror, request, &listing).await?;
-    let order = |(partition, offset)| {
-        let copied_to = copied_to(&mirror.map.state(), &partition);
+    let order = |(partition, offset): (TopicPartition, i64)| {
+        let copied_to = copied_to(&mirror.map.state(), &partition, listing.topic_id(&partition.topic));
         SeekOrder { partition, copied_to, offset, state: SeekState::Planned }
     };
     let orders: Vec<_> = offsets.into_iter().map(order).collect();

@@ -85,3 +85,57 @@ fn a_move_that_takes_no_group_or_loses_the_race_with_a_producer_exits_1() {
     });
     operator.says("failover", &["--drain"], 1, &["INCOMPLETE", &format!("{topic}-0 got records"), "after the drain"]);
 }
+
+#[test]
+fn a_drain_does_not_take_the_map_of_a_recreated_topic_or_of_a_deleted_copy_for_the_copy() {
+    let flow = Flow::shared();
+    let [recreated, uncopied] = ["recreated", "uncopied"].map(|stem| flow.topic(stem, 1, &[]));
+    [&recreated, &uncopied].iter().for_each(|topic| flow.source.produce(topic, numbered(0..100, 1)));
+    let (worker, operator) = (Tain.mirror(&brisk(&flow)), Operator::new(&flow, &brisk(&flow)));
+    operator.verify_clean();
+    assert_eq!(worker.terminate(), 0);
+    flow.source.delete_topic(&recreated);
+    flow.source.create_topic(&recreated, 1, &[]);
+    flow.source.produce(&recreated, numbered(0..40, 1));
+    flow.target.delete_topic(&flow.remote(&uncopied));
+
+    let topics = format!("{recreated},{uncopied}");
+    let awaited = [format!("the copy of {recreated}-0 to reach 40"), format!("the copy of {uncopied}-0 to reach 100")];
+    operator.says("failover", &["--topics", &topics, "--drain", "--timeout", "8s"], 1, &[&awaited[0], &awaited[1]]);
+    let report = operator.json("failover", &["--topics", &topics, "--dry-run"], 0);
+    let gaps = ["from", "to"].map(|field| column(&report["not_copied"], field));
+    assert_eq!(gaps, [json!([0, 0]), json!([40, 100])]);
+}
+
+#[test]
+fn a_verify_is_not_clean_while_records_wait_behind_an_open_transaction() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", 1, &[]);
+    flow.source.produce(&topic, numbered(0..10, 1));
+    let producer = flow.source.producer(&[("transactional.id", &topic), ("transaction.timeout.ms", "600000")]);
+    producer.begin();
+    producer.send(&topic, numbered(10..11, 1));
+    flow.source.produce(&topic, numbered(11..20, 1));
+    let (_worker, operator) = (Tain.mirror(&brisk(&flow)), Operator::new(&flow, &brisk(&flow)));
+    flow.target.wait_for_records(&flow.remote(&topic), 10);
+
+    operator.says("verify", &["--timeout", "2s"], 1, &["a transaction has been open at offset 10"]);
+    producer.commit();
+    assert_eq!(total(&operator.verify_clean()["partitions"], "matched"), 20);
+}
+
+#[test]
+fn a_commit_past_the_sources_end_passes_no_record_and_a_failback_names_groups_that_began_on_the_target() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", 1, &[]);
+    let [mistaken, newcomer] = ["mistaken", "newcomer"].map(|stem| flow.name(stem));
+    flow.source.produce(&topic, numbered(0..10, 1));
+    flow.source.commit(&mistaken, &topic, &[(0, 5000)]);
+    let (_worker, operator) = (Tain.mirror(&brisk(&flow)), Operator::new(&flow, &brisk(&flow)));
+    operator.verify_clean();
+
+    let row = &operator.json("failover", &[], 0)["groups"][0]["partitions"][0];
+    assert_eq!((&row["new_offset"], &row["exact"]), (&json!(0), &json!(false)));
+    flow.target.commit(&newcomer, &flow.remote(&topic), &[(0, 4)]);
+    assert_eq!(operator.json("failback", &["--dry-run"], 0)["unmarked"], json!([newcomer]));
+}

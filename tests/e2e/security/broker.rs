@@ -12,10 +12,11 @@ pub const OAUTH_MODULE: &str = "org.apache.kafka.common.security.oauthbearer.OAu
 /// The storage tool cannot take the password above.
 pub const SCRAM_PASSWORD: &str = "scram-hunter2";
 
-/// `mirror` may do anything. `reader` and `writer` have only the rights that a test gives them.
+/// `mirror` may do anything. The others have only the rights that a test gives them.
 pub fn broker() -> &'static Cluster {
     static BROKER: LazyLock<Cluster> = LazyLock::new(|| {
-        let users = ["mirror", "reader", "writer"].map(|user| format!("user_{user}=\"{PASSWORD}\"")).join(" ");
+        let users =
+            ["mirror", "reader", "writer", "outsider"].map(|user| format!("user_{user}=\"{PASSWORD}\"")).join(" ");
         let scram = |bits| format!("SCRAM-SHA-{bits}=[name=mirror,password={SCRAM_PASSWORD}]");
         let mut builder = with_mutual_tls(&pki::path("ca.crt"))
             .set("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")

@@ -138,6 +138,10 @@ fn a_same_name_topic_is_left_out_until_the_opposite_flows_map_may_be_read() {
     flow.source.create_topic(&map, 1, &[("cleanup.policy", "compact")]);
     allow("reader", ResourceType::Topic, &topic, &[Read, DescribeConfigs]);
     allow("reader", ResourceType::Topic, &map, &[Describe]);
+    // A map under other aliases may be the opposite flow's too.
+    let unrelated = format!("mm2-offset-map.{}.internal", unique("team"));
+    flow.source.create_topic(&unrelated, 1, &[("cleanup.policy", "compact")]);
+    allow("reader", ResourceType::Topic, &unrelated, &[Describe]);
     let reader = login("SASL", "PLAIN", "reader", PASSWORD);
     let settings = same_name(&flow)
         .with_all(reader.iter().map(|(key, value)| (flow.source_key(key), value)))
@@ -148,10 +152,6 @@ fn a_same_name_topic_is_left_out_until_the_opposite_flows_map_may_be_read() {
     assert_explained(&tain, &flow, &[&topic, &format!("Read on {map}")]);
     assert!(!flow.target.has_topic(&topic));
 
-    // A map under other aliases may be the opposite flow's too.
-    let unrelated = format!("mm2-offset-map.{}.internal", unique("team"));
-    flow.source.create_topic(&unrelated, 1, &[("cleanup.policy", "compact")]);
-    allow("reader", ResourceType::Topic, &unrelated, &[Describe]);
     allow("reader", ResourceType::Topic, &map, &[Read]);
     tain.wait_for_log(&[&topic, &format!("add {unrelated} to tain.unrelated.topics")]);
     assert_eq!(tain.terminate(), 0);
@@ -169,9 +169,10 @@ fn a_same_name_topic_is_left_out_until_java_can_be_ruled_out_on_the_opposite_flo
     let (topic, configs) = (flow.topic("orders", 1, &[]), format!("mm2-configs.{}.internal", flow.target_alias));
     flow.source.produce(&topic, numbered(0..5, 1));
     flow.source.create_topic(&configs, 1, &[("cleanup.policy", "compact")]);
-    allow("reader", ResourceType::Topic, &topic, &[Read, DescribeConfigs]);
-    allow("reader", ResourceType::Topic, &configs, &[Describe]);
-    let (reader, group) = (login("SASL", "PLAIN", "reader", PASSWORD), format!("{}-mm2", flow.target_alias));
+    // Another test shows `reader` maps that it may not read, which hold up every same-name topic.
+    allow("outsider", ResourceType::Topic, &topic, &[Read, DescribeConfigs]);
+    allow("outsider", ResourceType::Topic, &configs, &[Describe]);
+    let (reader, group) = (login("SASL", "PLAIN", "outsider", PASSWORD), format!("{}-mm2", flow.target_alias));
     let settings = same_name(&flow)
         .with_all(reader.iter().map(|(key, value)| (flow.source_key(key), value)))
         .with(flow.source_key("tain.read.only"), true)
@@ -181,7 +182,7 @@ fn a_same_name_topic_is_left_out_until_java_can_be_ruled_out_on_the_opposite_flo
 
     assert_explained(&tain, &flow, &[&topic, &format!("Describe on the group {group}")]);
     assert!(!flow.target.has_topic(&topic));
-    allow("reader", ResourceType::Group, &group, &[Describe]);
+    allow("outsider", ResourceType::Group, &group, &[Describe]);
     assert_same_records(&flow.source.read(&topic), &flow.target.wait_for_records(&topic, 5));
 }
 

@@ -38,7 +38,7 @@ impl TargetLog {
         *self = Self { leader_epoch: self.leader_epoch, sound_in: self.leader_epoch, cut: self.cut, ..Self::default() };
     }
 
-    /// Makes the batch the progress's landmark, unless copies before it may be gone: the old one must then still show that.
+    /// Makes the batch the landmark, unless copies before it may be gone: the old one must then still show that.
     pub fn acknowledged(&mut self, progress: &mut CopyProgress, offset: i64, receipt: &Receipt, now: Instant) {
         let follows_on = progress.map.runs.last().is_some_and(|run| run.target_end() == offset);
         let paused = self.acknowledged_at.replace(now).is_none_or(|at| now - at >= PAUSE);

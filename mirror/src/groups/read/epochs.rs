@@ -30,6 +30,9 @@ impl CommitReader {
         let epochs = Vec::from_iter(epochs.filter_map(|(partition, _, it)| Some((partition, it.latest_epoch()?))));
         let ends = EpochEnds::ask(&self.context.impatient_source, &listing, epochs).await;
 
+        let ahead = self.past_the_map(source_commits, &listing);
+        let log_ends = self.context.impatient_source.epoch_ends(&ahead).await;
+
         let state = self.context.map.state();
         let fresh = source_commits.values_mut().filter(|on_source| on_source.stale.is_none());
         for (name, topic) in fresh.flat_map(|on_source| &mut on_source.commits) {
@@ -40,10 +43,40 @@ impl CommitReader {
                     note_cut(&ends, &partition, current, commit);
                     let maps = state.maps_from(&partition).filter(|(_, map)| agree(map.source_id, topic.topic_id));
                     maps.for_each(|(_, map)| map.runs.lower_cut(commit));
+                    // No consumer has read up to an offset that the log has never had, so it says nothing of what was read.
+                    let log_end = log_ends.get(&partition).cloned().and_then(Result::ok).flatten();
+                    let has_lost = |end| {
+                        state
+                            .maps_from(&partition)
+                            .any(|(_, map)| map.runs.last().is_some_and(|last| last.source_end() > end))
+                    };
+                    if commit.cut.is_none()
+                        && log_end.is_some_and(|end| end.offset < commit.offset && !has_lost(end.offset))
+                    {
+                        commit.cut = Some(0);
+                    }
                 }
             }
         }
         Ok(())
+    }
+
+    /// The current epochs of the partitions in which a commit that was just fetched lies beyond all that was copied.
+    fn past_the_map(
+        &self,
+        source_commits: &BTreeMap<String, SourceCommits>,
+        listing: &Metadata,
+    ) -> BTreeMap<TopicPartition, i32> {
+        let state = self.context.map.state();
+        let fresh = source_commits.values().filter(|on_source| on_source.stale.is_none());
+        let ahead = fresh.flat_map(|on_source| each_commit(&on_source.commits)).filter(|(partition, topic, commit)| {
+            let maps = state.maps_from(partition).filter(|(_, map)| agree(map.source_id, topic.topic_id));
+            maps.filter_map(|(_, map)| map.runs.last())
+                .map(|last| last.source_end())
+                .max()
+                .is_some_and(|end| end < commit.offset)
+        });
+        ahead.filter_map(|(partition, ..)| Some((partition.clone(), epoch_of(listing, &partition)?))).collect()
     }
 }
 

@@ -19,7 +19,7 @@ use std::time::Duration;
 use tain_connector::config::ConfigError;
 use tain_connector::{Failure, Pipeline, Plan, Props};
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, ErrorCode, Metadata, TopicMetadata, TopicPartition, epoch_millis};
+use tain_kafka::{Client, ErrorCode, Metadata, TopicId, TopicMetadata, TopicPartition, epoch_millis};
 
 use self::coverage::{Coverage, FileSelection};
 pub(crate) use self::cursor::{RecordAuthor, RecordCursor, RecordSource};
@@ -30,7 +30,7 @@ pub(crate) use self::lock::CommandLock;
 pub(crate) use self::logs::{PartitionLog, PartitionLogs, describe_logs};
 pub(crate) use self::names::{pick, unknown};
 pub(crate) use self::opposite::{RESTORER, SourceNames};
-use crate::flow::{CheckpointSettings, ClientKind, FlowSettings, Side, SourceSettings};
+use crate::flow::{CheckpointSettings, ClientKind, FlowSettings, Side, SourceSettings, differ};
 use crate::groups::Groups;
 use crate::state::map::{MapError, MapState, MapTopic};
 use crate::state::origins::{ClusterMaps, MapTopics, Origins};
@@ -233,14 +233,15 @@ pub(crate) fn partitions_of<'a>(listing: &'a Metadata, topic: &'a Arc<str>) -> i
     (0..).take(count).map(|partition| TopicPartition::new(topic.clone(), partition))
 }
 
-/// The source offset up to which the partition is known to be copied.
-pub(crate) fn copied_to(state: &MapState, source: &TopicPartition) -> Option<i64> {
-    state.maps_from(source).filter_map(|(_, map)| Some(map.runs.last()?.source_end())).max()
+/// The source offset up to which the partition of the topic with that `id` is known to be copied.
+pub(crate) fn copied_to(state: &MapState, source: &TopicPartition, id: Option<TopicId>) -> Option<i64> {
+    let current = state.maps_from(source).filter(|(_, map)| !differ(map.source_id, id));
+    current.filter_map(|(_, map)| Some(map.runs.last()?.source_end())).max()
 }
 
 /// Whether the map has reached the end of the source's `log`.
 pub(crate) fn is_copied(state: &MapState, source: &TopicPartition, log: &PartitionLog) -> bool {
-    copied_to(state, source).unwrap_or(0).max(log.start) >= log.end
+    copied_to(state, source, log.id).unwrap_or(0).max(log.start) >= log.end
 }
 
 pub(crate) fn now() -> u64 {

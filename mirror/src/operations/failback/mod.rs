@@ -108,6 +108,9 @@ async fn move_to_source(
     groups.sort_by(|left, right| left.group.cmp(&right.group));
     let moved = groups.iter().map(|report| (report.group.as_str(), report.has_moved())).collect();
     let marks = selection.marks_after_failback(&plan.moves_log.marks(), &moved, &inventory.topics);
+    if request.groups.is_empty() {
+        report.unmarked = plan.unmarked(&inventory.groups).await;
+    }
     report.groups = groups;
     if !request.dry_run {
         plan.moves_log.lock.hold().await?;
@@ -166,6 +169,23 @@ impl<'a> Failback<'a> {
             sleep(MapTopic::FRESH_FOR).await;
         }
         Ok(())
+    }
+
+    /// Those of `groups` that began on the target: they have commits on copies that resume, and Tain made none of them.
+    async fn unmarked(&self, groups: &BTreeSet<String>) -> Vec<String> {
+        let (mirror, marks) = (self.moves_log.mirror, self.moves_log.marks());
+        let is_new = |group: &&String| {
+            let state = mirror.map.state();
+            let known = state.groups();
+            !marks.contains(&Scope::Group((*group).clone()))
+                && known.notes(group).is_none()
+                && !known.is_stand_in(group)
+        };
+        let groups = Vec::from_iter(groups.iter().filter(is_new).cloned());
+        let copies = BTreeSet::from_iter(self.resuming.iter().map(Route::target_partition));
+        let mut commits = mirror.target.fetch_group_offsets(&groups).await;
+        commits.retain(|_, commits| commits.iter().flat_map(Offsets::keys).any(|it| copies.contains(it)));
+        commits.into_keys().collect()
     }
 
     async fn awaited(&self, growth: &mut Growth) -> Result<Vec<String>, CommandError> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tain_kafka::TopicPartition;
+use tain_kafka::{ErrorCode, TopicPartition};
 
 use super::pairs::PartitionPair;
 use super::report::Gap;
@@ -13,7 +13,12 @@ impl PartitionPair {
     pub fn last_run(&self) -> Option<Run> {
         let map = self.map.as_ref()?;
         let logs = [(&self.source_log, map.source_id), (&self.target_log, map.target_id)];
-        map.runs.last().filter(|_| logs.into_iter().all(|(log, id)| log.iter().all(|log| log.is_of(id))))
+        let is_current = logs.into_iter().all(|(log, id)| log.iter().all(|log| log.is_of(id)));
+        map.runs.last().filter(|_| is_current && !self.has_no_target())
+    }
+
+    pub fn has_no_target(&self) -> bool {
+        self.target_log.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
     }
 
     /// What is known not to have reached the target. Of a dead source we know only what groups had `read`.
@@ -21,7 +26,10 @@ impl PartitionPair {
         let (start, end) = self.source_log.as_ref().map_or((0, read), |log| (log.start, Some(log.end)));
         let last = self.last_run().unwrap_or(Run { source: start, ..Run::default() });
         // Until the map is final, what the target holds beyond it may be copies.
-        let beyond = self.target_log.as_ref().map_or(0, |log| (log.end - last.target_end()).max(0));
+        let beyond = self.target_log.as_ref().map_or(0, |log| {
+            let mapped = self.map.as_ref().filter(|map| log.is_of(map.target_id)).and_then(|map| map.runs.last());
+            (log.end - mapped.map_or(0, |last| last.target_end())).max(0)
+        });
         Gap::new(&self.source, last.source_end() + if self.is_final { 0 } else { beyond }, end?)
     }
 
@@ -75,6 +83,16 @@ pub(crate) mod tests {
         let source_log = Err(Error::Unreachable { place: "A".into(), cause: "dead".into() });
         let dead = PartitionPair { source_log, ..pair(0, 110) };
         assert_eq!([range(dead.not_arrived(None)), range(dead.not_arrived(Some(104)))], [None, Some((100, 104))]);
+    }
+
+    #[test]
+    fn copies_of_an_earlier_topic_or_in_a_deleted_one_have_not_arrived() {
+        let source_log = Ok(PartitionLog { id: Some(uuid::Uuid::from_u128(2)), start: 0, end: 40 });
+        let recreated = PartitionPair { source_log, is_final: false, ..pair(0, 115) };
+        assert_eq!(range(recreated.not_arrived(None)), Some((5, 40)));
+        let code = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
+        let target_log = Err(Error::Refused { place: "B".into(), action: "describe A.t".into(), code, detail: None });
+        assert_eq!(range(PartitionPair { target_log, ..pair(100, 0) }.not_arrived(None)), Some((0, 100)));
     }
 
     #[test]

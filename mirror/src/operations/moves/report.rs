@@ -31,6 +31,8 @@ pub struct MoveReport {
     pub unlisted: Option<String>,
     /// Those of `groups` that have no stored commits, and so could not be moved with the source dead.
     pub unfollowed: Vec<String>,
+    /// After a failback, the groups that read the copies and were never failed over, so that nothing has moved them.
+    pub unmarked: Vec<String>,
     pub marks_set: Vec<Scope>,
     pub marks_cleared: Vec<Scope>,
     /// All that stand afterwards.
@@ -62,6 +64,7 @@ impl MoveReport {
             groups,
             unlisted: None,
             unfollowed: Vec::new(),
+            unmarked: Vec::new(),
             marks_set: Vec::new(),
             marks_cleared: Vec::new(),
             marks: Vec::new(),

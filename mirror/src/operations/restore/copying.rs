@@ -1,4 +1,4 @@
-//! Runs the way back until it has copied what the target held, or waits where a mirror runs it already.
+//! Runs the reverse flow until it has copied what the target held, or waits where a mirror runs it already.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::state::map::{PartitionMap, Route};
 
 type Topics = BTreeSet<Arc<str>>;
 
-/// One partition's way back.
+/// One partition's reverse flow.
 struct PartitionRestore<'a> {
     diff: &'a PartitionDiff,
     route: Route,
@@ -43,7 +43,7 @@ struct RestoreWatch<'a> {
 pub(super) fn held_by_a_mirror<'a>(opposite: &FlowAdmin, diffs: impl Iterator<Item = &'a PartitionDiff>) -> Topics {
     let state = opposite.map.state();
     let is_held = |route: &Route| state.claim(route).is_some_and(|claim| claim.cluster != RESTORER && !claim.released);
-    diffs.map(PartitionDiff::way_back).filter(is_held).map(|route| route.source.topic).collect()
+    diffs.map(PartitionDiff::reverse_route).filter(is_held).map(|route| route.source.topic).collect()
 }
 
 pub(super) async fn copy_back(
@@ -58,7 +58,7 @@ pub(super) async fn copy_back(
         RestoreWatch { flows, parts, restore, reporter: Reporter::default(), last: (total, Instant::now()) };
     loop {
         let (theirs, stop) = (watch.held(), CancellationToken::new());
-        let copying = watch.way_back(&theirs)?;
+        let copying = watch.runner(&theirs)?;
         let copying = async {
             let _stop_watching = stop.clone().drop_guard();
             match copying {
@@ -83,7 +83,7 @@ const RESUMABLE: &str = "no group has moved, and running this again goes on from
 
 impl<'a> PartitionRestore<'a> {
     fn new(opposite: &FlowAdmin, diff: &'a PartitionDiff) -> Self {
-        let route = diff.way_back();
+        let route = diff.reverse_route();
         let stale = opposite.map.state().map(&route).filter(|_| diff.back.is_none()).map(ids);
         Self { diff, route, stale }
     }
@@ -113,7 +113,7 @@ impl RestoreWatch<'_> {
         held_by_a_mirror(self.flows.opposite, self.parts.iter().map(|part| part.diff))
     }
 
-    fn way_back(&self, theirs: &Topics) -> Result<Option<RestoreRunner>, CommandError> {
+    fn runner(&self, theirs: &Topics) -> Result<Option<RestoreRunner>, CommandError> {
         let ours: Vec<_> = self.parts.iter().filter(|part| !theirs.contains(&part.route.source.topic)).collect();
         if ours.is_empty() {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! Takes stock of a partition and its copy: which records only one of them has.
+//! Compares a partition with its copy: which records only one of them has.
 
 use std::ops::Range;
 
@@ -21,7 +21,7 @@ const RANGES_READ: usize = 32;
 pub(super) struct PartitionDiff {
     pub pair: PartitionPair,
     pub kind: TopicKind,
-    /// The map of the way back, if it is true of today's topics.
+    /// The map of the reverse flow, if it is true of today's topics.
     pub back: Option<PartitionMap>,
     /// The target offset from which copies have lost their originals to a truncation.
     pub lost_from: Option<i64>,
@@ -29,13 +29,13 @@ pub(super) struct PartitionDiff {
     /// The source offsets that the mirror is to read when it resumes.
     pub tail: Range<i64>,
     pub stranded: Option<Unshared>,
-    /// Only on the target, and ahead of the way back.
+    /// Only on the target, and ahead of the reverse flow.
     pub pending: Option<Unshared>,
-    /// Only on the target, and behind the position of the way back, so that no restore brings it.
+    /// Only on the target, and behind the position of the reverse flow, so that no restore brings it.
     pub passed: Option<Unshared>,
     /// Copies of a topic that the source has lost, which a way back under `tain.copy=local` has dropped.
     pub dropped: Option<Unshared>,
-    /// Why the stock may be incomplete.
+    /// Why the comparison may be incomplete.
     pub doubt: Option<Error>,
 }
 
@@ -74,7 +74,7 @@ impl PartitionDiff {
             dropped,
             doubt,
         };
-        diff.back = flows.opposite.map.state().map(&diff.way_back()).filter(|back| diff.is_current(back)).cloned();
+        diff.back = flows.opposite.map.state().map(&diff.reverse_route()).filter(|back| diff.is_current(back)).cloned();
         // While the mirror runs, nothing is stranded.
         if !flows.scope.unmarked.contains(&diff.pair.source.topic) {
             diff.count_source(flows, diverged).await;
@@ -91,7 +91,7 @@ impl PartitionDiff {
         self.stranded = self.source_side(flows).count(&ranges, i64::MAX, &mut self.doubt).await;
     }
 
-    pub fn way_back(&self) -> Route {
+    pub fn reverse_route(&self) -> Route {
         Route { source: self.pair.target.clone(), target: self.pair.source.topic.clone() }
     }
 

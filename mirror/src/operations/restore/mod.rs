@@ -83,7 +83,7 @@ pub(super) struct RestorePlan<'a> {
 }
 
 impl<'a> RestorePlan<'a> {
-    /// Takes stock, and refuses what cannot be done. It writes nothing.
+    /// Compares the logs, and refuses what cannot be done. It writes nothing.
     pub async fn prepare(
         mirror: &'a FlowAdmin,
         scope: &'a RestoreScope,
@@ -236,14 +236,16 @@ impl<'a> RestorePlan<'a> {
         }
         self.note_restore(&due).await?;
         copy_back(self.flows(), &due, restore).await?;
-        let before: BTreeMap<_, _> = due.iter().filter_map(|it| Some((it.way_back(), it.pending.clone()?))).collect();
+        let before: BTreeMap<_, _> =
+            due.iter().filter_map(|it| Some((it.reverse_route(), it.pending.clone()?))).collect();
         if !restore.copy_only {
             // A look at once would miss a producer that is between two writes.
             tokio::time::sleep(QUIET).await;
         }
         self.compare_logs().await?;
         self.restored_topics = topics;
-        self.restored = self.diffs.iter().filter_map(|it| newly_restored(it, before.get(&it.way_back())?)).collect();
+        self.restored =
+            self.diffs.iter().filter_map(|it| newly_restored(it, before.get(&it.reverse_route())?)).collect();
         let growing = some_of(self.ours().filter(|diff| diff.pending.is_some()).map(|diff| &diff.pair.target));
         let target = self.mirror.target.alias();
         Ok((!growing.is_empty() && !restore.copy_only).then(|| {
@@ -317,7 +319,7 @@ async fn alias_of_target(
     Ok(alias.unwrap_or_else(|| mirror.target.alias().to_owned()))
 }
 
-/// What the map of the way back has gained since `pending` was counted.
+/// What the map of the reverse flow has gained since `pending` was counted.
 fn newly_restored(diff: &PartitionDiff, pending: &Unshared) -> Option<Unshared> {
     let copies = diff.back.as_ref()?.each_run().filter_map(|run| {
         let gap = Gap::new(&diff.pair.target, run.source.max(pending.gap.from), run.source_end())?;

@@ -82,7 +82,7 @@ pub(super) fn require_restorable(flows: BothFlows<'_>, diff: &PartitionDiff) -> 
     Err(refused(&fault))
 }
 
-/// The way back only goes on, so it must begin again on a new topic to bring what it has dropped.
+/// The reverse flow only goes on, so it must begin again on a new topic to bring what it has dropped.
 pub(super) fn dropped_records(flows: BothFlows<'_>, diffs: &[PartitionDiff]) -> Option<String> {
     let topics = BTreeSet::from_iter(diffs.iter().filter(|it| it.dropped.is_some()).map(|it| &it.pair.source.topic));
     let (topics, source, target) = (some_of(topics), flows.mirror.source.alias(), flows.mirror.target.alias());

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 use self::direction::VerifiedDirection;
 pub use self::report::{Difference, Tally, VerifiedPartition, VerifyReport};
@@ -35,20 +36,23 @@ pub struct VerifyRequest {
 
 pub async fn verify(mirror: Arc<FlowAdmin>, request: &VerifyRequest) -> Result<VerifyReport, CommandError> {
     let mut start = Start::take(&mirror, &request.topics).await?;
-    start.await_copy(&mirror, request.timeout).await;
+    let deadline = Instant::now() + request.timeout;
+    start.await_transactions(&mirror, deadline).await?;
+    start.await_copy(&mirror, deadline).await;
     start.describe_targets(&mirror).await?;
     let (mut unfit, mut there, mut back) = (Vec::new(), Vec::new(), Vec::new());
     for source in start.partitions() {
         match start.flows(&mirror, source) {
-            Ok((way, way_back)) => {
-                there.push(way);
-                back.extend(way_back);
+            Ok((forward, reverse)) => {
+                there.push(forward);
+                back.extend(reverse);
             }
             Err(report) => unfit.push(*report),
         }
     }
     mirror.progress.begin("Comparing", Some(there.iter().chain(&back).map(VerifiedDirection::size).sum()));
     let mut partitions = check(&mirror, there, Some(Arc::new(Semaphore::new(TABLES_AT_ONCE)))).await?;
+    partitions.iter_mut().for_each(|it| it.error = it.error.take().or_else(|| start.shortfall(&it.source)));
     partitions.append(&mut unfit);
     partitions.sort_by(|left, right| left.source.cmp(&right.source));
     let report = VerifyReport::new(partitions, check(&mirror, back, None).await?);

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Error, ErrorCode, TopicPartition};
@@ -23,6 +22,8 @@ pub(super) struct Start {
     /// The target topic of each source topic.
     routes: BTreeMap<Arc<str>, Result<Arc<str>, String>>,
     pub of_other_connectors: Vec<Arc<str>>,
+    /// The source partitions that are compared only up to an open transaction, and the offset at which it begins.
+    open_transactions: BTreeMap<TopicPartition, i64>,
     source: Cluster,
     target: Cluster,
 }
@@ -35,7 +36,7 @@ struct Cluster {
 }
 
 /// The map by which a target partition was copied into its source.
-struct WayBack {
+struct ReverseMap {
     route: Route,
     map: PartitionMap,
     /// Otherwise a restore made it, and nothing beyond it is due.
@@ -64,19 +65,46 @@ impl Start {
         // The target comes first, so that each copy before its end has an original before the source's.
         let copies =
             describe_logs(&mirror.target, partitions.iter().filter_map(copy), Isolation::ReadCommitted).await?;
-        let logs = describe_logs(&mirror.source, partitions, mirror.isolation()).await?;
+        // Committed records may lie behind an open transaction, so these ends are high watermarks.
+        let logs = describe_logs(&mirror.source, partitions, Isolation::ReadUncommitted).await?;
         let kinds = topic_kinds(&mirror.source, topics).await;
         let source = Cluster { logs, kinds, origins: mirror.origins(Side::Source).await? };
         let target = Cluster { logs: copies, kinds: TopicKinds::new(), origins: mirror.origins(Side::Target).await? };
-        Ok(Self { routes, of_other_connectors, source, target })
+        Ok(Self { routes, of_other_connectors, open_transactions: BTreeMap::new(), source, target })
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = &TopicPartition> {
         self.source.logs.keys()
     }
 
+    /// Waits for the transactions that were open at the start. The comparison ends where one still is.
+    pub async fn await_transactions(&mut self, mirror: &FlowAdmin, deadline: Instant) -> Result<(), Error> {
+        let logs = &mut self.source.logs;
+        let mut open = Vec::from_iter(logs.iter().filter(|(_, log)| log.is_ok()).map(|(it, _)| it.clone()));
+        loop {
+            let mut stable = describe_logs(&mirror.source, open, mirror.isolation()).await?;
+            stable.retain(|it, now| !matches!((now, &logs[it]), (Ok(now), Ok(then)) if now.end >= then.end));
+            if stable.is_empty() || Instant::now() >= deadline {
+                for (partition, log) in stable {
+                    self.open_transactions.extend(log.iter().map(|log| (partition.clone(), log.end)));
+                    logs.insert(partition, log);
+                }
+                return Ok(());
+            }
+            mirror.progress.begin("Waiting for open transactions to end", None);
+            open = stable.into_keys().collect();
+            sleep(POLL).await;
+        }
+    }
+
+    /// Why the comparison of `source` stops short of its end.
+    pub fn shortfall(&self, source: &TopicPartition) -> Option<String> {
+        let offset = self.open_transactions.get(source)?;
+        Some(format!("a transaction has been open at offset {offset} all along, and no record after it can be copied"))
+    }
+
     /// With copies and no map, another mirror is at work, and there is no telling how far it has got.
-    pub async fn await_copy(&self, mirror: &FlowAdmin, timeout: Duration) {
+    pub async fn await_copy(&self, mirror: &FlowAdmin, deadline: Instant) {
         let has_copies = self.target.logs.values().flatten().any(|log| log.end > 0);
         let is_on_its_way = |(partition, log): (&TopicPartition, &Result<PartitionLog, Error>)| {
             let is_behind = |log: &PartitionLog| {
@@ -89,24 +117,23 @@ impl Start {
             return;
         }
         mirror.progress.begin("Waiting for the mirror to catch up", None);
-        let began = Instant::now();
-        while began.elapsed() < timeout && self.source.logs.iter().any(is_on_its_way) {
+        while Instant::now() < deadline && self.source.logs.iter().any(is_on_its_way) {
             sleep(POLL).await;
         }
     }
 
     fn is_coming_back(&self, source: &TopicPartition) -> Option<bool> {
-        let back = self.way_back(source)?;
+        let back = self.reverse_map(source)?;
         let log = self.target.logs.get(&back.route.source)?.as_ref().ok()?;
         Some(back.is_flow && back.map.runs.last().map_or(0, |last| last.source_end()).max(log.start) < log.end)
     }
 
-    fn way_back(&self, source: &TopicPartition) -> Option<WayBack> {
+    fn reverse_map(&self, source: &TopicPartition) -> Option<ReverseMap> {
         let copy = TopicPartition::new(self.routes[&source.topic].clone().ok()?, source.partition);
         let (origins, id) = (&self.source.origins, self.target.logs[&copy].as_ref().ok()?.id);
         let (route, map) = origins.opposite(source, id).filter(|(route, _)| route.source == copy)?;
         let inflows = origins.inflows(&source.topic, origins.listing.topic_id(&source.topic));
-        Some(WayBack { route, map, is_flow: inflows.iter().any(|inflow| inflow.lineage.origin.is(id)) })
+        Some(ReverseMap { route, map, is_flow: inflows.iter().any(|inflow| inflow.lineage.origin.is(id)) })
     }
 
     /// The mirror may have created target partitions during the wait. They held nothing at the start.
@@ -166,8 +193,8 @@ impl Start {
             },
         };
         // Only the opposite flow's own settings say what its transforms make of a record.
-        let back = self.way_back(&original).filter(|back| !(back.is_flow && mirror.opposite_has_transforms()));
-        let back = back.map(|WayBack { route, map, is_flow }| {
+        let back = self.reverse_map(&original).filter(|back| !(back.is_flow && mirror.opposite_has_transforms()));
+        let back = back.map(|ReverseMap { route, map, is_flow }| {
             let mapped = map.runs.first().zip(map.runs.last()).map_or(0..0, |(a, b)| a.scanned_from..b.source_end());
             let offsets = if is_flow { target.start..target.end } else { mapped.start.max(target.start)..mapped.end };
             let rules = ComparisonRules { source: kinds.1, target: kinds.0, local_only, transforms: None };
