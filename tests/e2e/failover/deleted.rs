@@ -47,7 +47,9 @@ fn a_source_that_was_emptied_gets_its_topics_back_also_one_at_a_time() {
     topics.iter().for_each(|topic| flow.source.produce(topic, numbered(0..10, 1)));
     let (_worker, operator) = (Tain.mirror(&brisk(&flow)), Operator::new(&flow, &brisk(&flow)));
     operator.verify_clean();
-    topics.iter().for_each(|topic| delete(&flow, topic));
+    // In one request, since a topic that goes before the others counts as deleted on purpose.
+    flow.source.delete_topics(&[ledger, orders]);
+    wait_until("the topics to go", || topics.iter().all(|topic| !flow.source.has_topic(topic)));
     operator.json("failover", &[], 0);
 
     operator.json("failback", &["--restore", "--topics", &flow.name("led.*")], 0);

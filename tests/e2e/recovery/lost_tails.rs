@@ -35,6 +35,29 @@ fn a_transaction_whose_marker_the_target_lost_is_copied_again() {
 }
 
 #[test]
+fn the_very_first_transaction_stays_aborted_though_the_target_lost_its_marker() {
+    let target = Cluster::start();
+    let flow = Flow::between(shared::a(), &target);
+    let topic = flow.topic("orders", 1, &[]);
+    let remote = flow.remote(&topic);
+    flow.source.produce(&topic, named("a", 5));
+    let slow = exactly_once(&flow)
+        .with(flow.key("transaction.boundary"), "interval")
+        .with(flow.key("transaction.boundary.interval.ms"), 900_000)
+        .with(flow.target_key("producer.transaction.timeout.ms"), 900_000);
+    let crashing = Tain.mirror(&slow);
+    wait_until("uncommitted copies", || target.read_uncommitted(&remote).len() == 5);
+    crashing.kill();
+    let task = format!("{}-mm2-MirrorSourceConnector-0", flow.source_alias);
+    drop(target.producer(&[("transactional.id", &task)]));
+    let marker = wait_for("the abort", || target.batches(&remote, 0).pop().filter(|it| it.is_control()));
+    target.crash_and_cut(&[(&remote, marker.base_offset())]);
+
+    let _tain = Tain.mirror(&exactly_once(&flow));
+    assert_eq!(values(&target.wait_for_records(&remote, 5)), values(&named("a", 5)));
+}
+
+#[test]
 fn records_that_take_the_offsets_before_a_position_with_no_batch_behind_it_are_copied() {
     let source = Cluster::start();
     let flow = Flow::between(&source, shared::b());

@@ -44,7 +44,7 @@ impl Cluster {
         self.delete_topics(&[topic]);
     }
 
-    pub(crate) fn delete_topics(&self, topics: &[&str]) {
+    pub fn delete_topics(&self, topics: &[&str]) {
         if topics.is_empty() {
             return;
         }

@@ -38,12 +38,11 @@ pub(super) async fn settle(
         BTreeMap::from_iter(requests.iter().filter_map(|it| Some((&it.route.source, (it.target()?, it.routed)))));
     let elected = all.iter_mut().filter_map(|(source, findings)| {
         let (findings, (partition, routed)) = (findings.as_mut().ok()?, targets.get(source)?);
-        let stored =
-            findings.facts.stored?.provenance.filter(|it| it.target_id == target.topic_id(&partition.topic))?;
-        let landmark = stored
-            .landmark
-            .filter(|it| target.partition(partition).is_some_and(|now| now.leader_epoch != it.leader_epoch))?;
-        Some((source.clone(), partition.clone(), *routed, landmark, findings))
+        let stored = findings.facts.stored.and_then(|stored| stored.provenance);
+        let landmark = stored.filter(|it| it.target_id == target.topic_id(&partition.topic)).and_then(|it| it.landmark);
+        // With no committed copy there is no landmark, and the marker of an abort may be lost all the same.
+        let was_elected = target.partition(partition)?.leader_epoch != landmark.map_or(0, |it| it.leader_epoch);
+        was_elected.then(|| (source.clone(), partition.clone(), *routed, landmark, findings))
     });
     let elected = Vec::from_iter(elected);
     let producers =
@@ -71,7 +70,7 @@ fn refuse_if_hanging(
     partition: &TopicPartition,
     producers: Result<Vec<ProducerState>, Error>,
     ours: i64,
-    landmark: Landmark,
+    landmark: Option<Landmark>,
 ) -> Result<(), NotOpened> {
     let producers = match producers {
         Err(error) if error.is_retriable() => return Err(Blockage::from(error).into()),
@@ -83,7 +82,7 @@ fn refuse_if_hanging(
         context.abort_at_next_start(partition.clone());
         return Err(NotOpened::HangingTransaction);
     }
-    let Some(start) = start_of(landmark.producer_id) else { return Ok(()) };
+    let Some(start) = landmark.and_then(|it| start_of(it.producer_id)) else { return Ok(()) };
     let TopicPartition { topic, partition: number } = partition;
     let cause = format!("a transaction of its former task is open on {partition} from offset {start}");
     let remedy = format!(

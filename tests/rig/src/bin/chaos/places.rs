@@ -53,13 +53,13 @@ impl<'a> Places<'a> {
 
     /// Of a consumer that had read `last` by `time`.
     pub fn progress(&self, last: &Record, time: i64) -> Progress<'a> {
-        match self.lost_tail(last, time) {
-            Some(tail) => {
-                let read = tail.records.iter().filter(|record| record.offset <= last.offset);
-                Progress { resumes_at: tail.cut, lost: read.map(|record| &record.value).collect() }
-            }
-            None => Progress::at(last.offset + 1),
-        }
+        let tail = self.lost_tail(last, time);
+        // Once the election was over, their transaction was open again.
+        let still_committed =
+            |it: &&Arc<LostTail>| time < it.time.start || tail.is_some_and(|tail| Arc::ptr_eq(it, tail));
+        let unmarked = self.partition.source.losses.iter().filter(still_committed).flat_map(|it| &it.unmarked);
+        let read = tail.into_iter().flat_map(|it| &it.records).chain(unmarked).filter(|it| it.offset <= last.offset);
+        Progress { resumes_at: tail.map_or(last.offset + 1, |it| it.cut), lost: read.map(|it| &it.value).collect() }
     }
 
     /// As much of that as the source's log can prove. It does not say where an epoch began that it never saw.

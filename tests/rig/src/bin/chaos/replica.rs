@@ -1,5 +1,6 @@
 //! A partition as it lies on one broker's disk. Only there can a tail that is about to be lost be read to its very end.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::Read;
 
@@ -20,6 +21,8 @@ pub struct Epochs(Vec<(i32, i64)>);
 pub struct Replica {
     /// Committed or not.
     pub records: Vec<Record>,
+    /// For each transaction that has ended: the offset of its marker, and those of its records.
+    pub transactions: Vec<(i64, Vec<i64>)>,
     pub end: i64,
     pub epochs: Epochs,
 }
@@ -33,11 +36,18 @@ impl Replica {
     pub fn read(cluster: &Cluster, broker: usize, topic: &str, partition: usize) -> Self {
         let mut log = segments(&directory(cluster, broker, topic, partition)).expect("read a replica");
         let (mut records, mut end) = (Vec::new(), 0);
+        let (mut transactions, mut open) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         // The broker may have died in the middle of a batch.
         while is_whole_batch(&log) {
             let batch =
                 RecordBatchDecoder::decode_with_custom_compression(&mut log, Some(decompress)).expect("decode a batch");
             end = batch.records.last().map_or(end, |last| last.offset + 1);
+            for record in batch.records.iter().filter(|it| it.transactional) {
+                match record.control {
+                    true => transactions.extend(open.remove(&record.producer_id).map(|it| (record.offset, it))),
+                    false => open.entry(record.producer_id).or_default().push(record.offset),
+                }
+            }
             records.extend(batch.records.into_iter().filter(|it| !it.control).map(|it| Record {
                 partition: partition as i32,
                 offset: it.offset,
@@ -47,7 +57,7 @@ impl Replica {
                 headers: Vec::new(),
             }));
         }
-        Self { records, end, epochs: Epochs::read(cluster, broker, topic, partition) }
+        Self { records, transactions, end, epochs: Epochs::read(cluster, broker, topic, partition) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Makes a cluster elect replicas that are out of sync, and notes what each partition has lost by that.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -27,6 +28,8 @@ pub struct LostTail {
     /// The first offset that was given out again.
     pub cut: i64,
     pub records: Vec<Record>,
+    /// Those before the cut whose transaction's marker lay behind it. A consumer may have read them, and none will again.
+    pub unmarked: Vec<Record>,
     /// If the last epoch lost every record: where the last one begins that has kept any.
     pub missed_epoch_after: Option<i64>,
     /// From the old leader's death until every replica was in sync again, in milliseconds since 1970.
@@ -95,17 +98,23 @@ pub fn inflict(stage: &Stage, side: usize, dice: &mut Dice) {
     // Other faults must lose nothing.
     topics.iter().for_each(|topic| cluster.set_topic_config(topic.name(), SETTING, None));
 
-    for (((topic, partition), Replica { mut records, end, epochs }), elected) in partitions().zip(former).zip(elected) {
+    for (((topic, partition), Replica { mut records, transactions, end, epochs }), elected) in
+        partitions().zip(former).zip(elected)
+    {
         let cut = epochs.parting_from(&elected);
         let missed_epoch_after = epochs.start_of_last_kept(cut);
         if cut < end {
-            records.retain(|record| record.offset >= cut);
+            let reopened = transactions.into_iter().filter(|(marker, _)| *marker >= cut).flat_map(|(_, it)| it);
+            let reopened = HashSet::<_>::from_iter(reopened);
+            let mut unmarked = Vec::from_iter(records.extract_if(.., |record| record.offset < cut));
+            unmarked.retain(|record| reopened.contains(&record.offset));
             note(&format!(
                 "{}-{partition} has lost the offsets {cut}..{end}, with {} records",
                 topic.name(),
                 records.len()
             ));
-            let tail = LostTail { side, topic, partition, cut, records, missed_epoch_after, time: began..now() };
+            let tail =
+                LostTail { side, topic, partition, cut, records, unmarked, missed_epoch_after, time: began..now() };
             stage.losses.0.lock().unwrap().push(tail.into());
         }
     }
