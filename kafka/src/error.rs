@@ -40,6 +40,7 @@ impl ErrorCode {
     pub const INVALID_PARTITIONS: Self = Self(37);
     pub const INVALID_REPLICATION_FACTOR: Self = Self(38);
     pub const INVALID_CONFIG: Self = Self(40);
+    const INVALID_REQUEST: Self = Self(42);
     pub const UNSUPPORTED_FOR_MESSAGE_FORMAT: Self = Self(43);
     pub const POLICY_VIOLATION: Self = Self(44);
     pub const OUT_OF_ORDER_SEQUENCE_NUMBER: Self = Self(45);
@@ -73,6 +74,14 @@ impl ErrorCode {
     /// Whether a group's or a transaction's coordinator is moving or still loading.
     pub(crate) fn is_coordinator_change(self) -> bool {
         matches!(self, Self::COORDINATOR_LOAD_IN_PROGRESS | Self::COORDINATOR_NOT_AVAILABLE | Self::NOT_COORDINATOR)
+    }
+
+    /// Whether a cluster objects to a topic's configs or its shape. Services differ in the code that they use.
+    pub fn is_objection(self) -> bool {
+        matches!(
+            self,
+            Self::INVALID_CONFIG | Self::POLICY_VIOLATION | Self::INVALID_REQUEST | Self::INVALID_REPLICATION_FACTOR
+        )
     }
 
     pub fn is_authorization(self) -> bool {

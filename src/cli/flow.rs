@@ -48,10 +48,14 @@ impl FlowArguments {
         render: impl FnOnce(&T, &Aliases) -> String,
     ) -> Result<T, Exit> {
         let indicator = Arc::new(Indicator::new());
-        let mut mirror = self.open(&indicator).map_err(Exit::Usage)?;
+        let (mirror, offsets_topic) = self.open(&indicator).map_err(Exit::Usage)?;
         let aliases =
             Aliases { source: mirror.flow().source_alias.clone(), target: mirror.flow().target_alias.clone() };
-        let outcome = async { Ok((mirror.read_coverage().await?, command(Arc::new(mirror)).await?)) }.await;
+        let outcome = async {
+            let mut mirror = mirror.on_its_own_map(offsets_topic.as_deref()).await?;
+            Ok((mirror.read_coverage().await?, command(Arc::new(mirror)).await?))
+        };
+        let outcome = outcome.await;
         indicator.clear();
         let (file_differs, report) = outcome.map_err(|error| match error {
             CommandError::BadRequest(_) => Exit::Usage(anyhow!(plain(&error))),
@@ -74,12 +78,21 @@ impl FlowArguments {
         Ok(MirrorFile::layer(file, &[], &keys).flow_between(source, target, &keys).worker)
     }
 
-    fn open(&self, indicator: &Arc<Indicator>) -> anyhow::Result<FlowAdmin> {
+    /// Also gives the offsets topic of the flow's workers, if the file says.
+    fn open(&self, indicator: &Arc<Indicator>) -> anyhow::Result<(FlowAdmin, Option<String>)> {
         let file = PropertiesFile::load_either(&self.file)?;
-        if file.is_json() { self.open_connector(&file, indicator) } else { self.open_dedicated(file, indicator) }
+        if file.is_json() {
+            Ok((self.open_connector(&file, indicator)?, None))
+        } else {
+            self.open_dedicated(file, indicator)
+        }
     }
 
-    fn open_dedicated(&self, file: PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<FlowAdmin> {
+    fn open_dedicated(
+        &self,
+        file: PropertiesFile,
+        indicator: &Arc<Indicator>,
+    ) -> anyhow::Result<(FlowAdmin, Option<String>)> {
         let file = MirrorFile::layer(file, &[], &connector_keys::dedicated_keys());
         if let Some(fault) = file.faults().first() {
             return Err(fault.clone().into());
@@ -88,7 +101,9 @@ impl FlowArguments {
         let known = file.flows().iter().filter(|flow| flow.enabled).map(ToString::to_string);
         let flow = flow.ok_or_else(|| self.unknown_flow(known))?;
         let config = flow.connector(tain_mirror_source::CLASS);
-        Ok(connect(&config, &flow.worker, indicator).map_err(|error| file.locate_in_connector(flow, error))?)
+        let mirror =
+            connect(&config, &flow.worker, indicator).map_err(|error| file.locate_in_connector(flow, error))?;
+        Ok((mirror, flow.worker.get("offset.storage.topic").cloned()))
     }
 
     fn open_connector(&self, file: &PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<FlowAdmin> {

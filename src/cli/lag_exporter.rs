@@ -1,6 +1,5 @@
 //! `tain lag-exporter`: serves the lag of a mirror that runs elsewhere.
 
-use std::env;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,8 +20,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<(), Exit> {
     let file = PropertiesFile::load(&arguments.file).map_err(Exit::usage)?;
     unused_keys(&file).iter().for_each(|warning| tracing::warn!("{warning}"));
-    let environment = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let settings = Settings::read(&file, &environment.collect()).map_err(Exit::usage)?;
+    let settings = Settings::from_process(&file).map_err(Exit::usage)?;
     tracing::info!("{}", printable(&summary(&settings)));
 
     let mut signals = Signals::catch()?;

@@ -50,12 +50,15 @@ pub async fn watch(shared: &SharedNode, link: KafkaLink, group: &str) {
     }
 }
 
+/// A hosted cluster hides its groups' topic, so that its absence shows nothing until the listing agrees.
 async fn has_never_had_a_group(client: Client) -> Result<bool> {
     let metadata = client.metadata(Some(&[Arc::from(GROUPS_TOPIC)])).await?;
-    Ok(metadata
-        .topics
-        .get(GROUPS_TOPIC)
-        .is_some_and(|topic| topic.error == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)))
+    if metadata.topics.get(GROUPS_TOPIC).is_none_or(|topic| topic.error != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
+    {
+        return Ok(false);
+    }
+    let listing = client.list_groups().await?;
+    Ok(listing.groups.is_empty() && listing.failures.is_empty())
 }
 
 async fn look(client: Client, group: &str) -> Result<Java> {

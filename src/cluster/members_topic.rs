@@ -1,6 +1,5 @@
 //! Creates the members topic, follows it, and appends to it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -18,14 +17,13 @@ use super::{ClusterSettings, Host};
 const BACKLOG: i64 = 128;
 const OPENING_LIMIT: Duration = Duration::from_secs(15);
 const LONG_POLL: Duration = Duration::from_secs(1);
-const RETENTION: Duration = Duration::from_hours(24);
 
 pub struct MembersTopic {
     host: Host,
     shared: Arc<SharedNode>,
     link: KafkaLink,
     partition: TopicPartition,
-    replication_factor: Option<i16>,
+    definition: NewTopic,
     timeout: Duration,
     grace: Duration,
     /// Keeps a lasting fault to one line of the log.
@@ -40,7 +38,7 @@ impl MembersTopic {
             shared,
             link: KafkaLink::like(client),
             partition: TopicPartition::new(settings.members_topic(), 0),
-            replication_factor: settings.replication_factor,
+            definition: settings.new_members_topic(),
             timeout: settings.session_timeout,
             grace: settings.grace,
             read_fails: AtomicBool::new(false),
@@ -88,7 +86,7 @@ impl MembersTopic {
             self.shared.tell(|node, now| node.topic_failed(cause.into(), None, now));
             return Ok(None);
         }
-        let start = if client.ensure_topic(&self.definition()).await? {
+        let start = if client.ensure_topic(&self.definition).await? {
             0
         } else {
             let (first, end) =
@@ -121,17 +119,6 @@ impl MembersTopic {
             client.list_offsets(std::slice::from_ref(&self.partition), at, Isolation::ReadUncommitted).await;
         let listed = listed.remove(&self.partition).ok_or_else(|| malformed(client, "it lists no offset"))?;
         Ok(listed?.offset)
-    }
-
-    fn definition(&self) -> NewTopic {
-        let configs = [("cleanup.policy", "delete".to_owned()), ("retention.ms", RETENTION.as_millis().to_string())];
-        NewTopic {
-            name: self.partition.topic.clone(),
-            partitions: 1,
-            replication_factor: self.replication_factor.unwrap_or(3),
-            factor_is_default: self.replication_factor.is_none(),
-            configs: BTreeMap::from(configs.map(|(key, value)| (key.to_owned(), value))),
-        }
     }
 
     fn report(&self, failing: &AtomicBool, verb: &str, error: Option<&Error>, asked: Instant) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigDef, ConfigError, Importance, Setting};
+use tain_kafka::admin::NewTopic;
 
 use crate::settings::checks::{suits_a_topic, topic_name};
 
@@ -66,6 +67,19 @@ impl ClusterSettings {
             grace: millis(MEMBERS_GRACE.get(props)?),
             group_id,
         })
+    }
+
+    /// It needs only its last few records, so it can do with any config.
+    pub fn new_members_topic(&self) -> NewTopic {
+        let topic = NewTopic {
+            name: self.members_topic().into(),
+            partitions: 1,
+            replication_factor: self.replication_factor.unwrap_or(3),
+            factor_is_default: self.replication_factor.is_none(),
+            configs: Props::new(),
+            fallbacks: Default::default(),
+        };
+        topic.preferring("cleanup.policy", &["delete"]).preferring("retention.ms", &["86400000"])
     }
 
     pub fn members_topic(&self) -> &str {

@@ -20,6 +20,7 @@ mod peers;
 mod pipeline;
 mod process;
 mod progress;
+mod replacement;
 mod routing;
 mod runtime;
 pub mod settings;
@@ -31,7 +32,7 @@ mod transactions;
 mod validation;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 
 use tain_connector::Props;
@@ -67,7 +68,12 @@ pub struct Worker {
     client: Client,
     /// Why the worker has not started yet.
     obstacles: Reporter,
-    runtime: OnceLock<Arc<Runtime>>,
+    started: RwLock<Option<Arc<Started>>>,
+}
+
+/// What lasts for as long as the worker's internal topics do.
+struct Started {
+    runtime: Arc<Runtime>,
     /// Made when lag is first asked for.
     lag: OnceLock<LagMonitor>,
 }
@@ -86,8 +92,20 @@ impl Worker {
             mode,
             client,
             obstacles: Reporter::default(),
-            runtime: OnceLock::new(),
-            lag: OnceLock::new(),
+            started: RwLock::default(),
         }
+    }
+
+    fn current(&self) -> Option<Arc<Started>> {
+        self.started.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn runtime(&self) -> Option<Arc<Runtime>> {
+        self.current().map(|started| started.runtime.clone())
+    }
+
+    fn set_runtime(&self, runtime: Option<Arc<Runtime>>) {
+        let started = runtime.map(|runtime| Arc::new(Started { runtime, lag: OnceLock::new() }));
+        *self.started.write().unwrap_or_else(PoisonError::into_inner) = started;
     }
 }

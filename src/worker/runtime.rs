@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tain_connector::Props;
+use tain_connector::{Deployment, Props};
 use tain_kafka::{Client, ClientSettings, Metadata};
 use tain_rest_api::{ApiError, ApiResult};
 use tokio::sync::{Mutex, watch};
@@ -41,6 +41,14 @@ pub(super) struct Runtime {
 }
 
 impl Runtime {
+    pub fn deployment(&self) -> Deployment {
+        Deployment {
+            group: self.settings.group_id.clone(),
+            offsets_topic: self.settings.topics.offset.name.clone(),
+            kafka_cluster_id: self.kafka_cluster_id.clone(),
+        }
+    }
+
     /// A client that messages call by the worker's alias, if it leads to the worker's cluster.
     pub fn client(&self, settings: ClientSettings) -> Client {
         Client::new(if same_addresses(&settings, &self.settings.client) { &self.alias } else { "the target" }, settings)

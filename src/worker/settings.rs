@@ -235,6 +235,7 @@ impl TopicKeys {
             replication_factor: self.replicas.get(props)?,
             factor_is_default: !self.replicas.is_set(props),
             configs,
+            fallbacks: Default::default(),
         })
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tain_connector::Props;
 use tain_connector::problems::{Diagnosis, ProblemKind, Subject};
@@ -13,6 +12,7 @@ use tracing::{Instrument, Span, error_span};
 
 use super::fencing::Rounds;
 use super::peers::PeerRequest;
+use super::replacement::{Remembered, Replacement};
 use super::runtime::Runtime;
 use super::supervisor::Supervisor;
 use super::{Mode, RETRY, Worker, janitor};
@@ -21,7 +21,7 @@ use crate::store::{Command, StoreError, Stores, Transactor};
 
 /// Far more restart and log level requests than people make at once.
 const WAITING_COMMANDS: usize = 1024;
-const CLUSTER_ID_CHECK: Duration = Duration::from_secs(10);
+
 const INTERNAL_TOPICS: Subject = Subject::job("internal topics");
 const SUBMISSION: Subject = Subject::job("the file's connectors");
 
@@ -33,21 +33,29 @@ impl Worker {
             Mode::Dedicated { flow, .. } => error_span!("flow", flow),
         };
         let life = async {
-            let (commands, received) = mpsc::channel(WAITING_COMMANDS);
-            if let Some(runtime) = stop.run_until_cancelled(self.connect(commands)).await.transpose()? {
-                self.work(runtime, received, &stop).await;
+            let mut remembered = Remembered::default();
+            loop {
+                let (commands, received) = mpsc::channel(WAITING_COMMANDS);
+                let connected = stop.run_until_cancelled(self.connect(commands, &remembered)).await;
+                let Some(runtime) = connected.transpose()? else { return Ok(()) };
+                let Some(replacement) = self.work(runtime.clone(), received, &stop).await else { return Ok(()) };
+                remembered = replacement.remembered(&runtime.stores);
+                self.set_runtime(None);
             }
-            Ok(())
         };
         life.instrument(span).await
     }
 
     /// Fails only for a lone worker's unusable topic. A flow waits for it to be mended, so that it
     /// stops no other.
-    async fn connect(&self, commands: mpsc::Sender<Command>) -> Result<Arc<Runtime>, StoreError> {
+    async fn connect(
+        &self,
+        commands: mpsc::Sender<Command>,
+        remembered: &Remembered,
+    ) -> Result<Arc<Runtime>, StoreError> {
         let mut failures = 0;
         loop {
-            match self.open(commands.clone()).await {
+            match self.open(commands.clone(), remembered).await {
                 Ok(runtime) => {
                     self.obstacles.resolve(&INTERNAL_TOPICS);
                     return Ok(runtime);
@@ -64,10 +72,11 @@ impl Worker {
         }
     }
 
-    async fn open(&self, commands: mpsc::Sender<Command>) -> Result<Arc<Runtime>, StoreError> {
+    async fn open(&self, commands: mpsc::Sender<Command>, remembered: &Remembered) -> Result<Arc<Runtime>, StoreError> {
         let (process, settings, client) = (self.process.clone(), self.settings.clone(), self.client.clone());
         let kafka_cluster_id = client.metadata(Some(&[])).await?.cluster_id;
         let stores = Stores::open(&client, &settings.group_id, &settings.topics, commands).await?;
+        remembered.restore(&stores).await?;
         let names =
             [&settings.topics.config, &settings.topics.offset, &settings.topics.status].map(|it| it.name.clone());
         let own_topics = Arc::new(client.metadata(Some(&names)).await?);
@@ -95,10 +104,17 @@ impl Worker {
             cluster,
         });
         runtime.serve_peers();
-        Ok(self.runtime.get_or_init(|| runtime).clone())
+        self.set_runtime(Some(runtime.clone()));
+        Ok(runtime)
     }
 
-    async fn work(&self, runtime: Arc<Runtime>, commands: mpsc::Receiver<Command>, stop: &CancellationToken) {
+    /// Ends at `stop`, or when all that it has read is of topics that are gone, so that only a new start can go on.
+    async fn work(
+        &self,
+        runtime: Arc<Runtime>,
+        commands: mpsc::Receiver<Command>,
+        stop: &CancellationToken,
+    ) -> Option<Replacement> {
         tracing::info!("worker {} of group {} has started", self.process.address.worker_id, self.settings.group_id);
         let duties = async {
             if let Mode::Dedicated { connectors, .. } = &self.mode {
@@ -107,36 +123,29 @@ impl Worker {
             runtime.cluster.set_prepared();
             janitor::run(&runtime).await;
         };
-        let replaced = self.watch_for_a_new_cluster(&runtime);
+        let replaced = async {
+            let replacement = Replacement::wait(&self.client, &runtime).await;
+            let cause = format!("{}; starting afresh", replacement.cause);
+            self.obstacles.raise(INTERNAL_TOPICS, Diagnosis::new(ProblemKind::ClusterReplaced, cause));
+            replacement.make_topics(&self.client, &runtime).await;
+            replacement
+        };
         let membership = async {
-            stop.run_until_cancelled(async { tokio::join!(duties, runtime.fence_former_leaders(), replaced) }).await;
+            let replacement = tokio::select! {
+                () = stop.cancelled() => None,
+                _ = futures::future::join(duties, runtime.fence_former_leaders()) => None,
+                replacement = replaced => Some(replacement),
+            };
             runtime.cluster.leave().await;
+            replacement
         };
         let mut supervisor = Supervisor::new(runtime.clone());
-        tokio::select! {
-            () = supervisor.run(commands) => {}
-            () = membership => {}
-        }
+        let replacement = tokio::select! {
+            () = supervisor.run(commands) => None,
+            replacement = membership => replacement,
+        };
         supervisor.finish().await;
-    }
-
-    /// All that the worker has read from its internal topics is of the old cluster, so only a new start can go on.
-    async fn watch_for_a_new_cluster(&self, runtime: &Runtime) {
-        loop {
-            sleep(CLUSTER_ID_CHECK).await;
-            // The members topic's reader reports a cluster that does not answer.
-            let Ok(found) = self.client.metadata(Some(&[])).await else { continue };
-            let (alias, old, new) = (&runtime.alias, &runtime.kafka_cluster_id, found.cluster_id);
-            if new == *old {
-                self.obstacles.resolve(&INTERNAL_TOPICS);
-            } else {
-                let cause = format!("{alias} is now another cluster: its id was {old}, and is {new}");
-                self.obstacles.raise(
-                    INTERNAL_TOPICS,
-                    Diagnosis::new(ProblemKind::ClusterReplaced, cause).remedy("restart every worker"),
-                );
-            }
-        }
+        replacement
     }
 
     /// No job starts here before this returns, so none starts from a config that the file replaces.

@@ -97,6 +97,7 @@ impl Shape {
             replication_factor: self.replicas,
             factor_is_default: false,
             configs: self.configs.clone(),
+            fallbacks: Default::default(),
         }
     }
 }

@@ -35,7 +35,8 @@ fn code<T>(outcome: &Result<T, Error>) -> Option<ErrorCode> {
 
 fn new_topic(stem: &str, replication_factor: i16, factor_is_default: bool) -> NewTopic {
     let configs = BTreeMap::from([("retention.ms".into(), "12345678".into())]);
-    NewTopic { name: unique(stem).into(), partitions: 2, replication_factor, factor_is_default, configs }
+    let (name, fallbacks) = (unique(stem).into(), BTreeMap::new());
+    NewTopic { name, partitions: 2, replication_factor, factor_is_default, configs, fallbacks }
 }
 
 #[test]

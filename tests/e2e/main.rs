@@ -2,9 +2,11 @@
 //!
 //! The tests that are marked `--compat` are not skipped: `scripts/test.sh --compat` runs them, and CI runs that too.
 
+pub mod operator;
 pub mod support;
 
 mod admin;
+mod brokers;
 mod checkpoints;
 mod cluster;
 mod containers;

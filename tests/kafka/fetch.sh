@@ -7,6 +7,9 @@ declare -A PROFILES=(
     [kafka-4.3.1]=kraft
     [kafka-3.9.1]=kraft
     [kafka-2.7.2]=zookeeper
+    [kafka-2.4.1]=scala-2.12
+    [kafka-2.1.1]=scala-2.12
+    [kafka-1.0.2]=scala-2.12
     [connect-client-4.0.5]=connect-client
 )
 pom=$(dirname "$(realpath "$0")")/pom.xml

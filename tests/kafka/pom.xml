@@ -60,6 +60,23 @@
       </dependencies>
     </profile>
 
+    <!-- An older one, whose own ZooKeeper does not run on Java 17. -->
+    <profile>
+      <id>scala-2.12</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka_2.12</artifactId>
+          <version>${wanted.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.zookeeper</groupId>
+          <artifactId>zookeeper</artifactId>
+          <version>3.5.9</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
     <!-- A third party's client of Connect's REST API. -->
     <profile>
       <id>connect-client</id>

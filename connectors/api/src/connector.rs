@@ -7,7 +7,7 @@ use tain_kafka::Metadata;
 use tokio::sync::watch;
 
 use crate::problems::Reporter;
-use crate::{Failure, Lease, Pipeline, Props};
+use crate::{Deployment, Failure, Lease, Pipeline, Props};
 
 /// Runs on one worker of the cluster, and says which tasks there should be.
 #[async_trait]
@@ -19,6 +19,7 @@ pub trait Connector: Send {
 
 /// What the worker gives a running [`Connector`].
 pub struct ConnectorContext {
+    pub deployment: Deployment,
     /// The most tasks allowed. With `tasks.max` unset it grows with the number of workers.
     pub max_tasks: watch::Receiver<usize>,
     /// The task configs stored when the connector started, so that work can stay where it is.

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use crate::config::{ConfigDef, ConfigError};
-use crate::{Connector, Failure, OffsetFields, Props, SourcePartition, TargetCluster, Task};
+use crate::{Connector, Failure, OffsetFields, Props, SourcePartition, StoredOffset, TargetCluster, Task};
 
 /// One value per class lives for the whole process, so it may hold what its tasks share.
 /// Every config that it is given has had its `${provider:...}` references resolved.
@@ -33,6 +33,11 @@ pub trait Plugin: Send + Sync {
 
     /// Checks an offset that an operator wants to store. Deleting one is always allowed.
     fn check_offset(&self, partition: &SourcePartition, offset: &OffsetFields) -> Result<(), Failure>;
+
+    /// Whether a stored offset only holds a partition's place until its first record. Java would have none to list.
+    fn is_placeholder(&self, _offset: &StoredOffset) -> bool {
+        false
+    }
 
     /// Task config keys that a running task follows through [`crate::TaskContext::config`].
     /// A change to any other key restarts the task.

@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::OptionFuture;
 use tain_connector::problems::{Diagnosis, ProblemKind, ProblemSet, RetriedJob, Subject};
 use tain_connector::{Connector, ConnectorContext, Failure, Props};
 use tain_kafka::{Error, epoch_millis};
-use tain_mirror::flow::{CheckpointSettings, Work, keep_dealt, log_warnings};
+use tain_mirror::flow::{CheckpointSettings, Side, Work, keep_dealt, log_warnings};
 use tain_mirror::groups::Groups;
+use tain_mirror::state::MapLocator;
 use tain_mirror::state::map::{GroupTopic, Key, MapError, MapTopic, Scope};
+use tain_mirror::state::origins::MapTopics;
 use tain_mirror::topics::InternalTopic;
 use tokio::sync::watch;
 
@@ -34,24 +38,39 @@ impl Connector for CheckpointConnector {
             return Ok(());
         }
         log_warnings(&self.config, |key| key.starts_with("groups"));
-        let groups = Groups::in_worker(self.settings)?;
-        let CheckpointSettings { flow, emit_checkpoints, replication_factor, .. } = &groups.context.settings;
-        let topic = replication_factor.internal_topic(&flow.checkpoints_topic());
-        let mut topic = InternalTopic::new(&groups.context.target, topic, flow, &context.reporter);
+        let CheckpointSettings { flow, emit_checkpoints, replication_factor, .. } = &self.settings;
+        let topic =
+            InternalTopic::as_routed(replication_factor.internal_topic(&flow.checkpoints_topic()), &*context.pipeline);
+        let target = flow.admin(Side::Target, "checkpoint-target-admin")?;
+        let mut topic = emit_checkpoints.map(|_| InternalTopic::new(&target, topic, flow, &context.reporter));
         // Before any task writes, or a broker that creates topics by itself would choose the shape.
-        let is_missing = emit_checkpoints.is_some() && !topic.try_to_create(&context.lease).await;
+        OptionFuture::from(topic.as_mut().map(|topic| topic.try_to_create(&context.lease))).await;
 
         let (followed, followed_seen) = watch::channel(None);
-        tokio::join!(
-            discover(&groups, &context, followed),
-            report_marks(&groups, &context),
-            clear_orphans(&groups, &context),
-            forget_deselected(&groups, &context),
-            keep_dealt(followed_seen, &context, false),
-            futures::future::OptionFuture::from(is_missing.then(|| topic.create(&context.lease))),
-        );
+        let locator = MapLocator::new(flow, &MapTopics::of_process())?;
+        let work = |flow| keep_groups(CheckpointSettings { flow, ..self.settings.clone() }, &context, &followed);
+        tokio::try_join!(
+            locator.follow(flow, (&context.deployment, &context.reporter), work),
+            keep_dealt(followed_seen, &context, false).map(Ok),
+            OptionFuture::from(topic.as_mut().map(|topic| topic.keep(&context.lease))).map(Ok),
+        )?;
         Ok(())
     }
+}
+
+async fn keep_groups(
+    settings: CheckpointSettings,
+    context: &ConnectorContext,
+    followed: &Followed,
+) -> Result<(), Failure> {
+    let groups = Groups::in_worker(settings)?;
+    tokio::join!(
+        discover(&groups, context, followed),
+        report_marks(&groups, context),
+        clear_orphans(&groups, context),
+        forget_deselected(&groups, context),
+    );
+    Ok(())
 }
 
 /// Lists the groups that are marked, which are left alone until someone acts.
@@ -117,7 +136,7 @@ async fn forget(groups: &Groups, names: &[String]) -> Result<(), MapError> {
     groups.context.map.write(&tombstones).await
 }
 
-async fn discover(groups: &Groups, context: &ConnectorContext, followed: Followed) {
+async fn discover(groups: &Groups, context: &ConnectorContext, followed: &Followed) {
     let mut job =
         RetriedJob::new(Subject::job("group discovery"), groups.context.settings.flow.admin_timeout, &context.reporter);
     let mut discovery = GroupDiscovery {
@@ -138,7 +157,7 @@ struct GroupDiscovery<'a> {
     groups: &'a Groups,
     /// The groups that tasks have.
     known: BTreeSet<String>,
-    followed: Followed,
+    followed: &'a Followed,
     problems: ProblemSet,
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use tain_connector::{Failure, StoredOffset, TaskContext};
+use tain_kafka::{TopicId, TopicPartition};
 use tain_mirror::flow::formats::{self, Checkpoint, positions};
 use tain_mirror::groups::{GroupPosition, Groups, LastCheckpoints, Positions, TargetOffset, Unread};
 
@@ -13,15 +14,37 @@ pub(super) struct Emitter {
     /// Only what the target has acknowledged, and only of this task's groups. A group that is missing
     /// gets no checkpoint yet, since that could repeat or lower one that has not been read back.
     last: LastCheckpoints,
+    /// The topic's id and its end, when it was last looked at.
+    log: (Option<TopicId>, i64),
 }
 
 impl Emitter {
     /// Drops the groups that have gone to other tasks, and reads back what was written for new ones.
     pub async fn follow(&mut self, groups: &Groups, assigned: &[String]) {
+        self.notice_a_new_topic(groups).await;
         let ours: HashSet<_> = assigned.iter().collect();
         self.last.0.retain(|group, _| ours.contains(group));
         if self.last.0.len() < ours.len() {
             self.adopt(assigned, groups.reader.last_checkpoints().await.as_deref().map_err(|unread| *unread));
+        }
+    }
+
+    /// An idle group's checkpoints have to be written again if their topic was deleted. Writing reports any failure.
+    async fn notice_a_new_topic(&mut self, groups: &Groups) {
+        let (target, topic) = (&groups.context.target, groups.context.settings.flow.checkpoints_topic());
+        let partitions = [TopicPartition::new(topic.as_str(), 0)];
+        let Ok(listing) = target.metadata(Some(&[partitions[0].topic.clone()])).await else { return };
+        let log = match listing.topic_id(&topic) {
+            Some(id) => (Some(id), 0),
+            None if listing.leader(&partitions[0]).is_err() => return,
+            None => match target.log_ranges(&partitions).await.into_values().next() {
+                Some(Ok(offsets)) => (None, offsets.end),
+                _ => return,
+            },
+        };
+        let (id, end) = std::mem::replace(&mut self.log, log);
+        if (id.is_some() && id != log.0) || log.1 < end {
+            self.last.0.values_mut().for_each(|checkpoints| checkpoints.clear());
         }
     }
 
@@ -84,7 +107,6 @@ fn replaces(new: &Checkpoint, translated: &TargetOffset, last: &Checkpoint) -> b
 
 #[cfg(test)]
 mod tests {
-    use tain_kafka::TopicPartition;
     use tain_mirror::state::map::{Inexact, SourceCommit};
 
     use super::*;

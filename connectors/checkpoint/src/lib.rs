@@ -19,6 +19,8 @@ use tain_connector::{
 use tain_mirror::flow::formats::{ASSIGNED_GROUPS, positions};
 use tain_mirror::flow::{self, CheckpointSettings, GROUPS_EXCLUDE, Side, TOPICS_EXCLUDE};
 use tain_mirror::groups::Groups;
+use tain_mirror::state::MapLocator;
+use tain_mirror::state::origins::MapTopics;
 
 use self::connector::CheckpointConnector;
 use self::task::CheckpointTask;
@@ -68,13 +70,15 @@ impl Plugin for CheckpointPlugin {
     }
 
     async fn query(&self, config: &Props, query: &Query) -> Result<Value, QueryError> {
-        let settings = CheckpointSettings::parse(config).map_err(Failure::from)?;
+        let mut settings = CheckpointSettings::parse(config).map_err(Failure::from)?;
         if query.collection != "groups" {
             return Err(QueryError::NotFound(format!("{CLASS} has no {}, only groups", query.collection)));
         }
         if !settings.flow.enabled {
             return Err(QueryError::NotFound(format!("{} is not enabled, so it has no groups", settings.flow)));
         }
+        let locator = MapLocator::new(&settings.flow, &MapTopics::of_process()).map_err(Failure::from)?;
+        locator.find(&mut settings.flow, None).await.map_err(Failure::from)?;
         let groups = Groups::in_worker(settings).map_err(Failure::from)?;
         Ok(match &query.item {
             Some(name) => serde_json::json!(query::one(&groups, name).await?),

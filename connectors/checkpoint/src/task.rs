@@ -12,7 +12,9 @@ use tain_connector::{Failure, Task, TaskContext};
 use tain_kafka::{Error, epoch_millis};
 use tain_mirror::flow::{CheckpointSettings, formats};
 use tain_mirror::groups::{GROUPS_PER_BATCH, Groups, PlacementReason, Positions, SourceCommits};
+use tain_mirror::state::MapLocator;
 use tain_mirror::state::map::MapError;
+use tain_mirror::state::origins::MapTopics;
 use tokio::time::{Instant, sleep_until};
 
 use super::emitter::Emitter;
@@ -28,12 +30,19 @@ pub(super) struct CheckpointTask {
 impl Task for CheckpointTask {
     async fn run(self: Box<Self>, context: TaskContext) -> Result<(), Failure> {
         if self.settings.has_work() {
-            let groups = Groups::in_worker(self.settings)?;
-            context.stop.run_until_cancelled(CheckpointRounds::new(&groups, &context).run()).await;
+            let locator = MapLocator::new(&self.settings.flow, &MapTopics::of_process())?;
+            let work = |flow| take_rounds(CheckpointSettings { flow, ..self.settings.clone() }, &context);
+            let rounds = locator.follow(&self.settings.flow, (&context.deployment, &context.reporter), work);
+            context.stop.run_until_cancelled(rounds).await.transpose()?;
         }
         context.stop.cancelled().await;
         Ok(())
     }
+}
+
+async fn take_rounds(settings: CheckpointSettings, context: &TaskContext) -> Result<(), Failure> {
+    CheckpointRounds::new(&Groups::in_worker(settings)?, context).run().await;
+    Ok(())
 }
 
 /// When one of the two jobs is next due.

@@ -1,4 +1,4 @@
-//! Creates the heartbeats topic, and asks for the one task that writes it.
+//! Keeps the heartbeats topic, and asks for the one task that writes it.
 
 use async_trait::async_trait;
 use tain_connector::{Connector, ConnectorContext, Failure, Props};
@@ -21,14 +21,13 @@ impl Connector for HeartbeatConnector {
         // The task writes through the worker, so it can work without the admin client, as in Java.
         match flow.admin(Side::Target, "heartbeats-target-admin") {
             Ok(target) => {
-                let topic = replication_factor.internal_topic(HEARTBEATS_TOPIC);
+                let topic =
+                    InternalTopic::as_routed(replication_factor.internal_topic(HEARTBEATS_TOPIC), &*context.pipeline);
                 let mut topic = InternalTopic::new(&target, topic, &flow, &context.reporter);
                 // Before the first write, or a broker that creates topics by itself would choose the shape.
-                let exists = topic.try_to_create(&context.lease).await;
+                topic.try_to_create(&context.lease).await;
                 run_tasks(1);
-                if !exists {
-                    topic.create(&context.lease).await;
-                }
+                topic.keep(&context.lease).await;
             }
             Err(error) => {
                 tracing::warn!("not creating the topic {HEARTBEATS_TOPIC}: {error}");

@@ -6,7 +6,8 @@ use tain_connector::{Connector, ConnectorContext, Failure, Props};
 use tain_kafka::TopicPartition;
 use tain_mirror::flow::{ReplicationFactor, SourceSettings, Work, keep_dealt, log_warnings};
 use tain_mirror::state::origins::MapTopics;
-use tain_mirror::topics::{TopicOptions, keep_topics, mirror_lineages};
+use tain_mirror::state::{MapLocator, MapWriter};
+use tain_mirror::topics::{DISCOVERY, TopicOptions, keep_topics, mirror_lineages};
 use tokio::sync::watch;
 
 pub(super) struct SourceConnector {
@@ -24,6 +25,12 @@ impl Connector for SourceConnector {
         }
         log_warnings(&config, |key| !key.starts_with("groups"));
         settings.map_replication_factor = ReplicationFactor::up_to(context.offsets_replication_factor);
+        let (maps, name) = (MapTopics::of_process(), settings.name.clone());
+        let ConnectorContext { deployment, lease, reporter, .. } = &context;
+        let writer =
+            MapWriter { connector: &name, deployment, factor: settings.map_replication_factor, lease, reporter };
+        let locator = MapLocator::new(&settings.flow, &maps)?;
+        locator.register(&mut settings.flow, &writer, DISCOVERY).await;
         let (ready, ready_seen) = watch::channel(None);
         let dealing = keep_dealt(ready_seen, &context, settings.rate_limit.is_some());
         let options = TopicOptions {
@@ -35,8 +42,11 @@ impl Connector for SourceConnector {
             lease: context.lease.clone(),
             reporter: context.reporter.clone(),
         };
-        let maps = MapTopics::of_process();
-        tokio::try_join!(keep_topics(options, &maps, ready), dealing.map(Ok))?;
+        tokio::try_join!(
+            keep_topics(options, &maps, ready),
+            dealing.map(Ok),
+            locator.keep_registered(&writer).map(Ok)
+        )?;
         Ok(())
     }
 }

@@ -5,7 +5,9 @@ mod metrics;
 mod task;
 
 use tain_connector::config::{ConfigDef, ConfigError};
-use tain_connector::{Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, TargetCluster, Task};
+use tain_connector::{
+    Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, StoredOffset, TargetCluster, Task,
+};
 use tain_kafka::settings::Isolation;
 use tain_mirror::flow::formats::{ASSIGNED_PARTITIONS, TASK_COUNT, positions};
 use tain_mirror::flow::{self, CONFIGS_EXCLUDE, ClientKind, FlowSettings, Side, SourceSettings, TOPICS_EXCLUDE};
@@ -50,6 +52,10 @@ impl Plugin for SourcePlugin {
 
     fn check_offset(&self, partition: &SourcePartition, offset: &OffsetFields) -> Result<(), Failure> {
         positions::check_source(partition, offset)
+    }
+
+    fn is_placeholder(&self, offset: &StoredOffset) -> bool {
+        offset.provenance.is_some() && positions::last_copied(&offset.fields).is_none()
     }
 
     fn live_task_keys(&self) -> &'static [&'static str] {

@@ -10,6 +10,7 @@ use tain_mirror::flow::formats::{TASK_COUNT, assigned_partitions};
 use tain_mirror::flow::{ReplicationFactor, SourceSettings};
 use tain_mirror::state::map::Owner;
 use tain_mirror::state::origins::MapTopics;
+use tain_mirror::state::{FINDING_THE_MAP, MapLocator, MapWriter};
 use tokio::sync::watch;
 
 use super::metrics::SourceMetrics;
@@ -71,7 +72,20 @@ impl SourceTask {
 #[async_trait]
 impl Task for SourceTask {
     async fn run(self: Box<Self>, mut context: TaskContext) -> Result<(), Failure> {
-        let engine = CopyEngine::new(self.options(&context), &MapTopics::of_process())?;
+        let (mut options, maps) = (self.options(&context), MapTopics::of_process());
+        let TaskContext { connector, deployment, lease, reporter, stop, .. } = &context;
+        let writer =
+            MapWriter { connector, deployment, factor: options.settings.map_replication_factor, lease, reporter };
+        let locator = MapLocator::new(&self.0.flow, &maps)?;
+        if stop
+            .run_until_cancelled(locator.register(&mut options.settings.flow, &writer, FINDING_THE_MAP))
+            .await
+            .is_none()
+        {
+            return Ok(());
+        }
+        let engine = CopyEngine::new(options, &maps)?;
+        drop(locator);
         context.reporter.set_metrics(Arc::new(SourceMetrics::new(&self.0.flow, &context, engine.status())));
         context.reporter.set_inspector(engine.status());
         let share = watch::Sender::new(self.share(&context.config.borrow_and_update())?);

@@ -5,13 +5,13 @@ use std::fmt;
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
 use kafka_protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
-use kafka_protocol::messages::{CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest};
+use kafka_protocol::messages::{ApiKey, CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest};
 use serde::{Deserialize, Serialize};
 
 use super::Outcomes;
 use super::routing::AnyBroker;
 use crate::connection::text;
-use crate::{Client, Connection, Result};
+use crate::{Client, Connection, ErrorCode, Result};
 
 /// In a filter, the code that matches every value of any of the four enums.
 const ANY: i8 = 1;
@@ -110,7 +110,7 @@ impl Acl {
 }
 
 impl Client {
-    /// Every rule. A cluster with no authorizer refuses with `SECURITY_DISABLED`.
+    /// Every rule. A cluster with no authorizer, or with no such request, refuses with `SECURITY_DISABLED`.
     pub async fn describe_acls(&self) -> Result<Vec<Acl>> {
         self.routed_once(AnyBroker, (), describe).await
     }
@@ -127,6 +127,9 @@ impl Client {
 }
 
 async fn describe(broker: Connection) -> Result<Vec<Acl>> {
+    if !broker.offers(ApiKey::DescribeAcls, 0) {
+        return Err(broker.refusal("list its ACLs".into(), ErrorCode::SECURITY_DISABLED));
+    }
     let request = DescribeAclsRequest::default()
         .with_resource_type_filter(ANY)
         .with_resource_name_filter(None)
@@ -135,7 +138,7 @@ async fn describe(broker: Connection) -> Result<Vec<Acl>> {
         .with_host_filter(None)
         .with_operation(ANY)
         .with_permission_type(ANY);
-    let reply = broker.call(request).await?;
+    let reply = broker.call_from_version_0(request).await?;
     broker.check(reply.error_code, reply.error_message.as_deref(), || "list its ACLs".into())?;
     let mut acls = Vec::new();
     for resource in &reply.resources {
@@ -153,7 +156,7 @@ async fn describe(broker: Connection) -> Result<Vec<Acl>> {
 
 async fn create(broker: Connection, acls: Vec<Acl>) -> Result<Outcomes<Acl, ()>> {
     let request = CreateAclsRequest::default().with_creations(acls.iter().map(Acl::to_wire).collect());
-    let outcomes = acls.into_iter().zip(broker.call(request).await?.results).map(|(acl, result)| {
+    let outcomes = acls.into_iter().zip(broker.call_from_version_0(request).await?.results).map(|(acl, result)| {
         let action = || format!("create an ACL for {} on {}", acl.principal, acl.resource_name);
         let checked = broker.check(result.error_code, result.error_message.as_deref(), action);
         (acl, checked)
@@ -163,12 +166,13 @@ async fn create(broker: Connection, acls: Vec<Acl>) -> Result<Outcomes<Acl, ()>>
 
 async fn delete(broker: Connection, acls: Vec<Acl>) -> Result<Outcomes<Acl, ()>> {
     let request = DeleteAclsRequest::default().with_filters(acls.iter().map(Acl::to_filter).collect());
-    let outcomes = acls.into_iter().zip(broker.call(request).await?.filter_results).map(|(acl, result)| {
-        let matches = result.matching_acls.iter().map(|it| (it.error_code, it.error_message.as_deref()));
-        let mut answers = matches.chain([(result.error_code, result.error_message.as_deref())]);
-        let checked =
-            answers.try_for_each(|(code, detail)| broker.check(code, detail, || format!("delete the ACL {acl}")));
-        (acl, checked)
-    });
+    let outcomes =
+        acls.into_iter().zip(broker.call_from_version_0(request).await?.filter_results).map(|(acl, result)| {
+            let matches = result.matching_acls.iter().map(|it| (it.error_code, it.error_message.as_deref()));
+            let mut answers = matches.chain([(result.error_code, result.error_message.as_deref())]);
+            let checked =
+                answers.try_for_each(|(code, detail)| broker.check(code, detail, || format!("delete the ACL {acl}")));
+            (acl, checked)
+        });
     Ok(outcomes.collect())
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use kafka_protocol::messages::OffsetForLeaderEpochRequest;
 use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
 
-use super::Outcomes;
-use super::offsets::CONSUMER;
+use super::offsets::{CONSUMER, list_log_ends};
 use super::routing::Leader;
+use super::{Outcomes, epoch_search};
 use crate::connection::text;
 use crate::partition::by_topic;
 use crate::reader::Position;
-use crate::{Client, Connection, Result, TopicPartition};
+use crate::{Client, Connection, Feature, Result, TopicPartition};
 
 impl Client {
     /// For each partition, the last epoch in its log that is no later than the one given, and the
@@ -21,7 +21,28 @@ impl Client {
         &self,
         epochs: &BTreeMap<TopicPartition, i32>,
     ) -> Outcomes<TopicPartition, Option<Position>> {
-        self.routed(Leader, epochs.keys().cloned(), |leader, share| ask(leader, share, epochs)).await
+        self.routed(Leader, epochs.keys().cloned(), |leader, share| async move {
+            match leader.has(Feature::EpochLookup) {
+                true => ask(leader, share, epochs).await,
+                false => epoch_search::find_ends(leader, share, epochs).await,
+            }
+        })
+        .await
+    }
+
+    /// Where each leader's log ends, given its `current` epoch or -1. `None` comes from a leader of an earlier one.
+    pub async fn log_ends(&self, current: &BTreeMap<TopicPartition, i32>) -> Outcomes<TopicPartition, Option<i64>> {
+        self.routed(Leader, current.keys().cloned(), |leader, share| async move {
+            if leader.has(Feature::EpochLookup) && share.iter().all(|partition| current[partition] >= 0) {
+                let ends = ask(leader, share, current).await?.into_iter();
+                return Ok(ends
+                    .map(|(partition, end)| (partition, end.map(|end| end.map(|end| end.offset))))
+                    .collect());
+            }
+            let ends = list_log_ends(leader, share).await?.into_iter();
+            Ok(ends.map(|(partition, end)| (partition, end.map(|end| Some(end.offset)))).collect())
+        })
+        .await
     }
 }
 

@@ -14,6 +14,10 @@ use crate::{BrokerId, Client, Connection, Result, TopicPartition};
 
 /// The replica id of a client, as opposed to a follower.
 pub(super) const CONSUMER: i32 = -1;
+/// The replica id to which a broker shows what lies past the high watermark.
+const DEBUGGER: i32 = -2;
+/// A request that only brokers under ZooKeeper offer.
+const LEADER_AND_ISR: i16 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OffsetAt {
@@ -76,7 +80,27 @@ impl Client {
     }
 }
 
-async fn list(
+pub(super) async fn list(
+    leader: Connection,
+    partitions: Vec<TopicPartition>,
+    at: OffsetAt,
+    isolation: Isolation,
+) -> Result<Outcomes<TopicPartition, ListedOffset>> {
+    list_as(CONSUMER, leader, partitions, at, isolation).await
+}
+
+/// The leader's log ends where an old Apache broker will give them, and otherwise the high watermarks.
+pub(super) async fn list_log_ends(
+    leader: Connection,
+    partitions: Vec<TopicPartition>,
+) -> Result<Outcomes<TopicPartition, ListedOffset>> {
+    let is_apache = leader.offered_versions().iter().any(|(key, _)| *key == LEADER_AND_ISR);
+    let asker = if is_apache { DEBUGGER } else { CONSUMER };
+    list_as(asker, leader, partitions, OffsetAt::Latest, Isolation::ReadUncommitted).await
+}
+
+async fn list_as(
+    replica_id: i32,
     leader: Connection,
     partitions: Vec<TopicPartition>,
     at: OffsetAt,
@@ -98,7 +122,7 @@ async fn list(
         ListOffsetsTopic::default().with_name(text(topic)).with_partitions(partitions.iter().map(asked).collect())
     });
     let request = ListOffsetsRequest::default()
-        .with_replica_id(CONSUMER.into())
+        .with_replica_id(replica_id.into())
         .with_isolation_level((isolation == Isolation::ReadCommitted).into())
         .with_topics(topics.collect());
     let mut outcomes = Outcomes::new();

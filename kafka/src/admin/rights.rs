@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{DescribeGroupsRequest, EndTxnRequest, MetadataRequest};
+use kafka_protocol::messages::{ApiKey, DescribeGroupsRequest, EndTxnRequest, MetadataRequest};
 
 use super::Operation;
 use crate::connection::{Request, text};
-use crate::{Client, Connection, ErrorCode, Result};
+use crate::{Client, Connection, ErrorCode, Feature, Result};
 
 /// The last version that reports rights on the cluster.
 const METADATA_VERSION: i16 = 10;
@@ -38,17 +38,22 @@ impl Client {
     pub async fn cluster_rights(&self) -> Result<Option<Rights>> {
         let request =
             MetadataRequest::default().with_topics(Some(Vec::new())).with_include_cluster_authorized_operations(true);
-        let reply = self.call_up_to(&self.any_connection().await?, METADATA_VERSION, &request).await?;
+        let broker = self.any_connection().await?;
+        if !broker.has(Feature::RightsLookup) {
+            return Ok(None);
+        }
+        let reply = self.call_up_to(&broker, METADATA_VERSION, &request).await?;
         Ok(Rights::from_wire(0, reply.cluster_authorized_operations))
     }
 
     pub async fn topic_rights(&self, topics: &[Arc<str>]) -> Result<BTreeMap<Arc<str>, Rights>> {
+        let broker = self.any_connection().await?;
         let named = |topic: &Arc<str>| MetadataRequestTopic::default().with_name(Some(text(topic)));
         let request = MetadataRequest::default()
             .with_topics(Some(topics.iter().map(named).collect()))
             .with_allow_auto_topic_creation(false)
-            .with_include_topic_authorized_operations(true);
-        let found = self.any_connection().await?.call(request).await?.topics.into_iter().filter_map(|topic| {
+            .with_include_topic_authorized_operations(broker.has(Feature::RightsLookup));
+        let found = broker.call(request).await?.topics.into_iter().filter_map(|topic| {
             Some((topic.name?.as_str().into(), Rights::from_wire(topic.error_code, topic.topic_authorized_operations)?))
         });
         Ok(found.collect())
@@ -56,11 +61,12 @@ impl Client {
 
     /// Asks every broker, since looking up a coordinator makes a new cluster create its offsets topic.
     pub async fn group_rights(&self, groups: &[Arc<str>]) -> Result<BTreeMap<Arc<str>, Rights>> {
-        let request = DescribeGroupsRequest::default()
-            .with_groups(groups.iter().map(|group| text(group)).collect())
-            .with_include_authorized_operations(true);
+        let request = DescribeGroupsRequest::default().with_groups(groups.iter().map(|group| text(group)).collect());
         let request = &request;
-        let ask = |broker| async move { self.call_up_to(&broker, DESCRIBE_GROUPS_VERSION, request).await };
+        let ask = |broker: Connection| async move {
+            let request = request.clone().with_include_authorized_operations(broker.offers(ApiKey::DescribeGroups, 3));
+            self.call_up_to(&broker, DESCRIBE_GROUPS_VERSION, &request).await
+        };
         let mut rights = BTreeMap::new();
         for reply in self.ask_every_broker(ask).await? {
             rights.extend(reply?.groups.into_iter().filter_map(|group| {

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
-use kafka_protocol::messages::{CreatePartitionsRequest, CreateTopicsRequest};
+use kafka_protocol::messages::{ApiKey, CreatePartitionsRequest, CreateTopicsRequest};
 use tokio::time::Instant;
 
 use super::Outcomes;
+use super::fitting::{Fallback, Fitting, RefusedConfig};
 use super::routing::Controller;
 use crate::connection::text;
 use crate::{Client, ErrorCode, Result, TopicMetadata};
@@ -26,60 +27,75 @@ pub struct NewTopic {
     /// The user did not choose the factor, so a cluster too small for it gives a replica to each broker.
     pub factor_is_default: bool,
     pub configs: BTreeMap<String, String>,
+    /// By key, for the configs that may give way. The cluster has to take the others as they are.
+    pub fallbacks: BTreeMap<String, Fallback>,
 }
 
 impl NewTopic {
+    /// Asks for the first of `values` that the cluster takes, or else does without the config.
+    pub fn preferring(mut self, key: &str, values: &[&str]) -> Self {
+        if let [first, others @ ..] = values {
+            let instead = others.iter().map(|value| (key.to_owned(), (*value).to_owned())).collect();
+            self.configs.insert(key.to_owned(), (*first).to_owned());
+            self.fallbacks.insert(key.to_owned(), Fallback { instead, is_needed: false });
+        }
+        self
+    }
+
     fn metadata_records(&self) -> usize {
         1 + self.partitions.unsigned_abs() as usize + self.configs.len()
     }
 
-    fn to_wire(&self) -> CreatableTopic {
+    /// Before Kafka 2.4 a request cannot ask for the broker's defaults, and `defaults` stand in for them.
+    fn to_wire(&self, defaults: Option<(i32, i16)>) -> CreatableTopic {
+        let partitions = defaults.filter(|_| self.partitions < 0).map_or(self.partitions, |it| it.0);
+        let factor = defaults.filter(|_| self.replication_factor < 0).map_or(self.replication_factor, |it| it.1);
         let config = |(name, value): (&String, &String)| {
             CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value)))
         };
         CreatableTopic::default()
             .with_name(text(&self.name))
-            .with_num_partitions(self.partitions)
-            .with_replication_factor(self.replication_factor)
+            .with_num_partitions(partitions)
+            .with_replication_factor(factor)
             .with_configs(self.configs.iter().map(config).collect())
     }
 }
 
 impl Client {
-    /// A topic that exists fails with `TOPIC_ALREADY_EXISTS`. New ones may lack leaders for a moment.
-    pub async fn create_topics(&self, topics: &[NewTopic]) -> Outcomes<Arc<str>, ()> {
-        let mut outcomes = self.submit_topics(topics, false).await;
-        let refusal = |topic: &NewTopic| outcomes[&topic.name].as_ref().err().and_then(crate::Error::code);
-        let may_be_too_wide = |topic: &&NewTopic| {
-            let codes = [ErrorCode::INVALID_REPLICATION_FACTOR, ErrorCode::POLICY_VIOLATION];
-            topic.factor_is_default && refusal(topic).is_some_and(|code| codes.contains(&code))
-        };
-        let refused: Vec<_> = topics.iter().filter(may_be_too_wide).collect();
-        if refused.is_empty() {
-            return outcomes;
-        }
-        // Counted only now, since a controller may also place replicas on a broker that is down, and so not listed.
-        let brokers = match self.metadata(Some(&[])).await {
-            Ok(metadata) => i16::try_from(metadata.brokers.len()).unwrap_or(i16::MAX),
-            Err(error) => {
-                outcomes.extend(refused.iter().map(|topic| (topic.name.clone(), Err(error.clone()))));
-                return outcomes;
-            }
-        };
-        // With enough brokers it is the cluster's policy that objects, and that takes the cluster's default.
-        let factor = |topic: &NewTopic| if brokers < topic.replication_factor { brokers } else { -1 };
-        let narrowed = |topic: &&NewTopic| NewTopic { replication_factor: factor(topic), ..NewTopic::clone(topic) };
-        let second = self.submit_topics(&Vec::from_iter(refused.iter().map(narrowed)), false).await;
-        for topic in refused.iter().filter(|topic| matches!(second.get(&topic.name), Some(Ok(())))) {
-            self.note_narrowed(topic, brokers);
-        }
-        outcomes.extend(second);
-        outcomes
+    /// Creates each topic as near to its wish as the cluster allows, and says what had to give way. A topic that exists
+    /// fails with `TOPIC_ALREADY_EXISTS`. New ones may lack leaders for a moment.
+    pub async fn create_topics(&self, topics: &[NewTopic]) -> Outcomes<Arc<str>, Vec<RefusedConfig>> {
+        self.fit_topics(topics, false).await
     }
 
-    /// What [`Self::create_topics`] would be told for these very settings, with nothing created.
-    pub async fn validate_topics(&self, topics: &[NewTopic]) -> Outcomes<Arc<str>, ()> {
-        self.submit_topics(topics, true).await
+    /// Sends the requests of [`Self::create_topics`], with nothing created.
+    pub async fn validate_topics(&self, topics: &[NewTopic]) -> Outcomes<Arc<str>, Vec<RefusedConfig>> {
+        self.fit_topics(topics, true).await
+    }
+
+    /// Each round takes every unfinished topic one step further, so the requests do not grow with the topics.
+    async fn fit_topics(&self, topics: &[NewTopic], validate_only: bool) -> Outcomes<Arc<str>, Vec<RefusedConfig>> {
+        let (mut outcomes, mut fittings) = (Outcomes::new(), Vec::from_iter(topics.iter().map(Fitting::new)));
+        while !fittings.is_empty() {
+            let of_kind =
+                |is_trial| Vec::from_iter(fittings.iter().filter(|it| it.is_trial() == is_trial).map(Fitting::request));
+            let mut answers = self.submit_topics(&of_kind(true), true).await;
+            answers.append(&mut self.submit_topics(&of_kind(false), validate_only).await);
+            // Counted only now, since a controller may also place replicas on a broker that is down, and so not listed.
+            let brokers = i16::try_from(self.known_brokers()).unwrap_or(i16::MAX);
+            fittings.retain_mut(|fitting| {
+                let wish = fitting.wish();
+                let Some(answer) = answers.get(&wish.name) else { return false };
+                let Some(outcome) = fitting.answer(answer.clone(), brokers) else { return true };
+                let factor = fitting.request().replication_factor;
+                if outcome.is_ok() && !validate_only && factor != wish.replication_factor {
+                    self.note_factor(wish, factor, brokers);
+                }
+                outcomes.insert(wish.name.clone(), outcome);
+                false
+            });
+        }
+        outcomes
     }
 
     /// Creates the topic unless it exists, waits until each partition has a leader, and says whether it
@@ -116,7 +132,7 @@ impl Client {
             };
             let request = CreatePartitionsRequest::default()
                 .with_topics(names.iter().map(grown).collect())
-                .with_timeout_ms(self.controller_timeout_ms());
+                .with_timeout_ms(self.broker_timeout_ms());
             let outcomes = connection.call(request).await?.results.into_iter().map(|topic| {
                 let action = || format!("add partitions to {}", *topic.name);
                 (topic.name.as_str().into(), connection.check(topic.error_code, topic.error_message.as_deref(), action))
@@ -126,16 +142,18 @@ impl Client {
         .await
     }
 
-    /// Warns once for each cluster, whichever of the process's clients finds it small.
-    fn note_narrowed(&self, NewTopic { name, replication_factor: wanted, .. }: &NewTopic, brokers: i16) {
-        static SMALL_CLUSTERS: Mutex<BTreeSet<Option<String>>> = Mutex::new(BTreeSet::new());
+    /// Warns once for each cluster, whichever of the process's clients finds it out.
+    fn note_factor(&self, NewTopic { name, replication_factor: wanted, .. }: &NewTopic, factor: i16, brokers: i16) {
+        static TOLD: Mutex<BTreeSet<Option<String>>> = Mutex::new(BTreeSet::new());
         let cluster = self.alias();
-        let news = if brokers < *wanted {
-            format!("{cluster} has fewer than {wanted} brokers, so {name} got a replication factor of {brokers}")
-        } else {
-            format!("{cluster} refused {wanted} replicas, so {name} got its default replication factor")
+        let news = match factor {
+            -1 => format!("{cluster} refused {wanted} replicas, so {name} got its default replication factor"),
+            _ if factor == brokers && brokers < *wanted => {
+                format!("{cluster} has fewer than {wanted} brokers, so {name} got a replication factor of {brokers}")
+            }
+            _ => format!("{cluster} refused {wanted} replicas, so {name} got a replication factor of {factor}"),
         };
-        if SMALL_CLUSTERS.lock().unwrap_or_else(PoisonError::into_inner).insert(self.known_cluster_id()) {
+        if TOLD.lock().unwrap_or_else(PoisonError::into_inner).insert(self.known_cluster_id()) {
             tracing::warn!("{news}, as will any other topic whose factor is unset and does not fit");
         } else {
             tracing::debug!("{news}");
@@ -145,7 +163,7 @@ impl Client {
     async fn create_unless_raced(&self, topic: &NewTopic) -> Result<bool> {
         match self.create_topics(std::slice::from_ref(topic)).await.remove(&topic.name) {
             Some(Err(error)) if error.code() != Some(ErrorCode::TOPIC_ALREADY_EXISTS) => Err(error),
-            outcome => Ok(matches!(outcome, Some(Ok(())))),
+            outcome => Ok(matches!(outcome, Some(Ok(_)))),
         }
     }
 
@@ -167,9 +185,11 @@ impl Client {
     async fn submit_batch(&self, topics: &[NewTopic], validate_only: bool) -> Outcomes<Arc<str>, ()> {
         let by_name: &BTreeMap<_, _> = &topics.iter().map(|topic| (topic.name.clone(), topic)).collect();
         self.routed(Controller, by_name.keys().cloned(), |connection, names| async move {
+            let defaults =
+                (!connection.offers(ApiKey::CreateTopics, 4)).then(|| (1, self.known_brokers().clamp(1, 3) as i16));
             let request = CreateTopicsRequest::default()
-                .with_topics(names.iter().map(|name| by_name[name].to_wire()).collect())
-                .with_timeout_ms(self.controller_timeout_ms())
+                .with_topics(names.iter().map(|name| by_name[name].to_wire(defaults)).collect())
+                .with_timeout_ms(self.broker_timeout_ms())
                 .with_validate_only(validate_only);
             let outcomes = connection.call(request).await?.topics.into_iter().map(|topic| {
                 let action = || format!("create topic {}", *topic.name);
@@ -180,8 +200,8 @@ impl Client {
         .await
     }
 
-    /// Short of our own timeout, so that a slow controller answers before we hang up.
-    fn controller_timeout_ms(&self) -> i32 {
+    /// Short of our own timeout, so that a slow broker answers before we hang up.
+    pub(super) fn broker_timeout_ms(&self) -> i32 {
         (self.settings().request_timeout.as_millis() * 4 / 5).try_into().unwrap_or(i32::MAX)
     }
 }

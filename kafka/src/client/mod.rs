@@ -81,6 +81,10 @@ impl Client {
         self.known().cluster_id.clone()
     }
 
+    pub(crate) fn known_brokers(&self) -> usize {
+        self.known().addresses.len()
+    }
+
     /// `action` completes "refused to ...".
     pub(crate) fn refusal(&self, action: String, code: ErrorCode) -> Error {
         Error::Refused { place: self.alias().into(), action, code, detail: None }

@@ -29,18 +29,20 @@ macro_rules! requests {
 // A range starts at the oldest version that has every field we rely on.
 requests! {
     AddPartitionsToTxn 0..=3, AddPartitionsToTxnRequest => AddPartitionsToTxnResponse;
-    ApiVersions 3..=3, ApiVersionsRequest => ApiVersionsResponse;
+    AlterConfigs 0..=2, AlterConfigsRequest => AlterConfigsResponse;
+    ApiVersions 0..=3, ApiVersionsRequest => ApiVersionsResponse;
     ConsumerGroupDescribe 0..=1, ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse;
     CreateAcls 1..=3, CreateAclsRequest => CreateAclsResponse;
     CreatePartitions 0..=3, CreatePartitionsRequest => CreatePartitionsResponse;
-    CreateTopics 4..=7, CreateTopicsRequest => CreateTopicsResponse;
+    CreateTopics 2..=7, CreateTopicsRequest => CreateTopicsResponse;
     DeleteAcls 1..=3, DeleteAclsRequest => DeleteAclsResponse;
+    DeleteRecords 0..=2, DeleteRecordsRequest => DeleteRecordsResponse;
     DescribeAcls 1..=3, DescribeAclsRequest => DescribeAclsResponse;
     DescribeConfigs 1..=4, DescribeConfigsRequest => DescribeConfigsResponse;
     DescribeGroups 0..=6, DescribeGroupsRequest => DescribeGroupsResponse;
     DescribeProducers 0..=0, DescribeProducersRequest => DescribeProducersResponse;
     EndTxn 0..=3, EndTxnRequest => EndTxnResponse;
-    Fetch 12..=17, FetchRequest => FetchResponse;
+    Fetch 5..=17, FetchRequest => FetchResponse;
     FindCoordinator 1..=6, FindCoordinatorRequest => FindCoordinatorResponse;
     IncrementalAlterConfigs 0..=1, IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse;
     InitProducerId 0..=5, InitProducerIdRequest => InitProducerIdResponse;
@@ -48,10 +50,10 @@ requests! {
     ListOffsets 2..=9, ListOffsetsRequest => ListOffsetsResponse;
     ListTransactions 0..=1, ListTransactionsRequest => ListTransactionsResponse;
     Metadata 4..=12, MetadataRequest => MetadataResponse;
-    OffsetCommit 6..=9, OffsetCommitRequest => OffsetCommitResponse;
-    OffsetFetch 5..=9, OffsetFetchRequest => OffsetFetchResponse;
+    OffsetCommit 2..=9, OffsetCommitRequest => OffsetCommitResponse;
+    OffsetFetch 2..=9, OffsetFetchRequest => OffsetFetchResponse;
     OffsetForLeaderEpoch 3..=4, OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse;
-    Produce 7..=13, ProduceRequest => ProduceResponse;
-    SaslAuthenticate 1..=2, SaslAuthenticateRequest => SaslAuthenticateResponse;
+    Produce 3..=13, ProduceRequest => ProduceResponse;
+    SaslAuthenticate 0..=2, SaslAuthenticateRequest => SaslAuthenticateResponse;
     SaslHandshake 1..=1, SaslHandshakeRequest => SaslHandshakeResponse;
 }

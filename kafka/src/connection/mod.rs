@@ -12,6 +12,8 @@ mod stagger;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod version_0;
+mod wire;
 
 use std::io;
 use std::net::SocketAddr;
@@ -34,6 +36,7 @@ use self::session::Peer;
 pub(crate) use self::stagger::first_success;
 pub(crate) use self::transport::Dialer;
 use self::transport::Stream;
+pub(crate) use self::wire::Wire;
 use crate::{Error, ErrorCode, Reservation, Result};
 
 /// Closes when its last clone and its last pending call are dropped. Once broken it stays broken, and
@@ -108,6 +111,15 @@ impl Connection {
         &self.0.peer.place
     }
 
+    pub(crate) fn request_timeout(&self) -> Duration {
+        self.0.peer.dialer.settings.request_timeout
+    }
+
+    /// Whether the broker speaks `version` of the API, or a later one.
+    pub(crate) fn offers(&self, key: ApiKey, version: i16) -> bool {
+        self.0.peer.newest(key as i16).is_some_and(|newest| newest >= version)
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         self.0.requests.is_closed()
     }
@@ -164,7 +176,7 @@ impl Connection {
     pub(crate) async fn call<R: Request>(&self, request: R) -> Result<R::Reply> {
         let version = self.version_of::<R>()?;
         let body = vec![self.encode(version, &request)?];
-        let reply_within = Some(self.0.peer.dialer.settings.request_timeout);
+        let reply_within = Some(self.request_timeout());
         self.decode::<R>(version, self.send_raw(R::KEY, version, body, reply_within).await?)
     }
 
@@ -187,6 +199,10 @@ impl Connection {
         let Some(code) = ErrorCode::from_wire(code) else { return Ok(()) };
         let detail = detail.filter(|text| !text.is_empty()).map(str::to_owned);
         Err(Error::Refused { place: self.place().into(), action: action(), code, detail })
+    }
+
+    pub(crate) fn refusal(&self, action: String, code: ErrorCode) -> Error {
+        Error::Refused { place: self.place().into(), action, code, detail: None }
     }
 
     /// Waits until the connection breaks, and says why it did.

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::io;
 use std::ops::RangeInclusive;
 use std::pin::pin;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use tokio::time::Instant;
 use super::pipeline::{self, Outgoing, Sender};
 use super::transport::{Dialer, Stream};
 use super::{Departure, Request, decode};
-use crate::{Error, ErrorCode, Result, tls};
+use crate::{Error, Result, tls};
 
 /// What a connection's handles and its task both know.
 #[derive(Debug)]
@@ -27,11 +28,17 @@ pub(super) struct Peer {
     pub place: String,
     pub dialer: Arc<Dialer>,
     pub versions: OnceLock<HashMap<i16, RangeInclusive<i16>>>,
+    /// How many requests the greeting took.
+    greetings: AtomicI32,
 }
 
 impl Peer {
     pub fn new(place: String, dialer: Arc<Dialer>) -> Self {
-        Self { place, dialer, versions: OnceLock::new() }
+        Self { place, dialer, versions: OnceLock::new(), greetings: AtomicI32::new(1) }
+    }
+
+    pub fn newest(&self, key: i16) -> Option<i16> {
+        Some(*self.versions.get()?.get(&key)?.end())
     }
 
     pub fn version(&self, key: ApiKey, ours: RangeInclusive<i16>) -> Result<i16> {
@@ -74,7 +81,9 @@ impl Peer {
                 Some("does it want a client certificate that it trusts (ssl.keystore.location)?")
             }
             1 => Some("does it want TLS (security.protocol)?"),
-            2 if settings.sasl.is_none() => Some("does it want SASL (security.protocol)?"),
+            _ if unanswered == self.greetings.load(Ordering::Relaxed) + 1 && settings.sasl.is_none() => {
+                Some("does it want SASL (security.protocol)?")
+            }
             _ => None,
         }
     }
@@ -147,16 +156,24 @@ impl Session<'_> {
         let request = ApiVersionsRequest::default()
             .with_client_software_name("tain".into())
             .with_client_software_version(env!("CARGO_PKG_VERSION").into());
-        let version = *ApiVersionsRequest::VERSIONS.end();
-        let body = self.exchange(version, &request).await?;
-        // A broker that refuses our version answers in its own, but the code always comes first.
-        if body.first_chunk().and_then(|code| ErrorCode::from_wire(i16::from_be_bytes(*code))).is_some() {
-            return Err(self.peer.lacks("the protocol of Kafka 2.7 or later".into()));
+        let mut version = *ApiVersionsRequest::VERSIONS.end();
+        let mut body = self.exchange(version, &request).await?;
+        // A broker from before Kafka 2.4 refuses our version. It answers in its own, but the code always comes first.
+        if body.first_chunk().is_some_and(|code| i16::from_be_bytes(*code) != 0) {
+            version = 0;
+            self.peer.greetings.fetch_add(1, Ordering::Relaxed);
+            body = self.exchange(version, &request).await?;
         }
         let reply: ApiVersionsResponse = self.peer.decode(ApiKey::ApiVersions, version, body)?;
         let versions = reply.api_keys.iter().map(|api| (api.api_key, api.min_version..=api.max_version));
         self.peer.versions.get_or_init(|| versions.collect());
-        Ok(())
+        let release = match self.peer.newest(ApiKey::Fetch as i16) {
+            Some(..=2) => "0.10.0",
+            Some(3) => "0.10.1 or 0.10.2",
+            Some(4 | 5) => "0.11",
+            _ => return Ok(()),
+        };
+        Err(self.peer.lacks(format!("the protocol of Kafka 1.0 or later: it speaks that of Kafka {release}")))
     }
 
     /// Sends a request of our own and waits for its reply, while callers' requests stay queued.

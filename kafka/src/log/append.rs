@@ -66,6 +66,7 @@ impl Client {
         let batch = builder.build(Codec::None, None).map_err(|error| self.damaged(partition, 0, &error))?;
         let sealed = SealedBatch {
             destination: Destination { partition: partition.clone(), topic_id },
+            codec: batch.codec,
             header: batch.seal(author.producer, author.sequence, author.transactional_id.is_some()),
             payload: batch.payload,
         };

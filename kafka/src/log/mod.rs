@@ -4,6 +4,7 @@ mod append;
 mod follow;
 mod gap;
 mod read;
+mod trim;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ pub(crate) use self::append::Author;
 pub use self::follow::{Digest, LogFollower, LogNews};
 pub(crate) use self::gap::FIRST_REMOTE_WAIT;
 pub use self::read::{LogReader, Page};
+pub use self::trim::RewriteFilter;
 use crate::batch::BatchError;
 use crate::{BrokerId, Client, Error, Result, TopicId, TopicPartition};
 
@@ -23,7 +25,7 @@ const SETTLING: Duration = Duration::from_secs(3);
 pub struct LogRecord {
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
-    /// Written, but not read back.
+    /// Of those that are written, only the one that marks a rewritten record is read back.
     pub header: Option<(&'static str, Bytes)>,
 }
 

@@ -5,10 +5,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::trim::REWRITTEN;
 use super::{FIRST_REMOTE_WAIT, Leader, LogRecord, SETTLING};
 use crate::admin::OffsetAt;
 use crate::batch::{BatchError, Batches, ORDINARY_BYTES};
-use crate::reader::{Fetch, LogBounds, PartitionFetch, PartitionReply, Position, Visibility, is_abort_marker};
+use crate::reader::{
+    Continuity, Fetch, LogBounds, LookBack, PartitionFetch, PartitionReply, Position, Visibility, is_abort_marker,
+};
 use crate::settings::Isolation;
 use crate::{BrokerId, Client, ClientSettings, Connection, Error, ErrorCode, Result, TopicId, TopicPartition};
 
@@ -27,6 +30,7 @@ pub struct LogReader {
     partition: TopicPartition,
     isolation: Isolation,
     position: Position,
+    look_back: LookBack,
     /// Known after the first read, on brokers that have ids.
     topic_id: Option<TopicId>,
     link: Option<(BrokerId, Connection)>,
@@ -42,7 +46,18 @@ impl LogReader {
     /// An offset before the log's start, such as 0, means the start.
     pub fn new(client: Client, partition: TopicPartition, offset: i64, isolation: Isolation) -> Self {
         let (position, (topic_id, link, readable_end, remote_wait, held)) = (Position::at(offset), Default::default());
-        Self { client, partition, isolation, position, topic_id, link, readable_end, remote_wait, held }
+        Self {
+            client,
+            partition,
+            isolation,
+            position,
+            look_back: LookBack::Idle,
+            topic_id,
+            link,
+            readable_end,
+            remote_wait,
+            held,
+        }
     }
 
     /// A reader that gives a transaction's records when it commits, and all others at once. Unlike
@@ -54,6 +69,10 @@ impl LogReader {
     /// The producers whose records are being held.
     pub(super) fn open_transactions(&self) -> BTreeSet<i64> {
         self.held.iter().flat_map(BTreeMap::keys).copied().collect()
+    }
+
+    pub(super) fn holds_records_before(&self, offset: i64) -> bool {
+        self.held.iter().flat_map(BTreeMap::values).any(|records| records.first().is_some_and(|(at, _)| *at < offset))
     }
 
     /// The next offset to read.
@@ -132,12 +151,13 @@ impl LogReader {
     async fn fetch_from_leader(&mut self, max_wait: Duration) -> Result<PartitionReply> {
         let began = Instant::now();
         loop {
-            match self.fetch(max_wait).await {
-                Err(error) if Self::lost_its_place(&error) && self.skip_to_start().await? => {}
-                Err(error) if error.code().is_some_and(ErrorCode::is_retriable) && began.elapsed() < SETTLING => {
+            match self.fetch(max_wait).await.transpose() {
+                None => {}
+                Some(Err(error)) if Self::lost_its_place(&error) && self.skip_to_start().await? => {}
+                Some(Err(error)) if error.code().is_some_and(ErrorCode::is_retriable) && began.elapsed() < SETTLING => {
                     tokio::time::sleep(Duration::from_millis(25) + began.elapsed()).await;
                 }
-                outcome => return outcome,
+                Some(outcome) => return outcome,
             }
         }
     }
@@ -148,12 +168,13 @@ impl LogReader {
         let start = listed.remove(&self.partition).transpose()?.map_or(0, |start| start.offset);
         let behind = self.position.offset < start && self.link.is_some();
         if behind {
-            self.position = Position::at(start);
+            (self.position, self.look_back) = (Position::at(start), LookBack::Idle);
         }
         Ok(behind)
     }
 
-    async fn fetch(&mut self, max_wait: Duration) -> Result<PartitionReply> {
+    /// `None` asks for another fetch.
+    async fn fetch(&mut self, max_wait: Duration) -> Result<Option<PartitionReply>> {
         let action = || format!("read {}", self.partition);
         // Taken, so that an error or a dropped call leaves no connection behind.
         let (broker, connection) = match self.link.take().filter(|(_, connection)| !connection.is_closed()) {
@@ -170,7 +191,7 @@ impl LogReader {
             }
         };
         let Self { partition, topic_id, position, .. } = &*self;
-        let (partition, topic_id, position) = (partition.clone(), *topic_id, *position);
+        let (partition, topic_id, position) = (partition.clone(), *topic_id, self.look_back.fetch_from(*position));
         let fetch = Fetch {
             max_wait,
             partitions: vec![PartitionFetch {
@@ -189,11 +210,18 @@ impl LogReader {
             tokio::time::sleep(reply.throttle).await;
             return Err(self.client.refusal(action(), ErrorCode::REQUEST_TIMED_OUT));
         };
-        let error = if reply.diverged { Some(ErrorCode::OFFSET_OUT_OF_RANGE) } else { reply.error };
+        let continuity = self.look_back.judge(self.position, &reply);
+        let error = match continuity {
+            Continuity::Intact => reply.error,
+            Continuity::Unknown => None,
+            Continuity::Diverged => Some(ErrorCode::OFFSET_OUT_OF_RANGE),
+        };
         if error.is_none_or(|code| !code.is_retriable()) {
             self.link = Some((broker, connection));
         }
-        error.map_or(Ok(reply), |code| Err(self.client.refusal(action(), code)))
+        error.map_or(Ok((continuity == Continuity::Intact).then_some(reply)), |code| {
+            Err(self.client.refusal(action(), code))
+        })
     }
 }
 
@@ -219,8 +247,9 @@ fn entries_of(reply: &PartitionReply, from: i64) -> Result<(Vec<Entry>, &[u8]), 
                 bytes += if record.offset >= from { record.body.len() } else { 0 };
                 let fields = record.fields()?;
                 let [key, value] = [fields.key, fields.value].map(|field| field.map(Bytes::copy_from_slice));
-                records
-                    .extend((record.offset >= from).then_some((record.offset, LogRecord { key, value, header: None })));
+                let is_rewritten = fields.headers.iter().any(|(name, _)| *name == REWRITTEN.as_bytes());
+                let header = is_rewritten.then(|| (REWRITTEN, Bytes::new()));
+                records.extend((record.offset >= from).then_some((record.offset, LogRecord { key, value, header })));
             }
             entries
                 .push(Entry::Records { transaction: header.is_transactional().then_some(header.producer.id), records });

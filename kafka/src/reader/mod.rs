@@ -4,6 +4,7 @@
 
 mod aborted;
 mod fetcher;
+mod look_back;
 mod remote_wait;
 mod reply;
 mod request;
@@ -19,7 +20,9 @@ use foldhash::fast::RandomState;
 pub(crate) use self::aborted::is_abort_marker;
 pub use self::aborted::{AbortedTransaction, Visibility};
 use self::fetcher::Fetcher;
+pub(crate) use self::look_back::{Continuity, LookBack};
 pub use self::reply::{FetchReply, PartitionReply};
+pub(crate) use self::request::SESSIONS;
 pub use self::request::{Fetch, PartitionFetch};
 use crate::batch::Batches;
 use crate::settings::{ConsumerSettings, Isolation};
@@ -27,6 +30,8 @@ use crate::{BrokerId, Budget, Error, ErrorCode, Metadata, Reservation, TopicId, 
 
 /// Java's `max.partition.fetch.bytes`, where a partition's fetch size starts.
 const FIRST_FETCH_BYTES: usize = 1 << 20;
+/// Java's `fetch.max.bytes`. A broker gives little more by default, and MSK Serverless refuses a request for more.
+const FETCH_MAX_BYTES: usize = 50 << 20;
 /// How long a broker may hold a fetch while a paused partition may want to join the next one.
 const SHORT_WAIT: Duration = Duration::from_millis(10);
 /// How long to read from a follower before the leader gets to choose again (KIP-392).
@@ -88,6 +93,7 @@ pub enum ReadEvent {
 struct Cursor {
     topic_id: Option<TopicId>,
     position: Position,
+    look_back: LookBack,
     fetch_bytes: usize,
     paused: bool,
     /// The broker that serves the partition. `None` waits for metadata.
@@ -137,6 +143,7 @@ impl Reader {
         let cursor = Cursor {
             topic_id,
             position,
+            look_back: LookBack::Idle,
             fetch_bytes: self.settings.partition_fetch_max_bytes.unwrap_or(FIRST_FETCH_BYTES),
             paused: false,
             broker: None,
@@ -154,7 +161,7 @@ impl Reader {
 
     /// Goes back to `position`. Whatever is in flight for the partition is ignored.
     pub fn seek(&mut self, partition: &TopicPartition, position: Position) {
-        self.update(partition, |cursor| cursor.position = position);
+        self.update(partition, |cursor| (cursor.position, cursor.look_back) = (position, LookBack::Idle));
     }
 
     pub fn set_paused(&mut self, partition: &TopicPartition, paused: bool) {
@@ -263,9 +270,14 @@ impl Reader {
         reply: PartitionReply,
         now: Instant,
     ) -> Option<(TopicPartition, ReadEvent)> {
-        let cursor = self.cursors.get(&partition)?;
+        let cursor = self.cursors.get_mut(&partition)?;
         let (from, follower_until) = (cursor.position.offset, cursor.follower_until);
-        let invalid = reply.diverged || reply.error == Some(ErrorCode::OFFSET_OUT_OF_RANGE);
+        let continuity = cursor.look_back.judge(cursor.position, &reply);
+        if continuity == Continuity::Unknown {
+            self.update(&partition, |_| ());
+            return None;
+        }
+        let invalid = continuity == Continuity::Diverged || reply.error == Some(ErrorCode::OFFSET_OUT_OF_RANGE);
         let event = match reply.error {
             // A follower may simply be behind, so only the leader's word counts.
             _ if invalid && follower_until.is_some() => {
@@ -344,7 +356,7 @@ impl Reader {
             let wanted = PartitionFetch {
                 partition: partition.clone(),
                 topic_id: cursor.topic_id,
-                position: cursor.position,
+                position: cursor.look_back.fetch_from(cursor.position),
                 leader_epoch: cursor.leader_epoch,
                 max_bytes: cursor.fetch_bytes,
             };
@@ -355,6 +367,6 @@ impl Reader {
     /// A quarter of the budget, so that some replies drain while others arrive.
     fn most_per_fetch(&self) -> usize {
         let share = (self.budget.capacity() / 4).clamp(1, 256 << 20);
-        self.settings.fetch_max_bytes.map_or(share, |set| set.clamp(1, share))
+        self.settings.fetch_max_bytes.unwrap_or(FETCH_MAX_BYTES).clamp(1, share)
     }
 }

@@ -1,13 +1,14 @@
 //! The reply to a Fetch. It is read by hand, because the guard on other replies' counts cannot tell
-//! a huge array from megabytes of batches. Nothing here allocates ahead of the bytes.
+//! a huge array from megabytes of batches.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 
+use super::request::{BY_ID, CHECKS_EPOCHS, FOLLOWERS, SESSIONS, THROTTLES_CLIENT};
 use super::{AbortedTransaction, LogBounds};
-use crate::batch::varint;
+use crate::connection::Wire;
 use crate::{BrokerId, ErrorCode, TopicId};
 
 const DIVERGING_EPOCH_TAG: u64 = 0;
@@ -27,6 +28,8 @@ pub struct PartitionReply {
     pub partition: i32,
     pub error: Option<ErrorCode>,
     pub diverged: bool,
+    /// The broker is too old to say whether the log has diverged.
+    pub is_unchecked: bool,
     pub preferred_replica: Option<BrokerId>,
     pub bounds: LogBounds,
     pub aborted: Vec<AbortedTransaction>,
@@ -34,85 +37,58 @@ pub struct PartitionReply {
 }
 
 impl FetchReply {
-    /// The reply's own error code, and the reply. Versions 12 to 17 differ only in `by_id`.
-    pub(super) fn decode(body: Bytes, by_id: bool) -> Option<(i16, Self)> {
-        let mut wire = Wire { body: &body, rest: &body };
-        let throttle = Duration::from_millis(wire.i32()?.try_into().unwrap_or(0));
-        let (code, session_id) = (wire.rest.try_get_i16().ok()?, wire.i32()?);
+    /// The reply's own error code, and the reply.
+    pub(super) fn decode(body: &Bytes, version: i16) -> Option<(i16, Self)> {
+        let mut wire = Wire::new(body, version >= CHECKS_EPOCHS);
+        // Earlier brokers have already waited the time out.
+        let throttle = wire.i32()?.try_into().ok().filter(|_| version >= THROTTLES_CLIENT);
+        let (code, session_id) = if version >= SESSIONS { (wire.i16()?, wire.i32()?) } else { (0, 0) };
         let mut partitions = Vec::new();
         for _ in 0..wire.length()? {
-            let (topic, topic_id) = if by_id {
-                (Arc::default(), Some(TopicId::from_u128(wire.rest.try_get_u128().ok()?)))
-            } else {
-                (str::from_utf8(wire.bytes()?).ok()?.into(), None)
+            let (topic, topic_id) = match version >= BY_ID {
+                true => (Arc::default(), Some(TopicId::from_u128(wire.u128()?))),
+                false => (wire.string()??.into(), None),
             };
             for _ in 0..wire.length()? {
-                partitions.push(wire.partition(Arc::clone(&topic), topic_id)?);
+                partitions.push(PartitionReply::decode(&mut wire, version, Arc::clone(&topic), topic_id)?);
             }
             wire.tagged_fields(|_, _| ())?;
         }
-        Some((code, Self { throttle, session_id, partitions }))
+        Some((code, Self { throttle: Duration::from_millis(throttle.unwrap_or(0)), session_id, partitions }))
     }
 }
 
-struct Wire<'a> {
-    body: &'a Bytes,
-    rest: &'a [u8],
-}
-
-impl<'a> Wire<'a> {
-    fn partition(&mut self, topic: Arc<str>, topic_id: Option<TopicId>) -> Option<PartitionReply> {
-        let (partition, error) = (self.i32()?, ErrorCode::from_wire(self.rest.try_get_i16().ok()?));
-        let bounds = LogBounds { end: self.i64()?, stable: self.i64()?, start: self.i64()? };
-        let mut aborted = Vec::new();
-        for _ in 0..self.length()? {
-            aborted.push(AbortedTransaction { producer_id: self.i64()?, first_offset: self.i64()? });
-            self.tagged_fields(|_, _| ())?;
+impl PartitionReply {
+    fn decode(wire: &mut Wire<'_>, version: i16, topic: Arc<str>, topic_id: Option<TopicId>) -> Option<Self> {
+        let (partition, error) = (wire.i32()?, ErrorCode::from_wire(wire.i16()?));
+        let mut bounds = LogBounds { end: wire.i64()?, stable: wire.i64()?, start: wire.i64()? };
+        // Old brokers give it only under `read_committed`.
+        if bounds.stable < 0 {
+            bounds.stable = bounds.end;
         }
-        let preferred_replica = Some(self.i32()?).filter(|broker| *broker >= 0);
-        let batches = self.body.slice_ref(self.bytes()?);
-        let mut diverged = false;
-        self.tagged_fields(|tag, field| {
+        let aborted = wire.array(|wire| {
+            let aborted = AbortedTransaction { producer_id: wire.i64()?, first_offset: wire.i64()? };
+            wire.tagged_fields(|_, _| ()).map(|()| aborted)
+        })?;
+        let preferred_replica =
+            if version >= FOLLOWERS { Some(wire.i32()?).filter(|broker| *broker >= 0) } else { None };
+        let (batches, mut diverged, is_unchecked) = (wire.bytes()?, false, version < CHECKS_EPOCHS);
+        wire.tagged_fields(|tag, field| {
             let end_offset = field.get(4..).and_then(|mut rest| rest.try_get_i64().ok());
             diverged |= tag == DIVERGING_EPOCH_TAG && end_offset.is_some_and(|offset| offset >= 0);
         })?;
-        Some(PartitionReply {
+        Some(Self {
             topic,
             topic_id,
             partition,
             error,
             diverged,
+            is_unchecked,
             preferred_replica,
             bounds,
             aborted,
             batches,
         })
-    }
-
-    fn i32(&mut self) -> Option<i32> {
-        self.rest.try_get_i32().ok()
-    }
-
-    fn i64(&mut self) -> Option<i64> {
-        self.rest.try_get_i64().ok()
-    }
-
-    /// Stored one too high, so that zero can mean null.
-    fn length(&mut self) -> Option<usize> {
-        varint::take_unsigned(&mut self.rest)?.saturating_sub(1).try_into().ok()
-    }
-
-    fn bytes(&mut self) -> Option<&'a [u8]> {
-        let length = self.length()?;
-        self.rest.split_off(..length)
-    }
-
-    fn tagged_fields(&mut self, mut visit: impl FnMut(u64, &[u8])) -> Option<()> {
-        for _ in 0..varint::take_unsigned(&mut self.rest)? {
-            let (tag, size) = (varint::take_unsigned(&mut self.rest)?, varint::take_unsigned(&mut self.rest)?);
-            visit(tag, self.rest.split_off(..size.try_into().ok()?)?);
-        }
-        Some(())
     }
 }
 
@@ -144,15 +120,15 @@ mod tests {
             ..PartitionReply::default()
         };
         let expected = FetchReply { throttle: Duration::from_millis(5), session_id: 9, partitions: vec![partition] };
-        assert_eq!(FetchReply::decode(reply().into(), false), Some((0, expected)));
+        assert_eq!(FetchReply::decode(&reply().into(), 12), Some((0, expected)));
     }
 
     #[test]
     fn fuzz_fetch_replies() {
         tain_fuzz::bytes([reply()], |body| {
-            for by_id in [false, true] {
-                let Some((_, reply)) = FetchReply::decode(Bytes::copy_from_slice(body), by_id) else { continue };
-                let least_size = |part: &PartitionReply| 37 + 17 * part.aborted.len() + part.batches.len();
+            for version in [6, 11, 12, 13] {
+                let Some((_, reply)) = FetchReply::decode(&Bytes::copy_from_slice(body), version) else { continue };
+                let least_size = |part: &PartitionReply| 37 + 16 * part.aborted.len() + part.batches.len();
                 assert!(reply.partitions.iter().map(least_size).sum::<usize>() < body.len());
             }
         });

@@ -11,8 +11,16 @@ use super::{FetchReply, Position};
 use crate::settings::Isolation;
 use crate::{BrokerId, Connection, Error, Reservation, Result, TopicId, TopicPartition};
 
-/// Kafka 2.7. The first version to report a diverging log, and the last to name topics (KIP-516).
-const BY_NAME: i16 = 12;
+/// The first version with fetch sessions (KIP-227).
+pub(crate) const SESSIONS: i16 = 7;
+/// The first in which a throttled client is answered at once, and has to wait by itself (KIP-219).
+pub(super) const THROTTLES_CLIENT: i16 = 8;
+/// The first to point to a follower (KIP-392).
+pub(super) const FOLLOWERS: i16 = 11;
+/// The first to report a diverging log.
+pub(super) const CHECKS_EPOCHS: i16 = 12;
+/// The first to name topics by id (KIP-516).
+pub(super) const BY_ID: i16 = 13;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fetch {
@@ -73,7 +81,7 @@ impl Fetch {
         async move {
             let (version, reply) = sent?;
             let body = reply.await?;
-            let (code, reply) = FetchReply::decode(body, version > BY_NAME).ok_or_else(|| Error::Malformed {
+            let (code, reply) = FetchReply::decode(&body, version).ok_or_else(|| Error::Malformed {
                 place: connection.place().to_owned(),
                 cause: format!("Fetch v{version}: a length runs past the end"),
             })?;
@@ -83,10 +91,10 @@ impl Fetch {
     }
 
     fn encode(&self, connection: &Connection) -> Result<(i16, Bytes)> {
-        let version = connection.version_of::<FetchRequest>()?.min(if self.by_id { i16::MAX } else { BY_NAME });
+        let version = connection.version_of::<FetchRequest>()?.min(if self.by_id { i16::MAX } else { BY_ID - 1 });
         let name_and_id = |group: &[PartitionFetch]| {
             let first = &group[0];
-            match first.topic_id.filter(|_| version > BY_NAME) {
+            match first.topic_id.filter(|_| version >= BY_ID) {
                 Some(id) => (TopicName::default(), id),
                 None => (TopicName(StrBytes::from_string(first.partition.topic.to_string())), TopicId::nil()),
             }
@@ -97,7 +105,7 @@ impl Fetch {
             FetchTopic::default()
                 .with_topic(name)
                 .with_topic_id(id)
-                .with_partitions(group.iter().map(Into::into).collect())
+                .with_partitions(group.iter().map(|it| it.to_wire(version)).collect())
         });
         let forgotten = self.forgotten.chunk_by(same_topic).map(|group| {
             let (name, id) = name_and_id(group);
@@ -122,13 +130,13 @@ fn narrow(number: impl TryInto<i32>) -> i32 {
     number.try_into().unwrap_or(i32::MAX)
 }
 
-impl From<&PartitionFetch> for FetchPartition {
-    fn from(fetch: &PartitionFetch) -> Self {
-        Self::default()
-            .with_partition(fetch.partition.partition)
-            .with_current_leader_epoch(fetch.leader_epoch)
-            .with_fetch_offset(fetch.position.offset)
-            .with_last_fetched_epoch(fetch.position.epoch)
-            .with_partition_max_bytes(narrow(fetch.max_bytes))
+impl PartitionFetch {
+    fn to_wire(&self, version: i16) -> FetchPartition {
+        FetchPartition::default()
+            .with_partition(self.partition.partition)
+            .with_current_leader_epoch(self.leader_epoch)
+            .with_fetch_offset(self.position.offset)
+            .with_last_fetched_epoch(if version >= CHECKS_EPOCHS { self.position.epoch } else { -1 })
+            .with_partition_max_bytes(narrow(self.max_bytes))
     }
 }

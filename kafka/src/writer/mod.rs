@@ -4,6 +4,7 @@
 //! ends at the first batch that it cannot be sure of. One request carries a batch of many streams.
 
 mod gate;
+mod request_limit;
 mod stream;
 mod wire;
 
@@ -15,9 +16,11 @@ use std::time::{Duration, Instant};
 use foldhash::fast::RandomState;
 
 use self::gate::Gate;
+use self::request_limit::RequestLimit;
 use self::stream::{Outcome, Stream, Streams};
+pub(crate) use self::wire::ZSTD;
 pub use self::wire::{BatchReply, Produce, ProduceReply, SealedBatch};
-use crate::batch::{NewBatch, Producer};
+use crate::batch::{Codec, NewBatch, Producer};
 use crate::settings::ProducerSettings;
 use crate::{BrokerId, Budget, Error, ErrorCode, Metadata, TopicId, TopicPartition};
 
@@ -50,11 +53,13 @@ pub enum WriteEvent<T> {
     /// Acknowledgements come in the stream's order.
     Acknowledged { tag: T, receipt: Receipt },
     /// Neither the batch nor any behind it is stored. The stream is closed.
-    Rejected { tag: T, bytes: usize, code: ErrorCode, detail: Option<String> },
+    Rejected { tag: T, bytes: usize, codec: Codec, code: ErrorCode, detail: Option<String> },
     /// What the log holds past the last acknowledgement is not known. The stream is closed.
     Doubtful(String),
     /// A newer epoch of the producer has written. The stream is closed.
     Fenced,
+    /// The stream's very first batch is refused for its epoch, which we raised ourselves. The stream is closed.
+    EpochRefused(Producer),
     /// The same batch will be sent again.
     Retrying(String),
 }
@@ -78,6 +83,7 @@ struct Link<K> {
 struct Ticket<K> {
     key: K,
     batch: u64,
+    bytes: usize,
 }
 
 pub struct Writer<K, T> {
@@ -88,6 +94,7 @@ pub struct Writer<K, T> {
     /// Streams that wait for metadata, which thereby paces their retries.
     unrouted: Vec<K>,
     gate: Option<Gate<K>>,
+    request_limit: RequestLimit,
     /// Numbers both batches and requests.
     next_id: u64,
 }
@@ -95,8 +102,17 @@ pub struct Writer<K, T> {
 impl<K: Clone + Eq + Hash, T> Writer<K, T> {
     /// With a transactional id, every stream must be opened with that id's producer.
     pub fn new(settings: ProducerSettings, transactional_id: Option<Arc<str>>) -> Self {
-        let (metadata, streams, links, unrouted) = Default::default();
-        Self { settings, metadata, streams, links, unrouted, gate: transactional_id.map(Gate::new), next_id: 0 }
+        let (metadata, streams, links, unrouted, request_limit) = Default::default();
+        Self {
+            settings,
+            metadata,
+            streams,
+            links,
+            unrouted,
+            request_limit,
+            gate: transactional_id.map(Gate::new),
+            next_id: 0,
+        }
     }
 
     /// Outside a transaction a stream starts at sequence zero, so `producer` must bear a new epoch.
@@ -199,6 +215,11 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         stream.waiting_since().or_else(in_line).map_or(Duration::ZERO, |since| now - since)
     }
 
+    /// The most that the cluster has been found to take in one request, if that is little.
+    pub fn request_limit(&self) -> Option<usize> {
+        self.request_limit.bytes()
+    }
+
     pub fn wants_metadata(&self) -> bool {
         !self.unrouted.is_empty()
     }
@@ -252,6 +273,7 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
     ) -> Vec<(K, WriteEvent<T>)> {
         let Some(link) = self.links.get_mut(&broker) else { return Vec::new() };
         let tickets = link.in_flight.remove(&request).unwrap_or_default();
+        self.request_limit.on_reply(tickets.iter().map(|ticket| ticket.bytes).sum(), reply.as_ref().err());
         link.answering = reply.is_ok();
         if link.answering || (link.in_flight.is_empty() && link.ready.is_empty()) {
             link.silent_since = (!link.in_flight.is_empty()).then_some(now);
@@ -262,8 +284,14 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
             link.throttled_until = Some(now + throttle);
         }
         let mut events = Vec::with_capacity(tickets.len());
-        for (index, Ticket { key, batch }) in tickets.into_iter().enumerate() {
+        for (index, Ticket { key, batch, bytes }) in tickets.into_iter().enumerate() {
             let Some(stream) = self.streams.get_mut(&key) else { continue };
+            // A batch in doubt is only ever sent again as it was, so it takes a new stream to split it.
+            if reply.is_err() && self.request_limit.bytes().is_some_and(|limit| bytes > limit) {
+                self.streams.remove(&key);
+                events.push((key, WriteEvent::Doubtful(format!("the broker hangs up on a batch of {bytes} bytes"))));
+                continue;
+            }
             let outcome = match &reply {
                 Ok(reply) => Outcome::of_reply(reply.batches.get(index)),
                 Err(error) => Outcome::of_error(error),
@@ -314,6 +342,7 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
 
     fn fill(&mut self, broker: BrokerId, allowance: usize, now: Instant) -> Option<Produce> {
         let room = self.settings.max_request_size.unwrap_or(REQUEST_BYTES).min(allowance);
+        let room = self.request_limit.bytes().map_or(room, |limit| limit.min(room));
         let link = self.links.get_mut(&broker)?;
         let (mut batches, mut tickets, mut passed) = (Vec::new(), Vec::new(), Vec::new());
         let (mut bytes, mut taken) = (0, HashSet::with_hasher(RandomState::default()));
@@ -336,7 +365,7 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
                     gate.holders.insert(sealed.destination.partition.clone(), key.clone());
                 }
                 bytes += sealed.size();
-                tickets.push(Ticket { key: key.clone(), batch });
+                tickets.push(Ticket { key: key.clone(), batch, bytes: sealed.size() });
                 batches.push(sealed);
             }
             passed.push(key);

@@ -43,6 +43,8 @@ impl Outcome {
             ErrorCode::NOT_ENOUGH_REPLICAS => Self::NotStored(cause),
             // Brokers before 2.4 had only this code for a record that fails validation (KIP-467).
             ErrorCode::CORRUPT_MESSAGE => Self::Rejected(code, reply.detail.clone()),
+            // Event Hubs answers so when it would throttle a request for longer than its timeout.
+            ErrorCode::POLICY_VIOLATION => Self::Unknown(cause),
             // A leader that is deposed while it waits for its replicas answers NOT_LEADER, though
             // the batch is in its log and perhaps in its successor's.
             _ if code.is_retriable() || code == ErrorCode::UNKNOWN_SERVER_ERROR => Self::Unknown(cause),
@@ -193,6 +195,7 @@ impl<T> Stream<T> {
             *id,
             SealedBatch {
                 destination,
+                codec: batch.codec,
                 header: batch.seal(self.producer, sequence, shared.is_some()),
                 payload: batch.payload.clone(),
             },
@@ -225,7 +228,7 @@ impl<T> Stream<T> {
         }
         // A failure is judged once everything sent behind it has come back too.
         if self.sent > 0 && self.entries.range(..self.sent).all(|entry| entry.outcome.is_some()) {
-            let event = self.judge_failure();
+            let event = self.judge_failure(shared.is_some());
             self.closed = !matches!(event, WriteEvent::Retrying(_));
             emit(event);
         }
@@ -244,7 +247,7 @@ impl<T> Stream<T> {
         Some(done)
     }
 
-    fn judge_failure(&mut self) -> WriteEvent<T> {
+    fn judge_failure(&mut self, is_transactional: bool) -> WriteEvent<T> {
         let sent = std::mem::take(&mut self.sent);
         let mut outcomes = Vec::with_capacity(sent);
         for entry in self.entries.range_mut(..sent) {
@@ -264,7 +267,13 @@ impl<T> Stream<T> {
             )
         };
         let overtaken = outcomes.iter().any(|outcome| matches!(outcome, Outcome::Stored { .. }));
+        let is_untried = !is_transactional && self.sequences.is_empty() && self.unsettled_at().is_none();
         match outcomes.swap_remove(0) {
+            Outcome::Rejected(code, _)
+                if is_untried && self.producer.epoch > 0 && (fenced(code) || lost_track(code)) =>
+            {
+                WriteEvent::EpochRefused(self.producer)
+            }
             Outcome::Rejected(code, _) if fenced(code) => WriteEvent::Fenced,
             Outcome::NotStored(cause) | Outcome::Unknown(cause) if !overtaken => {
                 self.retry = true;
@@ -274,7 +283,7 @@ impl<T> Stream<T> {
                 WriteEvent::Doubtful(format!("the broker answered {code}"))
             }
             Outcome::Rejected(code, detail) if let Some(Entry { tag, batch, .. }) = self.entries.pop_front() => {
-                WriteEvent::Rejected { tag, bytes: batch.size(), code, detail }
+                WriteEvent::Rejected { tag, bytes: batch.size(), codec: batch.codec, code, detail }
             }
             _ => WriteEvent::Doubtful("the broker stored a batch behind one that failed".to_owned()),
         }

@@ -11,10 +11,14 @@ use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{ApiKey, ProduceRequest, ProduceResponse};
 
 use super::Destination;
-use crate::batch::{HEADER_LEN, varint};
+use crate::batch::{Codec, HEADER_LEN, varint};
 use crate::connection::is_flexible;
 use crate::{BrokerId, Connection, Error, ErrorCode, Result, TopicId};
 
+/// The first version in which a throttled client is answered at once, and has to wait by itself (KIP-219).
+const THROTTLES_CLIENT: i16 = 6;
+/// The first that may carry zstd. An older broker hangs up on it.
+pub(crate) const ZSTD: i16 = 7;
 /// The last version under which the producer adds partitions to its transaction itself (KIP-890).
 const EXPLICIT_TRANSACTIONS: i16 = 11;
 /// Names topics by id, so that a recreated topic cannot take a batch meant for the old one.
@@ -35,6 +39,7 @@ pub struct Produce {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SealedBatch {
     pub destination: Destination,
+    pub codec: Codec,
     pub header: [u8; HEADER_LEN],
     pub payload: Bytes,
 }
@@ -57,6 +62,10 @@ pub struct BatchReply {
 impl SealedBatch {
     pub(crate) fn size(&self) -> usize {
         HEADER_LEN + self.payload.len()
+    }
+
+    fn fits(&self, version: i16) -> bool {
+        version >= ZSTD || self.codec != Codec::Zstd
     }
 }
 
@@ -82,16 +91,18 @@ impl Produce {
             let reply_within = (self.acks != 0).then(|| timeout + timeout / 4);
             (version, connection.send_raw(ApiKey::Produce, version, self.encode(version, timeout), reply_within))
         });
-        let destinations: Vec<_> = self.batches.into_iter().map(|batch| batch.destination).collect();
+        let version = sent.as_ref().map_or(ZSTD, |(version, _)| *version);
+        let destinations =
+            Vec::from_iter(self.batches.into_iter().map(|it| it.fits(version).then_some(it.destination)));
         let connection = connection.clone();
         async move {
             let (version, reply) = sent?;
             let body = reply.await?;
             if self.acks == 0 {
-                return Ok(ProduceReply {
-                    throttle: Duration::ZERO,
-                    batches: vec![BatchReply::default(); destinations.len()],
-                });
+                let batches = destinations
+                    .iter()
+                    .map(|it| it.as_ref().map_or_else(BatchReply::unsent, |_| BatchReply::default()));
+                return Ok(ProduceReply { throttle: Duration::ZERO, batches: batches.collect() });
             }
             ProduceReply::in_order(&destinations, version, &connection.decode::<ProduceRequest>(version, body)?)
                 .map_err(|cause| Error::Malformed { place: connection.place().to_owned(), cause })
@@ -99,7 +110,7 @@ impl Produce {
     }
 
     fn encode(&self, version: i16, timeout: Duration) -> Vec<Bytes> {
-        let mut sorted: Vec<_> = self.batches.iter().collect();
+        let mut sorted: Vec<_> = self.batches.iter().filter(|batch| batch.fits(version)).collect();
         sorted.sort_unstable_by_key(|batch| &batch.destination.partition.topic);
         let topics = sorted.chunk_by(|a, b| a.destination.partition.topic == b.destination.partition.topic);
 
@@ -184,23 +195,36 @@ impl Frame {
 }
 
 impl ProduceReply {
-    fn in_order(destinations: &[Destination], version: i16, response: &ProduceResponse) -> Result<Self, String> {
+    /// A batch that was left out of the request has no destination.
+    fn in_order(
+        destinations: &[Option<Destination>],
+        version: i16,
+        response: &ProduceResponse,
+    ) -> Result<Self, String> {
         let mut answers = HashMap::with_capacity_and_hasher(destinations.len(), RandomState::default());
         for topic in &response.responses {
             let partitions = topic.partition_responses.iter();
             answers.extend(partitions.map(|answer| ((topic.name.as_str(), topic.topic_id, answer.index), answer)));
         }
-        let answer = |Destination { partition, topic_id }: &Destination| {
+        let answer = |destination: &Option<Destination>| {
+            let Some(Destination { partition, topic_id }) = destination else { return Ok(BatchReply::unsent()) };
             let key = match topic_id.filter(|_| version >= BY_ID) {
                 Some(id) => ("", id, partition.partition),
                 None => (&*partition.topic, TopicId::nil(), partition.partition),
             };
             answers.get(&key).map(|&answer| answer.into()).ok_or_else(|| format!("it leaves out {partition}"))
         };
+        let throttle = response.throttle_time_ms.try_into().ok().filter(|_| version >= THROTTLES_CLIENT);
         Ok(Self {
-            throttle: Duration::from_millis(response.throttle_time_ms.try_into().unwrap_or(0)),
+            throttle: Duration::from_millis(throttle.unwrap_or(0)),
             batches: destinations.iter().map(answer).collect::<Result<_, _>>()?,
         })
+    }
+}
+
+impl BatchReply {
+    fn unsent() -> Self {
+        Self { error: Some(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE), ..Self::default() }
     }
 }
 

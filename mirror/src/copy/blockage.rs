@@ -7,6 +7,7 @@ use tain_connector::problems::{Diagnose, Diagnosis, ProblemKind};
 use tain_kafka::batch::BatchError;
 use tain_kafka::{Error, ErrorCode, TopicPartition};
 
+use crate::flow::Side;
 use crate::state::map::MapError;
 
 const PASS_IT: &str = "pass it with `tain seek`";
@@ -104,7 +105,7 @@ impl Blockage {
                 format!("if it has no key, take compact out of cleanup.policy of {target}; or {PASS_IT}"),
             ),
             ErrorCode::UNSUPPORTED_FOR_MESSAGE_FORMAT | ErrorCode::UNSUPPORTED_COMPRESSION_TYPE => {
-                (ProblemKind::Refused, format!("raise message.format.version of {target} to 2.1 or later"))
+                (ProblemKind::Refused, format!("raise message.format.version of {target} to 0.11.0 or later"))
             }
             ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
                 (ProblemKind::NotAuthorized, "grant Tain's principal IdempotentWrite on the target cluster".to_owned())
@@ -121,11 +122,15 @@ impl Blockage {
     }
 
     /// A cluster's metadata gives `partition` no leader.
-    pub fn leaderless(alias: &str, partition: &TopicPartition, code: ErrorCode) -> Self {
+    pub fn leaderless(side: Side, alias: &str, partition: &TopicPartition, code: ErrorCode) -> Self {
         match code {
             ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => {
+                let remedy = match side {
+                    Side::Source => "none, if it was deleted on purpose: the next look for topics drops it",
+                    Side::Target => "create the topic, or add partitions to it",
+                };
                 Self::new(ProblemKind::MissingPartition, format!("{partition} does not exist on {alias}"))
-                    .remedy("create the topic, or add partitions to it")
+                    .remedy(remedy)
             }
             _ if code.is_authorization() => {
                 Self::new(ProblemKind::NotAuthorized, format!("{alias} hides {partition}: {code}"))

@@ -21,7 +21,7 @@ use crate::flow::formats::OffsetSync;
 use crate::flow::{ClientKind, Side, SourceSettings};
 use crate::state::map::{MapTopic, Route};
 use crate::state::origins::{ClusterMaps, MapTopics};
-use crate::topics::{ATTEMPTS, partition_count, replica_count};
+use crate::topics::{new_copy, partition_count, replica_count};
 
 /// Each comparison holds two connections and a few megabytes.
 const COMPARISONS_AT_ONCE: usize = 16;
@@ -168,7 +168,10 @@ impl CopyContext {
     pub fn go_without_idempotence(&self, error: &Error) {
         let cause =
             format!("retries and crashes may repeat records, and one batch is in flight at a time, because {error}");
-        let remedy = "grant Tain's principal IdempotentWrite on the target cluster, then restart the task";
+        let remedy = match error {
+            Error::Unsupported { .. } => "to accept that, give the flow's producer enable.idempotence=false",
+            _ => "grant Tain's principal IdempotentWrite on the target cluster, then restart the task",
+        };
         self.reporter
             .raise(Subject::job("idempotence"), Diagnosis::new(ProblemKind::NoIdempotence, cause).remedy(remedy));
     }
@@ -200,18 +203,9 @@ impl CopyContext {
         let (listing, mut described) = tokio::join!(admin.metadata(Some(names)), admin.describe_topic_configs(names));
         let source_configs = described.remove(&source).transpose()?.unwrap_or_default();
         let original = listing?.topics.remove(&source).unwrap_or_default();
-        let factor = self.settings.replication_factor.for_copy_of(replica_count(&original));
-        let mut outcome = Ok(());
-        for extras in ATTEMPTS {
-            let configs = extras.configs(&self.settings, &source_configs, &BTreeSet::new());
-            let new = factor.topic(topic.clone(), partition_count(&original).max(1), configs);
-            outcome = self.target_admin.ensure_topic(&new).await.map(drop);
-            let code = outcome.as_ref().err().and_then(Error::code);
-            if !matches!(code, Some(ErrorCode::INVALID_CONFIG | ErrorCode::POLICY_VIOLATION)) {
-                break;
-            }
-        }
-        Ok(outcome?)
+        let (partitions, replicas) = (partition_count(&original).max(1), replica_count(&original));
+        self.target_admin.ensure_topic(&new_copy(&self.settings, topic, partitions, replicas, &source_configs)).await?;
+        Ok(())
     }
 
     /// By source partition. A target that does not answer is reported by whatever has to write it.

@@ -7,6 +7,9 @@ use tain_connector::class::{not_built_in, simple_name};
 use tain_connector::config::{ConfigDef, ConfigError, Definition, Importance, Kind, Setting};
 use tain_kafka::settings::connection_definitions;
 
+use super::name_rules::{NameRules, SYNTAX, check_topic_name};
+use super::policy::Naming;
+
 /// A setting that names a Java class, of which only the listed ones are built in. The first is the default.
 macro_rules! built_in {
     ($key:literal, $help:literal, $classes:expr) => {
@@ -23,10 +26,27 @@ pub(crate) fn find_class(class: &str, classes: &[&str]) -> Result<usize, String>
     classes.iter().position(is_named).ok_or_else(|| not_built_in(class, classes))
 }
 
-pub(super) const POLICY_CLASSES: [&str; 2] = [
+const POLICY_CLASSES: [&str; 2] = [
     "org.apache.kafka.connect.mirror.DefaultReplicationPolicy",
     "org.apache.kafka.connect.mirror.IdentityReplicationPolicy",
 ];
+
+/// Widely used classes that only keep names.
+const IDENTITY_CLASSES: [&str; 3] = [
+    "com.amazonaws.kafka.samples.CustomMM2ReplicationPolicy",
+    "io.strimzi.kafka.connect.mirror.IdentityReplicationPolicy",
+    "org.apache.kafka.connect.mirror.LegacyReplicationPolicy",
+];
+
+pub(super) fn naming_of(class: &str) -> Result<Naming, String> {
+    match find_class(class, &POLICY_CLASSES) {
+        Ok(0) => Ok(Naming::Prefixed),
+        Err(fault) if !IDENTITY_CLASSES.contains(&class) => {
+            Err(format!("{fault}. For other names, remove this key and set tain.topic.names={SYNTAX}"))
+        }
+        _ => Ok(Naming::Identity),
+    }
+}
 
 pub(super) const ENABLED: Setting<bool> = Setting::new(
     "enabled",
@@ -43,11 +63,27 @@ pub(super) const TARGET_ALIAS: Setting<String> = Setting::new(
 .importance(Importance::High);
 pub(super) const ADMIN_TIMEOUT: Setting<i64> =
     Setting::new("admin.timeout.ms", "60000", "How long one round of admin calls may take before it is tried again.");
-pub(crate) const POLICY_CLASS: Setting<String> = built_in!(
+pub(crate) const POLICY_CLASS: Setting<String> = Setting::new(
     "replication.policy.class",
+    POLICY_CLASSES[0],
     "How copies are named: with the source's alias in front (Default), or as on the source (Identity).",
-    POLICY_CLASSES
-);
+)
+.kind(Kind::Class)
+.checked_by(|class| naming_of(class).map(drop));
+pub(crate) const TOPIC_NAMES: Setting<String> = Setting::new(
+    "tain.topic.names",
+    "",
+    "Rules that name copies, as `REGEX -> NAME; REGEX -> NAME`. The first that matches counts, and otherwise the policy.",
+)
+.checked_by(|rules| NameRules::parse(rules).map(drop));
+pub(crate) const MAP_TOPIC: Setting<String> = Setting::optional(
+    "tain.offset.map.topic",
+    "The flow's map topic, for a command that cannot tell which of several sources with one alias is meant.",
+)
+.checked_by(|name| {
+    super::flow_of_map_topic(name).ok_or("a map topic is called mm2-offset-map.NAME.internal")?;
+    check_topic_name(name)
+});
 pub(super) const SEPARATOR: Setting<String> =
     Setting::new("replication.policy.separator", ".", "What stands between the alias and the topic's name.");
 pub(super) const INTERNAL_SEPARATOR: Setting<bool> = Setting::new(
@@ -89,6 +125,8 @@ pub fn definitions() -> ConfigDef {
         TARGET_ALIAS.definition,
         ADMIN_TIMEOUT.definition,
         POLICY_CLASS.definition,
+        TOPIC_NAMES.definition,
+        MAP_TOPIC.definition,
         SEPARATOR.definition,
         INTERNAL_SEPARATOR.definition,
         ADMIN_CLASS.definition,

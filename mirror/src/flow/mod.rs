@@ -4,8 +4,10 @@ mod checkpoint_settings;
 mod clients;
 mod filter;
 pub mod formats;
+mod guarantees;
 pub mod keys;
 mod metrics;
+mod name_rules;
 mod opposite;
 mod policy;
 mod replication;
@@ -20,13 +22,17 @@ use std::time::Duration;
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigError, Fault};
+use tain_connector::regex::RegexError;
 use tain_kafka::{Client, ClientSettings};
 
 pub use self::checkpoint_settings::{CheckpointSettings, GROUPS_EXCLUDE};
 pub use self::clients::{ClientKind, Side, target};
 pub use self::filter::TOPICS_EXCLUDE;
 use self::formats::TASK_INDEX;
+pub use self::guarantees::weaker_guarantees;
 pub use self::metrics::{HEARTBEAT_AGE, connector_labels, java_labels, seconds_between};
+use self::name_rules::NameRules;
+pub use self::name_rules::check_topic_name;
 pub(crate) use self::opposite::OppositeFlow;
 pub(crate) use self::policy::Naming;
 pub use self::policy::{HEARTBEATS_TOPIC, Policy};
@@ -52,6 +58,9 @@ pub struct FlowSettings {
     /// The cluster that holds the offset-syncs topic; never a read-only source.
     pub syncs_side: Side,
     pub admin_timeout: Duration,
+    name_rules: NameRules,
+    /// Where the user has named it, or it has been [found](crate::state::MapLocator).
+    pub(crate) chosen_map: Option<String>,
     config: Props,
 }
 
@@ -70,6 +79,8 @@ impl FlowSettings {
             target_read_only: keys::TARGET_READ_ONLY.get(config)?,
             syncs_side: if syncs_on_target || source_read_only { Side::Target } else { Side::Source },
             admin_timeout: Duration::from_millis(keys::ADMIN_TIMEOUT.get(config)?.clamp(1, i32::MAX.into()) as u64),
+            name_rules: read_name_rules(config)?,
+            chosen_map: keys::MAP_TOPIC.find(config)?,
             config: config.clone(),
         })
     }
@@ -93,9 +104,23 @@ impl FlowSettings {
         Ok(Client::new(self.alias(side), self.client(side, ClientKind::Admin, role)?))
     }
 
-    /// What the policy calls the copy of `topic`, before any transform renames it.
+    /// What the copy of `topic` is called, before any transform renames it. No topic on which a rule gives up is selected.
     pub(crate) fn remote_topic(&self, topic: &str) -> String {
-        self.policy.remote_topic(&self.source_alias, topic)
+        self.name_by_rule(topic).ok().flatten().unwrap_or_else(|| self.policy.remote_topic(&self.source_alias, topic))
+    }
+
+    /// Heartbeats keep the policy's names, since those say how far they have come.
+    pub(crate) fn name_by_rule(&self, topic: &str) -> Result<Option<String>, RegexError> {
+        if self.policy.is_heartbeats(topic) { Ok(None) } else { self.name_rules.name_of(topic) }
+    }
+
+    /// Whether a rule or the policy leaves the copy of `topic` without a prefix, so that only a map can show a loop.
+    pub(crate) fn hides_origin(&self, topic: &str, copy: &str) -> bool {
+        topic == copy || (self.has_name_rules() && self.policy.upstream_topic(&self.source_alias, copy).is_none())
+    }
+
+    pub(crate) fn has_name_rules(&self) -> bool {
+        !self.name_rules.is_empty()
     }
 
     /// On the cluster that [`Self::syncs_side`] names.
@@ -111,7 +136,7 @@ impl FlowSettings {
 
     /// On the target.
     pub fn map_topic(&self) -> String {
-        map_topic(&self.source_alias)
+        self.chosen_map.clone().unwrap_or_else(|| map_topic(&self.source_alias))
     }
 
     /// The opposite flow's map is named for our target, or for our source where each side gives itself one alias.
@@ -136,11 +161,16 @@ pub(crate) fn flow_of_map_topic(topic: &str) -> Option<&str> {
     topic.strip_prefix("mm2-offset-map.")?.strip_suffix(".internal")
 }
 
+fn read_name_rules(config: &Props) -> Result<NameRules, ConfigError> {
+    let text = keys::TOPIC_NAMES.get(config)?;
+    NameRules::parse(&text).map_err(|reason| ConfigError::invalid(keys::TOPIC_NAMES.key(), Some(&text), reason))
+}
+
 fn read_policy(config: &Props) -> Result<Policy, ConfigError> {
-    let class = keys::find_class(&keys::POLICY_CLASS.get(config)?, &keys::POLICY_CLASSES);
+    let naming = keys::naming_of(&keys::POLICY_CLASS.get(config)?).unwrap_or(Naming::Prefixed);
     let separator = keys::SEPARATOR.get(config)?;
     Ok(Policy {
-        naming: if class == Ok(0) { Naming::Prefixed } else { Naming::Identity },
+        naming,
         internal_separator: if keys::INTERNAL_SEPARATOR.get(config)? { separator.clone() } else { ".".to_owned() },
         separator,
     })

@@ -1,5 +1,6 @@
 //! How many replicas a new topic gets.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tain_connector::Props;
@@ -9,7 +10,7 @@ use tain_kafka::admin::NewTopic;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ReplicationFactor {
     pub wanted: i16,
-    /// A default gives way on a cluster with fewer brokers; a value that the user set does not.
+    /// A default gives way on a cluster that refuses it; a value that the user set does not.
     pub is_default: bool,
 }
 
@@ -30,7 +31,8 @@ impl ReplicationFactor {
     }
 
     pub fn topic(self, name: Arc<str>, partitions: i32, configs: Props) -> NewTopic {
-        NewTopic { name, partitions, replication_factor: self.wanted, factor_is_default: self.is_default, configs }
+        let (replication_factor, factor_is_default) = (self.wanted, self.is_default);
+        NewTopic { name, partitions, replication_factor, factor_is_default, configs, fallbacks: BTreeMap::new() }
     }
 
     /// The shape of all the connectors' own topics: one compacted partition.

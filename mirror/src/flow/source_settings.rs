@@ -116,7 +116,7 @@ const UNRELATED_TOPICS: Setting<Vec<String>> = Setting::new(
 pub struct SourceSettings {
     pub flow: FlowSettings,
     /// The connector's.
-    pub(crate) name: String,
+    pub name: String,
     topics: Filter,
     replicate_heartbeats: bool,
     pub(crate) excluded_configs: PatternList,
@@ -201,10 +201,9 @@ impl SourceSettings {
     }
 
     pub fn syncs_topic(&self) -> NewTopic {
-        let mut topic = self.syncs_replication_factor.internal_topic(&self.flow.offset_syncs_topic());
+        let topic = self.syncs_replication_factor.internal_topic(&self.flow.offset_syncs_topic());
         // Only closed segments are compacted, and the default of 1 GiB would let ten million syncs pile up.
-        topic.configs.insert("segment.bytes".to_owned(), (64 << 20).to_string());
-        topic
+        topic.preferring("segment.bytes", &["67108864"])
     }
 
     pub fn parse(config: &Props) -> Result<Self, ConfigError> {
@@ -256,7 +255,7 @@ impl SourceSettings {
         } else if policy.has_visited(topic, &self.flow.target_alias) {
             Err(LeftOut::Cycle)
         } else if self.replicate_heartbeats && policy.is_heartbeats(topic) || self.topics.accepts(topic)? {
-            Ok(())
+            Ok(self.flow.name_by_rule(topic).map(drop)?)
         } else {
             Err(LeftOut::Filtered)
         }

@@ -65,10 +65,16 @@ impl FeederSearch {
         Self { context: context.clone(), maps: maps.clone(), known: Mutex::default() }
     }
 
-    /// Other flows' maps are read only where a topic lacks our alias in its name, and so may be theirs too.
+    /// Other flows' maps are read only where a topic may be theirs too: it lacks our alias, or they have the same.
     pub async fn find(&self, targets: &[&TopicPartition]) -> Result<Arc<Feeders>, MapError> {
         let FlowSettings { policy, source_alias, .. } = &self.context.settings.flow;
-        let needs_others = targets.iter().any(|target| policy.upstream_topic(source_alias, &target.topic).is_none());
+        let own = flow_of_map_topic(self.context.map.name()).unwrap_or(source_alias);
+        let shares_alias = own != source_alias || {
+            let state = self.context.map.state();
+            state.sources().choices(state.sources().all()).len() > 1
+        };
+        let needs_others =
+            shares_alias || targets.iter().any(|target| policy.upstream_topic(source_alias, &target.topic).is_none());
 
         let mut known = self.known.lock().await;
         if let Some((feeders, at, has_others)) = &known.latest
@@ -82,7 +88,14 @@ impl FeederSearch {
         feeders.add(&source_alias.as_str().into(), &self.context.map.state(), &listing);
         if needs_others {
             self.read_other_maps(&mut known, &listing).await?;
-            known.maps.iter().for_each(|(alias, map)| feeders.add(alias, &map.state(), &listing));
+            for (alias, map) in &known.maps {
+                let name = if **alias == **source_alias {
+                    format!("the first source called {alias:?}").into()
+                } else {
+                    alias.clone()
+                };
+                feeders.add(&name, &map.state(), &listing);
+            }
         }
         Ok(known.latest.insert((Arc::new(feeders), Instant::now(), needs_others)).0.clone())
     }
@@ -90,7 +103,7 @@ impl FeederSearch {
     async fn read_other_maps(&self, known: &mut KnownFeeders, target: &Metadata) -> Result<(), MapError> {
         let aliases = target.topics.keys().filter_map(|topic| flow_of_map_topic(topic));
         let follow = |alias: &str| (alias.into(), self.maps.map_on(self.context.map.client(), &map_topic(alias)));
-        known.maps = aliases.filter(|alias| *alias != self.context.settings.flow.source_alias).map(follow).collect();
+        known.maps = aliases.filter(|alias| map_topic(alias) != self.context.map.name()).map(follow).collect();
         let maps = Vec::from_iter(known.maps.values().map(Arc::as_ref));
         let outcomes = MapTopic::catch_up_all(self.context.map.client(), &maps).await;
         for (alias, outcome) in known.maps.keys().zip(outcomes) {

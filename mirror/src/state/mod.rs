@@ -4,8 +4,10 @@
 //! and `loops` has the rules that rest on that.
 
 mod epoch_ends;
+mod locate;
 pub mod loops;
 pub mod map;
 pub mod origins;
 
 pub(crate) use self::epoch_ends::{EpochEnds, epoch_of};
+pub use self::locate::{FINDING_THE_MAP, MapLocator, MapWriter};

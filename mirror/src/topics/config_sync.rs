@@ -2,19 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::OptionFuture;
 use tain_connector::problems::{Diagnose, Diagnosis, ProblemKind, ProblemSet, Subject};
+use tain_kafka::admin::{ConfigSource, RefusedConfig};
+use tain_kafka::{Error, ErrorCode};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::configs::{self, Changes, ConfigDiff, TOPICS_PER_CALL, TopicConfigs};
 use super::context::TopicContext;
 use super::discovery::Copies;
+use super::retention;
 use crate::flow::some_of;
 use crate::state::map::MapError;
 
 const EVERY_TOPIC: Subject = Subject::job("configs of topic *");
+
+/// The pauses before each look at whether a change has reached the brokers.
+const PROPAGATION: [Duration; 3] = [Duration::from_millis(200), Duration::from_secs(2), Duration::from_secs(8)];
 
 /// A source topic and its copy.
 type TopicPair<'a> = (&'a Arc<str>, &'a Arc<str>);
@@ -86,33 +93,108 @@ async fn sync(
     context.prepare_to_write().await?;
     let mut diffs = Vec::new();
     for ((topic, copy), source, target) in described.into_iter().filter(|((topic, _), ..)| !context.is_marked(topic)) {
-        let diff = ConfigDiff::new(&context.settings, &source, &target, context.applied_configs.get(copy).as_ref());
+        let mut diff = ConfigDiff::new(&context.settings, &source, &target, context.applied_configs.get(copy).as_ref());
         if context.discovered.topics().two_way.contains_key(topic) {
             report_two_way(context, topic, &diff, problems);
         } else {
-            diffs.push(((topic, copy), diff));
+            context.discovered.refused_configs.sift(copy, &mut diff.changes);
+            diffs.push(((topic, copy), diff, source));
         }
     }
-    let before = diffs.iter().map(|((_, copy), diff)| (Arc::clone(copy), diff.applied.clone()));
+    let before = diffs.iter().map(|((_, copy), diff, _)| (Arc::clone(copy), diff.applied.clone()));
     context.applied_configs.put(before.collect()).await?;
 
-    let due = diffs.iter().filter(|(_, diff)| !diff.changes.is_empty());
-    let changes: BTreeMap<_, _> = due.map(|((_, copy), diff)| (Arc::clone(copy), diff.changes.clone())).collect();
-    let outcomes = context.target.alter_topic_configs(&changes).await;
+    let due = diffs.iter().filter(|(_, diff, _)| !diff.changes.is_empty());
+    let changes = due.map(|((_, copy), diff, _)| (Arc::clone(copy), diff.changes.clone())).collect();
+    let mut failures = alter(context, &changes).await;
     let mut afterwards = Vec::new();
-    for ((topic, copy), diff) in diffs {
-        match outcomes.get(copy) {
-            Some(Ok(())) => {
-                tracing::info!("{copy} follows the configs of {topic}: {}", describe(&diff.changes));
-                afterwards.push((copy.clone(), diff.applied_afterwards()));
+    for ((topic, copy), mut diff, source) in diffs {
+        for (key, error) in failures.remove(copy).into_iter().flatten() {
+            let value = diff.changes.remove(&key).flatten().unwrap_or_default();
+            if is_objection(&error) && !retention::is_needed(&source, &key, &value) {
+                let refused = RefusedConfig::new(&key, &value, &error);
+                context.discovered.refused_configs.note(context.target.alias(), copy, refused);
+            } else if !configs::is_gone(&error) {
+                let remedy = is_objection(&error).then_some(configs::REMEDY);
+                problems.raise(Subject::TopicConfigs(Arc::clone(topic)), error.diagnosis().or_remedy(remedy));
             }
-            Some(Err(error)) if !configs::is_gone(error) => problems
-                .raise(Subject::TopicConfigs(Arc::clone(topic)), error.diagnosis().or_remedy(Some(configs::REMEDY))),
-            _ => {}
+        }
+        if !diff.changes.is_empty() {
+            tracing::info!("{copy} follows the configs of {topic}: {}", describe(&diff.changes));
+            afterwards.push((copy.clone(), diff.applied_afterwards()));
         }
         report_kept((topic, copy), &diff, problems);
     }
     context.applied_configs.put(afterwards).await
+}
+
+fn is_objection(error: &Error) -> bool {
+    matches!(error, Error::Unsupported { .. }) || error.code().is_some_and(ErrorCode::is_objection)
+}
+
+/// By copy and key, why a change was not made. One refused config must not hold up the others of its topic.
+async fn alter(
+    context: &TopicContext,
+    all: &BTreeMap<Arc<str>, Changes>,
+) -> BTreeMap<Arc<str>, BTreeMap<String, Error>> {
+    let (mut failures, mut singly) = (BTreeMap::<_, BTreeMap<_, _>>::new(), BTreeMap::new());
+    for (copy, error) in failed(context, all).await {
+        if is_objection(&error) && all[&copy].len() > 1 {
+            singly.insert(copy.clone(), all[&copy].clone());
+        } else {
+            failures.insert(copy.clone(), all[&copy].keys().map(|key| (key.clone(), error.clone())).collect());
+        }
+    }
+    while !singly.is_empty() {
+        let next = singly.iter_mut().map(|(copy, changes)| (copy.clone(), Changes::from_iter(changes.pop_first())));
+        let next = BTreeMap::from_iter(next);
+        singly.retain(|_, changes| !changes.is_empty());
+        for (copy, error) in failed(context, &next).await {
+            failures
+                .entry(copy.clone())
+                .or_default()
+                .extend(next[&copy].keys().map(|key| (key.clone(), error.clone())));
+        }
+    }
+    for (copy, key) in ignored(context, all, &failures).await {
+        let (place, action) = (context.target.alias().to_owned(), format!("change {key} of {copy}"));
+        let detail = Some("it accepts the change, and does not make it".to_owned());
+        failures
+            .entry(copy)
+            .or_default()
+            .insert(key, Error::Refused { place, action, code: ErrorCode::INVALID_CONFIG, detail });
+    }
+    failures
+}
+
+async fn failed(context: &TopicContext, changes: &BTreeMap<Arc<str>, Changes>) -> Vec<(Arc<str>, Error)> {
+    let outcomes = context.target.alter_topic_configs(changes).await;
+    outcomes.into_iter().filter_map(|(copy, outcome)| Some((copy, outcome.err()?))).collect()
+}
+
+/// The values that were accepted and have not appeared. Confluent Cloud, Redpanda and WarpStream pass some over in silence.
+async fn ignored(
+    context: &TopicContext,
+    all: &BTreeMap<Arc<str>, Changes>,
+    failures: &BTreeMap<Arc<str>, BTreeMap<String, Error>>,
+) -> Vec<(Arc<str>, String)> {
+    let set =
+        all.iter().flat_map(|(copy, it)| it.iter().filter_map(move |(key, value)| Some((copy, key, value.as_ref()?))));
+    let mut awaited =
+        Vec::from_iter(set.filter(|(copy, key, _)| failures.get(*copy).is_none_or(|it| !it.contains_key(*key))));
+    for pause in PROPAGATION {
+        if awaited.is_empty() {
+            break;
+        }
+        tokio::time::sleep(pause).await;
+        let copies = Vec::from_iter(BTreeSet::from_iter(awaited.iter().map(|(copy, ..)| Arc::clone(copy))));
+        let described = context.target.describe_topic_configs(&copies).await;
+        awaited.retain(|(copy, key, value)| {
+            let entry = described.get(*copy).and_then(|configs| configs.as_ref().ok()?.get(*key));
+            entry.is_some_and(|entry| entry.source != ConfigSource::Topic && entry.value.as_ref() != Some(value))
+        });
+    }
+    awaited.into_iter().map(|(copy, key, _)| (copy.clone(), key.clone())).collect()
 }
 
 /// Two flows that each synced their way would swap the values for ever.

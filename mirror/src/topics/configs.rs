@@ -1,26 +1,30 @@
 //! Decides which topic configs a copy gets when it is created, and which to change later.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tain_connector::Props;
-use tain_kafka::admin::{ConfigEntry, ConfigSource};
+use tain_kafka::admin::{ConfigEntry, ConfigSource, Fallback, NewTopic};
 use tain_kafka::{Error, ErrorCode};
 
 use super::retention;
 use crate::flow::SourceSettings;
 use crate::state::map::AppliedConfigs;
 
-pub(super) type TopicConfigs = BTreeMap<String, ConfigEntry>;
+pub type TopicConfigs = BTreeMap<String, ConfigEntry>;
 
 /// A value to set, or `None` to fall back to the target's default.
 pub(super) type Changes = BTreeMap<String, Option<String>>;
 
 /// A topic's configs take some 2 KB on the wire, which keeps a reply near 1 MB.
 pub(super) const TOPICS_PER_CALL: usize = 500;
-pub(super) const REMEDY: &str = "add a config that the target does not accept to config.properties.exclude";
+pub const REMEDY: &str = "let the cluster accept that; or, for a config of a copy that may then lose records which its source \
+ keeps, add its key to config.properties.exclude";
 
 const MAX_MESSAGE_BYTES: &str = "max.message.bytes";
 const KAFKA_MAX_MESSAGE_BYTES: &str = "1048588";
+/// The most that various services allow.
+const HOSTED_MAX_MESSAGE_BYTES: [&str; 3] = ["20971520", "8388608", "2097152"];
 /// From Kafka 3.6 on (KIP-937).
 const TIMESTAMP_BOUNDS: [&str; 2] = ["message.timestamp.before.max.ms", "message.timestamp.after.max.ms"];
 const OLD_TIMESTAMP_BOUND: &str = "message.timestamp.difference.max.ms";
@@ -75,11 +79,23 @@ pub(super) fn is_timestamp_bound(key: &str) -> bool {
     TIMESTAMP_BOUNDS.contains(&key) || key == OLD_TIMESTAMP_BOUND
 }
 
-/// Without `inherited_retention`, for a target that refuses it, only compaction is taken from the brokers' defaults.
-pub(super) fn at_creation(settings: &SourceSettings, source: &TopicConfigs, inherited_retention: bool) -> Props {
+/// The topic to create for a source with that shape and those configs, and how each config gives way on a strict target.
+pub fn new_copy(
+    settings: &SourceSettings,
+    name: Arc<str>,
+    partitions: i32,
+    replicas: usize,
+    source: &TopicConfigs,
+) -> NewTopic {
+    let mut configs = for_timestamps(settings);
+    configs.extend(at_creation(settings, source));
+    let fallbacks = configs.iter().map(|(key, value)| (key.clone(), fallback(source, key, value))).collect();
+    NewTopic { fallbacks, ..settings.replication_factor.for_copy_of(replicas).topic(name, partitions, configs) }
+}
+
+fn at_creation(settings: &SourceSettings, source: &TopicConfigs) -> Props {
     let value = |key: &str| match wish(settings, source, key) {
-        Wish::Set(value) => Some(value),
-        Wish::KeepAsLong(value) if inherited_retention || retention::is_compaction(key, value) => Some(value),
+        Wish::Set(value) | Wish::KeepAsLong(value) => Some(value),
         Wish::RaiseTo(value) if is_copied(settings, &source[key]) || is_below(KAFKA_MAX_MESSAGE_BYTES, value) => {
             Some(value)
         }
@@ -89,13 +105,20 @@ pub(super) fn at_creation(settings: &SourceSettings, source: &TopicConfigs, inhe
 }
 
 /// A copy must accept and keep every timestamp that its source has, however late it is copied.
-pub(super) fn for_timestamps(settings: &SourceSettings, unknown_keys: &BTreeSet<String>) -> Props {
-    let mut keys: Vec<_> = TIMESTAMP_BOUNDS.into_iter().filter(|key| !is_excluded(settings, key)).collect();
-    if keys.iter().any(|key| unknown_keys.contains(*key)) {
-        keys = vec![OLD_TIMESTAMP_BOUND];
-    }
-    let bounds = keys.into_iter().map(|key| (key.to_owned(), i64::MAX.to_string()));
+fn for_timestamps(settings: &SourceSettings) -> Props {
+    let keys = TIMESTAMP_BOUNDS.into_iter().filter(|key| !is_excluded(settings, key));
+    let bounds = keys.map(|key| (key.to_owned(), i64::MAX.to_string()));
     bounds.chain([(TIMESTAMP_TYPE.to_owned(), CREATE_TIME.to_owned())]).collect()
+}
+
+fn fallback(source: &TopicConfigs, key: &str, value: &str) -> Fallback {
+    let (other_key, values) = match key {
+        MAX_MESSAGE_BYTES => (key, HOSTED_MAX_MESSAGE_BYTES.into_iter().filter(|cap| is_below(cap, value)).collect()),
+        _ if TIMESTAMP_BOUNDS.contains(&key) => (OLD_TIMESTAMP_BOUND, vec![value]),
+        _ => (key, retention::keeping_more(key, value)),
+    };
+    let instead = values.into_iter().map(|value| (other_key.to_owned(), value.to_owned())).collect();
+    Fallback { instead, is_needed: retention::is_needed(source, key, value) }
 }
 
 /// What one sync of one copy comes to.
@@ -164,14 +187,6 @@ fn is_below(limit: &str, other: &str) -> bool {
     matches!((limit.parse::<i64>(), other.parse()), (Ok(limit), Ok(other)) if limit < other)
 }
 
-/// The key among those `sent` that a broker's message says it does not know.
-pub(super) fn called_unknown<'a>(message: &str, sent: &'a Props) -> Option<&'a str> {
-    let lower = message.to_ascii_lowercase();
-    let words = message.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '.');
-    let mut named = words.filter_map(|word| sent.get_key_value(word.trim_end_matches('.')));
-    named.next().filter(|_| lower.contains("unknown") || lower.contains("unrecognized")).map(|(key, _)| key.as_str())
-}
-
 /// A topic that was deleted after the listing is no problem: the next listing drops or restores it.
 pub(super) fn is_gone(error: &Error) -> bool {
     error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
@@ -213,22 +228,21 @@ mod tests {
             (MAX_MESSAGE_BYTES, "9000000", StaticBroker),
         ]);
         let expected = [("cleanup.policy", "compact"), ("retention.ms", "5"), (MAX_MESSAGE_BYTES, "9000000")];
-        assert_eq!(at_creation(&settings(&[]), &source, true), props(&expected));
-        assert_eq!(at_creation(&settings(&[("use.defaults.from", "source")]), &source, true)["flush.ms"], "7");
+        assert_eq!(at_creation(&settings(&[]), &source), props(&expected));
+        assert_eq!(at_creation(&settings(&[("use.defaults.from", "source")]), &source)["flush.ms"], "7");
     }
 
     #[test]
     fn a_new_copy_keeps_records_as_long_as_the_sources_brokers_do() {
-        let created = |policy, inherited| {
+        let created = |policy| {
             let source = configs(&[
                 ("cleanup.policy", policy, StaticBroker),
                 ("delete.retention.ms", "4", Default),
                 ("retention.ms", "5", StaticBroker),
             ]);
-            at_creation(&settings(&[]), &source, inherited).into_values().collect::<Vec<_>>().join(" ")
+            at_creation(&settings(&[]), &source).into_values().collect::<Vec<_>>().join(" ")
         };
-        assert_eq!([created("delete", true), created("compact", true)], ["delete 5", "compact 4 5"]);
-        assert_eq!([created("delete", false), created("compact", false)], ["", "compact"]);
+        assert_eq!([created("delete"), created("compact")], ["delete 5", "compact 4 5"]);
     }
 
     #[test]
@@ -316,11 +330,25 @@ mod tests {
     }
 
     #[test]
-    fn an_old_target_gets_the_one_timestamp_bound_that_it_has() {
-        let sent = for_timestamps(&settings(&[]), &BTreeSet::new());
-        let unknown = called_unknown("Unknown topic config name: message.timestamp.after.max.ms", &sent).unwrap();
-        let instead = for_timestamps(&settings(&[]), &[unknown.to_owned()].into());
-        assert!(instead.keys().eq([OLD_TIMESTAMP_BOUND, TIMESTAMP_TYPE]));
-        assert_eq!(called_unknown("Invalid value for message.timestamp.after.max.ms", &sent), None);
+    fn a_config_gives_way_unless_the_copy_would_then_lose_records() {
+        let fate = |policy, key, value| {
+            let source = configs(&[("cleanup.policy", policy, Topic), (key, value, Topic)]);
+            let Fallback { instead, is_needed } = fallback(&source, key, value);
+            (is_needed, Vec::from_iter(instead.into_iter().map(|(_, value)| value)).join(" "))
+        };
+        let cases = [
+            (("compact", "cleanup.policy", "compact"), (true, "")),
+            (("compact,delete", "cleanup.policy", "compact,delete"), (true, "compact")),
+            (("delete", "retention.ms", "-1"), (true, "")),
+            (("compact", "retention.ms", "-1"), (false, "")),
+            (("delete", "retention.ms", "3600000"), (false, "86400000 604800000")),
+            (("compact", "min.compaction.lag.ms", "5"), (true, "")),
+            (("compact", "delete.retention.ms", "86400000"), (false, "")),
+            (("delete", "max.message.bytes", "10485760"), (false, "8388608 2097152")),
+            (("delete", "segment.bytes", "1048576"), (false, "")),
+        ];
+        for ((policy, key, value), (is_needed, instead)) in cases {
+            assert_eq!(fate(policy, key, value), (is_needed, instead.to_owned()), "{key}={value}");
+        }
     }
 }

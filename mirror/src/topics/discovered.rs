@@ -6,8 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde_json::{Value, json};
 use tain_connector::problems::{Diagnosis, Inspect};
 
+use super::refused_configs::RefusedConfigs;
+
 #[derive(Default)]
-pub(super) struct DiscoveredTopics(Mutex<TopicNotices>);
+pub(super) struct DiscoveredTopics {
+    topics: Mutex<TopicNotices>,
+    pub refused_configs: RefusedConfigs,
+}
 
 /// By their names on the source.
 #[derive(Default)]
@@ -15,11 +20,13 @@ pub(super) struct TopicNotices {
     /// With the topics that they are copied to and from.
     pub two_way: BTreeMap<Arc<str>, Arc<str>>,
     pub left_out: BTreeMap<Arc<str>, Diagnosis>,
+    /// What the clusters' protocols cost the flow.
+    pub weaker_guarantees: Vec<String>,
 }
 
 impl DiscoveredTopics {
     pub fn topics(&self) -> MutexGuard<'_, TopicNotices> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.topics.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -30,6 +37,7 @@ impl Inspect for DiscoveredTopics {
         let left_out = topics.left_out.iter().map(|(topic, Diagnosis { kind, cause, remedy })| {
             json!({ "topic": topic, "kind": kind, "cause": cause, "remedy": remedy })
         });
-        json!({ "two_way": Vec::from_iter(two_way), "left_out": Vec::from_iter(left_out) })
+        let notes = [topics.weaker_guarantees.clone(), self.refused_configs.notes()].concat();
+        json!({ "two_way": Vec::from_iter(two_way), "left_out": Vec::from_iter(left_out), "notes": notes })
     }
 }

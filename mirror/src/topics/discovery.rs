@@ -12,7 +12,8 @@ use super::creation::TopicCreator;
 use super::discovered::TopicNotices;
 use super::logger::TopicLogger;
 use super::selection::{TargetTopic, TopicSelection, partition_count};
-use super::{lineage, own_copies};
+use super::{lineage, own_copies, retirement};
+use crate::flow::{Side, weaker_guarantees};
 use crate::state::loops::{LoopFindings, LoopGuard};
 use crate::state::map::MapError;
 
@@ -95,7 +96,11 @@ impl<'a> TopicDiscovery<'a> {
         let (source, target) = self.list().await?;
         let origins = self.context.source_maps.read_listed(Arc::new(source)).await?;
         let (source, target) = (&*origins.listing, &target);
-        let mut selection = TopicSelection::take(&self.context.settings, &*self.context.pipeline, source, target);
+        let TopicContext { settings, pipeline, map, .. } = self.context;
+        if settings.flow.has_name_rules() {
+            map.catch_up().await?;
+        }
+        let mut selection = TopicSelection::take(settings, &**pipeline, [source, target], &map.state());
         own_copies::refuse_worker_topics(&mut selection, &self.context.worker_topics, source);
         let unmarked_reason = lineage::open_map(self.context, &selection).await?;
         let examined =
@@ -103,8 +108,10 @@ impl<'a> TopicDiscovery<'a> {
         let awaits_map = examined.awaits_map;
         if unmarked_reason.is_none() {
             lineage::record(self.context, &examined.verdicts, source).await?;
+            retirement::forget_retired(self.context, source, target).await?;
         }
-        self.report(&selection, examined);
+        let weaker_guarantees = self.weaker_guarantees().await?;
+        self.report(&selection, examined, weaker_guarantees);
         let made = self.creator.make_room(selection.shortfalls(target), &mut self.problems).await?;
         self.problems.end_round(|subject| subject.topic().is_some_and(|topic| selection.mirrored.contains_key(topic)));
 
@@ -125,7 +132,19 @@ impl<'a> TopicDiscovery<'a> {
         Ok(DiscoveryRound { copies: Arc::new(copies.collect()), is_settled })
     }
 
-    fn report(&mut self, selection: &TopicSelection, LoopFindings { verdicts, .. }: LoopFindings) {
+    async fn weaker_guarantees(&self) -> Result<Vec<String>, Error> {
+        let TopicContext { source, target, .. } = self.context;
+        let (of_source, of_target) =
+            tokio::try_join!(weaker_guarantees(Side::Source, source), weaker_guarantees(Side::Target, target))?;
+        Ok([of_source, of_target].concat())
+    }
+
+    fn report(
+        &mut self,
+        selection: &TopicSelection,
+        LoopFindings { verdicts, .. }: LoopFindings,
+        weaker_guarantees: Vec<String>,
+    ) {
         let mut shown = self.context.discovered.topics();
         for (topic, refusal @ Diagnosis { kind, cause, .. }) in &selection.refused {
             if *kind != ProblemKind::Cycle {
@@ -142,7 +161,9 @@ impl<'a> TopicDiscovery<'a> {
         for (topic, target) in two_way.iter().filter(|(topic, _)| !shown.two_way.contains_key(*topic)) {
             tracing::info!("{topic} is two-way: records that came from {target} are not copied back");
         }
-        *shown = TopicNotices { two_way, left_out: selection.refused.clone() };
+        let is_news = |note: &&String| !shown.weaker_guarantees.contains(note);
+        weaker_guarantees.iter().filter(is_news).for_each(|note| tracing::info!("{note}"));
+        *shown = TopicNotices { two_way, left_out: selection.refused.clone(), weaker_guarantees };
     }
 
     fn partitions(&self) -> BTreeSet<TopicPartition> {

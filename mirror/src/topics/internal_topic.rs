@@ -1,11 +1,15 @@
-//! Creates a connector's own topic, for as long as that takes.
+//! Creates a connector's own topic, and again if it is deleted.
 
-use tain_connector::Lease;
+use std::time::Duration;
+
 use tain_connector::problems::{Reporter, RetriedJob, Subject};
+use tain_connector::{Lease, Pipeline};
 use tain_kafka::Client;
 use tain_kafka::admin::NewTopic;
 
 use crate::flow::FlowSettings;
+
+const LOOK_EVERY: Duration = Duration::from_secs(10);
 
 pub struct InternalTopic {
     client: Client,
@@ -14,6 +18,12 @@ pub struct InternalTopic {
 }
 
 impl InternalTopic {
+    /// `topic` under the name that the connector's transforms give its records' topic.
+    pub fn as_routed(topic: NewTopic, pipeline: &dyn Pipeline) -> NewTopic {
+        let routed = pipeline.plan(&topic.name).ok().and_then(|plan| plan.topic().map(Into::into));
+        NewTopic { name: routed.unwrap_or_else(|| topic.name.clone()), ..topic }
+    }
+
     pub fn new(client: &Client, topic: NewTopic, flow: &FlowSettings, reporter: &Reporter) -> Self {
         let job = RetriedJob::new(
             Subject::Job(format!("topic {} on {}", topic.name, client.alias()).into()),
@@ -29,7 +39,12 @@ impl InternalTopic {
         self.job.attempt(self.client.ensure_topic(&self.topic)).await.is_some()
     }
 
-    pub async fn create(&mut self, lease: &Lease) {
-        while !self.try_to_create(lease).await {}
+    /// Never returns.
+    pub async fn keep(&mut self, lease: &Lease) {
+        loop {
+            if self.try_to_create(lease).await {
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+        }
     }
 }

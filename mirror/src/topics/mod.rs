@@ -11,10 +11,14 @@ mod discovery;
 mod internal_topic;
 mod lineage;
 mod logger;
+mod naming;
 mod own_copies;
 mod preview;
+mod refused_configs;
 mod retention;
+mod retirement;
 mod selection;
+mod trimming;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,14 +31,16 @@ use tokio::sync::watch;
 
 pub(crate) use self::acls::{AclSync, AclSyncer, MadeAcls, create_acls, revoked_acls, without_writing};
 use self::applied_configs::AppliedConfigStore;
+pub(crate) use self::configs::new_copy;
 use self::context::{LineageChanges, TopicContext};
-pub(crate) use self::creation::ATTEMPTS;
+pub use self::creation::remedy_for;
 pub use self::discovery::DISCOVERY;
 pub use self::internal_topic::InternalTopic;
 pub(crate) use self::lineage::lineage_change;
 pub use self::lineage::mirror_lineages;
 pub use self::own_copies::validate_own_copies;
 pub use self::preview::{Preview, PreviewedTopic, preview};
+pub use self::refused_configs::is_worth_telling;
 pub(crate) use self::selection::{partition_count, replica_count};
 use crate::flow::{Side, SourceSettings};
 use crate::state::origins::MapTopics;
@@ -79,16 +85,17 @@ pub async fn keep_topics(
     let (copies, copies_seen) = watch::channel(None);
     tokio::join!(
         discovery::run(&context, assigned, ready, copies),
-        create_syncs_topic(&context),
+        keep_syncs_topic(&context),
+        trimming::run(&context),
         config_sync::run(&context, copies_seen.clone()),
         acls::run(&context, copies_seen),
     );
     Ok(())
 }
 
-async fn create_syncs_topic(TopicContext { settings, source, target, lease, reporter, .. }: &TopicContext) {
+async fn keep_syncs_topic(TopicContext { settings, source, target, lease, reporter, .. }: &TopicContext) {
     if settings.emit_offset_syncs {
         let client = if settings.flow.syncs_side == Side::Source { source } else { target };
-        InternalTopic::new(client, settings.syncs_topic(), &settings.flow, reporter).create(lease).await;
+        InternalTopic::new(client, settings.syncs_topic(), &settings.flow, reporter).keep(lease).await;
     }
 }

@@ -17,8 +17,9 @@ const ONE_CLUSTER: &str = "the source and the target are one cluster";
 
 /// The fault of a config under which every topic would be its own copy.
 pub fn validate_own_copies(config: &Props) -> Option<ConfigError> {
-    let flow =
-        FlowSettings::parse(config).ok().filter(|flow| flow.enabled && flow.policy.naming == Naming::Identity)?;
+    let flow = FlowSettings::parse(config)
+        .ok()
+        .filter(|flow| flow.enabled && flow.policy.naming == Naming::Identity && !flow.has_name_rules())?;
     let servers = |side| Some(BTreeSet::from_iter(flow.client(side, ClientKind::Admin, "").ok()?.bootstrap_servers));
     let may_rename = config.get("transforms").is_some_and(|aliases| split_list(aliases).next().is_some());
     (servers(Side::Source)? == servers(Side::Target)? && !may_rename).then(|| {

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use tain_connector::Pipeline;
 use tain_connector::problems::Diagnosis;
+use tain_kafka::admin::NewTopic;
 use tain_kafka::{Client, Metadata};
 
+use super::creation::plan_copies;
 use super::selection::TopicSelection;
 use crate::flow::SourceSettings;
 use crate::state::loops::{LoopGuard, UnmarkedReason};
-use crate::state::map::MapError;
+use crate::state::map::{MapError, MapState};
 use crate::state::origins::{ClusterMaps, MapTopics};
 
 #[derive(Debug, Default)]
@@ -19,6 +21,8 @@ pub struct Preview {
     pub mirrored: BTreeMap<Arc<str>, PreviewedTopic>,
     /// Topics that the filters select, and that would be left out all the same.
     pub refused: BTreeMap<Arc<str>, Diagnosis>,
+    /// The copies that the target lacks, but for those whose sources' configs cannot be read.
+    pub to_create: Vec<NewTopic>,
 }
 
 #[derive(Debug)]
@@ -37,13 +41,16 @@ pub async fn preview(
     unmarked_reason: Option<UnmarkedReason>,
 ) -> Result<Preview, MapError> {
     let origins = ClusterMaps::new(source.clone(), MapTopics::default()).read_listed(Arc::new(listing.clone())).await?;
-    let mut selection = TopicSelection::take(settings, pipeline, listing, target);
+    let mut selection = TopicSelection::take(settings, pipeline, [listing, target], &MapState::default());
     let examined =
         selection.check_loops(&mut LoopGuard::new(settings, source), &origins, target, None, unmarked_reason).await?;
+    let missing = Vec::from_iter(selection.shortfalls(target).into_iter().filter(|(_, shortfall)| !shortfall.exists));
+    let planned = plan_copies(settings, source, &missing).await.into_iter();
+    let to_create = planned.filter_map(|(_, topic)| topic.ok()).collect();
     let two_way: BTreeMap<_, _> = examined.verdicts.into_iter().map(|(feed, it)| (feed.topic, it.two_way)).collect();
     let mirrored = selection.mirrored.into_iter().map(|(name, topic)| {
         let previewed = PreviewedTopic { target: topic.written, two_way: two_way.get(&name) == Some(&true) };
         (name, previewed)
     });
-    Ok(Preview { mirrored: mirrored.collect(), refused: selection.refused })
+    Ok(Preview { mirrored: mirrored.collect(), refused: selection.refused, to_create })
 }

@@ -5,6 +5,8 @@ use tain_connector::config::split_list;
 use super::configs::TopicConfigs;
 
 const POLICY: &str = "cleanup.policy";
+const DAY: &str = "86400000";
+const WEEK: &str = "604800000";
 
 /// Whether `key` decides how long this topic keeps its records.
 pub(super) fn is_governed_by(topic: &TopicConfigs, key: &str) -> bool {
@@ -18,7 +20,29 @@ pub(super) fn is_governed_by(topic: &TopicConfigs, key: &str) -> bool {
     }
 }
 
-pub(super) fn is_compaction(key: &str, value: &str) -> bool {
+/// Whether a copy of `topic` that lacks this config, and so has Kafka's default, would lose records that its source keeps.
+pub(super) fn is_needed(topic: &TopicConfigs, key: &str, value: &str) -> bool {
+    let policy = topic.get(POLICY).and_then(|policy| policy.value.as_deref()).unwrap_or("delete");
+    let default = match key {
+        "retention.ms" if split_list(policy).any(|policy| policy == "delete") => WEEK,
+        "delete.retention.ms" => DAY,
+        "min.compaction.lag.ms" => "0",
+        _ => return is_compaction(key, value),
+    };
+    is_governed_by(topic, key) && keeps_less(key, default, value)
+}
+
+/// Values that lose no record which `value` keeps, for a target that refuses it. The nearest come first.
+pub(super) fn keeping_more(key: &str, value: &str) -> Vec<&'static str> {
+    let values: &[_] = match key {
+        POLICY if is_compaction(key, value) => &["compact"],
+        "retention.ms" => &[DAY, WEEK],
+        _ => &[],
+    };
+    values.iter().copied().filter(|more| keeps_less(key, value, more)).collect()
+}
+
+fn is_compaction(key: &str, value: &str) -> bool {
     key == POLICY && split_list(value).any(|policy| policy == "compact")
 }
 

@@ -7,18 +7,18 @@ use tain_connector::Pipeline;
 use tain_connector::problems::{Diagnosis, ProblemKind};
 use tain_kafka::{Error, Metadata, TopicMetadata};
 
-use super::own_copies;
+use super::{naming, own_copies};
 use crate::flow::{LeftOut, SourceSettings};
 use crate::state::loops::{LoopFindings, LoopGuard, UnmarkedReason};
-use crate::state::map::{Feed, MapTopic};
+use crate::state::map::{Feed, MapState, MapTopic};
 use crate::state::origins::Origins;
 
 /// Where a source topic's records go.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum TargetTopic {
-    /// The topic that the policy names. It follows the source's partitions, configs and ACLs.
+    /// A topic that no other of the flow feeds. It follows the source's partitions, configs and ACLs.
     Copy(Arc<str>),
-    /// A topic that a transform names, and that others may feed too. It is created and grown, but not synced.
+    /// A topic that a transform names, and that others feed too. It is created and grown, but not synced.
     Routed(Arc<str>),
     /// It depends on the record, or `topic.creation.*` is in charge of it.
     Unmanaged,
@@ -61,7 +61,12 @@ pub(super) struct Shortfall {
 }
 
 impl TopicSelection {
-    pub fn take(settings: &SourceSettings, pipeline: &dyn Pipeline, source: &Metadata, target: &Metadata) -> Self {
+    pub fn take(
+        settings: &SourceSettings,
+        pipeline: &dyn Pipeline,
+        [source, target]: [&Metadata; 2],
+        map: &MapState,
+    ) -> Self {
         let mut selection = Self::default();
         for (name, topic) in &source.topics {
             let described = match settings.select(name) {
@@ -77,6 +82,7 @@ impl TopicSelection {
         for (name, refusal) in own_copies::refusals(&selection, settings, pipeline, [source, target]) {
             selection.refuse(&name, refusal);
         }
+        naming::settle_shared_names(&mut selection, &settings.flow, map);
         selection
     }
 
@@ -145,6 +151,7 @@ fn describe(
     topic: &TopicMetadata,
 ) -> Result<SelectedTopic, Diagnosis> {
     let copy = settings.flow.remote_topic(name);
+    naming::check_name(&settings.flow, name, &copy)?;
     let plan = pipeline.plan(&copy).map_err(|cause| Diagnosis::new(ProblemKind::Transform, cause))?;
     let written: Option<Arc<str>> = plan.topic().map(Into::into);
     let destination = match written.clone() {
@@ -201,7 +208,7 @@ mod tests {
     fn missing_topics_are_created_and_short_ones_grown() {
         let source = listing(&[("new", 1, 2), ("short", 2, 3), ("wide", 3, 1), ("B.back", 4, 1), ("starting", 5, 0)]);
         let target = listing(&[("A.short", 6, 1), ("A.wide", 7, 4)]);
-        let selection = TopicSelection::take(&settings(&[]), &Unchanged, &source, &target);
+        let selection = TopicSelection::take(&settings(&[]), &Unchanged, [&source, &target], &MapState::default());
         let expected = [shortfall("A.new", "new", 2, false), shortfall("A.short", "short", 3, true)];
         assert_eq!(selection.shortfalls(&target), expected.into());
     }
@@ -209,8 +216,10 @@ mod tests {
     #[test]
     fn a_topic_fed_by_several_gets_the_most_partitions_unless_the_worker_creates_it() {
         let (source, target) = (listing(&[("a", 1, 2), ("b", 2, 5), ("c", 3, 1)]), listing(&[]));
-        let lacking =
-            |entries| TopicSelection::take(&settings(entries), &IntoOneTopic, &source, &target).shortfalls(&target);
+        let lacking = |entries| {
+            TopicSelection::take(&settings(entries), &IntoOneTopic, [&source, &target], &MapState::default())
+                .shortfalls(&target)
+        };
         assert_eq!(lacking(&[]), [shortfall("all", "b", 5, false)].into());
         assert!(lacking(&[("topic.creation.default.partitions", "9")]).is_empty());
     }
@@ -218,7 +227,7 @@ mod tests {
     #[test]
     fn a_flow_within_one_cluster_does_not_copy_its_own_copies() {
         let cluster = listing(&[("t", 1, 1), ("A.t", 2, 1)]);
-        let selection = TopicSelection::take(&settings(&[]), &Unchanged, &cluster, &cluster);
+        let selection = TopicSelection::take(&settings(&[]), &Unchanged, [&cluster, &cluster], &MapState::default());
         assert!(selection.mirrored.keys().eq([&"t".into()]) && selection.refused["A.t"].kind == ProblemKind::Loop);
     }
 
@@ -228,7 +237,7 @@ mod tests {
         let settings = settings(&[("topic.creation.default.partitions", "9")]);
         for has_ids in [true, false] {
             cluster.topics.values_mut().for_each(|topic| topic.id = topic.id.filter(|_| has_ids));
-            let selection = TopicSelection::take(&settings, &IntoOneTopic, &cluster, &cluster);
+            let selection = TopicSelection::take(&settings, &IntoOneTopic, [&cluster, &cluster], &MapState::default());
             assert!(selection.mirrored.keys().eq([&"t".into()]) && selection.refused["all"].kind == ProblemKind::Loop);
         }
     }

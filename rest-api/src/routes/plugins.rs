@@ -89,6 +89,6 @@ fn add_null_error(configs: &mut Vec<ValidatedKey>, name: String) {
     let value = KeyValue { name, value: None, recommended_values: Vec::new(), errors, visible: true };
     match configs.iter_mut().find(|key| key.value.name == value.name) {
         Some(declared) => declared.value = value,
-        None => configs.push(ValidatedKey { definition: None, value }),
+        None => configs.push(ValidatedKey { definition: KeyDefinition::undeclared(&value.name), value }),
     }
 }

@@ -41,6 +41,25 @@ pub struct KeyDefinition {
     pub dependents: Vec<String>,
 }
 
+impl KeyDefinition {
+    /// Clients of the API fail on a key with no definition.
+    pub fn undeclared(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            kind: "STRING".to_owned(),
+            required: false,
+            default_value: None,
+            importance: "LOW".to_owned(),
+            documentation: String::new(),
+            group: None,
+            order_in_group: -1,
+            width: "NONE".to_owned(),
+            display_name: name.to_owned(),
+            dependents: Vec::new(),
+        }
+    }
+}
+
 /// What validation made of one key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct KeyValue {
@@ -53,8 +72,7 @@ pub struct KeyValue {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ValidatedKey {
-    /// Null for a key that no plugin declares.
-    pub definition: Option<KeyDefinition>,
+    pub definition: KeyDefinition,
     pub value: KeyValue,
 }
 
@@ -71,7 +89,7 @@ impl Validation {
     /// Counts the errors and lists the groups of `configs`.
     pub fn new(name: String, configs: Vec<ValidatedKey>) -> Self {
         let mut groups = Vec::new();
-        for group in configs.iter().filter_map(|key| key.definition.as_ref()?.group.as_ref()) {
+        for group in configs.iter().filter_map(|key| key.definition.group.as_ref()) {
             if !groups.contains(group) {
                 groups.push(group.clone());
             }

@@ -21,17 +21,15 @@ use self::report::{FlowReport, Level, Report, ShownLists, shown};
 use super::Exit;
 use super::output::show;
 use super::review::Review;
+use crate::lag::exporter;
 use crate::plugins;
 use crate::settings::{ConfigProviders, Flow, MirrorFile, PropertiesFile, has_reference};
 use crate::worker::clients::ConnectorClients;
 use crate::worker::{WorkerSettings, connector_keys};
-use tain_mirror_checkpoint;
-use tain_mirror_heartbeat;
-use tain_mirror_source;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// An mm2.properties file, a worker's properties, or a connector's JSON. Without one, the CONNECT_* variables
+    /// An mm2.properties file, a worker's or the lag exporter's properties, or a connector's JSON. Without one, the CONNECT_* variables
     file: Option<PathBuf>,
     /// Read the file and those that it names, and connect to nothing
     #[arg(long)]
@@ -50,6 +48,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<(), Exit> {
     match loaded {
         Ok(variables) if arguments.file.is_none() => check.worker(&variables).await,
         Ok(file) if is_connector(&file) => check.connector(&file).await,
+        Ok(file) if !is_mirror(&file) && exporter::is_exporters(&file) => check.exporter(&file).await,
         Ok(file) if is_worker(&file) => check.worker(&file.with_environment()).await,
         Ok(file) => check.mirror(&MirrorFile::layer(file, &[], &connector_keys::dedicated_keys())).await,
         Err(error) => check.report.add(Level::Error, [error]),
@@ -162,6 +161,17 @@ impl Check {
             if let Some(login) = login_of_tasks(&resolved.props) {
                 self.probe.reach("the tasks' cluster (producer.*)", login).await;
             }
+        }
+    }
+
+    async fn exporter(&mut self, file: &PropertiesFile) {
+        self.report.add(Level::Warning, exporter::unused_keys(file));
+        let settings = match exporter::Settings::from_process(file) {
+            Ok(settings) => settings,
+            Err(error) => return self.report.add(Level::Error, [error]),
+        };
+        if self.goes_online() {
+            online::exporter(&mut self.probe, settings).await;
         }
     }
 

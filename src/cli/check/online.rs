@@ -1,20 +1,27 @@
 //! What each worker and connector needs of its clusters, and what it would mirror.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tain_connector::Props;
 use tain_connector::config::split_list;
 use tain_kafka::admin::NewTopic;
 use tain_kafka::admin::Operation::{
-    self, Alter, AlterConfigs, Describe, DescribeConfigs, IdempotentWrite, Read, Write,
+    self, Alter, AlterConfigs, Delete, Describe, DescribeConfigs, IdempotentWrite, Read, Write,
 };
-use tain_kafka::{ClientSettings, ErrorCode};
-use tain_mirror::flow::{CheckpointSettings, ClientKind, FlowSettings, HEARTBEATS_TOPIC, Side, SourceSettings};
+use tain_kafka::{ClientSettings, ErrorCode, Feature};
+use tain_mirror::flow::{
+    CheckpointSettings, ClientKind, FlowSettings, HEARTBEATS_TOPIC, ReplicationFactor, Side, SourceSettings,
+    weaker_guarantees,
+};
+use tain_mirror::state::map::MapTopic;
+use tain_mirror::topics::is_worth_telling;
 use tain_mirror_heartbeat::HeartbeatSettings;
 
 use super::probe::{Need, Probe, Reached};
 use super::report::{Level, MirroredTopic, some_of};
 use super::selection;
+use crate::lag::exporter;
 use crate::worker::clients::{ConnectorClients, OVERRIDDEN_SERVERS};
 use crate::worker::{WorkerSettings, is_one_cluster};
 
@@ -30,12 +37,33 @@ fn wish<'a>(operations: &'a [Operation], purpose: &'a str) -> Need<'a> {
 pub(super) async fn worker(probe: &mut Probe, alias: &str, config: &Props) -> Option<()> {
     let WorkerSettings { client, topics, cluster: members, group_id, .. } = WorkerSettings::parse(config).ok()?;
     let cluster = probe.reach(alias, client).await?;
-    let members = NewTopic { name: members.members_topic().into(), ..topics.config.clone() };
+
     for topic in [topics.config, topics.offset, topics.status] {
         own_topic(probe, &cluster, topic, "keep the worker's state").await;
     }
-    own_topic(probe, &cluster, members, "find the other workers").await;
+    own_topic(probe, &cluster, members.new_members_topic(), "find the other workers").await;
     probe.on_groups(&cluster, &[group_id.into()], wish(&[Describe], "notice a Java worker in the same group")).await;
+    Some(())
+}
+
+pub(super) async fn exporter(probe: &mut Probe, settings: exporter::Settings) -> Option<()> {
+    let exporter::Settings { clusters, source, target, offsets_topic, connectors, .. } = settings;
+    if let Some(source) = probe.reach(&clusters.source, source).await {
+        let topics = connectors.into_values().flatten();
+        let absent = Vec::from_iter(topics.filter(|topic| !source.metadata.topics.contains_key(topic)));
+        if !absent.is_empty() {
+            let (alias, absent) = (&clusters.source, some_of("topic", &absent));
+            probe.note(Level::Warning, format!("{alias}: {absent} not found, or the Describe right is missing"));
+        }
+    }
+    let target = probe.reach(&clusters.target, target).await?;
+    if !target.metadata.topics.contains_key(&offsets_topic) {
+        probe.note(
+            Level::Error,
+            format!("{}: topic {offsets_topic} not found, or the Describe right is missing", clusters.target),
+        );
+    }
+    probe.on_topics(&target, &[offsets_topic], need(&[Read], "see how far the mirror has got")).await;
     Some(())
 }
 
@@ -63,14 +91,17 @@ impl OnlineCheck<'_> {
         self.explain_absences(&settings, &source, &selected);
         let pipeline = tain_transforms::build(self.connector, self.worker.unwrap_or(&Props::new())).ok()?;
         let idempotent = self.producer_settings().is_none_or(|it| it.producer.is_idempotent());
-        let copies =
+        let (copies, to_create) =
             selection::copies(self.probe, &settings, &*pipeline, &source, target.as_deref(), idempotent).await?;
         let topics: Vec<_> = copies.iter().map(|copy| copy.source.clone()).collect();
         self.probe.on_topics(&source, &topics, need(&[DescribeConfigs], "copy topic configs")).await;
         if let Some(consumer) = self.reach(&settings.flow, Side::Source, ClientKind::Consumer).await {
             self.probe.on_topics(&consumer, &topics, need(&[Read], "copy records")).await;
         }
+        self.weaker_guarantees(Side::Source, &source).await;
         if let Some(target) = target {
+            self.weaker_guarantees(Side::Target, &target).await;
+            self.create_copies(&target, to_create).await;
             let names: Vec<_> = copies.iter().filter_map(|copy| copy.target.as_deref().map(Arc::from)).collect();
             self.copy_into(&settings, &target, &names).await;
             self.acl_sync(&settings, &source, &target).await;
@@ -144,15 +175,51 @@ impl OnlineCheck<'_> {
         }
     }
 
+    async fn weaker_guarantees(&mut self, side: Side, Reached { client, .. }: &Reached) {
+        let notes = self.probe.ask(client, weaker_guarantees(side, client)).await.unwrap_or_default();
+        notes.into_iter().for_each(|note| self.probe.note(Level::Warning, note));
+        let missing = self.probe.ask(client, client.missing_features()).await.unwrap_or_default();
+        if missing.contains(&Feature::RightsLookup) {
+            self.probe.note(
+                Level::Warning,
+                format!("{} does not say what a login may do, so rights are not checked", client.alias()),
+            );
+        }
+    }
+
+    async fn create_copies(&mut self, target: &Reached, copies: Vec<NewTopic>) {
+        let mut refused = BTreeMap::<_, Vec<_>>::new();
+        for (copy, config) in
+            self.probe.on_creation(target, copies).await.into_iter().filter(|(_, it)| is_worth_telling(it))
+        {
+            refused.entry(config.to_string()).or_default().push(copy);
+        }
+        for (config, copies) in refused {
+            let (alias, copies) = (target.client.alias(), some_of("topic", &copies));
+            self.probe.note(Level::Warning, format!("for {copies}, {alias} refuses {config}"));
+        }
+    }
+
+    /// As a worker would give the map topic.
+    fn map_replication_factor(&self, settings: &SourceSettings) -> ReplicationFactor {
+        let worker = self.worker.and_then(|worker| WorkerSettings::parse(worker).ok());
+        worker
+            .map_or(settings.map_replication_factor, |it| ReplicationFactor::up_to(it.topics.offset.replication_factor))
+    }
+
     async fn copy_into(&mut self, settings: &SourceSettings, target: &Reached, topics: &[Arc<str>]) {
-        let new_topic = |name: &Arc<str>| settings.replication_factor.topic(name.clone(), 1, Props::new());
-        self.probe.on_creation(target, topics.iter().map(new_topic)).await;
         self.probe.on_topics(target, topics, wish(&[Alter], "add partitions when the source does")).await;
         if settings.sync_configs.is_some() {
             self.probe.on_topics(target, topics, need(&[DescribeConfigs, AlterConfigs], "sync topic configs")).await;
         }
-        let map = settings.map_replication_factor;
-        own_topic(self.probe, target, map.internal_topic(&settings.flow.map_topic()), "keep the offset map").await;
+        let map =
+            MapTopic::shape(&target.client, &settings.flow.map_topic(), self.map_replication_factor(settings)).await;
+        if map.configs.contains_key("retention.ms") {
+            self.probe
+                .on_topics(target, std::slice::from_ref(&map.name), wish(&[Delete], "keep the offset map small"))
+                .await;
+        }
+        own_topic(self.probe, target, map, "keep the offset map").await;
         if let Some(producer) = self.reach_producer(&settings.flow).await {
             self.probe.on_topics(&producer, topics, need(&[Write], "copy records")).await;
             self.probe.on_topics(&producer, topics, wish(&[Read], "repeat nothing after a crash")).await;

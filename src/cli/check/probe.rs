@@ -5,13 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tain_kafka::admin::{NewTopic, Operation};
-use tain_kafka::{Client, ClientSettings, ErrorCode, Metadata};
+use tain_kafka::admin::{NewTopic, Operation, RefusedConfig};
+use tain_kafka::{Client, ClientSettings, Error, ErrorCode, Metadata};
+use tain_mirror::topics::remedy_for;
 
 use super::report::{Finding, Level, some_of};
 
 /// For each question, so that a silent broker cannot hold up the answer for long.
 const PATIENCE: Duration = Duration::from_secs(15);
+
+const TOPICS_PER_QUESTION: usize = 1000;
 
 /// A cluster, as one login sees it.
 pub(super) struct Reached {
@@ -98,38 +101,30 @@ impl Probe {
         });
     }
 
-    /// Asks whether those of `topics` that are missing could be created, without creating them.
-    pub async fn on_creation(&mut self, cluster: &Reached, topics: impl IntoIterator<Item = NewTopic>) {
-        let missing = topics.into_iter().filter(|topic| !cluster.metadata.topics.contains_key(&topic.name));
-        let as_created = |topic: NewTopic| {
-            let gives_way =
-                topic.factor_is_default && (cluster.metadata.brokers.len() as i64) < topic.replication_factor.into();
-            if gives_way {
-                NewTopic { replication_factor: cluster.metadata.brokers.len() as i16, ..topic }
-            } else {
-                topic
-            }
-        };
-        let missing: Vec<_> = missing.map(as_created).collect();
-        let outcomes = self.ask(&cluster.client, async { Ok(cluster.client.validate_topics(&missing).await) }).await;
-        let mut refused = BTreeMap::<_, Vec<_>>::new();
-        for (topic, error) in
-            outcomes.into_iter().flatten().filter_map(|(topic, outcome)| Some((topic, outcome.err()?)))
-        {
-            let cause = match error.code() {
-                Some(code) if code.is_authorization() => "the Create right is missing".to_owned(),
-                Some(ErrorCode::INVALID_REPLICATION_FACTOR) => {
-                    format!("the replication factor is above the number of brokers, {}", cluster.metadata.brokers.len())
+    /// Sends what a start would for those of `topics` that are missing, without creating them. Gives the configs that
+    /// would have to give way, each with its topic.
+    pub async fn on_creation(
+        &mut self,
+        cluster: &Reached,
+        topics: impl IntoIterator<Item = NewTopic>,
+    ) -> Vec<(Arc<str>, RefusedConfig)> {
+        let missing =
+            Vec::from_iter(topics.into_iter().filter(|topic| !cluster.metadata.topics.contains_key(&topic.name)));
+        let (mut failed, mut refused) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for topics in missing.chunks(TOPICS_PER_QUESTION) {
+            let outcomes = self.ask(&cluster.client, async { Ok(cluster.client.validate_topics(topics).await) }).await;
+            for (topic, outcome) in outcomes.into_iter().flatten() {
+                match outcome {
+                    Ok(configs) => refused.extend(configs.into_iter().map(|config| (topic.clone(), config))),
+                    Err(error) => failed.entry(why_not_created(&error, &topic, cluster)).or_default().push(topic),
                 }
-                Some(code) => code.to_string(),
-                None => error.to_string(),
-            };
-            refused.entry(cause).or_default().push(topic);
+            }
         }
-        for (cause, topics) in refused {
+        for (cause, topics) in failed {
             let message = format!("{}: cannot create {}: {cause}", cluster.client.alias(), some_of("topic", &topics));
             self.note(Level::Error, message);
         }
+        refused
     }
 
     fn judge(&mut self, cluster: &Reached, kind: &str, need: &Need, lacking: impl Fn(Operation) -> Vec<Arc<str>>) {
@@ -143,6 +138,25 @@ impl Probe {
                 );
             }
         }
+    }
+}
+
+/// In words that the topics with one cause share.
+fn why_not_created(error: &Error, topic: &str, cluster: &Reached) -> String {
+    match error {
+        Error::Refused { code, .. } if code.is_authorization() => "the Create right is missing".to_owned(),
+        Error::Refused { code, detail, .. } => {
+            let said =
+                detail.as_ref().map(|detail| format!(" ({})", detail.replace(topic, "TOPIC"))).unwrap_or_default();
+            if *code == ErrorCode::INVALID_REPLICATION_FACTOR && said.contains("broker") {
+                return format!(
+                    "the replication factor is above the number of brokers, {}",
+                    cluster.metadata.brokers.len()
+                );
+            }
+            format!("{code}{said}{}", remedy_for(error).map(|remedy| format!("; {remedy}")).unwrap_or_default())
+        }
+        other => other.to_string(),
     }
 }
 

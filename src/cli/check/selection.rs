@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tain_connector::Pipeline;
 use tain_connector::problems::{Diagnosis, ProblemKind};
 use tain_kafka::Metadata;
+use tain_kafka::admin::NewTopic;
 use tain_mirror::flow::SourceSettings;
 use tain_mirror::state::loops::UnmarkedReason;
 use tain_mirror::topics::{Preview, PreviewedTopic, preview};
@@ -12,7 +13,7 @@ use tain_mirror::topics::{Preview, PreviewedTopic, preview};
 use super::probe::{Probe, Reached};
 use super::report::{Level, MirroredTopic, some_of};
 
-/// `target` is `None` where it cannot be reached.
+/// Also gives the copies that a start would create. `target` is `None` where it cannot be reached.
 pub(super) async fn copies(
     probe: &mut Probe,
     settings: &SourceSettings,
@@ -20,14 +21,15 @@ pub(super) async fn copies(
     source: &Reached,
     target: Option<&Reached>,
     idempotent: bool,
-) -> Option<Vec<MirroredTopic>> {
+) -> Option<(Vec<MirroredTopic>, Vec<NewTopic>)> {
     let flow = &settings.flow;
     let unmarked_reason = (!idempotent).then_some(UnmarkedReason::NoIdempotence);
     let unknown = Metadata::default();
     let listings = [&source.metadata, target.map_or(&unknown, |target| &target.metadata)];
     let previewed = async { Ok(preview(settings, pipeline, &source.client, listings, unmarked_reason).await) };
     let previewed = probe.ask(&source.client, previewed).await?;
-    let Preview { mirrored, refused } = previewed.map_err(|error| probe.note(Level::Error, error.to_string())).ok()?;
+    let Preview { mirrored, refused, to_create } =
+        previewed.map_err(|error| probe.note(Level::Error, error.to_string())).ok()?;
 
     for (topic, Diagnosis { kind, cause, remedy }) in refused {
         let level = if kind == ProblemKind::Cycle { Level::Warning } else { Level::Error };
@@ -46,7 +48,7 @@ pub(super) async fn copies(
         target: it.target.map(|target| target.to_string()),
         two_way: it.two_way,
     };
-    Some(mirrored.into_iter().map(copy).collect())
+    Some((mirrored.into_iter().map(copy).collect(), to_create))
 }
 
 /// A missing right to describe configs is found and reported apart from this.

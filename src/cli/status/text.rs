@@ -69,7 +69,13 @@ fn findings(status: &ClusterStatus, now: i64) -> String {
     let problems = status.reports.instances.iter().flat_map(|report| problems(report, now));
     let silent = status.reports.unanswered.iter();
     let silent = silent.map(|worker| format!("{} did not report: {}", worker.worker_id, worker.cause));
-    paragraph(failures.chain(problems).chain(silent))
+    paragraph(status.reports.instances.iter().flat_map(notes).chain(failures).chain(problems).chain(silent))
+}
+
+/// What the operator should know, and need not act on.
+fn notes(report: &InstanceReport) -> impl Iterator<Item = String> {
+    let notes = report.details.iter().filter_map(|details| details["notes"].as_array()).flatten();
+    notes.filter_map(|note| Some(format!("Note: {}", note.as_str()?)))
 }
 
 fn problems(report: &InstanceReport, now: i64) -> Vec<String> {

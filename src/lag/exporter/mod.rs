@@ -14,7 +14,7 @@ use tain_rest_api::types::{Clusters, LagReport, Side};
 use tain_rest_api::{ApiResult, LagMonitor, Monitoring};
 
 use self::measurement::OutsideLag;
-pub use self::settings::{Settings, unused_keys};
+pub use self::settings::{Settings, is_exporters, unused_keys};
 
 /// So that there are last figures, and a line in the log, even if no one has asked.
 const UNASKED_EVERY: Duration = Duration::from_secs(30);

@@ -56,8 +56,20 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn read(file: &PropertiesFile, environment: &BTreeMap<String, String>) -> Result<Self, SettingsError> {
+    /// With this process's variables.
+    pub fn from_process(file: &PropertiesFile) -> Result<Self, SettingsError> {
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Self::read(file, &variables.collect())
+    }
+
+    fn read(file: &PropertiesFile, environment: &BTreeMap<String, String>) -> Result<Self, SettingsError> {
+        let by_key = Vec::from_iter(file.props().keys().filter_map(|key| Some((key, connector_in(key)?))));
         let file = SpringFile::new(file, environment);
+        let mut watched = file.parsed(CONNECTORS, connectors)?.unwrap_or_default();
+        for (key, name) in by_key {
+            watched.entry(name.to_owned()).or_default().extend(file.parsed(key, topics)?.into_iter().flatten());
+        }
         let (source, target) = (client(&file, "source")?, client(&file, "target")?);
         let port = |text: &str| text.parse().map_err(|_| "expected a port up to 65535".to_owned());
         Ok(Self {
@@ -73,7 +85,7 @@ impl Settings {
             offsets_topic: file
                 .parsed(OFFSETS_TOPIC, topic)?
                 .ok_or_else(|| file.error(OFFSETS_TOPIC, "must be set"))?,
-            connectors: file.parsed(CONNECTORS, connectors)?.unwrap_or_default(),
+            connectors: watched,
             address: ListenAddress {
                 scheme: Scheme::Http,
                 host: file.parsed(ADDRESS, Advertised::host)?.unwrap_or_default(),
@@ -87,6 +99,19 @@ impl Settings {
             auto_restart: file.flag(AUTO_RESTART)?.unwrap_or(true),
         })
     }
+}
+
+/// Whether `file` is meant for the exporter, and not for a mirror or a worker.
+pub fn is_exporters(file: &PropertiesFile) -> bool {
+    let signs = [OFFSETS_TOPIC.to_owned(), format!("source.{SERVERS}")].map(|key| as_variable(&key));
+    file.props().keys().any(|key| signs.contains(&as_variable(key)))
+}
+
+/// Spring also takes a map as one key for each entry: `connectors.NAME` or `connectors[NAME]`.
+fn connector_in(key: &str) -> Option<&str> {
+    let rest = key.strip_prefix(CONNECTORS)?;
+    let bracketed = rest.trim_start_matches('.').strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    bracketed.or(rest.strip_prefix('.')).filter(|name| !name.is_empty())
 }
 
 /// A warning for each key of `file` that changes nothing.
@@ -105,7 +130,7 @@ pub fn unused_keys(file: &PropertiesFile) -> Vec<SettingsError> {
         }
     };
     // A longer one is no key, and comparing it with each known one would be slow.
-    file.props().iter().filter(|(key, _)| key.len() < 100).filter_map(warning).collect()
+    file.props().iter().filter(|(key, _)| key.len() < 100 && connector_in(key).is_none()).filter_map(warning).collect()
 }
 
 fn our_name(kafka_key: &str) -> &str {
@@ -140,11 +165,14 @@ fn topic(name: &str) -> Result<Arc<str>, String> {
     topic_name(name).map(|()| name.into())
 }
 
+fn topics(list: &str) -> Result<Vec<Arc<str>>, String> {
+    split_list(list).filter(|name| !name.is_empty()).map(topic).collect()
+}
+
 fn connectors(text: &str) -> Result<BTreeMap<String, BTreeSet<Arc<str>>>, String> {
     let mut connectors = BTreeMap::<_, BTreeSet<_>>::new();
-    for (name, topics) in parse_map(text)? {
-        let topics = split_list(&topics).filter(|name| !name.is_empty()).map(topic).collect::<Result<Vec<_>, _>>()?;
-        connectors.entry(name).or_default().extend(topics);
+    for (name, list) in parse_map(text)? {
+        connectors.entry(name).or_default().extend(topics(&list)?);
     }
     Ok(connectors)
 }

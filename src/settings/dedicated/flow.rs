@@ -13,7 +13,8 @@ const BYTE_ARRAY_CONVERTER: &str = "org.apache.kafka.connect.converters.ByteArra
 /// Under this prefix a connector learns how the opposite flow picks and names topics, so that it
 /// knows a two-way topic before that flow has started.
 const OPPOSITE: &str = "tain.opposite.";
-const ROUTING_KEYS: [&str; 5] = ["topics", "replication.policy.", "source.cluster.alias", "transforms", "predicates"];
+const ROUTING_KEYS: [&str; 6] =
+    ["topics", "tain.topic.names", "replication.policy.", "source.cluster.alias", "transforms", "predicates"];
 
 const LISTS: [&str; 5] = ["topics", "topics.exclude", "groups", "groups.exclude", "config.properties.exclude"];
 const LONG_LIST_BYTES: usize = 4 << 10;
@@ -87,6 +88,10 @@ impl Flow {
         // It speaks of mirrored records. Java skips the other two connectors for not meeting it.
         if class != tain_mirror_source::CLASS {
             config.remove("exactly.once.support");
+        }
+        // A checkpoint under another topic's name is one that no client finds.
+        if class == tain_mirror_checkpoint::CLASS {
+            config.retain(|key, _| !matches!(key.split('.').next(), Some("transforms" | "predicates")));
         }
         config
     }

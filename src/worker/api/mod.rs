@@ -18,8 +18,8 @@ use super::runtime::Runtime;
 use crate::store::StoredConnector;
 
 impl Worker {
-    fn started(&self) -> ApiResult<&Arc<Runtime>> {
-        self.runtime.get().ok_or_else(|| ApiError::Unavailable(self.progress()))
+    fn started(&self) -> ApiResult<Arc<Runtime>> {
+        self.runtime().ok_or_else(|| ApiError::Unavailable(self.progress()))
     }
 
     /// What keeps the worker from starting.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tain_connector::metrics::{Labels, Metric, Scrape};
 use tain_rest_api::types::{LagReport, Side, State};
-use tain_rest_api::{ApiResult, Monitoring, Overview};
+use tain_rest_api::{ApiError, ApiResult, Monitoring, Overview};
 
 use crate::cluster::Job;
 use crate::worker::runtime::Runtime;
@@ -42,12 +42,12 @@ const fn task_count(name: &'static str) -> Metric {
 #[async_trait]
 impl Monitoring for Worker {
     async fn lag(&self) -> ApiResult<Arc<LagReport>> {
-        let runtime = self.started()?;
-        self.lag.get_or_init(|| (self.process.monitor_lag)(Observer(runtime.clone()))).report().await
+        let started = self.current().ok_or_else(|| ApiError::Unavailable(self.progress()))?;
+        started.lag.get_or_init(|| (self.process.monitor_lag)(Observer(started.runtime.clone()))).report().await
     }
 
     fn restart_reader(&self, side: Side) {
-        self.lag.get().into_iter().for_each(|monitor| monitor.restart(side));
+        self.current().iter().filter_map(|started| started.lag.get()).for_each(|monitor| monitor.restart(side));
     }
 
     fn measure(&self, scrape: &mut Scrape) {
@@ -61,7 +61,7 @@ impl Monitoring for Worker {
             Mode::Distributed => process,
             Mode::Dedicated { flow, .. } => process.with("flow", flow),
         };
-        let Some(runtime) = self.runtime.get() else {
+        let Some(runtime) = self.runtime() else {
             return scrape.add(&WORKER_STATE, &labels.with("state", "starting"), 1_u8);
         };
         let cluster = self.cluster();
@@ -72,7 +72,7 @@ impl Monitoring for Worker {
         if let Some(member) = cluster.members.iter().find(|member| member.worker_id == cluster.worker_id) {
             scrape.add(&RAFT_ROLE, &labels.with("role", member.role), 1_u8);
         }
-        measure_jobs(runtime, &labels, scrape);
+        measure_jobs(&runtime, &labels, scrape);
     }
 }
 

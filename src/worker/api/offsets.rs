@@ -23,7 +23,8 @@ const STOP_PATIENCE: Duration = Duration::from_secs(20);
 
 impl Worker {
     pub(super) async fn list_offsets(&self, name: &str) -> ApiResult<Vec<PartitionOffset>> {
-        let offsets = self.offsets_of(name, &self.stored(name)?.config)?;
+        let config = self.stored(name)?.config;
+        let (offsets, plugin) = (self.offsets_of(name, &config)?, plugin_of(&config).ok());
         let fault = match timeout(READ_PATIENCE, offsets.refresh()).await {
             Ok(outcome) => outcome.err().map(|error| error.to_string()),
             Err(_) => Some(format!("Kafka did not answer within {} seconds", READ_PATIENCE.as_secs())),
@@ -32,13 +33,14 @@ impl Worker {
         let listed = offsets.list().ok_or_else(|| ApiError::Internal(fault.unwrap_or_default()))?;
         Ok(listed
             .into_iter()
+            .filter(|(_, offset)| !plugin.is_some_and(|plugin| plugin.is_placeholder(offset)))
             .map(|(partition, offset)| PartitionOffset { partition, offset: Some(offset.fields) })
             .collect())
     }
 
     /// No `changes` deletes every offset.
     pub(super) async fn change_offsets(&self, name: &str, changes: Option<Vec<PartitionOffset>>) -> ApiResult<()> {
-        let runtime = self.started()?;
+        let runtime = &self.started()?;
         // The wait for the tasks takes no turn, which would hold up every other connector.
         let turn = runtime.lead().await?;
         self.stopped_config(name)?;
@@ -68,7 +70,7 @@ impl Worker {
         if !self.settings.exactly_once.covers_tasks() {
             return Ok(None);
         }
-        let runtime = self.started()?;
+        let runtime = &self.started()?;
         let producer = runtime.client(runtime.clients_of(raw).await?.producer);
         let transactor = Transactor::new(producer, &runtime.transactional_id(name, 0));
         transactor.take_id().await?;
@@ -82,7 +84,7 @@ impl Worker {
     }
 
     fn offsets_of(&self, name: &str, raw: &Props) -> ApiResult<ConnectorOffsets> {
-        let runtime = self.started()?;
+        let runtime = &self.started()?;
         let offsets = parse_resolved(&self.settings, raw, |config| ConnectorOffsets::new(runtime, name, &config.props));
         offsets.map_err(|error| ApiError::Internal(error.hidden().to_string()))
     }

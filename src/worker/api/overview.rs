@@ -19,12 +19,12 @@ impl Overview for Worker {
     }
 
     fn health(&self) -> Health {
-        if let Some(silence) = self.runtime.get().and_then(|runtime| runtime.cluster.silence()) {
+        if let Some(silence) = self.runtime().and_then(|runtime| runtime.cluster.silence()) {
             let seconds = silence.as_secs();
             let message = format!("Worker's control loop has not run for {seconds} s; check the disk of tain.data.dir");
             return Health { status: HealthStatus::Unhealthy, message };
         }
-        let Some(runtime) = self.runtime.get().filter(|_| self.obstacles.problems().is_empty()) else {
+        let Some(runtime) = self.runtime().filter(|_| self.obstacles.problems().is_empty()) else {
             return Health { status: HealthStatus::Starting, message: self.progress() };
         };
         let message = match &runtime.view.borrow().standby {
@@ -36,7 +36,7 @@ impl Overview for Worker {
 
     fn cluster(&self) -> ClusterView {
         let (group_id, worker_id) = (self.settings.group_id.clone(), self.process.address.worker_id.clone());
-        let Some(runtime) = self.runtime.get() else {
+        let Some(runtime) = self.runtime() else {
             return ClusterView { group_id, worker_id, standby: Some(self.progress()), ..ClusterView::default() };
         };
         let view = runtime.view.borrow().clone();
@@ -53,7 +53,7 @@ impl Overview for Worker {
     }
 
     fn local_reports(&self, connector: Option<&str>) -> Vec<InstanceReport> {
-        let jobs = self.runtime.get().map(|runtime| runtime.jobs.borrow().clone()).unwrap_or_default();
+        let jobs = self.runtime().map(|runtime| runtime.jobs.borrow().clone()).unwrap_or_default();
         let asked = jobs.iter().filter(|(job, _)| connector.is_none_or(|name| name == job.connector()));
         asked.map(|(job, handle)| report(job, &self.process.address.worker_id, &handle.reporter())).collect()
     }

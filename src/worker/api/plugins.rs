@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use tain_connector::config::{ConfigError, Definition, Fallback, Kind, split_list};
 use tain_connector::{Plugin, Props};
-use tain_kafka::settings::is_secret;
+use tain_kafka::settings::{client_definitions, is_secret};
 use tain_rest_api::types::{Config, KeyDefinition, KeyValue, PluginInfo, PluginType, ValidatedKey, Validation};
 use tain_rest_api::{ApiError, ApiResult, KAFKA_VERSION, Plugins};
 
@@ -48,13 +48,19 @@ impl Plugins for Worker {
             let shown = form.add(&prefix, group.as_deref(), &definition);
             let text = config.get(&shown.name).or(shown.default_value.as_ref());
             let value = key_value(&shown.name, text.map(|text| normalised(definition.kind, text)), &errors);
-            keys.push(ValidatedKey { definition: Some(shown), value });
+            keys.push(ValidatedKey { definition: shown, value });
         }
         let overrides = config.keys().filter(|key| overridden(key).is_some());
         for key in overrides.chain(errors.iter().map(|error| &error.key)) {
             if !keys.iter().any(|listed| listed.value.name == *key) {
                 let text = config.get(key).map(|text| if is_secret(key) { HIDDEN } else { text }.to_owned());
-                keys.push(ValidatedKey { definition: None, value: key_value(key, text, &errors) });
+                // As in Java, an override is defined as its client defines it.
+                let of_client = overridden(key).and_then(|key| client_definitions().find(|it| it.key == key));
+                let definition = of_client.map_or_else(
+                    || KeyDefinition::undeclared(key),
+                    |it| form.add(&key[..key.len() - it.key.len()], None, it),
+                );
+                keys.push(ValidatedKey { definition, value: key_value(key, text, &errors) });
             }
         }
         Ok(Validation::new(config.get(CLASS.key()).cloned().unwrap_or_default(), keys))

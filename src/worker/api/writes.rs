@@ -22,7 +22,8 @@ use crate::worker::validation::check_online;
 impl ConnectorWrites for Worker {
     async fn put_connector(&self, name: &str, config: Config, mode: WriteMode) -> ApiResult<Saved> {
         self.require_valid(&config).await?;
-        let turn = self.started()?.lead().await?;
+        let runtime = self.started()?;
+        let turn = runtime.lead().await?;
         let before = turn.connector(name);
         let initial = match mode {
             WriteMode::Create { .. } if before.is_some() => return Err(ApiError::AlreadyExists(name.to_owned())),
@@ -33,7 +34,8 @@ impl ConnectorWrites for Worker {
     }
 
     async fn patch_connector(&self, name: &str, patch: ConfigPatch) -> ApiResult<ConnectorInfo> {
-        let turn = self.started()?.lead().await?;
+        let runtime = self.started()?;
+        let turn = runtime.lead().await?;
         let mut config = Config::clone(&self.stored(name)?.config);
         for (key, value) in patch {
             match value {
@@ -49,7 +51,7 @@ impl ConnectorWrites for Worker {
     }
 
     async fn delete_connector(&self, name: &str) -> ApiResult<()> {
-        let runtime = self.started()?;
+        let runtime = &self.started()?;
         let turn = runtime.lead().await?;
         self.stored(name)?;
         turn.delete_connector(name).await?;
@@ -62,7 +64,7 @@ impl ConnectorWrites for Worker {
     }
 
     async fn set_target_state(&self, name: &str, state: TargetState) -> ApiResult<()> {
-        let runtime = self.started()?;
+        let runtime = &self.started()?;
         if state == TargetState::Stopped {
             let turn = runtime.lead().await?;
             known(runtime, name)?;
@@ -75,14 +77,14 @@ impl ConnectorWrites for Worker {
     }
 
     async fn restart_connector(&self, name: &str) -> ApiResult<()> {
-        let runtime = self.started()?;
+        let runtime = &self.started()?;
         runtime.stores.configs.read_to_end().await?;
         known(runtime, name)?;
         runtime.restart(Job::Connector(name.to_owned())).await
     }
 
     async fn request_restart(&self, name: &str, scope: RestartScope) -> ApiResult<ConnectorStatus> {
-        let runtime = self.started()?;
+        let runtime = &self.started()?;
         let turn = runtime.lead().await?;
         known(runtime, name)?;
         let mut status = self.connector_status(name)?;
@@ -97,7 +99,7 @@ impl ConnectorWrites for Worker {
     }
 
     async fn restart_task(&self, task: &TaskId) -> ApiResult<()> {
-        let runtime = self.started()?;
+        let runtime = &self.started()?;
         runtime.stores.configs.read_to_end().await?;
         if known(runtime, &task.connector)?.tasks.len() <= task.task as usize {
             return Err(ApiError::UnknownTask(task.clone()));
@@ -110,7 +112,7 @@ impl ConnectorWrites for Worker {
         if !self.settings.allows_tracking_reset {
             return Err(ApiError::Forbidden("Topic tracking reset is disabled.".to_owned()));
         }
-        forget_topics(self.started()?, name).await
+        forget_topics(&*self.started()?, name).await
     }
 
     async fn alter_offsets(&self, name: &str, offsets: Vec<PartitionOffset>) -> ApiResult<()> {

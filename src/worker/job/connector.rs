@@ -63,6 +63,7 @@ async fn serve(
     let max_tasks = watch::Sender::new(planner.limit()?);
     let (tasks, plans) = watch::channel(None);
     let mut instance = Instance::spawn(connector.run(ConnectorContext {
+        deployment: planner.runtime.deployment(),
         max_tasks: max_tasks.subscribe(),
         previous_tasks: stored.tasks.to_vec(),
         tasks,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tain_connector::config::ConfigError;
-use tain_connector::{Boundary, Deployment, ExactlyOnce, Failure, Props, TaskContext};
+use tain_connector::{Boundary, ExactlyOnce, Failure, Props, TaskContext};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -67,13 +67,8 @@ pub(super) fn launch(actor: &Actor, identity: Identity, raw: &Props) -> Result<(
         });
         let delivery = transactions.clone().map_or_else(|| Delivery::at_least_once(client), Delivery::ExactlyOnce);
         let (transactional_id, boundary) = (runtime.transactional_id(&name, index), boundary(worker, &config)?);
-        let deployment = Deployment {
-            group: worker.group_id.clone(),
-            offsets_topic: worker.topics.offset.name.clone(),
-            kafka_cluster_id: runtime.kafka_cluster_id.clone(),
-        };
         let context = TaskContext {
-            deployment,
+            deployment: runtime.deployment(),
             connector: name,
             index,
             config: live_config,

@@ -12,6 +12,10 @@ fn tain_stands_by_beside_java_so_a_rolling_swap_under_traffic_copies_nothing_twi
     let java = Java(Version::V4_3).mirror(&settings);
     busy.wait_until_flowing();
 
+    // As Confluent Cloud does, which must not make the cluster look as if it had no groups.
+    let proxy = Proxy::to_cluster(busy.flow.target);
+    proxy.hide_topic("__consumer_offsets");
+    let settings = settings.with(busy.flow.target_key("bootstrap.servers"), proxy.bootstrap());
     let tains = [Tain.mirror(&settings), Tain.mirror(&settings)];
     tains.iter().for_each(|tain| wait_for_standby(tain, "Java workers"));
     busy.wait_until_flowing();

@@ -1,5 +1,7 @@
 //! A restore brings back what the source has lost, and not what was deleted on it.
 
+use std::ops::Range;
+
 use super::*;
 
 #[track_caller]

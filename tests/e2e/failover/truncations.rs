@@ -147,6 +147,35 @@ fn no_group_passes_the_originals_of_copies_that_its_source_lost_while_the_opposi
 }
 
 #[test]
+fn nor_when_a_later_producer_of_the_opposite_flow_has_written_on_their_offsets() {
+    let forgetful = Cluster::start();
+    let inward = Flow::between(shared::a(), &forgetful);
+    let outward = reversed(&inward);
+    let [topic] = topics(&inward, ["orders"]);
+    let settings = brisk(&inward).with(inward.target_key("exactly.once.source.support"), "enabled");
+    let (mirror, copy) = (Tain.mirror(&settings), inward.remote(&topic));
+    inward.assert_mirrored(&topic);
+    let cut = forgetful.end_offsets(&copy)[0];
+    inward.source.produce(&topic, named("lost", 30));
+    inward.assert_mirrored(&topic);
+    assert_eq!(mirror.terminate(), 0);
+    let last_copy = forgetful.read(&copy).pop().unwrap().offset;
+
+    forgetful.crash_and_cut(&[(&copy, cut)]);
+    forgetful.produce(&copy, named("local", (last_copy - cut) as usize));
+    // As a task would leave it that died in its first transaction.
+    let id = format!("{}-mm2-MirrorSourceConnector-0", inward.source_alias);
+    let successor = forgetful.producer(&[("transactional.id", &id)]);
+    successor.begin();
+    successor.send(&copy, named("aborted", 1));
+    successor.abort();
+    let group = reader(&forgetful, &inward, &copy, 90);
+
+    let report = Operator::new(&outward, &brisk(&outward)).json("translate", &["--group", &group], 0);
+    assert_eq!(place_in(&report).0, 70);
+}
+
+#[test]
 fn copies_whose_transaction_has_lost_its_marker_on_the_target_count_as_lost() {
     let forgetful = Cluster::start();
     let flow = Flow::between(shared::a(), &forgetful);

@@ -182,3 +182,27 @@ fn a_bad_file_is_refused_and_a_dead_cluster_gives_no_figure() {
     assert_eq!(samples(&page, "tain_lag_reader_up", &[]), [0.0; 2]);
     assert!(!page.contains("mirrormaker_") && !page.contains("tain_lag_records"), "{page}");
 }
+
+#[test]
+fn check_knows_an_exporters_file_in_either_form() {
+    let flow = Flow::shared();
+    let (topic, offsets) = (flow.topic("orders", 1, &[]), flow.name("offsets"));
+    let file = Properties::new()
+        .with("source.cluster.bootstrap.servers", flow.source.bootstrap())
+        .with("source.cluster.alias", &flow.source_alias)
+        .with("target.cluster.bootstrap.servers", flow.target.bootstrap())
+        .with("target.cluster.alias", &flow.target_alias)
+        .with("connect.offset.topic", &offsets)
+        .with(format!("connectors.{NAME}"), format!("{topic},absent"));
+    let check = || run(tain(&["check"]).arg(scratch_file("application.properties", file.to_string())));
+
+    let refused = check();
+    flow.target.create_topic(&offsets, 1, &[]);
+    let passed = check().success();
+
+    assert!(refused.code == 1 && refused.stdout.contains(&format!("{offsets} not found")), "{}", refused.stdout);
+    assert!(passed.contains("absent") && !passed.contains(&topic), "{passed}");
+    flow.source.produce(&topic, numbered(0..4, 1));
+    let (_exporter, http) = exporter(&scratch_file("application.properties", file.to_string()), &[]);
+    wait_for_lag(&http, NAME, &topic, &[[0, 4, 4]]);
+}

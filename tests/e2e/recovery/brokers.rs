@@ -34,11 +34,7 @@ fn twelve_kills_a_crash_of_each_broker_and_a_new_target_cluster_leave_an_exact_c
     assert_exact();
 
     target.recreate();
-    for tain in &mirrors {
-        tain.wait_for_log(&["is now another cluster", "restart every worker"]);
-        tain.kill();
-        tain.start_again();
-    }
+    mirrors.iter().for_each(|tain| drop(tain.wait_for_log(&["is now another cluster"])));
     assert_exact();
 }
 

@@ -4,6 +4,7 @@ mod blocked;
 mod brokers;
 mod changed_logs;
 mod crashes;
+mod internal_topics;
 mod lost_tails;
 mod map_topic;
 mod missing_epochs;

@@ -54,3 +54,23 @@ fn a_bad_or_dead_url_is_explained() {
         assert!(found == code && stderr.contains(cause) && !stderr.contains("hunter2"), "{url}: {found}: {stderr}");
     }
 }
+
+#[test]
+fn no_answer_has_a_null_definition_or_an_offset_of_nothing() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", 2, &[]);
+    flow.source.produce(&topic, numbered(0..3, 1));
+    let tain = Tain.worker(&steady_worker_settings(flow.target).with("offset.flush.interval.ms", 200));
+    let config = flow.source_connector(json!({"name": "m", "producer.override.linger.ms": "5", "tasks.max": "1"}));
+
+    let validated = tain.http().put("/connector-plugins/MirrorSourceConnector/config/validate", &config).expect(200);
+    tain.http().put("/connectors/m/config", &config).expect(201);
+
+    let configs = validated["configs"].as_array().unwrap();
+    assert!(configs.iter().any(|it| it["definition"]["name"] == "producer.override.linger.ms"));
+    assert!(configs.iter().all(|it| it["definition"]["type"].is_string()), "{validated}");
+    let expected = json!([{"partition": flow.source_partition(&topic, 0), "offset": {"offset": 2}}]);
+    wait_for_eq("the offsets", expected, || {
+        tain.http().poll("/connectors/m/offsets").unwrap_or_default()["offsets"].clone()
+    });
+}

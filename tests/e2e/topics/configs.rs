@@ -117,7 +117,7 @@ fn a_config_that_the_target_does_not_know_stops_nothing() {
         flow.assert_mirrored(&topic);
         let created = flow.target.topic_configs(&flow.remote(&topic));
         assert_eq!((&*created[retention.0], &*created[bound]), (retention.1, UNBOUNDED));
-        tain.wait_for_log(&["WARN", "has no topic config", unknown.0]);
+        tain.wait_for_log(&["WARN", "refuses", unknown.0]);
         flow.source.set_topic_config(&topic, "segment.ms", Some("3600000"));
         wait_until("the sync to work", || flow.target.topic_configs(&flow.remote(&topic)).contains_key("segment.ms"));
     }

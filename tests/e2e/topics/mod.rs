@@ -3,6 +3,9 @@
 mod acls;
 mod configs;
 mod durability;
+mod hubs;
+mod naming;
+mod retirement;
 mod revocation;
 mod selection;
 mod topologies;
@@ -25,7 +28,7 @@ fn filled(flow: &Flow, stem: &str, partitions: usize) -> String {
 
 /// The topics on `cluster` that hold the flow's prefix, with the prefix taken out.
 fn own_topics(flow: &Flow, cluster: &Cluster) -> Vec<String> {
-    let ours = cluster.topics().into_iter().filter(|topic| topic.contains(&flow.prefix));
+    let ours = cluster.topics().into_iter().filter(|topic| topic.contains(&flow.prefix) && !topic.starts_with("mm2-"));
     ours.map(|topic| topic.replace(&flow.prefix, "")).collect()
 }
 

@@ -125,3 +125,24 @@ fn a_right_ends_on_the_copy_when_it_ends_on_the_source_and_the_targets_own_stay(
     there.start_again();
     wait_for_rights(target, &shared, &["local Allow Read"]);
 }
+
+#[test]
+#[ignore = "--compat"]
+fn rights_follow_a_renamed_copy_even_on_kafka_1_0() {
+    let cluster = Cluster::builder()
+        .version(Version::V1_0)
+        .set("authorizer.class.name", "kafka.security.auth.SimpleAclAuthorizer")
+        .set("super.users", "User:ANONYMOUS")
+        .start();
+    let flow = Flow::between(&cluster, &cluster);
+    let topic = filled(&flow, "orders", 1);
+    let (copy, [ann, bob]) = (format!("dr.{topic}"), ["ann", "bob"].map(|user| acl(&topic, user, Allow, Read)));
+    grant(&cluster, &[ann, bob.clone()]);
+
+    let settings = eager(&flow).with("sync.topic.acls.interval.seconds", 1);
+    let _tain = Tain.mirror(&settings.with(flow.key("tain.topic.names"), ".* -> dr.$0"));
+
+    wait_for_rights(&cluster, &copy, &["ann Allow Read", "bob Allow Read"]);
+    revoke(&cluster, &[bob]);
+    wait_for_rights(&cluster, &copy, &["ann Allow Read"]);
+}

@@ -105,7 +105,10 @@ impl Cluster {
             let mut results = block_on(self.admin().describe_configs([&ResourceSpecifier::Topic(topic)], &options()))?;
             let entries = results.remove(0)?.entries;
             ensure!(!entries.is_empty(), "the topic does not exist");
-            let own = entries.into_iter().filter(|entry| entry.source == ConfigSource::DynamicTopic);
+            // Kafka 1.0 says only whether a value is a default.
+            let own = entries
+                .into_iter()
+                .filter(|it| matches!(it.source, ConfigSource::DynamicTopic | ConfigSource::Unknown));
             Ok(own.map(|entry| (entry.name, entry.value.unwrap_or_default())).collect())
         })
     }

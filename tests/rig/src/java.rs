@@ -7,15 +7,26 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 
-use crate::{Output, run};
+use crate::{Output, run, scratch_dir};
 
-/// A release of Apache Kafka.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A release of Apache Kafka. Of those up to 2.7 there are only brokers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Version {
-    V4_3,
-    V3_9,
-    /// Runs on ZooKeeper, has no topic ids, and can store v0 and v1 message sets. Brokers only.
+    /// Has no fetch sessions, no zstd, and no leader epochs for clients.
+    V1_0,
+    /// Changes only all of a topic's configs at once.
+    V2_1,
+    V2_4,
+    /// Has no topic ids, and can store v0 and v1 message sets.
     V2_7,
+    V3_9,
+    V4_3,
+}
+
+impl Version {
+    pub fn has_zookeeper(self) -> bool {
+        self <= Self::V2_7
+    }
 }
 
 impl Display for Version {
@@ -24,6 +35,9 @@ impl Display for Version {
             Self::V4_3 => "4.3.1",
             Self::V3_9 => "3.9.1",
             Self::V2_7 => "2.7.2",
+            Self::V2_4 => "2.4.1",
+            Self::V2_1 => "2.1.1",
+            Self::V1_0 => "1.0.2",
         })
     }
 }
@@ -73,8 +87,14 @@ impl Jvm {
 impl Jars {
     /// `java` with this class path, logging at `log_level`. Add a main class or a source file, and its arguments.
     pub fn command(self, jvm: Jvm, log_level: &str) -> Command {
+        self.command_with(&[], jvm, log_level)
+    }
+
+    /// The same, with more directories of classes.
+    pub(crate) fn command_with(self, classes: &[PathBuf], jvm: Jvm, log_level: &str) -> Command {
+        let class_path = std::env::join_paths([&[self.directory().join("*")], classes].concat());
         let mut java = Command::new("java");
-        java.args(jvm.options()).arg("-cp").arg(self.directory().join("*"));
+        java.args(jvm.options()).arg("-cp").arg(class_path.expect("no directory has a colon in its name"));
         if jvm == Jvm::Frugal && self.class_archive().exists() {
             // One that another JDK has made is passed over, which is not worth a line in a tool's output.
             java.arg(format!("-XX:SharedArchiveFile={}", self.class_archive().display())).arg("-Xlog:cds*=off");
@@ -88,6 +108,16 @@ impl Jars {
     #[track_caller]
     pub fn run(self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Output {
         run(self.command(Jvm::Frugal, "warn").arg(program).args(arguments))
+    }
+
+    /// Compiles a file of `tests/kafka`, and returns the directory of its classes.
+    pub(crate) fn compile(self, file: &str) -> PathBuf {
+        let (classes, source) =
+            (scratch_dir("classes"), Path::new(env!("CARGO_MANIFEST_DIR")).join("../kafka").join(file));
+        let mut javac = Command::new("javac");
+        run(javac.arg("-proc:none").arg("-cp").arg(self.directory().join("*")).arg("-d").arg(&classes).arg(source))
+            .success();
+        classes
     }
 
     /// Where the JVM's ready-loaded form of the classes is kept.

@@ -1,5 +1,6 @@
 //! Batches as they lie in a broker's segment files.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Debug};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -106,17 +107,20 @@ impl Debug for Batch {
 }
 
 impl Cluster {
-    /// The only broker comes back without each topic's records from the offset on, which must begin a batch.
+    /// Each topic's only replica comes back without its records from the offset on, which must begin a batch.
     pub fn crash_and_cut(&self, cuts: &[(&str, i64)]) {
-        let logs = Vec::from_iter(cuts.iter().map(|(topic, _)| self.batches(topic, 0)));
-        self.broker(0).kill();
-        for (batches, (topic, cut)) in logs.iter().zip(cuts) {
-            let kept: usize = batches.iter().filter(|it| it.last_offset() < *cut).map(|it| it.bytes.len()).sum();
-            let segment = self.log_dir(0).join(format!("{topic}-0/00000000000000000000.log"));
-            let file = fs::OpenOptions::new().write(true).open(segment);
-            file.and_then(|file| file.set_len(kept as u64)).expect("cut a segment");
+        let logs =
+            Vec::from_iter(cuts.iter().map(|(topic, _)| (self.leaders(topic)[0] as usize, self.batches(topic, 0))));
+        for broker in BTreeSet::from_iter(logs.iter().map(|log| log.0)) {
+            self.broker(broker).kill();
+            for ((_, batches), (topic, cut)) in logs.iter().zip(cuts).filter(|(log, _)| log.0 == broker) {
+                let kept: usize = batches.iter().filter(|it| it.last_offset() < *cut).map(|it| it.bytes.len()).sum();
+                let segment = self.log_dir(broker).join(format!("{topic}-0/00000000000000000000.log"));
+                let file = fs::OpenOptions::new().write(true).open(segment);
+                file.and_then(|file| file.set_len(kept as u64)).expect("cut a segment");
+            }
+            self.start_broker(broker);
         }
-        self.start_broker(0);
     }
 
     /// The batches on the disk of the partition's leader, in order.

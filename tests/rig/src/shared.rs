@@ -21,3 +21,6 @@ shared_cluster!(b, V4_3);
 shared_cluster!(c, V4_3);
 shared_cluster!(v3_9, V3_9);
 shared_cluster!(v2_7, V2_7);
+shared_cluster!(v2_4, V2_4);
+shared_cluster!(v2_1, V2_1);
+shared_cluster!(v1_0, V1_0);

@@ -30,7 +30,7 @@ kinds! {
     Refused = "refused",
     /// A worker cannot reach the cluster that it needs to start or to place a connector.
     Unavailable = "unavailable",
-    /// The worker's cluster has another id than at the start.
+    /// The worker's cluster or one of its topics was made again, and the worker starts afresh.
     ClusterReplaced = "cluster_replaced",
     /// A config is not in the config topic yet.
     NotStored = "not_stored",
@@ -54,6 +54,8 @@ kinds! {
     Filter = "filter",
     /// A transform or a converter fails.
     Transform = "transform",
+    /// The rules give a topic's copy an illegal name, or another topic's.
+    Naming = "naming",
     /// A topic's records would go round for ever.
     Loop = "loop",
     /// A topic came from the target. Like one whose name says so, it is left out with no warning.
@@ -119,7 +121,7 @@ kinds! {
 impl ProblemKind {
     /// Whether a topic that has such a problem is left out on purpose, and so is owed no copy.
     pub fn leaves_topic_out(self) -> bool {
-        matches!(self, Self::Filter | Self::Transform | Self::Loop | Self::Cycle)
+        matches!(self, Self::Filter | Self::Transform | Self::Naming | Self::Loop | Self::Cycle)
     }
 
     /// `None` for a kind that only a later release has.

@@ -62,9 +62,20 @@ impl JavaRegex {
         Ok([&text[..found.start()], &middle, &text[found.end()..]].concat())
     }
 
+    /// `replacement` with its groups filled in, if the whole of `text` matches.
+    pub fn replace_whole(&self, text: &str, replacement: &str) -> Result<Option<String>, RegexError> {
+        let captures = self.whole.captures(text).map_err(|_| RegexError::TooMuchWork)?;
+        captures.map(|captures| self.expand(replacement, Some(&captures))).transpose()
+    }
+
+    /// `replacement` without its groups.
+    pub fn literal_part(&self, replacement: &str) -> Result<String, RegexError> {
+        self.expand(replacement, None)
+    }
+
     /// Finds the faults of a replacement without waiting for a text that matches.
     pub fn check_replacement(&self, replacement: &str) -> Result<(), RegexError> {
-        self.expand(replacement, None).map(drop)
+        self.literal_part(replacement).map(drop)
     }
 
     fn expand(&self, replacement: &str, captures: Option<&Captures<'_, str>>) -> Result<String, RegexError> {

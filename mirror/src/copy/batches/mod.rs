@@ -35,6 +35,7 @@ pub struct BatchRules {
     /// `None` keeps each batch's own.
     pub codec: Option<Codec>,
     pub level: Option<i32>,
+    pub refused_codecs: RefusedCodecs,
     /// The largest batch that the target is thought to take. A single record may still try.
     pub max_bytes: usize,
     /// The user's `max.request.size`, which not even a single record may pass.
@@ -57,7 +58,32 @@ pub struct Bisection {
     pub until: i64,
 }
 
+/// The codecs that a target has refused: zstd before Kafka 2.1, and all or all but gzip on Event Hubs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RefusedCodecs([bool; Codec::ALL.len()]);
+
+impl RefusedCodecs {
+    /// Whether that leaves something new to try.
+    pub fn add(&mut self, codec: Codec) -> bool {
+        codec != Codec::None && !std::mem::replace(&mut self.0[codec as usize], true)
+    }
+
+    fn nearest(self, wanted: Codec) -> Codec {
+        [wanted, Codec::Lz4, Codec::Gzip].into_iter().find(|codec| !self.0[*codec as usize]).unwrap_or(Codec::None)
+    }
+}
+
 impl BatchRules {
+    /// For the records of a batch that has the codec `own`.
+    fn codec_for(&self, own: Codec) -> Codec {
+        self.refused_codecs.nearest(self.codec.unwrap_or(own))
+    }
+
+    /// A level means nothing to a codec that stands in for the user's.
+    fn level_of(&self, codec: Codec) -> Option<i32> {
+        self.level.filter(|_| self.codec.is_none_or(|chosen| chosen == codec))
+    }
+
     pub fn max_records_at(&self, offset: i64) -> usize {
         self.bisection.filter(|bisection| offset < bisection.until).map_or(usize::MAX, |it| it.max_records)
     }
@@ -202,7 +228,7 @@ impl FetchedBatches {
         let oversized = (batch.size() > rules.max_bytes && header.count > 1)
             || rules.hard_max_bytes.is_some_and(|limit| batch.size() > limit)
             || header.count as usize > rules.max_records_at(header.base_offset);
-        let recoded = rules.codec.is_some_and(|codec| codec != header.codec);
+        let recoded = rules.codec_for(header.codec) != header.codec;
         let starts_inside = header.base_offset < self.from.offset || rules.echoes.end_within(header).is_some();
         if !batch.is_forwardable() || starts_inside || oversized || recoded {
             Fate::Rebuild

@@ -100,7 +100,7 @@ impl<'a> Packer<'a> {
     }
 
     pub fn rebuild(&mut self, batch: &Batch<'_>) -> Result<(), Blockage> {
-        let codec = self.rules.codec.unwrap_or(batch.header.codec);
+        let codec = self.rules.codec_for(batch.header.codec);
         if codec != self.codec {
             self.flush()?;
             (self.codec, self.fill_bytes) = (codec, self.rules.max_bytes.min(self.rules.merged_bytes));
@@ -193,7 +193,8 @@ impl<'a> Packer<'a> {
     fn seal(&mut self, builder: &BatchBuilder, ends: &[Position]) -> Result<(), Blockage> {
         let (first, end) = (ends[0].offset - 1, ends[ends.len() - 1]);
         let corrupt = |error| Blockage::corrupt(first, &error);
-        let batch = builder.build_in(&self.rules.budget, self.codec, self.rules.level).map_err(corrupt)?;
+        let batch =
+            builder.build_in(&self.rules.budget, self.codec, self.rules.level_of(self.codec)).map_err(corrupt)?;
         if batch.size() > self.rules.max_bytes && ends.len() > 1 {
             let mut records = builder.records();
             for ends in ends.chunks(ends.len().div_ceil(2)) {

@@ -23,7 +23,7 @@ impl Copier {
     ) -> Vec<PartitionStatus> {
         let status =
             |copy: &PartitionCopy| copy.status(self.task.paused, |offsets, id| echoes(copy.source(), offsets, id), now);
-        self.partitions.values().map(status).collect()
+        self.partitions.values().filter(|copy| !copy.is_left_to_another()).map(status).collect()
     }
 
     pub fn activity(&mut self) -> &mut Activity {

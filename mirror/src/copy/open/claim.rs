@@ -35,6 +35,9 @@ pub(super) fn stand_by(
     let Some(holder) = context.standby().holder(&state, &request.route, [read_at, Instant::now()], probes) else {
         return Ok(());
     };
+    if context.settings.flow.policy.is_heartbeats(&request.route.source.topic) {
+        return Err(NotOpened::CopiedByAnother);
+    }
     let remedy = "take the topic out of one of the two; this one goes on from there if the other stops";
     Err(Blockage::new(ProblemKind::Fenced, format!("{holder} copies it already")).remedy(remedy).into())
 }
@@ -140,7 +143,8 @@ async fn producers(
         let standing = state.claim(&request.route).filter(|claim| has_map && !claim.transactional)?.producer();
         let epoch = standing.epoch.saturating_add(kept(&state, request).is_none().into());
         // Brokers keep the highest epoch for themselves.
-        (standing.id >= 0 && epoch < i16::MAX).then_some(Producer { epoch, ..standing })
+        (standing.id >= 0 && epoch < i16::MAX && Some(standing) != request.refused)
+            .then_some(Producer { epoch, ..standing })
     };
     let inherited: Vec<_> = requests.iter().map(|request| next_epoch(request).filter(|_| context.idempotent)).collect();
     let without_producer = || requests.iter().zip(&inherited).filter(|(_, producer)| producer.is_none());
@@ -157,11 +161,14 @@ async fn producers(
     Ok(claimed.collect())
 }
 
-/// Gives none where idempotence is switched off or refused.
+/// Gives none where idempotence is switched off, refused or not offered.
 async fn new_producers(context: &CopyContext, count: usize) -> Result<Vec<Producer>, Error> {
     let asked = stream::iter(0..if context.idempotent { count } else { 0 }).map(|_| context.target.init_producer_id());
     match asked.buffered(IDS_AT_ONCE).map_ok(|(id, epoch)| Producer { id, epoch }).try_collect().await {
-        Err(error) if error.code().is_some_and(|code| code.is_authorization()) => {
+        Err(error)
+            if error.code().is_some_and(|code| code.is_authorization())
+                || matches!(error, Error::Unsupported { .. }) =>
+        {
             context.go_without_idempotence(&error);
             Ok(Vec::new())
         }

@@ -78,6 +78,11 @@ pub(super) async fn gather(
         let StoredPosition { next, provenance } = stored.as_ref().ok().copied()??;
         let epoch = provenance.filter(|it| !differ(it.source_id, source.topic_id(&partition.topic)))?.source_epoch;
         let answer = epoch_ends.get(partition)?.clone().ok()?.filter(|end| end.epoch < epoch)?;
+        // With no id, a log that has never got as far as the epoch may be a new topic's.
+        let (log, leader_epoch) = (source_logs[partition].as_ref().ok()?, source.partition(partition)?.leader_epoch);
+        if log.id.is_none() && leader_epoch < epoch && answer.offset >= log.end {
+            return None;
+        }
         let (position, epochs) = (Position { offset: next, epoch }, map.runs.epochs().to_vec());
         Some(missing_epochs::MissingEpoch { partition: partition.clone(), position, answer, epochs })
     });
@@ -130,15 +135,15 @@ async fn logs(
     metadata: &Metadata,
     partitions: &[TopicPartition],
 ) -> Outcomes<TopicPartition, LeaderLog> {
-    let epoch = |partition: &TopicPartition| Some((partition.clone(), metadata.partition(partition)?.leader_epoch));
-    let epochs = partitions.iter().filter_map(epoch).filter(|(_, epoch)| *epoch >= 0).collect();
+    let epoch = |it: &TopicPartition| (it.clone(), metadata.partition(it).map_or(-1, |it| it.leader_epoch));
+    let epochs = partitions.iter().map(epoch).collect();
     let (starts, watermarks, ends) = join!(
         client.list_offsets(partitions, OffsetAt::Earliest, Isolation::ReadUncommitted),
         client.list_offsets(partitions, OffsetAt::Latest, Isolation::ReadUncommitted),
-        client.epoch_ends(&epochs),
+        client.log_ends(&epochs),
     );
     let log = |partition: &TopicPartition| {
-        let end = ends.get(partition).cloned().transpose()?.flatten().map_or(0, |end: Position| end.offset);
+        let end = ends.get(partition).cloned().transpose()?.flatten().unwrap_or(0);
         let (start, watermark) = (starts[partition].clone()?.offset, watermarks[partition].clone()?.offset);
         Ok(LeaderLog { id: metadata.topic_id(&partition.topic), start, end: end.max(watermark) })
     };

@@ -69,6 +69,8 @@ pub struct OpenRequest {
     pub routed: bool,
     /// For its claim. No batch has been stored under a claim that has it, so such a claim can be kept.
     pub token: Uuid,
+    /// A producer whose epoch the target has refused, so that a claim which still has it needs a new id.
+    pub refused: Option<Producer>,
     /// Whether to wait for another task that has not let go of it yet.
     pub patient: bool,
     /// Where a write has landed on an offset that an earlier one had.
@@ -99,6 +101,8 @@ pub enum NotOpened {
     Blocked(Blockage),
     Marked(SourceGrowth),
     NotReleased,
+    /// Every connector of a flow selects the heartbeats, so it is no fault that another has them.
+    CopiedByAnother,
     /// It has to be opened again: its records have new origins, or its topic has become two-way.
     Outdated,
     /// The target has lost a marker of ours, and the next producer epoch aborts that transaction.
@@ -183,12 +187,14 @@ async fn try_open(
         try_join(context.source.metadata(Some(&source_topics)), context.target.metadata(Some(&target_topics))).await?;
     round.sift(requests, |request| {
         let sides = [
-            (&context.source, &source, Some(request.route.source.clone())),
-            (&context.target, &target, request.target()),
+            (Side::Source, &context.source, &source, Some(request.route.source.clone())),
+            (Side::Target, &context.target, &target, request.target()),
         ];
-        sides.into_iter().try_for_each(|(client, metadata, partition)| {
+        sides.into_iter().try_for_each(|(side, client, metadata, partition)| {
             match partition.map(|it| (metadata.leader(&it), it)) {
-                Some((Err(code), partition)) => Err(Blockage::leaderless(client.alias(), &partition, code).into()),
+                Some((Err(code), partition)) => {
+                    Err(Blockage::leaderless(side, client.alias(), &partition, code).into())
+                }
                 _ => Ok(()),
             }
         })

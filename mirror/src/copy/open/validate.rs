@@ -128,7 +128,10 @@ impl PositionFacts {
                 return Err(deposed_leader(provenance.source_epoch));
             }
             // Without an election a log does not diverge, and without ids nothing else shows a new topic.
-            let no_election = self.source_epoch_end.is_none_or(|end| end.epoch == self.source_leader_epoch);
+            let no_election = self.source_epoch_end.is_none_or(|end| match self.source_leader_epoch {
+                ..0 => end.offset >= self.source.end,
+                current => end.epoch >= current,
+            });
             if self.source.id.is_none() && no_election {
                 return self.recreated(start, "the source's log is not the one that was copied");
             }

@@ -1,12 +1,13 @@
-//! How large a partition's batches may be, and what a refusal teaches about that.
+//! How large a partition's batches may be and in which codec, and what a refusal teaches about that.
 
 use std::sync::Arc;
 
 use tain_kafka::ErrorCode;
+use tain_kafka::batch::Codec;
 
 use super::PartitionCopy;
-use crate::copy::batches::{BatchRules, Bisection, SourceOffsets};
-use crate::copy::task::CopySettings;
+use crate::copy::batches::{BatchRules, Bisection, RefusedCodecs, SourceOffsets};
+use crate::copy::task::TaskState;
 
 /// A broker's default `message.max.bytes`, for a target that will not tell us its own.
 const DEFAULT_MAX_BYTES: usize = 1_048_588;
@@ -20,6 +21,7 @@ pub(super) struct BatchLimits {
     /// From the target's refusals, which also count what it adds by recompressing.
     learned: Option<usize>,
     bisection: Option<Bisection>,
+    refused_codecs: RefusedCodecs,
 }
 
 impl BatchLimits {
@@ -29,8 +31,11 @@ impl BatchLimits {
         }
     }
 
-    /// Whether the batch is worth sending again in halves, since one of its records may be at fault.
-    pub fn on_rejected(&mut self, source_offsets: &SourceOffsets, bytes: usize, code: ErrorCode) -> bool {
+    /// Whether the batch is worth sending again: in another codec, or in halves, since one of its records may be at fault.
+    pub fn on_rejected(&mut self, source_offsets: &SourceOffsets, bytes: usize, codec: Codec, code: ErrorCode) -> bool {
+        if matches!(code, ErrorCode::UNSUPPORTED_COMPRESSION_TYPE | ErrorCode::UNSUPPORTED_FOR_MESSAGE_FORMAT) {
+            return self.refused_codecs.add(codec);
+        }
         let too_large = matches!(code, ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE);
         if too_large {
             let lower = bytes / 4 * 3;
@@ -49,10 +54,10 @@ impl BatchLimits {
 
 impl PartitionCopy {
     /// `smooth_bytes` is the most that a rate limit lets one batch be.
-    pub(super) fn rules(&self, settings: &CopySettings, smooth_bytes: usize) -> BatchRules {
-        let BatchLimits { described, learned, bisection } = self.limits;
+    pub(super) fn rules(&self, task: &TaskState, smooth_bytes: usize) -> BatchRules {
+        let (BatchLimits { described, learned, bisection, refused_codecs }, settings) = (self.limits, &task.settings);
         let producer = &settings.producer;
-        let lower = [learned, producer.max_request_size].into_iter().flatten();
+        let lower = [learned, producer.max_request_size, task.writer.request_limit()].into_iter().flatten();
         BatchRules {
             remote: Arc::clone(&self.remote),
             partition: self.route.source.partition,
@@ -60,6 +65,7 @@ impl PartitionCopy {
             plan: Arc::clone(&self.plan),
             codec: producer.compression,
             level: producer.compression_level,
+            refused_codecs,
             max_bytes: lower.fold(described.unwrap_or(DEFAULT_MAX_BYTES), usize::min),
             hard_max_bytes: producer.max_request_size,
             merged_bytes: MERGED_BYTES.min(smooth_bytes),

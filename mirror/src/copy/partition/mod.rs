@@ -70,6 +70,8 @@ pub struct PartitionCopy {
     bounds: Option<LogBounds>,
     target_log: TargetLog,
     orders: SeenOrders,
+    /// Another connector copies it, which is no fault.
+    is_left_to_another: bool,
     meter: Meter,
 }
 
@@ -217,6 +219,7 @@ impl PartitionCopy {
             bounds: None,
             target_log: TargetLog::default(),
             orders: SeenOrders::default(),
+            is_left_to_another: false,
             meter: Meter::default(),
         }
     }

@@ -13,6 +13,8 @@ use crate::copy::task::{Command, TaskState};
 /// How long a partition's new task waits for its old one to let go, and how often it looks.
 const HANDOVER: Duration = Duration::from_secs(4);
 const HANDOVER_POLL: Duration = Duration::from_millis(50);
+/// How often a partition that another connector copies is tried.
+const LOOK_AGAIN: Duration = Duration::from_secs(5);
 /// Partitions that are due within this of each other open in one round.
 const OPEN_TOGETHER: Duration = Duration::from_millis(250);
 
@@ -35,6 +37,7 @@ impl PartitionCopy {
             route: self.route.clone(),
             routed: self.route.target != self.remote,
             token: self.writes.token(),
+            refused: self.writes.refused(),
             patient: now < self.assigned_at + HANDOVER,
             target_cut: self.target_log.cut,
             growth: self.orders.growth,
@@ -50,6 +53,7 @@ impl PartitionCopy {
 
     pub fn on_compared(&mut self, outcome: Result<OpenedPartition, NotOpened>, task: &mut TaskState, now: Instant) {
         let partition = &self.route.source;
+        self.is_left_to_another = false;
         match outcome {
             _ if !self.is_opening() => {}
             Ok(opened) => self.start(opened, task, now),
@@ -70,6 +74,10 @@ impl PartitionCopy {
                     format!("the records of {partition} have new origins, which takes a new producer epoch")
                 });
                 self.close(Closing::Asked, task, now);
+            }
+            Err(NotOpened::CopiedByAnother) => {
+                (self.blocked, self.is_left_to_another) = (None, true);
+                self.close_until(now + LOOK_AGAIN, task);
             }
             Err(NotOpened::NotReleased) => self.close_until(now + HANDOVER_POLL, task),
         }
@@ -92,7 +100,7 @@ impl PartitionCopy {
         }
         if let (Some(end), Phase::Opening { comparing, .. }) = (opened.compare_until, &mut self.phase) {
             *comparing = Some(opened.progress.target_offset.unwrap_or(end)..end);
-            let rules = self.rules(&task.settings, usize::MAX);
+            let rules = self.rules(task, usize::MAX);
             return task.commands.push(Command::Compare { route: self.route.clone(), opened: Box::new(opened), rules });
         }
         let OpenedPartition { progress, producer, bounds, is_stored, incidents, .. } = opened;

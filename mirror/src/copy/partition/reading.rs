@@ -103,7 +103,7 @@ impl PartitionCopy {
             }
             let job = *state.job.insert(task.next_job());
             let smooth_bytes = task.rate_limiter.as_ref().map_or(usize::MAX, RateLimiter::smooth_bytes);
-            let rules = self.rules(&task.settings, smooth_bytes);
+            let rules = self.rules(task, smooth_bytes);
             if fetched.is_light(&rules) {
                 self.send(fetched.prepare(&rules), task, now);
             } else {

@@ -67,6 +67,10 @@ impl PartitionCopy {
             .filter(|it| it.reach == Reach::ForGood && self.is_stored())
     }
 
+    pub fn is_left_to_another(&self) -> bool {
+        self.is_left_to_another
+    }
+
     pub fn is_stalled(&self) -> bool {
         self.phase.open().is_some_and(|state| state.stalled)
     }

@@ -1,5 +1,6 @@
 //! What a partition may have stored on the target since it was opened, which decides what the next opening must do.
 
+use tain_kafka::batch::Producer;
 use uuid::Uuid;
 
 pub(super) struct WriteHistory {
@@ -7,11 +8,13 @@ pub(super) struct WriteHistory {
     /// A broker may have a batch of the claim's producer epoch, whose sequence numbers then cannot start again.
     is_epoch_used: bool,
     is_in_doubt: bool,
+    /// The producer whose first batch was refused for its epoch.
+    refused: Option<Producer>,
 }
 
 impl WriteHistory {
     pub fn new() -> Self {
-        Self { token: Uuid::new_v4(), is_epoch_used: false, is_in_doubt: false }
+        Self { token: Uuid::new_v4(), is_epoch_used: false, is_in_doubt: false, refused: None }
     }
 
     /// The token to open with. It stays the same, and so keeps the claim, while every write is plainly refused.
@@ -30,6 +33,14 @@ impl WriteHistory {
     /// The target may hold a batch that the progress does not know of.
     pub fn doubt(&mut self) {
         (self.is_epoch_used, self.is_in_doubt) = (true, true);
+    }
+
+    pub fn refuse(&mut self, producer: Producer) {
+        (self.is_epoch_used, self.refused) = (true, Some(producer));
+    }
+
+    pub fn refused(&self) -> Option<Producer> {
+        self.refused
     }
 
     /// An opening has accounted for all that the target holds.

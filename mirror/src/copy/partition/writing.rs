@@ -27,9 +27,9 @@ impl PartitionCopy {
                 Phase::Copying(state) | Phase::Draining { state, .. } => state.write_trouble = Some(cause),
                 _ => {}
             },
-            WriteEvent::Rejected { tag, bytes, code, detail } => {
+            WriteEvent::Rejected { tag, bytes, codec, code, detail } => {
                 let target = tag.topic.as_ref().unwrap_or(&self.route.target);
-                let closing = match self.limits.on_rejected(&tag, bytes, code) {
+                let closing = match self.limits.on_rejected(&tag, bytes, codec, code) {
                     true => Closing::Asked,
                     false => {
                         Closing::Blocked(Blockage::rejected(target, tag.first_offset(), bytes, code, detail.as_deref()))
@@ -47,6 +47,13 @@ impl PartitionCopy {
                 task.request_abort(|| "the producer was fenced".to_owned())
             }
             WriteEvent::Fenced => self.on_fenced(task, now),
+            // The next opening finds out whether another task has raised it further.
+            WriteEvent::EpochRefused(producer) => {
+                self.writes.refuse(producer);
+                self.forget_progress();
+                self.target_log.cut = None;
+                self.close(Closing::Upset(format!("the target refuses producer epoch {}", producer.epoch)), task, now);
+            }
         }
     }
 

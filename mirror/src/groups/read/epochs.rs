@@ -31,7 +31,7 @@ impl CommitReader {
         let ends = EpochEnds::ask(&self.context.impatient_source, &listing, epochs).await;
 
         let ahead = self.past_the_map(source_commits, &listing);
-        let log_ends = self.context.impatient_source.epoch_ends(&ahead).await;
+        let log_ends = self.context.impatient_source.log_ends(&ahead).await;
 
         let state = self.context.map.state();
         let fresh = source_commits.values_mut().filter(|on_source| on_source.stale.is_none());
@@ -40,9 +40,12 @@ impl CommitReader {
                 let partition = TopicPartition::new(name.clone(), number);
                 if let Some(current) = epoch_of(&listing, &partition).filter(|_| is_current(&partition, topic.topic_id))
                 {
+                    let maps = || state.maps_from(&partition).filter(|(_, map)| agree(map.source_id, topic.topic_id));
+                    if maps().any(|(_, map)| map.runs.could_not_cut_again(commit)) {
+                        continue;
+                    }
                     note_cut(&ends, &partition, current, commit);
-                    let maps = state.maps_from(&partition).filter(|(_, map)| agree(map.source_id, topic.topic_id));
-                    maps.for_each(|(_, map)| map.runs.lower_cut(commit));
+                    maps().for_each(|(_, map)| map.runs.lower_cut(commit));
                     // No consumer has read up to an offset that the log has never had, so it says nothing of what was read.
                     let log_end = log_ends.get(&partition).cloned().and_then(Result::ok).flatten();
                     let has_lost = |end| {
@@ -50,9 +53,7 @@ impl CommitReader {
                             .maps_from(&partition)
                             .any(|(_, map)| map.runs.last().is_some_and(|last| last.source_end() > end))
                     };
-                    if commit.cut.is_none()
-                        && log_end.is_some_and(|end| end.offset < commit.offset && !has_lost(end.offset))
-                    {
+                    if commit.cut.is_none() && log_end.is_some_and(|end| end < commit.offset && !has_lost(end)) {
                         commit.cut = Some(0);
                     }
                 }

@@ -192,7 +192,7 @@ fn outage(error: MapError, source: &str) -> Result<Error, MapError> {
     match error {
         MapError::Kafka(error) => Ok(error),
         MapError::Stalled(_) => Ok(Error::Unreachable { place: source.to_owned(), cause: error.to_string() }),
-        MapError::NewerFormat { .. } => Err(error),
+        MapError::NewerFormat { .. } | MapError::Ambiguous(_) => Err(error),
     }
 }
 

@@ -73,7 +73,8 @@ impl OppositeLookup {
         let origins = self.context.patiently(async { Ok(self.source_maps.read().await) }).await??;
         let flow = &self.context.settings.flow;
         // Under one name the opposite flow may be another deployment's, with any aliases.
-        let keeps_a_name = |topic: &Arc<str>| self.context.follows(topic) && flow.remote_topic(topic) == **topic;
+        let keeps_a_name =
+            |topic: &Arc<str>| self.context.follows(topic) && flow.hides_origin(topic, &flow.remote_topic(topic));
         let may_be_two_way = !origins.unreadable.is_empty() && origins.listing.topics.keys().any(keeps_a_name);
         origins.require(|map| may_be_two_way || flow.shares_alias_with(map))
     }
@@ -167,10 +168,13 @@ impl OppositeLookup {
         };
         let topics = BTreeSet::from_iter(opposites.keys().map(|source| source.topic.clone()));
         let listing = self.context.source.metadata(Some(&Vec::from_iter(topics))).await?;
-        let doubted = |(source, it): (_, &OppositeMap)| {
-            self.translator.lost_copies.doubted(&it.topic, &it.topic.state(), &route(source, it), &it.map, &listing)
+        let doubted = |(source, it): (_, &mut OppositeMap)| {
+            let (route, state) = (route(source, it), it.topic.state());
+            // The map that is cut must be the one that was held against the log.
+            it.map = state.map(&route)?.clone();
+            self.translator.lost_copies.doubted(&it.topic, &state, &route, &listing)
         };
-        let doubted = Vec::from_iter(opposites.iter().filter_map(doubted));
+        let doubted = Vec::from_iter(opposites.iter_mut().filter_map(doubted));
         let mut cuts = self.translator.lost_copies.find_cuts(&self.context.source, doubted).await;
         for (source, opposite) in opposites {
             if let Some(cut) = cuts.remove(&route(source, opposite)).transpose()? {

@@ -1,7 +1,8 @@
 //! Finds that the target has lost copies which the map still shows, as when it did so while no task ran.
 //!
 //! Others may have written past those offsets since, so the log's end does not tell. A batch of theirs on a mapped
-//! offset does, and the log was cut no later than where that batch's leader epoch begins.
+//! offset does, as does a marker, or a copy that is newer than the map. The log was cut no later than where that batch's
+//! leader epoch begins.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -17,7 +18,7 @@ use tain_kafka::{Client, Error, LogReader, Metadata, TopicId, TopicPartition};
 use crate::flow::differ;
 use crate::groups::context::GroupContext;
 use crate::state::epoch_of;
-use crate::state::map::{MapState, MapTopic, PartitionMap, Route, Runs};
+use crate::state::map::{MapState, MapTopic, Route, Runs};
 use crate::state::origins::Authors;
 
 const READS_AT_ONCE: usize = 16;
@@ -38,6 +39,8 @@ pub struct DoubtedCopies {
     authors: Authors,
     /// The producer id of the route's claim.
     owner: Option<i64>,
+    /// Its batches of a later epoch are newer than the map.
+    producer_of_map: Option<Producer>,
     is_transactional: bool,
 }
 
@@ -54,10 +57,7 @@ impl LostCopies {
 
     /// For each of the routes whose target has lost mapped copies, the offset from which it has.
     pub async fn on_target(&self, routes: impl IntoIterator<Item = Route>, listing: &Metadata) -> Outcomes<Route, i64> {
-        let doubted = |route: Route| {
-            let state = self.context.map.state();
-            self.doubted(&self.context.map, &state, &route, state.map(&route)?, listing)
-        };
+        let doubted = |route: Route| self.doubted(&self.context.map, &self.context.map.state(), &route, listing);
         let doubted = Vec::from_iter(routes.into_iter().filter_map(doubted));
         self.find_cuts(&self.context.target, doubted).await
     }
@@ -68,9 +68,9 @@ impl LostCopies {
         topic: &MapTopic,
         state: &MapState,
         route: &Route,
-        map: &PartitionMap,
         listing: &Metadata,
     ) -> Option<DoubtedCopies> {
+        let map = state.map(route)?;
         let (key, target) = ((topic.name().to_owned(), route.clone()), route.target_partition());
         let log = (listing.topic_id(&route.target), epoch_of(listing, &target).filter(|epoch| *epoch > 0)?);
         if differ(map.target_id, log.0) || self.found_whole().get(&key) == Some(&log) {
@@ -85,6 +85,7 @@ impl LostCopies {
             runs: map.runs.clone(),
             authors,
             owner,
+            producer_of_map: state.producer_of_map(route),
             is_transactional: state.claim(route).is_some_and(|claim| claim.transactional),
         })
     }
@@ -124,37 +125,37 @@ impl LostCopies {
 
 impl DoubtedCopies {
     async fn find_cut(&self, client: &Client, log: Range<i64>) -> Result<Option<i64>, Error> {
-        let is_ours = |producer: Producer| Some(producer.id) == self.owner || self.authors.origin(producer).is_some();
         let mut cut = None;
         while let Some(copy) = self.runs.last_copy_before(cut.unwrap_or(log.end)).filter(|copy| *copy >= log.start) {
-            // Where compaction has been, a later batch comes, which says nothing.
-            let is_foreign = |it: &Header| it.base_offset <= copy && !is_ours(it.producer);
-            let Some(header) = self.batch_at(client, copy).await?.filter(is_foreign) else { break };
-            let mut ends = client.epoch_ends(&[(self.target.clone(), (header.leader_epoch - 1).max(0))].into()).await;
-            let began = ends.remove(&self.target).transpose()?.flatten().map(|end| end.offset);
-            match began.filter(|began| *began <= copy) {
-                Some(began) => cut = Some(began),
-                None => break,
-            }
+            let lost_from = match self.start_if_replaced(client, copy).await? {
+                None if self.is_transactional => self.start_if_uncommitted(client, copy).await?,
+                found => found,
+            };
+            let Some(lost_from) = lost_from else { break };
+            cut = Some(lost_from);
         }
-        let last = self
-            .runs
-            .last_copy_before(cut.unwrap_or(log.end))
-            .filter(|last| self.is_transactional && *last >= log.start);
-        match last {
-            Some(last) => Ok(self.start_if_uncommitted(client, last, is_ours).await?.or(cut)),
-            None => Ok(cut),
-        }
+        Ok(cut)
+    }
+
+    fn is_ours(&self, producer: Producer) -> bool {
+        Some(producer.id) == self.owner || self.authors.origin(producer).is_some()
+    }
+
+    /// Where the leader epoch of the batch at `offset` begins, if that batch is not the copy that the map shows.
+    async fn start_if_replaced(&self, client: &Client, offset: i64) -> Result<Option<i64>, Error> {
+        let is_newer =
+            |it: Producer| self.producer_of_map.is_some_and(|last| it.id == last.id && it.epoch > last.epoch);
+        let is_another = |it: &Header| it.is_control() || is_newer(it.producer) || !self.is_ours(it.producer);
+        // Where compaction has been, a later batch comes, which says nothing.
+        let header = self.batch_at(client, offset).await?.filter(|it| it.base_offset <= offset);
+        let Some(header) = header.filter(is_another) else { return Ok(None) };
+        let mut ends = client.epoch_ends(&[(self.target.clone(), (header.leader_epoch - 1).max(0))].into()).await;
+        Ok(ends.remove(&self.target).transpose()?.flatten().map(|end| end.offset).filter(|began| *began <= offset))
     }
 
     /// An election that takes a transaction's marker takes its copies too: the transaction is open again, and is then
     /// aborted. Gives its start, if that has become of the one that holds the copy at `offset`.
-    async fn start_if_uncommitted(
-        &self,
-        client: &Client,
-        offset: i64,
-        is_ours: impl Fn(Producer) -> bool,
-    ) -> Result<Option<i64>, Error> {
+    async fn start_if_uncommitted(&self, client: &Client, offset: i64) -> Result<Option<i64>, Error> {
         let mut reader = LogReader::new(client.clone(), self.target.clone(), offset, Isolation::ReadCommitted);
         let reply = reader.next_batches(Duration::ZERO).await?;
         if let Some(Ok(batch)) = Batches::new(&reply.batches).next() {
@@ -165,7 +166,7 @@ impl DoubtedCopies {
         Ok(self
             .batch_at(client, open_from)
             .await?
-            .filter(|it| open_from <= offset && is_ours(it.producer))
+            .filter(|it| open_from <= offset && self.is_ours(it.producer))
             .map(|_| open_from))
     }
 

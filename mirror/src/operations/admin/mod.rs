@@ -30,8 +30,10 @@ pub(crate) use self::lock::CommandLock;
 pub(crate) use self::logs::{PartitionLog, PartitionLogs, describe_logs};
 pub(crate) use self::names::{pick, unknown};
 pub(crate) use self::opposite::{RESTORER, SourceNames};
+use crate::flow::keys::MAP_TOPIC;
 use crate::flow::{CheckpointSettings, ClientKind, FlowSettings, Side, SourceSettings, differ};
 use crate::groups::Groups;
+use crate::state::MapLocator;
 use crate::state::map::{MapError, MapState, MapTopic};
 use crate::state::origins::{ClusterMaps, MapTopics, Origins};
 
@@ -104,9 +106,22 @@ impl FlowAdmin {
         })
     }
 
+    /// The same flow on its own map, where another source has its alias. `offsets_topic` is its workers', if that is known.
+    pub async fn on_its_own_map(self, offsets_topic: Option<&str>) -> Result<Self, CommandError> {
+        self.progress.begin("Reading the offset map", None);
+        let (mut flow, unusable) =
+            (self.flow().clone(), |error: ConfigError| CommandError::BadRequest(error.to_string()));
+        MapLocator::new(&flow, &self.shared).map_err(unusable)?.find(&mut flow, offsets_topic).await?;
+        if flow.map_topic() == self.map.name() {
+            return Ok(self);
+        }
+        let Self { mut config, pipeline, progress, .. } = self;
+        config.insert(MAP_TOPIC.key().to_owned(), flow.map_topic());
+        Self::new(&config, pipeline, progress).map_err(unusable)
+    }
+
     /// Has the commands go by what the map shows of the flow as well as by the file. Says where the two differ.
     pub async fn read_coverage(&mut self) -> Result<Vec<String>, CommandError> {
-        self.progress.begin("Reading the offset map", None);
         self.read_map().await?;
         if self.map.absence().is_some() {
             return Ok(vec![format!("Tain has not run the flow, since {}", self.no_map())]);

@@ -43,8 +43,15 @@ pub(super) async fn sync_rights(mirror: &FlowAdmin) -> Option<String> {
     mirror.progress.begin("Syncing ACLs", None);
     let cause = match mirror.cluster_maps(Side::Source) {
         Ok(source_maps) => {
-            let sync =
-                AclSync { settings, source, source_maps: &source_maps, target, map, runner: AclSyncer::Failover };
+            let sync = AclSync {
+                settings,
+                pipeline: &*mirror.pipeline,
+                source,
+                source_maps: &source_maps,
+                target,
+                map,
+                runner: AclSyncer::Failover,
+            };
             match tokio::time::timeout(LAST_SYNC, sync.round()).await {
                 Ok(outcome) => outcome.err()?.to_string(),
                 Err(_) => format!("it took over {LAST_SYNC:?}"),
@@ -121,12 +128,16 @@ impl Moved {
         let rows = report.groups.iter().flat_map(|group| &group.partitions);
         let read: BTreeSet<_> = stored.chain(rows.map(|row| &row.from.topic)).collect();
         let (whole_flow, mut topics) = (marks.contains(&Scope::Flow), BTreeMap::new());
+        let mut feeders = BTreeMap::<_, BTreeSet<_>>::new();
+        state.maps().for_each(|(route, _)| _ = feeders.entry(&route.target).or_default().insert(&route.source.topic));
         for (route, _) in state.maps() {
-            let (topic, name) = (&route.source.topic, mirror.flow().remote_topic(&route.source.topic));
+            let topic = &route.source.topic;
             let is_stopped = whole_flow || marks.contains(&Scope::Topic(topic.clone()));
-            // A topic that a transform names may hold other topics' records too.
-            if *route.target == name && (is_stopped || read.contains(topic)) {
-                topics.insert(topic.clone(), TopicCopy { name, is_stopped });
+            // A right on a topic that holds other topics' records too would be a wider one.
+            let is_copy =
+                mirror.target_topic(topic).is_ok_and(|it| it == route.target) && feeders[&route.target].len() == 1;
+            if is_copy && (is_stopped || read.contains(topic)) {
+                topics.insert(topic.clone(), TopicCopy { name: route.target.to_string(), is_stopped });
             }
         }
         Self { whole_flow, groups, topics }

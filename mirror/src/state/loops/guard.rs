@@ -52,7 +52,9 @@ impl<'a> LoopGuard<'a> {
 
         let mut examined = LoopFindings::default();
         let mut unreadable = origins.unreadable.clone();
-        if feeds.iter().any(|feed| feed.topic == feed.target) && !settings.has_filter_transform {
+        if feeds.iter().any(|feed| settings.flow.hides_origin(&feed.topic, &feed.target))
+            && !settings.has_filter_transform
+        {
             let hidden = self.hidden_map(source).await?;
             if let Some((map, hidden)) = hidden {
                 unreadable.entry(map).or_insert(hidden);
@@ -117,7 +119,11 @@ impl<'a> LoopGuard<'a> {
     fn rule_out_java(&self, feed: &Feed) -> Result<(), Diagnosis> {
         let mut running = self.run_by_java.iter().flatten();
         let Some(opposite) = running.find(|opposite| opposite.copies_back(&feed.topic, &feed.target)) else {
-            return self.java_unknown.clone().filter(|_| feed.topic == feed.target).map_or(Ok(()), Err);
+            return self
+                .java_unknown
+                .clone()
+                .filter(|_| self.settings.flow.hides_origin(&feed.topic, &feed.target))
+                .map_or(Ok(()), Err);
         };
         let cause = format!("Java runs {}, whose copies look local, so its records would loop", opposite.flow());
         Err(looping(cause, "run that flow with Tain, or exclude the topic from one of the flows"))

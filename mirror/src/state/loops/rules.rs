@@ -124,7 +124,8 @@ impl LoopRules<'_> {
     /// Any map may be the opposite flow's, whatever its alias.
     fn may_hide_echoes(&self, map: &str, unreadable: &Unreadable, feed: &Feed) -> bool {
         let SourceSettings { local_only, has_filter_transform, .. } = self.settings;
-        let is_suspect = (*local_only || feed.topic == feed.target) && !self.settings.is_unrelated(map);
+        let is_suspect = (*local_only || self.settings.flow.hides_origin(&feed.topic, &feed.target))
+            && !self.settings.is_unrelated(map);
         let is_trusted = *has_filter_transform && unreadable.outage().is_none();
         unreadable.has_written(&feed.topic) || (is_suspect && unreadable.error.is_some() && !is_trusted)
     }

@@ -48,6 +48,18 @@ impl Claims {
         others.map(|entry| Key::Claim { route: route.clone(), round: entry.claim.round, token: entry.key_token })
     }
 
+    pub fn keys(&self, route: &Route) -> impl Iterator<Item = Key> {
+        self.entries.iter().rev().map(|it| Key::Claim {
+            route: route.clone(),
+            round: it.claim.round,
+            token: it.key_token,
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub fn put(&mut self, round: u64, key_token: Option<Uuid>, claim: Option<Claim>) {
         let at = self.entries.iter().position(|entry| entry.key() == (round, key_token));
         // Only keys without a token are shared by rivals, of whom the first won.

@@ -1,6 +1,7 @@
 //! What the map topic says, once its records are applied in order.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use super::owners::Probe;
 use super::records::{Claim, Key, Mark, Move, Restored, Route, Scope, Seek, parse};
 use super::run::Run;
 use super::runs::Runs;
+use super::sources::Sources;
 
 /// One route's runs, and the topics that they are true of.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -67,6 +69,7 @@ pub struct MapState {
     groups: GroupRecords,
     origins: OriginRecords,
     commands: CommandRecords,
+    sources: Sources,
     /// Counts the records that may change who copies what.
     pub(super) orders: u64,
 }
@@ -95,6 +98,15 @@ impl MapState {
 
     pub fn claim(&self, route: &Route) -> Option<&Claim> {
         self.routes.get(route)?.claims.standing()
+    }
+
+    /// The route's producer in the last epoch that its map can speak of, since each claim raises the epoch by one. `None`
+    /// under exactly-once, where no copy is committed without its map.
+    pub(crate) fn producer_of_map(&self, route: &Route) -> Option<Producer> {
+        let stored = self.routes.get(route)?;
+        let claim = stored.claims.standing().filter(|claim| !claim.transactional && claim.producer_id >= 0)?;
+        let later_claims = i16::try_from(claim.round.saturating_sub(stored.heads.round())).unwrap_or(i16::MAX);
+        Some(Producer { id: claim.producer_id, epoch: claim.producer_epoch.saturating_sub(later_claims) })
     }
 
     pub(crate) fn claims(&self) -> impl Iterator<Item = (&Route, &Claim)> {
@@ -191,22 +203,70 @@ impl MapState {
         self.routes.get(route).is_some_and(|stored| stored.heads.has_shared_key())
     }
 
+    /// The source topics that `picks` takes among those which any record names, each with the copies that they name.
+    pub(crate) fn copies_of_topics(&self, picks: impl Fn(&str) -> bool) -> BTreeMap<Arc<str>, BTreeSet<Arc<str>>> {
+        let mut topics = BTreeMap::<_, BTreeSet<_>>::new();
+        let feeds = self.routes.keys().map(Route::feed).chain(self.origins.lineages().map(|(feed, _)| feed));
+        feeds
+            .filter(|feed| picks(&feed.topic))
+            .for_each(|feed| _ = topics.entry(feed.topic).or_default().insert(feed.target));
+        let read = self.groups.commits().values().flat_map(BTreeMap::keys);
+        read.filter(|topic| picks(topic)).for_each(|topic| _ = topics.entry(topic.clone()).or_default());
+        topics
+    }
+
+    /// For all that is stored of these source topics and their copies, but marks and ACLs.
+    pub(crate) fn tombstones_of_topics(&self, topics: &BTreeMap<Arc<str>, BTreeSet<Arc<str>>>) -> Vec<LogRecord> {
+        let (copies, has) =
+            (BTreeSet::from_iter(topics.values().flatten()), |topic: &Arc<str>| topics.contains_key(topic));
+        let mut keys = Vec::from_iter(self.groups.commit_keys().filter(|it| has(&it.topic)).map(Key::Commits));
+        keys.extend(self.groups.note_keys().filter(|it| copies.contains(&it.topic)).map(Key::Notes));
+        keys.extend(self.configs.keys().filter(|copy| copies.contains(copy)).cloned().map(Key::Configs));
+        keys.extend(self.seeks.keys().filter(|it| has(&it.topic)).cloned().map(Key::Seek));
+        keys.extend(self.restores.keys().filter(|topic| has(topic)).cloned().map(Key::Restored));
+        keys.extend(self.deletions.keys().filter(|it| has(&it.topic)).cloned().map(Key::Deletion));
+        keys.extend(
+            self.origins.producers().filter(|(it, _)| has(&it.source.topic)).map(|(it, by)| Key::producer(&it, by)),
+        );
+        // These come last, since they are how the topic is found again after a crash.
+        for (route, stored) in self.routes.iter().filter(|(route, _)| has(&route.source.topic)) {
+            keys.extend(stored.heads.keys(route).chain(stored.claims.keys(route)));
+        }
+        keys.extend(self.origins.lineages().filter(|(feed, _)| has(&feed.topic)).map(|(feed, _)| Key::Origin(feed)));
+        keys.iter().map(Key::tombstone).collect()
+    }
+
+    pub(crate) fn sources(&self) -> &Sources {
+        &self.sources
+    }
+
+    fn change_route(&mut self, route: Route, change: impl FnOnce(&mut RouteRecords)) {
+        let mut entry = match self.routes.entry(route) {
+            Entry::Occupied(entry) => entry,
+            Entry::Vacant(entry) => entry.insert_entry(RouteRecords::default()),
+        };
+        change(entry.get_mut());
+        if entry.get().claims.is_empty() && entry.get().heads.is_empty() {
+            entry.remove();
+        }
+    }
+
     /// A malformed record changes nothing.
     pub fn apply(&mut self, record: &LogRecord) -> serde_json::Result<()> {
         let value = record.value.as_deref();
         match serde_json::from_slice(record.key.as_deref().unwrap_or_default())? {
             Key::Claim { route, round, token } => {
                 let claim = parse(value)?;
-                self.routes.entry(route).or_default().claims.put(round, token, claim);
+                self.change_route(route, |stored| stored.claims.put(round, token, claim));
                 self.orders += 1;
             }
             Key::Head { route, round } => {
                 let head = parse(value)?;
-                self.routes.entry(route).or_default().heads.put_head(round, head);
+                self.change_route(route, |stored| stored.heads.put_head(round, head));
             }
             Key::Chunk { route, id, round } => {
                 let chunk = parse(value)?;
-                self.routes.entry(route).or_default().heads.put_chunk((id, round), chunk);
+                self.change_route(route, |stored| stored.heads.put_chunk((id, round), chunk));
             }
             Key::Origin(feed) => self.origins.put_lineage(feed, parse(value)?),
             Key::Producer { route, id, epoch } => {
@@ -226,6 +286,7 @@ impl MapState {
             Key::Move(group) => put(&mut self.moves, group, parse(value)?),
             Key::Commits(key) => self.groups.put_commits(key, parse(value)?),
             Key::Notes(key) => self.groups.put_notes(key, parse(value)?),
+            Key::Source(connector) => self.sources.put(connector, parse(value)?),
             Key::Command(id) => self.commands.put(id, parse(value)?),
             Key::Seek(source) => {
                 put(&mut self.seeks, source, parse(value)?);

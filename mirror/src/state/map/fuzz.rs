@@ -25,6 +25,7 @@ const ORIGINS: &str = r#"{"origin":{"topic":"t","target":"A.t"}} {"version":1,"t
 {"producer":{"topic":"t","partition":2,"target":"A.t","id":9,"epoch":3}} {"version":1,"round":4,"target_id":null,"origin":{"cluster":"a","topic":"t","id":null},"upstream":[],"from":8,"unmarked":{"start":0,"end":8}}
 {"configs":"A.t"} {"version":1,"values":{"retention.ms":["1","2"]}}
 {"deletion":{"topic":"t","id":"00000000-0000-0000-0000-000000000001"}} {"version":1,"is_loss":true}
+{"source":{"connector":"c","offsets_topic":"o","cluster":"k"}} {"version":1,"cluster":"a","servers":["h:1"],"is_first":true}
 {"restored":"t"} {"version":1,"map":"mm2-offset-map.B.internal"}"#;
 const GROUPS: &str = r#"{"commits":{"group":"g","topic":"t"}} {"version":1,"topic_id":null,"at":1000,"partitions":{"2":{"offset":9,"metadata":"m","by_java":5,"by_tain":true,"placed":{"topic":"u","topic_id":null,"offset":3,"inexact":{"local_records":{"rereads":2}},"past_local":{"offset":8}}}}}
 {"notes":{"group":"g","topic":"t"}} {"version":1,"partitions":{"3":{"source":9,"target":8,"replaces":4}}}"#;
@@ -58,9 +59,10 @@ fn the_seeds_hold_a_sound_record_of_every_kind() {
             Key::MadeAcl(_) => 15,
             Key::Configs(_) => 16,
             Key::Deletion(_) => 17,
+            Key::Source(_) => 18,
         });
     }
-    assert_eq!(kinds, BTreeSet::from_iter(0..18));
+    assert_eq!(kinds, BTreeSet::from_iter(0..19));
 }
 
 #[test]

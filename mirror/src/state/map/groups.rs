@@ -207,6 +207,15 @@ impl GroupRecords {
         self.notes.get(group)
     }
 
+    /// The key of each group's commits on each topic.
+    pub(super) fn commit_keys(&self) -> impl Iterator<Item = GroupTopic> {
+        keys(&self.commits)
+    }
+
+    pub(super) fn note_keys(&self) -> impl Iterator<Item = GroupTopic> {
+        keys(&self.notes)
+    }
+
     pub fn is_stand_in(&self, group: &str) -> bool {
         self.notes(group).is_some_and(|notes| notes.values().all(|notes| notes.drill))
     }
@@ -231,6 +240,12 @@ impl GroupRecords {
     pub(super) fn put_notes(&mut self, key: GroupTopic, notes: Option<SyncedCommits>) {
         put(&mut self.notes, key, notes);
     }
+}
+
+fn keys<V>(groups: &BTreeMap<String, BTreeMap<Arc<str>, V>>) -> impl Iterator<Item = GroupTopic> {
+    groups.iter().flat_map(|(group, topics)| {
+        topics.keys().map(|topic| GroupTopic { group: group.clone(), topic: topic.clone() })
+    })
 }
 
 fn put<V>(groups: &mut BTreeMap<String, BTreeMap<Arc<str>, V>>, key: GroupTopic, value: Option<V>) {

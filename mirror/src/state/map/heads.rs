@@ -43,6 +43,15 @@ impl Heads {
         self.latest().is_some_and(|(key, _)| key.is_none())
     }
 
+    pub fn keys(&self, route: &Route) -> impl Iterator<Item = Key> {
+        let heads = self.heads.keys().map(|&round| Key::Head { route: route.clone(), round });
+        heads.chain(self.chunks.keys().map(|&(id, round)| Key::Chunk { route: route.clone(), id, round }))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.heads.is_empty() && self.chunks.is_empty()
+    }
+
     pub fn put_head(&mut self, key: KeyRound, head: Option<Head>) {
         if !is_late(self.heads.get(&key), head.as_ref(), |head| head.round) {
             put(&mut self.heads, key, head);

@@ -212,6 +212,12 @@ impl Runs {
         commit.cut = commit.cut.map(|_| self.read_to(commit));
     }
 
+    /// Whether the commit is cut to 0, by epochs that the map may have forgotten since.
+    pub fn could_not_cut_again(&self, commit: &SourceCommit) -> bool {
+        let epochs = &self.history.epochs;
+        commit.cut == Some(0) && epochs.len() == MAX_EPOCHS && commit.latest_epoch() < Some(epochs[0].0)
+    }
+
     /// Where the group's log and the mapped one part, if they do, for a tail that was lost before it was copied.
     fn parting_by_epochs(&self, commit: &SourceCommit) -> Option<i64> {
         let (epoch, epochs) = (commit.latest_epoch()?, &self.history.epochs);

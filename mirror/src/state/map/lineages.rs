@@ -117,6 +117,21 @@ impl OriginRecords {
         self.registrations.get(target).into_iter().flat_map(registered)
     }
 
+    /// Every registration's route and producer.
+    pub(super) fn producers(&self) -> impl Iterator<Item = (Route, Producer)> {
+        self.registrations.iter().flat_map(|(target, registrations)| {
+            registered(registrations).map(|Registered { source_topic, producer, .. }| {
+                (
+                    Route {
+                        source: TopicPartition::new(source_topic.clone(), target.partition),
+                        target: target.topic.clone(),
+                    },
+                    producer,
+                )
+            })
+        })
+    }
+
     pub fn writers_on<'a>(&'a self, route: &'a Route) -> impl Iterator<Item = Registered<'a>> {
         self.writers_of(&route.target_partition()).filter(|it| *it.source_topic == route.source.topic)
     }

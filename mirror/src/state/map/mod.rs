@@ -25,6 +25,7 @@ mod provenance;
 mod records;
 mod run;
 mod runs;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod topic;
@@ -51,4 +52,5 @@ pub(crate) use self::run::Run;
 pub(crate) use self::runs::Runs;
 #[cfg(test)]
 pub(crate) use self::runs::Translation;
+pub(crate) use self::sources::{MapChoice, SourceCluster, SourceConnector, Sources};
 pub use self::topic::{MapError, MapTopic};

@@ -22,6 +22,7 @@ use super::history::History;
 use super::lineages::Feed;
 use super::owners::Ownership;
 use super::run::Packed;
+use super::sources::SourceConnector;
 
 /// Raised by any change that an older reader must not pass over.
 pub const FORMAT_VERSION: u32 = 1;
@@ -88,6 +89,8 @@ pub enum Key {
     /// The topic goes by its name on the target.
     Notes(GroupTopic),
     Command(CommandId),
+    /// Only in the map topic that is named for the alias alone.
+    Source(SourceConnector),
 }
 
 /// A task's right to write a partition. The first claim of a round wins.

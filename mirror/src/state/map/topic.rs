@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use tain_connector::Failure;
 use tain_connector::problems::{Diagnose, Diagnosis, ProblemKind};
-use tain_kafka::admin::{ListedOffset, OffsetAt};
+use tain_kafka::admin::{ListedOffset, NewTopic, OffsetAt};
+use tain_kafka::reader::LogBounds;
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, Digest, Error, LogFollower, LogNews, LogRecord, Page, TopicPartition};
+use tain_kafka::{Client, Digest, Error, LogFollower, LogNews, LogRecord, Page, RewriteFilter, TopicPartition};
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -17,6 +18,7 @@ use super::contents::MapState;
 use super::records::{FORMAT_VERSION, newer_version};
 use crate::flow::ReplicationFactor;
 
+const SEGMENT_BYTES: &str = "segment.bytes";
 const POLL: Duration = Duration::from_secs(1);
 /// For a map that need not be [fresh](MapTopic::is_fresh). New records end the wait all the same, and a cluster
 /// that many flows feed is spared a request a second for each of their maps.
@@ -32,6 +34,10 @@ pub enum MapError {
     NewerFormat { place: String, version: u32 },
     #[error("reading {0} has made no progress for {PATIENCE:?}")]
     Stalled(String),
+    #[error(
+        "several sources have this alias, and the one meant cannot be told: set tain.offset.map.topic to one of {0}"
+    )]
+    Ambiguous(String),
 }
 
 impl Diagnose for MapError {
@@ -73,6 +79,7 @@ struct MapFollower {
 #[derive(Clone, Default)]
 struct ReadProgress {
     position: i64,
+    log_start: i64,
     /// When the latest read that reached the end began.
     reached_end: Option<Instant>,
     /// Why the topic counts as empty: it is missing, or we have never been allowed to see it.
@@ -113,11 +120,24 @@ impl MapTopic {
 
     /// Creates the topic unless it exists.
     pub async fn create(&self, factor: ReplicationFactor) -> Result<(), Error> {
-        // Only closed segments are compacted, and every start reads the whole topic.
-        let segments = [("segment.bytes", "16777216"), ("segment.ms", "3600000")];
-        let mut topic = factor.internal_topic(self.name());
-        topic.configs.extend(segments.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        self.client().ensure_topic(&topic).await.map(drop)
+        self.client().ensure_topic(&Self::shape(self.client(), self.name(), factor).await).await.map(drop)
+    }
+
+    /// Only closed segments are compacted, and every start reads the whole topic. So where a cluster keeps segments
+    /// large, the topic lets records be deleted, and its connector [trims](Client::trim) it.
+    pub async fn shape(client: &Client, name: &str, factor: ReplicationFactor) -> NewTopic {
+        let compacted = factor.internal_topic(name).preferring(SEGMENT_BYTES, &["16777216", "52428800"]);
+        let compacted = compacted.preferring("segment.ms", &["3600000", "14400000"]);
+        let validate =
+            async |topic: &NewTopic| client.validate_topics(std::slice::from_ref(topic)).await.remove(name)?.ok();
+        let refused = validate(&compacted).await.unwrap_or_default();
+        if !refused.iter().any(|it| it.key == SEGMENT_BYTES && it.instead.is_none()) {
+            return compacted;
+        }
+        let configs = [("cleanup.policy", "compact,delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
+        let trimmed =
+            factor.topic(name.into(), 1, configs.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
+        if validate(&trimmed).await.is_some() { trimmed } else { compacted }
     }
 
     /// Do not hold it across an await. It is complete only after [`Self::catch_up`].
@@ -144,6 +164,12 @@ impl MapTopic {
     /// Whether the state may be acted on; see [`Self::FRESH_FOR`]. It takes [`Self::keep_fresh`].
     pub fn is_fresh(&self) -> bool {
         self.shared.progress.borrow().reached_end.is_some_and(|at| at.elapsed() < Self::FRESH_FOR)
+    }
+
+    /// The offsets from the log's start to where it has been read, whether or not they are compacted away.
+    pub(crate) fn records_held(&self) -> i64 {
+        let progress = self.shared.progress.borrow();
+        progress.position - progress.log_start
     }
 
     /// Why the latest read failed, if it did.
@@ -219,11 +245,24 @@ impl MapTopic {
 impl MapFollower {
     async fn follow(self: Arc<Self>) {
         let mut log = LogFollower::new(self.client.clone(), self.partition.clone());
+        let mut rewrites = RewriteFilter::default();
         loop {
             let (began, from) = (Instant::now(), log.position());
+            if from.is_none() {
+                rewrites = RewriteFilter::default();
+            }
             let outcome = match self.next(&mut log).await {
                 Ok(None) => continue,
-                Ok(Some(LogNews::Records(page))) => self.apply(&mut log, from, page, began),
+                // A trim has overtaken the reading, which may have missed tombstones.
+                Ok(Some(LogNews::Records(page))) if from.is_some_and(|from| (1..page.bounds.start).contains(&from)) => {
+                    log = LogFollower::new(self.client.clone(), self.partition.clone());
+                    self.start_over();
+                    continue;
+                }
+                Ok(Some(LogNews::Records(mut page))) => {
+                    rewrites.sift(&mut page, log.position().unwrap_or(0));
+                    self.apply(&mut log, from, page, began)
+                }
                 Ok(Some(LogNews::Replaced(_))) => {
                     self.start_over();
                     continue;
@@ -268,11 +307,11 @@ impl MapFollower {
             log.seek(from.unwrap_or(0));
             return Err(MapError::NewerFormat { place: self.partition.topic.to_string(), version });
         }
-        let (end, position) = (page.bounds.end, log.position().unwrap_or(0));
+        let (LogBounds { start, end, .. }, position) = (page.bounds, log.position().unwrap_or(0));
         log.digest(page, &mut *self.state_mut());
         self.progress.send_modify(|progress| {
             (progress.position, progress.absent, progress.failed) = (position, None, None);
-            progress.open = log.open_transactions();
+            (progress.log_start, progress.open) = (start, log.open_transactions());
             if position >= end {
                 progress.reached_end = Some(began);
             }

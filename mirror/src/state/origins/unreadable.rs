@@ -32,7 +32,7 @@ impl Unreadable {
     pub fn outage(&self) -> Option<&MapError> {
         self.error.as_ref().filter(|error| match error {
             MapError::Kafka(error) => !error.code().is_some_and(ErrorCode::is_authorization),
-            MapError::NewerFormat { .. } => false,
+            MapError::NewerFormat { .. } | MapError::Ambiguous(_) => false,
             MapError::Stalled(_) => true,
         })
     }

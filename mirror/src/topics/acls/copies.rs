@@ -1,16 +1,35 @@
 //! Which ACLs the copies get. As in Java, readers keep their rights and writers get none.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tain_kafka::admin::{Acl, Operation, PatternType, Permission, ResourceType};
 
 use super::kept::Originals;
 use super::made::MadeAcls;
-use crate::flow::SourceSettings;
+use crate::flow::{FlowSettings, SourceSettings};
 use crate::state::map::{MadeAcl, Scope};
 
 /// The clusters that an ACL came through, for those that other flows made on the source.
 pub(super) type Upstream = BTreeMap<Acl, BTreeSet<String>>;
+
+/// The copies of the topics that the source lists. `None` is for a topic that has none to itself.
+#[derive(Default)]
+pub(super) struct CopyNames(pub BTreeMap<Arc<str>, Option<Arc<str>>>);
+
+impl CopyNames {
+    /// A right may come before its topic. A rule could give such a topic the name of another's copy.
+    fn of(&self, flow: &FlowSettings, topic: &str) -> Option<String> {
+        match self.0.get(topic) {
+            Some(copy) => copy.as_deref().map(str::to_owned),
+            None => flow.name_by_rule(topic).is_ok_and(|name| name.is_none()).then(|| flow.remote_topic(topic)),
+        }
+    }
+
+    fn renames_any(&self, flow: &FlowSettings) -> bool {
+        self.0.iter().any(|(topic, copy)| copy.as_deref().is_some_and(|copy| copy != flow.remote_topic(topic)))
+    }
+}
 
 /// An ACL never goes back to a cluster that it came from, where it would outlive its revocation.
 pub(super) fn copies_of(
@@ -18,6 +37,7 @@ pub(super) fn copies_of(
     source: &Originals,
     upstream: &Upstream,
     target_id: &str,
+    names: &CopyNames,
 ) -> MadeAcls {
     let mut copies = MadeAcls::new();
     let mut add = |topic: &str, original: &Acl, copy: Acl| {
@@ -25,7 +45,8 @@ pub(super) fn copies_of(
         if came_through.clone().any(|cluster| cluster == target_id) {
             return;
         }
-        let copy = Acl { resource_name: settings.flow.remote_topic(topic), pattern_type: PatternType::Literal, ..copy };
+        let Some(resource_name) = names.of(&settings.flow, topic) else { return };
+        let copy = Acl { resource_name, pattern_type: PatternType::Literal, ..copy };
         let made = copies.entry(copy).or_insert_with(|| MadeAcl {
             originals: BTreeSet::new(),
             scope: Scope::Topic(topic.into()),
@@ -42,9 +63,12 @@ pub(super) fn copies_of(
         let Some(copy) = without_writing(original).filter(|it| settings.select(&it.resource_name).is_ok()) else {
             continue;
         };
-        // Under its own name the wildcard would cover the target's other topics too.
+        // Under its own name the wildcard would cover the target's other topics too, and no rule can rename it.
         let topics = match &*original.resource_name {
-            "*" if settings.flow.remote_topic("*") == "*" => {
+            "*" if settings.flow.remote_topic("*") == "*"
+                || settings.flow.has_name_rules()
+                || names.renames_any(&settings.flow) =>
+            {
                 Vec::from_iter(source.listing.topics.keys().map(|it| &**it))
             }
             topic => vec![topic],

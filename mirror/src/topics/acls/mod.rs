@@ -9,20 +9,21 @@ mod tests;
 
 use std::sync::Arc;
 
-use tain_connector::Lease;
 use tain_connector::problems::{RetriedJob, Subject};
-use tain_kafka::Client;
+use tain_connector::{Lease, Pipeline};
 use tain_kafka::admin::Permission::{Allow, Deny};
+use tain_kafka::{Client, Metadata};
 use tokio::sync::watch;
 use tracing::info;
 
 pub(crate) use self::copies::without_writing;
-use self::copies::{Upstream, copies_of};
+use self::copies::{CopyNames, Upstream, copies_of};
 use self::kept::Originals;
 use self::made::delete;
 pub(crate) use self::made::{MadeAcls, create_acls, revoked_acls};
 use super::context::TopicContext;
 use super::discovery::Copies;
+use super::selection::{TargetTopic, TopicSelection};
 use crate::flow::SourceSettings;
 use crate::state::map::{Key, MapError, MapTopic, Scope};
 use crate::state::origins::{ClusterMaps, Origins};
@@ -39,8 +40,9 @@ pub(super) async fn run(context: &TopicContext, mut copies: watch::Receiver<Opti
         &context.reporter,
     )
     .every(interval);
-    let TopicContext { settings, source, source_maps, target, map, lease, .. } = context;
-    let sync = AclSync { settings, source, source_maps, target, map, runner: AclSyncer::Worker(lease) };
+    let TopicContext { settings, pipeline, source, source_maps, target, map, lease, .. } = context;
+    let sync =
+        AclSync { settings, pipeline: &**pipeline, source, source_maps, target, map, runner: AclSyncer::Worker(lease) };
     let mut had_authorizer = true;
     loop {
         let Some(has_authorizer) = job.attempt(sync.round()).await else { continue };
@@ -53,6 +55,7 @@ pub(super) async fn run(context: &TopicContext, mut copies: watch::Receiver<Opti
 
 pub(crate) struct AclSync<'a> {
     pub settings: &'a SourceSettings,
+    pub pipeline: &'a dyn Pipeline,
     pub source: &'a Client,
     pub source_maps: &'a ClusterMaps,
     pub target: &'a Client,
@@ -87,7 +90,18 @@ impl AclSync<'_> {
         map.write(&records).await?;
 
         let target_id = target.metadata(Some(&[])).await?.cluster_id;
-        self.change_target(copies_of(settings, &originals, &upstream, &target_id)).await.map(|()| true)
+        let names = self.copy_names(&originals.listing);
+        self.change_target(copies_of(settings, &originals, &upstream, &target_id, &names)).await.map(|()| true)
+    }
+
+    fn copy_names(&self, source: &Metadata) -> CopyNames {
+        let selection =
+            TopicSelection::take(self.settings, self.pipeline, [source, &Metadata::default()], &self.map.state());
+        let copies = selection.mirrored.into_iter().map(|(topic, selected)| match selected.destination {
+            TargetTopic::Copy(copy) => (topic, Some(copy)),
+            TargetTopic::Routed(_) | TargetTopic::Unmanaged => (topic, None),
+        });
+        CopyNames(selection.refused.into_keys().map(|topic| (topic, None)).chain(copies).collect())
     }
 
     async fn change_target(&self, mut wanted: MadeAcls) -> Result<(), MapError> {

@@ -29,14 +29,16 @@ pub fn source(cluster: &str, topic_ids: &[u128], acls: &[Acl]) -> Originals {
 }
 
 fn copies(acls: &[Acl]) -> Vec<Acl> {
-    copies_of(&settings(&[]), &source("a", &[1], acls), &Upstream::new(), "b").into_keys().collect()
+    copies_of(&settings(&[]), &source("a", &[1], acls), &Upstream::new(), "b", &CopyNames::default())
+        .into_keys()
+        .collect()
 }
 
 /// A round against a target that has no ACL of its own and refuses nothing. Gives what Tain has made there.
 fn round(state: &mut MapState, source: &Originals) -> Vec<Acl> {
     let settings = settings(&[]);
     source.changes_to_kept(&settings, state).iter().for_each(|record| state.apply(record).unwrap());
-    let wanted = copies_of(&settings, source, &Upstream::new(), "b");
+    let wanted = copies_of(&settings, source, &Upstream::new(), "b", &CopyNames::default());
     revoked_acls(state, &wanted).into_iter().for_each(|acl| state.apply(&Key::MadeAcl(acl).tombstone()).unwrap());
     wanted.into_iter().for_each(|(acl, made)| state.apply(&Key::MadeAcl(acl).with(&made)).unwrap());
     state.acl_records().made().keys().cloned().collect()
@@ -73,7 +75,7 @@ fn a_wildcard_that_would_keep_its_name_covers_only_the_copies() {
     let identity = ("replication.policy.class", "org.apache.kafka.connect.mirror.IdentityReplicationPolicy");
     let (settings, source) =
         (settings(&[identity, ("topics.exclude", "t3")]), source("a", &[1, 2, 3], &[acl("*", Allow, All)]));
-    let copies = copies_of(&settings, &source, &Upstream::new(), "b").into_keys();
+    let copies = copies_of(&settings, &source, &Upstream::new(), "b", &CopyNames::default()).into_keys();
     assert_eq!(Vec::from_iter(copies), [acl("t1", Allow, Read), acl("t2", Allow, Read)]);
 }
 
@@ -82,8 +84,8 @@ fn an_acl_never_returns_to_a_cluster_that_it_came_through() {
     let (settings, original) = (settings(&[]), acl("t", Allow, Read));
     let (source, upstream) =
         (source("a", &[1], std::slice::from_ref(&original)), [(original, ["c".into()].into())].into());
-    assert_eq!(copies_of(&settings, &source, &upstream, "c"), MadeAcls::new());
-    let onward = copies_of(&settings, &source, &upstream, "b");
+    assert_eq!(copies_of(&settings, &source, &upstream, "c", &CopyNames::default()), MadeAcls::new());
+    let onward = copies_of(&settings, &source, &upstream, "b", &CopyNames::default());
     assert_eq!(onward[&acl("A.t", Allow, Read)].upstream, ["a".into(), "c".into()].into());
 }
 
@@ -134,7 +136,9 @@ fn the_records_have_fixed_bytes() {
     let seen_again = LogRecord::new(key, r#"{"version":1,"generation":1}"#);
     assert_eq!(source("new", &[1], &acls).changes_to_kept(&settings, &state), [identity(1, "new"), seen_again]);
 
-    let (copy, made) = copies_of(&settings, &source("a", &[1], &acls), &Upstream::new(), "b").pop_first().unwrap();
+    let (copy, made) = copies_of(&settings, &source("a", &[1], &acls), &Upstream::new(), "b", &CopyNames::default())
+        .pop_first()
+        .unwrap();
     let key = format!(r#"{{"made_acl":{}}}"#, ON_T.replace(r#""t""#, r#""A.t""#));
     let value = format!(r#"{{"version":1,"originals":[{ON_T}],"scope":{{"topic":"t"}},"upstream":["a"]}}"#);
     assert_eq!(Key::MadeAcl(copy).with(&made), LogRecord::new(key, value));

@@ -8,7 +8,7 @@ use std::{iter, thread};
 
 use super::config::{self, CONTROLLER, PLAINTEXT};
 use super::{Cluster, warm_start};
-use crate::{Jars, Jvm, Process, Properties, Version, free_port, scratch_dir};
+use crate::{Jars, Jvm, Process, Properties, Version, free_port, run, scratch_dir};
 
 /// One frugal 4.3.1 broker, unless told otherwise.
 pub struct ClusterBuilder {
@@ -24,6 +24,8 @@ pub(super) struct Plan {
     pub controllers: usize,
     pub jvm: Jvm,
     pub jvm_options: Vec<String>,
+    /// Directories of plugins' classes.
+    pub plugins: Vec<PathBuf>,
     pub overrides: Properties,
     /// The names and security protocols of the listeners for clients.
     pub listeners: Vec<(String, String)>,
@@ -45,6 +47,7 @@ impl Default for ClusterBuilder {
             controllers: usize::MAX,
             jvm: Jvm::Frugal,
             jvm_options: Vec::new(),
+            plugins: Vec::new(),
             overrides: Properties::new(),
             listeners: vec![(PLAINTEXT.to_owned(), PLAINTEXT.to_owned())],
             format_arguments: Vec::new(),
@@ -93,6 +96,12 @@ impl ClusterBuilder {
         self
     }
 
+    /// Puts the classes of a file in `tests/kafka` on each broker's class path. Choose the version first.
+    pub fn plugin(mut self, file: &str) -> Self {
+        self.plan.plugins.push(Jars::Kafka(self.plan.version).compile(file));
+        self
+    }
+
     /// A setting of every broker.
     pub fn set(mut self, key: impl Display, value: impl Display) -> Self {
         self.plan.overrides = self.plan.overrides.with(key, value);
@@ -127,7 +136,7 @@ impl ClusterBuilder {
         let Self { size: serving, spares, mut plan } = self;
         let size = serving + spares;
         plan.nodes = iter::repeat_with(|| Node::new(&plan.listeners)).take(size).collect();
-        plan.zookeeper_port = (plan.version == Version::V2_7).then(free_port);
+        plan.zookeeper_port = plan.version.has_zookeeper().then(free_port);
         let zookeeper = plan.zookeeper_port.map(|port| plan.start_zookeeper(port));
         let brokers = thread::scope(|scope| {
             let plan = &plan;
@@ -155,7 +164,7 @@ impl Plan {
         let file = self.nodes[id].settings_file();
         fs::write(&file, config::broker(self, id).to_string()).expect("write a broker's settings");
         self.format(id);
-        let mut java = Jars::Kafka(self.version).command(self.jvm, "warn");
+        let mut java = Jars::Kafka(self.version).command_with(&self.plugins, self.jvm, "warn");
         java.args(&self.jvm_options).arg("kafka.Kafka").arg(file);
         Process::start(&format!("broker {id} of Kafka {}", self.version), java)
     }
@@ -169,7 +178,8 @@ impl Plan {
         let file = self.nodes[id].settings_file().display().to_string();
         let mut arguments = vec!["format", "--cluster-id", &cluster_id, "--config", &file];
         arguments.extend(self.format_arguments.iter().map(String::as_str));
-        let format = || drop(Jars::Kafka(self.version).run("kafka.tools.StorageTool", &arguments).success());
+        let mut tool = Jars::Kafka(self.version).command_with(&self.plugins, Jvm::Frugal, "warn");
+        let mut format = || drop(run(tool.arg("kafka.tools.StorageTool").args(&arguments)).success());
         if self.format_arguments.is_empty() {
             let (kind, disk) = ((self.version, id < self.controllers), self.nodes[id].log_dir());
             warm_start::format_like_others(kind, &cluster_id, id, &disk, format);

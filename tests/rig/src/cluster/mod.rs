@@ -88,7 +88,7 @@ impl Cluster {
 
     /// Replaces a KRaft cluster by an empty one with another cluster id, at the same addresses.
     pub fn recreate(&self) {
-        assert!(self.version() != Version::V2_7, "ZooKeeper would remember the old cluster");
+        assert!(!self.version().has_zookeeper(), "ZooKeeper would remember the old cluster");
         *self.plan.cluster_id.lock().unwrap() = builder::new_cluster_id();
         (0..self.size()).for_each(|id| self.wipe_broker(id));
         self.brokers.iter().for_each(Process::start_again);

@@ -4,8 +4,8 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use bytes::Bytes;
-use kafka_protocol::messages::FetchResponse;
-use kafka_protocol::protocol::Decodable;
+use kafka_protocol::messages::{ApiKey, FetchResponse, RequestHeader, ResponseHeader};
+use kafka_protocol::protocol::{Decodable, Encodable};
 
 use super::{Exchange, FETCH, PRODUCE, Route};
 
@@ -37,8 +37,34 @@ pub(super) fn api_key(request: &[u8]) -> i16 {
     i16::from_be_bytes([request[4], request[5]])
 }
 
-fn version(request: &[u8]) -> i16 {
+pub(super) fn version(request: &[u8]) -> i16 {
     i16::from_be_bytes([request[6], request[7]])
+}
+
+/// Its byte fields point into `request`.
+pub(super) fn decode_request<R: Decodable>(api: ApiKey, request: &Bytes) -> R {
+    let (version, mut rest) = (version(request), request.slice(LENGTH_SIZE..));
+    RequestHeader::decode(&mut rest, api.request_header_version(version)).expect("decode a request's header");
+    R::decode(&mut rest, version).expect("decode a request")
+}
+
+pub(super) fn change_response<R: Decodable + Encodable>(
+    api: ApiKey,
+    exchange: &mut Exchange<'_>,
+    change: impl FnOnce(&mut R),
+) {
+    let (version, mut rest) = (version(exchange.request), Bytes::copy_from_slice(&exchange.response[LENGTH_SIZE..]));
+    ResponseHeader::decode(&mut rest, api.response_header_version(version)).expect("decode a response's header");
+    exchange.response.truncate(exchange.response.len() - rest.len());
+    let mut response = R::decode(&mut rest, version).expect("decode a response");
+    change(&mut response);
+    response.encode(exchange.response, version).expect("encode a response");
+    set_length(exchange.response);
+}
+
+fn set_length(frame: &mut [u8]) {
+    let size = (frame.len() - LENGTH_SIZE) as u32;
+    frame[..LENGTH_SIZE].copy_from_slice(&size.to_be_bytes());
 }
 
 /// Of a Fetch request of version 12 or later.
@@ -60,8 +86,7 @@ pub(super) fn empty(exchange: &mut Exchange<'_>) -> bool {
         let length_size = (records.len() + 1).ilog2() as usize / 7 + 1;
         exchange.response.splice(start - length_size..start + records.len(), [1]);
     }
-    let size = (exchange.response.len() - LENGTH_SIZE) as u32;
-    exchange.response[..LENGTH_SIZE].copy_from_slice(&size.to_be_bytes());
+    set_length(exchange.response);
     exchange.response.len() < frame.len()
 }
 

@@ -41,7 +41,10 @@ fn connect(shared: &Shared, client: TcpStream, back: u16) {
 fn serve(shared: &Shared, client: &TcpStream, server: &TcpStream) {
     let unanswered = Mutex::new(VecDeque::new());
     let read_request = || {
-        let request = frames::read(client)?;
+        let mut request = frames::read(client)?;
+        if shared.state().screens.iter_mut().any(|screen| screen(&mut request) == Verdict::Swallow) {
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
         unanswered.lock().unwrap().push_back(request.clone());
         Ok(request)
     };

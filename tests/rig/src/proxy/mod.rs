@@ -1,6 +1,7 @@
 //! A proxy that puts distance and faults between a client and real servers.
 
 mod frames;
+mod limits;
 mod link;
 
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
@@ -31,6 +32,8 @@ struct Route {
 }
 
 type Interceptor = Box<dyn FnMut(&mut Exchange<'_>) -> Verdict + Send>;
+/// Sees a request, with its length in front, before the broker does.
+type Screen = Box<dyn FnMut(&mut [u8]) -> Verdict + Send>;
 
 #[derive(Default)]
 struct State {
@@ -41,6 +44,7 @@ struct State {
     /// Connections that were made before the latest of these pass nothing.
     silencings: usize,
     interceptors: Vec<Interceptor>,
+    screens: Vec<Screen>,
     sockets: Vec<Weak<TcpStream>>,
 }
 
@@ -120,6 +124,7 @@ impl Proxy {
         self.0.change(|state| {
             (state.cut, state.stalled) = (false, false);
             state.interceptors.clear();
+            state.screens.clear();
         });
     }
 
@@ -179,6 +184,15 @@ impl Proxy {
             }
             Verdict::Deliver
         });
+        hits
+    }
+
+    /// `strike` gives `None` for a request that it leaves alone.
+    fn screen(&self, mut strike: impl FnMut(&mut [u8]) -> Option<Verdict> + Send + 'static) -> Hits {
+        let hits = Hits::default();
+        let counted = hits.clone();
+        let screen = move |request: &mut [u8]| strike(request).inspect(|_| counted.add()).unwrap_or(Verdict::Deliver);
+        self.0.state().screens.push(Box::new(screen));
         hits
     }
 }

@@ -119,10 +119,7 @@ impl Bench {
 
     fn outgoing(&mut self, from: i64) -> OutgoingBatch {
         let (copy, task) = self.copier.parts(&partition());
-        FetchedBatches::new(batch(from), from, Vec::new())
-            .prepare(&copy.rules(&task.settings, usize::MAX))
-            .batches
-            .remove(0)
+        FetchedBatches::new(batch(from), from, Vec::new()).prepare(&copy.rules(task, usize::MAX)).batches.remove(0)
     }
 
     #[track_caller]

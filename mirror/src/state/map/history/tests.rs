@@ -62,11 +62,13 @@ fn a_commit_whose_epoch_the_source_missed_stays_back_after_many_more_elections()
     let mut logs = Logs::default().write(75).elect(75).elect(75).write(50).copy();
     let mut commit = SourceCommit { cut: Some(75), ..commit(100, Some(1)) };
     logs.map.runs.lower_cut(&mut commit);
+    assert!(!logs.map.runs.could_not_cut_again(&commit));
     for _ in 0..=MAX_EPOCHS {
         let end = logs.source.len();
         logs = logs.elect(end).write(1).copy();
     }
     assert_eq!(logs.place(&commit), (0, false));
+    assert!(logs.map.runs.could_not_cut_again(&commit), "the source's own answer, 75, must not replace the cut");
 }
 
 #[test]

@@ -30,7 +30,7 @@ pub struct Progress<'a> {
     /// It has read the log that the source has in the end up to here, and would go on from here.
     pub resumes_at: i64,
     /// What it has read beyond that, of a tail that was then lost.
-    lost: HashSet<&'a Value>,
+    pub lost: HashSet<&'a Value>,
 }
 
 impl Progress<'_> {
@@ -83,10 +83,10 @@ impl<'a> Places<'a> {
         self.shared.split_at(self.shared.partition_point(|it| it.record.offset < progress.resumes_at))
     }
 
-    /// The first record that a group at `offset` of the target would never read.
-    pub fn skipped(&self, progress: &Progress, offset: i64) -> Option<&'a Record> {
-        let mut behind = self.split(progress).1.iter().filter(|it| it.last < offset);
-        behind.find(|it| !progress.lost.contains(&it.record.value)).map(|it| it.record)
+    /// The records that a group at `offset` of the target would never read.
+    pub fn skipped(&self, progress: &Progress, offset: i64) -> impl Iterator<Item = &'a Record> {
+        let behind = self.split(progress).1.iter().filter(move |it| it.last < offset);
+        behind.map(|it| it.record).filter(|it| !progress.lost.contains(&it.value))
     }
 
     /// What is left of an `offset` that was written at `time`, in the log that the target has in the end.

@@ -1,6 +1,7 @@
 //! Holds the groups' places on one flow's target against the records that their consumers have read.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashSet};
 
 use bytes::Buf;
 use tain_rig::{Cluster, Flow, Record, retry};
@@ -48,12 +49,17 @@ impl<'a> Translations<'a> {
         &self.places[&(*topic, *partition)]
     }
 
-    /// Describes the record that the group skips at `offset`, unless one of its `commits` gives it the right to be there.
-    fn skip(&self, seat: &Seat, offset: i64, commits: impl Fn(&Commit) -> bool) -> Option<String> {
+    /// Describes the record that the group skips at `offset`, unless a commit by `time`, of a record below `below`, gives
+    /// it the right to be there.
+    fn skip(&self, seat: &Seat, offset: i64, time: i64, below: i64) -> Option<String> {
         let places = self.places(seat);
-        let commits = self.commits.get(seat).into_iter().flatten().rev().filter(|commit| commits(commit));
-        let all = commits.map(|commit| places.progress(&commit.last_read, commit.time)).chain([Progress::at(0)]);
-        let skipped: Vec<_> = all.map(|progress| places.skipped(&progress, offset)).collect::<Option<_>>()?;
+        let commits = || self.commits.get(seat).into_iter().flatten().rev().filter(|it| it.time <= time);
+        let progress = |commit: &Commit| places.progress(&commit.last_read, commit.time);
+        // What it read of a lost tail stays read, wherever it went back to.
+        let lost = LazyCell::new(|| HashSet::<_>::from_iter(commits().flat_map(|it| progress(it).lost)));
+        let all = commits().filter(|it| it.last_read.offset < below).map(progress).chain([Progress::at(0)]);
+        let unread = |progress: Progress<'a>| places.skipped(&progress, offset).find(|it| !lost.contains(&it.value));
+        let skipped: Vec<_> = all.map(unread).collect::<Option<_>>()?;
         Some(format!("past the unread record at {} of the source", skipped[0].offset))
     }
 
@@ -76,10 +82,12 @@ impl<'a> Translations<'a> {
     }
 
     fn misplacement(&self, seat: &Seat, commit: i64, synced: i64) -> Option<String> {
-        if let Some(skip) = self.skip(seat, synced, |_| true) {
+        if let Some(skip) = self.skip(seat, synced, i64::MAX, i64::MAX) {
             return Some(format!("is synced to {synced}, {skip}"));
         }
-        let last = self.commits.get(seat)?.iter().rfind(|it| it.last_read.offset < commit)?;
+        // A consumer that has gone back after a truncation may fail to commit what it has read since.
+        let earlier = || self.commits.get(seat).into_iter().flatten().rev().filter(|it| it.last_read.offset < commit);
+        let last = earlier().find(|it| it.last_read.offset + 1 == commit).or_else(|| earlier().next())?;
         let (places, is_two_way) = (self.places(seat), self.stage.is_two_way(seat.1));
         let progress = places.provable_progress(&last.last_read, last.time);
         // Two-way logs interleave differently, so records that it has read may follow the first unread one.
@@ -97,11 +105,11 @@ impl<'a> Translations<'a> {
             let (_version, commit, written) = (value.get_i16(), value.get_i64(), value.get_i64());
             let (places, offset) = (self.places(&seat), self.places(&seat).surviving(written, time));
             let skip = if lives_on(source_alias, &seat.0) {
-                self.skip(&seat, offset, |it| it.time <= time && it.last_read.offset < commit)
+                self.skip(&seat, offset, time, commit)
             } else {
                 // Its commit on the source is a synced one, and it has read the target itself.
                 let is_past_own = away.highest_by(&seat, time).is_none_or(|own| offset > places.next_copy(own));
-                let skipped = places.skipped(&Progress::at(commit), offset).filter(|_| is_past_own);
+                let skipped = places.skipped(&Progress::at(commit), offset).next().filter(|_| is_past_own);
                 skipped.map(|record| format!("past its own commit and the record at {} of the source", record.offset))
             };
             let case = |skip| {
@@ -112,7 +120,7 @@ impl<'a> Translations<'a> {
         }
         for (seat, synced) in away.0.iter().filter(|((group, ..), _)| lives_on(source_alias, group)) {
             for &Stored { time, offset, .. } in synced {
-                let skip = self.skip(seat, self.places(seat).surviving(offset, time), |it| it.time <= time);
+                let skip = self.skip(seat, self.places(seat).surviving(offset, time), time, i64::MAX);
                 let group = || self.describe(seat, at_home.highest_by(seat, time).unwrap_or(0));
                 judged
                     .faults

@@ -1,0 +1,59 @@
+//! Internal topics that are deleted under running workers.
+
+use serde_json::json;
+
+use super::*;
+use crate::operator::*;
+
+#[test]
+fn each_internal_topic_of_a_mirror_is_made_again_and_nothing_is_lost_or_repeated() {
+    let flow = Flow::shared();
+    let (topic, group) = (shifted_topic(&flow, "orders", 1), flow.name("billing"));
+    let (copy, checkpoints) = (flow.remote(&topic), flow.source_key("checkpoints.internal"));
+    flow.source.commit(&group, &topic, &[(0, SHIFT)]);
+    let (traffic, tain) = (Traffic::start(flow.source, &topic), Tain.mirror(&brisk(&flow)));
+    flow.target.wait_for_records(&checkpoints, 1);
+    let internal =
+        Vec::from_iter(flow.target.topics().into_iter().filter(|it| it.contains(&flow.source_alias) && *it != copy));
+    assert_eq!(internal.len(), 6, "{internal:?}");
+
+    let (of_connectors, of_workers): (Vec<_>, Vec<_>) =
+        internal.iter().map(String::as_str).partition(|it| **it == checkpoints || **it == map_topic(&flow));
+    for deleted in [of_workers, of_connectors] {
+        let before = Vec::from_iter(deleted.iter().map(|topic| flow.target.topic_id(topic)));
+        flow.target.delete_topics(&deleted);
+        for (topic, before) in deleted.iter().zip(before) {
+            wait_until(&format!("{topic} to be made again"), || flow.target.topic_id(topic) != before);
+            let is_compacted = flow.target.topic_configs(topic)["cleanup.policy"].contains("compact");
+            assert_eq!(is_compacted, !topic.contains("members"), "{topic}");
+        }
+        traffic.wait_until_flowing(flow.target, &copy);
+    }
+
+    flow.source.commit(&group, &topic, &[(0, SHIFT + traffic.sent().count as i64)]);
+    flow.target.wait_for_records(&checkpoints, 1);
+    tain.kill();
+    tain.start_again();
+    traffic.wait_until_flowing(flow.target, &copy);
+    traffic.stop().assert_copied_exactly(flow.target, &copy);
+}
+
+#[test]
+fn a_worker_keeps_its_connectors_and_their_offsets_when_its_topics_are_deleted() {
+    let flow = Flow::shared();
+    let (topic, settings) = (flow.topic("orders", 1, &[]), steady_worker_settings(flow.target));
+    let (traffic, tain) = (Traffic::start(flow.source, &topic), Tain.worker(&settings));
+    tain.http().put("/connectors/m/config", &flow.source_connector(json!({}))).expect(201);
+    traffic.wait_until_flowing(flow.target, &flow.remote(&topic));
+
+    let stores = ["config", "offset", "status"].map(|it| settings.get(&format!("{it}.storage.topic")).unwrap());
+    flow.target.delete_topics(&stores);
+
+    tain.wait_for_log(&["WARN", "was deleted"]);
+    flow.target
+        .read_until(stores[0], "the connector", |records| records.iter().any(|it| it.key_text() == "connector-m"));
+    tain.kill();
+    tain.start_again();
+    traffic.wait_until_flowing(flow.target, &flow.remote(&topic));
+    traffic.stop().assert_copied_exactly(flow.target, &flow.remote(&topic));
+}
