@@ -129,3 +129,16 @@ fn a_map_stays_small_where_its_segments_cannot() {
     flow.assert_mirrored(&topic);
     operator.verify_clean();
 }
+
+#[test]
+fn the_file_on_each_services_page_is_free_of_findings() {
+    let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/guide/services")).unwrap();
+    let texts = Vec::from_iter(pages.map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap()));
+    let files = Vec::from_iter(texts.iter().filter_map(|it| it.split_once("```properties\n")?.1.split("```").next()));
+    assert_eq!(files.len(), 7);
+    let secrets = ["API_KEY", "API_SECRET", "USERNAME", "PASSWORD", "CONNECTION_STRING"].map(|name| (name, "secret"));
+    for file in files {
+        let checked = run(tain(&["check", "--offline"]).arg(scratch_file("mm2.properties", file)).envs(secrets));
+        assert!(checked.code == 0 && checked.stdout.contains("0 warnings"), "{}", checked.stdout);
+    }
+}
