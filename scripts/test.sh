@@ -5,7 +5,7 @@
 set -euo pipefail
 source "$(dirname "$0")/lib/setup.sh"
 
-need binutils dpkg iproute2 perl python3-venv prometheus chromium chromium-driver
+need binutils dpkg iproute2 perl python3-venv prometheus chromium chromium-driver curl faketime
 set_up all
 case ${1:-} in
     "") ;;
@@ -14,6 +14,7 @@ case ${1:-} in
     *) set -- --include-ignored "$@" ;;
 esac
 if [[ ${1:-} == *-ignored ]]; then
+    need krb5-kdc krb5-admin-server krb5-user
     tests/clients/install.sh >/dev/null
     # It fetches the crates of a packaged build, whose licences the test of the packages needs.
     scripts/licences.sh >/dev/null

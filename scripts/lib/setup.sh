@@ -20,6 +20,9 @@ is_installed() {
         zlib1g-dev) has pkg-config && pkg-config --exists zlib ;;
         binutils) has objcopy && has objdump ;;
         iproute2) has ip ;;
+        krb5-admin-server) PATH=$PATH:/usr/sbin has kadmin.local ;;
+        krb5-kdc) PATH=$PATH:/usr/sbin has krb5kdc ;;
+        krb5-user) has kinit ;;
         maven) has mvn ;;
         prometheus) has prometheus && has promtool ;;
         nodejs) has node ;;
@@ -46,11 +49,12 @@ need() {
             "(The names are Debian's. The JDK must be 17 or later.)"
     fi
     echo "Installing ${missing[*]}" >&2
-    # The tests start their own. Debian would also run it as a service, now and at each boot, unless it is masked.
-    if [[ " ${missing[*]} " == *" prometheus "* && -d /etc/systemd/system ]]; then
-        "${as_root[@]}" ln -sf /dev/null /etc/systemd/system/prometheus.service
-        echo "The prometheus service is masked; 'systemctl unmask prometheus' undoes that." >&2
-    fi
+    # The tests start their own. Debian would also run each as a service, now and at each boot, unless it is masked.
+    for package in prometheus krb5-kdc krb5-admin-server; do
+        [[ " ${missing[*]} " == *" $package "* && -d /etc/systemd/system ]] || continue
+        "${as_root[@]}" ln -sf /dev/null "/etc/systemd/system/$package.service"
+        echo "The $package service is masked; 'systemctl unmask $package' undoes that." >&2
+    done
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
     for package in "${missing[@]}"; do

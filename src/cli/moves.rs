@@ -193,6 +193,7 @@ fn trouble(report: &GroupReport) -> Option<String> {
 }
 
 fn verdict(report: &MoveReport, to: &str) -> String {
+    let to = if to.is_empty() { "the cluster with the empty alias" } else { to };
     if report.copy_only {
         let verb = if report.dry_run { "Dry run: would copy" } else { "Copied" };
         return format!("{verb} {} to {to}, with no group moved and no mark cleared.", amount(&report.restored));

@@ -11,6 +11,7 @@ declare -A PROFILES=(
     [kafka-2.1.1]=scala-2.12
     [kafka-1.0.2]=scala-2.12
     [connect-client-4.0.5]=connect-client
+    [login-handlers-4.3.1]=login-handlers
 )
 pom=$(dirname "$(realpath "$0")")/pom.xml
 cache=${TAIN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tain}/jars

@@ -88,6 +88,50 @@
         </dependency>
       </dependencies>
     </profile>
+
+    <!-- The login handlers that users have, which prove our stand-ins for the clouds. -->
+    <profile>
+      <id>login-handlers</id>
+      <dependencies>
+        <!-- The handlers name different releases of Jackson, whose parts must agree. -->
+        <dependency>
+          <groupId>com.fasterxml.jackson.core</groupId>
+          <artifactId>jackson-databind</artifactId>
+          <version>2.22.1</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka-clients</artifactId>
+          <version>${wanted.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.bitbucket.b_c</groupId>
+          <artifactId>jose4j</artifactId>
+          <version>0.9.6</version>
+        </dependency>
+        <dependency>
+          <groupId>software.amazon.msk</groupId>
+          <artifactId>aws-msk-iam-auth</artifactId>
+          <version>2.4.0</version>
+        </dependency>
+        <dependency>
+          <groupId>com.google.cloud.hosted.kafka</groupId>
+          <artifactId>managed-kafka-auth-login-handler</artifactId>
+          <version>1.0.6</version>
+          <exclusions>
+            <exclusion>
+              <groupId>io.confluent</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>io.strimzi</groupId>
+          <artifactId>kafka-oauth-client</artifactId>
+          <version>0.18.1</version>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 
   <build>

@@ -43,7 +43,7 @@ impl Skip {
                     return None;
                 }
                 CommitKept::SyncedHigher => ProblemKind::Rewound,
-                CommitKept::Crowded(_) => ProblemKind::SeveralFeeders,
+                CommitKept::Crowded(_) | CommitKept::LowerForOthers(_) => ProblemKind::SeveralFeeders,
                 CommitKept::Untranslated(_) => ProblemKind::Untranslated,
                 CommitKept::Refused(_) => ProblemKind::Refused,
             };

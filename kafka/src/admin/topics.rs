@@ -17,6 +17,8 @@ use crate::{Client, ErrorCode, Result, TopicMetadata};
 /// A KRaft controller refuses a request that takes over 10,000 metadata records.
 const RECORDS_PER_REQUEST: usize = 5000;
 
+type Configs = BTreeMap<String, String>;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NewTopic {
     pub name: Arc<str>,
@@ -73,6 +75,24 @@ impl Client {
         self.fit_topics(topics, true).await
     }
 
+    /// The configs that the topic would get with none of its own. Empty before Kafka 2.4, without the right to describe
+    /// them, and if the topic is refused.
+    pub async fn default_configs(&self, topic: &NewTopic) -> Configs {
+        let bare = NewTopic { configs: Configs::new(), fallbacks: BTreeMap::new(), ..topic.clone() };
+        let mut fitting = Fitting::new(&bare);
+        while let Some(answer) = self.submit_topics(&[fitting.request()], true).await.remove(&bare.name) {
+            match answer {
+                Ok(configs) => return configs,
+                Err(error)
+                    if fitting
+                        .answer(Err(error.clone()), self.known_brokers().try_into().unwrap_or(i16::MAX))
+                        .is_none() => {}
+                Err(_) => break,
+            }
+        }
+        Configs::new()
+    }
+
     /// Each round takes every unfinished topic one step further, so the requests do not grow with the topics.
     async fn fit_topics(&self, topics: &[NewTopic], validate_only: bool) -> Outcomes<Arc<str>, Vec<RefusedConfig>> {
         let (mut outcomes, mut fittings) = (Outcomes::new(), Vec::from_iter(topics.iter().map(Fitting::new)));
@@ -86,7 +106,7 @@ impl Client {
             fittings.retain_mut(|fitting| {
                 let wish = fitting.wish();
                 let Some(answer) = answers.get(&wish.name) else { return false };
-                let Some(outcome) = fitting.answer(answer.clone(), brokers) else { return true };
+                let Some(outcome) = fitting.answer(answer.clone().map(drop), brokers) else { return true };
                 let factor = fitting.request().replication_factor;
                 if outcome.is_ok() && !validate_only && factor != wish.replication_factor {
                     self.note_factor(wish, factor, brokers);
@@ -167,7 +187,8 @@ impl Client {
         }
     }
 
-    async fn submit_topics(&self, mut topics: &[NewTopic], validate_only: bool) -> Outcomes<Arc<str>, ()> {
+    /// Gives the configs that each topic has, where the cluster says so.
+    async fn submit_topics(&self, mut topics: &[NewTopic], validate_only: bool) -> Outcomes<Arc<str>, Configs> {
         let mut outcomes = Outcomes::new();
         while !topics.is_empty() {
             let mut records = 0;
@@ -182,7 +203,7 @@ impl Client {
         outcomes
     }
 
-    async fn submit_batch(&self, topics: &[NewTopic], validate_only: bool) -> Outcomes<Arc<str>, ()> {
+    async fn submit_batch(&self, topics: &[NewTopic], validate_only: bool) -> Outcomes<Arc<str>, Configs> {
         let by_name: &BTreeMap<_, _> = &topics.iter().map(|topic| (topic.name.clone(), topic)).collect();
         self.routed(Controller, by_name.keys().cloned(), |connection, names| async move {
             let defaults =
@@ -193,7 +214,13 @@ impl Client {
                 .with_validate_only(validate_only);
             let outcomes = connection.call(request).await?.topics.into_iter().map(|topic| {
                 let action = || format!("create topic {}", *topic.name);
-                (topic.name.as_str().into(), connection.check(topic.error_code, topic.error_message.as_deref(), action))
+                let configs = topic
+                    .configs
+                    .iter()
+                    .flatten()
+                    .filter_map(|it| Some((it.name.to_string(), it.value.as_ref()?.to_string())));
+                let outcome = connection.check(topic.error_code, topic.error_message.as_deref(), action);
+                (topic.name.as_str().into(), outcome.map(|()| configs.collect()))
             });
             Ok(outcomes.collect())
         })

@@ -6,7 +6,7 @@ use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use tokio::time::Instant;
 
 use super::session::Session;
-use crate::sasl::{Conversation, Sasl};
+use crate::sasl::{Mechanism, Opening};
 use crate::{Error, ErrorCode, Result};
 
 /// A broker hangs up on a login that comes within a second of the one before.
@@ -17,19 +17,20 @@ impl Session<'_> {
     /// keep arriving meanwhile, since a broker takes a connection's requests in order.
     pub(super) async fn log_in(&mut self) -> Result<Option<Instant>> {
         let dialer = &self.peer.dialer;
-        let Some(sasl) = &dialer.settings.sasl else { return Ok(None) };
-        let token = match sasl {
-            Sasl::OAuth(oauth) => Some(dialer.tokens.get(&dialer.alias, oauth).await?),
-            _ => None,
-        };
+        let Some((sasl, login)) = dialer.settings.sasl.as_ref().zip(dialer.login.as_ref()) else { return Ok(None) };
+        let opening = login.begin(&self.peer.host).await.map_err(|failure| failure.into_error(&dialer.alias))?;
         self.agree_on(sasl.mechanism()).await?;
         let started = Instant::now();
-        let (conversation, first) = Conversation::start(sasl, token.as_ref());
-        let lifetime = self.converse(sasl, conversation, first).await.inspect_err(|error| {
-            if !error.is_retriable() {
-                dialer.tokens.forget();
-            }
-        })?;
+        let lifetime = match self.converse(opening).await {
+            // A broker refuses a new principal on an old connection, as after an EKS pod's credentials have rotated. A new
+            // connection shows whether there is more to it.
+            Err(Error::Authentication { place, cause }) if self.logins > 0 => Err(Error::Disconnected { place, cause }),
+            outcome => outcome.inspect_err(|error| {
+                if !error.is_retriable() {
+                    login.forget();
+                }
+            }),
+        }?;
         self.logins += 1;
         tracing::debug!(logins = self.logins, ?lifetime, "logged in to {}", self.peer.place);
         // The margin is for requests that wait at the broker, and varies so that connections take turns.
@@ -50,18 +51,15 @@ impl Session<'_> {
         }))
     }
 
-    async fn converse(
-        &mut self,
-        sasl: &Sasl,
-        mut conversation: Conversation<'_>,
-        mut message: String,
-    ) -> Result<Option<Duration>> {
+    async fn converse(&mut self, (mut mechanism, mut message): Opening) -> Result<Option<Duration>> {
         loop {
             let reply = self.call(&SaslAuthenticateRequest::default().with_auth_bytes(message.into())).await?;
             if let Some(code) = ErrorCode::from_wire(reply.error_code) {
-                return Err(self.refusal(sasl, reply.error_message.map_or(code.to_string(), |said| said.to_string())));
+                return Err(
+                    self.refusal(&*mechanism, &reply.error_message.map_or(code.to_string(), |it| it.to_string()))
+                );
             }
-            match conversation.answer(&reply.auth_bytes).map_err(|cause| self.peer.rejected(cause))? {
+            match mechanism.answer(&reply.auth_bytes).map_err(|cause| self.peer.rejected(cause))? {
                 Some(answer) => message = answer,
                 None => {
                     return Ok(u64::try_from(reply.session_lifetime_ms)
@@ -73,13 +71,11 @@ impl Session<'_> {
         }
     }
 
-    fn refusal(&self, sasl: &Sasl, said: String) -> Error {
-        self.peer.rejected(match sasl {
-            Sasl::OAuth(_) => format!("the broker rejected the OAuth token ({said})"),
-            Sasl::Plain(account) | Sasl::Scram { account, .. } => {
-                let said = said.replace(account.password.reveal(), "[hidden]");
-                format!("the broker rejected the user name or password in sasl.jaas.config ({said})")
-            }
-        })
+    fn refusal(&self, mechanism: &dyn Mechanism, said: &str) -> Error {
+        if !said.contains("Too many connects") {
+            return self.peer.rejected(mechanism.explain(said));
+        }
+        self.peer.dialer.hold_logins();
+        Error::Unreachable { place: self.peer.place.clone(), cause: "it limits the rate of new logins".into() }
     }
 }

@@ -39,6 +39,9 @@ use self::transport::Stream;
 pub(crate) use self::wire::Wire;
 use crate::{Error, ErrorCode, Reservation, Result};
 
+/// How often in a row a broker may say that it is busy before that counts as a failure.
+const THROTTLED_LOGINS: u32 = 4;
+
 /// Closes when its last clone and its last pending call are dropped. Once broken it stays broken, and
 /// every pending and later call fails with [`Error::Disconnected`].
 #[derive(Clone, Debug)]
@@ -80,8 +83,14 @@ impl Connection {
         departure: Option<&Departure>,
     ) -> Result<Self> {
         let attempt = |ip| async move {
-            let stream = dialer.open(place, address, ip).await?;
-            Self::greet(stream, Peer::new(place.into(), dialer.clone()), departure.cloned()).await
+            let mut tries_left = THROTTLED_LOGINS;
+            loop {
+                let stream = dialer.open(place, address, ip).await?;
+                match Self::greet(stream, Peer::new(place.into(), address, dialer.clone()), departure.cloned()).await {
+                    Err(Error::Unreachable { .. }) if dialer.holds_logins() && tries_left > 0 => tries_left -= 1,
+                    outcome => return outcome,
+                }
+            }
         };
         first_success(place, Vec::from_iter(ips.into_iter().map(attempt))).await
     }

@@ -18,7 +18,7 @@ use tokio::task::unconstrained;
 use tokio::time::Instant;
 
 use super::pipeline::{self, Outgoing, Sender};
-use super::transport::{Dialer, Stream};
+use super::transport::{Dialer, Stream, host_of};
 use super::{Departure, Request, decode};
 use crate::{Error, Result, tls};
 
@@ -26,6 +26,8 @@ use crate::{Error, Result, tls};
 #[derive(Debug)]
 pub(super) struct Peer {
     pub place: String,
+    /// As it was dialled.
+    pub host: String,
     pub dialer: Arc<Dialer>,
     pub versions: OnceLock<HashMap<i16, RangeInclusive<i16>>>,
     /// How many requests the greeting took.
@@ -33,8 +35,8 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub fn new(place: String, dialer: Arc<Dialer>) -> Self {
-        Self { place, dialer, versions: OnceLock::new(), greetings: AtomicI32::new(1) }
+    pub fn new(place: String, address: &str, dialer: Arc<Dialer>) -> Self {
+        Self { place, host: host_of(address).into(), dialer, versions: OnceLock::new(), greetings: AtomicI32::new(1) }
     }
 
     pub fn newest(&self, key: i16) -> Option<i16> {
@@ -114,7 +116,7 @@ pub(super) async fn run(
     drop(receiver);
     // A broker says why it refuses a login and hangs up at once, so its last reply may still be unread.
     let refusal = is_serving.then(|| unconstrained(serving).now_or_never()).flatten().and_then(Result::err);
-    match (refusal.filter(|refusal| !refusal.is_retriable()).unwrap_or(ending), hint) {
+    match (refusal.filter(|refusal| !matches!(refusal, Error::Disconnected { .. })).unwrap_or(ending), hint) {
         (Error::Disconnected { place, cause }, Some(hint)) if cause == HUNG_UP => {
             Error::Disconnected { place, cause: format!("{cause}; {hint}") }
         }

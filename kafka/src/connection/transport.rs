@@ -2,15 +2,17 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::FutureExt;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, BufWriter};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::time::Instant;
 
 use super::frame::within;
-use crate::sasl::Tokens;
+use crate::sasl::{Login, Sasl};
 use crate::settings::SocketSettings;
 use crate::tls::Connector;
 use crate::{ClientSettings, Error, Result};
@@ -31,13 +33,34 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 pub(crate) struct Dialer {
     pub alias: String,
     pub settings: ClientSettings,
-    pub tokens: Tokens,
+    pub login: Option<Arc<dyn Login>>,
     tls: Connector,
+    held_until: Mutex<Instant>,
 }
 
 impl Dialer {
     pub fn new(alias: &str, settings: ClientSettings) -> Self {
-        Self { alias: alias.into(), settings, tokens: Tokens::default(), tls: Connector::default() }
+        Self {
+            alias: alias.into(),
+            login: settings.sasl.as_ref().map(Sasl::login),
+            settings,
+            tls: Connector::default(),
+            held_until: Instant::now().into(),
+        }
+    }
+
+    /// MSK limits how fast connections may log in, and counts those that it refuses.
+    pub(super) fn hold_logins(&self) {
+        let pause = Duration::from_millis(fastrand::u64(1000..3000));
+        *self.held_until.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now() + pause;
+    }
+
+    pub(super) fn holds_logins(&self) -> bool {
+        Instant::now() < self.held_until()
+    }
+
+    fn held_until(&self) -> Instant {
+        *self.held_until.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) async fn resolve(&self, address: &str) -> io::Result<Vec<SocketAddr>> {
@@ -48,14 +71,20 @@ impl Dialer {
     pub(super) async fn open(&self, place: &str, address: &str, ip: SocketAddr) -> Result<Box<dyn Stream>> {
         let unreachable = |cause: io::Error| Error::Unreachable { place: place.into(), cause: cause.to_string() };
         let socket = &self.settings.socket;
+        if self.holds_logins() {
+            tokio::time::sleep_until(self.held_until()).await;
+        }
         let tcp = within(socket.connect_timeout, "no answer", dial(ip, socket)).await.map_err(unreachable)?;
         let Some(tls) = &self.settings.tls else { return Ok(Box::new(tcp)) };
-        let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
-        let handshake = self.tls.connect(place, host, tls, tcp).map(Ok);
+        let handshake = self.tls.connect(place, host_of(address), tls, tcp).map(Ok);
         let stream =
             within(self.settings.request_timeout, "no TLS handshake", handshake).await.map_err(unreachable)??;
         Ok(Box::new(BufWriter::with_capacity(TLS_RECORD, stream)))
     }
+}
+
+pub(super) fn host_of(address: &str) -> &str {
+    address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']'])
 }
 
 async fn dial(ip: SocketAddr, settings: &SocketSettings) -> io::Result<TcpStream> {

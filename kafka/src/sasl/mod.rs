@@ -1,151 +1,140 @@
-//! SASL from Java's `sasl.*` keys: PLAIN, SCRAM and OAUTHBEARER.
+//! SASL from Java's `sasl.*` keys.
+//!
+//! [`Sasl`] is what the user has set. A [`Login`] fetches and keeps the credentials that it names, and a [`Mechanism`]
+//! is the messages of one login with them.
 
-mod conversation;
+mod aws;
+mod failure;
+mod handler;
+mod http;
+mod kerberos;
+mod local;
 mod oauth;
+mod options;
+mod plain;
+mod renewal;
 mod scram;
 
-pub(crate) use self::conversation::Conversation;
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use async_trait::async_trait;
+
+use self::aws::{Iam, IamSettings};
+use self::failure::Failure;
+use self::handler::Handler;
+use self::kerberos::KerberosSettings;
 use self::oauth::OAuthSettings;
-pub(crate) use self::oauth::{Token, Tokens};
-use self::scram::Hash;
-use crate::settings::{Parsed, Secret, Values};
-use crate::settings::{connection_keys as keys, jaas};
+use self::options::Options;
+use self::plain::Account;
+use self::scram::{Hash, ScramAccount};
+use crate::settings::{Parsed, Values, connection_keys as keys};
 
-const OFFERED: &str = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER";
+/// One login's messages, with no I/O.
+pub(crate) trait Mechanism: Send {
+    /// Our answer to the broker's message, or `None` once we are logged in.
+    fn answer(&mut self, message: &[u8]) -> Result<Option<Vec<u8>>, String>;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Sasl {
-    Plain(Account),
-    /// `delegated` says that the account is a delegation token's id and HMAC (KIP-48).
-    Scram {
-        hash: Hash,
-        account: Account,
-        delegated: bool,
-    },
-    OAuth(Box<OAuthSettings>),
+    /// What the broker's refusal means for the user.
+    fn explain(&self, said: &str) -> String;
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Account {
-    /// Hidden too, since it is half of an API key, or a whole token.
-    pub(crate) username: Secret,
-    pub(crate) password: Secret,
+/// A mechanism, and our first message in it.
+pub(crate) type Opening = (Box<dyn Mechanism>, Vec<u8>);
+
+#[async_trait]
+pub(crate) trait Login: Debug + Send + Sync {
+    /// `host` is the broker's name, as it was dialled.
+    async fn begin(&self, host: &str) -> Result<Opening, Failure>;
+
+    /// A broker has refused the credentials, which their issuer may have revoked.
+    fn forget(&self) {}
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sasl(Kind);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Kind {
+    Plain(Account),
+    Scram(ScramAccount),
+    OAuth(Box<OAuthSettings>),
+    Iam(Box<IamSettings>),
+    Kerberos(Box<KerberosSettings>),
 }
 
 impl Sasl {
     pub(crate) fn parse(values: Values) -> Parsed<Self> {
-        let refused =
-            |what: &str| Err(values.error(&keys::MECHANISM, format!("{what} is not supported; use {OFFERED}")));
-        let scram = |hash| {
-            let (account, entry) = account(values)?;
-            let delegated = entry.options.get("tokenauth").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
-            Ok(Self::Scram { hash, account, delegated })
-        };
-        let sasl = match values.text(&keys::MECHANISM).map(str::to_ascii_uppercase).as_deref() {
-            Some("PLAIN") => account(values).map(|(account, _)| Self::Plain(account)),
-            Some("SCRAM-SHA-256") => scram(Hash::Sha256),
-            Some("SCRAM-SHA-512") => scram(Hash::Sha512),
+        let passwords = || Options::of(values, &["PlainLoginModule", "ScramLoginModule"]);
+        let mechanism = values.text(&keys::MECHANISM).map(str::to_ascii_uppercase);
+        let kind = match mechanism.as_deref() {
+            Some("PLAIN") => Kind::Plain(Account::parse(&passwords()?)?),
+            Some("SCRAM-SHA-256") => Kind::Scram(ScramAccount::parse(Hash::Sha256, &passwords()?)?),
+            Some("SCRAM-SHA-512") => Kind::Scram(ScramAccount::parse(Hash::Sha512, &passwords()?)?),
             Some("OAUTHBEARER") => {
-                let options = login(values, &["OAuthBearerLoginModule"])?.map(|entry| entry.options);
-                Ok(Self::OAuth(OAuthSettings::parse(values, options.unwrap_or_default())?.into()))
+                let options = Options::of(values, &["OAuthBearerLoginModule", "IAMLoginModule"])?;
+                match Handler::of(values)? {
+                    Handler::Aws => Kind::Iam(IamSettings::parse(&options, Iam::AsToken)?.into()),
+                    handler => Kind::OAuth(OAuthSettings::parse(handler, &options)?.into()),
+                }
             }
-            Some("GSSAPI") => refused("Kerberos"),
-            None => refused("when unset it means GSSAPI, and Kerberos"),
-            Some("AWS_MSK_IAM") => refused("MSK IAM"),
-            Some(_) => refused("this mechanism"),
-        }?;
-        check_classes(values)?;
-        Ok(sasl)
+            Some("AWS_MSK_IAM") => {
+                Kind::Iam(IamSettings::parse(&Options::of(values, &["IAMLoginModule"])?, Iam::Own)?.into())
+            }
+            Some("GSSAPI") | None => {
+                let settings = Options::of(values, &["Krb5LoginModule"]).and_then(|it| KerberosSettings::parse(&it));
+                let unset =
+                    |error| values.error(&keys::MECHANISM, format!("when unset it means Kerberos, and then {error}"));
+                Kind::Kerberos(settings.map_err(|error| if mechanism.is_none() { unset(error) } else { error })?.into())
+            }
+            Some(_) => {
+                let offered = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, GSSAPI or AWS_MSK_IAM";
+                return Err(values.error(&keys::MECHANISM, format!("this mechanism is not supported; use {offered}")));
+            }
+        };
+        // A class that is not built in would have done something that we do not.
+        Handler::of(values)?;
+        Ok(Self(kind))
     }
 
     pub(crate) fn mechanism(&self) -> &'static str {
-        match self {
-            Self::Plain(_) => "PLAIN",
-            Self::Scram { hash: Hash::Sha256, .. } => "SCRAM-SHA-256",
-            Self::Scram { hash: Hash::Sha512, .. } => "SCRAM-SHA-512",
-            Self::OAuth(_) => "OAUTHBEARER",
+        match &self.0 {
+            Kind::Plain(_) => "PLAIN",
+            Kind::Scram(account) => account.mechanism(),
+            Kind::OAuth(_) => "OAUTHBEARER",
+            Kind::Iam(settings) => settings.mechanism(),
+            Kind::Kerberos(_) => "GSSAPI",
         }
     }
-}
 
-fn check_classes(values: Values) -> Parsed<()> {
-    [keys::LOGIN_CLASS, keys::LOGIN_HANDLER, keys::CLIENT_HANDLER, keys::JWT_RETRIEVER]
-        .iter()
-        .try_for_each(|it| values.find(it).map(drop))
-}
+    /// Opens the files that the settings name, as a login would.
+    pub(crate) fn check_files(&self) -> Parsed<()> {
+        match &self.0 {
+            Kind::OAuth(settings) => settings.check_files(),
+            Kind::Kerberos(settings) => settings.check_files(),
+            Kind::Plain(_) | Kind::Scram(_) | Kind::Iam(_) => Ok(()),
+        }
+    }
 
-fn account(values: Values) -> Parsed<(Account, jaas::Entry)> {
-    let entry = login(values, &["PlainLoginModule", "ScramLoginModule"])?;
-    let entry = entry.ok_or_else(|| values.error(&keys::JAAS, "must be set; the JVM's JAAS file is not read"))?;
-    let option = |name| {
-        let value = entry.options.get(name).filter(|value| !value.is_empty() && !value.contains('\0'));
-        value.map(|value| Secret::new(value)).ok_or_else(|| values.error(&keys::JAAS, format!("has no usable {name}")))
-    };
-    Ok((Account { username: option("username")?, password: option("password")? }, entry))
-}
-
-/// The JAAS entry, which must be for one of `modules`.
-fn login(values: Values, modules: &[&str]) -> Parsed<Option<jaas::Entry>> {
-    let Some(text) = values.text(&keys::JAAS) else { return Ok(None) };
-    let entry = jaas::parse(text).map_err(|reason| values.error(&keys::JAAS, reason))?;
-    let expected = modules.join(" or ");
-    let reason = match entry.module.rsplit('.').next().unwrap_or_default() {
-        module if modules.contains(&module) => return Ok(Some(entry)),
-        "Krb5LoginModule" => "Kerberos is not supported".into(),
-        "IAMLoginModule" => "MSK IAM is not supported".into(),
-        module if module.ends_with("Module") => format!("names {module}, where this sasl.mechanism takes {expected}"),
-        _ => format!("must start with the class {expected}"),
-    };
-    Err(values.error(&keys::JAAS, reason))
+    /// A worker has dozens of clients for a cluster. Those with equal settings share their credentials, since issuers
+    /// limit how often they are asked.
+    pub(crate) fn login(&self) -> Arc<dyn Login> {
+        static IN_USE: Mutex<Vec<(Kind, Weak<dyn Login>)>> = Mutex::new(Vec::new());
+        let mut in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+        in_use.retain(|(_, login)| login.strong_count() > 0);
+        in_use.iter().filter(|(kind, _)| *kind == self.0).find_map(|(_, login)| login.upgrade()).unwrap_or_else(|| {
+            let login: Arc<dyn Login> = match self.0.clone() {
+                Kind::Plain(account) => Arc::new(account),
+                Kind::Scram(account) => Arc::new(account),
+                Kind::OAuth(settings) => Arc::new(settings.login()),
+                Kind::Iam(settings) => Arc::new(settings.login()),
+                Kind::Kerberos(settings) => settings.login(),
+            };
+            in_use.push((self.0.clone(), Arc::downgrade(&login)));
+            login
+        })
+    }
 }
 
 #[cfg(test)]
-mod tests {
-    use crate::{ClientSettings, SettingsError};
-
-    const PLAIN: &str =
-        "org.apache.kafka.common.security.plain.PlainLoginModule required username=me password='hunter2';";
-
-    fn parse(mechanism: &str, jaas: &str, more: &[(&str, &str)]) -> Result<ClientSettings, SettingsError> {
-        let pairs = [
-            ("bootstrap.servers", "kafka:9092"),
-            ("security.protocol", "sasl_ssl"),
-            ("sasl.mechanism", mechanism),
-            ("sasl.jaas.config", jaas),
-        ];
-        ClientSettings::parse(
-            &pairs.iter().chain(more).map(|(key, value)| (key.to_string(), value.to_string())).collect(),
-        )
-    }
-
-    #[test]
-    fn what_needs_a_jvm_is_refused_by_name() {
-        let handler = [("sasl.login.callback.handler.class", "com.example.VaultHandler")];
-        for (refusal, name) in [
-            (parse("GSSAPI", PLAIN, &[]), "Kerberos"),
-            (parse("", PLAIN, &[]), "Kerberos"),
-            (parse("AWS_MSK_IAM", "software.amazon.msk.auth.iam.IAMLoginModule required;", &[]), "MSK IAM"),
-            (parse("PLAIN", "com.example.LdapLoginModule required password=hunter2;", &[]), "LdapLoginModule"),
-            (parse("PLAIN", PLAIN, &handler), "com.example.VaultHandler"),
-            (parse("OAUTHBEARER", "OAuthBearerLoginModule required;", &[]), "sasl.oauthbearer.token.endpoint.url"),
-        ] {
-            let refusal = refusal.unwrap_err().to_string();
-            assert!(refusal.contains(name) && !refusal.contains("hunter2"), "{refusal}");
-        }
-    }
-
-    #[test]
-    fn debug_output_holds_no_secret() {
-        let secrets = [
-            ("ssl.keystore.key", "hunter2"),
-            ("ssl.keystore.certificate.chain", "chain"),
-            ("ssl.key.password", "hunter2"),
-            ("ssl.truststore.password", "hunter2"),
-            ("sasl.oauthbearer.token.endpoint.url", "https://me:hunter2@idp.example/token?key=hunter2"),
-        ];
-        let oauth = "OAuthBearerLoginModule required clientId=me clientSecret=hunter2;";
-        for settings in [parse("PLAIN", PLAIN, &secrets), parse("OAUTHBEARER", oauth, &secrets)] {
-            assert!(!format!("{:?}", settings.unwrap()).contains("hunter2"));
-        }
-    }
-}
+mod tests;

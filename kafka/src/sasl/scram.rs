@@ -1,5 +1,6 @@
 //! The client's side of SCRAM (RFC 5802). Like Kafka, it hashes the password as it is, without SASLprep.
 
+use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use openssl::error::ErrorStack;
@@ -8,7 +9,10 @@ use openssl::pkcs5::pbkdf2_hmac;
 use openssl::pkey::PKey;
 use openssl::sign::Signer;
 
-use super::Account;
+use super::options::Options;
+use super::plain::Account;
+use super::{Failure, Login, Mechanism, Opening};
+use crate::settings::Parsed;
 
 /// Fewer would weaken the proof that we hand out. Kafka stores at most 16,384.
 const ITERATIONS: std::ops::RangeInclusive<usize> = 4096..=100_000;
@@ -16,30 +20,78 @@ const ITERATIONS: std::ops::RangeInclusive<usize> = 4096..=100_000;
 const HEADER: &str = "n,,";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hash {
+pub(super) enum Hash {
     Sha256,
     Sha512,
 }
 
-/// An exchange whose first message is out.
-pub(crate) struct Scram<'a> {
-    digest: MessageDigest,
-    account: &'a Account,
-    nonce: String,
-    first: String,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct ScramAccount {
+    hash: Hash,
+    account: Account,
+    /// The account is a delegation token's id and HMAC (KIP-48).
+    is_delegated: bool,
 }
 
-impl<'a> Scram<'a> {
-    pub fn start(hash: Hash, account: &'a Account, delegated: bool, nonce: String) -> (Self, String) {
+impl ScramAccount {
+    pub fn parse(hash: Hash, options: &Options) -> Parsed<Self> {
+        Ok(Self { hash, account: Account::parse(options)?, is_delegated: options.is_on("tokenauth") })
+    }
+
+    pub fn mechanism(&self) -> &'static str {
+        if self.hash == Hash::Sha256 { "SCRAM-SHA-256" } else { "SCRAM-SHA-512" }
+    }
+}
+
+#[async_trait]
+impl Login for ScramAccount {
+    async fn begin(&self, _: &str) -> Result<Opening, Failure> {
+        let nonce = uuid::Uuid::new_v4().simple().to_string();
+        let (scram, first) = Scram::start(self.hash, &self.account, self.is_delegated, nonce);
+        Ok((Box::new(scram), first.into()))
+    }
+}
+
+/// An exchange whose first message is out.
+struct Scram {
+    digest: MessageDigest,
+    account: Account,
+    nonce: String,
+    first: String,
+    /// Known once we have sent ours.
+    brokers_proof: Option<String>,
+}
+
+impl Mechanism for Scram {
+    fn answer(&mut self, message: &[u8]) -> Result<Option<Vec<u8>>, String> {
+        let message = String::from_utf8_lossy(message);
+        match &self.brokers_proof {
+            None => {
+                let (ours, theirs) = self.prove(&message)?;
+                self.brokers_proof = Some(theirs);
+                Ok(Some(ours.into()))
+            }
+            Some(expected) if message.split(',').next() == Some(expected) => Ok(None),
+            Some(_) => Err("the broker could not prove that it knows the SCRAM password".into()),
+        }
+    }
+
+    fn explain(&self, said: &str) -> String {
+        self.account.explain(said)
+    }
+}
+
+impl Scram {
+    fn start(hash: Hash, account: &Account, delegated: bool, nonce: String) -> (Self, String) {
         let digest = if hash == Hash::Sha256 { MessageDigest::sha256() } else { MessageDigest::sha512() };
         let name = account.username.reveal().replace('=', "=3D").replace(',', "=2C");
         let first = format!("n={name},r={nonce}{}", if delegated { ",tokenauth=true" } else { "" });
         let message = format!("{HEADER}{first}");
-        (Self { digest, account, nonce, first }, message)
+        (Self { digest, account: account.clone(), nonce, first, brokers_proof: None }, message)
     }
 
     /// Our proof, and the one with which the broker must answer.
-    pub fn prove(&self, challenge: &str) -> Result<(String, String), String> {
+    fn prove(&self, challenge: &str) -> Result<(String, String), String> {
         let field = |name| challenge.split(',').find_map(|field| field.strip_prefix(name));
         let nonce = field("r=").filter(|nonce| nonce.starts_with(&self.nonce));
         let salt = field("s=").and_then(|salt| BASE64_STANDARD.decode(salt).ok());
@@ -81,6 +133,18 @@ mod tests {
             Scram::start(Hash::Sha512, &account("a=b,c"), true, "x".into()).1,
             "n,,n=a=3Db=2Cc,r=x,tokenauth=true"
         );
+    }
+
+    #[test]
+    fn a_broker_that_does_not_know_the_password_is_refused() {
+        let verdict = |proof: &[u8]| {
+            let scram = Scram::start(Hash::Sha256, &account("user"), false, "ours".into()).0;
+            Scram { brokers_proof: Some("v=right".into()), ..scram }.answer(proof)
+        };
+        assert_eq!(verdict(b"v=right"), Ok(None));
+        for wrong in [&b"v=wrong"[..], b"", b"e=other-error"] {
+            assert!(verdict(wrong).is_err());
+        }
     }
 
     #[test]

@@ -13,27 +13,34 @@ pub(crate) const SECURITY_PROTOCOL: Setting<String> =
         "SASL_PLAINTEXT",
         "SASL_SSL",
     ]);
-pub(crate) const MECHANISM: Setting<String> =
-    Setting::optional("sasl.mechanism", "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.");
+pub(crate) const MECHANISM: Setting<String> = Setting::optional(
+    "sasl.mechanism",
+    "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, AWS_MSK_IAM or GSSAPI, which is what unset means.",
+);
 pub(crate) const JAAS: Setting<String> =
     Setting::optional("sasl.jaas.config", "The login module and its options, such as the user's name and password.")
         .kind(Kind::Password);
 pub(crate) const CLIENT_HANDLER: Setting<String> =
-    Setting::optional("sasl.client.callback.handler.class", "Only Kafka's own are accepted.")
-        .kind(Kind::Class)
-        .checked_by(|class| built_in(class, &["SaslClientCallbackHandler", "OAuthBearerSaslClientCallbackHandler"]));
-pub(crate) const LOGIN_HANDLER: Setting<String> =
-    Setting::optional("sasl.login.callback.handler.class", "Only Kafka's own is accepted.")
-        .kind(Kind::Class)
-        .checked_by(|class| built_in(class, &["OAuthBearerLoginCallbackHandler"]));
+    Setting::optional("sasl.client.callback.handler.class", "Kafka's own and AWS's are built in.").kind(Kind::Class);
+pub(crate) const LOGIN_HANDLER: Setting<String> = Setting::optional(
+    "sasl.login.callback.handler.class",
+    "Kafka's own, Strimzi's, Google's, AWS's and the common ones for Entra are built in.",
+)
+.kind(Kind::Class);
+pub(crate) const TOKEN_SOURCE: Setting<String> =
+    Setting::optional("tain.oauth.token.source", "Whose tokens to use, whatever the handler's class is called.")
+        .one_of(&["kafka", "strimzi", "entra", "google", "aws"]);
 pub(crate) const LOGIN_CLASS: Setting<String> = Setting::optional("sasl.login.class", "Only Kafka's own are accepted.")
     .kind(Kind::Class)
-    .checked_by(|class| built_in(class, &["DefaultLogin", "OAuthBearerRefreshingLogin"]));
+    .checked_by(|class| built_in(class, &["DefaultLogin", "KerberosLogin", "OAuthBearerRefreshingLogin"]));
 pub(crate) const JWT_RETRIEVER: Setting<String> =
     Setting::optional("sasl.oauthbearer.jwt.retriever.class", "Only Kafka's own are accepted.")
         .kind(Kind::Class)
         .checked_by(|class| {
-            built_in(class, &["DefaultJwtRetriever", "ClientCredentialsJwtRetriever", "FileJwtRetriever"])
+            built_in(
+                class,
+                &["DefaultJwtRetriever", "ClientCredentialsJwtRetriever", "FileJwtRetriever", "JwtBearerJwtRetriever"],
+            )
         });
 pub(crate) const LOGIN_CONNECT_TIMEOUT: Setting<i32> =
     Setting::new("sasl.login.connect.timeout.ms", "10000", "How long to wait for a connection to the token endpoint.")
@@ -44,7 +51,7 @@ pub(crate) const LOGIN_READ_TIMEOUT: Setting<i32> =
 pub(crate) const REFRESH_FACTOR: Setting<f64> = Setting::new(
     "sasl.login.refresh.window.factor",
     "0.8",
-    "The share of a token's life after which another is fetched, from 0.5 to 1.0.",
+    "The share of a token's or an AWS credential's life after which another is fetched, from 0.5 to 1.0.",
 )
 .checked_by(is_refresh_factor);
 pub(crate) const TOKEN_URL: Setting<String> = Setting::optional(
@@ -63,6 +70,41 @@ pub(crate) const URLENCODE: Setting<bool> = Setting::new(
     "false",
     "Whether the client id and secret are URL-encoded for the token endpoint.",
 );
+pub(crate) const KERBEROS_SERVICE: Setting<String> =
+    Setting::optional("sasl.kerberos.service.name", "The first part of the brokers' principal, usually `kafka`.");
+pub(crate) const KERBEROS_RENEW_FACTOR: Setting<f64> = Setting::new(
+    "sasl.kerberos.ticket.renew.window.factor",
+    "0.8",
+    "The share of a ticket's life after which another is fetched.",
+)
+.checked_by(is_share);
+pub(crate) const ASSERTION_FILE: Setting<String> =
+    Setting::optional("sasl.oauthbearer.assertion.file", "A signed assertion that something else keeps fresh.");
+pub(crate) const ASSERTION_KEY: Setting<String> =
+    Setting::optional("sasl.oauthbearer.assertion.private.key.file", "The PEM key with which Tain signs an assertion.");
+pub(crate) const ASSERTION_PASSPHRASE: Setting<String> =
+    Setting::optional("sasl.oauthbearer.assertion.private.key.passphrase", "Opens that key.").kind(Kind::Password);
+pub(crate) const ASSERTION_ALGORITHM: Setting<String> =
+    Setting::new("sasl.oauthbearer.assertion.algorithm", "RS256", "How it signs.").one_of(&["RS256", "ES256"]);
+pub(crate) const ASSERTION_TEMPLATE: Setting<String> = Setting::optional(
+    "sasl.oauthbearer.assertion.template.file",
+    "JSON with a `header` and a `payload` for the assertion.",
+);
+pub(crate) const ASSERTION_AUD: Setting<String> =
+    Setting::optional("sasl.oauthbearer.assertion.claim.aud", "Its audience.");
+pub(crate) const ASSERTION_ISS: Setting<String> = Setting::optional(
+    "sasl.oauthbearer.assertion.claim.iss",
+    "Its issuer. With this set, a client proves itself by an assertion, and not by a secret.",
+);
+pub(crate) const ASSERTION_SUB: Setting<String> =
+    Setting::optional("sasl.oauthbearer.assertion.claim.sub", "Its subject.");
+pub(crate) const ASSERTION_EXP: Setting<i32> =
+    Setting::new("sasl.oauthbearer.assertion.claim.exp.seconds", "300", "How long it is valid.").at_least(0);
+pub(crate) const ASSERTION_NBF: Setting<i32> =
+    Setting::new("sasl.oauthbearer.assertion.claim.nbf.seconds", "60", "How long before now it became valid.")
+        .at_least(0);
+pub(crate) const ASSERTION_JTI: Setting<bool> =
+    Setting::new("sasl.oauthbearer.assertion.claim.jti.include", "false", "Whether it has a random id.");
 pub(crate) const CIPHERS: Setting<Vec<String>> =
     Setting::optional("ssl.cipher.suites", "The cipher suites to allow, by their standard names.");
 pub(crate) const TLS_VERSIONS: Setting<Vec<String>> =
@@ -110,6 +152,7 @@ pub(super) const USED: &[Definition] = &[
     JAAS.definition,
     CLIENT_HANDLER.definition,
     LOGIN_HANDLER.definition,
+    TOKEN_SOURCE.definition,
     LOGIN_CLASS.definition,
     JWT_RETRIEVER.definition,
     LOGIN_CONNECT_TIMEOUT.definition,
@@ -120,6 +163,19 @@ pub(super) const USED: &[Definition] = &[
     OAUTH_CLIENT_SECRET.definition,
     OAUTH_SCOPE.definition,
     URLENCODE.definition,
+    KERBEROS_SERVICE.definition,
+    KERBEROS_RENEW_FACTOR.definition,
+    ASSERTION_FILE.definition,
+    ASSERTION_KEY.definition,
+    ASSERTION_PASSPHRASE.definition,
+    ASSERTION_ALGORITHM.definition,
+    ASSERTION_TEMPLATE.definition,
+    ASSERTION_AUD.definition,
+    ASSERTION_ISS.definition,
+    ASSERTION_SUB.definition,
+    ASSERTION_EXP.definition,
+    ASSERTION_NBF.definition,
+    ASSERTION_JTI.definition,
     CIPHERS.definition,
     TLS_VERSIONS.definition,
     NEWEST_TLS.definition,
@@ -141,25 +197,12 @@ pub(super) const USED: &[Definition] = &[
 pub(super) const IGNORED: &[Definition] = &[
     ignored("sasl.kerberos.kinit.cmd", Kind::String),
     ignored("sasl.kerberos.min.time.before.relogin", Kind::Long),
-    ignored("sasl.kerberos.service.name", Kind::String),
     ignored("sasl.kerberos.ticket.renew.jitter", Kind::Double),
-    ignored("sasl.kerberos.ticket.renew.window.factor", Kind::Double),
     ignored("sasl.login.refresh.buffer.seconds", Kind::Short),
     ignored("sasl.login.refresh.min.period.seconds", Kind::Short),
     ignored("sasl.login.refresh.window.jitter", Kind::Double),
     ignored("sasl.login.retry.backoff.max.ms", Kind::Long),
     ignored("sasl.login.retry.backoff.ms", Kind::Long),
-    ignored("sasl.oauthbearer.assertion.algorithm", Kind::String),
-    ignored("sasl.oauthbearer.assertion.claim.aud", Kind::String),
-    ignored("sasl.oauthbearer.assertion.claim.exp.seconds", Kind::Int),
-    ignored("sasl.oauthbearer.assertion.claim.iss", Kind::String),
-    ignored("sasl.oauthbearer.assertion.claim.jti.include", Kind::Boolean),
-    ignored("sasl.oauthbearer.assertion.claim.nbf.seconds", Kind::Int),
-    ignored("sasl.oauthbearer.assertion.claim.sub", Kind::String),
-    ignored("sasl.oauthbearer.assertion.file", Kind::String),
-    ignored("sasl.oauthbearer.assertion.private.key.file", Kind::String),
-    ignored("sasl.oauthbearer.assertion.private.key.passphrase", Kind::Password),
-    ignored("sasl.oauthbearer.assertion.template.file", Kind::String),
     ignored("sasl.oauthbearer.clock.skew.seconds", Kind::Int),
     ignored("sasl.oauthbearer.expected.audience", Kind::List),
     ignored("sasl.oauthbearer.expected.issuer", Kind::String),
@@ -184,7 +227,6 @@ const fn ignored(key: &'static str, kind: Kind) -> Definition {
 fn built_in(class: &str, known: &[&str]) -> Result<(), String> {
     match class.rsplit('.').next().unwrap_or(class) {
         name if known.contains(&name) => Ok(()),
-        name if name.starts_with("IAM") => Err("MSK IAM is not supported".to_owned()),
         _ => Err(format!("Java classes cannot be loaded; built in: {}", known.join(", "))),
     }
 }
@@ -192,4 +234,9 @@ fn built_in(class: &str, known: &[&str]) -> Result<(), String> {
 fn is_refresh_factor(text: &str) -> Result<(), String> {
     let fits = text.parse().is_ok_and(|share: f64| (0.5..=1.0).contains(&share));
     fits.then_some(()).ok_or_else(|| "Value must be from 0.5 to 1.0".to_owned())
+}
+
+fn is_share(text: &str) -> Result<(), String> {
+    let fits = text.parse().is_ok_and(|share: f64| (0.0..=1.0).contains(&share));
+    fits.then_some(()).ok_or_else(|| "Value must be from 0 to 1".to_owned())
 }

@@ -3,6 +3,7 @@
 pub(crate) mod connection_keys;
 pub mod definition;
 pub mod jaas;
+pub mod jvm;
 mod keys;
 mod parse;
 mod secret;
@@ -38,10 +39,10 @@ pub struct ClientSettings {
 }
 
 impl ClientSettings {
-    /// Opens the key stores and the trust stores, as a connection would.
+    /// Opens the key stores, the trust stores and the login's files, as a connection would.
     pub fn check_stores(&self) -> Result<(), SettingsError> {
         self.tls.iter().try_for_each(TlsSettings::check_stores)?;
-        if let Some(Sasl::OAuth(oauth)) = &self.sasl { oauth.check_stores() } else { Ok(()) }
+        self.sasl.iter().try_for_each(Sasl::check_files)
     }
 }
 

@@ -14,7 +14,7 @@ const LONGEST_ON_THE_WIRE: Duration = Duration::from_millis(i32::MAX as u64);
 
 impl ClientSettings {
     /// Takes consumer, producer and admin keys in one map, and passes over those it does not know.
-    /// Reads no file: key stores are opened with each connection.
+    /// Reads no file but the JVM's JAAS file: key stores are opened with each connection.
     pub fn parse(settings: &BTreeMap<String, String>) -> Result<Self, SettingsError> {
         let values = Values(settings);
         let protocols = [(false, false), (false, true), (true, false), (true, true)];

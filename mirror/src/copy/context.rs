@@ -21,7 +21,7 @@ use crate::flow::formats::OffsetSync;
 use crate::flow::{ClientKind, Side, SourceSettings};
 use crate::state::map::{MapTopic, Route};
 use crate::state::origins::{ClusterMaps, MapTopics};
-use crate::topics::{new_copy, partition_count, replica_count};
+use crate::topics::{new_copy, partition_count, replica_count, target_defaults};
 
 /// Each comparison holds two connections and a few megabytes.
 const COMPARISONS_AT_ONCE: usize = 16;
@@ -204,7 +204,10 @@ impl CopyContext {
         let source_configs = described.remove(&source).transpose()?.unwrap_or_default();
         let original = listing?.topics.remove(&source).unwrap_or_default();
         let (partitions, replicas) = (partition_count(&original).max(1), replica_count(&original));
-        self.target_admin.ensure_topic(&new_copy(&self.settings, topic, partitions, replicas, &source_configs)).await?;
+        let defaults = target_defaults(&self.settings, &self.target_admin, &topic, replicas).await;
+        self.target_admin
+            .ensure_topic(&new_copy(&self.settings, topic, partitions, replicas, &source_configs, &defaults))
+            .await?;
         Ok(())
     }
 

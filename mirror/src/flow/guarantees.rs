@@ -9,8 +9,8 @@ pub async fn weaker_guarantees(side: Side, cluster: &Client) -> Result<Vec<Strin
     let missing = cluster.missing_features().await?;
     let cost = |feature: &Feature| match (side, feature) {
         (Side::Source, Feature::TopicIds) => Some(
-            "has no topic ids, so a topic that is made again and outgrows the stored position while no task reads it loses \
-             its first records, and a failback cannot restore",
+            "has no topic ids, so a topic that is made again before Tain has seen it gone, and outgrows the stored \
+             position, loses its first records, and a failback cannot restore",
         ),
         (Side::Target, Feature::TopicIds) => Some(
             "has no topic ids, so a copy that is made again and refilled by others while no task writes it is not copied \

@@ -23,24 +23,35 @@ struct Feeder {
 }
 
 /// What the maps on the target say is copied to each of its partitions.
-#[derive(Debug, Default)]
-pub struct Feeders(HashMap<TopicPartition, Vec<Feeder>>);
+#[derive(Default)]
+pub struct Feeders {
+    by_target: HashMap<TopicPartition, Vec<Feeder>>,
+    other_maps: Vec<Arc<MapTopic>>,
+}
 
 impl Feeders {
     fn add(&mut self, alias: &Arc<str>, map: &MapState, target: &Metadata) {
         let current = map.maps().filter(|(route, map)| !differ(map.target_id, target.topic_id(&route.target)));
         for (route, _) in current {
             let partition = route.target_partition();
-            self.0
+            self.by_target
                 .entry(partition)
                 .or_default()
                 .push(Feeder { alias: alias.clone(), topic: route.source.topic.clone() });
         }
     }
 
+    /// Whether another flow made the group's `present` commit on the partition.
+    pub fn have_placed(&self, group: &str, target: &TopicPartition, present: i64) -> bool {
+        self.other_maps
+            .iter()
+            .any(|map| map.state().groups().note(group, target).is_some_and(|note| note.explains(present)))
+    }
+
     /// In words, what feeds `target` besides `topic` on `alias`, whose own route may be newer than the search.
     pub fn besides(&self, target: &TopicPartition, alias: &str, topic: &str) -> Option<String> {
-        let others = self.0.get(target)?.iter().filter(|feeder| (&*feeder.alias, &*feeder.topic) != (alias, topic));
+        let others =
+            self.by_target.get(target)?.iter().filter(|feeder| (&*feeder.alias, &*feeder.topic) != (alias, topic));
         Some(some_of(others.map(|Feeder { alias, topic }| format!("{topic} on {alias}")))).filter(|all| !all.is_empty())
     }
 }
@@ -95,6 +106,7 @@ impl FeederSearch {
                     alias.clone()
                 };
                 feeders.add(&name, &map.state(), &listing);
+                feeders.other_maps.push(map.clone());
             }
         }
         Ok(known.latest.insert((Arc::new(feeders), Instant::now(), needs_others)).0.clone())

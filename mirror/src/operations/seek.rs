@@ -102,7 +102,7 @@ async fn order(
 /// `listing` is the source's, from no later than when `offset` was found.
 pub(crate) fn order_record(id: Uuid, partition: &TopicPartition, offset: i64, listing: &Metadata) -> LogRecord {
     let (topic_id, leader_epoch) = (listing.topic_id(&partition.topic), epoch_of(listing, partition));
-    Key::Seek(partition.clone()).with(&Seek { id, offset, at: now(), topic_id, leader_epoch })
+    Key::Seek(partition.clone()).with(&Seek { id, offset, at: now(), topic_id, leader_epoch, is_new_topic: false })
 }
 
 async fn await_obedience(mirror: &FlowAdmin, orders: &mut [SeekOrder], id: Uuid, timeout: Duration) {

@@ -98,7 +98,7 @@ async fn sync(
             report_two_way(context, topic, &diff, problems);
         } else {
             context.discovered.refused_configs.sift(copy, &mut diff.changes);
-            diffs.push(((topic, copy), diff, source));
+            diffs.push(((topic, copy), diff, [source, target]));
         }
     }
     let before = diffs.iter().map(|((_, copy), diff, _)| (Arc::clone(copy), diff.applied.clone()));
@@ -108,10 +108,11 @@ async fn sync(
     let changes = due.map(|((_, copy), diff, _)| (Arc::clone(copy), diff.changes.clone())).collect();
     let mut failures = alter(context, &changes).await;
     let mut afterwards = Vec::new();
-    for ((topic, copy), mut diff, source) in diffs {
+    for ((topic, copy), mut diff, [source, target]) in diffs {
         for (key, error) in failures.remove(copy).into_iter().flatten() {
             let value = diff.changes.remove(&key).flatten().unwrap_or_default();
-            if is_objection(&error) && !retention::is_needed(&source, &key, &value) {
+            let present = target.get(&key).and_then(|entry| entry.value.as_deref());
+            if is_objection(&error) && !retention::is_needed(&source, &key, &value, present) {
                 let refused = RefusedConfig::new(&key, &value, &error);
                 context.discovered.refused_configs.note(context.target.alias(), copy, refused);
             } else if !configs::is_gone(&error) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tain_connector::Props;
 use tain_kafka::admin::{ConfigEntry, ConfigSource, Fallback, NewTopic};
-use tain_kafka::{Error, ErrorCode};
+use tain_kafka::{Client, Error, ErrorCode};
 
 use super::retention;
 use crate::flow::SourceSettings;
@@ -86,11 +86,20 @@ pub fn new_copy(
     partitions: i32,
     replicas: usize,
     source: &TopicConfigs,
+    target_defaults: &Props,
 ) -> NewTopic {
     let mut configs = for_timestamps(settings);
     configs.extend(at_creation(settings, source));
-    let fallbacks = configs.iter().map(|(key, value)| (key.clone(), fallback(source, key, value))).collect();
+    let fallbacks =
+        configs.iter().map(|(key, value)| (key.clone(), fallback(source, key, value, target_defaults))).collect();
     NewTopic { fallbacks, ..settings.replication_factor.for_copy_of(replicas).topic(name, partitions, configs) }
+}
+
+/// What a copy of that name would have for the configs that it goes without.
+pub async fn target_defaults(settings: &SourceSettings, target: &Client, name: &Arc<str>, replicas: usize) -> Props {
+    target
+        .default_configs(&settings.replication_factor.for_copy_of(replicas).topic(name.clone(), 1, Props::new()))
+        .await
 }
 
 fn at_creation(settings: &SourceSettings, source: &TopicConfigs) -> Props {
@@ -111,14 +120,17 @@ fn for_timestamps(settings: &SourceSettings) -> Props {
     bounds.chain([(TIMESTAMP_TYPE.to_owned(), CREATE_TIME.to_owned())]).collect()
 }
 
-fn fallback(source: &TopicConfigs, key: &str, value: &str) -> Fallback {
+fn fallback(source: &TopicConfigs, key: &str, value: &str, target_defaults: &Props) -> Fallback {
     let (other_key, values) = match key {
         MAX_MESSAGE_BYTES => (key, HOSTED_MAX_MESSAGE_BYTES.into_iter().filter(|cap| is_below(cap, value)).collect()),
         _ if TIMESTAMP_BOUNDS.contains(&key) => (OLD_TIMESTAMP_BOUND, vec![value]),
         _ => (key, retention::keeping_more(key, value)),
     };
     let instead = values.into_iter().map(|value| (other_key.to_owned(), value.to_owned())).collect();
-    Fallback { instead, is_needed: retention::is_needed(source, key, value) }
+    Fallback {
+        instead,
+        is_needed: retention::is_needed(source, key, value, target_defaults.get(key).map(String::as_str)),
+    }
 }
 
 /// What one sync of one copy comes to.
@@ -333,7 +345,7 @@ mod tests {
     fn a_config_gives_way_unless_the_copy_would_then_lose_records() {
         let fate = |policy, key, value| {
             let source = configs(&[("cleanup.policy", policy, Topic), (key, value, Topic)]);
-            let Fallback { instead, is_needed } = fallback(&source, key, value);
+            let Fallback { instead, is_needed } = fallback(&source, key, value, &Props::new());
             (is_needed, Vec::from_iter(instead.into_iter().map(|(_, value)| value)).join(" "))
         };
         let cases = [

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tain_connector::Props;
 use tain_connector::problems::{Diagnose, ProblemSet, Subject};
 use tain_kafka::admin::NewTopic;
 use tain_kafka::{Client, Error, ErrorCode};
@@ -66,7 +67,7 @@ impl<'a> TopicCreator<'a> {
     ) -> Result<(), MapError> {
         let TopicContext { settings, source, target, applied_configs, discovered, .. } = self.context;
         let mut topics = Vec::new();
-        for (original, planned) in plan_copies(settings, source, missing).await {
+        for (original, planned) in plan_copies(settings, source, Some(target), missing).await {
             match planned {
                 Ok(topic) => topics.push((original, topic)),
                 Err(error) => problems.raise(Subject::Topic(original), error.diagnosis()),
@@ -98,13 +99,21 @@ impl<'a> TopicCreator<'a> {
 pub(super) async fn plan_copies(
     settings: &SourceSettings,
     source: &Client,
+    target: Option<&Client>,
     missing: &[(Arc<str>, Shortfall)],
 ) -> Vec<(Arc<str>, Result<NewTopic, Error>)> {
     let originals = Vec::from_iter(missing.iter().map(|(_, shortfall)| shortfall.source.clone()));
     let mut described = source.describe_topic_configs(&originals).await;
+    let defaults = match target.zip(missing.first()) {
+        Some((target, (name, first))) => configs::target_defaults(settings, target, name, first.replicas).await,
+        None => Props::new(),
+    };
     let plan = |(name, Shortfall { source, partitions, replicas, .. }): &(Arc<str>, Shortfall)| {
         let configs = described.remove(source).filter(|it| !it.as_ref().is_err_and(configs::is_gone))?;
-        Some((source.clone(), configs.map(|it| configs::new_copy(settings, name.clone(), *partitions, *replicas, &it))))
+        Some((
+            source.clone(),
+            configs.map(|it| configs::new_copy(settings, name.clone(), *partitions, *replicas, &it, &defaults)),
+        ))
     };
     missing.iter().filter_map(plan).collect()
 }

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use super::context::TopicContext;
 use super::creation::TopicCreator;
+use super::deletion_watch::DeletionWatch;
 use super::discovered::TopicNotices;
 use super::logger::TopicLogger;
 use super::selection::{TargetTopic, TopicSelection, partition_count};
@@ -55,6 +56,7 @@ struct TopicDiscovery<'a> {
     assigned: PartitionCounts,
     loops: LoopGuard<'a>,
     creator: TopicCreator<'a>,
+    deletions: DeletionWatch,
     logger: TopicLogger<'a>,
     problems: ProblemSet,
 }
@@ -77,6 +79,7 @@ impl<'a> TopicDiscovery<'a> {
             assigned,
             loops: LoopGuard::new(&context.settings, &context.source),
             creator: TopicCreator::new(context),
+            deletions: DeletionWatch::default(),
             logger: TopicLogger::new(&context.settings),
             problems: ProblemSet::new(&context.reporter),
         }
@@ -107,8 +110,10 @@ impl<'a> TopicDiscovery<'a> {
             selection.check_loops(&mut self.loops, &origins, target, Some(&*self.context.map), unmarked_reason).await?;
         let awaits_map = examined.awaits_map;
         if unmarked_reason.is_none() {
+            lineage::restore_marks(self.context).await?;
             lineage::record(self.context, &examined.verdicts, source).await?;
             retirement::forget_retired(self.context, source, target).await?;
+            self.deletions.look(self.context, source).await?;
         }
         let weaker_guarantees = self.weaker_guarantees().await?;
         self.report(&selection, examined, weaker_guarantees);

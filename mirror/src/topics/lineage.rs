@@ -28,6 +28,16 @@ pub(super) async fn open_map(
     Ok((!map.is_present()).then_some(UnmarkedReason::NoMap))
 }
 
+/// Writes back the failover marks of a map topic that was deleted.
+pub(super) async fn restore_marks(TopicContext { map, lease, .. }: &TopicContext) -> Result<(), MapError> {
+    let marks = map.state().unwritten_marks();
+    if !marks.is_empty() {
+        lease.clone().acquired().await;
+        tracing::warn!("{} was deleted during a failover, whose marks are written again", map.name());
+    }
+    map.write(&marks).await
+}
+
 /// Writes what has changed.
 pub(super) async fn record(
     context: &TopicContext,

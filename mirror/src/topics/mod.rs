@@ -6,6 +6,7 @@ mod config_sync;
 mod configs;
 mod context;
 mod creation;
+mod deletion_watch;
 mod discovered;
 mod discovery;
 mod internal_topic;
@@ -31,7 +32,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::acls::{AclSync, AclSyncer, MadeAcls, create_acls, revoked_acls, without_writing};
 use self::applied_configs::AppliedConfigStore;
-pub(crate) use self::configs::new_copy;
+pub(crate) use self::configs::{new_copy, target_defaults};
 use self::context::{LineageChanges, TopicContext};
 pub use self::creation::remedy_for;
 pub use self::discovery::DISCOVERY;

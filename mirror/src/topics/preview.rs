@@ -12,7 +12,7 @@ use super::creation::plan_copies;
 use super::selection::TopicSelection;
 use crate::flow::SourceSettings;
 use crate::state::loops::{LoopGuard, UnmarkedReason};
-use crate::state::map::{MapError, MapState};
+use crate::state::map::{MapError, MapState, MapTopic};
 use crate::state::origins::{ClusterMaps, MapTopics};
 
 #[derive(Debug, Default)]
@@ -32,20 +32,26 @@ pub struct PreviewedTopic {
     pub two_way: bool,
 }
 
-/// `listings` are the source's and the target's, each of every topic.
+/// The listings are the source's and the target's, each of every topic. `map` is the flow's, as far as it can be read.
 pub async fn preview(
     settings: &SourceSettings,
     pipeline: &dyn Pipeline,
-    source: &Client,
+    (source, creator): (&Client, Option<&Client>),
+    map: Option<&MapTopic>,
     [listing, target]: [&Metadata; 2],
     unmarked_reason: Option<UnmarkedReason>,
 ) -> Result<Preview, MapError> {
     let origins = ClusterMaps::new(source.clone(), MapTopics::default()).read_listed(Arc::new(listing.clone())).await?;
-    let mut selection = TopicSelection::take(settings, pipeline, [listing, target], &MapState::default());
+    let mut selection = TopicSelection::take(
+        settings,
+        pipeline,
+        [listing, target],
+        map.map(MapTopic::state).as_deref().unwrap_or(&MapState::default()),
+    );
     let examined =
         selection.check_loops(&mut LoopGuard::new(settings, source), &origins, target, None, unmarked_reason).await?;
     let missing = Vec::from_iter(selection.shortfalls(target).into_iter().filter(|(_, shortfall)| !shortfall.exists));
-    let planned = plan_copies(settings, source, &missing).await.into_iter();
+    let planned = plan_copies(settings, source, creator, &missing).await.into_iter();
     let to_create = planned.filter_map(|(_, topic)| topic.ok()).collect();
     let two_way: BTreeMap<_, _> = examined.verdicts.into_iter().map(|(feed, it)| (feed.topic, it.two_way)).collect();
     let mirrored = selection.mirrored.into_iter().map(|(name, topic)| {

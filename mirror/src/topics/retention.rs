@@ -20,16 +20,20 @@ pub(super) fn is_governed_by(topic: &TopicConfigs, key: &str) -> bool {
     }
 }
 
-/// Whether a copy of `topic` that lacks this config, and so has Kafka's default, would lose records that its source keeps.
-pub(super) fn is_needed(topic: &TopicConfigs, key: &str, value: &str) -> bool {
+/// Whether a copy of `topic` that lacks this config would lose records that its source keeps. `otherwise` is what the copy
+/// has instead, if the target says so.
+pub(super) fn is_needed(topic: &TopicConfigs, key: &str, value: &str, otherwise: Option<&str>) -> bool {
     let policy = topic.get(POLICY).and_then(|policy| policy.value.as_deref()).unwrap_or("delete");
-    let default = match key {
-        "retention.ms" if split_list(policy).any(|policy| policy == "delete") => WEEK,
+    let deletes = split_list(policy).any(|policy| policy == "delete");
+    let of_kafka = match key {
+        "retention.ms" if deletes => WEEK,
+        "retention.bytes" if deletes => "-1",
         "delete.retention.ms" => DAY,
         "min.compaction.lag.ms" => "0",
-        _ => return is_compaction(key, value),
+        POLICY => return is_compaction(key, value) || otherwise.is_some_and(|it| keeps_less(key, it, value)),
+        _ => return false,
     };
-    is_governed_by(topic, key) && keeps_less(key, default, value)
+    is_governed_by(topic, key) && keeps_less(key, otherwise.unwrap_or(of_kafka), value)
 }
 
 /// Values that lose no record which `value` keeps, for a target that refuses it. The nearest come first.

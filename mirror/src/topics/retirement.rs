@@ -43,7 +43,7 @@ pub(super) async fn forget_retired(
 }
 
 /// A listing also leaves out what we may not describe, and only asking by name tells the two apart.
-async fn missing(client: &Client, topics: Vec<Arc<str>>) -> Result<BTreeSet<Arc<str>>, Error> {
+pub(super) async fn missing(client: &Client, topics: Vec<Arc<str>>) -> Result<BTreeSet<Arc<str>>, Error> {
     let named = client.metadata(Some(&topics)).await?.topics.into_iter();
     Ok(named.filter(|(_, it)| it.error == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)).map(|(name, _)| name).collect())
 }

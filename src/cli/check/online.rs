@@ -91,8 +91,10 @@ impl OnlineCheck<'_> {
         self.explain_absences(&settings, &source, &selected);
         let pipeline = tain_transforms::build(self.connector, self.worker.unwrap_or(&Props::new())).ok()?;
         let idempotent = self.producer_settings().is_none_or(|it| it.producer.is_idempotent());
+        let offsets_topic = self.worker.and_then(|worker| worker.get("offset.storage.topic")).map(String::as_str);
         let (copies, to_create) =
-            selection::copies(self.probe, &settings, &*pipeline, &source, target.as_deref(), idempotent).await?;
+            selection::copies(self.probe, &settings, &*pipeline, &source, target.as_deref(), idempotent, offsets_topic)
+                .await?;
         let topics: Vec<_> = copies.iter().map(|copy| copy.source.clone()).collect();
         self.probe.on_topics(&source, &topics, need(&[DescribeConfigs], "copy topic configs")).await;
         if let Some(consumer) = self.reach(&settings.flow, Side::Source, ClientKind::Consumer).await {

@@ -154,7 +154,10 @@ fn why_not_created(error: &Error, topic: &str, cluster: &Reached) -> String {
                     cluster.metadata.brokers.len()
                 );
             }
-            format!("{code}{said}{}", remedy_for(error).map(|remedy| format!("; {remedy}")).unwrap_or_default())
+            let of_worker = "for a worker's topic see offset.storage.partitions, status.storage.partitions and the replication factors";
+            let is_workers = ["mm2-offsets.", "mm2-status.", "mm2-configs."].iter().any(|it| topic.starts_with(it));
+            let remedy = remedy_for(error).map(|remedy| if is_workers { of_worker } else { remedy });
+            format!("{code}{said}{}", remedy.map(|remedy| format!("; {remedy}")).unwrap_or_default())
         }
         other => other.to_string(),
     }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use tain_connector::Pipeline;
 use tain_connector::problems::{Diagnosis, ProblemKind};
-use tain_kafka::Metadata;
 use tain_kafka::admin::NewTopic;
+use tain_kafka::{Client, Metadata};
 use tain_mirror::flow::SourceSettings;
 use tain_mirror::state::loops::UnmarkedReason;
+use tain_mirror::state::map::MapTopic;
 use tain_mirror::topics::{Preview, PreviewedTopic, preview};
 
 use super::probe::{Probe, Reached};
@@ -21,12 +22,32 @@ pub(super) async fn copies(
     source: &Reached,
     target: Option<&Reached>,
     idempotent: bool,
+    offsets_topic: Option<&str>,
 ) -> Option<(Vec<MirroredTopic>, Vec<NewTopic>)> {
     let flow = &settings.flow;
     let unmarked_reason = (!idempotent).then_some(UnmarkedReason::NoIdempotence);
     let unknown = Metadata::default();
     let listings = [&source.metadata, target.map_or(&unknown, |target| &target.metadata)];
-    let previewed = async { Ok(preview(settings, pipeline, &source.client, listings, unmarked_reason).await) };
+    let map = match target.filter(|target| target.metadata.topics.contains_key(flow.map_topic().as_str())) {
+        Some(target) => read_map(&target.client, &flow.map_topic()).await,
+        None => None,
+    };
+    let rival = map.as_ref().zip(offsets_topic).and_then(|(map, offsets_topic)| {
+        let servers = &source.client.settings().bootstrap_servers;
+        Some((
+            map.state().sources().rival(&source.metadata.cluster_id, servers, offsets_topic)?.servers.join(","),
+            offsets_topic,
+        ))
+    });
+    if let Some((servers, offsets_topic)) = rival {
+        let advice = "If that is another source, give this one its own group.id and storage topics, or it takes the other's place";
+        probe.note(
+            Level::Warning,
+            format!("{flow}: {offsets_topic} belongs to a flow from the cluster at {servers}. {advice}"),
+        );
+    }
+    let clients = (&source.client, target.map(|target| &target.client));
+    let previewed = async { Ok(preview(settings, pipeline, clients, map.as_ref(), listings, unmarked_reason).await) };
     let previewed = probe.ask(&source.client, previewed).await?;
     let Preview { mirrored, refused, to_create } =
         previewed.map_err(|error| probe.note(Level::Error, error.to_string())).ok()?;
@@ -49,6 +70,12 @@ pub(super) async fn copies(
         two_way: it.two_way,
     };
     Some((mirrored.into_iter().map(copy).collect(), to_create))
+}
+
+/// A missing right to read it is found and reported apart from this.
+async fn read_map(target: &Client, topic: &str) -> Option<MapTopic> {
+    let map = MapTopic::follow(target.clone(), topic);
+    map.catch_up().await.ok().map(|()| map)
 }
 
 /// A missing right to describe configs is found and reported apart from this.

@@ -64,6 +64,8 @@ pub struct Node {
     last_leader: Option<Address>,
     /// The offset of our own latest claim that counted.
     founded: Option<i64>,
+    /// When we sent it.
+    claimed_at: Option<Instant>,
     wanted: Option<BTreeSet<Job>>,
     pacer: Pacer,
 }
@@ -83,6 +85,7 @@ impl Node {
             leader_changes: 0,
             last_leader: None,
             founded: None,
+            claimed_at: None,
             wanted: None,
             pacer: Pacer::default(),
             settings,
@@ -165,7 +168,10 @@ impl Node {
                 self.holder.saw_renewal();
             }
             match (bid, &mut self.leadership) {
-                (Bid::Ours { kind: Kind::Claim { .. }, .. }, _) => self.founded = Some(*offset),
+                // After a look at a deposed broker we may read a claim twice, and its generation has a history by then.
+                (Bid::Ours { kind: Kind::Claim { .. }, sent }, _) if self.claimed_at < Some(sent) => {
+                    (self.founded, self.claimed_at) = (Some(*offset), Some(sent));
+                }
                 (Bid::Ours { kind: Kind::Renew { generation, term, witnesses, .. }, sent }, Some(leadership))
                     if term == leadership.term() && self.entered.is_some_and(|id| id.number == generation) =>
                 {

@@ -115,8 +115,8 @@ fn list_of_names(entry: &Entry) -> Option<&'static str> {
 
 fn variable(entry: &Entry, providers: &ConfigProviders) -> Option<&'static str> {
     const SHELL: &str = "a shell variable is not expanded; declare EnvVarConfigProvider as env, and write ${env:NAME}";
-    // Routers have a `${...}` of their own.
-    if entry.key.ends_with(".replacement") || entry.key.ends_with(".topic.format") {
+    // Routers and rules have a `${...}` of their own.
+    if [".replacement", ".topic.format", "tain.topic.names"].iter().any(|ending| entry.key.ends_with(ending)) {
         return None;
     }
     let is_shell_name = |name: &str| name.len() > 2 && name.chars().all(|c| c.is_ascii_uppercase() || c == '_');

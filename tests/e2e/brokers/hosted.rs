@@ -104,6 +104,25 @@ fn a_copy_that_would_keep_less_than_its_source_is_not_made_and_check_says_so() {
 }
 
 #[test]
+fn a_refused_retention_is_held_against_the_targets_own_default() {
+    let brief = Cluster::builder().plugin("HostedPolicy.java").set("create.topic.policy.class.name", "HostedPolicy");
+    let brief = brief.set("log.retention.bytes", 1_000_000).start();
+    let mut flow = Flow::between(shared::a(), &brief);
+    flow.source_alias.insert_str(0, "eventhubs");
+    let [endless, bounded] = [("endless", "-1"), ("bounded", "900000")]
+        .map(|(stem, bytes)| flow.topic(stem, 1, &[RETENTION, ("retention.bytes", bytes)]));
+    flow.source.produce(&bounded, numbered(0..3, 1));
+
+    let checked = run(tain(&["check"]).arg(scratch_file("mm2.properties", flow.settings().to_string())));
+    let worker = Tain.mirror(&flow.settings());
+
+    assert_eq!(checked.code, 1);
+    flow.assert_mirrored(&bounded);
+    wait_for_status(&worker, "config.properties.exclude");
+    assert!(!brief.has_topic(&flow.remote(&endless)));
+}
+
+#[test]
 fn a_map_stays_small_where_its_segments_cannot() {
     let hosted = Service::MskServerless.target_of(shared::a());
     let flow = &hosted.flow;

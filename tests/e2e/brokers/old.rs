@@ -93,6 +93,32 @@ fn a_lost_tail_is_found_on_either_side_though_no_request_asks_for_an_epoch() {
 }
 
 #[test]
+#[ignore = "--compat"]
+fn a_topic_with_no_id_is_copied_afresh_when_it_or_its_idle_copy_is_made_again() {
+    let flow = Flow::between(shared::v1_0(), shared::v1_0());
+    let [remade, emptied] = ["remade", "emptied"].map(|stem| flow.topic(stem, 1, &[]));
+    [&remade, &emptied].iter().for_each(|topic| flow.source.produce(topic, named("old", 5)));
+    let worker = Tain.mirror(&brisk(&flow));
+    [&remade, &emptied].iter().for_each(|topic| drop(flow.assert_mirrored(topic)));
+    Operator::new(&flow, &brisk(&flow)).verify_clean();
+
+    flow.target.delete_topics(&[&flow.remote(&emptied)]);
+    flow.source.delete_topic(&remade);
+    let is_noted = || flow.target.read(&map_topic(&flow)).iter().any(|it| it.value_text().contains("is_new_topic"));
+    wait_until("the deletion to be noted", is_noted);
+    worker.wait_for_log(&[&emptied, "copying again"]);
+    flow.assert_mirrored(&emptied);
+    assert_eq!(worker.terminate(), 0);
+    flow.source.create_topic(&remade, 1, &[]);
+    flow.source.produce(&remade, named("new", 8));
+    worker.start_again();
+
+    let copies = flow.target.wait_for_records(&flow.remote(&remade), 13);
+    let values = |records: &[Record]| Vec::from_iter(records.iter().map(Record::value_text));
+    assert_eq!(values(&copies), values(&[named("old", 5), named("new", 8)].concat()));
+}
+
+#[test]
 fn a_broker_that_is_too_old_is_refused_with_its_version() {
     let flow = Flow::shared();
     let proxy = Proxy::to_cluster(flow.source);

@@ -59,3 +59,28 @@ fn by_a_router() {
         settings.with_all(router.map(|(key, value)| (flow.key(&format!("transforms{key}")), value)))
     });
 }
+
+#[test]
+fn after_a_change_of_rule_commands_pass_over_the_former_copy() {
+    let flow = Flow::shared();
+    let (topic, group) = (flow.topic("orders", 1, &[]), flow.name("billing"));
+    let named = |ending: &str| brisk(&flow).with(flow.key("tain.topic.names"), format!("(.*) -> $1-{ending}"));
+    flow.source.produce(&topic, numbered(0..5, 1));
+    flow.source.commit(&group, &topic, &[(0, 2)]);
+    let worker = Tain.mirror(&named("old"));
+    flow.target.wait_for_records(&format!("{topic}-old"), 5);
+    assert_eq!(worker.terminate(), 0);
+    flow.source.produce(&topic, numbered(5..8, 1));
+    let (_worker, operator, copy) =
+        (Tain.mirror(&named("new")), Operator::new(&flow, &named("new")), format!("{topic}-new"));
+    flow.target.wait_for_records(&copy, 8);
+
+    operator.json("failover", &["--drain"], 0);
+    flow.target.produce(&copy, numbered(8..10, 1));
+    flow.target.commit(&group, &copy, &[(0, 9)]);
+    flow.source.delete_topic(&topic);
+    operator.json("failback", &["--restore", "--topics", &topic, "--groups", &group], 0);
+
+    Sent { count: 10, partitions: 1 }.assert_copied_exactly(flow.source, &topic);
+    assert_eq!(flow.source.committed(&group, &topic), [Some(9)]);
+}

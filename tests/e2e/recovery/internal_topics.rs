@@ -57,3 +57,24 @@ fn a_worker_keeps_its_connectors_and_their_offsets_when_its_topics_are_deleted()
     traffic.wait_until_flowing(flow.target, &flow.remote(&topic));
     traffic.stop().assert_copied_exactly(flow.target, &flow.remote(&topic));
 }
+
+#[test]
+fn a_failover_outlives_the_map_topic() {
+    let flow = Flow::shared();
+    let [moved, staying] = ["moved", "staying"].map(|stem| flow.topic(stem, 1, &[]));
+    [&moved, &staying].iter().for_each(|topic| flow.source.produce(topic, numbered(0..3, 1)));
+    let (tain, operator) = (Tain.mirror(&brisk(&flow)), Operator::new(&flow, &brisk(&flow)));
+    flow.assert_mirrored(&moved);
+    operator.json("failover", &["--topics", &moved], 0);
+
+    flow.target.delete_topics(&[&map_topic(&flow)]);
+    tain.wait_for_log(&["marks are written again"]);
+    wait_until("the mark", || flow.target.read(&map_topic(&flow)).iter().any(|it| it.key_text().contains("mark")));
+    tain.kill();
+    [&moved, &staying].iter().for_each(|topic| flow.source.produce(topic, numbered(3..6, 1)));
+    tain.start_again();
+
+    flow.target.read_until(&flow.remote(&staying), "the later records", |records| records.len() >= 6);
+    wait_for_status(&tain, "failed over");
+    assert_eq!(flow.target.read(&flow.remote(&moved)).len(), 3);
+}

@@ -15,12 +15,16 @@ fn drive(scenario: impl FnOnce(&[&str]) -> Output) {
     mirror.flow.assert_mirrored(&mirror.topic);
 }
 
-fn python(script: &str, arguments: &[&str]) -> Output {
+/// With the packages of `tests/clients/requirements.txt`.
+pub fn interpreter() -> Command {
     // A download takes as long as it takes, so this one child has no deadline.
     let installed = Command::new(in_repository("tests/clients/install.sh")).output().expect("run install.sh");
     assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
-    let mut python = Command::new(String::from_utf8_lossy(&installed.stdout).trim_end());
-    run(python.arg("-B").arg(in_repository(script)).args(arguments).env("no_proxy", "*"))
+    Command::new(String::from_utf8_lossy(&installed.stdout).trim_end())
+}
+
+fn python(script: &str, arguments: &[&str]) -> Output {
+    run(interpreter().arg("-B").arg(in_repository(script)).args(arguments).env("no_proxy", "*"))
 }
 
 #[test]

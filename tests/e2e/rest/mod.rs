@@ -1,7 +1,7 @@
 //! The REST API, as the tools that people already have use it.
 
 mod against_java;
-mod clients;
+pub mod clients;
 mod dedicated;
 mod examples;
 mod forwarding;

@@ -4,9 +4,11 @@ pub mod broker;
 mod check;
 mod exporter;
 mod issuer;
+mod logins;
 mod relay;
 mod rights;
 mod sasl;
+mod service;
 mod tls;
 mod versions;
 

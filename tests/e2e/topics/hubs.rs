@@ -41,6 +41,42 @@ fn two_sources_with_one_alias_flow_and_fail_over_undisturbed() {
 }
 
 #[test]
+fn a_group_that_is_failed_over_from_two_sources_of_one_partition_lands_at_the_lower_place() {
+    let flows = [Flow::shared(), Flow::between(shared::c(), shared::b())];
+    let [both, in_turn, reversed] = ["both", "in-turn", "reversed"].map(|stem| flows[0].name(stem));
+    let spokes = [(&flows[0], 1, 4), (&flows[1], 3, 8)].map(|(flow, read, total)| {
+        let topic = flow.topic("events", 1, &[]);
+        flow.source.produce(&topic, numbered(0..4, 1));
+        [&in_turn, &reversed].iter().for_each(|group| flow.source.commit(group, &topic, &[(0, read)]));
+        let settings = brisk(flow).with(flow.key("tain.topic.names"), format!(".* -> {both}"));
+        let settings = settings.with(flow.key("groups"), format!("{in_turn},{reversed}"));
+        let (worker, operator) = (Tain.mirror(&settings), Operator::new(flow, &settings));
+        flow.target.wait_for_records(&both, total);
+        wait_until_stored(flow, &reversed);
+        (worker, operator)
+    });
+
+    for (group, order) in [(&in_turn, [0, 1]), (&reversed, [1, 0])] {
+        let reports = order.map(|spoke| spokes[spoke].1.json("failover", &["--groups", group], 0));
+        let row = &reports[1]["groups"][0]["partitions"][0];
+        assert_eq!((&row["new_offset"], &row["exact"]), (&json!(1), &json!(false)), "{row}");
+        assert_eq!(shared::b().committed(group, &both), [Some(1)]);
+    }
+}
+
+#[test]
+fn check_warns_of_a_second_source_that_would_take_the_first_ones_place() {
+    let flow = Flow::shared();
+    let (topic, _tain) = (filled(&flow, "orders", 1), Tain.mirror(&brisk(&flow)));
+    flow.assert_mirrored(&topic);
+    let check = |source: &Cluster| {
+        let settings = brisk(&flow).with(flow.source_key("bootstrap.servers"), source.bootstrap());
+        run(tain(&["check"]).arg(scratch_file("mm2.properties", settings.to_string()))).stdout
+    };
+    assert_eq!([flow.source, shared::c()].map(|source| check(source).contains("its own group.id")), [false, true]);
+}
+
+#[test]
 fn of_two_connectors_of_a_flow_one_copies_the_heartbeats_and_neither_complains() {
     let source = Cluster::start();
     let flow = Flow::between(&source, shared::b());

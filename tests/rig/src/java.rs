@@ -49,6 +49,8 @@ pub enum Jars {
     Kafka(Version),
     /// `org.sourcelab:kafka-connect-client`.
     ConnectClient,
+    /// Kafka's clients, with the login handlers of AWS, Google and Strimzi.
+    LoginHandlers,
 }
 
 /// What a JVM is tuned for.
@@ -94,6 +96,7 @@ impl Jars {
     pub(crate) fn command_with(self, classes: &[PathBuf], jvm: Jvm, log_level: &str) -> Command {
         let class_path = std::env::join_paths([&[self.directory().join("*")], classes].concat());
         let mut java = Command::new("java");
+        crate::clouds::keep_away_from(&mut java);
         java.args(jvm.options()).arg("-cp").arg(class_path.expect("no directory has a colon in its name"));
         if jvm == Jvm::Frugal && self.class_archive().exists() {
             // One that another JDK has made is passed over, which is not worth a line in a tool's output.
@@ -134,6 +137,7 @@ impl Jars {
     fn fetch(self) -> PathBuf {
         let set = match self {
             Self::Kafka(version) => format!("kafka-{version}"),
+            Self::LoginHandlers => "login-handlers-4.3.1".to_owned(),
             Self::ConnectClient => "connect-client-4.0.5".to_owned(),
         };
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../kafka/fetch.sh");

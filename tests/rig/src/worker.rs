@@ -168,6 +168,7 @@ pub fn tain(arguments: &[&str]) -> Command {
     for inherited in ["XDG_STATE_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "RUST_LOG"] {
         command.env_remove(inherited);
     }
+    crate::clouds::keep_away_from(&mut command);
     command
 }
 

@@ -112,10 +112,11 @@ impl Copier {
     }
 
     pub(super) fn locate_if_due(&mut self, now: Instant) {
-        if self.task.transaction.is_some() || self.next_locate.take_if(|at| *at <= now).is_none() {
+        if self.next_locate.take_if(|at| *at <= now).is_none() {
             return;
         }
-        let mut routes = Vec::from_iter(self.partitions.values_mut().filter_map(PartitionCopy::begin_locating));
+        let mut routes =
+            Vec::from_iter(self.partitions.values_mut().filter_map(|copy| copy.begin_locating(&self.task)));
         routes.sort_unstable();
         match routes.is_empty() {
             true => self.on_located(Vec::new(), now),
@@ -125,7 +126,8 @@ impl Copier {
 
     pub(super) fn on_located(&mut self, ends: Vec<(TopicPartition, i64)>, now: Instant) {
         self.next_locate = Some(now + LOCATE_EVERY);
-        ends.into_iter().for_each(|(partition, end)| self.route(&partition, |copy, task| copy.on_located(end, task)));
+        ends.into_iter()
+            .for_each(|(partition, end)| self.route(&partition, |copy, task| copy.on_located(end, task, now)));
     }
 
     pub(super) fn upkeep(&mut self, now: Instant, may_write: bool) {

@@ -66,6 +66,10 @@ impl PositionFacts {
         let mut start = StartPosition { progress: self.blank_progress(provenance), incidents: Vec::new(), loss: None };
         let seek = self.seek.as_ref().filter(|seek| ![start.progress.seek, self.map.seek].contains(&Some(seek.id)));
         match (seek, self.stored) {
+            (Some(seek), _) if seek.is_new_topic => {
+                start.progress.seek = Some(seek.id);
+                self.recreated(&mut start, "the source topic was deleted and made again")?;
+            }
             (Some(seek), _) => {
                 let offset = seek.offset.clamp(self.source.start, self.source.end.max(self.source.start));
                 (start.progress.position, start.progress.seek) = (Position::at(offset), Some(seek.id));
@@ -119,7 +123,8 @@ impl PositionFacts {
             return self.recreated(start, "the source topic was deleted and made again");
         }
         if is_replaced(provenance.target_id, start.progress.map.target_id) {
-            return self.recreated(start, "the target topic was deleted and made again");
+            return self
+                .recreated(start, "the target topic was deleted and made again, or the copy has another name now");
         }
         start.progress.position = Position { offset: next, epoch: provenance.source_epoch };
         let mut comparable = provenance.target_offset;

@@ -71,16 +71,28 @@ impl PartitionCopy {
 
     /// The comparison after a crash reads the target from our last copy on. Where others write to that topic and we
     /// have little to write, the point is moved up, so that the reading stays short. Gives the route to ask about.
-    pub fn begin_locating(&mut self) -> Option<Route> {
-        let may_locate = !self.scatters() && self.blocked.is_none();
+    pub fn begin_locating(&mut self, task: &TaskState) -> Option<Route> {
+        let is_wanted = task.transaction.is_none() || self.has_target_without_id();
+        let may_locate = is_wanted && !self.scatters() && self.blocked.is_none();
         let (Phase::Copying(state), true) = (&mut self.phase, may_locate) else { return None };
         state.is_locating = true;
         Some(self.route.clone())
     }
 
-    pub fn on_located(&mut self, end: i64, task: &TaskState) {
+    fn has_target_without_id(&self) -> bool {
+        self.progress.as_ref().is_some_and(|progress| progress.map.target_id.is_none())
+    }
+
+    pub fn on_located(&mut self, end: i64, task: &mut TaskState, now: Instant) {
+        // With no id and no epoch, only its end shows that an idle copy was made again or has lost its tail.
+        let is_short = self.progress.as_ref().and_then(|it| it.target_offset).is_some_and(|offset| end < offset);
+        let is_idle = matches!(self.phase, Phase::Copying(_)) && task.writer.is_idle(&self.route.source);
+        if is_short && is_idle && self.has_target_without_id() && self.target_log.is_short_twice(end) {
+            return self.revalidate(task, now);
+        }
         // With nothing in flight, whatever we write from now on lands at or past that end.
-        if task.writer.is_idle(&self.route.source)
+        if is_idle
+            && task.transaction.is_none()
             && let (Phase::Copying(state), Some(progress)) = (&mut self.phase, &mut self.progress)
             && std::mem::take(&mut state.is_locating)
             && progress.target_offset.is_some_and(|offset| offset < end)

@@ -30,12 +30,19 @@ pub(super) struct TargetLog {
     unconfirmed: Option<(Landmark, Instant)>,
     /// An offset that was given out twice, until the rewind is stored.
     pub cut: Option<i64>,
+    /// The log's end, when that was last found to lie before our last copy.
+    short_end: Option<i64>,
 }
 
 impl TargetLog {
     /// Opening has held the log of the latest epoch against the landmark.
     pub fn validated(&mut self) {
         *self = Self { leader_epoch: self.leader_epoch, sound_in: self.leader_epoch, cut: self.cut, ..Self::default() };
+    }
+
+    /// A busy log's end may be out of date by the time that it is known, and is then another at the next look.
+    pub fn is_short_twice(&mut self, end: i64) -> bool {
+        self.short_end.replace(end) == Some(end)
     }
 
     /// Makes the batch the landmark, unless copies before it may be gone: the old one must then still show that.

@@ -115,8 +115,7 @@ impl Placer {
     ) -> Result<BTreeMap<String, Placement>, MapError> {
         let translations = positions.values().flatten().filter_map(|position| position.translated.as_ref().ok());
         let targets = Vec::from_iter(translations.map(|translated| &translated.partition));
-        let feeders =
-            if purpose == PlacementReason::Sync { self.feeders.find(&targets).await? } else { Default::default() };
+        let feeders = self.feeders.find(&targets).await?;
         let names: Vec<_> = positions.keys().cloned().collect();
         // In this order, so that a group that is found empty has made its last commit before the read.
         let target =
@@ -126,7 +125,8 @@ impl Placer {
         let mut committed = target.fetch_group_offsets(&Vec::from_iter(answered)).await;
         let alias = &self.context.settings.flow.source_alias;
         let others_feeding = |GroupPosition { source, translated, .. }: &GroupPosition| {
-            feeders.besides(&translated.as_ref().ok()?.partition, alias, &source.topic)
+            let partition = &translated.as_ref().ok().filter(|_| purpose == PlacementReason::Sync)?.partition;
+            feeders.besides(partition, alias, &source.topic)
         };
         let map = self.context.map.state();
         let plan = |(group, positions): (String, Vec<GroupPosition>)| {
@@ -135,7 +135,10 @@ impl Placer {
                 Err(error) => (Commits::new(), Some(Unplaced::Refused(error))),
             };
             let step = |position| plan_step(&group, others_feeding(&position), position, &present, &map, purpose);
-            let steps = positions.into_iter().map(step).collect();
+            let mut steps = Vec::from_iter(positions.into_iter().map(step));
+            if purpose == PlacementReason::Failover {
+                moves::keep_lowest(&mut steps, |partition, present| feeders.have_placed(&group, partition, present));
+            }
             let mut placement =
                 Placement { steps, unplaced: described.remove(&group).and_then(obstacle).or(unreadable) };
             // Without a map there are no notes, and every commit would look like the group's own.

@@ -1,7 +1,11 @@
 //! Decides whether a group's commit on the target may be replaced by its translated position.
 
+use std::collections::BTreeMap;
+
+use tain_kafka::TopicPartition;
+
 use crate::groups::translate::{TargetOffset, Untranslated};
-use crate::state::map::{OwnCommit, SourceCommit, SyncedCommit};
+use crate::state::map::{Inexact, OwnCommit, SourceCommit, SyncedCommit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PlacementReason {
@@ -42,6 +46,8 @@ pub enum CommitKept {
     Marked,
     #[error("the target partition is also fed by {0}, so one source's offset cannot place the group")]
     Crowded(String),
+    #[error("another source feeds the target partition too, and the group has not read its records from {0} on")]
+    LowerForOthers(i64),
     #[error(transparent)]
     Untranslated(#[from] Untranslated),
     #[error(transparent)]
@@ -71,6 +77,31 @@ pub(super) fn decide(
         _ if translated.overrules(present) => Ok(CommitChange::Back),
         // The map has lost detail since that commit was worked out.
         _ => Err(CommitKept::InPlace),
+    }
+}
+
+/// Where several sources feed a partition, only the lowest of a group's places skips no source's records. `placed` says
+/// whether another flow made a present commit.
+pub(super) fn keep_lowest(steps: &mut [PartitionPlacement], placed: impl Fn(&TopicPartition, i64) -> bool) {
+    let mut lowest = BTreeMap::new();
+    for PartitionPlacement { position, present, .. } in steps.iter() {
+        let Ok(TargetOffset { partition, offset, .. }) = &position.translated else { continue };
+        let offset = present.filter(|present| placed(partition, *present)).map_or(*offset, |other| other.min(*offset));
+        lowest.entry(partition.clone()).and_modify(|it: &mut i64| *it = offset.min(*it)).or_insert(offset);
+    }
+    for PartitionPlacement { position, present, action } in steps {
+        let Ok(ours) = &mut position.translated else { continue };
+        let of_others = present.filter(|present| placed(&ours.partition, *present));
+        match (&action, lowest[&ours.partition], of_others) {
+            (Ok(_) | Err(CommitKept::InPlace), lowest, _) if lowest < ours.offset => {
+                *action = Err(CommitKept::LowerForOthers(lowest))
+            }
+            (Err(CommitKept::AheadOnTarget), lowest, Some(other)) if lowest == ours.offset => {
+                (*action, ours.inexact) =
+                    (Ok(CommitChange::Back), Some(Inexact::Interleaved { rereads: other - lowest }));
+            }
+            _ => {}
+        }
     }
 }
 

@@ -259,6 +259,9 @@ fn partition_move(step: &PartitionPlacement) -> PartitionMove {
             row.note = row.new_offset.map(|translated| format!("{stay}; its commit translates to {translated}"));
             (row.new_offset, row.exact) = (step.present, false);
         }
+        Err(stay @ CommitKept::LowerForOthers(lowest)) => {
+            (row.new_offset, row.exact, row.note) = (Some(*lowest), false, Some(stay.to_string()));
+        }
         Err(stay) => row.fail(stay),
     }
     row

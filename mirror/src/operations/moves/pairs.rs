@@ -30,7 +30,13 @@ pub struct PartitionPair {
 pub fn routes_of(mirror: &FlowAdmin, inventory: &FlowInventory<'_>, topics: &TopicNames) -> BTreeSet<Route> {
     let state = mirror.map.state();
     let mapped = state.maps().map(|(route, _)| route).filter(|route| topics.contains(&route.source.topic));
-    let mut routes: BTreeSet<_> = mapped.filter(|route| !route.target.is_empty()).cloned().collect();
+    // A copy under a former name is no longer the flow's, once there is one under today's.
+    let is_former = |route: &Route| {
+        let current = mirror.target_topic(&route.source.topic).map(|target| Route { target, ..route.clone() });
+        current.is_ok_and(|current| current != *route && state.map(&current).is_some())
+    };
+    let mut routes: BTreeSet<_> =
+        mapped.filter(|route| !route.target.is_empty() && !is_former(route)).cloned().collect();
     for topic in topics {
         let Ok(target) = mirror.target_topic(topic) else { continue };
         routes.extend(partitions_of(&inventory.listing, topic).map(|source| Route { source, target: target.clone() }));

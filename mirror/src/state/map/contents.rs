@@ -60,6 +60,8 @@ pub struct MapState {
     routes: BTreeMap<Route, RouteRecords>,
     probes: BTreeMap<Uuid, Probe>,
     marks: BTreeMap<Scope, Mark>,
+    /// Those of the marks that only we remember, since their topic was deleted.
+    unwritten_marks: BTreeSet<Scope>,
     moves: BTreeMap<String, Move>,
     seeks: BTreeMap<TopicPartition, Seek>,
     restores: BTreeMap<Arc<str>, Restored>,
@@ -133,6 +135,15 @@ impl MapState {
     pub(crate) fn next_round(&self, route: &Route) -> u64 {
         let last = |stored: &RouteRecords| stored.claims.standing().map_or(0, |it| it.round).max(stored.heads.round());
         self.routes.get(route).map_or(0, last).saturating_add(1)
+    }
+
+    /// What is left once the topic is gone. A failover must not end by that, with the target in use.
+    pub(super) fn only_marks(&self) -> Self {
+        Self { marks: self.marks.clone(), unwritten_marks: self.marks.keys().cloned().collect(), ..Self::default() }
+    }
+
+    pub(crate) fn unwritten_marks(&self) -> Vec<LogRecord> {
+        self.unwritten_marks.iter().filter_map(|it| Some(Key::Mark(it.clone()).with(self.marks.get(it)?))).collect()
     }
 
     pub fn marks(&self) -> &BTreeMap<Scope, Mark> {
@@ -236,7 +247,7 @@ impl MapState {
         keys.iter().map(Key::tombstone).collect()
     }
 
-    pub(crate) fn sources(&self) -> &Sources {
+    pub fn sources(&self) -> &Sources {
         &self.sources
     }
 
@@ -274,6 +285,7 @@ impl MapState {
             }
             Key::Probe(session) => put(&mut self.probes, session, parse(value)?),
             Key::Mark(scope) => {
+                self.unwritten_marks.remove(&scope);
                 put(&mut self.marks, scope, parse(value)?);
                 self.orders += 1;
             }

@@ -260,6 +260,9 @@ pub struct Seek {
     pub topic_id: Option<TopicId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leader_epoch: Option<i32>,
+    /// The connector's order, not an operator's: a topic with no id was seen to be deleted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_new_topic: bool,
 }
 
 /// Written before a restore's first record, since the flow's principal may not even see the restore's map.

@@ -67,6 +67,15 @@ impl Sources {
         SourceCluster { cluster, servers: servers.to_vec(), is_first }
     }
 
+    /// Another cluster, at other addresses, that is copied by the workers with this offsets topic.
+    pub fn rival(&self, cluster: &str, servers: &[String], offsets_topic: &str) -> Option<&SourceCluster> {
+        let is_known = self.with_id(cluster).is_some() || self.at(servers, None).next().is_some();
+        self.0
+            .iter()
+            .find(|(connector, _)| !is_known && *connector.offsets_topic == *offsets_topic)
+            .map(|(_, source)| source)
+    }
+
     pub fn with_id(&self, cluster: &str) -> Option<&SourceCluster> {
         self.0.iter().map(|(_, source)| source).find(|source| *source.cluster == *cluster)
     }

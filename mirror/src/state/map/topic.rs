@@ -256,7 +256,7 @@ impl MapFollower {
                 // A trim has overtaken the reading, which may have missed tombstones.
                 Ok(Some(LogNews::Records(page))) if from.is_some_and(|from| (1..page.bounds.start).contains(&from)) => {
                     log = LogFollower::new(self.client.clone(), self.partition.clone());
-                    self.start_over();
+                    self.start_over(|_| MapState::default());
                     continue;
                 }
                 Ok(Some(LogNews::Records(mut page))) => {
@@ -264,11 +264,11 @@ impl MapFollower {
                     self.apply(&mut log, from, page, began)
                 }
                 Ok(Some(LogNews::Replaced(_))) => {
-                    self.start_over();
+                    self.start_over(MapState::only_marks);
                     continue;
                 }
                 Ok(Some(LogNews::Absent(error))) => {
-                    from.inspect(|_| self.start_over());
+                    from.inspect(|_| self.start_over(MapState::only_marks));
                     let absent =
                         ReadProgress { reached_end: Some(began), absent: Some(error), ..ReadProgress::default() };
                     self.progress.send_replace(absent);
@@ -319,12 +319,12 @@ impl MapFollower {
         Ok(())
     }
 
-    fn start_over(&self) {
+    fn start_over(&self, left: impl FnOnce(&MapState) -> MapState) {
         tracing::warn!("{} was deleted or truncated; reading what is left of it", self.partition.topic);
         self.progress.send_replace(ReadProgress::default());
         let mut state = self.state_mut();
         let orders = state.orders + 1;
-        *state = MapState::default();
+        *state = left(&state);
         state.orders = orders;
     }
 

@@ -168,6 +168,20 @@ fn a_members_topic_that_loses_its_log_heals() {
 }
 
 #[test]
+fn a_look_at_a_deposed_brokers_log_founds_no_generation_twice() {
+    for shown_share in [0.05, 0.2, 0.4] {
+        let mut world = cluster(0, 3);
+        world.run_for(TIMEOUT * 4);
+        (0..3).for_each(|worker| world.wipe(worker));
+        (0..3).for_each(|worker| world.start(worker));
+        world.settle(TIMEOUT * 3);
+        (0..3).for_each(|worker| world.show_stale_log(worker, shown_share));
+        world.run_for(TIMEOUT);
+        world.settle(TIMEOUT * 6);
+    }
+}
+
+#[test]
 fn a_slow_kafka_delays_a_claim_and_says_so_but_does_not_prevent_it() {
     let mut world = cluster(0, 1);
     world.faults.kafka_delay = TIMEOUT / 6;

@@ -136,6 +136,19 @@ impl World {
         self.processes.entry(worker).and_modify(|process| process.position = None);
     }
 
+    /// The worker opens the members topic on a deposed broker, which has only the first records, and then finds the leader.
+    pub fn show_stale_log(&mut self, worker: usize, shown_share: f64) {
+        let Some(process) = self.processes.get_mut(&worker) else { return };
+        let end = (self.topic.len() as f64 * shown_share) as usize;
+        let start = end.saturating_sub(BACKLOG);
+        process.node.topic_opened(start as i64);
+        let entries = Vec::from_iter((start..end).map(|offset| (offset as i64, self.topic[offset].clone())));
+        process.node.topic_read(&entries, true, self.now);
+        process.position = Some(end);
+        let me = (worker, process.run);
+        self.poll(me);
+    }
+
     /// Keeps only the first records of the members topic, and every reader loses its connection.
     pub fn lose_log(&mut self, kept_share: f64) {
         self.topic.truncate((self.topic.len() as f64 * kept_share) as usize);
@@ -353,7 +366,8 @@ impl World {
             match action {
                 Action::Write(record) => self.transmit_kafka(me, Event::Append(record, now)),
                 Action::Enter { generation, found: true } => {
-                    self.rafts.insert(generation.id, Raft::found(generation.id, id, now));
+                    let earlier = self.rafts.insert(generation.id, Raft::found(generation.id, id, now));
+                    assert!(earlier.is_none(), "seed {}: {:?} is founded twice", self.seed, generation.id);
                     self.with_raft(generation.id, None);
                 }
                 Action::Enter { .. } | Action::Exit => {}

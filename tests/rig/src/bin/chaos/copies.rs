@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use tain_rig::judge::{self, Findings};
-use tain_rig::{Cluster, Flow, Record};
+use tain_rig::{Batch, Cluster, Flow, Record};
 
 use crate::stage::{PARTITIONS, Stage, Topic};
 use crate::traffic::is_from;
@@ -20,6 +20,8 @@ pub struct Log {
     pub records: Vec<Record>,
     /// Oldest first.
     pub losses: Vec<Arc<LostTail>>,
+    /// How often each value stands in it that one producer wrote more than once.
+    written_again: HashMap<Value, usize>,
 }
 
 pub struct Partition {
@@ -52,10 +54,25 @@ impl Log {
             alias: alias.to_owned(),
             records: Vec::new(),
             losses: stage.losses.of(alias, topic, number),
+            written_again: HashMap::new(),
         };
         let mut logs: [Self; PARTITIONS] = std::array::from_fn(empty);
         cluster.read(topic.name()).into_iter().for_each(|record| logs[record.partition as usize].records.push(record));
+        logs.iter_mut()
+            .enumerate()
+            .for_each(|(number, log)| log.note_written_again(&cluster.batches(topic.name(), number)));
         logs
+    }
+
+    /// Under load librdkafka may give up its sequence, and send a batch again. An echo has another producer than its original.
+    fn note_written_again(&mut self, batches: &[Batch]) {
+        let mut producers = HashMap::<_, Vec<_>>::new();
+        for record in self.records.iter().filter(|record| is_from(&self.alias, record)) {
+            let batch = batches.get(batches.partition_point(|it| it.last_offset() < record.offset));
+            producers.entry(&record.value).or_default().push(batch.map(Batch::producer_id));
+        }
+        producers.retain(|_, ids| ids.len() > 1 && ids.iter().all(|id| id.is_some() && *id == ids[0]));
+        self.written_again = producers.into_iter().map(|(value, ids)| (value.clone(), ids.len())).collect();
     }
 
     pub fn lost(&self) -> impl Iterator<Item = &Record> {
@@ -150,6 +167,7 @@ impl Partition {
         found.repeated.retain(|(first, later)| {
             let was_sent_again = spare.get_mut(&later.value).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
             !was_sent_again
+                && !self.mirrors_a_repeat(later)
                 && !self.was_cleaned_from_a_lost_tail(first, &mut resent)
                 && !self.follows_a_missed_epoch(first, later)
                 && !stopped.iter().any(|it| it.repeats(first, later))
@@ -191,6 +209,15 @@ impl Partition {
                 let was_replaced = tail.records.iter().any(|lost| lost.key == copy.key && number_of(lost) > number);
                 kept < Some(number) && was_replaced && resent.insert((index, number))
             })
+    }
+
+    /// Whether the application wrote the record as often as the other cluster has it.
+    fn mirrors_a_repeat(&self, record: &Record) -> bool {
+        let logs = [(&self.source, &self.target), (&self.target, &self.source)];
+        logs.iter().any(|(home, away)| {
+            let copies = || away.records.iter().filter(|it| it.value == record.value).count();
+            home.written_again.get(&record.value).is_some_and(|times| copies() <= *times)
+        })
     }
 
     fn may_be_cleaned(&self) -> bool {

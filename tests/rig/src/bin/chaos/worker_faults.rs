@@ -102,6 +102,10 @@ fn strike(stage: &Stage, fault: Fault, victims: &[usize], dice: &mut Dice) {
 fn await_progress(stage: &Stage, dice: &Dice) {
     let (flow, topic) = (&stage.flows[0], Topic::Compacted.name());
     let (written, before) = (flow.source.end_offsets(topic), flow.target.end_offsets(topic));
+    let has_news = || written.iter().zip(flow.source.end_offsets(topic)).all(|(before, now)| now > *before);
+    if retry(|| if has_news() || dice.is_over() { Ok(()) } else { Err(()) }).is_err() {
+        return stage.journal.note(format_args!("nothing new has reached the source, so there is nothing to wait for"));
+    }
     let outcome = retry(|| {
         let copy = flow.target.end_offsets(topic);
         let grown = before.iter().zip(&copy).all(|(before, now)| now > before);
