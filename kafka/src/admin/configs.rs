@@ -68,12 +68,31 @@ impl Client {
 
     /// Sets the given configs, deletes those given as `None`, and leaves the rest alone.
     pub async fn alter_topic_configs(&self, changes: &BTreeMap<Arc<str>, Changes>) -> Outcomes<Arc<str>, ()> {
+        self.submit_changes(changes, false).await
+    }
+
+    /// Sends the requests of [`Self::alter_topic_configs`], with nothing changed.
+    pub async fn validate_topic_changes(&self, changes: &BTreeMap<Arc<str>, Changes>) -> Outcomes<Arc<str>, ()> {
+        self.submit_changes(changes, true).await
+    }
+
+    async fn submit_changes(
+        &self,
+        changes: &BTreeMap<Arc<str>, Changes>,
+        validate_only: bool,
+    ) -> Outcomes<Arc<str>, ()> {
         self.routed(AnyBroker, changes.keys().cloned(), |broker, names| async move {
             if !broker.has(Feature::IncrementalConfigChanges) {
-                return replace(broker, names, changes).await;
+                return replace(broker, names, changes, validate_only).await;
             }
             let resources = names.iter().map(|name| altered(name, &changes[name])).collect();
-            let reply = broker.call(IncrementalAlterConfigsRequest::default().with_resources(resources)).await?;
+            let reply = broker
+                .call(
+                    IncrementalAlterConfigsRequest::default()
+                        .with_resources(resources)
+                        .with_validate_only(validate_only),
+                )
+                .await?;
             let answers = reply.responses.iter();
             Ok(answers
                 .map(|it| outcome(&broker, &it.resource_name, it.error_code, it.error_message.as_deref()))
@@ -108,6 +127,7 @@ async fn replace(
     broker: Connection,
     names: Vec<Arc<str>>,
     changes: &BTreeMap<Arc<str>, Changes>,
+    validate_only: bool,
 ) -> Result<Outcomes<Arc<str>, ()>> {
     broker.version_of::<AlterConfigsRequest>()?;
     let (mut outcomes, mut resources) = (Outcomes::new(), Vec::new());
@@ -117,7 +137,10 @@ async fn replace(
             refused => drop(outcomes.insert(name, refused.map(drop))),
         }
     }
-    let answers = broker.call(AlterConfigsRequest::default().with_resources(resources)).await?.responses;
+    let answers = broker
+        .call(AlterConfigsRequest::default().with_resources(resources).with_validate_only(validate_only))
+        .await?
+        .responses;
     outcomes.extend(
         answers.iter().map(|it| outcome(&broker, &it.resource_name, it.error_code, it.error_message.as_deref())),
     );

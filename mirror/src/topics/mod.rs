@@ -19,6 +19,7 @@ mod refused_configs;
 mod retention;
 mod retirement;
 mod selection;
+mod sync_preview;
 mod trimming;
 
 use std::collections::BTreeSet;
@@ -32,6 +33,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::acls::{AclSync, AclSyncer, MadeAcls, create_acls, revoked_acls, without_writing};
 use self::applied_configs::AppliedConfigStore;
+pub use self::configs::REMEDY;
 pub(crate) use self::configs::{new_copy, target_defaults};
 use self::context::{LineageChanges, TopicContext};
 pub use self::creation::remedy_for;
@@ -43,6 +45,7 @@ pub use self::own_copies::validate_own_copies;
 pub use self::preview::{Preview, PreviewedTopic, preview};
 pub use self::refused_configs::is_worth_telling;
 pub(crate) use self::selection::{partition_count, replica_count};
+pub use self::sync_preview::{RefusedChange, preview_sync};
 use crate::flow::{Side, SourceSettings};
 use crate::state::origins::MapTopics;
 

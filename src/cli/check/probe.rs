@@ -14,7 +14,7 @@ use super::report::{Finding, Level, some_of};
 /// For each question, so that a silent broker cannot hold up the answer for long.
 const PATIENCE: Duration = Duration::from_secs(15);
 
-const TOPICS_PER_QUESTION: usize = 1000;
+pub(super) const TOPICS_PER_QUESTION: usize = 1000;
 
 /// A cluster, as one login sees it.
 pub(super) struct Reached {

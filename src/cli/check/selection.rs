@@ -1,5 +1,6 @@
 //! Which topics the source connector would mirror, and which it would leave out.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tain_connector::Pipeline;
@@ -9,9 +10,9 @@ use tain_kafka::{Client, Metadata};
 use tain_mirror::flow::SourceSettings;
 use tain_mirror::state::loops::UnmarkedReason;
 use tain_mirror::state::map::MapTopic;
-use tain_mirror::topics::{Preview, PreviewedTopic, preview};
+use tain_mirror::topics::{Preview, PreviewedTopic, REMEDY, RefusedChange, preview, preview_sync};
 
-use super::probe::{Probe, Reached};
+use super::probe::{Probe, Reached, TOPICS_PER_QUESTION};
 use super::report::{Level, MirroredTopic, some_of};
 
 /// Also gives the copies that a start would create. `target` is `None` where it cannot be reached.
@@ -64,12 +65,44 @@ pub(super) async fn copies(
         let risk = "a key that is written on both clusters can end with different values on them";
         probe.note(Level::Warning, format!("{flow}: in the {topics}, {risk}"));
     }
+    if let Some(target) = target.filter(|_| settings.sync_configs.is_some()) {
+        let copies = mirrored
+            .iter()
+            .filter(|(_, it)| !it.two_way)
+            .filter_map(|(topic, it)| Some((topic.clone(), it.target.clone()?)));
+        let existing = Vec::from_iter(copies.filter(|(_, copy)| target.metadata.topics.contains_key(copy)));
+        config_sync(probe, settings, [source, target], map.as_ref(), &existing).await;
+    }
     let copy = |(source, it): (Arc<str>, PreviewedTopic)| MirroredTopic {
         source,
         target: it.target.map(|target| target.to_string()),
         two_way: it.two_way,
     };
     Some((mirrored.into_iter().map(copy).collect(), to_create))
+}
+
+async fn config_sync(
+    probe: &mut Probe,
+    settings: &SourceSettings,
+    [source, target]: [&Reached; 2],
+    map: Option<&MapTopic>,
+    pairs: &[(Arc<str>, Arc<str>)],
+) {
+    let mut refused = BTreeMap::<_, Vec<_>>::new();
+    for pairs in pairs.chunks(TOPICS_PER_QUESTION) {
+        let previewed = async { Ok(preview_sync(settings, [&source.client, &target.client], map, pairs).await) };
+        for RefusedChange { copy, config, is_needed } in probe.ask(&target.client, previewed).await.unwrap_or_default()
+        {
+            refused.entry((is_needed, config.to_string())).or_default().push(copy);
+        }
+    }
+    for ((is_needed, config), copies) in refused {
+        let news = format!("for {}, {} refuses {config}", some_of("topic", &copies), target.client.alias());
+        match is_needed {
+            true => probe.note(Level::Error, format!("{news}; {REMEDY}")),
+            false => probe.note(Level::Warning, news),
+        }
+    }
 }
 
 /// A missing right to read it is found and reported apart from this.

@@ -75,6 +75,8 @@ fn a_refused_config_is_reported_once_and_holds_back_no_other() {
         assert_eq!(worker.log_lines(&["WARN", key]).len(), 1, "{key}: {}", worker.log());
     }
     run(&tain(&["status", "--url", &worker.url()])).success();
+    let checked = run(tain(&["check"]).arg(Operator::new(flow, &hosted.settings(&settings_of(flow))).file)).success();
+    assert_all_say(&[checked], &["refuses segment.bytes=2000000"]);
 }
 
 #[test]
