@@ -151,7 +151,7 @@ async fn read_body(mut response: Response) -> Result<Vec<u8>, String> {
 }
 
 /// The outer layers of an HTTP error say only that a request failed.
-fn root_cause(error: &reqwest::Error) -> String {
+pub fn root_cause(error: &reqwest::Error) -> String {
     let mut cause: &dyn Error = error;
     // OpenSSL's outermost error has the reason that a certificate was refused; its sources do not.
     while let Some(source) = cause.source().filter(|_| !cause.to_string().contains("certificate")) {

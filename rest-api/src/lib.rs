@@ -18,7 +18,7 @@ pub mod server;
 pub mod types;
 mod worker;
 
-pub use client::{Client, ClientError, ClientTls};
+pub use client::{Client, ClientError, ClientTls, root_cause};
 pub use error::{ApiError, ApiResult};
 pub use forwarded::ForwardedApi;
 pub use lag_monitor::{LagMonitor, LagSource};

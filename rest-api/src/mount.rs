@@ -7,12 +7,14 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_decode
 use crate::{ApiError, ApiResult, Worker};
 
 /// The workers of one process.
+#[derive(Clone)]
 pub enum Mount {
     Worker(Arc<dyn Worker>),
     /// Each flow is under `/flows/<source>/<target>`, and the first enabled one is at the root too.
     Flows(Vec<Flow>),
 }
 
+#[derive(Clone)]
 pub struct Flow {
     pub source: String,
     pub target: String,

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Exit;
 use super::signals::Signals;
-use crate::cluster::{Address, Host};
+use crate::cluster::{Address, DataDir, Host};
 use crate::listener;
 use crate::settings::PropertiesFile;
 use crate::worker::{Mode, Process, ProcessSettings, Worker, WorkerSettings};
@@ -41,9 +41,14 @@ impl WorkerHost {
             listener::Error::Settings(error) => Exit::usage(file.locate(error)),
             listener::Error::Bind(error) => error.into(),
         })?;
+        let data_dir = match settings.uses_data_dir {
+            true => DataDir::open(settings.data_dir.as_deref(), server.port()),
+            false => DataDir::in_memory(),
+        };
         let process = Process {
             budget: Budget::new(settings.buffer_bytes),
-            host: Host::open(settings.data_dir.as_deref(), server.port(), server.peer_http()?)?,
+            host: Host::open(data_dir, server.peer_http()?)?,
+            health_is_liveness: settings.health_is_liveness,
             address: Address { worker_id: server.worker_id().to_owned(), url: server.advertised_url().to_owned() },
             monitor_lag: crate::lag::monitor_cluster,
         };

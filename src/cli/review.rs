@@ -52,13 +52,13 @@ impl Review {
 
     pub fn of_worker(file: &PropertiesFile) -> Self {
         let mut review = Self { warnings: lint::worker_file(file, &vocabulary()), errors: Vec::new() };
-        match file.resolve() {
+        match file.resolve_or_list_faults() {
             Ok(resolved) => {
                 let errors = WorkerSettings::parse(&resolved.props).err().into_iter().flatten();
                 review.errors.extend(errors.map(|error| file.locate(error)));
                 review.process(file, &resolved.props, listener::Mode::Worker);
             }
-            Err(error) => review.errors.push(error),
+            Err(errors) => review.errors.extend(errors),
         }
         review
     }

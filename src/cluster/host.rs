@@ -1,7 +1,6 @@
 //! What the workers of one process share: a data directory, a thread, and the peer routes.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use anyhow::{Context, Result};
@@ -24,15 +23,14 @@ pub struct Host {
 }
 
 impl Host {
-    /// `data_dir` is `tain.data.dir`, whose default depends on the listener's `port`. `http` carries
-    /// the TLS settings for calls to other workers.
-    pub fn open(data_dir: Option<&Path>, port: u16, http: PeerHttp) -> Result<Self> {
+    /// `http` carries the TLS settings for calls to other workers.
+    pub fn open(data_dir: DataDir, http: PeerHttp) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().thread_name("cluster-disk").build()?;
         let handle = runtime.handle().clone();
         let thread = std::thread::Builder::new().name("cluster".into());
         thread.spawn(move || runtime.block_on(std::future::pending::<()>())).context("cannot start a thread")?;
         Ok(Self {
-            data_dir: Arc::new(DataDir::open(data_dir, port)),
+            data_dir: Arc::new(data_dir),
             endpoints: Arc::default(),
             groups: Arc::default(),
             http,

@@ -36,6 +36,7 @@ use uuid::Uuid;
 use self::driver::Driver;
 pub use self::host::Host;
 use self::peer::Caller;
+pub use self::raft::DataDir;
 use self::rules::{Identity, Key, Node, Peer};
 pub use self::settings::ClusterSettings;
 use self::shared::SharedNode;

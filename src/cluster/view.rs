@@ -80,6 +80,8 @@ pub struct View {
     pub ours: BTreeSet<Job>,
     /// Why this worker takes no work, while it is healthy otherwise.
     pub standby: Option<String>,
+    /// Why it cannot join, if it lacks a right to the members topic. It says so even while Java runs.
+    pub shut_out: Option<String>,
     /// What is amiss in a cluster that still works.
     pub notes: Vec<String>,
 }

@@ -36,6 +36,11 @@ pub const ADMIN_LISTENERS: Setting<Vec<String>> = Setting::optional(
      listeners. Empty turns it off.",
 );
 
+pub const METRICS_LISTENERS: Setting<Vec<String>> = Setting::optional(
+    "tain.metrics.listeners",
+    "Also serves `/metrics` and `/health` on these listeners, such as `http://:9404`, with no password and no other route.",
+);
+
 pub const CORS_ORIGINS: Setting<Vec<String>> = Setting::new(
     "access.control.allow.origin",
     "",
@@ -91,6 +96,7 @@ pub fn definitions() -> ConfigDef {
         ADVERTISED_PORT.definition,
         ADVERTISED_LISTENER.definition,
         ADMIN_LISTENERS.definition,
+        METRICS_LISTENERS.definition,
         CORS_ORIGINS.definition,
         CORS_METHODS.definition,
         RESPONSE_HEADERS.definition,

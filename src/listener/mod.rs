@@ -59,6 +59,7 @@ pub fn settings(config: &Props, mode: Mode) -> Result<Settings, ConfigError> {
     Ok(Settings {
         main,
         admin: listeners(&ADMIN_LISTENERS, ADMIN_PREFIX, config)?,
+        metrics: listeners(&METRICS_LISTENERS, MAIN_PREFIX, config)?,
         advertised,
         access: access(config, mode)?,
         client_tls: if peers_use_tls { TlsKeys::parse(config, MAIN_PREFIX)?.for_calls()? } else { tls::none() },

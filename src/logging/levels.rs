@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use tain_rest_api::types::Level;
 
-const ROOT: &str = "root";
+pub(super) const ROOT: &str = "root";
 
 /// Module path prefixes, with the Java logger that operators know each by.
 const JAVA_NAMES: &[(&str, &str)] = &[

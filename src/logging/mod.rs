@@ -1,8 +1,10 @@
 //! The log on standard error, and its levels, which can change while the process runs.
 
 mod levels;
+mod log4j;
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 use clap::{Args, ValueEnum};
@@ -25,6 +27,9 @@ pub struct LogOptions {
     /// A level for all loggers (info by default), then any for single ones: `info,org.apache.kafka.connect.mirror=debug`
     #[arg(long, global = true, env = "TAIN_LOG", value_name = "LEVELS")]
     log: Option<Levels>,
+    /// A log4j2.properties file to take the levels from, also as it changes, unless --log is given
+    #[arg(long, global = true, env = "TAIN_LOG_CONFIG", value_name = "FILE")]
+    log_config: Option<PathBuf>,
     /// How each line is written
     #[arg(long, global = true, env = "TAIN_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: Format,
@@ -37,8 +42,9 @@ enum Format {
 }
 
 pub fn start(options: LogOptions) {
+    let log_config = options.log_config.filter(|_| options.log.is_none());
     let levels = options.log.map_or_else(levels_of_connects_images, Ok);
-    *LEVELS.write().unwrap_or_else(PoisonError::into_inner) = levels.clone().unwrap_or_default();
+    replace_levels(levels.clone().unwrap_or_default());
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     let lines = match options.log_format {
         Format::Text => {
@@ -51,6 +57,14 @@ pub fn start(options: LogOptions) {
     if let Err(cause) = levels {
         tracing::warn!("{} are ignored: {cause}", IMAGE_VARIABLES.join(" and "));
     }
+    if let Some(Err(error)) = log_config.map(|path| log4j::follow(path, replace_levels)) {
+        tracing::warn!("changes to the file of log levels will not be noticed: {error}");
+    }
+}
+
+fn replace_levels(levels: Levels) {
+    *LEVELS.write().unwrap_or_else(PoisonError::into_inner) = levels;
+    tracing::callsite::rebuild_interest_cache();
 }
 
 fn levels_of_connects_images() -> Result<Levels, String> {

@@ -121,8 +121,14 @@ impl PropertiesFile {
 
     /// The settings once the config providers that the file declares have filled in their values.
     pub fn resolve(&self) -> Result<Resolved, SettingsError> {
-        let providers = ConfigProviders::from_config(&self.props).map_err(|error| self.locate(error))?;
-        providers.resolve(&self.props).map_err(|error| self.locate(error))
+        self.resolve_or_list_faults().map_err(|mut errors| errors.remove(0))
+    }
+
+    /// Like [`Self::resolve`], with every value that fails. The list of errors is never empty.
+    pub fn resolve_or_list_faults(&self) -> Result<Resolved, Vec<SettingsError>> {
+        let providers = ConfigProviders::from_config(&self.props).map_err(|error| vec![self.locate(error)])?;
+        let (resolved, errors) = providers.resolve_what_can_be(&self.props);
+        if errors.is_empty() { Ok(resolved) } else { Err(errors.into_iter().map(|error| self.locate(error)).collect()) }
     }
 
     /// Places an error about one of the file's own keys. A secret or resolved value is left out.

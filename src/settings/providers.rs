@@ -1,4 +1,4 @@
-//! Config providers: `${alias:path:key}` references to files, directories and the environment.
+//! Config providers: `${alias:path:key}` references to files, directories, the environment and Kubernetes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
@@ -10,11 +10,14 @@ use tain_connector::regex::JavaRegex;
 
 use super::PropertiesFile;
 use super::file::read_text;
+use super::kubernetes::{Kind, KubernetesProvider, LookupError, Reads};
 
 const PACKAGE: &str = "org.apache.kafka.common.config.provider.";
+const SECRETS: &str = "io.strimzi.kafka.KubernetesSecretConfigProvider";
+const CONFIG_MAPS: &str = "io.strimzi.kafka.KubernetesConfigMapConfigProvider";
 const ALIASES: Setting<Vec<String>> = Setting::new("config.providers", "", "Aliases of the config providers.");
 
-/// The providers that one config declares. Files are read anew on each call.
+/// The providers that one config declares. Their values are read anew on each call.
 #[derive(Clone, Debug, Default)]
 pub struct ConfigProviders(BTreeMap<String, Provider>);
 
@@ -31,6 +34,7 @@ enum Provider {
     File(AllowedPaths),
     Directory(AllowedPaths),
     Environment(Box<JavaRegex>),
+    Kubernetes(KubernetesProvider),
 }
 
 impl ConfigProviders {
@@ -56,23 +60,40 @@ impl ConfigProviders {
     /// Like [`Self::resolve`], but a value that fails stays as it is and the others go on.
     pub(super) fn resolve_what_can_be(&self, config: &Props) -> (Resolved, Vec<ConfigError>) {
         let (mut resolved, mut errors) = (Resolved { props: config.clone(), keys: BTreeSet::new() }, Vec::new());
+        let mut reads = Reads::default();
         for (key, value) in &mut resolved.props {
-            match self.substitute(value) {
+            match self.substitute(value, &mut reads) {
                 Ok(text) if text == *value => {}
                 Ok(text) => {
                     *value = text;
                     resolved.keys.insert(key.clone());
                 }
-                Err(reason) => errors.push(ConfigError::invalid(key, None, reason)),
+                Err(reason) => errors.push(ConfigError::invalid(key, None, reason.to_string())),
             }
         }
         (resolved, errors)
     }
 
-    fn substitute(&self, value: &str) -> Result<String, String> {
+    /// Why `config` cannot be resolved for now, if that is only because the Kubernetes API is down.
+    pub fn outage(&self, config: &Props) -> Option<String> {
+        let mut reads = Reads::default();
+        let mut remote = config.values().filter(|value| self.asks_kubernetes(value));
+        match remote.find_map(|value| self.substitute(value, &mut reads).err())? {
+            LookupError::Unavailable(cause) => Some(cause),
+            LookupError::Refused(_) => None,
+        }
+    }
+
+    pub fn asks_kubernetes(&self, value: &str) -> bool {
+        references(value).any(|(_, reference)| matches!(self.parse(reference), Some((Provider::Kubernetes(_), ..))))
+    }
+
+    fn substitute(&self, value: &str, reads: &mut Reads) -> Result<String, LookupError> {
         let (mut text, mut copied) = (String::new(), 0);
         for (start, reference) in references(value) {
-            if let Some(found) = self.look_up(reference)? {
+            if let Some((provider, path, key)) = self.parse(reference)
+                && let Some(found) = provider.get(path, key, reads)?
+            {
                 text.extend([&value[copied..start], &found]);
                 copied = start + "${}".len() + reference.len();
             }
@@ -84,10 +105,20 @@ impl ConfigProviders {
         self.0.contains_key(alias)
     }
 
-    pub(super) fn look_up(&self, reference: &str) -> Result<Option<String>, String> {
-        let Some((alias, rest)) = reference.split_once(':') else { return Ok(None) };
+    /// Whether resolving would leave `reference` in place, with no error.
+    pub(super) fn passes_over(&self, reference: &str) -> bool {
+        match self.parse(reference) {
+            Some((Provider::Kubernetes(_), ..)) => false,
+            Some((provider, path, key)) => matches!(provider.get(path, key, &mut Reads::default()), Ok(None)),
+            None => true,
+        }
+    }
+
+    /// The provider, the path and the key.
+    fn parse<'a>(&self, reference: &'a str) -> Option<(&Provider, &'a str, &'a str)> {
+        let (alias, rest) = reference.split_once(':')?;
         let (path, key) = rest.split_once(':').unwrap_or(("", rest));
-        self.0.get(alias).map_or(Ok(None), |provider| provider.get(path, key))
+        Some((self.0.get(alias)?, path, key))
     }
 }
 
@@ -118,16 +149,19 @@ impl Provider {
                     JavaRegex::new(pattern).map_err(|e| ConfigError::invalid(KEY, Some(pattern), e.to_string()));
                 allowed.map(|allowed| Self::Environment(allowed.into()))
             }
+            SECRETS => Ok(Self::Kubernetes(KubernetesProvider::new(Kind::Secret, settings))),
+            CONFIG_MAPS => Ok(Self::Kubernetes(KubernetesProvider::new(Kind::ConfigMap, settings))),
             _ => {
-                let known = ["FileConfigProvider", "DirectoryConfigProvider", "EnvVarConfigProvider"];
-                let reason = not_built_in(class, &known.map(|name| format!("{PACKAGE}{name}")));
+                let kafkas = ["File", "Directory", "EnvVar"].map(|name| format!("{PACKAGE}{name}ConfigProvider"));
+                let reason = not_built_in(class, &[&kafkas[..], &[SECRETS, CONFIG_MAPS].map(str::to_owned)].concat());
                 Err(ConfigError::invalid("class", Some(class), reason))
             }
         }
     }
 
-    fn get(&self, path: &str, key: &str) -> Result<Option<String>, String> {
-        match self {
+    fn get(&self, path: &str, key: &str, reads: &mut Reads) -> Result<Option<String>, LookupError> {
+        let found = match self {
+            Self::Kubernetes(provider) => return provider.get(path, key, reads),
             Self::File(allowed) => allowed.admit(path).map_or(Ok(None), |path| property(&allowed.follow(path)?, key)),
             Self::Directory(allowed) => {
                 let file =
@@ -139,7 +173,8 @@ impl Provider {
                 let allowed = allowed.matches(key).map_err(|error| error.to_string())?;
                 Ok(std::env::var(key).ok().filter(|_| allowed))
             }
-        }
+        };
+        Ok(found?)
     }
 }
 

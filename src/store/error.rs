@@ -28,6 +28,18 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Whether someone has to mend a setting or a right, as opposed to waiting for the cluster.
+    pub fn is_refusal(&self) -> bool {
+        match self {
+            Self::Kafka(error) => !error.is_retriable(),
+            // librdkafka's words for each of Kafka's authorization errors.
+            Self::Read { cause, .. } | Self::Write { cause, .. } | Self::Transaction { cause, .. } => {
+                cause.to_ascii_lowercase().contains("authorization failed")
+            }
+            Self::Client { .. } | Self::Unusable { .. } | Self::Fenced { .. } | Self::TooLarge { .. } => true,
+        }
+    }
+
     /// librdkafka's own message for a bad setting quotes the value, which may be a secret.
     pub(super) fn client(client: &Client, error: &KafkaError) -> Self {
         let cause = match error {

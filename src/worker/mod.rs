@@ -32,8 +32,9 @@ mod transactions;
 mod validation;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tain_connector::Props;
 use tain_connector::problems::Reporter;
@@ -68,6 +69,9 @@ pub struct Worker {
     client: Client,
     /// Why the worker has not started yet.
     obstacles: Reporter,
+    created_at: Instant,
+    /// Whether the last try to start met a refusal, and not an outage.
+    is_refused: AtomicBool,
     started: RwLock<Option<Arc<Started>>>,
 }
 
@@ -92,6 +96,8 @@ impl Worker {
             mode,
             client,
             obstacles: Reporter::default(),
+            created_at: Instant::now(),
+            is_refused: AtomicBool::new(false),
             started: RwLock::default(),
         }
     }

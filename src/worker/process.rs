@@ -28,10 +28,23 @@ const DATA_DIR: Setting<String> = Setting::optional(
 )
 .checked_by(not_empty);
 
+const USES_DATA_DIR: Setting<bool> = Setting::new(
+    "tain.data.dir.enable",
+    "true",
+    "`false` keeps the Raft log in memory and writes no file. The process is then a new member after each start.",
+);
+const HEALTH_IS_LIVENESS: Setting<bool> = Setting::new(
+    "tain.health.liveness",
+    "false",
+    "For where `/health` is both probes. It then answers 200 once a starting worker has waited 10 s for a cluster that is \
+     down, and 503 while the cluster refuses its login, its storage topics or its members topic.",
+);
+
 pub struct Process {
     pub budget: Budget,
     pub host: Host,
     pub address: Address,
+    pub health_is_liveness: bool,
     /// Measuring lag takes knowing what the connectors do, which a worker does not.
     pub monitor_lag: fn(Observer) -> LagMonitor,
 }
@@ -40,11 +53,19 @@ pub struct ProcessSettings {
     pub buffer_bytes: usize,
     pub decompressed_bytes: usize,
     pub data_dir: Option<PathBuf>,
+    pub uses_data_dir: bool,
+    pub health_is_liveness: bool,
 }
 
 impl ProcessSettings {
     pub fn definitions() -> ConfigDef {
-        vec![BUFFER_BYTES.definition, DECOMPRESSED_BYTES.definition, DATA_DIR.definition]
+        vec![
+            BUFFER_BYTES.definition,
+            DECOMPRESSED_BYTES.definition,
+            DATA_DIR.definition,
+            USES_DATA_DIR.definition,
+            HEALTH_IS_LIVENESS.definition,
+        ]
     }
 
     pub fn parse(props: &Props) -> Result<Self, ConfigError> {
@@ -61,6 +82,8 @@ impl ProcessSettings {
             decompressed_bytes: decompressed_bytes.max(ORDINARY_BYTES),
             buffer_bytes: usize::try_from(buffer_bytes).unwrap_or(usize::MAX),
             data_dir: DATA_DIR.find(props)?.map(PathBuf::from),
+            uses_data_dir: USES_DATA_DIR.get(props)?,
+            health_is_liveness: HEALTH_IS_LIVENESS.get(props)?,
         })
     }
 }
@@ -70,8 +93,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_shipped_kubernetes_limit_holds_under_the_stated_formula() {
-        let limits = include_str!("../../config/kubernetes.yaml").split_once("limits: {cpu: ").unwrap().1;
+    fn the_charts_limit_holds_under_the_stated_formula() {
+        let limits = include_str!("../../config/chart/values.yaml").split_once("limits: {cpu: ").unwrap().1;
         let (cores, memory) = limits.split_once("Mi}").unwrap().0.split_once(", memory: ").unwrap();
         let [cores, limit_mib] = [cores, memory].map(|number| number.parse::<usize>().unwrap());
         let section = include_str!("../../docs/reference/performance.md").split_once("\n## Memory\n").unwrap().1;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use tain_connector::Props;
 use tain_connector::problems::{Diagnosis, ProblemKind, Subject};
@@ -55,7 +56,9 @@ impl Worker {
     ) -> Result<Arc<Runtime>, StoreError> {
         let mut failures = 0;
         loop {
-            match self.open(commands.clone(), remembered).await {
+            let opened = self.open(commands.clone(), remembered).await;
+            self.is_refused.store(opened.as_ref().is_err_and(StoreError::is_refusal), Ordering::Relaxed);
+            match opened {
                 Ok(runtime) => {
                     self.obstacles.resolve(&INTERNAL_TOPICS);
                     return Ok(runtime);

@@ -117,6 +117,12 @@ pub(super) fn resolve(worker: &WorkerSettings, raw: &Props) -> Result<Resolved, 
     Ok(resolved)
 }
 
+/// Why [`resolve`] would fail for now, if a provider's service is down.
+pub(super) fn provider_outage(worker: &WorkerSettings, raw: &Props) -> Option<String> {
+    let own = || ConfigProviders::from_config(raw).ok().filter(|_| worker.allows_connector_providers)?.outage(raw);
+    worker.providers.outage(raw).or_else(own)
+}
+
 /// Reads a stored config with `parse`, whose error then shows nothing that a provider resolved.
 pub(super) fn parse_resolved<T>(
     worker: &WorkerSettings,

@@ -10,6 +10,8 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 
 use super::{Passwords, Scheme};
+use crate::access::is_probe;
+use crate::mount::route_of;
 use crate::routes::{self, Api, Site, Surface};
 use crate::{ApiError, ApiResult, dashboard, limits};
 
@@ -27,6 +29,15 @@ pub fn api(site: Arc<Site>, surface: Surface, passwords: Option<Passwords>) -> R
         Some(passwords) => api.layer(middleware::from_fn_with_state(Arc::new(passwords), authenticate)),
         None => api,
     }
+}
+
+/// Probes and scrapes, and no other route.
+pub fn probes(site: Arc<Site>) -> Router {
+    let only_probes = async |request: Request, next: Next| match is_probe(route_of(request.uri().path())) {
+        true => Ok(next.run(request).await),
+        false => Err(ApiError::NotFound("This listener serves only /metrics and /health".to_owned())),
+    };
+    api(site, Surface::WithoutAdmin, None).layer(middleware::from_fn(only_probes))
 }
 
 /// What applies to peer calls too.

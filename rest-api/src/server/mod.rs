@@ -35,6 +35,8 @@ pub struct Settings {
     pub main: Listeners,
     /// `None` serves `/admin` on the main listeners; otherwise it is served only on these, if any.
     pub admin: Option<Listeners>,
+    /// These serve only probes and scrapes.
+    pub metrics: Option<Listeners>,
     pub advertised: Advertised,
     pub access: Access,
     /// For calls to other workers.
@@ -66,6 +68,7 @@ pub enum BindError {
 pub struct Server {
     main: Vec<Socket>,
     admin: Vec<Socket>,
+    metrics: Vec<Socket>,
     settings: Settings,
     http: PeerHttp,
     advertised_url: String,
@@ -78,7 +81,8 @@ impl Server {
     /// Must be called within a tokio runtime.
     pub fn bind(settings: Settings) -> Result<Self, BindError> {
         let main = Socket::bind_all(&settings.main)?;
-        let admin = settings.admin.as_ref().map(Socket::bind_all).transpose()?.unwrap_or_default();
+        let bind_any = |listeners: &Option<_>| listeners.as_ref().map_or(Ok(Vec::new()), Socket::bind_all);
+        let (admin, metrics) = (bind_any(&settings.admin)?, bind_any(&settings.metrics)?);
         let bound: Vec<_> = main.iter().map(|socket| socket.address.clone()).collect();
         let advertised = settings.advertised.complete(&bound);
         let listening = main.iter().chain(&admin).map(|socket| &socket.address);
@@ -90,6 +94,7 @@ impl Server {
             own_hosts: listening.chain([&advertised]).map(|address| address.host.clone()).collect(),
             main,
             admin,
+            metrics,
             settings,
         };
         server.warn_of_open_listeners();
@@ -127,6 +132,8 @@ impl Server {
         shutdown: CancellationToken,
     ) {
         let Settings { admin, access, passwords, audience, cors, response_headers, .. } = self.settings;
+        let probes = Arc::new(Site { mount: mount.clone(), access: Access::None, http: self.http.clone() });
+        let metrics_app = layers::outermost(layers::probes(probes));
         let site = Arc::new(Site { mount, access, http: self.http });
         let surface = if admin.is_some() { Surface::WithoutAdmin } else { Surface::All };
         let has_passwords = passwords.is_some();
@@ -142,7 +149,11 @@ impl Server {
         let admin_guard = OriginGuard { own_hosts: self.own_hosts, ..OriginGuard::default() };
         let admin_app = layers::outermost(admin_guard.protect(layers::api(site, Surface::AdminOnly, None)));
 
-        let listeners = [("REST API", self.main, main_app), ("admin API", self.admin, admin_app)];
+        let listeners = [
+            ("REST API", self.main, main_app),
+            ("admin API", self.admin, admin_app),
+            ("metrics endpoint", self.metrics, metrics_app),
+        ];
         connection::serve_all(listeners, shutdown).await;
     }
 

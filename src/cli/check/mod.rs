@@ -23,7 +23,7 @@ use super::output::show;
 use super::review::Review;
 use crate::lag::exporter;
 use crate::plugins;
-use crate::settings::{ConfigProviders, Flow, MirrorFile, PropertiesFile, has_reference};
+use crate::settings::{ConfigProviders, Flow, MirrorFile, PropertiesFile, SettingsError, has_reference, stay_offline};
 use crate::worker::clients::ConnectorClients;
 use crate::worker::{WorkerSettings, connector_keys};
 
@@ -43,6 +43,11 @@ pub(super) async fn run(arguments: Arguments) -> Result<(), Exit> {
     let loaded =
         arguments.file.as_deref().map_or_else(|| PropertiesFile::load_worker(None), PropertiesFile::load_either);
     let path = loaded.as_ref().map_or_else(|error| error.path.clone(), |file| file.path().to_owned());
+    let mut unread = Vec::new();
+    if arguments.offline {
+        stay_offline();
+        unread.extend(loaded.iter().flat_map(from_kubernetes));
+    }
     let report = Report { path, ..Report::default() };
     let mut check = Check { report, probe: Probe::default(), offline: arguments.offline };
     match loaded {
@@ -54,6 +59,8 @@ pub(super) async fn run(arguments: Arguments) -> Result<(), Exit> {
         Err(error) => check.report.add(Level::Error, [error]),
     }
     let Check { mut report, probe, .. } = check;
+    report.findings.retain(|finding| !unread.iter().any(|warning| warning.key == finding.key));
+    report.add(Level::Warning, unread);
     let can_run = report.count(Level::Error) == 0;
     report.findings.extend(probe.findings);
     show(&if arguments.json { serde_json::to_string_pretty(&report)? } else { report.to_string() })?;
@@ -62,6 +69,14 @@ pub(super) async fn run(arguments: Arguments) -> Result<(), Exit> {
         _ if can_run => Err(Exit::Finding),
         _ => Err(Exit::usage(anyhow!("{} cannot run", report.path.display()))),
     }
+}
+
+/// A warning for each value that cannot be judged offline.
+fn from_kubernetes(file: &PropertiesFile) -> Vec<SettingsError> {
+    let file = if is_worker(file) { &file.clone().with_environment() } else { file };
+    let providers = ConfigProviders::from_config(file.props()).unwrap_or_default();
+    let unread = file.props().iter().filter(|(_, value)| providers.asks_kubernetes(value));
+    unread.map(|(key, _)| file.error(key, "is not checked, since --offline reads nothing from Kubernetes")).collect()
 }
 
 /// A connector's JSON often has a `clusters` too, copied from an mm2.properties file.
@@ -177,6 +192,8 @@ impl Check {
 
     async fn connector(&mut self, file: &PropertiesFile) {
         self.add(Review::of_connector(file));
+        // Only warnings, since the worker that will run it may have other files and rights.
+        self.report.add(Level::Warning, file.resolve_or_list_faults().err().into_iter().flatten());
         let config = resolved(file.props().clone());
         let value = |key| file.props().get(key).map(|value: &String| value.trim().to_owned());
         let class = value("connector.class").and_then(|class| plugins::find(&class)).map(|plugin| plugin.class());

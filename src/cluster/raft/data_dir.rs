@@ -53,9 +53,14 @@ impl DataDir {
             Ok((lock, (id, database))) => Self { path, id, database: Mutex::new(Some(database)), _lock: Some(lock) },
             Err(error) => {
                 report_unusable(&path, &error);
-                Self { path, id: fastrand::u64(..), database: Mutex::new(None), _lock: None }
+                Self { path, ..Self::in_memory() }
             }
         }
+    }
+
+    /// A node that is new at each start, and touches no file.
+    pub fn in_memory() -> Self {
+        Self { path: PathBuf::new(), id: fastrand::u64(..), database: Mutex::new(None), _lock: None }
     }
 
     /// It depends on the address, so that a directory copied to another host makes another node.

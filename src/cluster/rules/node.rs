@@ -57,6 +57,8 @@ pub struct Node {
     pub(super) leaving: bool,
     /// Why the members topic cannot be used, while that lasts.
     pub(super) topic_trouble: Option<String>,
+    /// Why the broker denied us the members topic, until we enter a generation.
+    pub(super) shut_out: Option<String>,
     /// Why the latest heartbeat failed, and since when they all have.
     pub(super) leader_trouble: Option<(String, Instant)>,
     pub(super) entered: Option<GenerationId>,
@@ -78,6 +80,7 @@ impl Node {
             prepared: false,
             leaving: false,
             topic_trouble: None,
+            shut_out: None,
             leader_trouble: None,
             entered: None,
             leader_changes: 0,
@@ -181,6 +184,9 @@ impl Node {
 
     /// `denied` is when the request was made, if the broker answered that we lack the right.
     pub fn topic_failed(&mut self, cause: String, denied: Option<Instant>, now: Instant) {
+        if denied.is_some() && self.entered.is_none() {
+            self.shut_out = Some(cause.clone());
+        }
         self.topic_trouble = Some(cause);
         self.discovery.failed(now);
         if let Some((leadership, asked)) = self.leadership.as_mut().zip(denied) {
@@ -244,6 +250,7 @@ impl Node {
         self.discovery.standing()?;
         let generation = self.discovery.generation().filter(|led| led.peer_version == PEER_VERSION).cloned();
         let id = generation.as_ref().map(|generation| generation.id);
+        self.shut_out.take_if(|_| id.is_some());
         if std::mem::replace(&mut self.entered, id) == id {
             return None;
         }

@@ -73,6 +73,7 @@ impl Node {
             members: granted.map(|granted| members(granted, leader.map(|leader| leader.node))).unwrap_or_default(),
             ours: jobs.filter(|job| self.holder.should_run(job, now)).cloned().collect(),
             standby: self.standby(now).map(|reason| reason.to_string()),
+            shut_out: self.shut_out.clone(),
             notes: self.notes(now),
         }
     }

@@ -128,7 +128,8 @@ fn variable(entry: &Entry, providers: &ConfigProviders) -> Option<&'static str> 
         Some((alias, _)) if !providers.declares(alias) => {
             Some("the file's config.providers lacks the provider that a ${...} here names")
         }
-        Some(_) => (providers.look_up(reference) == Ok(None))
+        Some(_) => providers
+            .passes_over(reference)
             .then_some("the provider has no value for a ${...} here, which is left as it is"),
     })
 }

@@ -24,8 +24,15 @@ const PROBLEMS: Metric = Metric::gauge("tain_problems", "Standing problems of th
 
 const CONNECTOR_STATUS: Metric = Metric::gauge("kafka_connect_connector_status", "1 for the connector's status.");
 const TASK_STATUS: Metric = Metric::gauge("kafka_connect_connector_task_status", "1 for the task's status.");
-const CONNECTORS: Metric = Metric::gauge("kafka_connect_worker_connector_count", "Connectors on this worker.");
-const TASKS: Metric = Metric::gauge("kafka_connect_worker_task_count", "Tasks on this worker.");
+/// Under the JMX exporter's name and that of Strimzi's reporter, as is the next.
+const CONNECTORS: [Metric; 2] = [
+    Metric::gauge("kafka_connect_worker_connector_count", "Connectors on this worker."),
+    Metric::gauge("kafka_connect_connect_worker_metrics_connector_count", "Connectors on this worker."),
+];
+const TASKS: [Metric; 2] = [
+    Metric::gauge("kafka_connect_worker_task_count", "Tasks on this worker."),
+    Metric::gauge("kafka_connect_connect_worker_metrics_task_count", "Tasks on this worker."),
+];
 const TASK_COUNTS: [(Option<State>, Metric); 6] = [
     (None, task_count("kafka_connect_worker_connector_total_task_count")),
     (Some(State::Running), task_count("kafka_connect_worker_connector_running_task_count")),
@@ -96,8 +103,8 @@ fn measure_jobs(runtime: &Runtime, worker: &Labels, scrape: &mut Scrape) {
         reporter.metrics().into_iter().for_each(|metrics| metrics.measure(scrape));
     }
     let task_count: usize = tasks.values().map(Vec::len).sum();
-    scrape.add(&TASKS, worker, task_count);
-    scrape.add(&CONNECTORS, worker, jobs.len() - task_count);
+    TASKS.iter().for_each(|metric| scrape.add(metric, worker, task_count));
+    CONNECTORS.iter().for_each(|metric| scrape.add(metric, worker, jobs.len() - task_count));
     for (connector, states) in tasks {
         for (wanted, metric) in &TASK_COUNTS {
             let count = states.iter().filter(|state| wanted.is_none_or(|wanted| wanted == **state)).count();

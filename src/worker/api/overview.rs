@@ -1,5 +1,8 @@
 //! The worker's health, its cluster, and what its jobs say about themselves.
 
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
 use async_trait::async_trait;
 use tain_connector::problems::Reporter;
 use tain_connector::{Query, QueryError};
@@ -11,6 +14,9 @@ use crate::store::ConfigState;
 use crate::worker::Worker;
 use crate::worker::connector_keys::TASKS_MAX;
 use crate::worker::validation::require_valid;
+
+/// A start that takes longer, and has met no refusal, is waiting for its cluster.
+const USUAL_START: Duration = Duration::from_secs(10);
 
 #[async_trait]
 impl Overview for Worker {
@@ -25,9 +31,17 @@ impl Overview for Worker {
             return Health { status: HealthStatus::Unhealthy, message };
         }
         let Some(runtime) = self.runtime().filter(|_| self.obstacles.problems().is_empty()) else {
-            return Health { status: HealthStatus::Starting, message: self.progress() };
+            let is_outage = self.created_at.elapsed() > USUAL_START && !self.is_refused.load(Ordering::Relaxed);
+            let passes = is_outage && self.process.health_is_liveness;
+            let status = if passes { HealthStatus::Healthy } else { HealthStatus::Starting };
+            return Health { status, message: self.progress() };
         };
-        let message = match &runtime.view.borrow().standby {
+        let view = runtime.view.borrow();
+        // Like a refused login, this must end a rolling update at its first pod, while the others still mirror.
+        if let Some(cause) = view.shut_out.as_ref().filter(|_| self.process.health_is_liveness) {
+            return Health { status: HealthStatus::Starting, message: format!("Worker cannot join: {cause}") };
+        }
+        let message = match &view.standby {
             Some(reason) => format!("Worker is standing by: {reason}"),
             None => "Worker has completed startup and is ready to handle requests.".to_owned(),
         };

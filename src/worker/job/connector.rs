@@ -30,7 +30,9 @@ pub(super) async fn run(actor: &mut Actor) {
             actor.fresh_reporter();
             actor.report(if stored.target == Target::Paused { State::Paused } else { State::Stopped });
             actor.wait_until(changed).await;
-        } else if let Err(failure) = serve(actor, &stored, &mut last_config, changed).await {
+        } else if !actor.waited_for_providers(&stored, &stored.config).await
+            && let Err(failure) = serve(actor, &stored, &mut last_config, changed).await
+        {
             actor.fail(&failure);
             // Pausing and resuming clear no failure.
             actor.wait_until(|now| now.revision != stored.revision || now.target == Target::Stopped).await;

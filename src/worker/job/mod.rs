@@ -11,14 +11,17 @@ mod task;
 
 use std::sync::Arc;
 
-use tain_connector::problems::Reporter;
-use tain_connector::{Failure, Lease};
+use tain_connector::problems::{Diagnosis, ProblemKind, Reporter, Subject};
+use tain_connector::{Failure, Lease, Props};
 use tain_rest_api::types::State;
 use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::RETRY;
 use super::job_handle::{JobHandle, Restart, Started};
 use super::runtime::Runtime;
+use super::validation::provider_outage;
 use crate::cluster::{Job, Tenure};
 use crate::store::{ConfigState, StoredConnector};
 use status::Condition;
@@ -107,6 +110,22 @@ impl Actor {
     /// Waits for a stop, a restart, or a change in the stored connector that `matters`.
     async fn wait_until(&mut self, mut matters: impl FnMut(&StoredConnector) -> bool) {
         while self.stored().is_some_and(|stored| !matters(&stored)) && self.next_event().await == Event::Configs {}
+    }
+
+    /// A job that failed for an outage of a config provider would stay failed after it, so it waits instead. Says
+    /// whether it did, after which `stored` may be out of date.
+    async fn waited_for_providers(&mut self, stored: &StoredConnector, raw: &Props) -> bool {
+        const PROVIDERS: Subject = Subject::job("config providers");
+        let mut reporter = None;
+        while let Some(cause) = provider_outage(&self.runtime.settings, raw) {
+            let diagnosis = Diagnosis::new(ProblemKind::Unavailable, format!("{cause}; still trying"));
+            reporter.get_or_insert_with(|| self.fresh_reporter()).raise(PROVIDERS, diagnosis);
+            self.report(State::Unassigned);
+            if timeout(RETRY.longest, self.wait_until(|now| now != stored)).await.is_ok() {
+                break;
+            }
+        }
+        reporter.is_some()
     }
 
     /// Problems belong to one run of the plugin's code, and end with it.

@@ -29,6 +29,9 @@ pub(super) async fn run(actor: &mut Actor, index: u32) {
             hold(actor, &stored).await;
             continue;
         }
+        if actor.waited_for_providers(&stored, raw).await {
+            continue;
+        }
         if let Err(failure) = require_size_within_limit(&actor.runtime, &stored) {
             actor.fail(&failure);
             actor.wait_until(|now| *now != stored).await;
