@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests every feature on real brokers, and prints each test's time. With --compat it runs the other tests instead: Java
-# side by side, older brokers, packages and third-party clients. Any other argument picks from all of them by name, as in
-# `scripts/test.sh copying::faults`. TAIN_BIN names a binary to test instead of a new build.
+# side by side, older brokers, Kubernetes, packages and third-party clients. Any other argument picks from all of them by
+# name, as in `scripts/test.sh copying::faults`. TAIN_BIN names a binary to test instead of a new build.
 set -euo pipefail
 source "$(dirname "$0")/lib/setup.sh"
 
@@ -15,6 +15,7 @@ case ${1:-} in
 esac
 if [[ ${1:-} == *-ignored ]]; then
     tests/clients/install.sh >/dev/null
+    tests/kubernetes/install.sh >/dev/null || echo "The tests that need Kubernetes' API will be skipped." >&2
     # It fetches the crates of a packaged build, whose licences the test of the packages needs.
     scripts/licences.sh >/dev/null
 fi

@@ -16,6 +16,7 @@ mod differences;
 mod exactly_once;
 mod failover;
 mod files;
+mod kubernetes;
 mod launch_scripts;
 mod monitoring;
 mod packages;

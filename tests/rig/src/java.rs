@@ -126,7 +126,7 @@ impl Jars {
     }
 
     /// Where the jars are. The first call fetches them, if the cache lacks them.
-    fn directory(self) -> PathBuf {
+    pub(crate) fn directory(self) -> PathBuf {
         static FETCHED: LazyLock<Mutex<HashMap<Jars, PathBuf>>> = LazyLock::new(Mutex::default);
         FETCHED.lock().expect("an earlier fetch failed").entry(self).or_insert_with(|| self.fetch()).clone()
     }

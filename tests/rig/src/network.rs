@@ -26,10 +26,18 @@ pub struct Host {
 struct Namespace(Arc<File>);
 
 impl Host {
-    /// Two hosts with a cable between them.
     pub fn pair() -> [Self; 2] {
-        let hosts = [1, 2].map(|number| Self::start(Ipv4Addr::new(192, 0, 2, number)));
-        hosts[0].ip(&format!("link add name eth0 type veth peer name eth0 netns {}", hosts[1].holder.pid()));
+        Self::network(2).try_into().unwrap_or_else(|_| unreachable!())
+    }
+
+    /// Hosts that are all cabled to a bridge in the first.
+    pub fn network(count: u8) -> Vec<Self> {
+        let hosts = Vec::from_iter((1..=count).map(|number| Self::start(Ipv4Addr::new(192, 0, 2, number))));
+        hosts[0].ip("link add name eth0 type bridge");
+        for (port, host) in hosts.iter().enumerate().skip(1) {
+            hosts[0].ip(&format!("link add name port{port} type veth peer name eth0 netns {}", host.holder.pid()));
+            hosts[0].ip(&format!("link set dev port{port} master eth0 up"));
+        }
         for host in &hosts {
             host.ip(&format!("address add {}/24 dev eth0", host.address));
             host.ip("link set dev eth0 up");
@@ -70,10 +78,15 @@ impl Host {
 
     /// Puts the cluster's brokers on this host's loopback, at their own ports.
     pub fn attach(&self, cluster: &Cluster) {
-        for broker in cluster.bootstrap().split(',') {
-            let broker: SocketAddr = broker.parse().expect("a broker's address");
-            let listener = self.network.enter(|| TcpListener::bind(broker)).expect("listen on a host");
-            relay(listener, move || TcpStream::connect(broker));
+        self.forward(&cluster.bootstrap());
+    }
+
+    /// The same for any servers on the machine's loopback, with commas between them.
+    pub fn forward(&self, servers: &str) {
+        for server in servers.split(',') {
+            let server: SocketAddr = server.parse().expect("a server's address");
+            let listener = self.network.enter(|| TcpListener::bind(server)).expect("listen on a host");
+            relay(listener, move || TcpStream::connect(server));
         }
     }
 
