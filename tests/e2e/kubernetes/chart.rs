@@ -153,16 +153,16 @@ fn a_workers_api_is_closed_to_other_pods_until_it_has_a_password() {
     let topic = flow.topic("orders", 1, &[]);
     flow.source.produce(&topic, numbered(0..10, 1));
     [flow.source, flow.target].iter().for_each(|cluster| hosts[1].attach(cluster));
-    let (settings, api) = (steady_worker_settings(flow.target), hosts[0].http(hosts[1].address, 8083));
+    let (settings, api) = (|| steady_worker_settings(flow.target), hosts[0].http(hosts[1].address, 8083));
 
-    release.install(&settings, "mode=worker").success();
+    release.install(&settings(), "mode=worker").success();
     assert_eq!(release.template()["spec"]["automountServiceAccountToken"], false);
     let pod = release.start_pod(&hosts[1], &hosts[0]);
     api.get("/connectors").expect(403);
     assert_eq!(pod.terminate(), 0);
 
     release.space.set_secret("logins", json!({"passwords": "ann=hunter2"}));
-    release.install(&settings, "mode=worker,api.passwordSecret=logins").success();
+    release.install(&settings(), "mode=worker,api.passwordSecret=logins").success();
     let _pod = release.start_pod(&hosts[1], &hosts[0]);
     api.get("/connectors").expect(401);
     resource::Connector::new(&flow, "MirrorSourceConnector", json!({})).reconcile(&api.with_login("ann", "hunter2"));

@@ -70,8 +70,9 @@ fn a_strimzi_pod_logs_in_with_secrets_and_takes_a_rotated_one_at_a_restart() {
     space.set_secret("user", user("former-hunter2"));
     connector.reconcile(&api);
     container.wait_for_log(&["cannot log in"]);
-    // The first token dies with its account, as it would of age.
-    kubernetes.send("DELETE", &space.path("api/v1", "serviceaccounts/mirror"), &Value::Null);
+    // Only a worker that reads its token anew can go on.
+    kubernetes.send("DELETE", &space.path("apis/rbac.authorization.k8s.io/v1", "roles/mirror"), &Value::Null);
+    wait_until("the first token to be of no use", || !space.may_get("mirror", "secrets", "user"));
     space.create_account("successor", &["trust", "user"]);
     space.issue_token(&pod, "successor");
     space.set_secret("user", user(SCRAM_PASSWORD));

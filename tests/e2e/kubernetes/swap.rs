@@ -49,7 +49,12 @@ fn three_pods_take_over_from_javas_and_hand_back_and_each_record_is_copied_once(
     // Java gives up a commit that is slow, and would then repeat records by itself.
     resource.config = resource.config.with("offset.flush.timeout.ms", 60_000);
     resource.attach(&flow);
-    let groups = json!({"groups": flow.name(".*"), "checkpoints.topic.replication.factor": "1"});
+    // Java's checkpoint task stops only at the end of its interval.
+    let groups = json!({
+        "groups": flow.name(".*"),
+        "checkpoints.topic.replication.factor": "1",
+        "emit.checkpoints.interval.seconds": "1",
+    });
     let mut connectors = [
         Connector::new(&flow, "MirrorSourceConnector", json!({"tasks.max": "3"})),
         Connector::new(&flow, "MirrorCheckpointConnector", groups),
