@@ -39,8 +39,11 @@ impl Connector for CheckpointConnector {
         }
         log_warnings(&self.config, |key| key.starts_with("groups"));
         let CheckpointSettings { flow, emit_checkpoints, replication_factor, .. } = &self.settings;
-        let topic =
-            InternalTopic::as_routed(replication_factor.internal_topic(&flow.checkpoints_topic()), &*context.pipeline);
+        let topic = InternalTopic::as_routed(
+            replication_factor.internal_topic(&flow.checkpoints_topic()),
+            flow,
+            &*context.pipeline,
+        );
         let target = flow.admin(Side::Target, "checkpoint-target-admin")?;
         let mut topic = emit_checkpoints.map(|_| InternalTopic::new(&target, topic, flow, &context.reporter));
         // Before any task writes, or a broker that creates topics by itself would choose the shape.

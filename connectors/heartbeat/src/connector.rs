@@ -21,8 +21,11 @@ impl Connector for HeartbeatConnector {
         // The task writes through the worker, so it can work without the admin client, as in Java.
         match flow.admin(Side::Target, "heartbeats-target-admin") {
             Ok(target) => {
-                let topic =
-                    InternalTopic::as_routed(replication_factor.internal_topic(HEARTBEATS_TOPIC), &*context.pipeline);
+                let topic = InternalTopic::as_routed(
+                    replication_factor.internal_topic(HEARTBEATS_TOPIC),
+                    &flow,
+                    &*context.pipeline,
+                );
                 let mut topic = InternalTopic::new(&target, topic, &flow, &context.reporter);
                 // Before the first write, or a broker that creates topics by itself would choose the shape.
                 topic.try_to_create(&context.lease).await;

@@ -196,7 +196,7 @@ impl CopyContext {
 
     async fn create_routed(&self, topic: Arc<str>, source: Arc<str>) -> Result<(), Blockage> {
         self.prepare_topic(&topic).await?;
-        if self.settings.worker_creates_topics {
+        if self.settings.flow.worker_creates_topics {
             return Ok(());
         }
         let (admin, names) = (&self.source_admin, std::slice::from_ref(&source));

@@ -59,6 +59,8 @@ pub struct FlowSettings {
     pub syncs_side: Side,
     pub admin_timeout: Duration,
     name_rules: NameRules,
+    /// The connector has `topic.creation.*` rules, by which the worker makes the topics that transforms name.
+    pub(crate) worker_creates_topics: bool,
     /// Where the user has named it, or it has been [found](crate::state::MapLocator).
     pub(crate) chosen_map: Option<String>,
     config: Props,
@@ -80,6 +82,7 @@ impl FlowSettings {
             syncs_side: if syncs_on_target || source_read_only { Side::Target } else { Side::Source },
             admin_timeout: Duration::from_millis(keys::ADMIN_TIMEOUT.get(config)?.clamp(1, i32::MAX.into()) as u64),
             name_rules: read_name_rules(config)?,
+            worker_creates_topics: config.keys().any(|key| key.starts_with("topic.creation.")),
             chosen_map: keys::MAP_TOPIC.find(config)?,
             config: config.clone(),
         })

@@ -129,8 +129,6 @@ pub struct SourceSettings {
     pub syncs_replication_factor: ReplicationFactor,
     /// All copying needs the map as it needs the offsets topic, so a worker puts that topic's factor here.
     pub map_replication_factor: ReplicationFactor,
-    /// `topic.creation.*` is set, so the worker creates the topics that a transform names.
-    pub(crate) worker_creates_topics: bool,
     pub(crate) has_filter_transform: bool,
     pub emit_offset_syncs: bool,
     pub(crate) offset_lag_max: i64,
@@ -226,7 +224,6 @@ impl SourceSettings {
             replication_factor: ReplicationFactor::read(replication_factor, config)?,
             syncs_replication_factor: ReplicationFactor::read(&SYNCS_REPLICATION_FACTOR, config)?,
             map_replication_factor: ReplicationFactor::up_to(DEFAULT_MAP_REPLICAS),
-            worker_creates_topics: config.keys().any(|key| key.starts_with("topic.creation.")),
             has_filter_transform: has_filter(config),
             emit_offset_syncs: EMIT_OFFSET_SYNCS.get(config)?,
             offset_lag_max: OFFSET_LAG_MAX.get(config)?,

@@ -18,9 +18,10 @@ pub struct InternalTopic {
 }
 
 impl InternalTopic {
-    /// `topic` under the name that the connector's transforms give its records' topic.
-    pub fn as_routed(topic: NewTopic, pipeline: &dyn Pipeline) -> NewTopic {
-        let routed = pipeline.plan(&topic.name).ok().and_then(|plan| plan.topic().map(Into::into));
+    /// `topic` under the name that the connector's transforms give its records' topic, unless that is the worker's to make.
+    pub fn as_routed(topic: NewTopic, flow: &FlowSettings, pipeline: &dyn Pipeline) -> NewTopic {
+        let plan = pipeline.plan(&topic.name).ok().filter(|_| !flow.worker_creates_topics);
+        let routed = plan.and_then(|plan| plan.topic().map(Into::into));
         NewTopic { name: routed.unwrap_or_else(|| topic.name.clone()), ..topic }
     }
 

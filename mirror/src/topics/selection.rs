@@ -156,7 +156,7 @@ fn describe(
     let written: Option<Arc<str>> = plan.topic().map(Into::into);
     let destination = match written.clone() {
         Some(written) if *written == copy => TargetTopic::Copy(written),
-        Some(written) if !settings.worker_creates_topics => TargetTopic::Routed(written),
+        Some(written) if !settings.flow.worker_creates_topics => TargetTopic::Routed(written),
         _ => TargetTopic::Unmanaged,
     };
     Ok(SelectedTopic { destination, written, partitions: partition_count(topic), replicas: replica_count(topic) })
