@@ -1,16 +1,31 @@
 //! Logs in by SASL, and again on the same connection before its session ends (KIP-368).
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::session::Session;
-use crate::sasl::{Mechanism, Opening};
+use crate::sasl::{Failure, Login, Mechanism, Opening};
 use crate::{Error, ErrorCode, Result};
 
 /// A broker hangs up on a login that comes within a second of the one before.
 const SHORTEST_SESSION: Duration = Duration::from_millis(1100);
+/// Less than callers wait for a broker, so that a silent issuer gets the blame.
+const ISSUER_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The fetch goes on if this connection gives up, or no issuer that is slower than our callers would ever be heard.
+async fn begin(login: &Arc<dyn Login>, host: &str) -> Result<Opening, Failure> {
+    let (ours, host) = (login.clone(), host.to_owned());
+    let begun = tokio::spawn(async move { ours.begin(&host).await }.in_current_span());
+    let silent = |cause: String| Failure::Unreachable { issuer: login.issuer().into(), cause };
+    let ended = tokio::time::timeout(ISSUER_PATIENCE, begun)
+        .await
+        .map_err(|_| silent(format!("no answer in {ISSUER_PATIENCE:?}")))?;
+    ended.map_err(|cause| silent(cause.to_string()))?
+}
 
 impl Session<'_> {
     /// Returns when to log in again, if the broker limits the session. Replies to requests already sent
@@ -18,7 +33,7 @@ impl Session<'_> {
     pub(super) async fn log_in(&mut self) -> Result<Option<Instant>> {
         let dialer = &self.peer.dialer;
         let Some((sasl, login)) = dialer.settings.sasl.as_ref().zip(dialer.login.as_ref()) else { return Ok(None) };
-        let opening = login.begin(&self.peer.host).await.map_err(|failure| failure.into_error(&dialer.alias))?;
+        let opening = begin(login, &self.peer.host).await.map_err(|failure| failure.into_error(&dialer.alias))?;
         self.agree_on(sasl.mechanism()).await?;
         let started = Instant::now();
         let lifetime = match self.converse(opening).await {

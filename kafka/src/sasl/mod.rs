@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use async_trait::async_trait;
 
 use self::aws::{Iam, IamSettings};
-use self::failure::Failure;
+pub(crate) use self::failure::Failure;
 use self::handler::Handler;
 use self::kerberos::KerberosSettings;
 use self::oauth::OAuthSettings;
@@ -46,6 +46,11 @@ pub(crate) type Opening = (Box<dyn Mechanism>, Vec<u8>);
 pub(crate) trait Login: Debug + Send + Sync {
     /// `host` is the broker's name, as it was dialled.
     async fn begin(&self, host: &str) -> Result<Opening, Failure>;
+
+    /// Whom [`Self::begin`] may be waiting for.
+    fn issuer(&self) -> &'static str {
+        "issuer of credentials"
+    }
 
     /// A broker has refused the credentials, which their issuer may have revoked.
     fn forget(&self) {}

@@ -48,6 +48,19 @@ impl<'a> Options<'a> {
         self.text(name).is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
     }
 
+    /// For options that say who logs in: without one that was misspelt or left empty, somebody else would.
+    pub fn refuse_slips(&self, names: &[&str]) -> Parsed<()> {
+        for (key, name) in self.all.keys().flat_map(|key| names.iter().map(move |name| (key, name))) {
+            if key == name && self.text(name).is_none() {
+                return Err(self.error(format!("has an empty {name}")));
+            }
+            if key != name && strsim::osa_distance(&key.to_lowercase(), &name.to_lowercase()) <= 1 {
+                return Err(self.error(format!("has the option {key}; did you mean {name}?")));
+            }
+        }
+        Ok(())
+    }
+
     pub fn error(&self, reason: impl Into<String>) -> SettingsError {
         self.values.error(&keys::JAAS, reason)
     }

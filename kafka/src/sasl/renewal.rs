@@ -18,6 +18,8 @@ pub(super) struct Renewed<T> {
     /// The share of its life after which another is fetched.
     renew_after: f64,
     state: Mutex<State<T>>,
+    /// The value with its expiry, for those who come while a fetch is under way.
+    latest: std::sync::Mutex<Option<(T, Instant)>>,
     is_refused: AtomicBool,
 }
 
@@ -38,7 +40,7 @@ struct Held<T> {
 impl<T: Clone> Renewed<T> {
     pub fn new(renew_after: f64) -> Self {
         let state = State { held: None, failure: None, failures: 0, quiet_until: Instant::now() };
-        Self { renew_after, state: Mutex::new(state), is_refused: AtomicBool::new(false) }
+        Self { renew_after, state: Mutex::new(state), latest: None.into(), is_refused: AtomicBool::new(false) }
     }
 
     /// `fetch` is given the last value, and gives the next with its lifetime. Callers that come together share one fetch.
@@ -46,10 +48,15 @@ impl<T: Clone> Renewed<T> {
     where
         F: Future<Output = Result<(T, Duration), Failure>>,
     {
-        let mut state = self.state.lock().await;
+        let still_valid = || self.latest().clone().filter(|(_, expiry)| Instant::now() < *expiry);
+        let mut state = match (self.state.try_lock(), still_valid()) {
+            (Ok(state), _) => state,
+            (Err(_), Some((value, _))) => return Ok(value),
+            (Err(_), None) => self.state.lock().await,
+        };
         let began = Instant::now();
         if began >= state.quiet_until && self.is_refused.swap(false, Ordering::Relaxed) {
-            state.held = None;
+            (state.held, *self.latest()) = (None, None);
         }
         let usable =
             |state: &State<T>| state.held.as_ref().filter(|it| Instant::now() < it.expiry).map(|it| it.value.clone());
@@ -63,6 +70,7 @@ impl<T: Clone> Renewed<T> {
             Ok((value, lifetime)) => {
                 let lifetime = lifetime.min(LONGEST_LIFETIME);
                 let (due, expiry) = (began + lifetime.mul_f64(self.renew_after), began + lifetime);
+                *self.latest() = Some((value.clone(), expiry));
                 let held = Some(Held { value: value.clone(), due, expiry });
                 *state = State { held, failure: None, failures: 0, quiet_until: began + AFTER_A_FAILURE.first };
                 Ok(value)
@@ -83,6 +91,10 @@ impl<T: Clone> Renewed<T> {
     pub async fn due(&self) -> Instant {
         let state = self.state.lock().await;
         state.held.as_ref().map_or(state.quiet_until, |held| held.due.max(state.quiet_until))
+    }
+
+    fn latest(&self) -> std::sync::MutexGuard<'_, Option<(T, Instant)>> {
+        self.latest.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     pub fn forget(&self) {

@@ -27,6 +27,8 @@ fn what_cannot_work_is_refused_with_the_reason() {
         (parse("AWS_MSK_IAM", "IAMLoginModule required awsMskRegionProvider=a.B;", &[]), "set AWS_REGION"),
         (parse("AWS_MSK_IAM", "IAMLoginModule required awsRoleSecretAccessKey=hunter2;", &[]), "go together"),
         (parse("PLAIN", "com.example.LdapLoginModule required password=hunter2;", &[]), "LdapLoginModule"),
+        (parse("AWS_MSK_IAM", "IAMLoginModule required awsRoleARN=r;", &[]), "did you mean awsRoleArn"),
+        (parse("AWS_MSK_IAM", "IAMLoginModule required awsRoleArn='';", &[]), "empty awsRoleArn"),
         (parse("PLAIN", PLAIN, &handler), "com.example.VaultHandler"),
         (parse("OAUTHBEARER", oauth, &handler), "tain.oauth.token.source"),
         (parse("OAUTHBEARER", oauth, &[]), "sasl.oauthbearer.token.endpoint.url"),

@@ -22,7 +22,25 @@ pub fn jaas_section(name: &str) -> Result<Option<Vec<jaas::Entry>>, String> {
     let Some(path) = property("java.security.auth.login.config") else { return Ok(None) };
     let bytes = fs::read(&path).map_err(|error| format!("cannot read the JAAS file {path}: {error}"))?;
     let entries = jaas::section(&encoding_rs::UTF_8.decode(&bytes).0, name);
-    entries.map(Some).map_err(|reason| format!("{path} is not a JAAS file: {reason}"))
+    let mut entries = entries.map_err(|reason| format!("{path} is not a JAAS file: {reason}"))?;
+    entries.iter_mut().flat_map(|entry| entry.options.values_mut()).for_each(|value| *value = expand(value));
+    Ok(Some(entries))
+}
+
+/// As the JVM does in a JAAS file. A `${name}` that is no property stays.
+fn expand(text: &str) -> String {
+    let value = |name: &str| match name {
+        "/" => Some("/".to_owned()),
+        "user.home" => property(name).or(env::home_dir().map(|path| path.display().to_string())),
+        "user.dir" => env::current_dir().ok().map(|path| path.display().to_string()),
+        _ => property(name),
+    };
+    let mut parts = text.split("${");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |text, part| {
+        let expanded = part.split_once('}').and_then(|(name, rest)| Some(value(name)? + rest));
+        text + &expanded.unwrap_or_else(|| format!("${{{part}"))
+    })
 }
 
 #[cfg(test)]

@@ -41,10 +41,6 @@ fn assert_mirrors(flow: &Flow, settings: &Properties, changes_configs: bool) -> 
 
     assert_eq!(target.topic_configs(&flow.remote(&prices))["cleanup.policy"], "compact");
     assert_eq!(target.topic_configs(&copy)[RETENTION.0], RETENTION.1);
-    source.set_topic_config(&orders, RETENTION.0, Some("345600000"));
-    if changes_configs {
-        wait_for_eq("the config's sync", "345600000", || target.topic_configs(&copy)[RETENTION.0].clone());
-    }
 
     let mut read = source.read_as(&group, &orders, 25);
     let commits = source.committed(&group, &orders);
@@ -55,6 +51,13 @@ fn assert_mirrors(flow: &Flow, settings: &Properties, changes_configs: bool) -> 
         Output { code: 0, stdout, .. } => Ok(stdout),
         output => Err(output.stdout),
     });
+
+    source.set_topic_config(&orders, RETENTION.0, Some("345600000"));
+    if changes_configs {
+        wait_for_eq("the config's sync", "345600000", || target.topic_configs(&copy)[RETENTION.0].clone());
+    } else {
+        wait_for_status(&worker, "config.properties.exclude");
+    }
 
     let report = operator.json("failover", &["--drain"], 0);
     assert_eq!(column(&report["groups"], "state"), json!(["moved"]));

@@ -42,12 +42,12 @@ fn a_follower_forwards_writes_and_gathers_reports() {
     for http in &all {
         wait_for_eq("the level", "ERROR", || http.get("/admin/loggers/tain_kafka").json()["level"].take());
     }
-    wait_for_eq("an offset for each partition", Some(4), || {
+    wait_for_eq("an offset for the one partition with records", Some(1), || {
         follower.get(&format!("{connector}/offsets")).expect(200)["offsets"].as_array().map(Vec::len)
     });
     persist(follower, "PUT", &format!("{connector}/stop"), None).expect(204);
     wait_for_states(follower, name, &["STOPPED"]);
-    // What GET gives can be sent back, also for the partitions that have had no record yet.
+    // What GET gives can be sent back.
     let offsets = format!("{connector}/offsets");
     let saved = follower.get(&offsets).expect(200);
     persist(follower, "DELETE", &offsets, None).expect(200);

@@ -152,6 +152,6 @@ fn replication_factors_come_from_the_flow_the_cluster_or_what_fits() {
     let flow = Flow::shared();
     let topic = filled(&flow, "orders", 1);
     let tain = Tain.mirror(&flow.settings().with("replication.factor", 2));
-    tain.wait_for_log(&["WARN", &topic, "INVALID_REPLICATION_FACTOR", "lower replication.factor"]);
+    tain.wait_for_log(&["WARN", &topic, "INVALID_REPLICATION_FACTOR", "set a replication.factor"]);
     assert!(!flow.target.has_topic(&flow.remote(&topic)));
 }

@@ -107,10 +107,7 @@ impl Service {
                 proxy.cap_versions(&[REDPANDA, NO_NEW_GROUPS].concat());
                 proxy.ignore_changes_of("min.cleanable.dirty.ratio");
             }
-            Self::WarpStream => {
-                proxy.cap_versions(&[WARPSTREAM, NO_NEW_GROUPS].concat());
-                proxy.ignore_changes_of("cleanup.policy");
-            }
+            Self::WarpStream => proxy.cap_versions(&[WARPSTREAM, NO_NEW_GROUPS].concat()),
             Self::MskExpress | Self::Aiven => {}
         }
     }

@@ -63,6 +63,7 @@ type Found = Result<Option<Identity>, Failure>;
 
 impl Chain {
     pub fn parse(options: &Options) -> Parsed<Self> {
+        options.refuse_slips(&["awsRoleArn", "awsProfileName"])?;
         let role = options.owned("awsRoleArn").map(|arn| Role {
             arn,
             session_name: options.owned("awsRoleSessionName"),

@@ -12,7 +12,7 @@ use reqsign_core::{CommandExecute, CommandOutput, Context, Error, FileRead, Http
 use super::signature::hmac;
 use crate::sasl::failure::{Failure, quote};
 use crate::sasl::http::{Http, Issuer};
-use crate::sasl::local::{read_small, variable};
+use crate::sasl::local::{read_text, variable};
 
 /// For a profile's `credential_process`.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
@@ -65,7 +65,13 @@ impl FileRead for Machine {
         if let Err(cause) = std::fs::metadata(path) {
             return Err(Error::unexpected(format!("cannot read {path}")).with_source(cause));
         }
-        read_small(Path::new(path)).map_err(Error::unexpected)
+        let text = read_text(Path::new(path)).map_err(Error::unexpected)?;
+        // In AWS's config and credentials files a comment may follow a value, which reqsign would take for part of it.
+        let has_profiles = text.lines().any(|line| line.starts_with('['));
+        let end = |line: &str| {
+            [" #", " ;", "\t#", "\t;"].iter().filter_map(|mark| line.find(mark)).min().filter(|_| has_profiles)
+        };
+        Ok(Vec::from_iter(text.lines().map(|line| &line[..end(line).unwrap_or(line.len())])).join("\n").into())
     }
 }
 

@@ -76,6 +76,7 @@ impl Login for IamLogin {
         let signed_host = if *form == Iam::Own { host.to_owned() } else { format!("kafka.{region}.amazonaws.com") };
         let query = signature::presign(&identity.credential, &signed_host, &region, Timestamp::now())
             .map_err(|cause| format!("cannot sign with AWS's credentials: {cause}"))?;
+        let mut proofs = Vec::from_iter(query.last().map(|(_, signature)| signature.clone()));
         let first = match form {
             Iam::Own => {
                 let fixed = [("version", VERSION), ("host", host), ("user-agent", USER_AGENT)];
@@ -87,10 +88,15 @@ impl Login for IamLogin {
             Iam::AsToken => {
                 let query = signature::encode(&[query, vec![("User-Agent", USER_AGENT.into())]].concat());
                 let token = BASE64_URL_SAFE_NO_PAD.encode(format!("https://{signed_host}/?{query}"));
+                proofs.push(token.clone());
                 oauth::first_message(&token, &BTreeMap::new())
             }
         };
-        Ok((Box::new(Verdict { form: *form, identity, region }), first))
+        Ok((Box::new(Verdict { form: *form, identity, region, proofs }), first))
+    }
+
+    fn issuer(&self) -> &'static str {
+        "source of AWS credentials"
     }
 
     fn forget(&self) {
@@ -102,6 +108,8 @@ struct Verdict {
     form: Iam,
     identity: Identity,
     region: String,
+    /// What we sent that would let another log in.
+    proofs: Vec<String>,
 }
 
 impl Mechanism for Verdict {
@@ -118,7 +126,7 @@ impl Mechanism for Verdict {
         format!(
             "the broker rejected the IAM login ({}). It was signed for the region {region} with {}, at {:.0} by this \
              machine's clock",
-            quote(said, identity.secrets()),
+            quote(said, self.proofs.iter().map(String::as_str).chain(identity.secrets())),
             identity.origin,
             Timestamp::now()
         )

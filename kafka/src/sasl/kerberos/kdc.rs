@@ -4,12 +4,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use futures::FutureExt;
 use rskrb5::ccache::CCache;
 use rskrb5::client::{AsRepSession, AsReqOptions, Error, KdcProtocol, TgsReqOptions, TokioClient, TokioKdcTransport};
 use rskrb5::keytab::Keytab;
 use rskrb5::{Config, Principal};
 
 use super::{Place, config};
+use crate::connection::first_success;
 use crate::sasl::Failure;
 use crate::sasl::local::{read_small, variable};
 
@@ -19,6 +21,7 @@ pub(super) type Ticket = AsRepSession;
 const CIPHERS: [i32; 4] = [18, 17, 20, 19];
 const UNKNOWN_SERVICE: i32 = 7;
 const PATIENCE: Duration = Duration::from_secs(5);
+const MOST_ORDERS: usize = 4;
 
 pub(super) struct Kdc {
     config: Config,
@@ -72,15 +75,16 @@ impl Kdc {
 
     pub async fn log_in(&self, Keys { client, keytab, path, ciphers }: Keys) -> Result<Ticket, Failure> {
         let mut options = AsReqOptions::from_libdefaults(SystemTime::now(), nonce(), &self.config.libdefaults);
-        options.etypes = ciphers;
-        let ticket = self.transport.login_tgt_with_keytab_config(
-            &self.config,
-            KdcProtocol::Auto,
-            client.clone(),
-            &keytab,
-            options,
-        );
-        ticket.await.map_err(|error| explain(&error, &format!("{} with the keytab {}", name(&client), path.display())))
+        // The KDC takes the first that suits for its reply, and another for the session if it must.
+        options.etypes =
+            ciphers.iter().copied().chain(CIPHERS.into_iter().filter(|it| !ciphers.contains(it))).collect();
+        let (client, keytab, options) = (&client, &keytab, &options);
+        let ticket = self.ask_any(|config, protocol| async move {
+            self.transport
+                .login_tgt_with_keytab_config(&config, protocol, client.clone(), keytab, options.clone())
+                .await
+        });
+        ticket.await.map_err(|error| explain(&error, &format!("{} with the keytab {}", name(client), path.display())))
     }
 
     /// The ticket-granting ticket in a cache, which may have expired.
@@ -101,8 +105,10 @@ impl Kdc {
     }
 
     pub async fn renew(&self, tgt: &Ticket) -> Result<Ticket, Failure> {
-        let ticket = self.transport.renew_tgt_with_config(&self.config, KdcProtocol::Auto, tgt, self.options()).await;
-        ticket.map_err(|error| explain(&error, &format!("the renewal for {}", name(&tgt.client))))
+        let ticket = self.ask_any(|config, protocol| async move {
+            self.transport.renew_tgt_with_config(&config, protocol, tgt, self.options()).await
+        });
+        ticket.await.map_err(|error| explain(&error, &format!("the renewal for {}", name(&tgt.client))))
     }
 
     /// Like Java, it takes the host's name as it is, and does not ask DNS for another.
@@ -110,14 +116,12 @@ impl Kdc {
         let host = host.to_lowercase();
         let in_realm = async |realm: &str| {
             let wanted = Principal { components: vec![service.into(), host.clone()], ..Principal::tgt_service(realm) };
-            let (config, subject) = (&self.config, format!("a ticket for {}", name(&wanted)));
-            let ticket = self.transport.get_service_ticket_with_referrals(
-                config,
-                KdcProtocol::Auto,
-                tgt,
-                wanted,
-                self.options(),
-            );
+            let (wanted, subject) = (&wanted, format!("a ticket for {}", name(&wanted)));
+            let ticket = self.ask_any(|config, protocol| async move {
+                self.transport
+                    .get_service_ticket_with_referrals(&config, protocol, tgt, wanted.clone(), self.options())
+                    .await
+            });
             ticket.await.map_err(|error| {
                 (matches!(&error, Error::Kdc(it) if it.error_code == UNKNOWN_SERVICE), explain(&error, &subject))
             })
@@ -130,6 +134,36 @@ impl Kdc {
             }
             outcome => outcome.map_err(|(_, failure)| failure),
         }
+    }
+
+    /// The library asks the KDCs in turn, and waits out each silent one for every message. So several orders run side by
+    /// side, and then again without UDP.
+    async fn ask_any<F>(&self, ask: impl Fn(Config, KdcProtocol) -> F) -> Result<Ticket, Error>
+    where
+        F: Future<Output = Result<Ticket, Error>>,
+    {
+        let orders = self.config.realms.iter().map(|realm| realm.kdc.len()).max().unwrap_or(0).clamp(1, MOST_ORDERS);
+        let mut attempts = Vec::new();
+        for (protocol, first) in
+            [KdcProtocol::Auto, KdcProtocol::Tcp].into_iter().flat_map(|it| (0..orders).map(move |first| (it, first)))
+        {
+            let mut config = self.config.clone();
+            config
+                .realms
+                .iter_mut()
+                .filter(|realm| first < realm.kdc.len())
+                .for_each(|realm| realm.kdc.rotate_left(first));
+            attempts.push(ask(config, protocol).map(|answer| match answer {
+                Err(error) if is_silence(&error) => {
+                    Err(crate::Error::Unreachable { place: String::new(), cause: error.to_string() })
+                }
+                answer => Ok(answer),
+            }));
+        }
+        first_success("", attempts).await.unwrap_or_else(|silence| match silence {
+            crate::Error::Unreachable { cause, .. } => Err(Error::Io(std::io::Error::other(cause))),
+            other => Err(Error::Transport(other.to_string())),
+        })
     }
 
     fn options(&self) -> TgsReqOptions {
@@ -162,6 +196,13 @@ fn nonce() -> u32 {
     uuid::Uuid::new_v4().as_fields().0 >> 1
 }
 
+fn is_silence(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::Io(_) | Error::TransportTimeout(_) | Error::KdcEndpointFailures { .. } | Error::DnsSrvLookup { .. }
+    )
+}
+
 fn explain(error: &Error, subject: &str) -> Failure {
     let cause = match error {
         Error::Kdc(refusal) => match refusal.error_code {
@@ -184,9 +225,7 @@ fn explain(error: &Error, subject: &str) -> Failure {
             ),
         },
         Error::Crypto(_) | Error::Keytab(_) => "the key is wrong, or out of date".into(),
-        Error::Io(_) | Error::TransportTimeout(_) | Error::KdcEndpointFailures { .. } | Error::DnsSrvLookup { .. } => {
-            return Failure::Unreachable { issuer: "KDC".into(), cause: error.to_string() };
-        }
+        Error::Io(cause) => return Failure::Unreachable { issuer: "KDC".into(), cause: cause.to_string() },
         other => other.to_string(),
     };
     Failure::Lasting(format!("Kerberos refuses {subject}: {cause}"))

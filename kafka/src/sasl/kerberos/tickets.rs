@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 
-use super::kdc::{Kdc, Ticket};
+use super::kdc::{Kdc, Ticket, name};
 use super::{KerberosSettings, Place, gssapi};
 use crate::sasl::renewal::Renewed;
 use crate::sasl::{Failure, Login, Opening};
@@ -36,6 +36,10 @@ impl Login for Tickets {
             self.renewing.call_once(|| drop(tokio::spawn(keep_renewed(self.this.clone()))));
         }
         Ok(gssapi::begin(&ticket)?)
+    }
+
+    fn issuer(&self) -> &'static str {
+        "KDC"
     }
 
     /// A broker that was given a new key takes only new tickets.
@@ -75,7 +79,9 @@ impl Tickets {
     /// A later ticket in the cache wins over renewing the one that we hold.
     async fn of_cache(&self, kdc: &Kdc, cache: &Place, held: Option<Ticket>) -> Result<(Ticket, Duration), Failure> {
         let left = |ticket: &Ticket| ticket.end_time.duration_since(SystemTime::now()).ok();
-        let cached = kdc.cached(cache, self.settings.principal.as_deref());
+        // Another user's `kinit` must not change who a running mirror is.
+        let principal = self.settings.principal.clone().or(held.as_ref().map(|held| name(&held.client)));
+        let cached = kdc.cached(cache, principal.as_deref());
         let is_latest = |held: &Ticket| cached.as_ref().ok().is_none_or(|(other, _)| other.end_time <= held.end_time);
         if let Some(held) = held.filter(|held| is_latest(held) && left(held).is_some()) {
             if held.renew_till.is_none_or(|limit| limit <= held.end_time) {

@@ -40,6 +40,7 @@ enum Kind {
 
 impl Entra {
     pub fn parse(options: &Options) -> Parsed<Self> {
+        options.refuse_slips(&["clientId", "clientSecret", "certificate", "azureAuthType"])?;
         let values = options.values;
         let is_spoud =
             values.text(&keys::LOGIN_HANDLER).is_some_and(|it| it.starts_with("io.spoud.oauth.azure.managed"));

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
 use reqwest::Url;
 use serde_json::Value;
 
@@ -88,7 +90,9 @@ impl Grant {
             self.form.iter().map(|(name, field)| Ok((*name, field.value()?))).collect::<Result<Vec<_>, String>>()?;
         let hidden = self.form.iter().zip(&form).filter(|((_, field), _)| !matches!(field, Field::Public(_)));
         let mut secrets = Vec::from_iter(hidden.map(|(_, (_, value))| value.as_str()));
-        secrets.extend(self.basic.iter().map(|(_, secret)| secret.reveal()));
+        let header =
+            self.basic.as_ref().map(|(id, secret)| BASE64_STANDARD_NO_PAD.encode(format!("{id}:{}", secret.reveal())));
+        secrets.extend(header.as_deref().into_iter().chain(self.basic.iter().map(|(_, secret)| secret.reveal())));
         http.json(Issuer::TokenEndpoint, &secrets, |client| {
             let request = post_form(client, self.url.reveal(), &form);
             self.basic.iter().fold(request, |request, (id, secret)| request.basic_auth(id, Some(secret.reveal())))

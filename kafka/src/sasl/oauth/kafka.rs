@@ -32,9 +32,13 @@ fn grant(options: &Options, url: &str) -> Parsed<Grant> {
         Some(file) => Ok(Field::File(file.into())),
         None => Assertion::parse(values).map(|assertion| Field::Signed(assertion.into())),
     };
-    let grant = if values.text(&keys::JWT_RETRIEVER).is_some_and(|class| class.ends_with("JwtBearerJwtRetriever")) {
-        Grant::new(url, JWT_BEARER_GRANT).with("assertion", assertion()?)
-    } else if file.or(values.text(&keys::ASSERTION_ISS)).is_some() {
+    if values.text(&keys::JWT_RETRIEVER).is_some_and(|class| class.ends_with("JwtBearerJwtRetriever")) {
+        // This one takes no JAAS option.
+        return Ok(Grant::new(url, JWT_BEARER_GRANT)
+            .with("assertion", assertion()?)
+            .naming("scope", values.text(&keys::OAUTH_SCOPE)));
+    }
+    let grant = if file.or(values.text(&keys::ASSERTION_ISS)).is_some() {
         Grant::new(url, "client_credentials").asserting(assertion()?).naming("client_id", client_id)
     } else {
         let client_id = client_id.ok_or_else(|| options.lacks("clientId"))?;

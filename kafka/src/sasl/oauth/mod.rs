@@ -113,6 +113,10 @@ impl Login for Tokens {
         Ok((Box::new(Bearer(token)), first))
     }
 
+    fn issuer(&self) -> &'static str {
+        "token endpoint"
+    }
+
     fn forget(&self) {
         self.latest.forget();
     }

@@ -169,7 +169,7 @@ fn keys_come_from_the_environment_a_profile_or_its_process() {
     let [id, secret] = permanent();
     let printed = json!({"Version": 1, "AccessKeyId": id, "SecretAccessKey": secret}).to_string();
     let profiles = format!(
-        "[profile keys]\r\nregion = eu-west-1\r\naws_access_key_id = {id}\r\naws_secret_access_key = {secret}\r\n\
+        "[profile keys]\r\nregion = eu-west-1\r\naws_access_key_id = {id} # ours\r\naws_secret_access_key = {secret}\r\n\
          [profile process]\r\ncredential_process = cat {}\r\n",
         scratch_file("printed", printed).display()
     );

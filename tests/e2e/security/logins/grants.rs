@@ -4,12 +4,14 @@ use super::issuer::{CLIENT_SECRET, has_secret, verdict};
 use super::*;
 
 const STRIMZI: &str = "io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler";
+/// A JWT that expires in 2100, since Java looks into a file's.
+const GIVEN: &str = "e30.eyJleHAiOjQxMDI0NDQ4MDB9.hunter2";
 
 fn endpoint(lifetime: Duration) -> Service {
     Service::start(move |call| {
         let is_genuine = |name| {
             let signed = ["client.crt", "broker.crt"].into_iter().find_map(|it| verified(&call.field(name), it));
-            call.field(name) == "given-hunter2" || signed.is_some_and(|[_, claims]| claims["iss"] == "tain")
+            call.field(name) == GIVEN || signed.is_some_and(|[_, claims]| claims["iss"] == "tain")
         };
         let is_welcome = match &*call.field("grant_type") {
             "urn:ietf:params:oauth:grant-type:jwt-bearer" => is_genuine("assertion"),
@@ -18,7 +20,8 @@ fn endpoint(lifetime: Duration) -> Service {
             "password" => has_secret(call) && is_genuine("password"),
             _ => false,
         };
-        verdict(is_welcome, lifetime)
+        let echo = json!({"error": "invalid_client", "error_description": format!("{} {}", call.header("authorization"), call.body)});
+        if is_welcome { verdict(true, lifetime) } else { (401, echo.to_string()) }
     })
 }
 
@@ -76,7 +79,7 @@ fn gist(call: &Call) -> Value {
 #[test]
 #[ignore = "--compat"]
 fn each_request_is_the_one_that_java_sends() {
-    let (endpoint, file) = (endpoint(AN_HOUR), scratch_file("given", "given-hunter2").display().to_string());
+    let (endpoint, file) = (endpoint(AN_HOUR), scratch_file("given", GIVEN).display().to_string());
     let secret = format!("oauth.client.secret='{CLIENT_SECRET}'");
     let clients = [
         asserting(&endpoint, "client.key", "RS256"),
@@ -84,11 +87,11 @@ fn each_request_is_the_one_that_java_sends() {
         asserting(&endpoint, "client.key", "RS256").with("sasl.oauthbearer.assertion.file", &file),
         strimzi(&endpoint, "oauth.client.secret=outranked").variable("OAUTH_CLIENT_SECRET", CLIENT_SECRET),
         strimzi(&endpoint, &format!("oauth.client.assertion.location='{file}'")),
-        strimzi(&endpoint, "oauth.refresh.token='given-hunter2'"),
+        strimzi(&endpoint, &format!("oauth.refresh.token='{GIVEN}'")),
         strimzi(&endpoint, &format!("{secret} oauth.refresh.token.location='{file}'")),
         strimzi(
             &endpoint,
-            &format!("{secret} oauth.password.grant.username=me oauth.password.grant.password='given-hunter2'"),
+            &format!("{secret} oauth.password.grant.username=me oauth.password.grant.password='{GIVEN}'"),
         ),
     ];
     for client in clients {
@@ -139,6 +142,12 @@ fn check_names_a_key_that_cannot_sign_and_a_token_that_has_expired() {
     asserting(&endpoint, "broker.key", "RS256").assert_refused(&["broker.key holds no key for RS256"]);
     asserting(&endpoint, "encrypted.pem", "RS256").assert_refused(&["encrypted.pem", "passphrase"]);
     asserting(&endpoint, "stranger.key", "ES256").assert_refused(&["invalid_client"]);
+    strimzi(&endpoint, "oauth.client.secret='wrong-hunter2'").assert_refused(&["invalid_client", "Basic [hidden]"]);
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/token", silent.local_addr().unwrap());
+    asserting(&endpoint, "client.key", "RS256")
+        .with("sasl.oauthbearer.token.endpoint.url", url)
+        .assert_refused(&["token endpoint"]);
     let expired = format!("oauth.access.token='{}'", issuer::token(json!({"sub": "mirror", "exp": 1})));
     strimzi(&endpoint, &expired).assert_refused(&["the token has expired"]);
 }

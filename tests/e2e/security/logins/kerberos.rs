@@ -98,18 +98,35 @@ fn a_cached_ticket_is_renewed_past_its_expiry() {
 #[ignore = "--compat"]
 fn the_jvms_options_name_the_files_and_an_unset_mechanism_means_kerberos() {
     let (principal, keytab) = new_user(1, "");
-    let options = by_keytab(&keytab, principal.split('@').next().unwrap()).replace('\'', "\"");
+    let options = by_keytab(Path::new("${our.keytab}"), principal.split('@').next().unwrap()).replace('\'', "\"");
     let jaas =
         scratch_file("jaas.conf", format!("\u{feff}KafkaClient {{\r\n  {MODULE} required\r\n  {options};\r\n}};\r\n"));
     let config = scratch_file("krb5.conf", format!("include {}\n", kdc().client_config(REALMS[1]).display()));
-    let properties =
-        format!("-Djava.security.auth.login.config={} -Djava.security.krb5.conf={}", jaas.display(), config.display());
+    let properties = format!(
+        "-Dour.keytab={} -Djava.security.auth.login.config={} -Djava.security.krb5.conf={}",
+        keytab.display(),
+        jaas.display(),
+        config.display()
+    );
 
     client(1, "")
         .with("sasl.jaas.config", "")
         .with("sasl.mechanism", "")
         .variable("KAFKA_OPTS", properties)
         .assert_logs_in();
+}
+
+#[test]
+#[ignore = "--compat"]
+fn neither_a_silent_kdc_nor_a_keytab_with_only_newer_keys_stands_in_the_way() {
+    let (principal, _) = new_user(0, "");
+    let (keytab, silent) = (scratch_dir("keys").join("keytab"), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    kdc().administer(REALMS[0], &format!("ktadd -k {} -e aes256-sha2:normal {principal}", keytab.display()));
+    let config = std::fs::read_to_string(kdc().client_config(REALMS[0])).unwrap();
+    let first = format!("\nkdc = {}\nkdc = ", silent.local_addr().unwrap());
+    let config = scratch_file("krb5.conf", config.replace("\nkdc = ", &first));
+
+    client(0, &by_keytab(&keytab, &principal)).variable("KRB5_CONFIG", config.display()).assert_logs_in();
 }
 
 #[test]
