@@ -51,7 +51,10 @@ impl Strimzi<'_> {
             None => grant.naming("client_id", Some(&client_id)),
         };
         let grant = if let Some(token) = self.field("refresh.token") {
-            Grant::new(&url, "refresh_token").with("refresh_token", token)
+            // It names the client also beside a secret.
+            Grant::new(&url, "refresh_token")
+                .with("refresh_token", token)
+                .naming("client_id", secret.as_ref().and(Some(&client_id)))
         } else if let Some(user) = self.text("password.grant.username") {
             let password = Field::secret(&needed("password.grant.password")?);
             Grant::new(&url, "password").naming("username", Some(&user)).with("password", password)
