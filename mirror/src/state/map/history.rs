@@ -214,8 +214,11 @@ impl Runs {
 
     /// Whether the commit is cut to 0, by epochs that the map may have forgotten since.
     pub fn could_not_cut_again(&self, commit: &SourceCommit) -> bool {
-        let epochs = &self.history.epochs;
-        commit.cut == Some(0) && epochs.len() == MAX_EPOCHS && commit.latest_epoch() < Some(epochs[0].0)
+        let History { epochs, source_truncations, .. } = &self.history;
+        // A truncation takes the newest epochs off a list that may have been full.
+        let may_have_forgotten = epochs.len() == MAX_EPOCHS || !source_truncations.is_empty();
+        let is_older = epochs.first().is_some_and(|first| commit.latest_epoch() < Some(first.0));
+        commit.cut == Some(0) && may_have_forgotten && is_older
     }
 
     /// Where the group's log and the mapped one part, if they do, for a tail that was lost before it was copied.

@@ -69,6 +69,11 @@ fn a_commit_whose_epoch_the_source_missed_stays_back_after_many_more_elections()
     }
     assert_eq!(logs.place(&commit), (0, false));
     assert!(logs.map.runs.could_not_cut_again(&commit), "the source's own answer, 75, must not replace the cut");
+    let end = logs.source.len();
+    assert!(
+        logs.elect(end - 2).copy().map.runs.could_not_cut_again(&commit),
+        "nor once a lost tail has shortened the list"
+    );
 }
 
 #[test]
