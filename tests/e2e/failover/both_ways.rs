@@ -97,9 +97,11 @@ fn what_the_target_held_before_holds_a_group_back_while_the_opposite_flow_has_ye
     for (flow, settings, _worker, topic, group, offset, rereads) in started {
         wait_for_eq("the group to be synced", [Some(offset)], || flow.target.committed(&group, &topic));
         wait_until_placed(&flow, &settings, &group, json!([offset]), json!([rereads == 0]));
-        for checkpoint in flow.target.wait_for_records(&flow.source_key("checkpoints.internal"), 1) {
-            assert_eq!(checkpoint.value.unwrap()[10..18], offset.to_be_bytes(), "a checkpoint's offset on the target");
-        }
+        // One that was written during the first copying may lag.
+        let on_target = |it: &Record| i64::from_be_bytes(it.value.as_ref().unwrap()[10..18].try_into().unwrap());
+        let is_there = |all: &[Record]| all.last().map(on_target) == Some(offset);
+        let checkpoints = flow.target.read_until(&flow.source_key("checkpoints.internal"), "the checkpoint", is_there);
+        assert_eq!(checkpoints.iter().map(on_target).max(), Some(offset));
     }
 }
 
