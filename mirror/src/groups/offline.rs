@@ -27,6 +27,7 @@ impl Offline {
         stored: GroupCommits,
         (partition, offset, leader_epoch): (TopicPartition, i64, i32),
         source: &Metadata,
+        map: &MapState,
         end_of_epoch: impl Fn(i32) -> Option<Position>,
     ) -> GroupCommits {
         let fetched = [(partition.clone(), Commit { offset, leader_epoch, metadata: String::new() })].into();
@@ -37,6 +38,7 @@ impl Offline {
                 &EpochEnds::from_answers(source, answer),
                 &partition,
                 epoch_of(source, &partition).unwrap(),
+                &Vec::from_iter(map.maps_from(&partition).map(|(_, map)| &map.runs)),
                 commit,
             );
         }

@@ -12,7 +12,8 @@ pub(crate) struct EpochEnds(BTreeMap<(TopicPartition, i32), Result<End, Error>>)
 
 #[derive(Clone, Copy)]
 enum End {
-    At(i64),
+    /// With the last epoch that the log has of those up to the one that was asked for.
+    At(Position),
     /// The log has not got that far, so the epoch is of an earlier topic of the same name.
     Foreign,
 }
@@ -49,7 +50,7 @@ impl EpochEnds {
         let mut ends = BTreeMap::new();
         for (epoch, partition, end) in answers {
             let foreign = (epoch_of(listing, &partition) < Some(epoch)).then_some(End::Foreign);
-            let end = end.map(|end| end.map(|end| End::At(end.offset)).or(foreign)).transpose();
+            let end = end.map(|end| end.map(End::At).or(foreign)).transpose();
             ends.extend(end.map(|end| ((partition, epoch), end)));
         }
         Self(ends)
@@ -70,10 +71,15 @@ impl EpochEnds {
     /// How much of today's log lies before `offset` of the log as it was in `epoch`.
     pub fn intact_to(&self, partition: &TopicPartition, offset: i64, epoch: i32) -> Result<i64, Error> {
         Ok(match self.0.get(&(partition.clone(), epoch)).cloned().transpose()? {
-            Some(End::At(end)) => offset.min(end),
+            Some(End::At(end)) => offset.min(end.offset),
             Some(End::Foreign) => 0,
             None => offset,
         })
+    }
+
+    /// Whether the leader has said that its log went on without `epoch`.
+    pub fn lacks(&self, partition: &TopicPartition, epoch: i32) -> bool {
+        matches!(self.0.get(&(partition.clone(), epoch)), Some(Ok(End::At(end))) if end.epoch < epoch)
     }
 
     /// Where the commit's consumer would resume.

@@ -59,7 +59,8 @@ impl Groups {
         for Group { partition, offset, leader_epoch, stored, .. } in &mut self.groups {
             let (log, before) = (clusters.source[*partition].log(), stored.take().unwrap_or_default());
             let commit = (route(*partition).source, *offset, leader_epoch.unwrap_or(-1));
-            *stored = Some(Offline::read(before, commit, &listing, |epoch| log.end_of_epoch(epoch)));
+            *stored =
+                Some(Offline::read(before, commit, &listing, clusters.map.state(), |epoch| log.end_of_epoch(epoch)));
         }
     }
 

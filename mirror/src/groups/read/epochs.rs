@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use smallvec::SmallVec;
 use tain_kafka::{Error, Metadata, TopicPartition};
 
 use super::CommitReader;
 use crate::flow::agree;
 use crate::groups::commits::{SourceCommits, each_commit};
-use crate::state::map::SourceCommit;
+use crate::state::map::{Runs, SourceCommit};
 use crate::state::{EpochEnds, epoch_of};
 
 impl CommitReader {
@@ -40,12 +41,9 @@ impl CommitReader {
                 let partition = TopicPartition::new(name.clone(), number);
                 if let Some(current) = epoch_of(&listing, &partition).filter(|_| is_current(&partition, topic.topic_id))
                 {
-                    let maps = || state.maps_from(&partition).filter(|(_, map)| agree(map.source_id, topic.topic_id));
-                    if maps().any(|(_, map)| map.runs.could_not_cut_again(commit)) {
-                        continue;
-                    }
-                    note_cut(&ends, &partition, current, commit);
-                    maps().for_each(|(_, map)| map.runs.lower_cut(commit));
+                    let maps = state.maps_from(&partition).filter(|(_, map)| agree(map.source_id, topic.topic_id));
+                    let maps = SmallVec::<[_; 1]>::from_iter(maps.map(|(_, map)| &map.runs));
+                    note_cut(&ends, &partition, current, &maps, commit);
                     // No consumer has read up to an offset that the log has never had, so it says nothing of what was read.
                     let log_end = log_ends.get(&partition).cloned().and_then(Result::ok).flatten();
                     let has_lost = |end| {
@@ -81,8 +79,17 @@ impl CommitReader {
     }
 }
 
-/// Notes in a commit that was just fetched where the log, now in the epoch `current`, has cut it.
-pub fn note_cut(ends: &EpochEnds, partition: &TopicPartition, current: i32, commit: &mut SourceCommit) {
+/// Notes in a commit that was just fetched where the log, now in the epoch `current`, has cut it. `maps` are of its copies.
+pub fn note_cut(ends: &EpochEnds, partition: &TopicPartition, current: i32, maps: &[&Runs], commit: &mut SourceCommit) {
+    if maps.iter().any(|map| map.could_not_cut_again(commit)) {
+        return;
+    }
+    note_sources_answer(ends, partition, current, commit);
+    let lacks_epoch = commit.leader_epoch.is_some_and(|epoch| ends.lacks(partition, epoch));
+    maps.iter().for_each(|map| map.lower_cut(commit, lacks_epoch));
+}
+
+fn note_sources_answer(ends: &EpochEnds, partition: &TopicPartition, current: i32, commit: &mut SourceCommit) {
     let Some(epoch) = commit.latest_epoch() else {
         commit.seen_in = Some(current);
         return;

@@ -29,6 +29,9 @@ pub(super) struct History {
     /// Of the source's records that the map covers, rising in both numbers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     epochs: Vec<EpochStart>,
+    /// Those that have left `epochs`, and without which a commit in them would pass for one on a lost tail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    epochs_past_cuts: Vec<EpochRange>,
     /// Oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     source_truncations: Vec<Truncation>,
@@ -40,6 +43,10 @@ pub(super) struct History {
 /// A leader epoch, and the first offset at which it was seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EpochStart(pub i32, pub i64);
+
+/// A leader epoch, and its offsets.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct EpochRange(i32, Range<i64>);
 
 /// A tail that the source lost after it was copied.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +82,26 @@ impl History {
     /// Forgets the epochs of offsets that the map does not cover, since those may change unseen.
     pub fn end_at(&mut self, offset: i64) {
         self.epochs.retain(|start| start.1 < offset);
+        self.epochs_past_cuts.retain_mut(|EpochRange(_, offsets)| {
+            offsets.end = offsets.end.min(offset);
+            !offsets.is_empty()
+        });
+    }
+
+    /// Whether the mapped record at `offset` is known to be of `epoch`.
+    fn has_in_epoch(&self, offset: i64, epoch: i32) -> bool {
+        let was_kept = |it: &EpochRange| it.0 == epoch && it.1.contains(&offset);
+        self.epoch_at(offset).map_or_else(|| self.epochs_past_cuts.iter().any(was_kept), |known| known == epoch)
+    }
+
+    /// A deposed leader that is elected again may have records of its old epoch where the lost tail was.
+    fn keep_if_past_a_cut(&mut self, forgotten: EpochRange) {
+        let is_past = |cut: &Truncation| cut.offset < forgotten.1.end && Some(forgotten.0) <= cut.last_epoch();
+        if self.source_truncations.iter().any(is_past) {
+            self.epochs_past_cuts.retain(|it| it.0 != forgotten.0);
+            self.epochs_past_cuts.push(forgotten);
+            self.epochs_past_cuts.drain(..self.epochs_past_cuts.len().saturating_sub(MAX_EPOCHS));
+        }
     }
 
     /// `mapped_to` is where the map ended on the target.
@@ -155,7 +182,13 @@ impl Runs {
         let epochs = &mut self.history.epochs;
         epochs.retain(|it| (it.0 < epoch && it.1 < offset) || (it.0 > epoch && it.1 > offset));
         epochs.insert(epochs.partition_point(|it| it.0 < epoch), seen);
-        epochs.drain(..epochs.len().saturating_sub(MAX_EPOCHS));
+        if epochs.len() > MAX_EPOCHS {
+            let (oldest, end) = (epochs.remove(0), epochs[0].1);
+            // One that is met again, after a seek, may end anywhere before the next that is known.
+            if oldest != seen {
+                self.history.keep_if_past_a_cut(EpochRange(oldest.0, oldest.1..end));
+            }
+        }
     }
 
     /// Cuts the map where the source has lost its tail, and keeps what a commit on that tail needs. The source's
@@ -182,8 +215,7 @@ impl Runs {
         let is_mapped = self.last().is_some_and(|last| commit.offset <= last.source_end());
         // Two logs that have a record of one epoch at one offset are the same up to it.
         let is_confirmed = is_mapped
-            && commit.leader_epoch.is_some()
-            && commit.leader_epoch == self.history.epoch_at(commit.offset.saturating_sub(1));
+            && commit.leader_epoch.is_some_and(|it| self.history.has_in_epoch(commit.offset.saturating_sub(1), it));
         let applies = |it: &&Truncation| it.may_have_cut(commit) && (!is_confirmed || it.offset == commit.offset);
         let cuts = source_truncations.iter().filter(applies);
         let is_explained = is_confirmed || cuts.clone().any(|it| it.took_epoch_of(commit));
@@ -207,9 +239,12 @@ impl Runs {
     }
 
     /// Lowers the cut of a commit to what the map's epochs show, since the map will forget them. The source's own answer
-    /// is too high where its leader missed the commit's epoch, and wrote records of its own meanwhile (KIP-279).
-    pub fn lower_cut(&self, commit: &mut SourceCommit) {
-        commit.cut = commit.cut.map(|_| self.read_to(commit));
+    /// is too high where its leader missed the commit's epoch, and wrote records of its own meanwhile (KIP-279). If those
+    /// reach past the commit it shows no cut at all, and only that the leader `lacks_epoch`.
+    pub fn lower_cut(&self, commit: &mut SourceCommit, lacks_epoch: bool) {
+        if commit.cut.is_some() || lacks_epoch {
+            commit.cut = Some(self.read_to(commit)).filter(|cut| *cut < commit.offset);
+        }
     }
 
     /// Whether the commit is cut to 0, by epochs that the map may have forgotten since.

@@ -26,6 +26,39 @@ impl Logs {
         self
     }
 
+    /// The leader of the last record that is kept has gone on writing, unaware that it was deposed, and is elected again.
+    fn elect_deposed(mut self, kept: usize, written: usize) -> Self {
+        self = self.elect(kept);
+        self.source.extend(self.source.last().copied().into_iter().cycle().take(written));
+        self
+    }
+
+    fn elect_cleanly(self) -> Self {
+        let end = self.source.len();
+        self.elect(end).write(1).copy()
+    }
+
+    /// What a round of checkpoints stores, with the answer of the live source.
+    fn hold(&self, commit: &mut SourceCommit) {
+        if !self.map.runs.could_not_cut_again(commit) {
+            let end = self.source.partition_point(|epoch| Some(*epoch) <= commit.leader_epoch) as i64;
+            commit.cut =
+                commit.cut.filter(|cut| *cut > 0).into_iter().chain(Some(end)).min().filter(|it| *it < commit.offset);
+            self.map.runs.lower_cut(commit, !self.source.iter().any(|epoch| Some(*epoch) == commit.leader_epoch));
+        }
+    }
+
+    /// Places the commit now, and once the map has forgotten every epoch that it has now.
+    fn place_now_and_later(mut self, mut commit: SourceCommit) -> [(i64, bool); 2] {
+        self.hold(&mut commit);
+        let now = self.place(&commit);
+        for _ in 0..=MAX_EPOCHS {
+            self = self.elect_cleanly();
+            self.hold(&mut commit);
+        }
+        [now, self.place(&commit)]
+    }
+
     fn copy(mut self) -> Self {
         let shared = self.read.iter().zip(&self.source).take_while(|(read, held)| read == held).count();
         self.map.runs.truncate_source(shared as i64, self.source.len() as i64);
@@ -61,11 +94,10 @@ fn a_commit_whose_epoch_the_source_missed_stays_back_after_many_more_elections()
     // The group read offsets 70 to 99 in epoch 1. A deposed leader wrote 70 to 74 in epoch 0, and was elected again.
     let mut logs = Logs::default().write(75).elect(75).elect(75).write(50).copy();
     let mut commit = SourceCommit { cut: Some(75), ..commit(100, Some(1)) };
-    logs.map.runs.lower_cut(&mut commit);
+    logs.map.runs.lower_cut(&mut commit, true);
     assert!(!logs.map.runs.could_not_cut_again(&commit));
     for _ in 0..=MAX_EPOCHS {
-        let end = logs.source.len();
-        logs = logs.elect(end).write(1).copy();
+        logs = logs.elect_cleanly();
     }
     assert_eq!(logs.place(&commit), (0, false));
     assert!(logs.map.runs.could_not_cut_again(&commit), "the source's own answer, 75, must not replace the cut");
@@ -74,6 +106,22 @@ fn a_commit_whose_epoch_the_source_missed_stays_back_after_many_more_elections()
         logs.elect(end - 2).copy().map.runs.could_not_cut_again(&commit),
         "nor once a lost tail has shortened the list"
     );
+}
+
+#[test]
+fn a_commit_on_what_a_deposed_leader_wrote_over_a_lost_tail_stays_exact_after_many_more_elections() {
+    let logs = Logs::default().write(70).elect(70).write(30).copy().elect_deposed(70, 5).write(20).copy();
+    assert_eq!(logs.clone().place_now_and_later(commit(73, Some(0))), [(103, true); 2]);
+    assert_eq!(logs.place_now_and_later(commit(73, Some(1))), [(73, true); 2]);
+}
+
+#[test]
+fn a_commit_whose_lost_epoch_a_deposed_leader_wrote_past_stays_back_after_many_more_elections() {
+    // The source says that the commit's epoch ends at 75, which shows no loss.
+    let logs = Logs::default().write(70).copy().elect(70).write(3).elect_deposed(70, 5).write(20).copy();
+    let earlier = commit(60, Some(0)).earlier_for(Some(1));
+    assert_eq!(logs.clone().place_now_and_later(SourceCommit { earlier, ..commit(73, Some(1)) }), [(60, false); 2]);
+    assert_eq!(logs.place_now_and_later(commit(73, Some(1))), [(0, false); 2]);
 }
 
 #[test]
@@ -141,10 +189,40 @@ fn a_history_keeps_its_bytes() {
     );
     assert_eq!(serde_json::to_string(&runs.history).unwrap(), stored);
     assert_eq!(serde_json::from_str::<History>(stored).unwrap(), runs.history);
+
+    let history = History { epochs_past_cuts: vec![EpochRange(3, 10..75)], ..History::default() };
+    let stored = r#"{"epochs_past_cuts":[[3,{"start":10,"end":75}]]}"#;
+    assert_eq!(serde_json::to_string(&history).unwrap(), stored);
+    assert_eq!(serde_json::from_str::<History>(stored).unwrap(), history);
 }
 
 proptest! {
     #![proptest_config(crate::seeded())]
+
+    /// Each step writes, may copy, and may end in an election, whose winner may have been deposed before.
+    #[test]
+    fn clean_elections_move_no_group(
+        steps in vec((0..9_usize, any::<bool>(), prop::option::of((0..9_usize, 0..9_usize)), 0..9_usize), 1..7),
+    ) {
+        let (mut logs, mut commits) = (Logs::default().write(9), Vec::new());
+        for (written, copies, election, unread) in steps {
+            logs = logs.write(written);
+            let read = &logs.source[..logs.source.len().saturating_sub(unread)];
+            commits.push(commit(read.len() as i64, read.last().copied()));
+            logs = if copies { logs.copy() } else { logs };
+            if let Some((lost, written)) = election {
+                let kept = logs.source.len().saturating_sub(lost);
+                // Within an epoch the same offset is the same record, so only an earlier epoch can have others.
+                let is_boundary = kept > 0 && logs.source.get(kept).is_some_and(|epoch| *epoch > logs.source[kept - 1]);
+                logs = logs.elect_deposed(kept, if is_boundary { written } else { 0 });
+            }
+        }
+        let logs = logs.write(20).copy();
+        for commit in commits.into_iter().filter(|commit| commit.leader_epoch.is_some()) {
+            let [now, later] = logs.clone().place_now_and_later(commit.clone());
+            prop_assert_eq!(now, later, "{:?}", commit);
+        }
+    }
 
     /// Each step writes, may lose part of the log, and may copy. A group commits after some step.
     #[test]
