@@ -21,17 +21,24 @@ impl Exactness {
         self.awaited.retain(|group, _| ours.contains(group));
     }
 
+    /// The groups with a commit past the map. Ask before translating: the map grows meanwhile, and a position that was
+    /// inexact only because of it would then seem to have no such reason.
+    pub fn past_map<'a>(groups: &Groups, source_commits: &'a BTreeMap<String, SourceCommits>) -> HashSet<&'a String> {
+        source_commits.iter().filter(|(_, it)| groups.reader.is_past_map(it)).map(|(group, _)| group).collect()
+    }
+
     /// A group is left out while its last verdict stands. `None` is for one without commits.
     pub async fn judge(
         &mut self,
         groups: &Groups,
         source_commits: &BTreeMap<String, SourceCommits>,
+        past_map: &HashSet<&String>,
         positions: &Positions,
     ) -> BTreeMap<String, Option<bool>> {
         let (mut verdicts, mut earlier, mut read_at) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for (group, positions) in positions {
             let awaited = self.awaited.remove(group);
-            if positions.iter().all(is_exact_but_for_the_map) && groups.reader.is_past_map(&source_commits[group]) {
+            if positions.iter().all(is_exact_but_for_the_map) && past_map.contains(group) {
                 let (at, on_source) = awaited.unwrap_or_else(|| (Instant::now(), source_commits[group].clone()));
                 read_at.insert(group, at);
                 earlier.insert(group.clone(), on_source);

@@ -148,8 +148,10 @@ impl<'a> CheckpointRounds<'a> {
     async fn batch(&mut self, names: &[String], due: Due) -> Result<(), MapError> {
         let began = epoch_millis();
         let source_commits = self.read(names).await?;
+        let past_map = Exactness::past_map(self.groups, &source_commits);
         let positions = self.groups.translator.translate(&source_commits).await?;
-        self.metrics.translated(&source_commits, &self.exactness.judge(self.groups, &source_commits, &positions).await);
+        let verdicts = self.exactness.judge(self.groups, &source_commits, &past_map, &positions).await;
+        self.metrics.translated(&source_commits, &verdicts);
         if !self.may_write() {
             return Ok(());
         }
