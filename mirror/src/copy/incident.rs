@@ -16,6 +16,7 @@ pub struct Incident {
 #[serde(rename_all = "snake_case")]
 pub enum IncidentKind {
     DataLost,
+    OffsetGone,
     Seek,
     SourceTruncated,
     TargetTruncated,

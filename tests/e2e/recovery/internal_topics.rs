@@ -1,4 +1,4 @@
-//! Internal topics that are deleted under running workers.
+//! Internal topics that are deleted, or have no leader.
 
 use serde_json::json;
 
@@ -77,4 +77,43 @@ fn a_failover_outlives_the_map_topic() {
     flow.target.read_until(&flow.remote(&staying), "the later records", |records| records.len() >= 6);
     wait_for_status(&tain, "failed over");
     assert_eq!(flow.target.read(&flow.remote(&moved)).len(), 3);
+}
+
+#[test]
+fn copying_again_after_the_offsets_topic_was_deleted_is_logged() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", 1, &[]);
+    flow.source.produce(&topic, numbered(0..3, 1));
+    let tain = Tain.mirror(&brisk(&flow));
+    flow.assert_mirrored(&topic);
+    assert_eq!(tain.terminate(), 0);
+    assert!(tain.log_lines(&["has been reset"]).is_empty());
+
+    flow.target.delete_topic(&format!("mm2-offsets.{}.internal", flow.source_alias));
+    tain.start_again();
+
+    tain.wait_for_log(&["WARN", &topic, "up to offset 3 were copied", "offsets topic", "copying from offset 0"]);
+    assert_eq!(flow.target.wait_for_records(&flow.remote(&topic), 6).len(), 6);
+}
+
+#[test]
+fn a_leaderless_config_topic_of_the_opposite_flow_holds_only_the_partitions_that_it_speaks_for() {
+    let flow = Flow::shared();
+    let [doubted, fresh] = ["doubted", "fresh"].map(|stem| flow.topic(stem, 1, &[]));
+    [&doubted, &fresh].iter().for_each(|topic| flow.source.produce(topic, numbered(0..3, 1)));
+    flow.target.create_topic(&flow.remote(&doubted), 1, &[]);
+    flow.target.produce(&flow.remote(&doubted), numbered(0..1, 1));
+    let [configs, offsets] = ["configs", "offsets"].map(|it| format!("mm2-{it}.{}.internal", flow.target_alias));
+    [&configs, &offsets].iter().for_each(|topic| flow.source.create_topic(topic, 1, &[("cleanup.policy", "compact")]));
+    let proxy = Proxy::to_cluster(flow.source);
+    proxy.hide_leaders(&configs);
+
+    let settings = brisk(&flow).with(flow.source_key("bootstrap.servers"), proxy.bootstrap()).with("tasks.max", 1);
+    let tain = Tain.mirror(&settings.with("emit.heartbeats.enabled", false));
+
+    flow.assert_mirrored(&fresh);
+    tain.wait_for_log(&["WARN", &doubted, "cannot be ruled out", &configs]);
+    assert_eq!(flow.target.end_offsets(&flow.remote(&doubted)), [1]);
+    proxy.heal();
+    flow.target.wait_for_records(&flow.remote(&doubted), 4);
 }

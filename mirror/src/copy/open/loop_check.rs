@@ -91,7 +91,7 @@ impl<'a> LoopChecker<'a> {
     }
 
     /// Those without a position of their own, whose target may hold the originals of what they would copy.
-    async fn find_java_ranges(&self, candidates: &[Candidate]) -> Result<BTreeMap<TopicPartition, Blockage>, Blockage> {
+    async fn find_java_ranges(&self, candidates: &[Candidate]) -> BTreeMap<TopicPartition, Blockage> {
         let (mut ranges, mut unregistered) = (BTreeMap::new(), Vec::new());
         for Candidate { route, opened, past } in candidates {
             let (next, end) = (opened.progress.position.offset, opened.bounds.end);
@@ -110,21 +110,28 @@ impl<'a> LoopChecker<'a> {
         }
         let routes: Vec<_> = unregistered.iter().map(|(route, _)| *route).collect();
         let CopyContext { settings, source_maps, .. } = self.context;
+        let doubt = |error| format!("it may hold Java's copies of the target, which cannot be ruled out: {error}");
         let copied = match loops::copied_into(settings, source_maps.client(), &self.origins.listing, &routes).await {
             Err(error) if error.code().is_some_and(|code| code.is_authorization()) => {
-                let cause = format!("it may hold Java's copies of the target, which cannot be ruled out: {error}");
                 let otherwise = loops::or_unrelated(&loops::config_topic(&settings.flow.target_alias));
-                let blockage = Blockage::new(ProblemKind::JavaRange, cause)
+                let blockage = Blockage::new(ProblemKind::JavaRange, doubt(error.to_string()))
                     .remedy(format!("grant Tain's principal that right, {otherwise}"));
                 let same_name = routes.iter().filter(|route| route.source.topic == route.target);
                 ranges.extend(same_name.map(|route| (route.source.clone(), blockage.clone())));
                 BTreeSet::new()
             }
-            outcome => outcome?,
+            // The round's other partitions do not depend on those topics.
+            Err(error) => {
+                let blockage = Blockage::from(error);
+                let blockage = Blockage { cause: doubt(blockage.cause), ..blockage };
+                ranges.extend(routes.iter().map(|route| (route.source.clone(), blockage.clone())));
+                BTreeSet::new()
+            }
+            Ok(copied) => copied,
         };
         let untaken = unregistered.into_iter().filter(|(route, _)| copied.contains(&route.source));
         ranges.extend(untaken.map(|(route, range)| (route.source.clone(), java_range(&range, &route.target))));
-        Ok(ranges)
+        ranges
     }
 }
 
@@ -146,7 +153,7 @@ pub(super) async fn check_loops(
     }
     restored::settle(context, &mut candidates).await?;
     let mut checker = LoopChecker::new(context, source, target).await?;
-    let mut java_ranges = checker.find_java_ranges(&candidates).await?;
+    let mut java_ranges = checker.find_java_ranges(&candidates).await;
     let (mut outcomes, mut cleared) = (BTreeMap::new(), Vec::new());
     let (mut records, mut recorded, mut is_takeover) = (Vec::new(), BTreeSet::new(), false);
     for mut candidate in candidates {

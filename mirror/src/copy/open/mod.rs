@@ -241,7 +241,10 @@ pub(super) fn decide(
     Claimed { claim, producer, inherited }: Claimed,
 ) -> Result<OpenedPartition, Blockage> {
     let OpeningFacts { facts, max_bytes } = findings;
-    let StartPosition { mut progress, incidents, loss } = facts.validate()?;
+    let StartPosition { mut progress, mut incidents, loss } = facts.validate()?;
+    if claim.as_ref().is_some_and(|claim| claim.ownership.has_offset) {
+        incidents.extend(facts.offset_gone(&progress));
+    }
     let target_end = facts.target.map(|target| target.end);
     if differ(facts.map.source_id, progress.map.source_id) || differ(facts.map.target_id, progress.map.target_id) {
         (progress.map.foreign, progress.map.marker, progress.map.may_be_two_way) = Default::default();

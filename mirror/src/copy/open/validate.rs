@@ -8,7 +8,7 @@ use super::loss::Loss;
 use crate::copy::blockage::{Blockage, Reach};
 use crate::copy::incident::{Incident, IncidentKind};
 use crate::copy::progress::CopyProgress;
-use crate::flow::{OnDataLoss, OnTopicRecreated};
+use crate::flow::{OnDataLoss, OnTopicRecreated, Side};
 use crate::state::map::{PartitionMap, Provenance, Seek};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +103,19 @@ impl PositionFacts {
         self.pass_lost_records(&mut start);
         self.seed_map(&mut start.progress);
         Ok(start)
+    }
+
+    /// For a connector that has had an offset. A reset cannot be told from a deleted offsets topic, so both are obeyed.
+    pub fn offset_gone(&self, start: &CopyProgress) -> Option<Incident> {
+        let is_gone = self.stored.is_none() && start.seek == self.map.seek;
+        let has_copies = self.map.runs.copies_before(Side::Source, i64::MAX) > 0;
+        let (copied_to, _) = self.map.runs.after_newest_copy().filter(|_| is_gone && has_copies)?;
+        let message = format!(
+            "records up to offset {copied_to} were copied, but its stored offset has been reset, or deleted with the \
+             offsets topic; copying from offset {}, as auto.offset.reset says",
+            start.position.offset
+        );
+        Some(Incident { kind: IncidentKind::OffsetGone, message, lost: 0 })
     }
 
     fn blank_progress(&self, provenance: Option<Provenance>) -> CopyProgress {

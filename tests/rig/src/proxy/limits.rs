@@ -45,6 +45,24 @@ impl Proxy {
         });
     }
 
+    /// Says that no partition of `topic` has a leader, until `heal`.
+    pub fn hide_leaders(&self, topic: &str) {
+        let topic = topic.to_owned();
+        self.intercept(move |exchange| {
+            if exchange.api_key == ApiKey::Metadata as i16 {
+                frames::change_response(ApiKey::Metadata, exchange, |reply: &mut MetadataResponse| {
+                    let named =
+                        reply.topics.iter_mut().filter(|it| it.name.as_ref().is_some_and(|it| it.as_str() == topic));
+                    for partition in named.flat_map(|it| &mut it.partitions) {
+                        (partition.error_code, partition.leader_id) =
+                            (ResponseError::LeaderNotAvailable.code(), (-1).into());
+                    }
+                });
+            }
+            Verdict::Deliver
+        });
+    }
+
     /// Closes the connection on a larger request.
     pub fn cap_requests(&self, bytes: usize) -> Hits {
         self.screen(move |request| (request.len() > bytes).then_some(Verdict::Swallow))
