@@ -13,7 +13,7 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::metadata::{Metadata, MetadataPartition};
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::client::{ATTEMPT, block_on};
+use crate::client::{ATTEMPT, block_on, discard};
 use crate::{Cluster, eventually, wait_for_eq, wait_until};
 
 pub(crate) type Admin = AdminClient<DefaultClientContext>;
@@ -169,7 +169,7 @@ impl Cluster {
     /// librdkafka keeps asking a broker that is frozen, so a failure replaces the client.
     fn metadata(&self, topic: Option<&str>) -> KafkaResult<Metadata> {
         let outcome = self.admin().inner().fetch_metadata(topic, ATTEMPT);
-        outcome.inspect_err(|_| drop(self.admin.lock().unwrap().take()))
+        outcome.inspect_err(|_| discard(self.admin.lock().unwrap().take()))
     }
 
     fn wait_for_partitions(&self, topic: &str, count: usize) {

@@ -33,6 +33,11 @@ impl Cluster {
     }
 }
 
+/// Drops a librdkafka client on a thread of its own. Closing one has no deadline, and may wait for a broker that is gone.
+pub fn discard(client: impl Send + 'static) {
+    thread::spawn(move || drop(client));
+}
+
 /// Runs `future` to its end. It gets a thread of its own, so that an async test may call the rig too.
 pub(crate) fn block_on<T: Send>(future: impl Future<Output = T> + Send) -> T {
     static RUNTIME: LazyLock<Runtime> =

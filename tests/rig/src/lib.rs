@@ -42,6 +42,7 @@ mod worker;
 
 pub use audit::{Audit, Sent};
 pub use browser::{Browser, key};
+pub use client::discard;
 pub use cluster::{Cluster, ClusterBuilder};
 pub use connect::{states, steady_worker_settings, wait_for_states};
 pub use events::events;

@@ -39,7 +39,7 @@ fn strike(stage: &Stage, fault: Fault, side: usize, dice: &mut Dice) {
     match fault {
         Crash => {
             note("kill -9");
-            cluster.broker(id).kill();
+            stage.kill_broker(side, id);
             dice.pause(LASTING_MILLIS);
             stage.revive_broker(side, id);
             note("serves again");

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Message, Offset, TopicPartitionList};
-use tain_rig::{Flow, Record, eventually};
+use tain_rig::{Flow, Record, discard, eventually};
 
 use crate::Dice;
 use crate::journal::now;
@@ -117,6 +117,7 @@ impl<'a> Consumer<'a> {
             }
         }
         self.commit();
+        discard(self.client);
     }
 }
 
@@ -129,6 +130,7 @@ pub fn follow(stage: &Stage, flow: &Flow, mut dice: Dice) {
         }
         consumer.commit();
     }
+    discard(consumer.client);
 }
 
 pub fn park(stage: &Stage, flow: &Flow, mut dice: Dice) {

@@ -42,15 +42,19 @@ impl Journal {
     pub fn pass(mut self) {
         self.passed = true;
     }
-}
 
-impl Drop for Journal {
-    fn drop(&mut self) {
+    pub fn close(&self) {
         println!("{}: {}", if self.passed { "PASSED" } else { "FAILED" }, self.command);
         let removed = self.passed && !keeps_files() && fs::remove_dir_all(&self.directory).is_ok();
         if !removed {
             println!("The timeline and the logs are in {}", self.directory.display());
         }
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 

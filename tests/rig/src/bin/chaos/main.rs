@@ -11,6 +11,7 @@ mod traffic;
 mod translations;
 mod unclean_elections;
 mod verdict;
+mod watchdog;
 mod worker_faults;
 
 use std::process::ExitCode;
@@ -19,9 +20,11 @@ use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
 use fastrand::Rng;
+use tain_rig::DEADLINE;
 
 use crate::journal::Journal;
 use crate::stage::Stage;
+use crate::watchdog::watch;
 
 /// Mirrors numbered traffic with three workers under random faults, and fails unless the copy is exact.
 #[derive(Parser)]
@@ -92,21 +95,21 @@ fn main() -> ExitCode {
     thread::scope(|scope| {
         let stage = &stage;
         for (flow, topic) in stage.streams() {
-            let dice = dice();
-            scope.spawn(move || traffic::write(flow, topic, dice, stage.journal));
+            let (name, dice) = (format!("the producer of {} on {}", topic.name(), flow.source_alias), dice());
+            scope.spawn(move || watch(stage, &name, end, || traffic::write(flow, topic, dice, stage.journal)));
         }
         for flow in &stage.flows {
             let [following, parking] = [dice(), dice()];
-            scope.spawn(move || groups::follow(stage, flow, following));
-            scope.spawn(move || groups::park(stage, flow, parking));
+            scope.spawn(move || watch(stage, "a following group", end, || groups::follow(stage, flow, following)));
+            scope.spawn(move || watch(stage, "parking a group", end, || groups::park(stage, flow, parking)));
         }
         let [workers, brokers] = [dice(), dice()];
-        scope.spawn(move || worker_faults::inflict(stage, workers));
-        scope.spawn(move || broker_faults::inflict(stage, brokers));
+        scope.spawn(move || watch(stage, "the workers' faults", end, || worker_faults::inflict(stage, workers)));
+        scope.spawn(move || watch(stage, "the brokers' faults", end, || broker_faults::inflict(stage, brokers)));
     });
 
     journal.note("the faults are over, and the mirror has to catch up");
-    let passed = verdict::reach(&stage);
+    let passed = watch(&stage, "the verdict", Instant::now() + DEADLINE, || verdict::reach(&stage));
     drop(stage);
     if passed {
         journal.pass();

@@ -1,6 +1,7 @@
 //! The clusters, topics and workers of a run.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tain_rig::{Cluster, Flow, Process, Properties, Proxy, Tain, Worker, free_port};
 
@@ -12,6 +13,7 @@ use crate::unclean_elections::Losses;
 
 pub const ALIASES: [&str; 2] = ["A", "B"];
 pub const BROKERS: usize = 2;
+pub const CONTROLLER: usize = 0;
 pub const WORKERS: usize = 3;
 pub const PARTITIONS: usize = 3;
 
@@ -71,6 +73,8 @@ pub struct Stage<'a> {
     pub mishaps: Mutex<Vec<String>>,
     pub losses: Losses,
     pub commits: Commits,
+    /// While it is set, a cluster can elect no leader, and the partitions that the controller led have none.
+    pub is_controller_dead: AtomicBool,
     pub is_exactly_once: bool,
 }
 
@@ -107,8 +111,18 @@ impl<'a> Stage<'a> {
             flow.target.create_topic(&flow.source_key("checkpoints.internal"), 1, &STAMPED_WHEN_STORED);
         }
         let workers = std::array::from_fn(|_| Wired::start(clusters, &settings));
-        let (mishaps, losses, commits) = Default::default();
-        Self { clusters, flows, workers, journal, mishaps, losses, commits, is_exactly_once: mode.is_exactly_once() }
+        let (mishaps, losses, commits, is_controller_dead) = Default::default();
+        Self {
+            clusters,
+            flows,
+            workers,
+            journal,
+            mishaps,
+            losses,
+            commits,
+            is_controller_dead,
+            is_exactly_once: mode.is_exactly_once(),
+        }
     }
 
     /// Each topic that is written to, with the flow that copies it from there.
@@ -133,9 +147,15 @@ impl<'a> Stage<'a> {
         self.workers[number].worker.start_again();
     }
 
+    pub fn kill_broker(&self, side: usize, id: usize) {
+        self.is_controller_dead.store(id == CONTROLLER, Ordering::Relaxed);
+        self.clusters[side].broker(id).kill();
+    }
+
     pub fn revive_broker(&self, side: usize, id: usize) {
         self.keep_log(&format!("broker-{}{id}", ALIASES[side]), self.clusters[side].broker(id));
         self.clusters[side].start_broker(id);
+        self.is_controller_dead.store(false, Ordering::Relaxed);
     }
 
     /// Notes each worker that has ended though nothing stopped it, and starts it again.
@@ -160,6 +180,15 @@ impl<'a> Stage<'a> {
         self.mishaps.lock().unwrap().push(what);
     }
 
+    pub fn keep_logs(&self) {
+        for (number, wired) in self.workers.iter().enumerate() {
+            self.keep_log(&format!("worker-{number}"), &wired.worker);
+        }
+        for (alias, cluster) in ALIASES.iter().zip(self.clusters) {
+            (0..BROKERS).for_each(|id| self.keep_log(&format!("broker-{alias}{id}"), cluster.broker(id)));
+        }
+    }
+
     fn keep_log(&self, name: &str, process: &Process) {
         self.journal.append(&format!("{name}.log"), &format!("---- process {}\n{}", process.pid(), process.log()));
     }
@@ -167,12 +196,7 @@ impl<'a> Stage<'a> {
 
 impl Drop for Stage<'_> {
     fn drop(&mut self) {
-        for (number, wired) in self.workers.iter().enumerate() {
-            self.keep_log(&format!("worker-{number}"), &wired.worker);
-        }
-        for (alias, cluster) in ALIASES.iter().zip(self.clusters) {
-            (0..BROKERS).for_each(|id| self.keep_log(&format!("broker-{alias}{id}"), cluster.broker(id)));
-        }
+        self.keep_logs();
     }
 }
 

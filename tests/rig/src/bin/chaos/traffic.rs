@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rdkafka::error::KafkaResult;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use tain_rig::{Codec, DEADLINE, Flow, Record, wait_until};
+use tain_rig::{Codec, DEADLINE, Flow, Record, discard, wait_until};
 
 use crate::Dice;
 use crate::journal::Journal;
@@ -32,7 +32,7 @@ pub fn closing_records(alias: &str) -> impl Iterator<Item = Record> {
 pub fn write(flow: &Flow, topic: Topic, dice: Dice, journal: &Journal) {
     let mut writer = Writer { flow, topic, dice, written: 0 };
     while writer.dice.pause(0..500) {
-        if let Err(error) = writer.use_a_new_producer() {
+        if let Err(error) = writer.with_a_new_producer(Writer::write_for_a_while) {
             journal.note(format_args!(
                 "the producer of {} on {} is replaced: {error}",
                 topic.name(),
@@ -42,7 +42,7 @@ pub fn write(flow: &Flow, topic: Topic, dice: Dice, journal: &Journal) {
     }
     if topic == Topic::Transactional {
         // This aborts what a failed producer has left open.
-        wait_until("the last transaction to end", || writer.producer().is_ok());
+        wait_until("the last transaction to end", || writer.with_a_new_producer(|_, _| Ok(())).is_ok());
     }
 }
 
@@ -54,27 +54,29 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn producer(&mut self) -> KafkaResult<BaseProducer> {
+    fn with_a_new_producer(&mut self, work: fn(&mut Self, &BaseProducer) -> KafkaResult<()>) -> KafkaResult<()> {
         let codec = self.dice.pick(&Codec::ALL).name();
         let mut config = self.flow.source.client_config(&IMPATIENT);
         config.set("enable.idempotence", "true").set("compression.type", codec).set("request.timeout.ms", "8000");
-        if self.topic != Topic::Transactional {
-            return config.create();
+        let is_transactional = self.topic == Topic::Transactional;
+        if is_transactional {
+            config.set("transactional.id", "traffic");
         }
-        let producer: BaseProducer = config.set("transactional.id", "traffic").create()?;
-        producer.init_transactions(DEADLINE)?;
-        Ok(producer)
+        let producer: BaseProducer = config.create()?;
+        let started = if is_transactional { producer.init_transactions(DEADLINE) } else { Ok(()) };
+        let outcome = started.and_then(|()| work(self, &producer));
+        discard(producer);
+        outcome
     }
 
-    fn use_a_new_producer(&mut self) -> KafkaResult<()> {
-        let producer = self.producer()?;
+    fn write_for_a_while(&mut self, producer: &BaseProducer) -> KafkaResult<()> {
         for _ in 0..60 {
             if self.topic == Topic::Transactional {
                 producer.begin_transaction()?;
             }
             let mut goes_on = true;
             for _ in 0..self.dice.random.usize(1..6) {
-                self.burst(&producer)?;
+                self.burst(producer)?;
                 goes_on = self.dice.pause(100..500);
             }
             producer.flush(DEADLINE)?;

@@ -10,12 +10,12 @@ use tain_rig::{Cluster, Record, wait_for, wait_until};
 use crate::broker_faults::await_replicas;
 use crate::journal::now;
 use crate::replica::{Epochs, Replica};
-use crate::stage::{ALIASES, PARTITIONS, Stage, Topic};
+use crate::stage::{ALIASES, CONTROLLER, PARTITIONS, Stage, Topic};
 use crate::{Dice, groups};
 
 const SETTING: &str = "unclean.leader.election.enable";
 /// Broker 0 is the controller, without which no replica can fall out of sync. So it is the one that dies.
-const DIES: usize = 0;
+const DIES: usize = CONTROLLER;
 const LAGS: usize = 1;
 /// The mirror may be under a fault of its own, and then nothing is copied for the target to lose.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -85,7 +85,7 @@ pub fn inflict(stage: &Stage, side: usize, dice: &mut Dice) {
 
     note(&format!("broker {DIES} gets kill -9, and broker {LAGS} takes over without the tails"));
     let began = now();
-    cluster.broker(DIES).kill();
+    stage.kill_broker(side, DIES);
     let former = Vec::from_iter(partitions().map(|(topic, number)| Replica::read(cluster, DIES, topic.name(), number)));
     cluster.broker(LAGS).thaw();
     stage.revive_broker(side, DIES);

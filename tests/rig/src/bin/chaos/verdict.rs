@@ -78,7 +78,7 @@ pub fn reach(stage: &Stage) -> bool {
     tally.0.values().all(Vec::is_empty)
 }
 
-/// Waits for each partition's closing record, and for those before it. What has not come by the deadline is lost.
+/// Waits for each partition's closing record, and for those before it. Groups can be judged only by a whole copy.
 fn await_copy(stage: &Stage, flow: &Flow, topic: Topic) {
     let mut awaited: HashSet<_> = closing_records(&flow.source_alias).map(|record| record.value).collect();
     let closed = flow.target.watch(topic.name(), |records| {
@@ -89,7 +89,9 @@ fn await_copy(stage: &Stage, flow: &Flow, topic: Topic) {
     });
     // It may be the very write that shows a lost tail.
     let is_whole = || Partition::read(stage, flow, topic).iter().all(|it| it.judge().lost.is_empty());
-    _ = closed.map(|()| retry(|| is_whole().then_some(()).ok_or(())));
+    if closed.is_err() || retry(|| is_whole().then_some(()).ok_or(())).is_err() {
+        stage.mishap(format!("the copy of {} on {} did not catch up", topic.name(), flow.target_alias));
+    }
 }
 
 fn read(stage: &Stage, flow: &Flow) -> Vec<Partition> {

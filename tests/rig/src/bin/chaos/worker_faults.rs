@@ -1,8 +1,10 @@
 //! What happens to the workers and their network, one fault at a time.
 
 use std::fs;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
-use tain_rig::{PRODUCE, Proxy, Verdict, retry, run, tain};
+use tain_rig::{DEADLINE, PRODUCE, Proxy, Verdict, retry, run, tain};
 
 use crate::Dice;
 use crate::stage::{ALIASES, Stage, Topic, WORKERS, Wired};
@@ -106,7 +108,7 @@ fn await_progress(stage: &Stage, dice: &Dice) {
     if retry(|| if has_news() || dice.is_over() { Ok(()) } else { Err(()) }).is_err() {
         return stage.journal.note(format_args!("nothing new has reached the source, so there is nothing to wait for"));
     }
-    let outcome = retry(|| {
+    let outcome = retry_while_leaders_can_be_elected(stage, || {
         let copy = flow.target.end_offsets(topic);
         let grown = before.iter().zip(&copy).all(|(before, now)| now > before);
         // Once the traffic has ended there may be nothing left to copy.
@@ -120,5 +122,23 @@ fn await_progress(stage: &Stage, dice: &Dice) {
         stage.mishap(format!(
             "copying did not resume: {topic} went from {written:?} to {source:?}, and its copy from {before:?} to {copy:?}"
         ));
+    }
+}
+
+/// Past the deadline, goes on until both controllers have been alive for half as long. On an overloaded machine a
+/// broker may take minutes to start.
+fn retry_while_leaders_can_be_elected<E>(stage: &Stage, mut attempt: impl FnMut() -> Result<(), E>) -> Result<(), E> {
+    let (mut alive_for, mut looked_at) = (Duration::ZERO, Instant::now());
+    loop {
+        let outcome = retry(|| {
+            let since = std::mem::replace(&mut looked_at, Instant::now());
+            if !stage.is_controller_dead.load(Ordering::Relaxed) {
+                alive_for += looked_at - since;
+            }
+            attempt()
+        });
+        if outcome.is_ok() || alive_for >= DEADLINE / 2 {
+            return outcome;
+        }
     }
 }
