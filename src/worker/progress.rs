@@ -1,11 +1,13 @@
 //! What a connector's running jobs say of their partitions, wherever they run.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
-use tain_connector::PartitionProgress;
 use tain_connector::problems::Reporter;
+use tain_connector::{PartitionProgress, TaskReport, TaskReports};
 use tain_rest_api::types::Problem;
 use tokio::time::timeout;
 
@@ -22,6 +24,22 @@ pub struct JobProgress {
     pub task: Option<u32>,
     pub partitions: Vec<PartitionProgress>,
     pub problems: Vec<Problem>,
+}
+
+pub(super) struct ConnectorTasks {
+    pub runtime: Arc<Runtime>,
+    pub connector: String,
+}
+
+#[async_trait]
+impl TaskReports for ConnectorTasks {
+    async fn collect(&self) -> Vec<TaskReport> {
+        let report = |JobProgress { worker_id, task, partitions, problems }| {
+            let problems = problems.iter().filter_map(Problem::kind).collect();
+            Some(TaskReport { task: task?, worker_id, partitions, problems })
+        };
+        self.runtime.progress(&self.connector).await.into_iter().filter_map(report).collect()
+    }
 }
 
 impl Runtime {

@@ -7,7 +7,7 @@ use tain_kafka::Metadata;
 use tokio::sync::watch;
 
 use crate::problems::Reporter;
-use crate::{Deployment, Failure, Lease, Pipeline, Props};
+use crate::{Deployment, Failure, Lease, Pipeline, Props, TaskReports};
 
 /// Runs on one worker of the cluster, and says which tasks there should be.
 #[async_trait]
@@ -27,6 +27,7 @@ pub struct ConnectorContext {
     /// The tasks that should run, each as the keys that it adds to the connector's config.
     /// `None`, the initial value, leaves the stored tasks as they are.
     pub tasks: watch::Sender<Option<Vec<Props>>>,
+    pub task_reports: Arc<dyn TaskReports>,
     /// The same as the tasks', so that the connector knows which topics they will write.
     pub pipeline: Arc<dyn Pipeline>,
     /// The topics in which the worker keeps its configs, offsets and statuses, as its cluster lists them.

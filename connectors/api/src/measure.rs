@@ -1,8 +1,9 @@
-//! The figures that a running task gives to metrics and to the lag report.
+//! The figures that a running task gives to metrics, to the lag report and to its connector.
 
 use std::sync::Arc;
 
 use crate::metrics::Scrape;
+use crate::problems::ProblemKind;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tain_kafka::{TopicId, TopicPartition};
@@ -38,6 +39,25 @@ pub struct PartitionProgress {
     pub seen_end: Option<(i64, i64)>,
     pub records: u64,
     pub bytes: u64,
+    #[serde(default)]
+    pub batches: u64,
+}
+
+/// A connector's way to its running tasks, on whichever workers they are.
+#[async_trait]
+pub trait TaskReports: Send + Sync {
+    /// Leaves out the tasks of a worker that does not answer.
+    async fn collect(&self) -> Vec<TaskReport>;
+}
+
+/// What one task says of itself.
+#[derive(Clone, Debug)]
+pub struct TaskReport {
+    pub task: u32,
+    pub worker_id: String,
+    /// Empty while the task starts, and once it has failed.
+    pub partitions: Vec<PartitionProgress>,
+    pub problems: Vec<ProblemKind>,
 }
 
 /// What a running task is doing with a partition.

@@ -9,7 +9,7 @@ use futures::future::OptionFuture;
 use tain_connector::problems::{Diagnosis, ProblemKind, ProblemSet, RetriedJob, Subject};
 use tain_connector::{Connector, ConnectorContext, Failure, Props};
 use tain_kafka::{Error, epoch_millis};
-use tain_mirror::flow::{CheckpointSettings, Side, Work, keep_dealt, log_warnings};
+use tain_mirror::flow::{CheckpointSettings, Dealing, Side, Work, keep_dealt, log_warnings};
 use tain_mirror::groups::Groups;
 use tain_mirror::state::MapLocator;
 use tain_mirror::state::map::{GroupTopic, Key, MapError, MapTopic, Scope};
@@ -54,7 +54,7 @@ impl Connector for CheckpointConnector {
         let work = |flow| keep_groups(CheckpointSettings { flow, ..self.settings.clone() }, &context, &followed);
         tokio::try_join!(
             locator.follow(flow, (&context.deployment, &context.reporter), work),
-            keep_dealt(followed_seen, &context, false).map(Ok),
+            keep_dealt(followed_seen, &context, Dealing::default()).map(Ok),
             OptionFuture::from(topic.as_mut().map(|topic| topic.keep(&context.lease))).map(Ok),
         )?;
         Ok(())

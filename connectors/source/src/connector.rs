@@ -2,13 +2,16 @@
 
 use async_trait::async_trait;
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use tain_connector::{Connector, ConnectorContext, Failure, Props};
 use tain_kafka::TopicPartition;
-use tain_mirror::flow::{ReplicationFactor, SourceSettings, Work, keep_dealt, log_warnings};
+use tain_mirror::flow::{Dealing, ReplicationFactor, SourceSettings, Work, keep_dealt, log_warnings};
 use tain_mirror::state::origins::MapTopics;
 use tain_mirror::state::{MapLocator, MapWriter};
 use tain_mirror::topics::{DISCOVERY, TopicOptions, keep_topics, mirror_lineages};
 use tokio::sync::watch;
+
+use super::placement::Placement;
 
 pub(super) struct SourceConnector {
     pub config: Props,
@@ -32,7 +35,8 @@ impl Connector for SourceConnector {
         let locator = MapLocator::new(&settings.flow, &maps)?;
         locator.register(&mut settings.flow, &writer, DISCOVERY).await;
         let (ready, ready_seen) = watch::channel(None);
-        let dealing = keep_dealt(ready_seen, &context, settings.rate_limit.is_some());
+        let placement = Placement::new(&settings, &context);
+        let dealing = Dealing { with_count: settings.rate_limit.is_some(), by_load: placement.is_some() };
         let options = TopicOptions {
             settings,
             pipeline: context.pipeline.clone(),
@@ -44,7 +48,8 @@ impl Connector for SourceConnector {
         };
         tokio::try_join!(
             keep_topics(options, &maps, ready),
-            dealing.map(Ok),
+            keep_dealt(ready_seen, &context, dealing).map(Ok),
+            OptionFuture::from(placement.map(Placement::run)).map(Ok),
             locator.keep_registered(&writer).map(Ok)
         )?;
         Ok(())

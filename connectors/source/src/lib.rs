@@ -2,6 +2,7 @@
 
 mod connector;
 mod metrics;
+mod placement;
 mod task;
 
 use tain_connector::config::{ConfigDef, ConfigError};
@@ -9,7 +10,7 @@ use tain_connector::{
     Connector, Failure, OffsetFields, Plugin, Props, SourcePartition, StoredOffset, TargetCluster, Task,
 };
 use tain_kafka::settings::Isolation;
-use tain_mirror::flow::formats::{ASSIGNED_PARTITIONS, TASK_COUNT, positions};
+use tain_mirror::flow::formats::{ASSIGNED_PARTITIONS, RATE_SHARE, TASK_COUNT, positions};
 use tain_mirror::flow::{self, CONFIGS_EXCLUDE, ClientKind, FlowSettings, Side, SourceSettings, TOPICS_EXCLUDE};
 use tain_mirror::topics::validate_own_copies;
 
@@ -59,7 +60,7 @@ impl Plugin for SourcePlugin {
     }
 
     fn live_task_keys(&self) -> &'static [&'static str] {
-        &[ASSIGNED_PARTITIONS, TASK_COUNT]
+        &[ASSIGNED_PARTITIONS, TASK_COUNT, RATE_SHARE]
     }
 
     fn connector(&self, config: &Props) -> Result<Box<dyn Connector>, Failure> {
@@ -69,4 +70,11 @@ impl Plugin for SourcePlugin {
     fn task(&self, config: &Props) -> Result<Box<dyn Task>, Failure> {
         Ok(Box::new(SourceTask::new(config)?))
     }
+}
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(22), failure_persistence: None, ..Config::default() }
 }

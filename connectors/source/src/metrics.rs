@@ -120,5 +120,6 @@ fn progress(report: &PartitionStatus, snapshot: &CopySnapshot, now: i64) -> Part
         seen_end: report.source_end.map(|end| (end, meter.fetched_at)),
         records: meter.totals.records,
         bytes: meter.totals.bytes,
+        batches: meter.totals.batches_forwarded + meter.totals.batches_rebuilt,
     }
 }

@@ -1,12 +1,11 @@
 //! Runs the copy engine on the partitions that the task's config lists.
 
-use std::num::NonZero;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use tain_connector::{Deployment, Failure, Props, Task, TaskContext};
 use tain_mirror::copy::{CopyControls, CopyEngine, CopyOptions, Mirroring, Share};
-use tain_mirror::flow::formats::{TASK_COUNT, assigned_partitions};
+use tain_mirror::flow::formats::assigned_partitions;
 use tain_mirror::flow::{ReplicationFactor, SourceSettings};
 use tain_mirror::state::map::Owner;
 use tain_mirror::state::origins::MapTopics;
@@ -14,6 +13,7 @@ use tain_mirror::state::{FINDING_THE_MAP, MapLocator, MapWriter};
 use tokio::sync::watch;
 
 use super::metrics::SourceMetrics;
+use super::placement::rate_limit;
 
 pub(super) struct SourceTask(SourceSettings);
 
@@ -24,10 +24,9 @@ impl SourceTask {
     }
 
     fn share(&self, config: &Props) -> Result<Share, Failure> {
-        let tasks = config.get(TASK_COUNT).and_then(|count| count.parse().ok()).unwrap_or(NonZero::<u64>::MIN);
         Ok(Share {
             partitions: assigned_partitions(config)?,
-            bytes_per_second: self.0.rate_limit.map(|limit| limit / tasks),
+            bytes_per_second: self.0.rate_limit.map(|limit| rate_limit::of_task(limit, config)),
         })
     }
 

@@ -86,6 +86,24 @@ const ALIAS_IN_METRICS: Setting<bool> =
     Setting::optional("add.source.alias.to.metrics", "Has no effect: metrics always name the source.");
 const RATE_LIMIT: Setting<i64> =
     Setting::optional("tain.rate.limit.bytes", "The most bytes per second that the connector copies.").at_least(1);
+const PLACEMENT: PeriodicJob = PeriodicJob {
+    enabled: Setting::new(
+        "tain.placement.enabled",
+        "true",
+        "Whether partitions move between workers, and `tain.rate.limit.bytes` between tasks, to follow the load.",
+    ),
+    seconds: Setting::new(
+        "tain.placement.interval.seconds",
+        "60",
+        "How long an imbalance must last before partitions move, and the least time between two moves.",
+    ),
+};
+const PLACEMENT_MIN_LOAD: Setting<i64> = Setting::new(
+    "tain.placement.min.load.bytes",
+    "1000000",
+    "No partition moves while every worker keeps up and copies fewer bytes per second. A batch counts as 8 KiB more.",
+)
+.at_least(0);
 const ON_TOPIC_RECREATED: Setting<String> = Setting::new(
     "tain.on.topic.recreated",
     "copy",
@@ -134,6 +152,8 @@ pub struct SourceSettings {
     pub(crate) offset_lag_max: i64,
     /// Bytes per second, for the whole connector.
     pub rate_limit: Option<u64>,
+    /// `None` leaves partitions dealt out by their number.
+    pub placement: Option<PlacementSettings>,
     pub(crate) on_topic_recreated: OnTopicRecreated,
     pub(crate) on_data_loss: OnDataLoss,
     /// Every copy is dropped, whatever its origin.
@@ -141,6 +161,12 @@ pub struct SourceSettings {
     unrelated_topics: Vec<String>,
     /// The opposite flow, if the same dedicated file enables it.
     pub opposite: Option<Arc<OppositeFlow>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PlacementSettings {
+    pub interval: Duration,
+    pub min_load: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -190,6 +216,9 @@ impl SourceSettings {
             INCREMENTAL_ALTER.definition,
             ALIAS_IN_METRICS.definition,
             RATE_LIMIT.definition,
+            PLACEMENT.enabled.definition,
+            PLACEMENT.seconds.definition,
+            PLACEMENT_MIN_LOAD.definition,
             ON_TOPIC_RECREATED.definition,
             ON_DATA_LOSS.definition,
             COPY.definition,
@@ -209,7 +238,7 @@ impl SourceSettings {
         let blocks = |setting: &Setting<String>| setting.get(config).map(|value| value.eq_ignore_ascii_case("block"));
         let by_cluster = CLUSTER_REPLICATION_FACTOR.is_set(config) && !REPLICATION_FACTOR.is_set(config);
         let replication_factor = if by_cluster { &CLUSTER_REPLICATION_FACTOR } else { &REPLICATION_FACTOR };
-        let flow = FlowSettings::parse(config)?;
+        let (flow, min_load) = (FlowSettings::parse(config)?, PLACEMENT_MIN_LOAD.get(config)?);
         Ok(Self {
             opposite: OppositeFlow::in_file(&flow, config).map(Arc::new),
             flow,
@@ -228,6 +257,7 @@ impl SourceSettings {
             emit_offset_syncs: EMIT_OFFSET_SYNCS.get(config)?,
             offset_lag_max: OFFSET_LAG_MAX.get(config)?,
             rate_limit: RATE_LIMIT.find(config)?.map(i64::unsigned_abs),
+            placement: PLACEMENT.get(config)?.map(|interval| PlacementSettings { interval, min_load }),
             on_topic_recreated: if blocks(&ON_TOPIC_RECREATED)? {
                 OnTopicRecreated::Block
             } else {

@@ -6,7 +6,7 @@ use tain_connector::{ConnectorContext, Props};
 use tain_kafka::TopicPartition;
 use tokio::sync::watch;
 
-use super::formats::{self, ASSIGNED_GROUPS, ASSIGNED_PARTITIONS, TASK_COUNT, TASK_INDEX};
+use super::formats::{self, ASSIGNED_GROUPS, ASSIGNED_PARTITIONS, RATE_SHARE, TASK_COUNT, TASK_INDEX};
 
 /// What a task is given a list of.
 pub trait Work: Ord + Clone {
@@ -40,23 +40,28 @@ impl Work for String {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Dealing {
+    /// Tells each task how many there are.
+    pub with_count: bool,
+    /// The connector also edits `context.tasks` to follow the load, so shares of unlike size are meant.
+    pub by_load: bool,
+}
+
 /// Keeps the connector's tasks in step with `work` and with the number allowed. `None` is work not yet known.
 pub async fn keep_dealt<T: Work>(
     mut work: watch::Receiver<Option<BTreeSet<T>>>,
     context: &ConnectorContext,
-    with_count: bool,
+    dealing: Dealing,
 ) {
     let mut max_tasks = context.max_tasks.clone();
-    let mut shares: Vec<_> =
-        context.previous_tasks.iter().map(|task| T::listed_in(task).into_iter().collect()).collect();
     loop {
         if let Some(work) = &*work.borrow_and_update() {
-            shares = deal(work, &shares, *max_tasks.borrow_and_update());
-            let count = with_count.then_some(shares.len());
-            let tasks = Some(shares.iter().enumerate().map(|(index, share)| task_keys(index, share, count)).collect());
-            if *context.tasks.borrow() != tasks {
-                context.tasks.send_replace(tasks);
-            }
+            context.tasks.send_if_modified(|tasks| {
+                let previous = tasks.as_deref().unwrap_or(&context.previous_tasks);
+                let dealt = Some(dealing.tasks(work, previous, *max_tasks.borrow_and_update()));
+                std::mem::replace(tasks, dealt) != *tasks
+            });
         }
         tokio::select! {
             Ok(()) = work.changed() => {}
@@ -66,14 +71,33 @@ pub async fn keep_dealt<T: Work>(
     }
 }
 
-fn task_keys<T: Work>(index: usize, share: &BTreeSet<T>, count: Option<usize>) -> Props {
-    let mut keys = Props::from([(T::KEY.to_owned(), T::print(share)), (TASK_INDEX.to_owned(), index.to_string())]);
-    keys.extend(count.map(|count| (TASK_COUNT.to_owned(), count.to_string())));
-    keys
+impl Dealing {
+    fn tasks<T: Work>(self, work: &BTreeSet<T>, previous: &[Props], max_tasks: usize) -> Vec<Props> {
+        let shares: Vec<_> = previous.iter().map(|task| T::listed_in(task).into_iter().collect()).collect();
+        let shares = deal(work, &shares, max_tasks, self.by_load);
+        let keeps_rate_shares = self.with_count && self.by_load && shares.len() == previous.len();
+        let task = |(index, share): (usize, &BTreeSet<T>)| {
+            let rate_share = keeps_rate_shares.then(|| previous[index].get(RATE_SHARE).cloned()).flatten();
+            let keys = [
+                (T::KEY, Some(T::print(share))),
+                (TASK_INDEX, Some(index.to_string())),
+                (TASK_COUNT, self.with_count.then(|| shares.len().to_string())),
+                (RATE_SHARE, rate_share),
+            ];
+            keys.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+        };
+        shares.iter().enumerate().map(task).collect()
+    }
 }
 
-/// One share per task. Work moves only when the number of tasks changes or the shares have grown lopsided.
-fn deal<T: Ord + Clone>(work: &BTreeSet<T>, previous: &[BTreeSet<T>], max_tasks: usize) -> Vec<BTreeSet<T>> {
+/// One share per task. Work moves only when the number of tasks changes or the shares have grown lopsided, which
+/// `by_load` means only that one is empty.
+fn deal<T: Ord + Clone>(
+    work: &BTreeSet<T>,
+    previous: &[BTreeSet<T>],
+    max_tasks: usize,
+    by_load: bool,
+) -> Vec<BTreeSet<T>> {
     let mut free = work.clone();
     let mut shares = vec![BTreeSet::new(); max_tasks.max(1).min(work.len())];
     for (share, before) in shares.iter_mut().zip(previous) {
@@ -81,10 +105,14 @@ fn deal<T: Ord + Clone>(work: &BTreeSet<T>, previous: &[BTreeSet<T>], max_tasks:
     }
     let kept = shares.clone();
     give_to_lightest(&mut shares, free.clone());
-    if shares.len() != previous.len() || is_lopsided(&shares) {
+    if shares.len() != previous.len() || (!by_load && is_lopsided(&shares)) {
         shares = kept;
         free.extend(shed_excess(&mut shares, work.len()));
         give_to_lightest(&mut shares, free);
+    }
+    while let Some(empty) = shares.iter().position(BTreeSet::is_empty) {
+        let spare = shares.iter_mut().max_by_key(|share| share.len()).and_then(BTreeSet::pop_last);
+        shares[empty].extend(spare);
     }
     shares
 }
@@ -128,6 +156,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::flow::tests::props;
+
+    fn deal(work: &BTreeSet<u8>, previous: &[BTreeSet<u8>], max_tasks: usize) -> Vec<BTreeSet<u8>> {
+        super::deal(work, previous, max_tasks, false)
+    }
 
     fn moved(before: &[BTreeSet<u8>], after: &[BTreeSet<u8>]) -> usize {
         let owner = |shares: &[BTreeSet<u8>], item| shares.iter().position(|share| share.contains(item));
@@ -145,8 +178,38 @@ mod tests {
         assert_eq!(shares, [BTreeSet::from([0, 2, 4, 6]), BTreeSet::from([1, 3, 5, 7])]);
     }
 
+    #[test]
+    fn shares_of_the_rate_limit_last_while_the_tasks_do() {
+        let stored = [("t-0", "900000"), ("t-1", "100000")];
+        let stored = stored.map(|(list, share)| props(&[(ASSIGNED_PARTITIONS, list), (RATE_SHARE, share)]));
+        let work = (0..5).map(|partition| TopicPartition::new("t", partition)).collect();
+        let kept = |by_load, max_tasks| {
+            let tasks = Dealing { with_count: true, by_load }.tasks(&work, &stored, max_tasks);
+            Vec::from_iter(tasks.iter().filter_map(|task| task.get(RATE_SHARE).cloned()))
+        };
+        assert_eq!(kept(true, 2), ["900000", "100000"]);
+        assert!(kept(true, 3).is_empty() && kept(false, 2).is_empty());
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn shares_that_follow_the_load_give_up_only_what_fills_an_empty_one(
+            sizes in vec(1..30_u8, 1..6),
+            new in btree_set(200..220_u8, 0..4),
+            gone in btree_set(0..30_u8, 0..20),
+        ) {
+            let mut items = 0..;
+            let before = Vec::from_iter(sizes.iter().map(|size| items.by_ref().take((*size).into()).collect::<BTreeSet<u8>>()));
+            let work = &(&before.iter().flatten().copied().collect::<BTreeSet<_>>() | &new) - &gone;
+            prop_assume!(work.len() >= before.len());
+            let after = super::deal(&work, &before, before.len(), true);
+            let emptied = before.iter().filter(|share| share.is_subset(&gone)).count();
+            prop_assert_eq!(moved(&before, &after), emptied.saturating_sub(new.len()));
+            prop_assert_eq!(after.iter().map(BTreeSet::len).sum::<usize>(), work.len());
+            prop_assert!(after.iter().all(|share| !share.is_empty()));
+        }
 
         #[test]
         fn each_item_has_one_task_and_a_deal_is_stable(

@@ -13,6 +13,7 @@ use super::instance::{Instance, guarded};
 use crate::store::{StoredConnector, Target};
 use crate::worker::connector_keys::{TASKS_MAX, TASKS_MAX_ENFORCE};
 use crate::worker::peers::{PeerRequest, TaskSet, WriteRefusal};
+use crate::worker::progress::ConnectorTasks;
 use crate::worker::runtime::Runtime;
 use crate::worker::validation::{Valid, require_valid};
 use crate::worker::{RETRY, pipeline};
@@ -69,6 +70,7 @@ async fn serve(
         max_tasks: max_tasks.subscribe(),
         previous_tasks: stored.tasks.to_vec(),
         tasks,
+        task_reports: Arc::new(ConnectorTasks { runtime: planner.runtime.clone(), connector: planner.name.clone() }),
         lease: actor.lease.clone(),
         pipeline: guarded(|| Ok(pipeline::build(&planner.runtime.settings, &planner.runtime.converters, config)?))?,
         worker_topics: planner.runtime.own_topics.clone(),

@@ -6,6 +6,7 @@ mod gate;
 mod java;
 mod members_topic;
 mod partitions;
+mod placement;
 mod quorum;
 mod scaling;
 mod sealing;

@@ -26,7 +26,15 @@ impl Traffic {
     }
 
     pub fn start_with(cluster: &Cluster, topic: &str, producer: Producer) -> Self {
-        let partitions = cluster.partition_count(topic);
+        Self::spawn(topic, cluster.partition_count(topic), producer)
+    }
+
+    /// Writes only to the first so many partitions.
+    pub fn start_in(cluster: &Cluster, topic: &str, partitions: usize) -> Self {
+        Self::spawn(topic, partitions, cluster.producer(&[]))
+    }
+
+    fn spawn(topic: &str, partitions: usize, producer: Producer) -> Self {
         assert!(partitions > 0, "{topic} does not exist");
         let (stop, stopped) = mpsc::channel();
         let stored = Arc::new(AtomicUsize::new(0));

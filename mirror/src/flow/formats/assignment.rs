@@ -7,6 +7,8 @@ use tain_kafka::TopicPartition;
 pub const TASK_INDEX: &str = "task.index";
 /// Only where the tasks share a rate limit.
 pub const TASK_COUNT: &str = "tain.task.count";
+/// The task's part of the rate limit, in millionths. Without it the tasks have equal parts.
+pub const RATE_SHARE: &str = "tain.task.rate.share";
 pub const ASSIGNED_PARTITIONS: &str = "task.assigned.partitions";
 pub const ASSIGNED_GROUPS: &str = "task.assigned.groups";
 

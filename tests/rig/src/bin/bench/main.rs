@@ -6,6 +6,7 @@ mod contender;
 mod drain;
 mod failover;
 mod latency;
+mod placement;
 mod report;
 mod scale;
 mod transactions;
@@ -37,6 +38,8 @@ enum Mode {
     Transactions(transactions::Options),
     /// Time each engine as it starts, and as it recovers from losing workers.
     Failover(failover::Options),
+    /// Time Tain as it spreads six busy partitions, among 300 idle ones, over three workers.
+    Placement(placement::Options),
     /// Be the bare loop. The benchmark runs it as a child, so that it is measured as the other engines are.
     #[command(hide = true)]
     BareLoop(bare_loop::Options),
@@ -50,6 +53,7 @@ fn main() -> Result<()> {
         Mode::Scale(options) => scale::run(&options),
         Mode::Transactions(options) => transactions::run(&options),
         Mode::Failover(options) => failover::run(&options),
+        Mode::Placement(options) => placement::run(&options),
         Mode::BareLoop(options) => bare_loop::run(&options),
     }
 }
