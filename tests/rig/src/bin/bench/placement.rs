@@ -17,9 +17,9 @@ use crate::wire::Connection;
 
 const BUSY: usize = 6;
 const PARTITIONS: usize = BUSY + 300;
-/// Each busy partition gets one batch of one record in this time.
+/// Each busy partition gets one record in this time.
 const TICK: Duration = Duration::from_millis(40);
-const PADDING: [u8; 8000] = [b'x'; 8000];
+const PADDING: [u8; 16_000] = [b'x'; 16_000];
 /// The workers' shares are of the bytes that they copied in this time.
 const SHARE_WINDOW: Duration = Duration::from_secs(5);
 const BYTE_COUNT: &str = "kafka_connect_mirror_mirrorsourceconnector_byte_count";
@@ -117,8 +117,10 @@ fn write(flow: &Flow, topic: &str, busy: &[i32], is_done: &AtomicBool) -> usize 
         record.in_partition(partition).with_header("padding", Some(&PADDING))
     };
     while !is_done.load(Ordering::Relaxed) {
-        producer.send(topic, numbered(count..count + BUSY, BUSY).into_iter().map(placed));
-        count += BUSY;
+        // Ticks that a slow write has missed are made up, so that a busy machine gets the same bytes.
+        let due = BUSY * (1 + began.elapsed().div_duration_f64(TICK) as usize);
+        producer.send(topic, numbered(count..due, BUSY).into_iter().map(placed));
+        count = due;
         thread::sleep((TICK * (count / BUSY) as u32).saturating_sub(began.elapsed()));
     }
     count
