@@ -84,6 +84,11 @@ impl ErrorCode {
         )
     }
 
+    /// Whether a later holder of the transactional id, or the transaction's timeout, has raised the epoch.
+    pub fn is_fencing(self) -> bool {
+        matches!(self, Self::PRODUCER_FENCED | Self::INVALID_PRODUCER_EPOCH)
+    }
+
     pub fn is_authorization(self) -> bool {
         matches!(
             self,

@@ -3,6 +3,7 @@
 //! A [`Client`] finds a cluster's brokers and makes the [`admin`] calls. For copying, a [`reader::Reader`] and a
 //! [`writer::Writer`] decide what to send, [`Links`] sends it, and a [`Budget`] bounds the bytes between them.
 //! A [`LogReader`] reads one partition. A [`LogFollower`] and [`Client::append`] serve the small topics that hold state.
+//! A [`TopicReader`] and a [`TopicWriter`] do so for those of many partitions.
 
 pub mod admin;
 pub mod batch;
@@ -10,16 +11,15 @@ mod budget;
 mod client;
 mod clock;
 mod connection;
+mod dns;
 mod error;
 mod features;
-mod librdkafka;
 mod links;
 mod liveness;
 mod log;
 mod metadata;
 mod partition;
 pub mod reader;
-mod relay;
 mod sasl;
 #[cfg(test)]
 mod scripted;
@@ -35,9 +35,11 @@ pub use clock::epoch_millis;
 pub use connection::Connection;
 pub use error::{Error, ErrorCode, Result};
 pub use features::Feature;
-pub use librdkafka::RdkafkaContext;
 pub use links::Links;
-pub use log::{Digest, LogFollower, LogNews, LogReader, LogRecord, Page, RewriteFilter};
+pub use log::{
+    Digest, LogFollower, LogNews, LogReader, LogRecord, NewRecord, Page, RecordVisitor, RewriteFilter, TopicReader,
+    TopicWriter, Unwritten, WriterIdentity,
+};
 pub use metadata::{Broker, BrokerId, Metadata, PartitionMetadata, TopicMetadata};
 pub use partition::{TopicId, TopicPartition, partition_for_key};
 pub use settings::{ClientSettings, SettingsError};

@@ -15,7 +15,7 @@ use crate::connection::text;
 use crate::log::Author;
 use crate::partition::by_topic;
 use crate::settings::Backoff;
-use crate::{Client, Connection, Error, ErrorCode, LogRecord, Result, TopicPartition};
+use crate::{Client, Connection, Error, ErrorCode, LogRecord, Result, TopicPartition, TopicWriter, WriterIdentity};
 
 /// The coordinator takes a few milliseconds to finish one transaction before it will start the next.
 const RETRY: Backoff = Backoff { first: Duration::from_millis(2), longest: Duration::from_millis(500) };
@@ -91,20 +91,36 @@ impl TransactionalProducer {
         self.client.append_as(author, partition, records).await.map(drop)
     }
 
+    /// Writes to partitions that have been added, and that nothing else writes under this producer. After an error
+    /// of its own, it is of no more use.
+    pub fn writer(&self) -> TopicWriter {
+        TopicWriter::new(self.client.clone(), WriterIdentity::Transactional(self.id.clone(), self.producer))
+    }
+
     pub async fn commit(&self) -> Result<()> {
+        self.end(true).await
+    }
+
+    /// Only once every write has been answered: before Kafka 3.6, one that lands later opens a transaction that never ends.
+    pub async fn abort(&self) -> Result<()> {
+        self.end(false).await
+    }
+
+    async fn end(&self, commits: bool) -> Result<()> {
+        let verb = if commits { "commit" } else { "abort" };
         let request = EndTxnRequest::default()
             .with_transactional_id(text(&self.id))
             .with_producer_id(self.producer.id.into())
             .with_producer_epoch(self.producer.epoch)
-            .with_committed(true);
-        let commit = |coordinator: Connection| {
+            .with_committed(commits);
+        let end = |coordinator: Connection| {
             let request = request.clone();
             async move {
                 let code = coordinator.call(request).await?.error_code;
-                coordinator.check(code, None, || format!("commit the transaction of {}", self.id))
+                coordinator.check(code, None, || format!("{verb} the transaction of {}", self.id))
             }
         };
-        self.ask(commit).await
+        self.ask(end).await
     }
 
     /// Both of our requests may be repeated safely.

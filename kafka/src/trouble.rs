@@ -1,48 +1,37 @@
-//! Why librdkafka's connections fail, as it and the relay report it, logged without a flood.
+//! Logs why the internal topics cannot be read or written, without a flood.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// librdkafka reports every failed attempt to connect, several times a second.
-const QUIET_PERIOD: Duration = Duration::from_secs(60);
+use crate::Error;
 
-/// Shared by the librdkafka clients of one cluster, since they all fail together.
+const QUIET_PERIOD: Duration = Duration::from_secs(60);
+/// A leader that moves, or an idle connection that closes, is mended by as many.
+const ROUTINE_RETRIES: u32 = 3;
+
+/// Shared by the readers and writers of one client, since they all fail together.
 #[derive(Debug)]
 pub(crate) struct Trouble {
     cluster: String,
-    reports: Mutex<Reports>,
-}
-
-#[derive(Debug, Default)]
-struct Reports {
-    latest: Option<(String, Instant)>,
-    warned: Option<Instant>,
+    warned: Mutex<Option<Instant>>,
 }
 
 impl Trouble {
     pub fn new(cluster: &str) -> Self {
-        Self { cluster: cluster.into(), reports: Mutex::default() }
+        Self { cluster: cluster.into(), warned: Mutex::default() }
     }
 
-    pub fn report(&self, reason: String) {
-        let (cluster, mut reports) = (&self.cluster, self.reports());
-        if reports.warned.is_none_or(|at| at.elapsed() >= QUIET_PERIOD) {
-            reports.warned = Some(Instant::now());
-            tracing::warn!("trouble with the internal topics on {cluster}: {reason}");
+    /// `error` has come after so many `retries`.
+    pub fn report(&self, retries: u32, error: &Error) {
+        let (cluster, mut warned) = (&self.cluster, self.warned.lock().unwrap_or_else(PoisonError::into_inner));
+        let is_routine = error.is_retriable() && retries < ROUTINE_RETRIES;
+        if !is_routine && warned.is_none_or(|at| at.elapsed() >= QUIET_PERIOD) {
+            *warned = Some(Instant::now());
+            tracing::warn!("trouble with the internal topics on {cluster}: {error}");
         } else {
-            tracing::debug!("trouble with the internal topics on {cluster}: {reason}");
+            tracing::debug!("trouble with the internal topics on {cluster}: {error}");
         }
-        reports.latest = Some((reason, Instant::now()));
-    }
-
-    /// The last report, unless it is older than the quiet period.
-    pub fn latest(&self) -> Option<String> {
-        self.reports().latest.as_ref().filter(|(_, at)| at.elapsed() < QUIET_PERIOD).map(|(reason, _)| reason.clone())
-    }
-
-    fn reports(&self) -> MutexGuard<'_, Reports> {
-        self.reports.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -66,7 +66,7 @@ pub(crate) fn note_shortage() {
     }
 }
 
-/// Counts the open files for ever, since librdkafka does not tell us why it could not open one.
+/// Counts the open files for ever, since any part of the process may be the one that cannot open another.
 pub(crate) async fn watch() {
     let Some(limit) = getrlimit(Resource::Nofile).current else { return };
     loop {

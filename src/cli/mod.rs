@@ -126,7 +126,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<(), Exit> {
-    // Before librdkafka can, which would have OpenSSL torn down at exit under its running threads.
+    // Whoever starts OpenSSL first decides whether it is torn down at exit, under threads that still use it.
     openssl::init();
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(dispatch(command));

@@ -26,7 +26,6 @@ impl RestoreOffsets {
         let access = Access {
             admin: client(ClientKind::Admin)?,
             reader: client(ClientKind::Consumer)?,
-            group_id: worker.group_id.clone(),
             producer: Producer::new(client(ClientKind::Producer)?, Idempotence::Off),
         };
         Ok(Self { access, topic: worker.topics.offset.clone(), opened: OnceCell::new() })

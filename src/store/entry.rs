@@ -53,9 +53,13 @@ impl Fields {
 }
 
 /// Compact JSON as Jackson writes it, which escapes characters outside the basic plane.
-pub(super) fn to_json(value: &Value) -> String {
+pub(super) fn to_json(value: &impl serde::Serialize) -> String {
+    let plain = serde_json::to_string(value).expect("every key is a string");
+    if plain.is_ascii() {
+        return plain;
+    }
     let mut text = String::new();
-    for character in value.to_string().chars() {
+    for character in plain.chars() {
         match character.encode_utf16(&mut [0; 2]) {
             [high, low] => text.push_str(&format!("\\u{high:04X}\\u{low:04X}")),
             _ => text.push(character),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tain_kafka::admin::OffsetAt;
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, TopicPartition, partition_for_key};
+use tain_kafka::{Client, NewRecord, TopicPartition, partition_for_key};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -13,7 +13,7 @@ use tracing::Instrument;
 
 use super::entry::{Entry, Malformed, PROVENANCE_HEADER};
 use super::follower::{Follower, Progress};
-use super::producer::{Idempotence, Outgoing, Producer};
+use super::producer::{Idempotence, Producer};
 use super::{StoreError, Transactor, topic};
 
 /// How long a read may make no progress before it is given up.
@@ -24,16 +24,14 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Access {
     pub admin: Client,
     pub reader: Client,
-    /// librdkafka looks this group up, though it never joins it, so it must be one that we may use.
-    pub group_id: String,
     pub producer: Producer,
 }
 
 impl Access {
     /// One client in every role.
-    pub(super) fn through(client: &Client, group_id: &str) -> Self {
+    pub(super) fn through(client: &Client) -> Self {
         let producer = Producer::new(client.clone(), Idempotence::Off);
-        Self { admin: client.clone(), reader: client.clone(), group_id: group_id.to_owned(), producer }
+        Self { admin: client.clone(), reader: client.clone(), producer }
     }
 }
 
@@ -58,7 +56,7 @@ impl Log {
             offsets(&access.reader, &partitions, OffsetAt::Earliest, Isolation::ReadUncommitted),
             offsets(&access.reader, &partitions, OffsetAt::Latest, Isolation::ReadCommitted),
         )?;
-        let follower = Follower::new(access, topic.clone(), starts, stable_ends.clone())?;
+        let follower = Follower::new(access.reader.clone(), topic.clone(), starts);
         let progress = follower.progress();
         let _follower = AbortOnDropHandle::new(tokio::spawn(follower.run(apply).in_current_span()));
         let log = Self { topic, partitions, access: access.clone(), progress, _follower };
@@ -80,11 +78,12 @@ impl Log {
             let Some(partition) = behind else { return Ok(()) };
             if !matches!(timeout(STALL_TIMEOUT, progress.changed()).await, Ok(Ok(()))) {
                 let trouble = progress.borrow().trouble.clone();
-                let reason = trouble.as_deref().unwrap_or("a transaction may be open there");
+                let reason = trouble.as_ref().map_or("a transaction may be open there".to_owned(), ToString::to_string);
                 return Err(StoreError::Read {
                     cluster: self.access.reader.alias().to_owned(),
                     topic: self.topic.to_string(),
                     cause: format!("partition {partition} stalls before offset {}: {reason}", ends[partition]),
+                    is_refusal: trouble.is_some_and(|error| !error.is_retriable()),
                 });
             }
         }
@@ -96,9 +95,9 @@ impl Log {
         entries: impl IntoIterator<Item = Entry>,
         transactor: Option<&Transactor>,
     ) -> Result<(), StoreError> {
-        let records: Vec<_> = entries.into_iter().map(|entry| self.outgoing(entry)).collect();
-        let size = |record: &Outgoing| record.key.iter().chain(&record.value).map(|bytes| bytes.len()).sum();
-        let largest = records.iter().map(size).max().unwrap_or(0);
+        let header = PROVENANCE_HEADER.into();
+        let records: Vec<_> = entries.into_iter().map(|entry| self.record(entry, &header)).collect();
+        let largest = records.iter().map(NewRecord::size).max().unwrap_or(0);
         if let Err(error) = topic::make_room(&self.access.admin, &self.topic, largest).await {
             tracing::warn!("a record of {largest} bytes may not fit in topic {}: {error}", self.topic);
         }
@@ -114,10 +113,9 @@ impl Log {
         TopicPartition::new(self.topic.clone(), partition_for_key(key, self.partitions.len()))
     }
 
-    fn outgoing(&self, Entry { key, value, provenance }: Entry) -> Outgoing {
-        let TopicPartition { topic, partition } = self.partition_for(&key);
-        let headers = provenance.map(|value| (PROVENANCE_HEADER.to_owned(), Some(value))).into_iter().collect();
-        Outgoing { topic, partition, timestamp: None, key: Some(key), value, headers }
+    fn record(&self, Entry { key, value, provenance }: Entry, header: &Arc<str>) -> NewRecord {
+        let headers = provenance.map(|value| (header.clone(), Some(value))).into_iter().collect();
+        NewRecord { partition: self.partition_for(&key), timestamp: None, key: Some(key), value, headers }
     }
 }
 

@@ -4,7 +4,6 @@
 //! that reading never needs the network.
 
 mod config;
-mod detached;
 mod entry;
 mod error;
 mod follower;
@@ -23,7 +22,7 @@ pub use config::{Command, ConfigRecord, ConfigState, ConfigStore, StoredConnecto
 pub use error::StoreError;
 pub use log::Access;
 pub use offset::OffsetTopic;
-pub use producer::{Idempotence, Outgoing, Producer};
+pub use producer::{Idempotence, Producer};
 pub use status::{Discovery, Status, StatusRecord, StatusState, StatusStore};
 pub use transactor::Transactor;
 
@@ -46,11 +45,10 @@ impl Stores {
     /// topic after that go to `commands`.
     pub async fn open(
         client: &Client,
-        group_id: &str,
         topics: &InternalTopics,
         commands: mpsc::Sender<Command>,
     ) -> Result<Self, StoreError> {
-        let access = Access::through(client, group_id);
+        let access = Access::through(client);
         let (configs, offsets, statuses) = tokio::try_join!(
             ConfigStore::open(&access, &topics.config, commands),
             OffsetTopic::open(&access, &topics.offset),

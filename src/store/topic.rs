@@ -89,7 +89,8 @@ async fn partitions(admin: &Client, topic: &NewTopic) -> Result<Vec<TopicPartiti
         }
         if found.error.is_some_and(|code| !code.is_retriable()) || Instant::now() >= deadline {
             let cause = found.error.map_or_else(|| "a partition has no leader".to_owned(), |code| code.to_string());
-            return Err(StoreError::Read { cluster: admin.alias().to_owned(), topic: topic.name.to_string(), cause });
+            let (cluster, is_refusal) = (admin.alias().to_owned(), found.error.is_some_and(|it| !it.is_retriable()));
+            return Err(StoreError::Read { cluster, topic: topic.name.to_string(), cause, is_refusal });
         }
         sleep(PROPAGATION_POLL).await;
     }

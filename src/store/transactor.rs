@@ -1,18 +1,21 @@
 //! Writes records in transactions, under one transactional id.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::producer::{FutureProducer, Producer as _};
-use tain_kafka::{Client, RdkafkaContext};
+use tain_kafka::settings::Backoff;
+use tain_kafka::{Client, Error, ErrorCode, NewRecord, TopicPartition, TransactionalProducer};
 use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::Instrument;
 
 use super::StoreError;
-use super::producer::{Connected, DELIVERY_TIMEOUT, Outgoing};
+use super::producer::{DELIVERY_TIMEOUT, Producer};
 
 /// Past this, an abort is left to the id's next holder or to the broker's timeout.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(1) };
 
 /// Gives up the id at any error and never takes it again by itself, because that would fence a
 /// rightful successor. Clones share the id.
@@ -20,7 +23,13 @@ const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Transactor {
     client: Client,
     id: Arc<str>,
-    holder: Arc<Mutex<Option<Arc<Connected>>>>,
+    holder: Arc<Mutex<Option<Holder>>>,
+}
+
+/// One epoch of the id.
+struct Holder {
+    transactions: TransactionalProducer,
+    producer: Producer,
 }
 
 impl Transactor {
@@ -41,74 +50,87 @@ impl Transactor {
     /// Fences the id's earlier holder, and aborts what that one left open.
     pub async fn take_id(&self) -> Result<(), StoreError> {
         let mut holder = self.holder.lock().await;
-        // librdkafka wants every other timeout within the transaction's.
-        let lifetime = self.client.settings().producer.transaction_timeout.max(Duration::from_secs(2));
-        let patience = DELIVERY_TIMEOUT.min(lifetime).as_millis().to_string();
-        let connected = Arc::new(Connected::new(&self.client, |config| {
-            config
-                .set("transactional.id", &*self.id)
-                .set("enable.idempotence", "true")
-                .set("transaction.timeout.ms", lifetime.as_millis().to_string())
-                .set("delivery.timeout.ms", &patience)
-                .set("socket.timeout.ms", &patience);
-        })?);
-        self.call(&connected, |producer| producer.init_transactions(DELIVERY_TIMEOUT)).await?;
-        *holder = Some(connected);
+        *holder = None;
+        let transactions = self.patiently(|| TransactionalProducer::start(self.client.clone(), &self.id)).await?;
+        let producer = Producer::through(transactions.writer(), self.client.clone());
+        *holder = Some(Holder { transactions, producer });
         Ok(())
     }
 
     /// Stores all of the records or none. It runs to its end even if the caller does not wait,
     /// since an open transaction holds up every reader of its partitions.
-    pub async fn commit(&self, records: Vec<Outgoing>) -> Result<(), StoreError> {
-        let (this, mut holder) = (self.clone(), self.holder.clone().lock_owned().await);
-        let transaction = tokio::spawn(async move {
-            let connected = holder.take().ok_or_else(|| this.fenced())?;
-            let Err(error) = this.transact(&connected, &records).await else {
-                *holder = Some(connected);
-                return Ok(());
-            };
-            match this.call(&connected, |producer| producer.abort_transaction(ABORT_TIMEOUT)).await {
-                Err(fenced @ StoreError::Fenced { .. }) => return Err(fenced),
-                Err(failure) => tracing::debug!("a transaction may stay open until it times out: {failure}"),
-                Ok(()) => {}
+    pub async fn commit(&self, records: Vec<NewRecord>) -> Result<(), StoreError> {
+        let (this, mut slot) = (self.clone(), self.holder.clone().lock_owned().await);
+        let transaction = async move {
+            let holder = slot.take().ok_or_else(|| this.fenced())?;
+            this.transact(&holder, records).await?;
+            *slot = Some(holder);
+            Ok(())
+        };
+        let ended = tokio::spawn(transaction.in_current_span()).await;
+        ended.unwrap_or_else(|error| Err(self.failed(self.unanswered(error.to_string()))))
+    }
+
+    async fn transact(&self, holder: &Holder, records: Vec<NewRecord>) -> Result<(), StoreError> {
+        let partitions = BTreeSet::from_iter(records.iter().map(|record| record.partition.clone()));
+        self.patiently(|| self.add(holder, &partitions)).await?;
+        let error = match holder.producer.send(records).await {
+            Ok(()) => return self.patiently(|| holder.transactions.commit()).await,
+            Err(StoreError::Write { cause, .. }) if cause.code().is_some_and(ErrorCode::is_fencing) => {
+                return Err(self.fenced());
             }
-            Err(error)
-        });
-        transaction.await.unwrap_or_else(|error| Err(self.failed(error.to_string())))
+            Err(error) => error,
+        };
+        // A write that had no answer may yet land. The id's next holder, or the timeout, shuts it out with a new epoch.
+        if error.is_refusal() {
+            match timeout(ABORT_TIMEOUT, holder.transactions.abort()).await {
+                Ok(Ok(())) => {}
+                Ok(Err(failure)) if failure.code().is_some_and(ErrorCode::is_fencing) => return Err(self.fenced()),
+                failure => tracing::debug!("a transaction may stay open until it times out: {failure:?}"),
+            }
+        }
+        Err(error)
     }
 
-    async fn transact(&self, connected: &Arc<Connected>, records: &[Outgoing]) -> Result<(), StoreError> {
-        self.call(connected, |producer| producer.begin_transaction()).await?;
-        connected.send(records).await?;
-        self.call(connected, |producer| producer.commit_transaction(DELIVERY_TIMEOUT)).await
+    async fn add(&self, holder: &Holder, partitions: &BTreeSet<TopicPartition>) -> tain_kafka::Result<()> {
+        let Some((partition, code)) = holder.transactions.add(partitions).await?.pop() else { return Ok(()) };
+        let (place, action) = (self.client.alias().to_owned(), format!("write to {partition}"));
+        Err(Error::Refused { place, action, code, detail: None })
     }
 
-    /// librdkafka's transaction calls block.
-    async fn call(
+    /// Waits out a coordinator that moves, or that has yet to hear of a new topic.
+    async fn patiently<T, F: Future<Output = tain_kafka::Result<T>>>(
         &self,
-        connected: &Arc<Connected>,
-        call: fn(&FutureProducer<RdkafkaContext>) -> KafkaResult<()>,
-    ) -> Result<(), StoreError> {
-        let producer = connected.clone();
-        let outcome = tokio::task::spawn_blocking(move || call(&producer.inner)).await;
-        outcome.map_err(|error| self.failed(error.to_string()))?.map_err(|error| match error {
-            KafkaError::Transaction(error) if is_fencing(error.code()) => self.fenced(),
-            error => self.failed(match connected.context.last_error() {
-                Some(trouble) => format!("{error}; {trouble}"),
-                None => error.to_string(),
-            }),
-        })
+        attempt: impl Fn() -> F,
+    ) -> Result<T, StoreError> {
+        let deadline = Instant::now() + DELIVERY_TIMEOUT;
+        let (mut latest, mut failures) = (self.unanswered("the coordinator does not answer".to_owned()), 0);
+        while let Ok(outcome) = timeout_at(deadline, attempt()).await {
+            match outcome {
+                Ok(done) => return Ok(done),
+                Err(error) if error.code().is_some_and(ErrorCode::is_fencing) => return Err(self.fenced()),
+                Err(error) if error.is_retriable() && Instant::now() < deadline => latest = error,
+                Err(error) => return Err(self.failed(error)),
+            }
+            failures += 1;
+            sleep(RETRY.after(failures)).await;
+        }
+        Err(self.failed(latest))
+    }
+
+    fn unanswered(&self, cause: String) -> Error {
+        Error::Disconnected { place: self.client.alias().to_owned(), cause }
     }
 
     fn fenced(&self) -> StoreError {
         StoreError::Fenced { cluster: self.client.alias().to_owned(), id: self.id.to_string() }
     }
 
-    fn failed(&self, cause: String) -> StoreError {
-        StoreError::Transaction { cluster: self.client.alias().to_owned(), id: self.id.to_string(), cause }
+    fn failed(&self, cause: Error) -> StoreError {
+        StoreError::Transaction {
+            cluster: self.client.alias().to_owned(),
+            id: self.id.to_string(),
+            cause: cause.into(),
+        }
     }
-}
-
-fn is_fencing(code: RDKafkaErrorCode) -> bool {
-    matches!(code, RDKafkaErrorCode::Fenced | RDKafkaErrorCode::ProducerFenced | RDKafkaErrorCode::InvalidProducerEpoch)
 }

@@ -135,7 +135,6 @@ impl ConnectorOffsets {
             let access = Access {
                 admin: client(&clients.admin),
                 reader: client(&clients.consumer),
-                group_id: self.runtime.settings.group_id.clone(),
                 producer: Producer::new(client(&clients.producer), Idempotence::Off),
             };
             OffsetTopic::open(&access, topic).await.map(Some)

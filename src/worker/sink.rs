@@ -7,11 +7,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use tain_connector::{Destinations, Failure, Header, Pipeline, Record, RecordSink, Verdict};
-use tain_kafka::Client;
+use tain_kafka::{Client, NewRecord, TopicPartition};
 use tokio::sync::Mutex;
 
 use super::transactions::TaskTransactions;
-use crate::store::{Idempotence, Outgoing, Producer};
+use crate::store::{Idempotence, Producer};
 
 pub(super) enum Delivery {
     AtLeastOnce(Producer),
@@ -52,7 +52,7 @@ impl RecordSink for TaskSink {
         if kept.is_empty() {
             return Ok(());
         }
-        let topics: BTreeSet<_> = kept.iter().map(|record| record.topic.clone()).collect();
+        let topics: BTreeSet<_> = kept.iter().map(|record| record.partition.topic.clone()).collect();
         let mut prepared = self.prepared.lock().await;
         for topic in topics.difference(&std::mem::take(&mut *prepared)) {
             self.destinations.prepare(topic).await?;
@@ -67,12 +67,11 @@ impl RecordSink for TaskSink {
     }
 }
 
-fn outgoing(record: Record<'_>) -> Outgoing {
+fn outgoing(record: Record<'_>) -> NewRecord {
     let bytes = |field: Cow<'_, [u8]>| Bytes::from(field.into_owned());
-    let header = |Header { key, value }| (String::from_utf8_lossy(&key).into_owned(), value.map(bytes));
-    Outgoing {
-        topic: record.topic.into(),
-        partition: record.partition,
+    let header = |Header { key, value }| (String::from_utf8_lossy(&key).into(), value.map(bytes));
+    NewRecord {
+        partition: TopicPartition::new(record.topic, record.partition),
         timestamp: Some(record.timestamp).filter(|timestamp| *timestamp >= 0),
         key: record.key.map(bytes),
         value: record.value.map(bytes),

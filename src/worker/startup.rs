@@ -78,7 +78,7 @@ impl Worker {
     async fn open(&self, commands: mpsc::Sender<Command>, remembered: &Remembered) -> Result<Arc<Runtime>, StoreError> {
         let (process, settings, client) = (self.process.clone(), self.settings.clone(), self.client.clone());
         let kafka_cluster_id = client.metadata(Some(&[])).await?.cluster_id;
-        let stores = Stores::open(&client, &settings.group_id, &settings.topics, commands).await?;
+        let stores = Stores::open(&client, &settings.topics, commands).await?;
         remembered.restore(&stores).await?;
         let names =
             [&settings.topics.config, &settings.topics.offset, &settings.topics.status].map(|it| it.name.clone());

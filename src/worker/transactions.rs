@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tain_connector::problems::{Diagnosis, ProblemKind, Reporter, Subject};
 use tain_connector::{Failure, Lease, SourcePartition, StoredOffset, Task, TaskContext, TransactionHost};
-use tain_kafka::{Client, LogRecord, TopicPartition};
+use tain_kafka::{Client, LogRecord, NewRecord, TopicPartition};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -14,7 +14,7 @@ use super::RETRY;
 use super::offsets::{Change, ConnectorOffsets};
 use super::peers::{PeerRequest, WriteRefusal};
 use super::runtime::Runtime;
-use crate::store::{Outgoing, Transactor};
+use crate::store::Transactor;
 
 const SUBJECT: Subject = Subject::job("exactly-once");
 
@@ -73,7 +73,7 @@ impl TaskTransactions {
     }
 
     /// Writes a sink's records in one transaction.
-    pub async fn commit(&self, records: Vec<Outgoing>) -> Result<(), Failure> {
+    pub async fn commit(&self, records: Vec<NewRecord>) -> Result<(), Failure> {
         if !self.transactor.holds_id().await {
             self.confirm().await?;
             self.transactor.take_id().await?;

@@ -13,7 +13,6 @@ use tokio::time::Instant;
 use self::leader_epochs::LeaderEpochs;
 use crate::connection::{Dialer, Pool, first_success};
 use crate::liveness::Liveness;
-use crate::relay::Relay;
 use crate::trouble::Trouble;
 use crate::{BrokerId, ClientSettings, Connection, Error, ErrorCode, Metadata, Result};
 
@@ -30,8 +29,7 @@ struct ClientState {
     liveness: Arc<Liveness>,
     pool: Pool,
     known: Mutex<Known>,
-    trouble: Arc<Trouble>,
-    relay: Arc<Relay>,
+    trouble: Trouble,
 }
 
 /// What the latest metadata said.
@@ -55,9 +53,8 @@ impl Client {
     /// `alias` names the cluster in messages.
     pub fn new(alias: &str, settings: ClientSettings) -> Self {
         let liveness = Arc::new(Liveness::new(Dialer::new(alias, settings)));
-        let trouble = Arc::new(Trouble::new(alias));
-        let relay = Arc::new(Relay::new(liveness.clone(), trouble.clone()));
-        Self(Arc::new(ClientState { liveness, pool: Pool::default(), known: Mutex::default(), trouble, relay }))
+        let trouble = Trouble::new(alias);
+        Self(Arc::new(ClientState { liveness, pool: Pool::default(), known: Mutex::default(), trouble }))
     }
 
     pub fn alias(&self) -> &str {
@@ -70,10 +67,6 @@ impl Client {
 
     pub(crate) fn trouble(&self) -> &Trouble {
         &self.0.trouble
-    }
-
-    pub(crate) fn relay(&self) -> &Arc<Relay> {
-        &self.0.relay
     }
 
     /// As the latest metadata had it.

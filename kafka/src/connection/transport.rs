@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, BufWriter};
-use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::Instant;
 
 use super::frame::within;
@@ -64,7 +64,7 @@ impl Dialer {
     }
 
     pub(super) async fn resolve(&self, address: &str) -> io::Result<Vec<SocketAddr>> {
-        Ok(within(self.settings.socket.connect_timeout, "no answer from DNS", lookup_host(address)).await?.collect())
+        within(self.settings.socket.connect_timeout, "no answer from DNS", crate::dns::lookup(address)).await
     }
 
     /// `ip` is one of those that `address` resolves to.

@@ -1,9 +1,11 @@
-//! One partition at a time, for the small topics that coordinate workers and for checking a copy.
+//! Single records, for the small topics that hold state and for checking a copy.
 
 mod append;
 mod follow;
 mod gap;
 mod read;
+mod topic_reader;
+mod topic_writer;
 mod trim;
 
 use std::time::Duration;
@@ -14,12 +16,16 @@ pub(crate) use self::append::Author;
 pub use self::follow::{Digest, LogFollower, LogNews};
 pub(crate) use self::gap::FIRST_REMOTE_WAIT;
 pub use self::read::{LogReader, Page};
+pub use self::topic_reader::{RecordVisitor, TopicReader};
+pub use self::topic_writer::{NewRecord, TopicWriter, Unwritten, WriterIdentity};
 pub use self::trim::RewriteFilter;
 use crate::batch::BatchError;
 use crate::{BrokerId, Client, Error, Result, TopicId, TopicPartition};
 
 /// Long enough for a new topic or a new leader to settle.
 const SETTLING: Duration = Duration::from_secs(3);
+/// Between attempts, even where the settings ask for no backoff.
+const LEAST_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogRecord {

@@ -1,4 +1,4 @@
-//! Java's client settings, parsed once into a value that configures both of our Kafka clients.
+//! Java's client settings, parsed once into the value that configures a client.
 
 pub(crate) mod connection_keys;
 pub mod definition;

@@ -43,7 +43,10 @@ impl Connector {
     }
 
     async fn context(&self, tls: &TlsSettings) -> Result<SslContext, String> {
+        /// Each load blocks a thread, and every client of every flow connects at the start.
+        static LOADS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
         let mut cached = self.0.lock().await;
+        let _turn = LOADS.acquire().await.map_err(|cause| cause.to_string())?;
         let (tls, known) = (tls.clone(), cached.clone());
         let loading = tokio::task::spawn_blocking(move || {
             let stamp = tls.stamp();

@@ -9,7 +9,7 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,8 @@ pub struct DataDir {
     id: u64,
     /// `None` once we run from memory.
     database: Mutex<Option<sled::Db>>,
+    /// So that the groups wait for the database as tasks, and not each on a thread.
+    turn: Arc<tokio::sync::Mutex<()>>,
     _lock: Option<File>,
 }
 
@@ -50,7 +52,9 @@ impl DataDir {
         };
         let opened = lock(&path, owner).and_then(|lock| Ok((lock, resume_or_create(&path)?)));
         match opened {
-            Ok((lock, (id, database))) => Self { path, id, database: Mutex::new(Some(database)), _lock: Some(lock) },
+            Ok((lock, (id, database))) => {
+                Self { path, id, database: Mutex::new(Some(database)), turn: Arc::default(), _lock: Some(lock) }
+            }
             Err(error) => {
                 report_unusable(&path, &error);
                 Self { path, ..Self::in_memory() }
@@ -60,13 +64,28 @@ impl DataDir {
 
     /// A node that is new at each start, and touches no file.
     pub fn in_memory() -> Self {
-        Self { path: PathBuf::new(), id: fastrand::u64(..), database: Mutex::new(None), _lock: None }
+        Self {
+            path: PathBuf::new(),
+            id: fastrand::u64(..),
+            database: Mutex::new(None),
+            turn: Arc::default(),
+            _lock: None,
+        }
     }
 
     /// It depends on the address, so that a directory copied to another host makes another node.
     pub fn node_id(&self, url: &str) -> NodeId {
         let digest = openssl::sha::sha256(format!("{}/{url}", self.id).as_bytes());
         digest[..8].iter().fold(0, |id, &byte| id << 8 | u64::from(byte))
+    }
+
+    /// Runs `work`, which blocks on the disk, once all earlier work has ended.
+    pub async fn in_turn<T: Send + 'static>(
+        self: Arc<Self>,
+        work: impl FnOnce(Arc<Self>) -> T + Send + 'static,
+    ) -> Result<T, tokio::task::JoinError> {
+        let turn = self.turn.clone().lock_owned().await;
+        tokio::task::spawn_blocking(move || (work(self), turn).0).await
     }
 
     /// Reads the keys under `group` + `current`, without that prefix, and drops the group's others.

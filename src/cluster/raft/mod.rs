@@ -61,7 +61,7 @@ impl Group {
     /// or waits for the leader to add it.
     pub async fn start(directory: Arc<DataDir>, caller: Caller, me: &Peer, found: bool) -> Result<Self> {
         let (group, generation, node) = (caller.realm().group.clone(), caller.realm().generation, me.node);
-        let store = tokio::task::spawn_blocking(move || Store::open(directory, &group, generation, node)).await??;
+        let store = directory.in_turn(move |directory| Store::open(directory, &group, generation, node)).await??;
         let machine = Machine::new(store.clone());
         let assignment = machine.assignment();
         let raft = openraft::Raft::new(node, Arc::new(config().validate()?), Network(caller), store, machine).await?;

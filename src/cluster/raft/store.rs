@@ -88,8 +88,7 @@ impl Store {
     }
 
     async fn write(&self, writes: Writes) -> io::Result<()> {
-        let directory = self.directory.clone();
-        tokio::task::spawn_blocking(move || directory.write(writes)).await?
+        self.directory.clone().in_turn(move |directory| directory.write(writes)).await?
     }
 }
 

@@ -48,7 +48,7 @@ impl OffsetsReader {
         self.opening = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             let client = Client::new(&settings.clusters.target, settings.target.clone());
             let shape = shape_of(&client, &settings.offsets_topic).await?;
-            let topic = OffsetTopic::observe(&client, &settings.group_id, &settings.offsets_topic).await?;
+            let topic = OffsetTopic::observe(&client, &settings.offsets_topic).await?;
             Ok(Opened { topic, client, shape })
         })));
     }

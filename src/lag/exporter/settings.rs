@@ -26,6 +26,7 @@ const KEYS: [&str; 7] = [OFFSETS_TOPIC, CONNECTORS, PORT, ADDRESS, EXPOSURE, AUT
 // These follow `source.` or `target.`, as do Kafka's own connection keys.
 const SERVERS: &str = "cluster.bootstrap.servers";
 const ALIAS: &str = "cluster.alias";
+/// Accepted and not used: the offsets topic is read with no group.
 const GROUP: &str = "consumer.groupid";
 /// Kafka's keys that have another name here.
 const RENAMED: [(&str, &str); 3] = [
@@ -44,8 +45,6 @@ pub struct Settings {
     pub clusters: Clusters,
     pub source: ClientSettings,
     pub target: ClientSettings,
-    /// Looked up on the target, and never joined.
-    pub group_id: String,
     pub offsets_topic: Arc<str>,
     /// Each with its topics. Where either is empty, the offsets topic says what there is.
     pub connectors: BTreeMap<String, BTreeSet<Arc<str>>>,
@@ -81,7 +80,6 @@ impl Settings {
             },
             source,
             target,
-            group_id: file.text(&format!("target.{GROUP}"))?.unwrap_or_else(|| NAME.to_owned()),
             offsets_topic: file
                 .parsed(OFFSETS_TOPIC, topic)?
                 .ok_or_else(|| file.error(OFFSETS_TOPIC, "must be set"))?,

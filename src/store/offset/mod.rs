@@ -11,7 +11,7 @@ use tain_kafka::admin::NewTopic;
 use tain_kafka::{Client, ErrorCode, LogRecord, TopicPartition};
 use tokio::sync::watch;
 
-use super::entry::{Entry, PROVENANCE_HEADER};
+use super::entry::{Entry, Malformed, PROVENANCE_HEADER};
 use super::log::Log;
 use super::{Access, StoreError, Transactor, topic};
 
@@ -27,13 +27,14 @@ impl OffsetTopic {
     }
 
     /// Another cluster of workers' topic, which is neither created nor checked.
-    pub async fn observe(client: &Client, group_id: &str, name: &Arc<str>) -> Result<Self, StoreError> {
+    pub async fn observe(client: &Client, name: &Arc<str>) -> Result<Self, StoreError> {
         let found = client.metadata(Some(std::slice::from_ref(name))).await?.topics.remove(name).unwrap_or_default();
         if found.partitions.is_empty() {
-            let cause = found.error.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).to_string();
-            return Err(StoreError::Read { cluster: client.alias().to_owned(), topic: name.to_string(), cause });
+            let code = found.error.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+            let (cluster, topic) = (client.alias().to_owned(), name.to_string());
+            return Err(StoreError::Read { cluster, topic, cause: code.to_string(), is_refusal: !code.is_retriable() });
         }
-        let access = Access::through(client, group_id);
+        let access = Access::through(client);
         let partitions = (0..).take(found.partitions.len()).map(|number| TopicPartition::new(name.clone(), number));
         Self::follow(&access, name, partitions.collect()).await
     }
@@ -41,11 +42,9 @@ impl OffsetTopic {
     async fn follow(access: &Access, name: &Arc<str>, partitions: Vec<TopicPartition>) -> Result<Self, StoreError> {
         let (writer, latest) = watch::channel(BTreeMap::new());
         let apply = move |_, entry: Entry| {
-            let deleted = record::decode(&entry)?.offset.is_none();
-            writer.send_modify(|latest| {
-                drop(if deleted { latest.remove(&entry.key) } else { latest.insert(entry.key.clone(), entry) });
-            });
-            Ok(())
+            let mut outcome = Ok(());
+            writer.send_modify(|latest| outcome = apply(latest, entry));
+            outcome
         };
         Ok(Self { log: Log::open(access, name.clone(), partitions, apply).await?, latest })
     }
@@ -96,4 +95,16 @@ impl OffsetTopic {
         let header = provenance.map(|provenance| (PROVENANCE_HEADER, provenance));
         (self.log.partition_for(&key), LogRecord { key: Some(key), value, header })
     }
+}
+
+/// Every commit is read back, so a known key is not parsed again, and its value only skimmed.
+fn apply(latest: &mut BTreeMap<Bytes, Entry>, entry: Entry) -> Result<(), Malformed> {
+    match latest.get_mut(&entry.key) {
+        Some(known) if entry.value.as_deref().is_some_and(record::is_plain_offset) => {
+            (known.value, known.provenance) = (entry.value, entry.provenance);
+        }
+        _ if record::decode(&entry)?.offset.is_none() => drop(latest.remove(&entry.key)),
+        _ => drop(latest.insert(entry.key.clone(), entry)),
+    }
+    Ok(())
 }

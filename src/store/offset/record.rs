@@ -3,8 +3,10 @@
 //! Java looks an offset up by the bytes of its key, so the order of a partition's fields is part
 //! of the format. It is the order in which a `HashMap` yields them.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer};
 use tain_connector::{OffsetFields, SourcePartition, StoredOffset};
 
 use crate::store::entry::{Entry, Malformed, to_json};
@@ -17,13 +19,13 @@ pub(super) struct OffsetRecord {
 }
 
 pub(super) fn key(connector: &str, partition: &SourcePartition) -> Bytes {
-    to_json(&json!([connector, in_hash_map_order(partition)])).into()
+    to_json(&(connector, InHashMapOrder(partition))).into()
 }
 
 pub(super) fn encode(connector: &str, partition: &SourcePartition, offset: Option<&StoredOffset>) -> Entry {
     Entry {
         key: key(connector, partition),
-        value: offset.map(|offset| to_json(&in_hash_map_order(&offset.fields)).into()),
+        value: offset.map(|offset| to_json(&InHashMapOrder(&offset.fields)).into()),
         provenance: offset.and_then(|offset| offset.provenance.clone()),
     }
 }
@@ -35,21 +37,31 @@ pub(super) fn decode(entry: &Entry) -> Result<OffsetRecord, Malformed> {
     Ok(OffsetRecord { connector, partition: partition.unwrap_or_default(), offset })
 }
 
-fn in_hash_map_order(fields: &OffsetFields) -> Value {
-    // A `HashMap` starts with 16 buckets, and doubles them once it is three quarters full.
-    let buckets = (fields.len() * 4).div_ceil(3).next_power_of_two().max(16);
-    let bucket = |name: &str| {
-        let hash = name.encode_utf16().fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-        (hash ^ (hash >> 16)) as usize % buckets
-    };
-    let mut fields: Vec<_> = fields.clone().into_iter().collect();
-    fields.sort_by(|(left, _), (right, _)| (bucket(left), left).cmp(&(bucket(right), right)));
-    Value::Object(fields.into_iter().collect())
+/// Whether `value` is an object of whole numbers, and so sure to be decoded.
+pub(super) fn is_plain_offset(value: &[u8]) -> bool {
+    serde_json::from_slice::<BTreeMap<&str, i64>>(value).is_ok()
+}
+
+struct InHashMapOrder<'a>(&'a OffsetFields);
+
+impl Serialize for InHashMapOrder<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // A `HashMap` starts with 16 buckets, and doubles them once it is three quarters full.
+        let buckets = (self.0.len() * 4).div_ceil(3).next_power_of_two().max(16);
+        let bucket = |name: &str| {
+            let hash = name.encode_utf16().fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+            (hash ^ (hash >> 16)) as usize % buckets
+        };
+        let mut fields = Vec::from_iter(self.0.iter().map(|(name, value)| (bucket(name), name, value)));
+        fields.sort_unstable_by_key(|(bucket, name, _)| (*bucket, *name));
+        serializer.collect_map(fields.into_iter().map(|(_, name, value)| (name, value)))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -99,6 +111,9 @@ mod tests {
     #[test]
     fn fuzz_offset_records() {
         Entry::fuzz("[\"c\",{\"cluster\":\"A\",\"partition\":0}] {\"offset\":41}\n[\"c\",null]", |entries| {
+            for entry in entries.iter().filter(|entry| entry.value.as_deref().is_some_and(is_plain_offset)) {
+                assert!(matches!(entry.fields(), Ok(Some(_))));
+            }
             for record in entries.iter().flat_map(decode) {
                 let again = decode(&encode(&record.connector, &record.partition, record.offset.as_ref())).unwrap();
                 assert_eq!((again.connector, again.partition.len()), (record.connector, record.partition.len()));

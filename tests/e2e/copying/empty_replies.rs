@@ -47,7 +47,7 @@ fn records_that_are_slow_to_read_are_waited_for_and_those_that_never_come_are_an
     flow.assert_mirrored(&topic);
     assert!(starved.count() > 0);
 
-    // The map and the copy are slow too. Only a command reads them here, since librdkafka's wait is fixed.
+    // The map and the copy are slow too. Only a command reads them here.
     target.withhold_records(Duration::from_millis(900));
     wait_until_verified(&flow, &settings.with(flow.target_key("bootstrap.servers"), target.bootstrap()), 20);
     drop(tain);

@@ -47,7 +47,7 @@ fn a_frozen_broker_holds_copying_up_only_until_its_leaders_are_replaced() {
     middle.broker(2).freeze();
 
     flowing();
-    // A new topic takes a write to the config topic and a read of the offsets topic, which librdkafka makes.
+    // A new topic takes a write to the config topic and a read of the offsets topic.
     let later = inward.each_ref().map(|flow| flow.topic("later", 1, &[]));
     later.iter().for_each(|topic| shared::a().produce(topic, numbered(0..3, 1)));
     (0..2).for_each(|at| _ = shared::b().wait_for_records(&last_copy(at, &later[at]), 3));

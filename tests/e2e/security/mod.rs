@@ -5,7 +5,6 @@ mod check;
 mod exporter;
 mod issuer;
 mod logins;
-mod relay;
 mod rights;
 mod sasl;
 mod service;
@@ -24,7 +23,7 @@ fn secured(flow: &Flow, client: &Properties) -> Properties {
     flow.settings().with_all(sides)
 }
 
-/// Logs all that Tain and librdkafka have to say, so that a leak would show.
+/// Logs all that Tain has to say, so that a leak would show.
 fn talkative_mirror(settings: &Properties) -> Worker {
     Tain.mirror_with(settings, |command| {
         command.env("TAIN_LOG", "debug");
@@ -36,7 +35,7 @@ fn assert_no_secret(log: &str) {
     assert_eq!(log.lines().find(|line| line.contains(SECRET) || line.contains("PRIVATE KEY")), None);
 }
 
-/// Our client must get in to copy the records, and librdkafka through the relay to store the position.
+/// A task's client must get in to copy the records, and the worker's to store the position.
 #[track_caller]
 fn assert_mirrors(client: &Properties) {
     let flow = Flow::between(broker(), broker());

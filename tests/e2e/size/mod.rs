@@ -3,5 +3,6 @@
 mod lists;
 mod memory;
 mod open_files;
+mod threads;
 
 use crate::support::*;

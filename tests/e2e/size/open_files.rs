@@ -4,7 +4,7 @@ use std::process::Command;
 
 use super::*;
 
-/// Four flows of one topic, which need some 150 files, under `soft:hard`.
+/// Four flows of one topic, under `soft:hard`.
 fn mirror_under(limits: &str, flow: &Flow) -> (Worker, Vec<String>) {
     let aliases: Vec<_> = ["", "b", "c", "d"].iter().map(|end| format!("{}{end}", flow.source_alias)).collect();
     let settings = flow

@@ -100,6 +100,43 @@ fn an_offset_of_an_aborted_transaction_skips_nothing() {
 }
 
 #[test]
+fn a_commit_that_is_over_the_topics_batch_limit_is_split() {
+    const PARTITIONS: usize = 12;
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", PARTITIONS, &[]);
+    flow.source.produce(&topic, numbered(0..PARTITIONS, PARTITIONS));
+    let settings = steady_worker_settings(flow.target);
+    let offsets = store(&settings, "offset");
+    flow.target.create_topic(&offsets, 1, &[COMPACT[0], ("max.message.bytes", "800")]);
+    let worker = Tain.worker(&settings);
+    worker.http().put("/connectors/c/config", &flow.source_connector(json!({}))).expect(201);
+    flow.assert_mirrored(&topic);
+
+    assert_eq!(worker.terminate(), 0);
+
+    for partition in 0..PARTITIONS {
+        let key = json!(["c", flow.source_partition(&topic, partition)]).to_string();
+        assert_eq!(super::latest(flow.target, &offsets, &key).as_deref(), Some(r#"{"offset":0}"#), "{key}");
+    }
+}
+
+#[test]
+fn checkpoints_are_written_idempotently_where_that_is_asked_for() {
+    let flow = Flow::shared();
+    let (topic, checkpoints) = (filled_topic(&flow, "orders"), flow.source_key("checkpoints.internal"));
+    let _tain = Tain.mirror(&crate::operator::brisk(&flow).with(flow.target_key("producer.enable.idempotence"), true));
+    flow.assert_mirrored(&topic);
+
+    for count in 1..=3 {
+        flow.source.commit(&flow.name("billing"), &topic, &[(0, count as i64)]);
+        flow.target.wait_for_records(&checkpoints, count);
+    }
+
+    let producers = Vec::from_iter(flow.target.batches(&checkpoints, 0).iter().map(Batch::producer_id));
+    assert!(producers.len() >= 3 && producers.iter().all(|id| *id >= 0), "{producers:?}");
+}
+
+#[test]
 fn reads_and_sigterm_work_while_kafka_is_out_of_reach() {
     let flow = Flow::shared();
     let topic = filled_topic(&flow, "orders");

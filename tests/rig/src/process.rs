@@ -30,6 +30,8 @@ pub struct Usage {
     /// User and system time.
     pub cpu: Duration,
     pub peak_memory_bytes: u64,
+    /// At this moment.
+    pub threads: usize,
 }
 
 impl Process {
@@ -224,8 +226,9 @@ fn read_usage(pid: u32) -> Option<Usage> {
     let ticks: u64 = times.map(|field| field.parse::<u64>().ok()).sum::<Option<_>>()?;
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let peak_kib: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    let threads = status.split_once("Threads:")?.1.split_whitespace().next()?.parse().ok()?;
     let cpu = Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64);
-    Some(Usage { cpu, peak_memory_bytes: peak_kib * 1024 })
+    Some(Usage { cpu, peak_memory_bytes: peak_kib * 1024, threads })
 }
 
 fn create(path: &Path) -> File {

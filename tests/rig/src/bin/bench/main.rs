@@ -9,6 +9,7 @@ mod latency;
 mod placement;
 mod report;
 mod scale;
+mod threads;
 mod transactions;
 mod wire;
 mod workload;
@@ -34,6 +35,8 @@ enum Mode {
     Latency(latency::Options),
     /// Measure each engine with many topics and groups, and a failover of those groups.
     Scale(scale::Options),
+    /// Count an idle mirror's threads, files and memory, by the number of its clusters.
+    Threads(threads::Options),
     /// Measure what many small transactions leave in the map and syncs topics.
     Transactions(transactions::Options),
     /// Time each engine as it starts, and as it recovers from losing workers.
@@ -51,6 +54,7 @@ fn main() -> Result<()> {
         Mode::Drain(options) => drain::run(&options),
         Mode::Latency(options) => latency::run(&options),
         Mode::Scale(options) => scale::run(&options),
+        Mode::Threads(options) => threads::run(&options),
         Mode::Transactions(options) => transactions::run(&options),
         Mode::Failover(options) => failover::run(&options),
         Mode::Placement(options) => placement::run(&options),
