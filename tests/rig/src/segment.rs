@@ -53,6 +53,10 @@ impl Batch {
         self.base_offset() + i64::from(i32::from_be_bytes(self.field(23)))
     }
 
+    pub fn max_timestamp(&self) -> i64 {
+        i64::from_be_bytes(self.field(35))
+    }
+
     pub fn has_log_append_time(&self) -> bool {
         self.attributes() & 0x08 != 0
     }
@@ -133,6 +137,15 @@ impl Cluster {
             if unchanged { Ok(log) } else { Err(io::Error::other("the segments keep changing")) }
         });
         split_batches(&log)
+    }
+
+    /// Each partition's batches, of a topic that is neither compacted nor moved meanwhile.
+    pub fn logs(&self, topic: &str) -> impl Iterator<Item = Vec<Batch>> {
+        self.leaders(topic).into_iter().enumerate().map(move |(partition, leader)| {
+            let files = sorted_logs(&self.log_dir(leader as usize).join(format!("{topic}-{partition}")));
+            let log = files.and_then(|files| files.iter().map(fs::read).collect::<io::Result<Vec<_>>>());
+            split_batches(&log.expect("read a partition's segments").concat())
+        })
     }
 
     /// The size of one replica of the topic.

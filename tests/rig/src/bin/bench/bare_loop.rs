@@ -1,11 +1,18 @@
 //! The ceiling: one blocking thread that fetches batches, checks and redoes each CRC, and produces them.
 //! It has no recovery and no bookkeeping.
 
+use std::thread;
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, ensure};
 use bytes::Buf;
 use clap::Args;
 
 use crate::wire::{ATTRIBUTES_AT, CRC_AT, Connection, LAST_OFFSET_DELTA_AT, LENGTH_AT, crc, reset_position, seal};
+
+/// After a reply this small, the next fetch waits as Tain's does by default.
+const SMALL_REPLY_BYTES: usize = 256 << 10;
+const LINGER: Duration = Duration::from_millis(5);
 
 #[derive(Args)]
 pub struct Options {
@@ -14,22 +21,33 @@ pub struct Options {
     target: String,
     copy: String,
     partitions: usize,
+    #[arg(long)]
+    tls: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let mut source = Connection::open(&options.source, &options.topic)?;
-    let mut target = Connection::open(&options.target, &options.copy)?;
+    let mut source = Connection::open_with(&options.source, &options.topic, options.tls)?;
+    let mut target = Connection::open_with(&options.target, &options.copy, options.tls)?;
     let mut offsets = vec![0; options.partitions];
+    let mut moved = Vec::from_iter(offsets.iter().copied().enumerate());
     loop {
-        let mut logs = source.fetch(&offsets)?;
+        let began = Instant::now();
+        let mut logs = source.fetch(&moved)?;
+        let is_small = logs.iter().map(|(_, log)| log.len()).sum::<usize>() < SMALL_REPLY_BYTES;
         // A broker takes one batch per partition in each request.
         loop {
-            let next = logs.iter_mut().zip(&mut offsets).map(|(log, offset)| take_batch(log, offset));
-            let batches = next.collect::<Result<Vec<_>>>()?;
-            if batches.iter().all(Option::is_none) {
+            let mut batches = Vec::new();
+            for (partition, log) in &mut logs {
+                batches.extend(take_batch(log, &mut offsets[*partition])?.map(|batch| (*partition, batch)));
+            }
+            if batches.is_empty() {
                 break;
             }
-            target.produce(&batches)?;
+            target.produce(batches)?;
+        }
+        moved = logs.iter().map(|(partition, _)| (*partition, offsets[*partition])).collect();
+        if is_small {
+            thread::sleep(LINGER.saturating_sub(began.elapsed()));
         }
     }
 }

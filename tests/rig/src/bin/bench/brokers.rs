@@ -4,9 +4,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use tain_rig::{Cluster, ClusterBuilder, DEADLINE, Jvm};
+use tain_rig::{Cluster, ClusterBuilder, DEADLINE, Jvm, pki};
 
 use crate::wire::Connection;
+
+pub const TLS_LISTENER: &str = "TLS";
 
 /// A source of one broker, and a target of `target_size`.
 pub fn start(target_size: usize, adjust: impl Fn(ClusterBuilder) -> ClusterBuilder + Sync) -> [Cluster; 2] {
@@ -19,6 +21,10 @@ pub fn start(target_size: usize, adjust: impl Fn(ClusterBuilder) -> ClusterBuild
     thread::scope(|scope| {
         [1, target_size].map(|size| scope.spawn(move || start(size))).map(|one| one.join().expect("start a cluster"))
     })
+}
+
+pub fn with_tls(shape: ClusterBuilder) -> ClusterBuilder {
+    shape.listener(TLS_LISTENER, "SSL").set("ssl.keystore.type", "PEM").set("ssl.keystore.location", pki::path("broker.pem"))
 }
 
 /// Waits for a moment that is timed, and so looks more often than the rig's waits do.
@@ -48,8 +54,8 @@ impl Leaders {
     /// Sends each partition its batch.
     pub fn produce<'a>(&mut self, batch: impl Fn(usize) -> &'a [u8]) -> Result<()> {
         for (broker, connection) in (0..).zip(&mut self.connections).filter(|(id, _)| self.leaders.contains(id)) {
-            let led = |(partition, leader): (usize, &i32)| (*leader == broker).then(|| batch(partition));
-            connection.produce(&self.leaders.iter().enumerate().map(led).collect::<Vec<_>>())?;
+            let led = (0..self.leaders.len()).filter(|partition| self.leaders[*partition] == broker);
+            connection.produce(led.map(|partition| (partition, batch(partition))))?;
         }
         Ok(())
     }

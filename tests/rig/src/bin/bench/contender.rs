@@ -4,7 +4,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use tain_rig::{Cluster, Codec, Flow, Java, Process, Properties, Tain, Version};
+use tain_rig::{Cluster, Codec, Flow, Java, Process, Properties, Tain, Version, pki};
+
+use crate::brokers::TLS_LISTENER;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Contender {
@@ -26,6 +28,7 @@ pub struct Job<'a> {
     /// The addresses that the engine is given, which may be a proxy's.
     pub source_address: String,
     pub target_address: String,
+    pub uses_tls: bool,
     /// A name, or for any engine but the bare loop a pattern.
     pub topic: &'a str,
     pub partitions: usize,
@@ -60,7 +63,7 @@ impl Contender {
             Self::BareLoop => {
                 let mut this = Command::new(std::env::current_exe().context("cannot find this program")?);
                 this.args(["bare-loop", &job.source_address, job.topic, &job.target_address, &job.copy()]);
-                this.arg(job.partitions.to_string());
+                this.arg(job.partitions.to_string()).args(job.uses_tls.then_some("--tls"));
                 Process::start("the bare loop", this)
             }
         })
@@ -73,12 +76,19 @@ impl<'a> Job<'a> {
             flow: Flow::between(source, target),
             source_address: source.bootstrap(),
             target_address: target.bootstrap(),
+            uses_tls: false,
             topic,
             partitions,
             codec: Codec::None,
             for_all: &[],
             for_tain: &[],
         }
+    }
+
+    /// The brokers must have been started [for that](crate::brokers::with_tls).
+    pub fn over_tls(self) -> Self {
+        let [source_address, target_address] = [self.flow.source, self.flow.target].map(|it| it.listener(TLS_LISTENER));
+        Self { source_address, target_address, uses_tls: true, ..self }
     }
 
     pub fn copy(&self) -> String {
@@ -94,6 +104,10 @@ impl<'a> Job<'a> {
         let flow = &self.flow;
         let defaults_again =
             ["groups", "emit.heartbeats.enabled", "offset.storage.partitions", "status.storage.partitions"];
+        let tls = || {
+            let keys = ["security.protocol", "ssl.truststore.type", "ssl.truststore.location"];
+            keys.into_iter().zip(["SSL".to_owned(), "PEM".to_owned(), pki::path("ca.crt")])
+        };
         defaults_again
             .into_iter()
             .fold(flow.settings(), Properties::without)
@@ -101,6 +115,7 @@ impl<'a> Job<'a> {
             .with(flow.target_key("bootstrap.servers"), &self.target_address)
             .with(flow.key("replication.factor"), flow.target.size())
             .with("topics", self.topic)
+            .with_all(self.uses_tls.then(tls).into_iter().flatten())
             .with_all(self.for_all.iter().map(|(key, value)| (self.with_aliases(key), value)))
     }
 

@@ -34,7 +34,7 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', default_value = "tain,java,tuned-java,bare-loop")]
     engines: Vec<Contender>,
     /// How often each engine but Java runs. They take turns, and each figure is the median.
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
     /// Multiplies each workload's number of records. Each factor gives a table.
     #[arg(long, value_delimiter = ',', default_value = "1")]
@@ -47,6 +47,9 @@ pub struct Options {
     /// Puts this cluster a round trip of 80 ms away.
     #[arg(long)]
     far: Option<Side>,
+    /// Has the engines use TLS on both sides.
+    #[arg(long, conflicts_with = "far")]
+    tls: bool,
     /// A line for Tain's file, in which the clusters are `src` and `dst`.
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     set: Vec<(String, String)>,
@@ -67,7 +70,8 @@ struct Progress {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let [source, target] = brokers::start(options.replicas.into(), |shape| shape.set("log.initial.task.delay.ms", 0));
+    let shape = |shape| brokers::with_tls(shape).set("log.initial.task.delay.ms", 0);
+    let [source, target] = brokers::start(options.replicas.into(), shape);
     let far = options.far.map(|side| Proxy::to_cluster(if side == Side::Source { &source } else { &target }));
     far.iter().for_each(|proxy| proxy.delay(FAR_ROUND_TRIP));
     let partitions = options.partitions.into();
@@ -84,6 +88,7 @@ pub fn run(options: &Options) -> Result<()> {
             match options.far.zip(far.as_ref()) {
                 Some((Side::Source, proxy)) => job.source_address = proxy.bootstrap(),
                 Some((Side::Target, proxy)) => job.target_address = proxy.bootstrap(),
+                None if options.tls => return job.over_tls(),
                 None => {}
             }
             job

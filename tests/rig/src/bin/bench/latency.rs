@@ -11,12 +11,12 @@ use tain_rig::{Cluster, Record, events, unique};
 use crate::brokers::{self, Leaders, poll_until};
 use crate::contender::{Contender, Job, key_and_value};
 use crate::report::{self, Column, name_of, percentile};
+use crate::steady::{STAMPED, now_millis};
 use crate::workload::Workload;
 
 const PARTITIONS: usize = 6;
 const RECORDS_PER_SECOND: u32 = 2000;
 const BACKLOG_PARTITIONS: usize = 12;
-const STAMPED: &[(&str, &str)] = &[("message.timestamp.type", "LogAppendTime")];
 
 const COLUMNS: [Column; 6] = [
     ("Median, ms", 0),
@@ -153,8 +153,4 @@ fn stream(cluster: &Cluster, topic: &str, stop: Receiver<()>) {
         producer.enqueue(topic, &record);
     }
     producer.flush();
-}
-
-fn now_millis() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }

@@ -5,11 +5,15 @@ mod brokers;
 mod contender;
 mod drain;
 mod failover;
+mod fairness;
 mod latency;
 mod placement;
+mod live;
 mod report;
 mod scale;
 mod threads;
+mod socket;
+mod steady;
 mod transactions;
 mod wire;
 mod workload;
@@ -31,6 +35,10 @@ struct Arguments {
 enum Mode {
     /// Time each engine as it copies a backlog (the default).
     Drain(drain::Options),
+    /// Measure each engine on small live batches in many partitions, over TLS.
+    Live(live::Options),
+    /// Time a healthy stream beside a backlog that a quota or a rate limit holds back.
+    Fairness(fairness::Options),
     /// Time each record of a steady stream, from the source's append to the target's.
     Latency(latency::Options),
     /// Measure each engine with many topics and groups, and a failover of those groups.
@@ -52,6 +60,8 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     match arguments.mode.unwrap_or(Mode::Drain(arguments.drain)) {
         Mode::Drain(options) => drain::run(&options),
+        Mode::Live(options) => live::run(&options),
+        Mode::Fairness(options) => fairness::run(&options),
         Mode::Latency(options) => latency::run(&options),
         Mode::Scale(options) => scale::run(&options),
         Mode::Threads(options) => threads::run(&options),

@@ -97,7 +97,7 @@ impl Transactor {
     /// One transaction in each partition.
     fn write(&mut self) -> Result<()> {
         seal(&mut self.batch, PRODUCER_ID, 0, self.written);
-        self.connection.produce(&vec![Some(self.batch.as_slice()); self.partitions])?;
+        self.connection.produce((0..self.partitions).map(|partition| (partition, &self.batch[..])))?;
         self.written += 1;
         self.connection.write_markers(PRODUCER_ID, self.partitions)
     }

@@ -1,7 +1,6 @@
 //! Just enough of Kafka's protocol to move raw batches and commits through one broker, with no recovery from any error.
 
-use std::io::{IoSlice, Read, Write};
-use std::net::TcpStream;
+use std::io::IoSlice;
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, BufMut};
@@ -9,6 +8,8 @@ use crc_fast::{CrcAlgorithm, checksum};
 use kafka_protocol::messages::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
 use kafka_protocol::messages::{ApiKey, WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
+
+use crate::socket::Socket;
 
 // An API's key and version. None of these versions has tagged fields.
 const PRODUCE: (i16, i16) = (0, 7);
@@ -27,23 +28,29 @@ pub const LENGTH_AT: usize = 8;
 pub const CRC_AT: usize = 17;
 pub const ATTRIBUTES_AT: usize = 21;
 pub const LAST_OFFSET_DELTA_AT: usize = 23;
+const TIMESTAMPS_AT: usize = 27;
 const PRODUCER_AT: usize = 43;
 
-/// A connection for one topic, whose partitions are the indexes of the slices passed to it.
+/// A connection for one topic.
 pub struct Connection {
-    socket: TcpStream,
+    socket: Socket,
     pub topic: String,
     pub transactional_id: Option<String>,
     response: Vec<u8>,
     produces_in_flight: usize,
+    /// The fetch session's id, and the epoch of its next request.
+    session: [i32; 2],
 }
 
 impl Connection {
     pub fn open(address: &str, topic: &str) -> Result<Self> {
-        let socket = TcpStream::connect(address).with_context(|| format!("cannot connect to {address}"))?;
-        socket.set_nodelay(true)?;
+        Self::open_with(address, topic, false)
+    }
+
+    pub fn open_with(address: &str, topic: &str, uses_tls: bool) -> Result<Self> {
         Ok(Self {
-            socket,
+            socket: Socket::connect(address, uses_tls)?,
+            session: [0, 0],
             topic: topic.to_owned(),
             transactional_id: None,
             response: Vec::new(),
@@ -51,21 +58,19 @@ impl Connection {
         })
     }
 
-    /// Sends one batch for each partition that has one. Waits only while five requests are unanswered.
-    pub fn produce(&mut self, batches: &[Option<&[u8]>]) -> Result<()> {
+    /// Sends each batch to its partition. Waits only while five requests are unanswered.
+    pub fn produce<'a>(&mut self, batches: impl IntoIterator<Item = (usize, &'a [u8])>) -> Result<()> {
         if self.produces_in_flight == MAX_IN_FLIGHT {
             self.await_produce()?;
         }
-        let entry = |(partition, batch): (i32, &Option<_>)| batch.map(|batch: &[u8]| (partition, batch.len() as i32));
-        let entries: Vec<_> =
-            (0..).zip(batches).filter_map(entry).map(|(p, size)| [p, size].map(i32::to_be_bytes)).collect();
+        let entry = |(partition, batch): (_, &'a [u8])| ([partition, batch.len()].map(|it| (it as i32).to_be_bytes()), batch);
+        let entries = Vec::from_iter(batches.into_iter().map(entry));
         let mut head = Vec::new();
         put_string(&mut head, self.transactional_id.as_deref());
         head.put_i16(-1); // acks=all
         head.put_i32(120_000); // timeout
         self.put_topic(&mut head, entries.len());
-        let partitions =
-            entries.iter().zip(batches.iter().flatten()).flat_map(|(entry, batch)| [entry.as_flattened(), batch]);
+        let partitions = entries.iter().flat_map(|(entry, batch)| [entry.as_flattened(), batch]);
         self.produces_in_flight += 1;
         self.send(PRODUCE, [head.as_slice()].into_iter().chain(partitions))
     }
@@ -85,16 +90,17 @@ impl Connection {
         Ok(())
     }
 
-    /// Each partition's batches from its offset on. The last one may be cut short.
-    pub fn fetch(&mut self, offsets: &[i64]) -> Result<Vec<&mut [u8]>> {
+    /// The partitions that have news, each with its batches, of which the last may be cut short. The broker remembers
+    /// the offsets, so `offsets` need hold only those that have changed.
+    pub fn fetch(&mut self, offsets: &[(usize, i64)]) -> Result<Vec<(usize, &mut [u8])>> {
         let mut request = Vec::new();
         // Then the longest wait, and the fewest and most bytes.
         [NO_REPLICA, 500, 1, i32::MAX].into_iter().for_each(|field| request.put_i32(field));
         request.put_i8(0); // read_uncommitted
-        [0, -1].into_iter().for_each(|field| request.put_i32(field)); // no fetch session
+        self.session.into_iter().for_each(|field| request.put_i32(field));
         self.put_topic(&mut request, offsets.len());
-        for (partition, &offset) in (0..).zip(offsets) {
-            request.put_i32(partition);
+        for &(partition, offset) in offsets {
+            request.put_i32(partition as i32);
             request.put_i32(-1); // leader epoch
             request.put_i64(offset);
             request.put_i64(-1); // log start
@@ -105,20 +111,23 @@ impl Connection {
 
         let mut body = self.receive()?;
         let size = body.len();
-        body.advance(4 + 2 + 4); // throttle time, error, session id
+        body.advance(4); // throttle time
+        let (error, session) = (body.get_i16(), body.get_i32());
+        ensure!(error == 0 && session != 0, "the broker keeps no fetch session (error code {error})");
         let mut ranges = Vec::new();
-        for expected in 0..skip_topic(&mut body) {
-            ensure!(partition_without_error(&mut body)? == expected, "the broker reordered the partitions");
+        for _ in 0..skip_topic(&mut body) {
+            let partition = partition_without_error(&mut body)? as usize;
             body.advance(3 * 8 + 4); // three offsets, and no aborted transactions
             let length = body.get_i32().max(0) as usize;
-            ranges.push((size - body.len(), length));
+            ranges.push((partition, size - body.len(), length));
             body.advance(length);
         }
+        self.session = [session, self.session[1] + 1];
         let (mut rest, mut position) = (&mut self.response[4..], 0);
-        let take = |(start, length)| {
+        let take = |(partition, start, length)| {
             let taken = rest.split_off_mut(..start + length - position).context("the response is cut short")?;
             position = start + length;
-            Ok(taken.split_at_mut(taken.len() - length).1)
+            Ok((partition, taken.split_at_mut(taken.len() - length).1))
         };
         ranges.into_iter().map(take).collect()
     }
@@ -218,12 +227,7 @@ impl Connection {
 
         let mut slices = vec![IoSlice::new(&header)];
         slices.extend(body.iter().map(|part| IoSlice::new(part)));
-        let mut unsent = slices.as_mut_slice();
-        while !unsent.is_empty() {
-            let written = self.socket.write_vectored(unsent)?;
-            IoSlice::advance_slices(&mut unsent, written);
-        }
-        Ok(())
+        Ok(self.socket.write_all(&mut slices)?)
     }
 
     /// The next response, after its correlation id.
@@ -241,9 +245,11 @@ fn put_string(request: &mut Vec<u8>, text: Option<&str>) {
     request.put_slice(text.unwrap_or_default().as_bytes());
 }
 
-/// Passes over the name of a response's only topic, and returns its number of partitions.
+/// Passes over the name of a response's only topic, if it has one, and returns its number of partitions.
 fn skip_topic(body: &mut &[u8]) -> i32 {
-    body.advance(4);
+    if body.get_i32() == 0 {
+        return 0;
+    }
     let name_length = body.get_i16() as usize;
     body.advance(name_length);
     body.get_i32()
@@ -259,6 +265,12 @@ fn partition_without_error(body: &mut &[u8]) -> Result<i32> {
 pub fn reset_position(batch: &mut [u8]) {
     batch[..8].fill(0);
     batch[12..16].fill(0xff);
+}
+
+/// Dates a batch whose records all have its first timestamp. It must be [sealed](seal) afterwards.
+pub fn stamp(batch: &mut [u8], timestamp: i64) {
+    let mut fields = &mut batch[TIMESTAMPS_AT..];
+    [timestamp; 2].into_iter().for_each(|field| fields.put_i64(field));
 }
 
 pub fn crc(batch: &[u8]) -> [u8; 4] {

@@ -5,6 +5,7 @@ use clap::ValueEnum;
 use tain_rig::{Cluster, Codec, Record, events, unique, wait_until};
 
 use crate::brokers::Leaders;
+use crate::steady::now_millis;
 use crate::wire::reset_position;
 
 /// About 2 MB, so that no engine can put a record and its repetition into one batch.
@@ -88,25 +89,7 @@ impl Workload {
     }
 
     pub fn sample(self, cluster: &Cluster) -> Sample {
-        let topic = unique("sample");
-        cluster.create_topic(&topic, 1, &[]);
-        self.produce(cluster, &topic, events(0..SAMPLE_RECORDS, 1));
-        let mut batches: Vec<_> = cluster.batches(&topic, 0).into_iter().map(|batch| batch.bytes).collect();
-        batches.iter_mut().for_each(|batch| reset_position(batch));
-        cluster.delete_topic(&topic);
-        Sample { batches, records_per_batch: self.records_per_batch() }
-    }
-
-    fn produce(self, cluster: &Cluster, topic: &str, records: impl Iterator<Item = Record>) {
-        let count = self.records_per_batch().to_string();
-        // A broker would drop an idempotent producer's batch when it came again.
-        let settings = [
-            ("enable.idempotence", "false"),
-            ("compression.type", self.codec().name()),
-            ("batch.num.messages", &count),
-            ("linger.ms", "10000"),
-        ];
-        cluster.producer(&settings).send(topic, records);
+        Sample::new(cluster, self.codec(), self.records_per_batch())
     }
 
     /// Keys must differ here, so no sample can be repeated. The broker's own cleaner makes the gaps.
@@ -117,7 +100,8 @@ impl Workload {
             record.with_key(format!("key-{}", offset + usize::from(offset.is_multiple_of(SUPERSEDED_EVERY))))
         };
         cluster.create_topic(topic, partitions, &[("cleanup.policy", "compact")]);
-        self.produce(cluster, topic, events(0..per_partition * partitions, partitions).enumerate().map(keyed));
+        let records = events(0..per_partition * partitions, partitions).enumerate().map(keyed);
+        produce(cluster, topic, self.codec(), self.records_per_batch(), records);
 
         // The cleaner leaves the last segment alone, so one more record has to start a new one.
         cluster.set_topic_config(topic, "segment.ms", Some("1"));
@@ -136,7 +120,32 @@ pub fn stored_records(cluster: &Cluster, topic: &str, partition: usize) -> i64 {
     cluster.batches(topic, partition).iter().filter(|batch| !batch.is_control()).map(|batch| batch.record_count()).sum()
 }
 
+fn produce(cluster: &Cluster, topic: &str, codec: Codec, per_batch: usize, records: impl Iterator<Item = Record>) {
+    let count = per_batch.to_string();
+    // A broker would drop an idempotent producer's batch when it came again.
+    let settings = [
+        ("enable.idempotence", "false"),
+        ("compression.type", codec.name()),
+        ("batch.num.messages", &count),
+        ("batch.size", "1048000"),
+        ("linger.ms", "10000"),
+    ];
+    cluster.producer(&settings).send(topic, records);
+}
+
 impl Sample {
+    /// All of its records have one timestamp.
+    pub fn new(cluster: &Cluster, codec: Codec, records_per_batch: usize) -> Self {
+        let (topic, now) = (unique("sample"), now_millis());
+        cluster.create_topic(&topic, 1, &[]);
+        produce(cluster, &topic, codec, records_per_batch, events(0..SAMPLE_RECORDS, 1).map(|it| it.with_timestamp(now)));
+        let whole = cluster.batches(&topic, 0).into_iter().filter(|it| it.record_count() == records_per_batch as i64);
+        let mut batches = Vec::from_iter(whole.map(|batch| batch.bytes));
+        batches.iter_mut().for_each(|batch| reset_position(batch));
+        cluster.delete_topic(&topic);
+        Self { batches, records_per_batch }
+    }
+
     /// Creates `topic` with at least `records` records, equally many in each partition, and returns that number.
     pub fn fill(&self, cluster: &Cluster, topic: &str, partitions: usize, records: usize) -> Result<i64> {
         cluster.create_topic(topic, partitions, &[]);
