@@ -14,6 +14,7 @@ mod connection;
 mod dns;
 mod error;
 mod features;
+mod inline;
 mod links;
 mod liveness;
 mod log;
@@ -35,6 +36,7 @@ pub use clock::epoch_millis;
 pub use connection::Connection;
 pub use error::{Error, ErrorCode, Result};
 pub use features::Feature;
+pub use inline::without_yielding;
 pub use links::Links;
 pub use log::{
     Digest, LogFollower, LogNews, LogReader, LogRecord, NewRecord, Page, RecordVisitor, RewriteFilter, TopicReader,

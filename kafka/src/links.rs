@@ -1,53 +1,112 @@
 //! The connections that carry one reader's or one writer's requests.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
 
+use crate::budget::LEASED_FROM;
 use crate::reader::{Fetch, FetchReply};
 use crate::writer::{Produce, ProduceReply};
 use crate::{BrokerId, Client, Connection, Error, Reservation, Result};
 
+/// A larger request is worth another thread, which encrypts and writes it.
+const SMALL_REQUEST_BYTES: usize = 64 << 10;
+/// A connection is busy while its requests are fewer than this many looks apart.
+const BUSY_WITHIN_LOOKS: u32 = 3;
+
 /// One connection per broker, made on first use and again after it breaks.
 pub struct Links {
     client: Client,
+    links: BTreeMap<BrokerId, Link>,
+}
+
+#[derive(Default)]
+struct Link {
     /// Unset while connecting, and `None` if that failed.
-    connections: HashMap<BrokerId, Arc<OnceLock<Option<Connection>>>>,
+    connection: Arc<OnceLock<Option<Connection>>>,
+    /// When the last request but one was sent, and when the last.
+    sent: [Option<Instant>; 2],
+    is_last_small: bool,
+}
+
+impl Link {
+    fn connection(&self) -> Option<&Connection> {
+        self.connection.get()?.as_ref().filter(|connection| !connection.is_closed())
+    }
+
+    fn is_busy(&self, within: Duration, now: Instant) -> bool {
+        let [Some(earlier), Some(last)] = self.sent else { return false };
+        self.is_last_small && last - earlier < within && now - last < within
+    }
 }
 
 impl Links {
     pub fn new(client: Client) -> Self {
-        Self { client, connections: HashMap::new() }
+        Self { client, links: BTreeMap::new() }
     }
 
-    pub fn fetch(&mut self, fetch: Fetch, reservation: Reservation) -> BoxFuture<'static, Result<FetchReply>> {
+    pub fn fetch(
+        &mut self,
+        fetch: Fetch,
+        reservation: Reservation,
+        now: Instant,
+    ) -> BoxFuture<'static, Result<FetchReply>> {
         let timeout = self.client.settings().request_timeout;
-        self.send(fetch.broker, move |connection| fetch.send(connection, timeout, Some(reservation)))
+        self.send(fetch.broker, true, now, move |connection| {
+            fetch.send(connection, timeout, Some(reservation)).and_then(verify)
+        })
     }
 
     /// Requests to one broker reach it in the order of these calls, or fail.
-    pub fn produce(&mut self, produce: Produce) -> BoxFuture<'static, Result<ProduceReply>> {
-        let timeout = self.client.settings().request_timeout;
-        self.send(produce.broker, move |connection| produce.send(connection, timeout))
+    pub fn produce(&mut self, produce: Produce, now: Instant) -> BoxFuture<'static, Result<ProduceReply>> {
+        let (timeout, is_small) = (self.client.settings().request_timeout, produce.bytes() <= SMALL_REQUEST_BYTES);
+        self.send(produce.broker, is_small, now, move |connection| produce.send(connection, timeout))
+    }
+
+    /// With an interval, the caller offers to [look](Self::look) that often, and the replies of busy connections no longer
+    /// wake it. Returns whether it has to.
+    pub fn offer_looks(&self, interval: Option<Duration>, now: Instant) -> bool {
+        let mut needs_looks = false;
+        for (link, connection) in self.links.values().filter_map(|link| Some((link, link.connection()?))) {
+            let is_busy = interval.is_some_and(|interval| link.is_busy(interval * BUSY_WITHIN_LOOKS, now));
+            // A connection that had itself watched again stays so until the next request.
+            let may_change = !is_busy || link.sent[1] == Some(now);
+            if is_busy != connection.is_unwatched() && may_change {
+                connection.set_unwatched(is_busy);
+            }
+            needs_looks |= connection.is_unwatched();
+        }
+        needs_looks
+    }
+
+    /// Reads the replies that have come and woken no one.
+    pub fn look(&self) {
+        self.links.values().filter_map(Link::connection).filter(|it| it.is_unwatched()).for_each(Connection::look);
     }
 
     fn send<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &mut self,
         broker: BrokerId,
+        is_small: bool,
+        now: Instant,
         send: impl FnOnce(&Connection) -> F + Send + 'static,
     ) -> BoxFuture<'static, Result<T>> {
-        // The request that connects holds the slot too, and may have been dropped.
-        match self.connections.get(&broker).map(|slot| (slot.get(), Arc::strong_count(slot) > 1)) {
-            Some((Some(Some(connection)), _)) if !connection.is_closed() => send(connection).boxed(),
-            Some((None, true)) => {
+        let link = self.links.entry(broker).or_default();
+        (link.sent, link.is_last_small) = ([link.sent[1], Some(now)], is_small);
+        match link.connection() {
+            Some(connection) if is_small => connection.write_here(|| send(connection)).boxed(),
+            Some(connection) => send(connection).boxed(),
+            // The request that connects holds the slot too, and may have been dropped.
+            None if link.connection.get().is_none() && Arc::strong_count(&link.connection) > 1 => {
                 let place = format!("{} (broker {broker})", self.client.alias());
                 std::future::ready(Err(Error::Unreachable { place, cause: "still connecting".to_owned() })).boxed()
             }
-            _ => {
+            None => {
                 let (client, slot) = (self.client.clone(), Arc::new(OnceLock::new()));
-                self.connections.insert(broker, Arc::clone(&slot));
+                link.connection = Arc::clone(&slot);
                 async move {
                     let connection = client.connect(broker).await;
                     let reply = connection.as_ref().map(send).map_err(Clone::clone);
@@ -60,6 +119,15 @@ impl Links {
     }
 }
 
+/// Whoever sends a reader's requests does so on one core, and reading a large reply through is work for any.
+async fn verify(reply: FetchReply) -> Result<FetchReply> {
+    if reply.bytes() < LEASED_FROM {
+        return Ok(reply);
+    }
+    let unverified = reply.clone();
+    Ok(tokio::spawn(async { reply.verified() }).await.unwrap_or(unverified))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -69,7 +137,7 @@ mod tests {
     async fn a_request_that_is_dropped_while_it_connects_leaves_the_broker_reachable() {
         let (_never_accepts, address) = listen().await;
         let mut links = Links::new(Client::new("test", settings(&address, &[])));
-        let mut request = || links.send(0, |_| std::future::ready(Ok(())));
+        let mut request = || links.send(0, true, Instant::now(), |_| std::future::ready(Ok(())));
 
         let first = request();
         assert!(request().await.unwrap_err().to_string().contains("still connecting"));

@@ -65,6 +65,7 @@ declare namespace Api {
     partition: number;
     target_topic: string | null;
     state: string;
+    rate_limited: boolean;
     task: number | null;
     worker_id: string | null;
     position: number | null;

@@ -135,6 +135,8 @@ fn states(partitions: &[PartitionLag]) -> String {
     let state = |(state, count): (&str, usize)| {
         if count == partitions.len() { state.to_owned() } else { format!("{count} {state}") }
     };
+    let limited = partitions.iter().filter(|partition| partition.rate_limited).count();
+    counts.extend(Some(("held back by tain.rate.limit.bytes", limited)).filter(|_| limited > 0));
     counts.into_iter().map(state).collect::<Vec<_>>().join(", ")
 }
 

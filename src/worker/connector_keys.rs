@@ -18,7 +18,7 @@ pub const CLASS: Setting<String> =
 pub const TASKS_MAX: Setting<i32> = Setting::new(
     "tasks.max",
     "1",
-    "The most tasks to run. Left unset, a connector gets one for each worker. One task uses every core.",
+    "The most tasks to run. Left unset, a connector gets one for each worker. One task uses several cores.",
 )
 .at_least(1)
 .importance(Importance::High)

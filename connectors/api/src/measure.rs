@@ -31,6 +31,9 @@ pub struct PartitionProgress {
     pub state: PartitionState,
     /// The subject of the problem that blocks the partition.
     pub problem: Option<String>,
+    /// Whether `tain.rate.limit.bytes` is what keeps it behind.
+    #[serde(default)]
+    pub rate_limited: bool,
     /// The next source offset to copy.
     pub position: Option<i64>,
     /// The timestamp of the record before `position`, if it was copied a moment ago.

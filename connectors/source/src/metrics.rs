@@ -32,6 +32,10 @@ const LATENCY: TimesMetrics = times_metrics!(
 );
 const BATCHES: Metric =
     Metric::counter("tain_batches_total", "Batches acknowledged, forwarded as they came or rebuilt.");
+const BUSY: Metric = Metric::counter(
+    "tain_task_busy_seconds_total",
+    "Time spent on the part of a task's work that only one core can do.",
+);
 const LOST: Metric =
     Metric::counter("tain_records_lost_total", "Offsets that the source deleted before they were copied.");
 
@@ -78,6 +82,7 @@ impl Measure for SourceMetrics {
         let (now, task) = (epoch_millis(), self.labels.with("task", self.task));
         scrape.add(&BATCHES, &task.with("path", "forwarded"), totals.batches_forwarded);
         scrape.add(&BATCHES, &task.with("path", "rebuilt"), totals.batches_rebuilt);
+        scrape.add(&BUSY, &task, self.status.busy().as_secs_f64());
         scrape.add(&LOST, &task, *records_lost);
         self.measure_heartbeats(partitions, now, scrape);
         for PartitionStatus { source, remote, meter, .. } in partitions {
@@ -115,6 +120,7 @@ fn progress(report: &PartitionStatus, snapshot: &CopySnapshot, now: i64) -> Part
         target: report.target.clone(),
         state: if problem.is_some() { PartitionState::Blocked } else { report.state },
         problem,
+        rate_limited: report.rate_limited && report.state.is_moving(),
         position: report.position,
         recent_timestamp: meter.newest_timestamp.filter(|_| is_moving),
         seen_end: report.source_end.map(|end| (end, meter.fetched_at)),

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{BatchError, Codec, HEADER_LEN, Header, NewBatch, Records, record};
+use super::{BatchError, Codec, HEADER_LEN, Header, NewBatch, PayloadChecksum, Records, record};
 use crate::Budget;
 
 /// Reusable: [`Self::clear`] keeps the buffer, so that a record costs no allocation.
@@ -76,7 +76,7 @@ impl BatchBuilder {
 
     fn batch_of(&self, codec: Codec, payload: Bytes) -> NewBatch {
         let Self { count, base_timestamp, max_timestamp, .. } = *self;
-        NewBatch { codec, count, base_timestamp, max_timestamp, payload }
+        NewBatch { codec, count, base_timestamp, max_timestamp, checksum: PayloadChecksum::of(&payload), payload }
     }
 
     pub fn clear(&mut self) {

@@ -1,9 +1,8 @@
 //! The 61 bytes before a v2 batch's records (KIP-98).
 
 use bytes::{Buf, BufMut};
-use crc_fast::{CrcAlgorithm, Digest};
 
-use super::{BatchError, Codec, PREFIX_LEN};
+use super::{BatchError, Codec, PREFIX_LEN, PayloadChecksum};
 
 pub(crate) const HEADER_LEN: usize = 61;
 const CRC_AT: usize = 17;
@@ -106,10 +105,14 @@ impl Header {
 
     /// The bytes of this header for `payload`, checksum included.
     pub fn encode(&self, payload: &[u8]) -> [u8; HEADER_LEN] {
+        self.encode_for(payload.len(), PayloadChecksum::of(payload))
+    }
+
+    pub(super) fn encode_for(&self, payload_len: usize, checksum: PayloadChecksum) -> [u8; HEADER_LEN] {
         let mut header = [0; HEADER_LEN];
         let mut out = &mut header[..];
         out.put_i64(self.base_offset);
-        out.put_i32((HEADER_LEN - PREFIX_LEN + payload.len()) as i32);
+        out.put_i32((HEADER_LEN - PREFIX_LEN + payload_len) as i32);
         out.put_i32(self.leader_epoch);
         out.put_u8(2);
         out.put_u32(0);
@@ -122,10 +125,8 @@ impl Header {
         out.put_i32(self.sequence);
         out.put_i32(self.count);
 
-        let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
-        digest.update(&header[CHECKED_FROM..]);
-        digest.update(payload);
-        header[CRC_AT..CHECKED_FROM].copy_from_slice(&(digest.finalize() as u32).to_be_bytes());
+        let crc = checksum.with_head(&header[CHECKED_FROM..], payload_len);
+        header[CRC_AT..CHECKED_FROM].copy_from_slice(&crc.to_be_bytes());
         header
     }
 }
@@ -133,6 +134,11 @@ impl Header {
 /// No checksum covers an offset. Bounding it here keeps all later arithmetic from overflowing.
 pub(super) fn checked_offset(offset: i64) -> Result<i64, BatchError> {
     (0..i64::MAX / 2).contains(&offset).then_some(offset).ok_or(BatchError::OutOfRange("offset"))
+}
+
+/// By what a v2 batch says of itself, so a damaged payload stays as damaged under a new header.
+pub(super) fn payload_checksum(batch: &[u8]) -> PayloadChecksum {
+    PayloadChecksum::behind(&batch[CHECKED_FROM..HEADER_LEN], (&batch[CRC_AT..]).get_u32())
 }
 
 pub(super) fn verify(batch: &[u8]) -> Result<(), BatchError> {

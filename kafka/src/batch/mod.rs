@@ -5,6 +5,7 @@
 //! ([`Batch::open`] and [`BatchBuilder`]).
 
 mod builder;
+mod checksum;
 mod codec;
 mod decompression;
 mod header;
@@ -17,6 +18,7 @@ pub mod varint;
 use bytes::Bytes;
 
 pub use builder::BatchBuilder;
+use checksum::PayloadChecksum;
 pub use codec::Codec;
 use decompression::decompress;
 pub use decompression::{ORDINARY_BYTES, set_decompressed_limit};
@@ -93,9 +95,9 @@ impl<'a> Batch<'a> {
 
     /// The same payload, uncopied, for a producer. `fetched` is what this batch was cut from.
     pub fn forward(&self, fetched: &Bytes) -> NewBatch {
-        debug_assert!(self.is_forwardable());
         let Header { codec, count, base_timestamp, max_timestamp, .. } = self.header;
-        NewBatch { codec, count, base_timestamp, max_timestamp, payload: fetched.slice_ref(self.payload()) }
+        let (payload, checksum) = (fetched.slice_ref(self.payload()), header::payload_checksum(self.bytes));
+        NewBatch { codec, count, base_timestamp, max_timestamp, payload, checksum }
     }
 
     /// The batch's records. `scratch` holds them if they have to be decompressed or converted. Keep it only
@@ -178,6 +180,7 @@ pub struct NewBatch {
     pub base_timestamp: i64,
     pub max_timestamp: i64,
     pub payload: Bytes,
+    checksum: PayloadChecksum,
 }
 
 impl NewBatch {
@@ -189,7 +192,7 @@ impl NewBatch {
     /// The header, checksum included, that goes before the payload.
     pub(crate) fn seal(&self, producer: Producer, sequence: i32, transactional: bool) -> [u8; HEADER_LEN] {
         let flags = if transactional { Header::TRANSACTIONAL } else { 0 };
-        Header { flags, ..self.header(producer, sequence) }.encode(&self.payload)
+        Header { flags, ..self.header(producer, sequence) }.encode_for(self.payload.len(), self.checksum)
     }
 
     pub fn open<'s>(&'s self, scratch: &'s mut Vec<u8>) -> Result<Records<'s>, BatchError> {

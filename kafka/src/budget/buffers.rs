@@ -11,6 +11,8 @@ use memmap2::MmapMut;
 
 /// The allocator serves smaller sizes from memory that it has at hand.
 pub(crate) const LEASED_FROM: usize = 128 << 10;
+/// Pages that are never written cost nothing, and let a buffer serve a longer reply later.
+const LEAST_MAPPED: usize = 4 << 20;
 /// A spare that has found no use for this long goes back to the kernel.
 const KEPT_FOR: Duration = Duration::from_secs(1);
 
@@ -68,7 +70,7 @@ impl Pool {
             self.spares.iter().enumerate().rev().filter(fits).min_by_key(|(_, (_, it))| it.resident.abs_diff(len));
         let Buffer { pages, resident, .. } = match best {
             Some((index, _)) => self.spares.remove(index).1,
-            None => Buffer { pages: MmapMut::map_anon(len.next_power_of_two())?, len, resident: 0 },
+            None => Buffer { pages: MmapMut::map_anon(len.next_power_of_two().max(LEAST_MAPPED))?, len, resident: 0 },
         };
         self.resident += len.saturating_sub(resident);
         self.in_use += resident.max(len);
@@ -109,7 +111,7 @@ mod tests {
     }
 
     #[test]
-    fn the_nearest_spare_is_lent_unless_it_is_too_small_or_too_dear() {
+    fn the_nearest_spare_is_lent_unless_it_is_too_dear() {
         let lent = |len, most| {
             let now = Instant::now();
             let mut pool = pool_with_spares(now);
@@ -117,8 +119,8 @@ mod tests {
             (buffer.len(), buffer.resident, pool.resident)
         };
         assert_eq!(lent(120, 999), (120, 120, 1320));
-        assert_eq!(lent(150, 999), (150, 300, 1300));
-        assert_eq!(lent(150, 299), (150, 150, 1450));
+        assert_eq!(lent(250, 999), (250, 300, 1300));
+        assert_eq!(lent(250, 299), (250, 250, 1450));
     }
 
     #[test]

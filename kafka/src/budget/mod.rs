@@ -1,9 +1,10 @@
 //! The bound on fetched bytes that a process holds at once.
 
 mod buffers;
+mod ledger;
 
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -12,16 +13,24 @@ use tokio::sync::Notify;
 
 pub(crate) use self::buffers::LEASED_FROM;
 use self::buffers::{Buffer, Pool};
+use self::ledger::{AccountId, Ledger};
 
-/// Shared by every reader of a process. A fetch reserves the most that it asks for, and the reply
+/// One account with a process's budget. A fetch reserves the most that it asks for, and the reply
 /// keeps what it really took until the last batch cut from it is dropped.
 #[derive(Clone, Debug)]
-pub struct Budget(Arc<BudgetState>);
+pub struct Budget(Arc<Account>);
+
+#[derive(Debug)]
+struct Account {
+    id: AccountId,
+    process: Arc<BudgetState>,
+}
 
 #[derive(Debug)]
 struct BudgetState {
     capacity: usize,
-    used: AtomicUsize,
+    last_account: AtomicU64,
+    ledger: Mutex<Ledger>,
     released: Notify,
     pool: Mutex<Pool>,
 }
@@ -43,26 +52,31 @@ pub(crate) struct Lease {
 
 impl Budget {
     pub fn new(capacity: usize) -> Self {
-        let pool = Mutex::new(Pool::new(capacity));
-        Self(Arc::new(BudgetState { capacity, used: AtomicUsize::new(0), released: Notify::new(), pool }))
+        let (ledger, pool) = (Mutex::new(Ledger::new(capacity)), Mutex::new(Pool::new(capacity)));
+        let process = BudgetState { capacity, last_account: AtomicU64::new(0), ledger, released: Notify::new(), pool };
+        Self(Arc::new(Account { id: 0, process: Arc::new(process) }))
+    }
+
+    /// Another account with the same budget, which this one cannot crowd out.
+    pub fn open_account(&self) -> Self {
+        let process = Arc::clone(&self.0.process);
+        Self(Arc::new(Account { id: process.last_account.fetch_add(1, Ordering::Relaxed) + 1, process }))
     }
 
     pub fn capacity(&self) -> usize {
-        self.0.capacity
+        self.0.process.capacity
     }
 
+    /// By all accounts.
     pub fn used(&self) -> usize {
-        self.0.used.load(Ordering::Relaxed)
+        self.0.ledger().total()
     }
 
-    /// Takes up to `wanted` bytes, or nothing if fewer than `least` are free.
+    /// Takes up to `wanted` bytes, or nothing if the account has room for fewer than `least`.
     pub(crate) fn reserve(&self, least: usize, wanted: usize) -> Option<Reservation> {
-        let mut bytes = 0;
-        let take = |used: usize| {
-            bytes = self.0.capacity.saturating_sub(used).min(wanted);
-            (bytes >= least.min(wanted).min(self.0.capacity)).then_some(used + bytes)
-        };
-        self.0.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).ok()?;
+        let mut ledger = self.0.ledger();
+        let bytes = ledger.room(self.0.id, least.min(wanted))?.min(wanted);
+        *ledger.held_by(self.0.id) += bytes;
         Some(Reservation { budget: self.clone(), bytes })
     }
 
@@ -79,11 +93,11 @@ impl Budget {
         }
     }
 
-    /// Waits until `bytes` are free. Another reader may take them first.
+    /// Waits until the account has room for `bytes`. Another may take them first.
     pub async fn room_for(&self, bytes: usize) {
         loop {
-            let released = self.0.released.notified();
-            if self.used() + bytes.min(self.capacity()) <= self.capacity() {
+            let released = self.0.process.released.notified();
+            if self.0.ledger().room(self.0.id, bytes).is_some() {
                 return;
             }
             released.await;
@@ -91,7 +105,20 @@ impl Budget {
     }
 
     fn pool(&self) -> MutexGuard<'_, Pool> {
-        self.0.pool.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.process.pool.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Account {
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.process.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        self.ledger().close(self.id);
+        self.process.released.notify_waiters();
     }
 }
 
@@ -128,14 +155,14 @@ impl Reservation {
     }
 
     fn resize(&mut self, bytes: usize) {
-        let shared = &self.budget.0;
-        if bytes >= self.bytes {
-            shared.used.fetch_add(bytes - self.bytes, Ordering::Relaxed);
-        } else {
-            shared.used.fetch_sub(self.bytes - bytes, Ordering::Relaxed);
-            shared.released.notify_waiters();
+        let (account, before) = (&self.budget.0, std::mem::replace(&mut self.bytes, bytes));
+        let mut ledger = account.ledger();
+        let held = ledger.held_by(account.id);
+        *held = *held + bytes - before;
+        drop(ledger);
+        if bytes < before {
+            account.process.released.notify_waiters();
         }
-        self.bytes = bytes;
     }
 }
 

@@ -8,6 +8,7 @@ mod overdue;
 mod pipeline;
 mod pool;
 mod session;
+mod socket;
 mod stagger;
 #[cfg(test)]
 mod tests;
@@ -33,10 +34,12 @@ use self::overdue::unless_departed;
 use self::pipeline::Outgoing;
 pub(crate) use self::pool::Pool;
 use self::session::Peer;
+pub(crate) use self::socket::Socket;
 pub(crate) use self::stagger::first_success;
 pub(crate) use self::transport::Dialer;
 use self::transport::Stream;
 pub(crate) use self::wire::Wire;
+use crate::inline::SharedTask;
 use crate::{Error, ErrorCode, Reservation, Result};
 
 /// How often in a row a broker may say that it is busy before that counts as a failure.
@@ -53,6 +56,7 @@ struct Handle {
     /// Unbounded so that queueing never waits. Callers bound what they have in flight.
     requests: mpsc::UnboundedSender<Outgoing>,
     ended: watch::Receiver<Option<Error>>,
+    session: SharedTask,
     task: AbortHandle,
 }
 
@@ -85,8 +89,9 @@ impl Connection {
         let attempt = |ip| async move {
             let mut tries_left = THROTTLED_LOGINS;
             loop {
-                let stream = dialer.open(place, address, ip).await?;
-                match Self::greet(stream, Peer::new(place.into(), address, dialer.clone()), departure.cloned()).await {
+                let peer = Peer::new(place.into(), address, dialer.clone());
+                let stream = dialer.open(place, address, ip, Arc::clone(&peer.attention)).await?;
+                match Self::greet(stream, peer, departure.cloned()).await {
                     Err(Error::Unreachable { .. }) if dialer.holds_logins() && tries_left > 0 => tries_left -= 1,
                     outcome => return outcome,
                 }
@@ -100,11 +105,12 @@ impl Connection {
         let (requests, queue) = mpsc::unbounded_channel();
         let (ready, is_ready) = oneshot::channel();
         let (end, ended) = watch::channel(None);
-        let task = tokio::spawn({
+        let session = SharedTask::new({
             let peer = peer.clone();
-            async move { end.send_replace(Some(session::run(stream, &peer, departure, queue, ready).await)) }
+            async move { _ = end.send_replace(Some(session::run(stream, &peer, departure, queue, ready).await)) }
         });
-        let connection = Self(Arc::new(Handle { peer, requests, ended, task: task.abort_handle() }));
+        let task = tokio::spawn(session.drive()).abort_handle();
+        let connection = Self(Arc::new(Handle { peer, requests, ended, session, task }));
         if is_ready.await.is_ok() {
             return Ok(connection);
         }
@@ -131,6 +137,24 @@ impl Connection {
 
     pub(crate) fn is_closed(&self) -> bool {
         self.0.requests.is_closed()
+    }
+
+    /// Writes on this thread what `queue` queues.
+    pub(crate) fn write_here<T>(&self, queue: impl FnOnce() -> T) -> T {
+        self.0.session.run_after(queue)
+    }
+
+    pub(crate) fn is_unwatched(&self) -> bool {
+        self.0.peer.attention.is_unwatched()
+    }
+
+    /// While it is unwatched, replies are read only by [`Self::look`]. Much traffic has it watched again.
+    pub(crate) fn set_unwatched(&self, is_unwatched: bool) {
+        self.0.session.run_after(|| self.0.peer.attention.set_unwatched(is_unwatched));
+    }
+
+    pub(crate) fn look(&self) {
+        self.0.session.run_after(|| self.0.peer.attention.look());
     }
 
     /// The newest of `ours` that the broker speaks too.

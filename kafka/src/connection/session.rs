@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use foldhash::fast::RandomState;
 use futures::FutureExt;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use kafka_protocol::protocol::Decodable;
@@ -18,6 +19,7 @@ use tokio::task::unconstrained;
 use tokio::time::Instant;
 
 use super::pipeline::{self, Outgoing, Sender};
+use super::socket::Attention;
 use super::transport::{Dialer, Stream, host_of};
 use super::{Departure, Request, decode};
 use crate::{Error, Result, tls};
@@ -29,14 +31,16 @@ pub(super) struct Peer {
     /// As it was dialled.
     pub host: String,
     pub dialer: Arc<Dialer>,
-    pub versions: OnceLock<HashMap<i16, RangeInclusive<i16>>>,
+    pub attention: Arc<Attention>,
+    pub versions: OnceLock<HashMap<i16, RangeInclusive<i16>, RandomState>>,
     /// How many requests the greeting took.
     greetings: AtomicI32,
 }
 
 impl Peer {
     pub fn new(place: String, address: &str, dialer: Arc<Dialer>) -> Self {
-        Self { place, host: host_of(address).into(), dialer, versions: OnceLock::new(), greetings: AtomicI32::new(1) }
+        let (attention, versions) = Default::default();
+        Self { place, host: host_of(address).into(), dialer, attention, versions, greetings: AtomicI32::new(1) }
     }
 
     pub fn newest(&self, key: i16) -> Option<i16> {
@@ -50,7 +54,7 @@ impl Peer {
     }
 
     pub fn encode<R: Request>(&self, version: i16, request: &R) -> Result<Bytes> {
-        let mut body = Vec::new();
+        let mut body = Vec::with_capacity(512);
         let encoded = request.encode(&mut body, version);
         encoded.map(|()| body.into()).map_err(|cause| self.lacks(format!("a way to say this in {:?}: {cause}", R::KEY)))
     }

@@ -12,6 +12,7 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::Instant;
 
 use super::frame::within;
+use super::socket::{Attention, Socket};
 use crate::sasl::{Login, Sasl};
 use crate::settings::SocketSettings;
 use crate::tls::Connector;
@@ -68,13 +69,20 @@ impl Dialer {
     }
 
     /// `ip` is one of those that `address` resolves to.
-    pub(super) async fn open(&self, place: &str, address: &str, ip: SocketAddr) -> Result<Box<dyn Stream>> {
+    pub(super) async fn open(
+        &self,
+        place: &str,
+        address: &str,
+        ip: SocketAddr,
+        attention: Arc<Attention>,
+    ) -> Result<Box<dyn Stream>> {
         let unreachable = |cause: io::Error| Error::Unreachable { place: place.into(), cause: cause.to_string() };
         let socket = &self.settings.socket;
         if self.holds_logins() {
             tokio::time::sleep_until(self.held_until()).await;
         }
         let tcp = within(socket.connect_timeout, "no answer", dial(ip, socket)).await.map_err(unreachable)?;
+        let tcp = Socket::new(tcp, attention);
         let Some(tls) = &self.settings.tls else { return Ok(Box::new(tcp)) };
         let handshake = self.tls.connect(place, host_of(address), tls, tcp).map(Ok);
         let stream =

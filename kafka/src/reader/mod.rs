@@ -3,7 +3,9 @@
 //! Each broker has one fetch in flight, for all the partitions that it serves us.
 
 mod aborted;
+mod fetch_size;
 mod fetcher;
+mod linger;
 mod look_back;
 mod remote_wait;
 mod reply;
@@ -12,6 +14,7 @@ mod request;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -19,17 +22,17 @@ use foldhash::fast::RandomState;
 
 pub(crate) use self::aborted::is_abort_marker;
 pub use self::aborted::{AbortedTransaction, Visibility};
+use self::fetch_size::{FetchSize, USUAL_BYTES};
 use self::fetcher::Fetcher;
+use self::linger::Linger;
 pub(crate) use self::look_back::{Continuity, LookBack};
 pub use self::reply::{FetchReply, PartitionReply};
 pub(crate) use self::request::SESSIONS;
 pub use self::request::{Fetch, PartitionFetch};
-use crate::batch::Batches;
+use crate::batch::{Batch, Batches};
 use crate::settings::{ConsumerSettings, Isolation};
 use crate::{BrokerId, Budget, Error, ErrorCode, Metadata, Reservation, TopicId, TopicPartition};
 
-/// Java's `max.partition.fetch.bytes`, where a partition's fetch size starts.
-const FIRST_FETCH_BYTES: usize = 1 << 20;
 /// Java's `fetch.max.bytes`. A broker gives little more by default, and MSK Serverless refuses a request for more.
 const FETCH_MAX_BYTES: usize = 50 << 20;
 /// How long a broker may hold a fetch while a paused partition may want to join the next one.
@@ -55,10 +58,17 @@ impl Position {
 
     /// Where to go on after `batches`, fetched from here. A damaged one is not passed.
     pub(crate) fn after(self, batches: &[u8]) -> Self {
-        let last = Batches::warmed(batches).map_while(Result::ok).last().map(|batch| batch.header);
-        last.filter(|header| header.end_offset() > self.offset)
+        self.after_batch(last_batch(batches))
+    }
+
+    fn after_batch(self, last: Option<Batch<'_>>) -> Self {
+        (last.map(|batch| batch.header).filter(|header| header.end_offset() > self.offset))
             .map_or(self, |header| Self { offset: header.end_offset(), epoch: header.leader_epoch })
     }
+}
+
+fn last_batch(batches: &[u8]) -> Option<Batch<'_>> {
+    Batches::warmed(batches).map_while(Result::ok).last()
 }
 
 /// How far a partition's log reached when a broker last said.
@@ -79,8 +89,14 @@ impl LogBounds {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReadEvent {
-    /// `batches` may be empty, and its first batch may begin before `from`.
-    Fetched { from: i64, batches: Bytes, aborted: Vec<AbortedTransaction>, bounds: LogBounds },
+    /// `batches` may be empty, and its first batch may begin before `offsets`.
+    Fetched {
+        offsets: Range<i64>,
+        batches: Bytes,
+        is_verified: bool,
+        aborted: Vec<AbortedTransaction>,
+        bounds: LogBounds,
+    },
     /// The log does not hold our position, or holds other records there than it did.
     /// The partition is no longer read.
     Invalid,
@@ -94,7 +110,7 @@ struct Cursor {
     topic_id: Option<TopicId>,
     position: Position,
     look_back: LookBack,
-    fetch_bytes: usize,
+    fetch_size: FetchSize,
     paused: bool,
     /// The broker that serves the partition. `None` waits for metadata.
     broker: Option<BrokerId>,
@@ -106,6 +122,7 @@ struct Cursor {
 pub struct Reader {
     settings: ConsumerSettings,
     budget: Budget,
+    linger: Linger,
     cursors: HashMap<TopicPartition, Cursor, RandomState>,
     fetchers: BTreeMap<BrokerId, Fetcher>,
     wants_metadata: bool,
@@ -118,11 +135,12 @@ impl Reader {
     /// The least that is worth asking a broker for.
     pub const LEAST_FETCH_BYTES: usize = 64 << 10;
 
-    pub fn new(settings: ConsumerSettings, budget: Budget) -> Self {
+    pub fn new(settings: ConsumerSettings, linger: Duration, budget: Budget) -> Self {
         let (cursors, fetchers) = Default::default();
         Self {
             settings,
             budget,
+            linger: Linger::new(linger),
             cursors,
             fetchers,
             wants_metadata: false,
@@ -144,7 +162,7 @@ impl Reader {
             topic_id,
             position,
             look_back: LookBack::Idle,
-            fetch_bytes: self.settings.partition_fetch_max_bytes.unwrap_or(FIRST_FETCH_BYTES),
+            fetch_size: FetchSize::new(self.settings.partition_fetch_max_bytes),
             paused: false,
             broker: None,
             leader_epoch: -1,
@@ -175,15 +193,21 @@ impl Reader {
     }
 
     pub fn fetch_bytes(&self, partition: &TopicPartition) -> usize {
-        self.cursors.get(partition).map_or(FIRST_FETCH_BYTES, |cursor| cursor.fetch_bytes)
+        self.cursors.get(partition).map_or(USUAL_BYTES, |cursor| cursor.fetch_size.bytes())
     }
 
-    /// Doubles the partition's fetch size, for one that round trips hold back, unless the user fixed it.
+    /// Doubles the fetch size of a partition that fetching holds back, if that can help and the user has not fixed it.
     pub fn grow(&mut self, partition: &TopicPartition) {
-        if self.settings.partition_fetch_max_bytes.is_none() {
+        let fetcher = self.cursors.get(partition).and_then(|cursor| self.fetchers.get(&cursor.broker?));
+        if self.settings.partition_fetch_max_bytes.is_none() && fetcher.is_some_and(Fetcher::has_latency) {
             let most = self.most_per_fetch();
-            self.update(partition, |cursor| cursor.fetch_bytes = (cursor.fetch_bytes * 2).min(most));
+            self.update(partition, |cursor| cursor.fetch_size.grow(most));
         }
+    }
+
+    /// The partitions whose broker keeps answering without the records that it says it has.
+    pub fn unserved(&self) -> impl Iterator<Item = &TopicPartition> {
+        self.fetchers.values().flat_map(Fetcher::unserved)
     }
 
     /// Whether a partition waits to learn its leader.
@@ -196,9 +220,15 @@ impl Reader {
         self.wants_budget
     }
 
+    /// Whether its replies are small and linger anyway, so that they lose little by being read late.
+    pub fn is_lingering(&self) -> bool {
+        self.linger.is_on() && !self.fetchers.values().any(Fetcher::has_backlog)
+    }
+
     /// When [`Self::poll`] has something to do that no event will prompt.
-    pub fn deadline(&self) -> Option<Instant> {
-        self.fetchers.values().filter_map(Fetcher::deadline).min()
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let lingers = self.linger.is_holding() || self.fetchers.values().any(|it| it.is_ready() && it.lingers());
+        self.fetchers.values().filter_map(Fetcher::deadline).chain(self.linger.round_end(now).filter(|_| lingers)).min()
     }
 
     pub fn on_metadata(&mut self, metadata: &Metadata) {
@@ -209,17 +239,16 @@ impl Reader {
     }
 
     /// The fetches to send now, each with the part of the budget that its reply may fill. None asks
-    /// for much more than `allowance`.
-    pub fn poll(&mut self, now: Instant, allowance: usize) -> Vec<(Fetch, Reservation)> {
+    /// for much more than `most_bytes`.
+    pub fn poll(&mut self, now: Instant, most_bytes: usize) -> Vec<(Fetch, Reservation)> {
         self.wants_budget = false;
-        if allowance == 0 {
-            return Vec::new();
-        }
         self.shuns_followers_until.take_if(|until| *until <= now);
-        let most = self.most_per_fetch().min(allowance.max(Self::LEAST_FETCH_BYTES));
+        let most = self.most_per_fetch().min(most_bytes.max(Self::LEAST_FETCH_BYTES));
         // Idle long polls hold their reservations, so a tiny budget must still cover every broker.
         let least = Self::LEAST_FETCH_BYTES.min(most / self.fetchers.len().max(1)).max(1);
-        let mut due: Vec<_> = self.fetchers.iter_mut().filter_map(|(id, f)| f.is_due(now).then_some((id, f))).collect();
+        let is_amid_round = self.linger.round_end(now).is_some();
+        let is_due = |fetcher: &mut Fetcher| fetcher.is_due(now) && !(is_amid_round && fetcher.lingers());
+        let mut due = Vec::from_iter(self.fetchers.iter_mut().filter_map(|(id, it)| is_due(it).then_some((id, it))));
         // Whoever has waited longest gets the budget first.
         due.sort_by_key(|(_, fetcher)| fetcher.last_sent());
         let mut fetches = Vec::new();
@@ -241,9 +270,15 @@ impl Reader {
             fetcher.fill(&mut fetch, now);
             fetches.push((fetch, reservation));
         }
+        let brokers = fetches.iter().map(|(fetch, _)| fetch.broker);
+        let mut round = brokers.filter(|broker| self.fetchers[broker].lingers()).peekable();
+        if round.peek().is_some() {
+            self.linger.begin_round(round, now);
+        }
         fetches
     }
 
+    /// A small reply's events come from [`Self::gathered`] instead.
     pub fn on_reply(
         &mut self,
         broker: BrokerId,
@@ -251,17 +286,40 @@ impl Reader {
         now: Instant,
     ) -> Vec<(TopicPartition, ReadEvent)> {
         let Some(fetcher) = self.fetchers.get_mut(&broker) else { return Vec::new() };
+        self.linger.on_answer(broker);
         match reply {
-            Ok(reply) => {
-                let current = fetcher.on_reply(reply, now);
-                current.into_iter().filter_map(|(partition, reply)| self.on_partition(partition, reply, now)).collect()
+            Ok(reply) if fetcher.lets_linger(&reply) => {
+                self.linger.hold(broker, reply);
+                Vec::new()
             }
+            Ok(reply) => self.take_in([(broker, reply)], now),
             Err(error) if fetcher.on_error(&error, now) => Vec::new(),
             Err(error) => {
-                let partitions = fetcher.partitions();
-                partitions.into_iter().map(|partition| self.retry(partition, error.to_string(), now)).collect()
+                let wanted = fetcher.wanted();
+                wanted.into_iter().map(|it| self.retry(it.partition, error.to_string(), now)).collect()
             }
         }
+    }
+
+    /// The events of the replies that have lingered long enough. Ask before each [`Self::poll`].
+    pub fn gathered(&mut self, now: Instant) -> Vec<(TopicPartition, ReadEvent)> {
+        let replies = self.linger.release(now);
+        self.take_in(replies, now)
+    }
+
+    fn take_in(
+        &mut self,
+        replies: impl IntoIterator<Item = (BrokerId, FetchReply)>,
+        now: Instant,
+    ) -> Vec<(TopicPartition, ReadEvent)> {
+        let mut events = Vec::new();
+        for (broker, reply) in replies {
+            let current = self.fetchers.get_mut(&broker).map(|it| it.on_reply(reply, now)).unwrap_or_default();
+            events.reserve(current.len());
+            events
+                .extend(current.into_iter().filter_map(|(partition, reply)| self.on_partition(partition, reply, now)));
+        }
+        events
     }
 
     fn on_partition(
@@ -289,30 +347,36 @@ impl Reader {
             }
             Some(code) => ReadEvent::Refused(code),
             None => {
-                self.advance(&partition, &reply, now);
-                let PartitionReply { batches, aborted, bounds, .. } = reply;
-                return Some((partition, ReadEvent::Fetched { from, batches, aborted, bounds }));
+                let offsets = from..self.advance(&partition, &reply, now)?;
+                let PartitionReply { batches, is_verified, aborted, bounds, .. } = reply;
+                return Some((partition, ReadEvent::Fetched { offsets, batches, is_verified, aborted, bounds }));
             }
         };
         self.remove(&partition);
         Some((partition, event))
     }
 
-    fn advance(&mut self, partition: &TopicPartition, reply: &PartitionReply, now: Instant) {
+    /// Gives the new offset.
+    fn advance(&mut self, partition: &TopicPartition, reply: &PartitionReply, now: Instant) -> Option<i64> {
+        let (cursor, last) = (self.cursors.get(partition)?, last_batch(&reply.batches));
+        let position = cursor.position.after_batch(last);
+        let end = reply.bounds.readable_end(self.settings.isolation.unwrap_or(Isolation::ReadCommitted));
+        let fetcher = self.fetchers.get_mut(&cursor.broker?)?;
+        fetcher.on_served(partition, last.is_some(), position.offset < end);
+        let (behind, mut is_routed) = (fetcher.behind(), true);
         self.update(partition, |cursor| {
-            cursor.position = cursor.position.after(&reply.batches);
+            cursor.position = position;
+            if position.offset < end {
+                cursor.fetch_size.fit(behind, last.map_or(0, |batch| batch.size()));
+            }
             if let Some(follower) = reply.preferred_replica {
                 (cursor.broker, cursor.follower_until) = (Some(follower), Some(now + FOLLOWER_TERM));
             } else if cursor.follower_until.is_some_and(|until| until <= now) {
-                (cursor.broker, cursor.follower_until) = (None, None);
+                (cursor.broker, cursor.follower_until, is_routed) = (None, None, false);
             }
         });
-        let Cursor { broker, position, .. } = self.cursors[partition];
-        self.wants_metadata |= broker.is_none();
-        if let Some(fetcher) = broker.and_then(|broker| self.fetchers.get_mut(&broker)) {
-            let end = reply.bounds.readable_end(self.settings.isolation.unwrap_or(Isolation::ReadCommitted));
-            fetcher.on_served(partition, !reply.batches.is_empty(), position.offset < end);
-        }
+        self.wants_metadata |= !is_routed;
+        Some(position.offset)
     }
 
     /// The next metadata puts the partition back, and so paces the retries.
@@ -358,7 +422,7 @@ impl Reader {
                 topic_id: cursor.topic_id,
                 position: cursor.look_back.fetch_from(cursor.position),
                 leader_epoch: cursor.leader_epoch,
-                max_bytes: cursor.fetch_bytes,
+                max_bytes: cursor.fetch_size.bytes(),
             };
             self.fetchers.entry(broker).or_default().set(wanted, cursor.paused);
         }

@@ -52,9 +52,18 @@ impl RemoteWait {
         }
     }
 
+    /// How many partitions are behind.
+    pub fn behind(&self) -> usize {
+        self.behind.len()
+    }
+
+    pub fn unserved(&self) -> impl Iterator<Item = &TopicPartition> {
+        (!self.last_rest.is_zero()).then_some(&self.behind).into_iter().flatten()
+    }
+
     pub fn forget(&mut self, partition: &TopicPartition) {
         if self.behind.remove(partition) && self.behind.is_empty() {
-            self.is_awaiting_batches = false;
+            (self.is_awaiting_batches, self.last_rest, self.resting_until) = (false, Duration::ZERO, None);
         }
     }
 }

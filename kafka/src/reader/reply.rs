@@ -8,10 +8,12 @@ use bytes::{Buf, Bytes};
 
 use super::request::{BY_ID, CHECKS_EPOCHS, FOLLOWERS, SESSIONS, THROTTLES_CLIENT};
 use super::{AbortedTransaction, LogBounds};
+use crate::batch::Batches;
 use crate::connection::Wire;
 use crate::{BrokerId, ErrorCode, TopicId};
 
 const DIVERGING_EPOCH_TAG: u64 = 0;
+const LEAST_PARTITION_BYTES: usize = 37;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FetchReply {
@@ -34,9 +36,23 @@ pub struct PartitionReply {
     pub bounds: LogBounds,
     pub aborted: Vec<AbortedTransaction>,
     pub batches: Bytes,
+    /// Whether the checksum of each whole batch is known to match.
+    pub is_verified: bool,
 }
 
 impl FetchReply {
+    /// Of its batches.
+    pub(crate) fn bytes(&self) -> usize {
+        self.partitions.iter().map(|partition| partition.batches.len()).sum()
+    }
+
+    pub(crate) fn verified(mut self) -> Self {
+        for partition in &mut self.partitions {
+            partition.is_verified = Batches::new(&partition.batches).all(|it| it.is_ok_and(|it| it.verify().is_ok()));
+        }
+        self
+    }
+
     /// The reply's own error code, and the reply.
     pub(super) fn decode(body: &Bytes, version: i16) -> Option<(i16, Self)> {
         let mut wire = Wire::new(body, version >= CHECKS_EPOCHS);
@@ -49,7 +65,9 @@ impl FetchReply {
                 true => (Arc::default(), Some(TopicId::from_u128(wire.u128()?))),
                 false => (wire.string()??.into(), None),
             };
-            for _ in 0..wire.length()? {
+            let count = wire.length()?;
+            partitions.reserve(count.min(body.len() / LEAST_PARTITION_BYTES));
+            for _ in 0..count {
                 partitions.push(PartitionReply::decode(&mut wire, version, Arc::clone(&topic), topic_id)?);
             }
             wire.tagged_fields(|_, _| ())?;
@@ -88,6 +106,7 @@ impl PartitionReply {
             bounds,
             aborted,
             batches,
+            is_verified: false,
         })
     }
 }
@@ -128,7 +147,8 @@ mod tests {
         tain_fuzz::bytes([reply()], |body| {
             for version in [6, 11, 12, 13] {
                 let Some((_, reply)) = FetchReply::decode(&Bytes::copy_from_slice(body), version) else { continue };
-                let least_size = |part: &PartitionReply| 37 + 16 * part.aborted.len() + part.batches.len();
+                let least_size =
+                    |part: &PartitionReply| LEAST_PARTITION_BYTES + 16 * part.aborted.len() + part.batches.len();
                 assert!(reply.partitions.iter().map(least_size).sum::<usize>() < body.len());
             }
         });

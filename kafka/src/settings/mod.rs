@@ -88,6 +88,7 @@ pub struct ProducerSettings {
     /// -1 for all replicas, or 0 or 1.
     pub acks: i16,
     pub idempotence: Option<bool>,
+    pub linger: Duration,
     pub(crate) max_in_flight: Option<usize>,
     pub compression: Option<Codec>,
     /// `compression.<codec>.level` for the codec above.

@@ -117,6 +117,9 @@ fn iso_duration(text: &str) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds).ok()
 }
 
+/// Java sends a full batch however long it may linger, so files have values that no record was meant to wait for.
+const LONGEST_LINGER: Duration = Duration::from_secs(1);
+
 fn producer(values: Values) -> Parsed<ProducerSettings> {
     let compression = values.find(&keys::COMPRESSION)?.as_deref().and_then(Codec::from_name);
     let compression_level = match compression {
@@ -127,6 +130,7 @@ fn producer(values: Values) -> Parsed<ProducerSettings> {
     Ok(ProducerSettings {
         acks: values.choice(&keys::ACKS, &[-1, -1, 0, 1])?.unwrap_or(-1),
         idempotence: values.find(&keys::IDEMPOTENCE)?,
+        linger: values.millis(&keys::LINGER)?.min(LONGEST_LINGER),
         max_in_flight: values.size(&keys::MAX_IN_FLIGHT)?,
         compression,
         compression_level,

@@ -59,6 +59,12 @@ pub(super) const ACKS: Setting<String> =
         .one_of(&["all", "-1", "0", "1"]);
 pub(super) const IDEMPOTENCE: Setting<bool> =
     Setting::optional("enable.idempotence", "Unset, it is on wherever `acks` is `all`.");
+pub(super) const LINGER: Setting<i64> = Setting::new(
+    "linger.ms",
+    "5",
+    "How long a busy flow gathers small batches for one request, up to 1000. A record after a quiet spell does not wait.",
+)
+.at_least(0);
 pub(super) const MAX_IN_FLIGHT: Setting<i32> =
     Setting::optional("max.in.flight.requests.per.connection", "Unset, Tain chooses.").at_least(1);
 pub(super) const COMPRESSION: Setting<String> =
@@ -95,6 +101,7 @@ pub(super) const USED: &[Definition] = &[
     PARTITION_FETCH_BYTES.definition,
     ACKS.definition,
     IDEMPOTENCE.definition,
+    LINGER.definition,
     MAX_IN_FLIGHT.definition,
     COMPRESSION.definition,
     GZIP_LEVEL.definition,
@@ -128,7 +135,6 @@ pub(super) const IGNORED: &[&str] = &[
     "interceptor.classes",
     "key.deserializer",
     "key.serializer",
-    "linger.ms",
     "max.block.ms",
     "max.poll.interval.ms",
     "max.poll.records",

@@ -6,11 +6,11 @@ use std::pin::Pin;
 use openssl::error::ErrorStack;
 use openssl::ssl::{self, Ssl, SslContext, SslMethod, SslMode, SslOptions, SslRef, SslVerifyMode};
 use openssl::x509::X509VerifyResult;
-use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio_openssl::SslStream;
 
 use super::{Stamp, TlsSettings, reasons};
+use crate::connection::Socket;
 use crate::{Error, Result};
 
 /// Opening stores takes tens of milliseconds, so a context serves until their files change.
@@ -18,13 +18,7 @@ use crate::{Error, Result};
 pub(crate) struct Connector(Mutex<Option<([Stamp; 2], SslContext)>>);
 
 impl Connector {
-    pub async fn connect(
-        &self,
-        place: &str,
-        host: &str,
-        tls: &TlsSettings,
-        tcp: TcpStream,
-    ) -> Result<SslStream<TcpStream>> {
+    pub async fn connect(&self, place: &str, host: &str, tls: &TlsSettings, tcp: Socket) -> Result<SslStream<Socket>> {
         let rejected = |cause| Error::Authentication { place: place.into(), cause };
         let context = self.context(tls).await.map_err(rejected)?;
         let stream = session(&context, host, tls.verify_host).and_then(|session| SslStream::new(session, tcp));

@@ -74,7 +74,6 @@ struct Link<K> {
     throttled_until: Option<Instant>,
     /// Since when the broker has owed us an answer.
     silent_since: Option<Instant>,
-    last_request: u64,
     /// A moving average.
     request_bytes: usize,
 }
@@ -95,6 +94,8 @@ pub struct Writer<K, T> {
     unrouted: Vec<K>,
     gate: Option<Gate<K>>,
     request_limit: RequestLimit,
+    /// Whether a batch has had to wait for an acknowledgement, since that was last asked.
+    was_held_back: bool,
     /// Numbers both batches and requests.
     next_id: u64,
 }
@@ -111,6 +112,7 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
             unrouted,
             request_limit,
             gate: transactional_id.map(Gate::new),
+            was_held_back: false,
             next_id: 0,
         }
     }
@@ -220,6 +222,11 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         self.request_limit.bytes()
     }
 
+    /// Whether any batch has waited for an acknowledgement since the last call.
+    pub fn take_held_back(&mut self) -> bool {
+        std::mem::take(&mut self.was_held_back) || self.links.values().any(|link| !link.ready.is_empty())
+    }
+
     pub fn wants_metadata(&self) -> bool {
         !self.unrouted.is_empty()
     }
@@ -250,16 +257,11 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         leaderless
     }
 
-    /// The requests to send now, in order. It stops once they hold `allowance` bytes.
-    pub fn poll(&mut self, now: Instant, mut allowance: usize) -> Vec<Produce> {
+    /// The requests to send now, in order.
+    pub fn poll(&mut self, now: Instant) -> Vec<Produce> {
         let mut requests = Vec::new();
-        while allowance > 0
-            && let Some(broker) = self.next_broker(now)
-        {
-            if let Some(request) = self.fill(broker, allowance, now) {
-                allowance = allowance.saturating_sub(request.bytes());
-                requests.push(request);
-            }
+        while let Some(broker) = self.next_broker(now) {
+            requests.extend(self.fill(broker, now));
         }
         requests
     }
@@ -310,7 +312,10 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
     /// Puts the stream in line at its leader, if it has a batch to send and is not in line yet.
     fn schedule(&mut self, key: &K) {
         let Some(stream) = self.streams.get(key).filter(|stream| !stream.scheduled) else { return };
-        let Some(destination) = stream.sendable() else { return };
+        let Some(destination) = stream.sendable() else {
+            self.was_held_back |= !stream.is_all_sent();
+            return;
+        };
         // Batches in flight and those behind them must share a connection to keep their order.
         let leader = stream.broker().or_else(|| self.leader(destination));
         let Some(stream) = self.streams.get_mut(key) else { return };
@@ -328,24 +333,24 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         self.metadata.partition(&destination.partition).filter(|_| same_topic)?.leader
     }
 
-    /// The broker with a batch waiting and the fewest requests in flight.
+    /// A broker that has a batch waiting, and room for a request.
     fn next_broker(&mut self, now: Instant) -> Option<BrokerId> {
-        let open = self.links.iter_mut().filter_map(|(&broker, link)| {
+        self.links.iter_mut().find_map(|(&broker, link)| {
             link.throttled_until.take_if(|until| *until <= now);
             let window = if link.answering { MAX_IN_FLIGHT } else { 1 };
-            let open = !link.ready.is_empty() && link.in_flight.len() < window && link.throttled_until.is_none();
-            // Rotating the tie keeps one broker from taking all of a small allowance.
-            open.then_some((link.in_flight.len(), link.last_request, broker))
-        });
-        open.min().map(|(.., broker)| broker)
+            (!link.ready.is_empty() && link.in_flight.len() < window && link.throttled_until.is_none())
+                .then_some(broker)
+        })
     }
 
-    fn fill(&mut self, broker: BrokerId, allowance: usize, now: Instant) -> Option<Produce> {
-        let room = self.settings.max_request_size.unwrap_or(REQUEST_BYTES).min(allowance);
+    fn fill(&mut self, broker: BrokerId, now: Instant) -> Option<Produce> {
+        let room = self.settings.max_request_size.unwrap_or(REQUEST_BYTES);
         let room = self.request_limit.bytes().map_or(room, |limit| limit.min(room));
         let link = self.links.get_mut(&broker)?;
-        let (mut batches, mut tickets, mut passed) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut bytes, mut taken) = (0, HashSet::with_hasher(RandomState::default()));
+        let expected = link.ready.len().min(256);
+        let (mut batches, mut tickets, mut passed) =
+            (Vec::with_capacity(expected), Vec::with_capacity(expected), Vec::with_capacity(expected));
+        let (mut bytes, mut taken) = (0, HashSet::with_capacity_and_hasher(expected, RandomState::default()));
         while let Some(key) = link.ready.pop_front() {
             if let Some(gate) = self.gate.as_mut().filter(|gate| !gate.lets_pass(&key, &self.streams)) {
                 gate.waiting.push(key);
@@ -373,7 +378,6 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         let request = (!batches.is_empty()).then(|| {
             self.next_id += 1;
             link.in_flight.insert(self.next_id, tickets);
-            link.last_request = self.next_id;
             link.silent_since.get_or_insert(now);
             link.request_bytes = (link.request_bytes * 7 + bytes) / 8;
             let transactional_id = self.gate.as_ref().map(|gate| Arc::clone(&gate.transactional_id));
@@ -389,14 +393,6 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
 impl<K> Link<K> {
     fn new() -> Self {
         let (ready, in_flight) = Default::default();
-        Self {
-            ready,
-            in_flight,
-            answering: false,
-            throttled_until: None,
-            silent_since: None,
-            last_request: 0,
-            request_bytes: 0,
-        }
+        Self { ready, in_flight, answering: false, throttled_until: None, silent_since: None, request_bytes: 0 }
     }
 }

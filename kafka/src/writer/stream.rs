@@ -119,6 +119,10 @@ impl<T> Stream<T> {
         self.entries.is_empty()
     }
 
+    pub fn is_all_sent(&self) -> bool {
+        self.sent == self.entries.len()
+    }
+
     pub fn unsent_bytes(&self) -> usize {
         self.pending_bytes - self.entries.range(..self.sent).map(|entry| entry.batch.size()).sum::<usize>()
     }

@@ -8,8 +8,8 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tain_connector::Failure;
 use tain_connector::config::ConfigError;
-use tain_kafka::Links;
 use tain_kafka::reader::Reader;
+use tain_kafka::{Links, without_yielding};
 use tokio::sync::watch;
 use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
@@ -25,7 +25,7 @@ use crate::state::origins::MapTopics;
 
 /// How long a stop waits for a lost lease to return, or for the last offset syncs, whose cluster may
 /// be the one that died.
-const LINGER: Duration = Duration::from_secs(1);
+const STOP_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Copies the partitions that it is assigned. A source task runs one, and so does a restore.
 pub struct CopyEngine {
@@ -34,6 +34,8 @@ pub struct CopyEngine {
     source: Links,
     target: Links,
     pending: FuturesUnordered<BoxFuture<'static, Event>>,
+    /// When to read the connections whose replies do not wake the loop.
+    next_look: Option<Instant>,
     status: StatusUpdater,
     /// The map topic's count of orders when the copier last saw them.
     reviewed: Option<u64>,
@@ -49,7 +51,8 @@ pub struct CopyControls {
 
 impl CopyEngine {
     /// It connects to nothing but the map topic until it runs.
-    pub fn new(options: CopyOptions, maps: &MapTopics) -> Result<Self, ConfigError> {
+    pub fn new(mut options: CopyOptions, maps: &MapTopics) -> Result<Self, ConfigError> {
+        options.budget = options.budget.open_account();
         let (context, now) = (Arc::new(CopyContext::new(&options, maps)?), Instant::now());
         let CopyOptions { settings, producer, exactly_once, pipeline, budget, commit_interval, reporter, .. } = options;
         let mut producer = producer.producer;
@@ -71,6 +74,7 @@ impl CopyEngine {
             source: Links::new(context.source.clone()),
             target: Links::new(context.target.clone()),
             pending: FuturesUnordered::new(),
+            next_look: None,
             status: StatusUpdater::new(&reporter, now),
             reviewed: None,
             context,
@@ -85,8 +89,11 @@ impl CopyEngine {
     /// partition can ever go on.
     pub async fn run(self, controls: CopyControls) -> Result<(), Failure> {
         let answering = aside(probes::answer_probes(Arc::clone(&self.context), controls.share.clone()));
+        let status = self.status();
+        let mut driving = std::pin::pin!(without_yielding(self.drive(controls)));
+        let timed = std::future::poll_fn(|context| status.count_as_busy(|| driving.as_mut().poll(context)));
         tokio::select! {
-            outcome = self.drive(controls) => outcome,
+            outcome = timed => outcome,
             never = answering => match never {},
         }
     }
@@ -100,12 +107,12 @@ impl CopyEngine {
         loop {
             let now = Instant::now();
             self.step(now)?;
-            let lingering = self.copier.is_committed() || (stopping && self.context.lease.held().is_none());
-            give_up_at = lingering.then(|| give_up_at.unwrap_or(now + LINGER));
+            let is_waiting = self.copier.is_committed() || (stopping && self.context.lease.held().is_none());
+            give_up_at = is_waiting.then(|| give_up_at.unwrap_or(now + STOP_PATIENCE));
             if self.copier.is_finished() || give_up_at.is_some_and(|at| at <= now) {
                 return Ok(());
             }
-            let deadline = self.copier.deadline(now).into();
+            let deadline = self.next_look.into_iter().fold(self.copier.deadline(now), Instant::min).into();
             if timer.deadline() != deadline {
                 timer.as_mut().reset(deadline);
             }
@@ -120,14 +127,7 @@ impl CopyEngine {
                     self.copier.set_paused(*paused.borrow_and_update(), Instant::now());
                 }
                 () = self.status.asked() => {}
-                Some(event) = self.pending.next() => {
-                    // Taking in all that is ready makes for fewer and fuller requests.
-                    let now = Instant::now();
-                    self.copier.handle(event, now);
-                    while let Some(Some(event)) = self.pending.next().now_or_never() {
-                        self.copier.handle(event, now);
-                    }
-                }
+                Some(event) = self.pending.next() => self.copier.handle(event, Instant::now()),
                 () = budget.room_for(Reader::LEAST_FETCH_BYTES), if self.copier.wants_budget() => {}
                 () = &mut timer => {}
             }
@@ -135,6 +135,14 @@ impl CopyEngine {
     }
 
     fn step(&mut self, now: Instant) -> Result<(), Failure> {
+        if self.next_look.take_if(|at| *at <= now).is_some() {
+            self.source.look();
+            self.target.look();
+        }
+        // Taking in all that is ready makes for fewer and fuller requests.
+        while let Some(Some(event)) = self.pending.next().now_or_never() {
+            self.copier.handle(event, now);
+        }
         // Asked before the marks are read, so that it cannot vouch for one that we have not seen.
         let informed = self.context.map.is_fresh();
         let orders = Some(self.context.map.orders());
@@ -143,8 +151,11 @@ impl CopyEngine {
         }
         let leased = self.context.lease.held().is_some();
         for command in self.copier.poll(now, leased, informed) {
-            self.carry_out(command);
+            self.carry_out(command, now);
         }
+        let interval = self.copier.look_interval();
+        let needs_looks = self.source.offer_looks(interval, now) | self.target.offer_looks(interval, now);
+        self.next_look = interval.filter(|_| needs_looks).map(|interval| self.next_look.unwrap_or(now + interval));
         self.status.update(&mut self.copier, &self.context, now)
     }
 
@@ -156,16 +167,16 @@ impl CopyEngine {
         self.copier.assign(&partitions, |topic| self.context.settings.flow.remote_topic(topic), now)
     }
 
-    fn carry_out(&mut self, command: Command) {
+    fn carry_out(&mut self, command: Command, now: Instant) {
         let context = Arc::clone(&self.context);
         let event = match command {
             Command::Fetch(fetch, reservation) => {
                 let broker = fetch.broker;
-                self.source.fetch(fetch, reservation).map(move |reply| Event::Fetched(broker, reply)).boxed()
+                self.source.fetch(fetch, reservation, now).map(move |reply| Event::Fetched(broker, reply)).boxed()
             }
             Command::Produce(produce) => {
                 let (broker, id) = (produce.broker, produce.id);
-                self.target.produce(produce).map(move |reply| Event::Produced(broker, id, reply)).boxed()
+                self.target.produce(produce, now).map(move |reply| Event::Produced(broker, id, reply)).boxed()
             }
             Command::Prepare { partition, job, fetched, rules } => {
                 off_the_io_threads(move || Event::Prepared { partition, job, prepared: fetched.prepare(&rules) })

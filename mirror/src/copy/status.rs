@@ -1,6 +1,7 @@
 //! Tells the log and the caller how an engine is doing.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -32,6 +33,7 @@ pub struct CopyStatus {
     /// Asks the engine's loop for a new snapshot.
     wanted: Notify,
     incidents: Mutex<VecDeque<PastIncident>>,
+    busy_nanos: AtomicU64,
 }
 
 #[derive(Default)]
@@ -84,6 +86,17 @@ impl CopyStatus {
         let mut snapshot = self.snapshot.subscribe();
         self.wanted.notify_one();
         tokio::time::timeout(REFRESH_PATIENCE, snapshot.changed()).await.ok().map(|_| self.latest())
+    }
+
+    /// How long the engine's loop has run. That is the part of its work that only one core can do.
+    pub fn busy(&self) -> Duration {
+        Duration::from_nanos(self.busy_nanos.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn count_as_busy<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (began, outcome) = (Instant::now(), work());
+        self.busy_nanos.fetch_add(began.elapsed().as_nanos() as u64, Ordering::Relaxed);
+        outcome
     }
 
     fn incidents(&self) -> MutexGuard<'_, VecDeque<PastIncident>> {

@@ -22,6 +22,8 @@ const MEASURED_AT: Metric =
 const READER_UP: Metric = Metric::gauge("tain_lag_reader_up", "1 if the last measurement could read that cluster.");
 const PARTITIONS: Metric = Metric::gauge("tain_partitions", "The connector's partitions in each state.");
 const BLOCKED: Metric = Metric::gauge("tain_blocked_partitions", "Partitions that are blocked, by reason.");
+const RATE_LIMITED: Metric =
+    Metric::gauge("tain_rate_limited_partitions", "Partitions that tain.rate.limit.bytes keeps behind.");
 const BUILD: Metric = Metric::gauge("tain_build_info", "Always 1, with Tain's version.");
 
 pub fn routes() -> OpenApiRouter {
@@ -93,6 +95,7 @@ fn measure_lag(lag: &ConnectorLag, scrape: &mut Scrape) {
             *reasons.entry(&problem.kind).or_default() += 1;
         }
     }
+    scrape.add(&RATE_LIMITED, &labels, lag.partitions.iter().filter(|it| it.rate_limited).count() as u64);
     states.into_iter().for_each(|(state, count)| scrape.add(&PARTITIONS, &labels.with("state", state), count));
     reasons.into_iter().for_each(|(reason, count)| scrape.add(&BLOCKED, &labels.with("reason", reason), count));
 }

@@ -64,6 +64,9 @@ pub struct PartitionLag {
     pub target_topic: Option<String>,
     /// `copying`, `merging`, `opening`, `blocked`, `paused`, `stopped`, `down`, or in the exporter `unknown`.
     pub state: String,
+    /// Whether `tain.rate.limit.bytes` is what keeps it behind.
+    #[serde(default)]
+    pub rate_limited: bool,
     pub task: Option<u32>,
     pub worker_id: Option<String>,
     /// The next source offset to copy.

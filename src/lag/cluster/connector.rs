@@ -159,6 +159,7 @@ impl ConnectorWatch {
         PartitionLag {
             target_topic: Some(progress.target.to_string()).filter(|topic| !topic.is_empty()),
             state: progress.state.to_string(),
+            rate_limited: progress.rate_limited,
             task: job.task,
             worker_id: Some(job.worker_id.clone()),
             records: Some(progress.records),

@@ -96,3 +96,21 @@ fn a_log_whose_last_batches_were_compacted_away_is_read_to_its_end() {
     });
     wait_until_verified(&flow, &settings, 10);
 }
+
+#[test]
+fn a_source_that_keeps_withholding_records_is_a_problem_until_it_gives_them() {
+    let flow = Flow::shared();
+    let (topic, source) = (flow.topic("orders", 1, &[]), Proxy::to_cluster(flow.source));
+    flow.source.produce(&topic, numbered(0..10, 1));
+    let tain = Tain.mirror(&flow.settings().with(flow.source_key("bootstrap.servers"), source.bootstrap()));
+    flow.assert_mirrored(&topic);
+
+    source.withhold_records(Duration::MAX);
+    flow.source.produce(&topic, numbered(10..20, 1));
+    tain.wait_for_log(&[&topic, "gives no records from offset 10 on"]);
+
+    source.heal();
+    flow.source.produce(&topic, numbered(20..30, 1));
+    flow.assert_mirrored(&topic);
+    wait_for_eq("a clean status", 0, || run(&tain_rig::tain(&["status", "--url", &tain.url()])).code);
+}

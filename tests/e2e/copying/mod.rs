@@ -1,10 +1,12 @@
 //! The data path: what arrives on the target, for every kind of log and whatever goes wrong on the way.
 
 mod empty_replies;
+mod fairness;
 mod faults;
 mod fidelity;
 mod life_cycle;
 mod limits;
+mod linger;
 mod odd_logs;
 mod reshaping;
 mod silent_brokers;

@@ -42,6 +42,8 @@ pub struct BatchRules {
     pub hard_max_bytes: Option<usize>,
     /// What a merged batch aims at.
     pub merged_bytes: usize,
+    /// A step ends with the batch that brings it to this many fetched bytes.
+    pub step_bytes: usize,
     /// Whether round trips hold the partition back, so that ordinary batches are merged too.
     pub merge_all: bool,
     pub bisection: Option<Bisection>,
@@ -95,6 +97,7 @@ pub struct FetchedBatches {
     bytes: Bytes,
     from: Position,
     visibility: Visibility,
+    is_verified: bool,
 }
 
 #[derive(Debug)]
@@ -119,7 +122,16 @@ enum Fate {
 
 impl FetchedBatches {
     pub fn new(bytes: Bytes, from: i64, aborted: Vec<AbortedTransaction>) -> Self {
-        Self { bytes, from: Position::at(from), visibility: Visibility::new(aborted) }
+        Self { bytes, from: Position::at(from), visibility: Visibility::new(aborted), is_verified: false }
+    }
+
+    /// Says whether their checksums are known to match.
+    pub fn verified(self, is_verified: bool) -> Self {
+        Self { is_verified, ..self }
+    }
+
+    pub fn first_batch_size(&self) -> usize {
+        Batches::new(&self.bytes).next().and_then(Result::ok).map_or(0, |batch| batch.size())
     }
 
     pub fn from(&self) -> i64 {
@@ -169,9 +181,9 @@ impl FetchedBatches {
         let mut lone = None;
         let mut scanned = self.from;
         let walked = loop {
-            let Some(batch) = (packer.rebuilt_bytes() < STEP_BYTES).then(|| batches.next()).flatten() else {
-                break Ok(());
-            };
+            let walked_bytes = self.bytes.len() - batches.rest().len();
+            let goes_on = packer.rebuilt_bytes() < STEP_BYTES && walked_bytes < rules.step_bytes;
+            let Some(batch) = goes_on.then(|| batches.next()).flatten() else { break Ok(()) };
             match batch.and_then(|batch| Ok((self.judge(&batch, packer, rules)?, batch))) {
                 Ok((fate, batch)) => {
                     if let Some(fate) = fate {
@@ -206,7 +218,9 @@ impl FetchedBatches {
         packer: &mut Packer<'_>,
         rules: &BatchRules,
     ) -> Result<Option<Fate>, BatchError> {
-        batch.verify()?;
+        if !self.is_verified {
+            batch.verify()?;
+        }
         if !self.visibility.shows(batch)?
             || batch.header.end_offset() <= self.from.offset
             || rules.echoes.drops(&batch.header)

@@ -52,6 +52,7 @@ impl Copier {
     /// Drains, commits and releases every partition. Poll on until [`Self::is_finished`].
     pub fn stop(&mut self, now: Instant) {
         self.task.stopping = true;
+        self.task.schedule.syncing.hasten(now);
         self.route_each(|_| true, |copy, task| copy.leave(task, now));
     }
 

@@ -16,7 +16,8 @@ use crate::flow::formats::OffsetSync;
 /// Finds a target topic that was recreated while nothing was being written to it.
 const DESCRIBE_EVERY: Duration = Duration::from_secs(10);
 const LOCATE_EVERY: Duration = Duration::from_secs(10);
-const SYNC_SPACING: Duration = Duration::from_millis(200);
+/// Only Java reads them, after it has taken over.
+const SYNC_SPACING: Duration = Duration::from_secs(1);
 
 impl Copier {
     pub(super) fn topics(&self, side: Side) -> Vec<Arc<str>> {
@@ -141,6 +142,9 @@ impl Copier {
         let doubt = |copy: &mut PartitionCopy| copy.watch_elections(&mut self.task, now).then(|| copy.source().clone());
         for partition in BTreeSet::from_iter(self.partitions.values_mut().filter_map(doubt)) {
             self.route(&partition, |copy, task| copy.revalidate(task, now));
+        }
+        for partition in self.task.reader.unserved() {
+            self.partitions.get_mut(partition).into_iter().for_each(PartitionCopy::on_unserved);
         }
         let watched = self.partitions.values().filter(|copy| copy.wants_upkeep()).map(PartitionCopy::source);
         for partition in BTreeSet::from_iter(watched.chain(self.task.writer.busy()).cloned()) {

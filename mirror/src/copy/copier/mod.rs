@@ -12,10 +12,11 @@ mod jobs;
 mod report;
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use foldhash::fast::RandomState;
 use tain_kafka::TopicPartition;
+use tain_kafka::reader::ReadEvent;
 use tain_kafka::writer::WriteEvent;
 
 pub(crate) use self::report::WRITING_SYNCS;
@@ -23,6 +24,9 @@ use super::batches::SourceOffsets;
 use super::open::OpenResults;
 use super::partition::PartitionCopy;
 use super::task::{Command, CopySettings, Event, RateLimiter, TaskState};
+
+/// A reply that is read late adds to the linger.
+const LONGEST_LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Copier {
     partitions: HashMap<TopicPartition, PartitionCopy, RandomState>,
@@ -61,9 +65,8 @@ impl Copier {
     pub fn handle(&mut self, event: Event, now: Instant) {
         match event {
             Event::Fetched(broker, reply) => {
-                for (partition, event) in self.task.reader.on_reply(broker, reply, now) {
-                    self.route(&partition, |copy, task| copy.on_read(event, task, now));
-                }
+                let events = self.task.reader.on_reply(broker, reply, now);
+                self.on_read(events, now);
             }
             Event::Produced(broker, request, reply) => {
                 let events = self.task.writer.on_reply(broker, request, reply, now);
@@ -101,6 +104,8 @@ impl Copier {
     /// What to do now. `leased` says whether the worker may write at all, and `informed` whether it
     /// has read the map topic recently enough to know of every failover mark.
     pub fn poll(&mut self, now: Instant, leased: bool, informed: bool) -> Vec<Command> {
+        let gathered = self.task.reader.gathered(now);
+        self.on_read(gathered, now);
         if now >= self.next_upkeep {
             self.upkeep(now, leased && informed);
         }
@@ -132,6 +137,12 @@ impl Copier {
         self.task.deadline(now).map_or(self.next_upkeep, |at| at.min(self.next_upkeep))
     }
 
+    /// How long replies may lie unread, while the flow is caught up and nothing waits for them.
+    pub fn look_interval(&mut self) -> Option<Duration> {
+        let is_calm = !self.task.writer.take_held_back() && self.task.reader.is_lingering() && self.task.may_open();
+        is_calm.then_some(self.task.settings.producer.linger.min(LONGEST_LOOK_INTERVAL))
+    }
+
     /// Whether a fetch waits for room in the budget.
     pub fn wants_budget(&self) -> bool {
         self.task.reader.wants_budget()
@@ -159,6 +170,12 @@ impl Copier {
         picked.iter().for_each(|partition| self.route(partition, &mut act));
     }
 
+    fn on_read(&mut self, events: Vec<(TopicPartition, ReadEvent)>, now: Instant) {
+        for (partition, event) in events {
+            self.route(&partition, |copy, task| copy.on_read(event, task, now));
+        }
+    }
+
     fn on_written(&mut self, events: Vec<(TopicPartition, WriteEvent<SourceOffsets>)>, now: Instant) {
         let mut events = events.into_iter().peekable();
         while let Some((partition, event)) = events.next() {
@@ -173,20 +190,17 @@ impl Copier {
     }
 
     fn produce(&mut self, now: Instant) {
-        let TaskState { writer, rate_limiter, commands, .. } = &mut self.task;
-        let allowance = rate_limiter.as_mut().map_or(usize::MAX, |limiter| limiter.allowance(now));
-        for request in writer.poll(now, allowance) {
-            rate_limiter.iter_mut().for_each(|limiter| limiter.spend(request.bytes()));
-            commands.push(Command::Produce(request));
+        while let Some((partition, turn)) = self.task.rate_limiter.as_mut().and_then(|it| it.next_to_send(now)) {
+            self.route(&partition, |copy, task| copy.take_turn(turn, task, now));
         }
+        self.task.commands.extend(self.task.writer.poll(now).into_iter().map(Command::Produce));
     }
 
     fn fetch(&mut self, now: Instant) {
-        // A rate-limited task would otherwise fill the budget that it shares with faster ones.
-        let unsent = || self.partitions.values().map(|copy| copy.unsent_bytes(&self.task)).sum();
-        let limiter = self.task.rate_limiter.as_ref();
-        let allowance = limiter.map_or(usize::MAX, |limiter| limiter.bytes_per_second().saturating_sub(unsent()));
-        let fetches = self.task.reader.poll(now, allowance);
+        while let Some(partition) = self.task.rate_limiter.as_mut().and_then(|it| it.next_to_fetch(now)) {
+            self.route(&partition, |copy, task| copy.advance(task, now));
+        }
+        let fetches = self.task.reader.poll(now, self.task.step_bytes());
         let starved = fetches.is_empty() && self.task.reader.wants_budget();
         self.starved_since = starved.then(|| self.starved_since.unwrap_or(now));
         self.task.commands.extend(fetches.into_iter().map(|(fetch, reservation)| Command::Fetch(fetch, reservation)));

@@ -22,7 +22,7 @@ impl Copier {
         now: Instant,
     ) -> Vec<PartitionStatus> {
         let status =
-            |copy: &PartitionCopy| copy.status(self.task.paused, |offsets, id| echoes(copy.source(), offsets, id), now);
+            |copy: &PartitionCopy| copy.status(&self.task, |offsets, id| echoes(copy.source(), offsets, id), now);
         self.partitions.values().filter(|copy| !copy.is_left_to_another()).map(status).collect()
     }
 

@@ -9,7 +9,7 @@ use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use bytes::Bytes;
-use tain_kafka::batch::{BatchError, Batches, Header, NewBatch, RawRecord};
+use tain_kafka::batch::{BatchError, Batches, NewBatch, RawRecord};
 
 use super::OpenedPartition;
 use crate::copy::batches::{BatchRules, FetchedBatches, OutgoingBatch};
@@ -151,12 +151,7 @@ impl UncommittedCopies {
                 if self.found.is_empty() {
                     self.matched.1 = (self.read_to - header.base_offset).clamp(0, header.count.into()) as usize;
                 }
-                let Header { codec, count, base_timestamp, max_timestamp, .. } = header;
-                let payload = bytes.slice_ref(batch.payload());
-                self.found.push_back((
-                    Landmark::of(&header),
-                    NewBatch { codec, count, base_timestamp, max_timestamp, payload },
-                ));
+                self.found.push_back((Landmark::of(&header), batch.forward(&bytes)));
                 self.target_stamps_time |= header.has_log_append_time();
                 if self.opened.progress.last_write
                     == Some(LastWrite::of(header.producer, header.sequence, header.count))

@@ -120,7 +120,7 @@ impl PartitionCopy {
         task: &mut TaskState,
         now: Instant,
     ) {
-        task.reader.remove(&self.route.source);
+        task.stop_reading(&self.route.source);
         self.phase = match std::mem::replace(&mut self.phase, Phase::Closed { retry_at: now }) {
             Phase::Copying(mut state) | Phase::Draining { mut state, until: None, .. } => {
                 state.drop_input();
@@ -131,7 +131,7 @@ impl PartitionCopy {
     }
 
     pub(super) fn close(&mut self, closing: Closing, task: &mut TaskState, now: Instant) {
-        task.reader.remove(&self.route.source);
+        task.stop_reading(&self.route.source);
         if task.writer.close(&self.route.source) {
             task.request_abort(|| {
                 format!("partition {} had to stop with writes that were not acknowledged", self.route.source)

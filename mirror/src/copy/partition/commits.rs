@@ -49,7 +49,7 @@ impl PartitionCopy {
         let changed = self.commit.changed || (has_failed && self.progress.is_some());
         self.commit = CommitState { changed, committing: false };
         match self.phase {
-            Phase::Starting(_) if self.is_stored() => self.begin_copying(task),
+            Phase::Starting(_) if self.is_stored() => self.begin_copying(task, now),
             Phase::Closed { .. } => {
                 task.schedule.open_by(now);
                 self.commit_or_go(task);

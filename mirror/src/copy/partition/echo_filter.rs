@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use foldhash::fast::RandomState;
 use tain_kafka::batch::{Header, Producer};
 
 use super::closing::DRAIN;
@@ -28,7 +29,7 @@ pub(super) struct EchoFilter {
     /// When the read behind `echoes` was asked for.
     as_of: Option<Instant>,
     /// The latest epoch of each id that was met below `until`. It speaks for their later batches too.
-    met: HashMap<i64, i16>,
+    met: HashMap<i64, i16, RandomState>,
     /// The next input waits for a read.
     is_holding: bool,
     wants_read: bool,

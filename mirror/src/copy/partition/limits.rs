@@ -53,8 +53,8 @@ impl BatchLimits {
 }
 
 impl PartitionCopy {
-    /// `smooth_bytes` is the most that a rate limit lets one batch be.
-    pub(super) fn rules(&self, task: &TaskState, smooth_bytes: usize) -> BatchRules {
+    /// `step_bytes` is the most that a rate limit lets it prepare at once.
+    pub(super) fn rules(&self, task: &TaskState, step_bytes: usize) -> BatchRules {
         let (BatchLimits { described, learned, bisection, refused_codecs }, settings) = (self.limits, &task.settings);
         let producer = &settings.producer;
         let lower = [learned, producer.max_request_size, task.writer.request_limit()].into_iter().flatten();
@@ -68,7 +68,8 @@ impl PartitionCopy {
             refused_codecs,
             max_bytes: lower.fold(described.unwrap_or(DEFAULT_MAX_BYTES), usize::min),
             hard_max_bytes: producer.max_request_size,
-            merged_bytes: MERGED_BYTES.min(smooth_bytes),
+            merged_bytes: MERGED_BYTES.min(step_bytes),
+            step_bytes,
             merge_all: self.phase.open().is_some_and(|state| state.merging),
             bisection,
             echoes: self.echo_filter.echoes().clone(),

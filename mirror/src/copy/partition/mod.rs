@@ -17,6 +17,7 @@ mod limits;
 mod opening;
 mod reading;
 mod status;
+mod turns;
 mod upkeep;
 mod write_history;
 mod writing;
@@ -39,6 +40,7 @@ use self::invariants::Invariants;
 use self::limits::BatchLimits;
 pub use self::status::PartitionStatus;
 pub(crate) use self::status::READ_PATIENCE;
+use self::turns::Sizes;
 pub(crate) use self::upkeep::{STALL, UPKEEP};
 use self::write_history::WriteHistory;
 use super::batches::FetchedBatches;
@@ -46,6 +48,7 @@ use super::blockage::Blockage;
 use super::meter::Meter;
 use super::open::SourceGrowth;
 use super::progress::CopyProgress;
+use super::task::Turn;
 use crate::state::map::Route;
 
 const REOPEN: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
@@ -134,10 +137,17 @@ struct CopyState {
     prepared: Position,
     /// Whether the last fetch left records on the source.
     is_behind: bool,
+    /// How many fetches in a row have found the writer waiting for them.
+    starved_fetches: u8,
+    sizes: Sizes,
+    /// Under a rate limit, the job's.
+    turn: Option<Turn>,
     merging: bool,
     held_back_since: Option<Instant>,
     /// The source's latest complaint, and since when it has had any.
     read_trouble: Option<(Instant, String)>,
+    /// The source keeps answering without the records that it says it has.
+    is_unserved: bool,
     write_trouble: Option<String>,
     /// The target has been silent for so long that the partition gave its share of the budget back.
     stalled: bool,
@@ -165,9 +175,13 @@ impl CopyState {
             job: None,
             prepared,
             is_behind: false,
+            starved_fetches: 0,
+            sizes: Sizes::GUESSED,
+            turn: None,
             merging: false,
             held_back_since: None,
             read_trouble: None,
+            is_unserved: false,
             write_trouble: None,
             stalled: false,
             open_transaction: None,
@@ -179,7 +193,11 @@ impl CopyState {
 
     fn drop_input(&mut self) {
         self.input.clear();
-        self.job = None;
+        (self.job, self.turn) = (None, None);
+    }
+
+    fn input_bytes(&self) -> usize {
+        self.input.iter().map(FetchedBatches::size).sum()
     }
 }
 

@@ -115,13 +115,13 @@ impl PartitionCopy {
         if self.assignment != AssignmentState::Assigned || !task.may_open() {
             self.close(Closing::Asked, task, now);
         } else if is_stored {
-            self.begin_copying(task);
+            self.begin_copying(task, now);
         } else {
             task.schedule.committing.want();
         }
     }
 
-    pub(super) fn begin_copying(&mut self, task: &mut TaskState) {
+    pub(super) fn begin_copying(&mut self, task: &mut TaskState, now: Instant) {
         let (&Phase::Starting(producer), Some(progress)) = (&self.phase, &mut self.progress) else { return };
         if progress.map.seek != progress.seek {
             // Now that its position is stored, the map tells `tain seek` so.
@@ -133,5 +133,6 @@ impl PartitionCopy {
         task.reader.assign(&self.route.source, progress.position, progress.map.source_id, &task.source);
         task.writer.open(self.route.source.clone(), producer);
         self.phase = Phase::Copying(CopyState::new(progress.position));
+        self.advance(task, now);
     }
 }

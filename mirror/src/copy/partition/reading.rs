@@ -7,45 +7,60 @@ use tain_kafka::writer::Destination;
 use tain_kafka::{TopicPartition, epoch_millis};
 
 use super::invariants::Invariants;
+use super::turns::Sizes;
 use super::{PartitionCopy, Phase};
 use crate::copy::batches::{FetchedBatches, OutgoingBatch, PreparedBatches};
 use crate::copy::blockage::Blockage;
-use crate::copy::task::{Command, RateLimiter, TaskState};
+use crate::copy::task::{Command, TaskState};
 use crate::state::map::Route;
 
 /// Whether a partition can take another fetch.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Intake {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Intake {
     Open,
+    /// It can take only the one that is under way.
     Full,
-    Stalled,
+    Closed,
 }
+
+/// A single late fetch may be a pause of the broker.
+const STARVED_BEFORE_GROWING: u8 = 2;
 
 impl PartitionCopy {
     pub fn on_read(&mut self, event: ReadEvent, task: &mut TaskState, now: Instant) {
         let (Phase::Copying(state), partition) = (&mut self.phase, &self.route.source) else { return };
         match event {
-            ReadEvent::Fetched { from, batches, aborted, bounds } => {
+            ReadEvent::Fetched { offsets, batches, is_verified, aborted, bounds } => {
                 state.read_trouble = None;
                 self.blocked.take_if(|blocked| blocked.at.is_none());
                 // A reply that only points to a follower has no bounds.
                 self.bounds = Some(bounds).filter(|bounds| bounds.end >= 0).or(self.bounds);
                 self.meter.fetched_at = epoch_millis();
+                state.is_unserved &= batches.is_empty() && offsets.end < bounds.stable;
                 if batches.is_empty() {
                     return;
                 }
-                let is_behind = task.reader.position(partition).is_some_and(|at| at.offset < bounds.stable);
+                let is_behind = offsets.end < bounds.stable;
                 task.transaction.iter_mut().filter(|_| is_behind).for_each(|transaction| transaction.on_backlog(now));
                 // A larger fetch takes memory, and helps only if the writer ran out while the source had more.
-                let ran_out = match state.merging {
+                let ran_out = || match state.merging {
                     true => task.writer.unsent_bytes(partition) == 0,
                     false => task.writer.is_idle(partition),
                 };
-                let starved = std::mem::replace(&mut state.is_behind, is_behind) && state.job.is_none() && ran_out;
-                if starved && batches.len() > task.reader.fetch_bytes(partition) / 2 {
+                let is_starved = state.is_behind
+                    && state.job.is_none()
+                    && ran_out()
+                    && batches.len() > task.reader.fetch_bytes(partition) / 2;
+                state.starved_fetches = if is_starved { state.starved_fetches.saturating_add(1) } else { 0 };
+                state.is_behind = is_behind;
+                if state.starved_fetches >= STARVED_BEFORE_GROWING {
                     task.reader.grow(partition);
                 }
-                state.input.push_back(FetchedBatches::new(batches, from, aborted));
+                let fetched = FetchedBatches::new(batches, offsets.start, aborted).verified(is_verified);
+                if task.rate_limiter.is_some() {
+                    state.sizes = Sizes::seen(fetched.size(), offsets.end - offsets.start, fetched.first_batch_size());
+                }
+                state.input.push_back(fetched);
                 if let Some(intake) = self.prepare_input(task, now) {
                     task.reader.set_paused(&self.route.source, intake != Intake::Open);
                 }
@@ -62,17 +77,15 @@ impl PartitionCopy {
         }
     }
 
-    /// What it has fetched and not yet sent.
-    pub fn unsent_bytes(&self, task: &TaskState) -> usize {
-        let unprepared = self.phase.open().into_iter().flat_map(|state| &state.input).map(FetchedBatches::size);
-        unprepared.sum::<usize>() + task.writer.unsent_bytes(&self.route.source)
+    pub fn on_unserved(&mut self) {
+        self.phase.open_mut().into_iter().for_each(|state| state.is_unserved = true);
     }
 
     /// Moves the input on, and lets the reader go on once there is room.
-    pub(super) fn advance(&mut self, task: &mut TaskState, now: Instant) {
+    pub fn advance(&mut self, task: &mut TaskState, now: Instant) {
         match self.prepare_input(task, now) {
             Some(Intake::Open) => task.reader.set_paused(&self.route.source, false),
-            Some(Intake::Stalled) => task.reader.set_paused(&self.route.source, true),
+            Some(Intake::Closed) => task.reader.set_paused(&self.route.source, true),
             // A pause would throw away the reply that is under way, so it waits until that has come.
             Some(Intake::Full) | None => {}
         }
@@ -84,31 +97,35 @@ impl PartitionCopy {
         loop {
             let unsent = task.writer.unsent_bytes(&self.route.source);
             let Phase::Copying(state) = &mut self.phase else { return None };
-            let ready = state.job.is_none() && unsent < room;
-            let next = state.input.pop_front_if(|fetched| ready && self.echo_filter.passes(fetched, now));
+            let is_ready = state.job.is_none() && unsent < room;
+            let can_send = is_ready && state.input.front().is_some_and(|next| self.echo_filter.passes(next, now));
             if self.echo_filter.wants_read() {
                 task.schedule.finding_echoes.want();
             }
-            let Some(fetched) = next else {
-                let waiting = unsent + state.input.iter().map(FetchedBatches::size).sum::<usize>();
-                return Some(match state.stalled {
-                    true => Intake::Stalled,
-                    false if waiting >= room => Intake::Full,
-                    false => Intake::Open,
-                });
+            if let Some(fetched) = state.input.pop_front_if(|_| can_send && task.rate_limiter.is_none()) {
+                self.prepare(fetched, task, now);
+                continue;
+            }
+            let intake = match state.stalled {
+                true => Intake::Closed,
+                false if unsent + state.input_bytes() >= room => Intake::Full,
+                false => Intake::Open,
             };
-            if let Err(violation) = Invariants::check_fetch(fetched.from(), state.prepared.offset) {
-                self.on_violation(&violation, task, now);
-                return None;
-            }
-            let job = *state.job.insert(task.next_job());
-            let smooth_bytes = task.rate_limiter.as_ref().map_or(usize::MAX, RateLimiter::smooth_bytes);
-            let rules = self.rules(task, smooth_bytes);
-            if fetched.is_light(&rules) {
-                self.send(fetched.prepare(&rules), task, now);
-            } else {
-                task.commands.push(Command::Prepare { partition: self.route.source.clone(), job, fetched, rules });
-            }
+            return Some(self.line_up(intake, can_send, task));
+        }
+    }
+
+    pub(super) fn prepare(&mut self, fetched: FetchedBatches, task: &mut TaskState, now: Instant) {
+        let Phase::Copying(state) = &mut self.phase else { return };
+        if let Err(violation) = Invariants::check_fetch(fetched.from(), state.prepared.offset) {
+            return self.on_violation(&violation, task, now);
+        }
+        let job = *state.job.insert(task.next_job());
+        let rules = self.rules(task, task.step_bytes());
+        if fetched.is_light(&rules) {
+            self.send(fetched.prepare(&rules), task, now);
+        } else {
+            task.commands.push(Command::Prepare { partition: self.route.source.clone(), job, fetched, rules });
         }
     }
 
@@ -125,6 +142,9 @@ impl PartitionCopy {
         epochs.into_iter().for_each(|epoch| progress.map.runs.note_epoch(epoch));
         if let Err(violation) = self.invariants.sending(&batches, progress) {
             return self.on_violation(&violation, task, now);
+        }
+        if let (Some(mut turn), Some(limiter)) = (state.turn.take(), &mut task.rate_limiter) {
+            limiter.charge(&mut turn, batches.iter().map(|it| it.batch.size()).sum(), now);
         }
         let (Route { source, target }, read_at) = (&self.route, epoch_millis());
         for OutgoingBatch { batch, source_offsets } in batches {

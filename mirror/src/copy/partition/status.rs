@@ -13,6 +13,7 @@ use super::{PartitionCopy, Phase};
 use crate::copy::blockage::{Blockage, Reach};
 use crate::copy::meter::Meter;
 use crate::copy::progress::CopyProgress;
+use crate::copy::task::TaskState;
 
 /// A leader election is over well within this, and is not worth a warning.
 pub const READ_PATIENCE: Duration = Duration::from_secs(5);
@@ -28,6 +29,8 @@ pub struct PartitionStatus {
     pub position: Option<i64>,
     pub source_end: Option<i64>,
     pub lag: Option<i64>,
+    /// Whether `tain.rate.limit.bytes` is what keeps it behind.
+    pub rate_limited: bool,
     #[serde(flatten)]
     pub meter: Meter,
     #[serde(skip)]
@@ -54,6 +57,14 @@ impl PartitionCopy {
         if let Some((_, cause)) = read_trouble.filter(|(since, _)| now - *since >= READ_PATIENCE) {
             return Some(Blockage::new(ProblemKind::SourceUnavailable, format!("it cannot be read: {cause}")));
         }
+        if let Some(state) = state.filter(|state| state.is_unserved) {
+            let cause = format!(
+                "the source gives no records from offset {} on, though it has later ones",
+                state.prepared.offset
+            );
+            let remedy = "see the broker's log; with tiered storage, its reads may be failing";
+            return Some(Blockage::new(ProblemKind::SourceUnavailable, cause).remedy(remedy));
+        }
         let open = state.and_then(|state| state.open_transaction.as_ref());
         let waiting = open.and_then(|open| Some(Blockage::open_transaction(open.offset, open.owner.as_ref()?)));
         self.blocked.as_ref().map(|blocked| blocked.blockage.clone()).or(waiting)
@@ -78,12 +89,12 @@ impl PartitionCopy {
     /// `echoes` counts those among the source's offsets, given the target topic's id. They are no lag.
     pub fn status(
         &self,
-        is_paused: bool,
+        task: &TaskState,
         echoes: impl Fn(Range<i64>, Option<TopicId>) -> i64,
         now: Instant,
     ) -> PartitionStatus {
         let state = match &self.phase {
-            _ if is_paused => PartitionState::Paused,
+            _ if task.paused => PartitionState::Paused,
             _ if self.blockage(now).is_some() => PartitionState::Blocked,
             Phase::Copying(state) if state.merging => PartitionState::Merging,
             Phase::Copying(_) | Phase::Draining { .. } => PartitionState::Copying,
@@ -101,6 +112,7 @@ impl PartitionCopy {
             position: self.position().map(|position| position.offset),
             source_end,
             lag,
+            rate_limited: task.rate_limiter.as_ref().is_some_and(|it| it.holds_back(&self.route.source, now)),
             meter: self.meter,
             source_id: self.progress.as_ref().and_then(|progress| progress.map.source_id),
             remote: self.remote.clone(),

@@ -21,6 +21,9 @@ use crate::flow::Side;
 use crate::flow::tests::props;
 use crate::state::map::Route;
 
+/// Of every fourth owner: a little more than the traffic.
+const RATE_LIMIT_BYTES: u64 = 150_000;
+
 enum Job {
     Command(Box<Command>),
     Commit(Commit),
@@ -43,13 +46,19 @@ impl Owner {
     /// A task of the assignment with that `epoch`.
     pub fn start(mode: Mode, epoch: u64, task: u32, budget: &Budget, now: Instant) -> Self {
         // Fetches are small, so that a partition fills and its reader is paused.
-        let client = props(&[("bootstrap.servers", "model:1"), ("max.partition.fetch.bytes", "65536")]);
+        let linger = ["5", "0", "40"][epoch as usize % 3];
+        let client =
+            props(&[("bootstrap.servers", "m:1"), ("max.partition.fetch.bytes", "65536"), ("linger.ms", linger)]);
         let ClientSettings { consumer, producer, .. } = ClientSettings::parse(&client).unwrap();
         let transactions = (mode == Mode::ExactlyOnce).then(|| ("id".into(), Boundary::Poll));
-        let (pipeline, budget, commit_interval) = (Arc::new(Unchanged), budget.clone(), Duration::from_millis(900));
+        let (pipeline, budget, commit_interval) =
+            (Arc::new(Unchanged), budget.open_account(), Duration::from_millis(900));
         let settings =
             CopySettings { consumer, producer, pipeline, budget, commit_interval, sync_lag: Some(100), transactions };
         let mut copier = Copier::new(settings, now);
+        if epoch % 4 == 3 {
+            copier.set_rate_limit(RATE_LIMIT_BYTES, now);
+        }
         let partitions: Vec<_> = (0..PARTITIONS).map(|partition| route(partition).source).collect();
         copier.assign(&partitions, |topic| format!("A.{topic}"), now).unwrap();
         let (sessions, connections, jobs, replies) = Default::default();

@@ -74,6 +74,11 @@ impl BackgroundJob {
         self.not_before = self.not_before.max(until);
     }
 
+    /// Takes back any postponement.
+    pub fn hasten(&mut self, now: Instant) {
+        self.not_before = self.not_before.min(now);
+    }
+
     fn rest(&mut self, now: Instant) {
         let pause = if self.streak == 0 { Duration::ZERO } else { Self::RETRY.after(self.streak) };
         (self.running, self.last_end, self.not_before) = (false, now, now + pause);

@@ -3,7 +3,7 @@
 mod background_job;
 mod command;
 mod offset_syncs;
-mod rate_limiter;
+mod rate_limit;
 mod schedule;
 mod transaction;
 
@@ -19,7 +19,7 @@ use tain_kafka::{BrokerId, Budget, Metadata, TopicPartition};
 
 pub(crate) use self::command::{Command, Event};
 pub(crate) use self::offset_syncs::OffsetSyncPicker;
-pub(crate) use self::rate_limiter::RateLimiter;
+pub(crate) use self::rate_limit::{Demand, RateLimiter, Turn};
 pub(crate) use self::schedule::Schedule;
 pub(crate) use self::transaction::{TransactionStage, TransactionState};
 use super::batches::SourceOffsets;
@@ -108,12 +108,23 @@ impl TaskState {
         }
     }
 
+    pub fn stop_reading(&mut self, partition: &TopicPartition) {
+        self.reader.remove(partition);
+        self.rate_limiter.iter_mut().for_each(|limiter| limiter.forget(partition));
+    }
+
+    /// The most of one partition to fetch or prepare at once.
+    pub fn step_bytes(&self) -> usize {
+        self.rate_limiter.as_ref().map_or(usize::MAX, RateLimiter::step_bytes)
+    }
+
     /// Forgets all that is under way, after an abort.
     pub fn start_over(&mut self) {
         (self.reader, self.writer) = reader_and_writer(&self.settings);
         self.commands = vec![Command::Abandon];
         self.schedule.abandon();
         self.distances.clear();
+        self.rate_limiter.iter_mut().for_each(RateLimiter::forget_all);
         self.syncs.iter_mut().for_each(OffsetSyncPicker::abort);
     }
 
@@ -135,9 +146,9 @@ impl TaskState {
 
     /// The earliest of the timers that lie ahead. One that has passed waits for something else, such as the lease.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
-        let limited = self.rate_limiter.as_ref().and_then(|limiter| limiter.deadline(now));
+        let limited = self.rate_limiter.as_ref().and_then(RateLimiter::deadline);
         let boundary = self.transaction.as_ref().and_then(|transaction| transaction.deadline(now));
-        let timers = [limited, boundary, self.reader.deadline(), self.writer.deadline()].into_iter().flatten();
+        let timers = [limited, boundary, self.reader.deadline(now), self.writer.deadline()].into_iter().flatten();
         timers.chain(self.schedule.deadlines()).filter(|at| *at > now).min()
     }
 }
@@ -145,7 +156,7 @@ impl TaskState {
 fn reader_and_writer(settings: &CopySettings) -> (Reader, Writer<TopicPartition, SourceOffsets>) {
     let transactional_id = settings.transactions.as_ref().map(|(id, _)| Arc::clone(id));
     (
-        Reader::new(settings.consumer.clone(), settings.budget.clone()),
+        Reader::new(settings.consumer.clone(), settings.producer.linger, settings.budget.clone()),
         Writer::new(settings.producer.clone(), transactional_id),
     )
 }

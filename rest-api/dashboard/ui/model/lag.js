@@ -4,7 +4,7 @@ import { get } from '../core/api.js';
 import { record } from './history.js';
 import { flowIdOf, isStarting } from './mount.js';
 import { RateMeter } from './rates.js';
-import { FAILED_OVER, isMark } from './states.js';
+import { FAILED_OVER, RATE_LIMITED, isMark } from './states.js';
 import { total } from './totals.js';
 
 /**
@@ -89,7 +89,7 @@ export class LagReader {
         facts,
         lag,
         lagSeconds,
-        state: problem && isMark(problem) ? FAILED_OVER : state,
+        state: problem && isMark(problem) ? FAILED_OVER : facts.rate_limited ? RATE_LIMITED : state,
         rate: rates?.records ?? null,
         byteRate: rates?.bytes ?? null,
       };

@@ -5,17 +5,18 @@
 export const FAILED_OVER = 'failed over';
 export const NOT_MOVED = 'marked but not moved';
 export const LEFT_OUT = 'left out';
+export const RATE_LIMITED = 'rate-limited';
 
 /** @type {[Tone, string[]][]} */
 const TONES = [
   ['bad', ['blocked', 'failed', 'down', 'silent', NOT_MOVED]],
-  ['warn', [LEFT_OUT, 'unassigned', 'skipped', 'inexact']],
+  ['warn', [LEFT_OUT, RATE_LIMITED, 'unassigned', 'skipped', 'inexact']],
   ['mark', [FAILED_OVER]],
   ['good', ['copying', 'merging', 'running', 'exact']],
 ];
 const TONE_OF = new Map(TONES.flatMap(([tone, states]) => states.map((state) => [state, tone])));
 
-const URGENT = ['blocked', 'down', NOT_MOVED, LEFT_OUT, 'skipped', FAILED_OVER];
+const URGENT = ['blocked', 'down', NOT_MOVED, LEFT_OUT, 'skipped', FAILED_OVER, RATE_LIMITED];
 
 /** @param {string} state */
 export const toneOf = (state) => TONE_OF.get(state) ?? 'quiet';

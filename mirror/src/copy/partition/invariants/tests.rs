@@ -101,7 +101,8 @@ impl Bench {
 
     fn fetch(&mut self, from: i64) {
         let bounds = LogBounds { start: 0, stable: 100, end: 100 };
-        let fetched = ReadEvent::Fetched { from, batches: batch(from), aborted: Vec::new(), bounds };
+        let (offsets, is_verified) = (from..from + 1, false);
+        let fetched = ReadEvent::Fetched { offsets, is_verified, batches: batch(from), aborted: Vec::new(), bounds };
         let (copy, task) = self.copier.parts(&partition());
         copy.on_read(fetched, task, self.now);
     }

@@ -24,7 +24,10 @@ pub fn start(target_size: usize, adjust: impl Fn(ClusterBuilder) -> ClusterBuild
 }
 
 pub fn with_tls(shape: ClusterBuilder) -> ClusterBuilder {
-    shape.listener(TLS_LISTENER, "SSL").set("ssl.keystore.type", "PEM").set("ssl.keystore.location", pki::path("broker.pem"))
+    shape
+        .listener(TLS_LISTENER, "SSL")
+        .set("ssl.keystore.type", "PEM")
+        .set("ssl.keystore.location", pki::path("broker.pem"))
 }
 
 /// Waits for a moment that is timed, and so looks more often than the rig's waits do.

@@ -5,7 +5,7 @@ use std::{array, iter, thread};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use tain_rig::{Process, Proxy, unique, wait_for_eq};
+use tain_rig::{Http, Process, Proxy, Usage, free_port, unique, wait_for_eq};
 
 use crate::brokers::{self, Leaders};
 use crate::contender::{Contender, Job, key_and_value};
@@ -19,12 +19,14 @@ const FAR_ROUND_TRIP: Duration = Duration::from_millis(80);
 /// The kernel counts CPU time in ticks of this length, so a tiny run may show none.
 const CPU_TICK: Duration = Duration::from_millis(10);
 
-const COLUMNS: [Column; 5] = [
+const COLUMNS: [Column; 7] = [
     ("Records per CPU-second", 0),
     ("Records per second", 0),
     ("Peak MiB", 0),
     ("Stored MiB", 1),
     ("First record, s", 2),
+    ("Serial share, %", 0),
+    ("One task's top, MB/s", 0),
 ];
 
 #[derive(Args)]
@@ -94,7 +96,7 @@ pub fn run(options: &Options) -> Result<()> {
             job
         };
         // The first engine must not meet brokers whose code is not yet compiled, or memory that was never touched.
-        measure(Contender::Tain, &job(), per_partition)?;
+        measure(Contender::Tain, job(), per_partition)?;
         let able = options.engines.iter().filter(|engine| match engine {
             Contender::BareLoop => workload.can_be_forwarded() && options.replicas == 1,
             // With one small request per round trip it would need hours.
@@ -109,13 +111,13 @@ pub fn run(options: &Options) -> Result<()> {
                 turns.reverse();
             }
             for (contender, figures) in turns {
-                let run = measure(*contender, &job(), per_partition)?;
+                let run = measure(*contender, job(), per_partition)?;
                 eprintln!("Copied it with {}, at {:.0} records a second", name_of(*contender), run[1]);
                 figures.push(run);
             }
         }
 
-        let medians = |runs: &[[f64; 5]]| array::from_fn(|at| percentile(runs.iter().map(|run| run[at]), 0.5));
+        let medians = |runs: &[[f64; 7]]| array::from_fn(|at| percentile(runs.iter().map(|run| run[at]), 0.5));
         let results: Vec<_> = runs.iter().map(|(contender, runs)| (*contender, medians(runs))).collect();
         let (total, size) = (per_partition * partitions as i64, mebibytes(source.stored_bytes(&topic)));
         let title = format!("{}: {total} records, {size:.1} MiB on the source", name_of(workload));
@@ -125,7 +127,17 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn measure(contender: Contender, job: &Job, per_partition: i64) -> Result<[f64; 5]> {
+/// How long Tain's tasks have run the part of their work that only one core can do.
+fn serial_seconds(url: &str) -> f64 {
+    let page = Http::new(url).get("/metrics").text;
+    let samples = page.lines().filter(|line| line.starts_with("tain_task_busy_seconds_total{"));
+    samples.filter_map(|line| line.rsplit(' ').next()?.parse().ok()).reduce(|a: f64, b| a + b).unwrap_or(f64::NAN)
+}
+
+fn measure(contender: Contender, job: Job, per_partition: i64) -> Result<[f64; 7]> {
+    let url = format!("http://127.0.0.1:{}", free_port());
+    let for_tain = [job.for_tain, &[("listeners".to_owned(), url.clone())]].concat();
+    let job = &Job { for_tain: &for_tain, ..job };
     let (target, copy) = (job.flow.target, job.copy());
     let total = per_partition * job.partitions as i64;
     let mut leaders = Leaders::of(target, &copy)?;
@@ -133,7 +145,8 @@ fn measure(contender: Contender, job: &Job, per_partition: i64) -> Result<[f64; 
     let started = Instant::now();
     let engine = contender.start(job)?;
     let history = follow(&engine, started, total, || leaders.total(job.partitions))?;
-    let peak_memory_bytes = engine.usage().peak_memory_bytes;
+    let Usage { cpu, peak_memory_bytes } = engine.usage();
+    let serial = if contender == Contender::Tain { serial_seconds(&url) } else { f64::NAN };
     if contender == Contender::ExactlyOnce {
         // Its markers take offsets too.
         for partition in 0..job.partitions {
@@ -159,6 +172,8 @@ fn measure(contender: Contender, job: &Job, per_partition: i64) -> Result<[f64; 
         mebibytes(peak_memory_bytes),
         mebibytes(stored_bytes),
         history[0].elapsed.as_secs_f64(),
+        100.0 * serial / cpu.as_secs_f64(),
+        stored_bytes as f64 / 1e6 / serial,
     ])
 }
 

@@ -45,7 +45,8 @@ pub fn run(options: &Options) -> Result<()> {
     let [source, target] = brokers::start(1, |shape| shape);
     for &neighbour in &options.beside {
         eprintln!("Measuring beside a {}", name_of(neighbour));
-        let rows = ["alone", "beside it"].map(String::from).into_iter().zip(measure(neighbour, &source, &target, options)?);
+        let rows =
+            ["alone", "beside it"].map(String::from).into_iter().zip(measure(neighbour, &source, &target, options)?);
         println!("\nA steady stream and a {}\n\n{}\n", name_of(neighbour), report::table("Stream", COLUMNS, rows));
     }
     Ok(())
@@ -63,7 +64,13 @@ fn measure(neighbour: Neighbour, source: &Cluster, target: &Cluster, options: &O
         }
         Neighbour::LimitedBackfill => {
             let settings = job.tain_settings().with("topics", format!("{steady},{bulk}"));
-            (settings.with("tain.rate.limit.bytes", LIMIT_BYTES), job.flow.remote(&bulk), 4, 12, Duration::from_millis(100))
+            (
+                settings.with("tain.rate.limit.bytes", LIMIT_BYTES),
+                job.flow.remote(&bulk),
+                4,
+                12,
+                Duration::from_millis(100),
+            )
         }
     };
     let sample = Sample::new(source, Codec::None, RECORDS_PER_LARGE_BATCH);

@@ -56,7 +56,8 @@ impl<'a> SteadyStream<'a> {
         let Self { job: &Job { partitions, .. }, ref sample, batches_per_request, interval, .. } = *self;
         thread::scope(|scope| {
             let (running, stop) = mpsc::channel();
-            let writing = scope.spawn(move || write(connection, sample, partitions, batches_per_request, interval, stop));
+            let writing =
+                scope.spawn(move || write(connection, sample, partitions, batches_per_request, interval, stop));
             let outcome = meanwhile();
             drop(running);
             writing.join().expect("write the stream").and(outcome)

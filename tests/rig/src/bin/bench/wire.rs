@@ -63,7 +63,8 @@ impl Connection {
         if self.produces_in_flight == MAX_IN_FLIGHT {
             self.await_produce()?;
         }
-        let entry = |(partition, batch): (_, &'a [u8])| ([partition, batch.len()].map(|it| (it as i32).to_be_bytes()), batch);
+        let entry =
+            |(partition, batch): (_, &'a [u8])| ([partition, batch.len()].map(|it| (it as i32).to_be_bytes()), batch);
         let entries = Vec::from_iter(batches.into_iter().map(entry));
         let mut head = Vec::new();
         put_string(&mut head, self.transactional_id.as_deref());

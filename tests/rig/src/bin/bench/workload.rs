@@ -138,7 +138,13 @@ impl Sample {
     pub fn new(cluster: &Cluster, codec: Codec, records_per_batch: usize) -> Self {
         let (topic, now) = (unique("sample"), now_millis());
         cluster.create_topic(&topic, 1, &[]);
-        produce(cluster, &topic, codec, records_per_batch, events(0..SAMPLE_RECORDS, 1).map(|it| it.with_timestamp(now)));
+        produce(
+            cluster,
+            &topic,
+            codec,
+            records_per_batch,
+            events(0..SAMPLE_RECORDS, 1).map(|it| it.with_timestamp(now)),
+        );
         let whole = cluster.batches(&topic, 0).into_iter().filter(|it| it.record_count() == records_per_batch as i64);
         let mut batches = Vec::from_iter(whole.map(|batch| batch.bytes));
         batches.iter_mut().for_each(|batch| reset_position(batch));
