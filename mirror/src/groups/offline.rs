@@ -6,7 +6,7 @@ use tain_kafka::admin::Commit;
 use tain_kafka::reader::Position;
 use tain_kafka::{Metadata, TopicPartition};
 
-use super::read::{merge, note_cut};
+use super::read::{epochs_to_ask, merge, note_cut};
 use super::translate::{TargetOffset, Untranslated, positions};
 use crate::flow::FlowSettings;
 use crate::flow::tests::flow_config;
@@ -33,14 +33,10 @@ impl Offline {
         let fetched = [(partition.clone(), Commit { offset, leader_epoch, metadata: String::new() })].into();
         let mut merged = merge(stored, fetched, source, 0);
         for commit in merged.values_mut().flat_map(|topic| topic.partitions.values_mut()) {
-            let answer = commit.latest_epoch().map(|epoch| (epoch, partition.clone(), Ok(end_of_epoch(epoch))));
-            note_cut(
-                &EpochEnds::from_answers(source, answer),
-                &partition,
-                epoch_of(source, &partition).unwrap(),
-                &Vec::from_iter(map.maps_from(&partition).map(|(_, map)| &map.runs)),
-                commit,
-            );
+            let current = epoch_of(source, &partition).unwrap();
+            let maps = Vec::from_iter(map.maps_from(&partition).map(|(_, map)| &map.runs));
+            let answers = epochs_to_ask(commit, current, &maps).map(|it| (it, partition.clone(), Ok(end_of_epoch(it))));
+            note_cut(&EpochEnds::from_answers(source, answers), &partition, current, &maps, commit);
         }
         merged
     }

@@ -77,6 +77,12 @@ impl EpochEnds {
         })
     }
 
+    /// Where `epoch` ends, if that was asked and answered.
+    pub fn end_of(&self, partition: &TopicPartition, epoch: i32) -> Option<i64> {
+        let Ok(End::At(end)) = self.0.get(&(partition.clone(), epoch))? else { return None };
+        Some(end.offset)
+    }
+
     /// Whether the leader has said that its log went on without `epoch`.
     pub fn lacks(&self, partition: &TopicPartition, epoch: i32) -> bool {
         matches!(self.0.get(&(partition.clone(), epoch)), Some(Ok(End::At(end))) if end.epoch < epoch)

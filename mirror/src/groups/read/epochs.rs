@@ -1,15 +1,19 @@
 //! Holds commits that were just fetched against the source's leader epochs.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use smallvec::SmallVec;
-use tain_kafka::{Error, Metadata, TopicPartition};
+use tain_kafka::{Error, Metadata, TopicId, TopicPartition};
 
 use super::CommitReader;
 use crate::flow::agree;
 use crate::groups::commits::{SourceCommits, each_commit};
-use crate::state::map::{Runs, SourceCommit};
+use crate::state::map::{EpochStart, MapState, Runs, SourceCommit};
 use crate::state::{EpochEnds, epoch_of};
+
+/// Elections that the copy is behind are few, unless nothing is copied yet.
+const MOST_EPOCHS_ASKED: i32 = 8;
 
 impl CommitReader {
     /// Notes in commits that were just fetched where the source has cut them. `listing` was read before they were.
@@ -28,7 +32,14 @@ impl CommitReader {
         }
         let is_current = |partition: &TopicPartition, id| listing.topic_id(&partition.topic) == id;
         let epochs = commits().filter(|(partition, topic, _)| is_current(partition, topic.topic_id));
-        let epochs = Vec::from_iter(epochs.filter_map(|(partition, _, it)| Some((partition, it.latest_epoch()?))));
+        let epochs = {
+            let state = self.context.map.state();
+            Vec::from_iter(epochs.flat_map(|(partition, topic, commit)| {
+                let current = epoch_of(&listing, &partition).unwrap_or(0);
+                let asked = epochs_to_ask(commit, current, &maps_of(&state, &partition, topic.topic_id));
+                asked.map(move |epoch| (partition.clone(), epoch))
+            }))
+        };
         let ends = EpochEnds::ask(&self.context.impatient_source, &listing, epochs).await;
 
         let ahead = self.past_the_map(source_commits, &listing);
@@ -41,9 +52,7 @@ impl CommitReader {
                 let partition = TopicPartition::new(name.clone(), number);
                 if let Some(current) = epoch_of(&listing, &partition).filter(|_| is_current(&partition, topic.topic_id))
                 {
-                    let maps = state.maps_from(&partition).filter(|(_, map)| agree(map.source_id, topic.topic_id));
-                    let maps = SmallVec::<[_; 1]>::from_iter(maps.map(|(_, map)| &map.runs));
-                    note_cut(&ends, &partition, current, &maps, commit);
+                    note_cut(&ends, &partition, current, &maps_of(&state, &partition, topic.topic_id), commit);
                     // No consumer has read up to an offset that the log has never had, so it says nothing of what was read.
                     let log_end = log_ends.get(&partition).cloned().and_then(Result::ok).flatten();
                     let has_lost = |end| {
@@ -79,10 +88,29 @@ impl CommitReader {
     }
 }
 
+fn maps_of<'a>(state: &'a MapState, partition: &'a TopicPartition, id: Option<TopicId>) -> SmallVec<[&'a Runs; 1]> {
+    state.maps_from(partition).filter(|(_, map)| agree(map.source_id, id)).map(|(_, map)| &map.runs).collect()
+}
+
+/// The commit's own epoch. For a new one that has none and lies beyond the `maps`, those in which its last record may be.
+pub fn epochs_to_ask(commit: &SourceCommit, current: i32, maps: &[&Runs]) -> Range<i32> {
+    if let Some(epoch) = commit.latest_epoch() {
+        return epoch..epoch.saturating_add(1);
+    }
+    let behind = maps.iter().filter(|map| map.last().is_none_or(|last| last.source_end() < commit.offset));
+    let mapped = behind.map(|map| map.epochs().last().map_or(0, |last| last.0)).min().or(maps.is_empty().then_some(0));
+    mapped.map_or(current, |mapped| mapped.max(current - MOST_EPOCHS_ASKED))..current
+}
+
 /// Notes in a commit that was just fetched where the log, now in the epoch `current`, has cut it. `maps` are of its copies.
 pub fn note_cut(ends: &EpochEnds, partition: &TopicPartition, current: i32, maps: &[&Runs], commit: &mut SourceCommit) {
     if maps.iter().any(|map| map.could_not_cut_again(commit)) {
         return;
+    }
+    if commit.latest_epoch().is_none() {
+        let next_start = |epoch| Some(EpochStart(epoch + 1, ends.end_of(partition, epoch)?));
+        let mut starts = epochs_to_ask(commit, current, maps).rev().filter_map(next_start);
+        commit.newer_from = starts.find(|start| start.1 < commit.offset);
     }
     note_sources_answer(ends, partition, current, commit);
     let lacks_epoch = commit.leader_epoch.is_some_and(|epoch| ends.lacks(partition, epoch));

@@ -13,7 +13,7 @@ use tain_kafka::{Error, LogRecord, Metadata, TopicPartition, epoch_millis};
 use tokio::sync::MappedMutexGuard;
 
 #[cfg(test)]
-pub(crate) use self::epochs::note_cut;
+pub(crate) use self::epochs::{epochs_to_ask, note_cut};
 pub(crate) use self::opposite::{OppositeLookup, OppositeMap, OppositeMaps};
 pub(crate) use self::trailing::GivenUp;
 pub use self::trailing::MAP_PATIENCE;
@@ -208,10 +208,19 @@ pub(super) fn merge(mut stored: GroupCommits, fetched: Commits, source: &Metadat
         let (by_java, leader_epoch) =
             (passed.and_then(|before| before.by_java), Some(leader_epoch).filter(|it| *it >= 0));
         let same = passed.filter(|before| (before.offset, before.leader_epoch) == (offset, leader_epoch));
-        let (seen_in, cut) = same.map_or((None, None), |before| (before.seen_in, before.cut));
+        let (seen_in, newer_from, cut) = same.map_or((None, None, None), |it| (it.seen_in, it.newer_from, it.cut));
         let earlier = passed.and_then(|before| before.earlier_for(leader_epoch));
-        let commit =
-            SourceCommit { offset, metadata, leader_epoch, seen_in, earlier, cut, by_java, ..SourceCommit::default() };
+        let commit = SourceCommit {
+            offset,
+            metadata,
+            leader_epoch,
+            seen_in,
+            newer_from,
+            earlier,
+            cut,
+            by_java,
+            ..SourceCommit::default()
+        };
         let commits =
             merged.entry(topic).or_insert_with(|| TopicCommits { topic_id, at: now, ..TopicCommits::default() });
         commits.partitions.insert(partition, commit);

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use tain_kafka::admin::Commit;
 use tain_kafka::{TopicId, TopicPartition};
 
+use super::history::EpochStart;
+
 /// One record per group and topic keeps each small, and leaves idle topics alone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GroupTopic {
@@ -36,6 +38,9 @@ pub struct SourceCommit {
     /// For a commit that bears none: the source's leader epoch when the commit was first seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen_in: Option<i32>,
+    /// For such a commit beyond the map: from this offset on, the group's log had no record of an older epoch than this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub newer_from: Option<EpochStart>,
     /// The group's last commit in an earlier epoch. It bounds what the group reads again if this one's epoch is lost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<EarlierCommit>,

@@ -220,7 +220,12 @@ impl Runs {
         let cuts = source_truncations.iter().filter(applies);
         let is_explained = is_confirmed || cuts.clone().any(|it| it.took_epoch_of(commit));
         let by_epochs = self.parting_by_epochs(commit).filter(|_| !is_explained);
-        let offset = cuts.map(|it| it.offset).chain(by_epochs).chain(commit.cut).min()?;
+        let offset = cuts
+            .map(|it| it.offset)
+            .chain(by_epochs)
+            .chain(self.parting_by_older_copies(commit))
+            .chain(commit.cut)
+            .min()?;
         let copies = match source_truncations.iter().find(applies) {
             Some(oldest) => oldest.first_unread_copy(commit),
             // The source has lost records, and no task has cut the map yet.
@@ -242,7 +247,7 @@ impl Runs {
     /// is too high where its leader missed the commit's epoch, and wrote records of its own meanwhile (KIP-279). If those
     /// reach past the commit it shows no cut at all, and only that the leader `lacks_epoch`.
     pub fn lower_cut(&self, commit: &mut SourceCommit, lacks_epoch: bool) {
-        if commit.cut.is_some() || lacks_epoch {
+        if commit.cut.is_some() || lacks_epoch || self.parting_by_older_copies(commit).is_some() {
             commit.cut = Some(self.read_to(commit)).filter(|cut| *cut < commit.offset);
         }
     }
@@ -264,10 +269,8 @@ impl Runs {
         let is_unseen = commit.leader_epoch.is_some() && before.is_none_or(|before| before.0 < epoch);
         let copies_before = |offset| self.copies_before(Side::Source, offset);
         // An earlier epoch has records where the group's own had begun.
-        let has_copies = match after {
-            Some(after) => copies_before(commit.offset) < copies_before(after.1),
-            None => copies_before(commit.offset.saturating_sub(1)) < copies_before(i64::MAX),
-        };
+        let before_ends = after.map_or(i64::MAX, |after| after.1);
+        let has_copies = copies_before(commit.offset.saturating_sub(1)) < copies_before(before_ends);
         let is_overtaken = is_unseen && before.is_some_and(|before| before.1 <= commit.offset) && has_copies;
         // Another mirror may have copied the start of a later epoch into a hole.
         let end_before = |after: &EpochStart| after.1 - i64::from(self.hole_at(after.1 - 1).is_some());
@@ -286,6 +289,15 @@ impl Runs {
             (Some(_), None) if is_overtaken => Some(commit.offset),
             _ => None,
         }
+    }
+
+    /// The same for a commit that bears no epoch, where a deposed leader has come back with records in the place of those
+    /// that the group read.
+    fn parting_by_older_copies(&self, commit: &SourceCommit) -> Option<i64> {
+        let (EpochStart(epoch, start), epochs) = (commit.newer_from?, &self.history.epochs);
+        let older_until = epochs.iter().find(|it| it.0 >= epoch).map_or(commit.offset, |it| it.1.min(commit.offset));
+        let has_copies = self.copies_before(Side::Source, start) < self.copies_before(Side::Source, older_until);
+        (has_copies && epochs.first()?.0 < epoch).then_some(start)
     }
 
     /// The source offset of the first mapped record of a later epoch than `epoch`.

@@ -255,3 +255,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_commit_with_no_epoch_parts_from_the_log_of_a_deposed_leader_that_came_back() {
+    let elected = Logs::default().write(10).copy().elect(10).write(5);
+    let commit =
+        SourceCommit { offset: 14, seen_in: Some(1), newer_from: Some(EpochStart(1, 10)), ..Default::default() };
+    let read_to = |logs: Logs| logs.write(1).copy().map.runs.read_to(&commit);
+    assert_eq!([read_to(elected.clone()), read_to(elected.elect_deposed(10, 8))], [14, 10]);
+}
+
+#[test]
+fn a_lost_epoch_is_noticed_where_the_deposed_leaders_log_ends_at_the_very_commit() {
+    let logs = Logs::default().write(10).copy().elect(10).write(5).elect_deposed(10, 5).write(1).copy();
+    let commit = SourceCommit { offset: 15, leader_epoch: Some(1), ..SourceCommit::default() };
+    assert!(logs.map.runs.read_to(&commit) <= 10);
+}
