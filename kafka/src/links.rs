@@ -29,7 +29,6 @@ struct Link {
     connection: Arc<OnceLock<Option<Connection>>>,
     /// When the last request but one was sent, and when the last.
     sent: [Option<Instant>; 2],
-    is_last_small: bool,
 }
 
 impl Link {
@@ -39,7 +38,7 @@ impl Link {
 
     fn is_busy(&self, within: Duration, now: Instant) -> bool {
         let [Some(earlier), Some(last)] = self.sent else { return false };
-        self.is_last_small && last - earlier < within && now - last < within
+        last - earlier < within && now - last < within
     }
 }
 
@@ -66,20 +65,20 @@ impl Links {
         self.send(produce.broker, is_small, now, move |connection| produce.send(connection, timeout))
     }
 
-    /// With an interval, the caller offers to [look](Self::look) that often, and the replies of busy connections no longer
-    /// wake it. Returns whether it has to.
-    pub fn offer_looks(&self, interval: Option<Duration>, now: Instant) -> bool {
-        let mut needs_looks = false;
-        for (link, connection) in self.links.values().filter_map(|link| Some((link, link.connection()?))) {
-            let is_busy = interval.is_some_and(|interval| link.is_busy(interval * BUSY_WITHIN_LOOKS, now));
+    /// Where `interval` gives one, the caller offers to [look](Self::look) that often, and a busy connection's replies no
+    /// longer wake it. Gives the interval that it has to keep.
+    pub fn offer_looks(&self, interval: impl Fn(BrokerId) -> Option<Duration>, now: Instant) -> Option<Duration> {
+        let offer = |(broker, link): (&BrokerId, &Link)| {
+            let connection = link.connection()?;
+            let interval = interval(*broker).filter(|interval| link.is_busy(*interval * BUSY_WITHIN_LOOKS, now));
             // A connection that had itself watched again stays so until the next request.
-            let may_change = !is_busy || link.sent[1] == Some(now);
-            if is_busy != connection.is_unwatched() && may_change {
-                connection.set_unwatched(is_busy);
+            let may_change = interval.is_none() || link.sent[1] == Some(now);
+            if interval.is_some() != connection.is_unwatched() && may_change {
+                connection.set_unwatched(interval.is_some());
             }
-            needs_looks |= connection.is_unwatched();
-        }
-        needs_looks
+            interval.filter(|_| connection.is_unwatched())
+        };
+        self.links.iter().filter_map(offer).min()
     }
 
     /// Reads the replies that have come and woken no one.
@@ -95,7 +94,7 @@ impl Links {
         send: impl FnOnce(&Connection) -> F + Send + 'static,
     ) -> BoxFuture<'static, Result<T>> {
         let link = self.links.entry(broker).or_default();
-        (link.sent, link.is_last_small) = ([link.sent[1], Some(now)], is_small);
+        link.sent = [link.sent[1], Some(now)];
         match link.connection() {
             Some(connection) if is_small => connection.write_here(|| send(connection)).boxed(),
             Some(connection) => send(connection).boxed(),

@@ -24,10 +24,6 @@ impl Linger {
         Self { duration, began: None, awaited: Vec::new(), has_released: false, held: Vec::new() }
     }
 
-    pub fn is_on(&self) -> bool {
-        !self.duration.is_zero()
-    }
-
     /// When the round that is under way ends.
     pub fn round_end(&self, now: Instant) -> Option<Instant> {
         Some(self.began? + self.duration).filter(|end| now < *end)

@@ -220,9 +220,9 @@ impl Reader {
         self.wants_budget
     }
 
-    /// Whether its replies are small and linger anyway, so that they lose little by being read late.
-    pub fn is_lingering(&self) -> bool {
-        self.linger.is_on() && !self.fetchers.values().any(Fetcher::has_backlog)
+    /// Whether the last replies have brought all there was of the partitions that they served.
+    pub fn is_caught_up(&self) -> bool {
+        !self.fetchers.values().any(Fetcher::has_backlog)
     }
 
     /// When [`Self::poll`] has something to do that no event will prompt.

@@ -4,6 +4,7 @@
 //! ends at the first batch that it cannot be sure of. One request carries a batch of many streams.
 
 mod gate;
+mod pace;
 mod request_limit;
 mod stream;
 mod wire;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use foldhash::fast::RandomState;
 
 use self::gate::Gate;
+use self::pace::Pace;
 use self::request_limit::RequestLimit;
 use self::stream::{Outcome, Stream, Streams};
 pub(crate) use self::wire::ZSTD;
@@ -68,7 +70,9 @@ pub enum WriteEvent<T> {
 struct Link<K> {
     /// Streams that may have a batch for this broker, in turn.
     ready: VecDeque<K>,
-    in_flight: BTreeMap<u64, Vec<Ticket<K>>>,
+    /// By request, with the time at which it was sent.
+    in_flight: BTreeMap<u64, (Instant, Vec<Ticket<K>>)>,
+    pace: Pace,
     /// Whether the last request was answered. Until then there may be no connection to pipeline on.
     answering: bool,
     throttled_until: Option<Instant>,
@@ -131,7 +135,11 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
 
     /// The streams, open or closed, whose batches are in requests that have not come back.
     pub fn in_flight(&self) -> HashSet<&K> {
-        self.links.values().flat_map(|link| link.in_flight.values().flatten()).map(|ticket| &ticket.key).collect()
+        self.links
+            .values()
+            .flat_map(|link| link.in_flight.values().flat_map(|(_, tickets)| tickets))
+            .map(|ticket| &ticket.key)
+            .collect()
     }
 
     /// The partitions that batches wait to have added to the transaction.
@@ -227,6 +235,11 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         std::mem::take(&mut self.was_held_back) || self.links.values().any(|link| !link.ready.is_empty())
     }
 
+    /// How long the broker's acknowledgements may lie unread, since it has a queue of our requests to work on.
+    pub fn slack_of(&self, broker: BrokerId) -> Option<Duration> {
+        self.links.get(&broker).filter(|link| link.in_flight.len() == MAX_IN_FLIGHT)?.pace.slack()
+    }
+
     pub fn wants_metadata(&self) -> bool {
         !self.unrouted.is_empty()
     }
@@ -274,7 +287,11 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         now: Instant,
     ) -> Vec<(K, WriteEvent<T>)> {
         let Some(link) = self.links.get_mut(&broker) else { return Vec::new() };
-        let tickets = link.in_flight.remove(&request).unwrap_or_default();
+        let (sent, tickets) = link.in_flight.remove(&request).unwrap_or((now, Vec::new()));
+        match &reply {
+            Ok(_) => link.pace.on_reply(sent, now),
+            Err(_) => link.pace = Pace::default(),
+        }
         self.request_limit.on_reply(tickets.iter().map(|ticket| ticket.bytes).sum(), reply.as_ref().err());
         link.answering = reply.is_ok();
         if link.answering || (link.in_flight.is_empty() && link.ready.is_empty()) {
@@ -377,7 +394,7 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         }
         let request = (!batches.is_empty()).then(|| {
             self.next_id += 1;
-            link.in_flight.insert(self.next_id, tickets);
+            link.in_flight.insert(self.next_id, (now, tickets));
             link.silent_since.get_or_insert(now);
             link.request_bytes = (link.request_bytes * 7 + bytes) / 8;
             let transactional_id = self.gate.as_ref().map(|gate| Arc::clone(&gate.transactional_id));
@@ -392,7 +409,7 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
 
 impl<K> Link<K> {
     fn new() -> Self {
-        let (ready, in_flight) = Default::default();
-        Self { ready, in_flight, answering: false, throttled_until: None, silent_since: None, request_bytes: 0 }
+        let (ready, in_flight, pace) = Default::default();
+        Self { ready, in_flight, pace, answering: false, throttled_until: None, silent_since: None, request_bytes: 0 }
     }
 }

@@ -21,6 +21,7 @@ use super::spawn::{aside, off_the_io_threads};
 use super::status::{CopyStatus, StatusUpdater};
 use super::task::{Command, CopySettings, Event};
 use super::{commit, open, probes};
+use crate::flow::Side;
 use crate::state::origins::MapTopics;
 
 /// How long a stop waits for a lost lease to return, or for the last offset syncs, whose cluster may
@@ -153,10 +154,15 @@ impl CopyEngine {
         for command in self.copier.poll(now, leased, informed) {
             self.carry_out(command, now);
         }
-        let interval = self.copier.look_interval();
-        let needs_looks = self.source.offer_looks(interval, now) | self.target.offer_looks(interval, now);
-        self.next_look = interval.filter(|_| needs_looks).map(|interval| self.next_look.unwrap_or(now + interval));
+        self.plan_look(now);
         self.status.update(&mut self.copier, &self.context, now)
+    }
+
+    fn plan_look(&mut self, now: Instant) {
+        let slack = self.copier.slack();
+        let offer = |(side, links): (Side, &Links)| links.offer_looks(|broker| slack(side, broker), now);
+        let interval = [(Side::Source, &self.source), (Side::Target, &self.target)].into_iter().filter_map(offer).min();
+        self.next_look = interval.map(|interval| self.next_look.into_iter().fold(now + interval, Instant::min));
     }
 
     fn take_share(&mut self, share: &mut watch::Receiver<Share>) -> Result<(), Failure> {

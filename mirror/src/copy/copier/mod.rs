@@ -15,18 +15,19 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use foldhash::fast::RandomState;
-use tain_kafka::TopicPartition;
 use tain_kafka::reader::ReadEvent;
 use tain_kafka::writer::WriteEvent;
+use tain_kafka::{BrokerId, TopicPartition};
 
 pub(crate) use self::report::WRITING_SYNCS;
 use super::batches::SourceOffsets;
 use super::open::OpenResults;
 use super::partition::PartitionCopy;
 use super::task::{Command, CopySettings, Event, RateLimiter, TaskState};
+use crate::flow::Side;
 
 /// A reply that is read late adds to the linger.
-const LONGEST_LOOK_INTERVAL: Duration = Duration::from_millis(10);
+const MOST_SLACK: Duration = Duration::from_millis(10);
 
 pub struct Copier {
     partitions: HashMap<TopicPartition, PartitionCopy, RandomState>,
@@ -137,10 +138,16 @@ impl Copier {
         self.task.deadline(now).map_or(self.next_upkeep, |at| at.min(self.next_upkeep))
     }
 
-    /// How long replies may lie unread, while the flow is caught up and nothing waits for them.
-    pub fn look_interval(&mut self) -> Option<Duration> {
-        let is_calm = !self.task.writer.take_held_back() && self.task.reader.is_lingering() && self.task.may_open();
-        is_calm.then_some(self.task.settings.producer.linger.min(LONGEST_LOOK_INTERVAL))
+    /// How long the replies of a side's broker may lie unread: while the flow is caught up and nothing waits for them, or
+    /// while that broker has a queue to work on.
+    pub fn slack(&mut self) -> impl Fn(Side, BrokerId) -> Option<Duration> {
+        let is_calm = !self.task.writer.take_held_back() && self.task.reader.is_caught_up();
+        let (task, linger) = (&self.task, self.task.settings.producer.linger);
+        move |side, broker| {
+            let slack =
+                if is_calm { Some(linger) } else { task.writer.slack_of(broker).filter(|_| side == Side::Target) };
+            slack.filter(|_| !linger.is_zero() && task.may_open()).map(|slack| slack.min(MOST_SLACK))
+        }
     }
 
     /// Whether a fetch waits for room in the budget.

@@ -151,7 +151,7 @@ impl UncommittedCopies {
                 if self.found.is_empty() {
                     self.matched.1 = (self.read_to - header.base_offset).clamp(0, header.count.into()) as usize;
                 }
-                self.found.push_back((Landmark::of(&header), batch.forward(&bytes)));
+                self.found.push_back((Landmark::of(&header), batch.forward(bytes)));
                 self.target_stamps_time |= header.has_log_append_time();
                 if self.opened.progress.last_write
                     == Some(LastWrite::of(header.producer, header.sequence, header.count))

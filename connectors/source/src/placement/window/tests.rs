@@ -31,6 +31,7 @@ impl Cluster {
         let progress = |source: TopicPartition| {
             let times = i64::from(&*source.topic == "busy");
             PartitionProgress {
+                rate_limited: false,
                 source_id: None,
                 target: source.topic.clone(),
                 state: PartitionState::Copying,

@@ -51,8 +51,11 @@ fn run(partitions: &[(usize, usize, usize)], seconds: u32) -> (Vec<Log>, usize) 
         for (number, log) in (0..).zip(&mut logs) {
             log.batches.extend(Some((now, log.steady_bytes)).filter(|(_, bytes)| *bytes > 0 && tick % 10 == 0));
             if !log.is_paused && !log.batches.is_empty() {
-                let sizes = log.batches.iter().scan(0, |sum, (_, bytes)| Some(*sum += bytes).map(|()| *sum));
-                log.fetched = sizes.take_while(|sum| *sum <= Reader::LEAST_FETCH_BYTES).count().max(1);
+                log.fetched = 1;
+                let mut sum = log.batches[0].1;
+                while let Some((_, bytes)) = log.batches.get(log.fetched).filter(|_| sum < Reader::LEAST_FETCH_BYTES) {
+                    (log.fetched, sum) = (log.fetched + 1, sum + bytes);
+                }
                 log.advance(&TopicPartition::new(topic.clone(), number), &mut limiter);
             }
         }
