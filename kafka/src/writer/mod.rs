@@ -197,6 +197,11 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         self.streams.get(key).is_none_or(Stream::is_idle)
     }
 
+    /// Whether some stream has more batches waiting than one round trip can take.
+    pub fn has_queue(&self) -> bool {
+        self.streams.values().any(Stream::has_queue)
+    }
+
     /// The streams that are not idle.
     pub fn busy(&self) -> impl Iterator<Item = &K> {
         self.streams.iter().filter(|(_, stream)| !stream.is_idle()).map(|(key, _)| key)
@@ -210,7 +215,9 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
     /// Whether the stream has batches waiting that only round trips hold back: its window is full,
     /// and its broker's requests average less than `small_bytes`. Gives that broker.
     pub fn held_back_by(&self, key: &K, small_bytes: usize) -> Option<BrokerId> {
-        let stream = self.streams.get(key).filter(|stream| stream.is_backlogged())?;
+        let stream = self.streams.get(key)?;
+        // Between two transactions nothing is in flight, however long the queue.
+        let stream = Some(stream).filter(|it| it.is_backlogged() || (self.gate.is_some() && it.has_queue()))?;
         let broker = self.leader(stream.next_destination()?)?;
         (self.links.get(&broker)?.request_bytes < small_bytes).then_some(broker)
     }

@@ -142,6 +142,10 @@ impl<T> Stream<T> {
         self.entries.iter().skip(self.sent).take(self.window).any(|entry| entry.in_doubt)
     }
 
+    pub fn has_queue(&self) -> bool {
+        self.entries.len() - self.sent > self.window
+    }
+
     pub fn is_backlogged(&self) -> bool {
         self.proven_at.is_some() && self.sent > 0 && self.entries.len() > self.sent
     }

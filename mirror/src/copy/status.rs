@@ -204,7 +204,7 @@ impl CatchUpLog {
         if behind && rate > 0.0 {
             let megabytes = bytes.saturating_sub(self.bytes) as f64 / seconds / 1e6;
             tracing::info!("catching up: {rate:.0} records/s, {megabytes:.1} MB/s, {lag} records behind");
-        } else if self.catching_up && !behind {
+        } else if self.catching_up && !behind && partitions.iter().all(|report| report.state.is_moving()) {
             tracing::info!("caught up after {records} records");
         }
         *self = Self { at: now, records, bytes, catching_up: behind && (rate > 0.0 || self.catching_up) };

@@ -37,7 +37,9 @@ impl Copier {
 
     pub(super) fn on_committed(&mut self, outcome: Result<(), Blockage>, now: Instant) {
         let has_failed = outcome.is_err();
-        self.task.transaction.iter_mut().for_each(|transaction| transaction.on_committed(outcome.as_ref().err()));
+        if let Some(transaction) = &mut self.task.transaction {
+            transaction.on_committed(outcome.as_ref().err(), self.task.settings.producer.transaction_timeout, now);
+        }
         self.task.schedule.committing.end(outcome, now);
         self.task.syncs.iter_mut().filter(|_| !has_failed).for_each(OffsetSyncPicker::commit);
         self.route_each(PartitionCopy::is_committing, |copy, task| copy.on_committed(has_failed, task, now));
@@ -70,13 +72,16 @@ impl Copier {
         else {
             return;
         };
-        let is_open = transaction.opened_at().is_some();
-        if transaction.is_due(settings.producer.transaction_timeout, now) || (is_open && !may_open) {
+        let (is_open, timeout) = (transaction.opened_at().is_some(), settings.producer.transaction_timeout);
+        if transaction.is_due(timeout, now) && writer.has_queue() {
+            transaction.on_backlog(now);
+        }
+        if transaction.is_due(timeout, now) || (is_open && !may_open) {
             schedule.committing.want();
         }
         if schedule.committing.begin(now, (!is_open).then_some(settings.commit_interval)) {
             writer.admit_none();
-            return transaction.begin_closing();
+            return transaction.begin_closing(now);
         }
         let partitions = writer.unadmitted();
         if !partitions.is_empty() {

@@ -11,9 +11,11 @@ use super::background_job::BackgroundJob;
 use crate::copy::blockage::Blockage;
 
 /// Each commit stalls the writer and leaves a marker in every partition. So `poll` lets a
-/// transaction run this long at least, and a backlog this long at most.
+/// transaction run this long at least, and a backlog this long.
 const SHORTEST: Duration = Duration::from_millis(100);
-const LONGEST_POLL: Duration = Duration::from_secs(1);
+const BACKLOG_POLL: Duration = Duration::from_secs(1);
+/// Where commits are slow, a backlog's transaction lasts as long as this many of them.
+const COMMITS_PER_BACKLOG: u32 = 4;
 
 pub struct TransactionState {
     boundary: Boundary,
@@ -21,8 +23,11 @@ pub struct TransactionState {
     starting: BackgroundJob,
     /// When the first partition was added.
     opened_at: Option<Instant>,
-    /// When a fetch last left a partition behind its source.
+    /// When a partition was last found behind.
     last_behind: Option<Instant>,
+    closing_since: Option<Instant>,
+    /// How long a transaction lasts under `poll` while there is a backlog.
+    longest: Duration,
     /// Why the open transaction must not be committed.
     abort_cause: Option<String>,
 }
@@ -49,6 +54,8 @@ impl TransactionState {
             starting,
             opened_at: None,
             last_behind: None,
+            closing_since: None,
+            longest: BACKLOG_POLL,
             abort_cause: None,
         }
     }
@@ -77,7 +84,7 @@ impl TransactionState {
     /// When the open transaction may next be due to end.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
         let ends = match self.boundary {
-            Boundary::Poll => [SHORTEST, LONGEST_POLL],
+            Boundary::Poll => [SHORTEST, self.longest],
             Boundary::Interval(interval) => [interval; 2],
         };
         let next_end = ends.into_iter().filter_map(|age| self.opened_at?.checked_add(age)).find(|at| *at > now);
@@ -96,7 +103,7 @@ impl TransactionState {
         self.starting.end_paced(outcome, now);
     }
 
-    /// A partition has more to read than steady traffic leaves between two fetches.
+    /// A partition has more to read or to write than steady traffic leaves.
     pub fn on_backlog(&mut self, now: Instant) {
         self.last_behind = Some(now);
     }
@@ -105,7 +112,7 @@ impl TransactionState {
     pub fn is_due(&self, timeout: Duration, now: Instant) -> bool {
         let has_backlog = self.last_behind >= self.opened_at;
         self.opened_at.map(|at| now - at).is_some_and(|age| match self.boundary {
-            Boundary::Poll => age >= LONGEST_POLL || (age >= SHORTEST && !has_backlog),
+            Boundary::Poll => age >= self.longest || (age >= SHORTEST && !has_backlog),
             Boundary::Interval(interval) => age >= interval.min(timeout / 2),
         })
     }
@@ -119,8 +126,8 @@ impl TransactionState {
         self.opened_at = self.opened_at.or(were_added.then_some(now));
     }
 
-    pub fn begin_closing(&mut self) {
-        self.stage = TransactionStage::Closing;
+    pub fn begin_closing(&mut self, now: Instant) {
+        (self.stage, self.closing_since) = (TransactionStage::Closing, Some(now));
     }
 
     /// False if the transaction has to be aborted instead.
@@ -131,7 +138,10 @@ impl TransactionState {
         self.abort_cause.is_none()
     }
 
-    pub fn on_committed(&mut self, failure: Option<&Blockage>) {
+    pub fn on_committed(&mut self, failure: Option<&Blockage>, timeout: Duration, now: Instant) {
+        if let Some(since) = self.closing_since.take().filter(|_| self.opened_at.is_some()) {
+            self.longest = ((now - since) * COMMITS_PER_BACKLOG).min(timeout / 4).max(BACKLOG_POLL);
+        }
         match failure {
             Some(blockage) => self.request_abort(|| blockage.cause.clone()),
             None => (self.stage, self.opened_at) = (TransactionStage::Writing, None),
@@ -149,5 +159,31 @@ impl TransactionState {
         self.starting.want();
         self.starting.abandon();
         Some(cause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backlogs_transaction_outlasts_a_slow_commit_but_not_the_timeout() {
+        let (timeout, start) = (Duration::from_secs(60), Instant::now());
+        let lasts = |commit_millis, has_backlog| {
+            let (mut transaction, now) =
+                (TransactionState::new(Boundary::Poll, start), start + Duration::from_millis(commit_millis));
+            transaction.on_admitted(true, start);
+            transaction.begin_closing(start);
+            transaction.on_committed(None, timeout, now);
+            transaction.on_admitted(true, now);
+            if has_backlog {
+                transaction.on_backlog(now);
+            }
+            (0..).step_by(100).find(|millis| transaction.is_due(timeout, now + Duration::from_millis(*millis)))
+        };
+        assert_eq!(
+            [lasts(20, true), lasts(2000, true), lasts(9000, true), lasts(2000, false)],
+            [1000, 8000, 15_000, 100].map(Some)
+        );
     }
 }
