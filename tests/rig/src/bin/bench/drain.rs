@@ -145,7 +145,7 @@ fn measure(contender: Contender, job: Job, per_partition: i64) -> Result<[f64; 7
     let started = Instant::now();
     let engine = contender.start(job)?;
     let history = follow(&engine, started, total, || leaders.total(job.partitions))?;
-    let Usage { cpu, peak_memory_bytes } = engine.usage();
+    let Usage { cpu, peak_memory_bytes, .. } = engine.usage();
     let serial = if contender == Contender::Tain { serial_seconds(&url) } else { f64::NAN };
     if contender == Contender::ExactlyOnce {
         // Its markers take offsets too.
