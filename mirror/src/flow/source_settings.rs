@@ -84,8 +84,11 @@ const INCREMENTAL_ALTER: Setting<String> =
     Setting::optional("use.incremental.alter.configs", "Has no effect: configs are always altered one by one.");
 const ALIAS_IN_METRICS: Setting<bool> =
     Setting::optional("add.source.alias.to.metrics", "Has no effect: metrics always name the source.");
-const RATE_LIMIT: Setting<i64> =
-    Setting::optional("tain.rate.limit.bytes", "The most bytes per second that the connector copies.").at_least(1);
+const RATE_LIMIT: Setting<i64> = Setting::optional(
+    "tain.rate.limit.bytes",
+    "The most bytes per second that the connector writes to the target, as batches are stored there.",
+)
+.at_least(1);
 const PLACEMENT: PeriodicJob = PeriodicJob {
     enabled: Setting::new(
         "tain.placement.enabled",
@@ -95,7 +98,7 @@ const PLACEMENT: PeriodicJob = PeriodicJob {
     seconds: Setting::new(
         "tain.placement.interval.seconds",
         "60",
-        "How long an imbalance must last before partitions move, and the least time between two moves.",
+        "How long an imbalance must last before partitions move, and the least time between two moves. 0 counts as 1, and less turns placement off.",
     ),
 };
 const PLACEMENT_MIN_LOAD: Setting<i64> = Setting::new(
@@ -239,6 +242,8 @@ impl SourceSettings {
         let by_cluster = CLUSTER_REPLICATION_FACTOR.is_set(config) && !REPLICATION_FACTOR.is_set(config);
         let replication_factor = if by_cluster { &CLUSTER_REPLICATION_FACTOR } else { &REPLICATION_FACTOR };
         let (flow, min_load) = (FlowSettings::parse(config)?, PLACEMENT_MIN_LOAD.get(config)?);
+        let placement =
+            |interval: Duration| PlacementSettings { interval: interval.max(Duration::from_secs(1)), min_load };
         Ok(Self {
             opposite: OppositeFlow::in_file(&flow, config).map(Arc::new),
             flow,
@@ -257,7 +262,7 @@ impl SourceSettings {
             emit_offset_syncs: EMIT_OFFSET_SYNCS.get(config)?,
             offset_lag_max: OFFSET_LAG_MAX.get(config)?,
             rate_limit: RATE_LIMIT.find(config)?.map(i64::unsigned_abs),
-            placement: PLACEMENT.get(config)?.map(|interval| PlacementSettings { interval, min_load }),
+            placement: PLACEMENT.get(config)?.map(placement),
             on_topic_recreated: if blocks(&ON_TOPIC_RECREATED)? {
                 OnTopicRecreated::Block
             } else {

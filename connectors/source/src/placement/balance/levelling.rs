@@ -75,7 +75,8 @@ fn next_exchange(workers: &[Worker], is_full: &[bool], mean: i64) -> Option<(usi
     let mut order = Vec::from_iter(0..workers.len());
     order.sort_by_key(|&worker| workers[worker].load);
     let givers = order.iter().rev().take_while(|&&worker| workers[worker].load > mean);
-    let takers = || order.iter().filter(|&&worker| workers[worker].load < mean && !is_full[worker]);
+    // The mean is 0 where all the load is in partitions that each want a worker of their own.
+    let takers = || order.iter().filter(|&&worker| workers[worker].load < mean.max(1) && !is_full[worker]);
     let is_off = |worker: usize| (workers[worker].load - mean).abs() * 100 > mean * AIM;
     givers
         .flat_map(|&from| takers().map(move |&to| (from, to)))
@@ -88,7 +89,7 @@ fn next_exchange(workers: &[Worker], is_full: &[bool], mean: i64) -> Option<(usi
 fn exchange(from: &Worker, to: &Worker, mean: i64) -> Option<Exchange> {
     let (wanted, gap) = ((from.load - mean).min(mean - to.load), from.load - to.load);
     let plain = Exchange { given: from.heaviest_within(wanted), ..Exchange::default() };
-    if 2 * plain.net() >= wanted {
+    if 2 * plain.net() >= wanted.max(1) {
         return Some(plain);
     }
     let gain = |exchange: &Exchange| exchange.net().min(gap - exchange.net());

@@ -64,6 +64,14 @@ fn a_hot_partition_is_left_a_worker_of_its_own() {
 }
 
 #[test]
+fn fewer_busy_partitions_than_workers_each_get_one() {
+    let (moves, mut loads) = outcome(&steady(&[&[5, 5, 4], &[], &[], &[]]));
+    loads.sort_unstable();
+    assert_eq!((moves, loads), (2, vec![0, 4, 5, 5]));
+    assert_eq!(outcome(&steady(&[&[5, 5], &[], &[]])).0, 1);
+}
+
+#[test]
 fn light_partitions_make_room_for_a_heavy_one() {
     assert_eq!(outcome(&steady(&[&[5, 5], &[3, 2]])), (2, vec![7, 8]));
     let loads = steady(&[&[50, 50], &[1; 50], &[1; 50]]);
