@@ -7,6 +7,7 @@ mod fetch_size;
 mod fetcher;
 mod linger;
 mod look_back;
+mod position;
 mod remote_wait;
 mod reply;
 mod request;
@@ -26,10 +27,11 @@ use self::fetch_size::{FetchSize, USUAL_BYTES};
 use self::fetcher::Fetcher;
 use self::linger::Linger;
 pub(crate) use self::look_back::{Continuity, LookBack};
+use self::position::last_batch;
+pub use self::position::{LogBounds, Position};
 pub use self::reply::{FetchReply, PartitionReply};
 pub(crate) use self::request::SESSIONS;
 pub use self::request::{Fetch, PartitionFetch};
-use crate::batch::{Batch, Batches};
 use crate::settings::{ConsumerSettings, Isolation};
 use crate::{BrokerId, Budget, Error, ErrorCode, Metadata, Reservation, TopicId, TopicPartition};
 
@@ -40,52 +42,6 @@ const SHORT_WAIT: Duration = Duration::from_millis(10);
 /// How long to read from a follower before the leader gets to choose again (KIP-392).
 const FOLLOWER_TERM: Duration = Duration::from_secs(300);
 const FOLLOWER_SHUNNED: Duration = Duration::from_secs(30);
-
-/// A place in a log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position {
-    /// The next offset to read.
-    pub offset: i64,
-    /// The leader epoch of what came before it, or -1. It lets a broker tell that its log
-    /// no longer holds what we read (KIP-320).
-    pub epoch: i32,
-}
-
-impl Position {
-    pub fn at(offset: i64) -> Self {
-        Self { offset, epoch: -1 }
-    }
-
-    /// Where to go on after `batches`, fetched from here. A damaged one is not passed.
-    pub(crate) fn after(self, batches: &[u8]) -> Self {
-        self.after_batch(last_batch(batches))
-    }
-
-    fn after_batch(self, last: Option<Batch<'_>>) -> Self {
-        (last.map(|batch| batch.header).filter(|header| header.end_offset() > self.offset))
-            .map_or(self, |header| Self { offset: header.end_offset(), epoch: header.leader_epoch })
-    }
-}
-
-fn last_batch(batches: &[u8]) -> Option<Batch<'_>> {
-    Batches::warmed(batches).map_while(Result::ok).last()
-}
-
-/// How far a partition's log reached when a broker last said.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct LogBounds {
-    pub start: i64,
-    /// The first offset of the oldest open transaction, or else the high watermark.
-    pub stable: i64,
-    pub end: i64,
-}
-
-impl LogBounds {
-    /// How far a reader can get.
-    pub fn readable_end(&self, isolation: Isolation) -> i64 {
-        if isolation == Isolation::ReadCommitted { self.stable } else { self.end }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReadEvent {
@@ -231,11 +187,13 @@ impl Reader {
         self.fetchers.values().filter_map(Fetcher::deadline).chain(self.linger.round_end(now).filter(|_| lingers)).min()
     }
 
-    pub fn on_metadata(&mut self, metadata: &Metadata) {
+    /// Gives an event for each partition that this leaves without a broker, since no fetch will.
+    pub fn on_metadata(&mut self, metadata: &Metadata) -> Vec<(TopicPartition, ReadEvent)> {
         self.wants_metadata = false;
-        for partition in self.cursors.keys().cloned().collect::<Vec<_>>() {
-            self.route(&partition, metadata);
-        }
+        let mut partitions = Vec::from_iter(self.cursors.keys().cloned());
+        partitions.iter().for_each(|partition| self.route(partition, metadata));
+        partitions.retain(|partition| self.cursors[partition].broker.is_none());
+        partitions.into_iter().map(|it| (it, ReadEvent::Retrying("it has no leader".to_owned()))).collect()
     }
 
     /// The fetches to send now, each with the part of the budget that its reply may fill. None asks

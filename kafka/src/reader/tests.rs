@@ -68,6 +68,14 @@ fn a_throttled_broker_is_left_alone_for_as_long_as_it_asks() {
 }
 
 #[test]
+fn a_lost_leader_is_reported_also_when_metadata_shows_it_before_a_fetch_does() {
+    let mut bench = Bench::new();
+    bench.fetch();
+    bench.metadata.topics.values_mut().for_each(|topic| topic.partitions[0].leader = None);
+    assert!(matches!(bench.reader.on_metadata(&bench.metadata)[..], [(_, ReadEvent::Retrying(_))]));
+}
+
+#[test]
 fn after_a_follower_fails_the_leader_is_asked_without_the_rack() {
     let mut bench = Bench::new();
     let route = |fetch: Fetch| (fetch.broker, fetch.rack.is_some());

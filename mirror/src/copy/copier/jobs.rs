@@ -69,7 +69,8 @@ impl Copier {
         self.route_each(|copy| copy.is_replaced(side, &metadata), |copy, task| copy.on_replaced(task, now));
         if side == Side::Source {
             self.task.source = Arc::new(metadata);
-            self.task.reader.on_metadata(&self.task.source);
+            let events = self.task.reader.on_metadata(&self.task.source);
+            self.on_read(events, now);
         } else {
             self.partitions.values_mut().for_each(|copy| copy.on_target_metadata(&metadata));
             self.task.target = Arc::new(metadata);
