@@ -239,7 +239,12 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
 
     /// Whether any batch has waited for an acknowledgement since the last call.
     pub fn take_held_back(&mut self) -> bool {
-        std::mem::take(&mut self.was_held_back) || self.links.values().any(|link| !link.ready.is_empty())
+        std::mem::take(&mut self.was_held_back) || self.is_held_up()
+    }
+
+    /// Whether some broker throttles us, or has no room for a batch that waits.
+    pub fn is_held_up(&self) -> bool {
+        self.links.values().any(|link| link.throttled_until.is_some() || !link.ready.is_empty())
     }
 
     /// How long the broker's acknowledgements may lie unread, since it has a queue of our requests to work on.

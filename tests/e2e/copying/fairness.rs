@@ -55,3 +55,16 @@ fn a_flow_into_a_throttled_target_leaves_room_in_the_buffer_for_another() {
 
     assert!(slow.target.end_offsets(&slow.remote(&backlog)).iter().sum::<i64>() < 16);
 }
+
+#[test]
+fn a_low_limit_cuts_no_batch_smaller_than_it_was() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", 1, &[]);
+    flow.source.produce_batches(&topic, Codec::Zstd, 10, (0..500).map(|_| Record::new([b'x'; 1000])));
+
+    let _tain = Tain.mirror(&flow.settings().with("tain.rate.limit.bytes", 4000));
+
+    flow.assert_mirrored(&topic);
+    let batches = copied_batches(&flow, &topic);
+    assert!(batches.iter().all(|batch| batch.record_count() >= 10), "{batches:?}");
+}

@@ -28,8 +28,8 @@ fn token_file(claims: serde_json::Value) -> Properties {
     oauth(&format!("file:{}", scratch_file("token", issuer::token(claims) + "\n").display()), "")
 }
 
-/// Mirrors steady traffic until one connection has logged in three times.
-fn assert_sessions_are_renewed(client: &Properties) {
+/// Mirrors steady traffic until one connection has logged in three times, and the credentials are renewed.
+fn assert_sessions_are_renewed(client: &Properties, is_renewed: impl FnMut() -> bool) {
     let flow = Flow::between(broker(), broker());
     let topic = flow.topic("busy", 3, &[]);
     let traffic = Traffic::start(flow.source, &topic);
@@ -38,6 +38,7 @@ fn assert_sessions_are_renewed(client: &Properties) {
     for side in [&flow.source_alias, &flow.target_alias] {
         tain.wait_for_log(&["logged in", side, "logins=3"]);
     }
+    wait_until("new credentials", is_renewed);
     traffic.wait_until_flowing(flow.target, &flow.remote(&topic));
     traffic.stop().assert_copied_exactly(flow.target, &flow.remote(&topic));
     assert_eq!(tain.terminate(), 0);
@@ -105,14 +106,14 @@ fn a_delegation_token_works() {
 
 #[test]
 fn sessions_are_renewed_under_load() {
-    assert_sessions_are_renewed(&login("BRIEF", "SCRAM-SHA-256", "mirror", SCRAM_PASSWORD));
+    assert_sessions_are_renewed(&login("BRIEF", "SCRAM-SHA-256", "mirror", SCRAM_PASSWORD), || true);
 }
 
 #[test]
 fn tokens_are_renewed_under_load() {
     let issuer = Issuer::start(Duration::from_secs(8));
-    assert_sessions_are_renewed(&oauth(&issuer.url, CLIENT_SECRET).with("sasl.login.refresh.window.factor", 0.5));
-    assert!(issuer.issued() >= 3);
+    let client = oauth(&issuer.url, CLIENT_SECRET).with("sasl.login.refresh.window.factor", 0.5);
+    assert_sessions_are_renewed(&client, || issuer.issued() >= 3);
 }
 
 #[test]

@@ -42,7 +42,7 @@ pub struct BatchRules {
     pub hard_max_bytes: Option<usize>,
     /// What a merged batch aims at.
     pub merged_bytes: usize,
-    /// A step ends with the batch that brings it to this many fetched bytes.
+    /// A step ends with the batch that brings it to this many bytes, fetched or rebuilt.
     pub step_bytes: usize,
     /// Whether round trips hold the partition back, so that ordinary batches are merged too.
     pub merge_all: bool,
@@ -182,7 +182,7 @@ impl FetchedBatches {
         let mut scanned = self.from;
         let walked = loop {
             let walked_bytes = self.bytes.len() - batches.rest().len();
-            let goes_on = packer.rebuilt_bytes() < STEP_BYTES && walked_bytes < rules.step_bytes;
+            let goes_on = packer.rebuilt_bytes() < STEP_BYTES.min(rules.step_bytes) && walked_bytes < rules.step_bytes;
             let Some(batch) = goes_on.then(|| batches.next()).flatten() else { break Ok(()) };
             match batch.and_then(|batch| Ok((self.judge(&batch, packer, rules)?, batch))) {
                 Ok((fate, batch)) => {

@@ -70,8 +70,9 @@ impl<'a> Packer<'a> {
         Self { rules, batches, end: from, rebuilt_bytes: 0, scratch, builder, ends, codec, topic: None, fill_bytes }
     }
 
+    /// With the batch that is being filled, if its size is known before it is sealed.
     pub fn rebuilt_bytes(&self) -> usize {
-        self.rebuilt_bytes
+        self.rebuilt_bytes + if self.is_filling(Codec::None) { self.builder.size() } else { 0 }
     }
 
     pub fn is_filling(&self, codec: Codec) -> bool {

@@ -68,7 +68,7 @@ impl PartitionCopy {
             refused_codecs,
             max_bytes: lower.fold(described.unwrap_or(DEFAULT_MAX_BYTES), usize::min),
             hard_max_bytes: producer.max_request_size,
-            merged_bytes: MERGED_BYTES.min(step_bytes),
+            merged_bytes: MERGED_BYTES,
             step_bytes,
             merge_all: self.phase.open().is_some_and(|state| state.merging),
             bisection,

@@ -97,7 +97,8 @@ impl PartitionCopy {
         loop {
             let unsent = task.writer.unsent_bytes(&self.route.source);
             let Phase::Copying(state) = &mut self.phase else { return None };
-            let is_ready = state.job.is_none() && unsent < room;
+            // What waits for a slow target would follow at once, whatever a rate limit says.
+            let is_ready = state.job.is_none() && unsent < room.min(task.step_bytes());
             let can_send = is_ready && state.input.front().is_some_and(|next| self.echo_filter.passes(next, now));
             if self.echo_filter.wants_read() {
                 task.schedule.finding_echoes.want();

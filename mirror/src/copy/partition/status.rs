@@ -105,6 +105,7 @@ impl PartitionCopy {
             let has_echoes = position.offset < end && self.echo_filter.echoes().drops_any();
             (end - position.offset - if has_echoes { echoes(position.offset..end, map.target_id) } else { 0 }).max(0)
         });
+        let is_limited = task.rate_limiter.as_ref().is_some_and(|it| it.holds_back(&self.route.source, now));
         PartitionStatus {
             source: self.route.source.clone(),
             target: self.route.target.clone(),
@@ -112,7 +113,7 @@ impl PartitionCopy {
             position: self.position().map(|position| position.offset),
             source_end,
             lag,
-            rate_limited: task.rate_limiter.as_ref().is_some_and(|it| it.holds_back(&self.route.source, now)),
+            rate_limited: is_limited && !task.writer.is_held_up(),
             meter: self.meter,
             source_id: self.progress.as_ref().and_then(|progress| progress.map.source_id),
             remote: self.remote.clone(),

@@ -43,7 +43,12 @@ impl PartitionCopy {
             }
             Intake::Closed
         } else if intake == Intake::Open && state.input.is_empty() {
-            if limiter.may_fetch(partition, demand) { Intake::Open } else { Intake::Closed }
+            if limiter.may_fetch(partition, demand) {
+                return Intake::Open;
+            }
+            // It has opened, and the fetch that would show that all is well may be long in coming.
+            self.blocked.take_if(|blocked| blocked.at.is_none());
+            Intake::Closed
         } else {
             limiter.forget(partition);
             intake.max(Intake::Full)
