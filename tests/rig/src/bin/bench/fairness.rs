@@ -104,5 +104,7 @@ fn both_flows(first: &Job, second: &Job) -> Properties {
     let aliases = [first, second].map(|job| format!("{},{}", job.flow.source_alias, job.flow.target_alias));
     (first.tain_settings().with_all(second.tain_settings().iter()).without("topics"))
         .with("clusters", aliases.join(","))
+        // Two aliases name each cluster, so the heartbeats of every pair would share their workers' topics.
+        .with("emit.heartbeats.enabled", false)
         .with_all([first, second].map(|job| (job.flow.key("topics"), job.topic)))
 }
