@@ -32,7 +32,7 @@ const PREFIX_LEN: usize = 12;
 const MAGIC_AT: usize = 16;
 
 /// Sequences wrap from the largest 32-bit number to zero.
-pub(crate) fn sequence_after(sequence: i32, records: i32) -> i32 {
+pub fn sequence_after(sequence: i32, records: i32) -> i32 {
     sequence.wrapping_add(records) & i32::MAX
 }
 

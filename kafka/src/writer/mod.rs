@@ -47,6 +47,8 @@ pub struct Receipt {
     pub bytes: usize,
     pub producer: Producer,
     pub sequence: i32,
+    /// The one in which metadata named the broker as leader when the batch was sent, or -1. A reply does not give it.
+    pub leader_epoch: i32,
 }
 
 /// `T` is what the caller attached to the batch.
@@ -393,7 +395,8 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
             stream.scheduled = false;
             // A broker takes one batch per partition per request, and several streams may share one.
             if stream.sendable().is_some_and(|destination| taken.insert(destination.partition.clone()))
-                && let Some((batch, sealed)) = stream.send(broker, self.gate.as_ref().map(|gate| &gate.sequences), now)
+                && let Some((batch, sealed)) =
+                    stream.send(broker, &self.metadata, self.gate.as_ref().map(|gate| &gate.sequences), now)
             {
                 if let Some(gate) = &mut self.gate {
                     gate.holders.insert(sealed.destination.partition.clone(), key.clone());

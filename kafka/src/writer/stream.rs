@@ -11,7 +11,7 @@ use foldhash::fast::RandomState;
 
 use super::{BatchReply, Destination, Receipt, SealedBatch, WriteEvent};
 use crate::batch::{NewBatch, Producer, sequence_after};
-use crate::{BrokerId, Budget, Error, ErrorCode, TopicPartition};
+use crate::{BrokerId, Budget, Error, ErrorCode, Metadata, TopicPartition};
 
 /// A broker expires producer state by *record* time, so old records can lose it at any pause.
 const IDLE: Duration = Duration::from_secs(1);
@@ -69,6 +69,8 @@ struct Entry<T> {
     in_doubt: bool,
     /// Whether its payload is a copy that pins no fetch reply.
     detached: bool,
+    /// As of the current attempt.
+    leader_epoch: i32,
     /// The current attempt's outcome, kept until those before it are settled.
     outcome: Option<Outcome>,
 }
@@ -112,7 +114,8 @@ impl<T> Stream<T> {
 
     pub fn push(&mut self, id: u64, destination: Destination, batch: NewBatch, tag: T) {
         self.pending_bytes += batch.size();
-        self.entries.push_back(Entry { id, destination, batch, tag, in_doubt: false, detached: false, outcome: None });
+        let (in_doubt, detached, leader_epoch, outcome) = (false, false, -1, None);
+        self.entries.push_back(Entry { id, destination, batch, tag, in_doubt, detached, leader_epoch, outcome });
     }
 
     pub fn is_idle(&self) -> bool {
@@ -184,7 +187,13 @@ impl<T> Stream<T> {
     }
 
     /// `shared` are the sequences of the transaction, if there is one.
-    pub fn send(&mut self, broker: BrokerId, shared: Option<&Sequences>, now: Instant) -> Option<(u64, SealedBatch)> {
+    pub fn send(
+        &mut self,
+        broker: BrokerId,
+        metadata: &Metadata,
+        shared: Option<&Sequences>,
+        now: Instant,
+    ) -> Option<(u64, SealedBatch)> {
         let destination = self.sendable()?.clone();
         if self.sent == 0 {
             self.proven_at.take_if(|at| now - *at > IDLE);
@@ -197,7 +206,9 @@ impl<T> Stream<T> {
             let first = shared.unwrap_or(&self.sequences).get(&destination).copied().unwrap_or(0);
             self.entries.range(..self.sent).fold(first, |sequence, entry| sequence_after(sequence, entry.batch.count))
         };
-        let Entry { id, batch, .. } = &self.entries[self.sent];
+        let Entry { id, batch, leader_epoch, .. } = &mut self.entries[self.sent];
+        let led = metadata.partition(&destination.partition).filter(|it| it.leader == Some(broker));
+        *leader_epoch = led.map_or(-1, |it| it.leader_epoch);
         (self.sent, self.broker) = (self.sent + 1, broker);
         Some((
             *id,
@@ -227,11 +238,12 @@ impl<T> Stream<T> {
         while let Some(&Outcome::Stored { offset, log_start }) =
             self.entries.front().and_then(|entry| entry.outcome.as_ref())
         {
-            let Some(Entry { destination, batch, tag, .. }) = self.acknowledge(now) else { break };
+            let Some(Entry { destination, batch, tag, leader_epoch, .. }) = self.acknowledge(now) else { break };
             let next = shared.as_deref_mut().unwrap_or(&mut self.sequences).entry(destination).or_insert(0);
             let sequence = if self.producer == Producer::ANONYMOUS { -1 } else { *next };
             *next = sequence_after(*next, batch.count);
-            let receipt = Receipt { offset, log_start, bytes: batch.size(), producer: self.producer, sequence };
+            let receipt =
+                Receipt { offset, log_start, bytes: batch.size(), producer: self.producer, sequence, leader_epoch };
             emit(WriteEvent::Acknowledged { tag, receipt });
         }
         // A failure is judged once everything sent behind it has come back too.

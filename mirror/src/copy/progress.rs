@@ -89,7 +89,7 @@ impl CopyProgress {
     /// map does not reach that far back, only the source's start is safe.
     pub fn rewind_to_target(&mut self, cut: i64, source_start: i64) {
         self.map.runs.cut_target(cut);
-        self.landmark = None;
+        self.landmark.take_if(|landmark| landmark.offset >= cut);
         let resume = self.map.runs.last().map_or(source_start, |run| run.source_end());
         if resume < self.position.offset {
             self.move_to(Position::at(resume));

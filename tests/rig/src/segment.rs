@@ -119,12 +119,28 @@ impl Cluster {
             self.broker(broker).kill();
             for ((_, batches), (topic, cut)) in logs.iter().zip(cuts).filter(|(log, _)| log.0 == broker) {
                 let kept: usize = batches.iter().filter(|it| it.last_offset() < *cut).map(|it| it.bytes.len()).sum();
-                let segment = self.log_dir(broker).join(format!("{topic}-0/00000000000000000000.log"));
-                let file = fs::OpenOptions::new().write(true).open(segment);
+                let file = fs::OpenOptions::new().write(true).open(self.first_segment(broker, topic));
                 file.and_then(|file| file.set_len(kept as u64)).expect("cut a segment");
             }
             self.start_broker(broker);
         }
+    }
+
+    /// The topic's only replica comes back with these batches, one behind the other, as if it had appended them so.
+    pub fn crash_and_replace(&self, topic: &str, batches: &[&Batch]) {
+        let (broker, mut log, mut offset) = (self.leaders(topic)[0] as usize, Vec::new(), 0_i64);
+        for batch in batches {
+            // The checksum leaves the offset out.
+            log.extend(offset.to_be_bytes().iter().chain(&batch.bytes[size_of::<i64>()..]));
+            offset += batch.last_offset() - batch.base_offset() + 1;
+        }
+        self.broker(broker).kill();
+        fs::write(self.first_segment(broker, topic), log).expect("replace a segment");
+        self.start_broker(broker);
+    }
+
+    fn first_segment(&self, broker: usize, topic: &str) -> PathBuf {
+        self.log_dir(broker).join(format!("{topic}-0/00000000000000000000.log"))
     }
 
     /// The batches on the disk of the partition's leader, in order.

@@ -10,6 +10,7 @@ use tain_kafka::settings::{Isolation, OffsetReset};
 use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
 use tokio::join;
 
+use super::recent_copies::RecentCopies;
 use super::validate::{LeaderLog, PositionFacts, StoredPosition};
 use super::{OpenRequest, landmarks, missing_epochs, seeks, takeover};
 use crate::copy::blockage::Blockage;
@@ -17,6 +18,7 @@ use crate::copy::context::CopyContext;
 use crate::flow::differ;
 use crate::flow::formats::positions;
 use crate::state::map::Provenance;
+use crate::state::origins::Authors;
 
 pub struct OpeningFacts {
     pub facts: PositionFacts,
@@ -69,10 +71,10 @@ pub(super) async fn gather(
     let marked = requests.iter().zip(&stored).zip(&maps).filter_map(|((request, stored), map)| {
         let (provenance, partition) = (stored.as_ref().ok().copied()??.provenance?, request.target()?);
         let log = *target_logs[&partition].as_ref().ok().filter(|log| log.id == provenance.target_id)?;
-        let (source, landmark, last_write) =
-            (request.route.source.clone(), provenance.landmark?, provenance.last_write);
-        let copies = landmarks::copies_from(landmark, &map.runs, provenance.target_offset);
-        Some(landmarks::LandmarkCheck { source, partition, log, landmark, copies, last_write })
+        let (landmark, until, mut authors) = (provenance.landmark?, provenance.target_offset, Authors::default());
+        authors.learn(context.map.state().origins(), &partition, log.id);
+        let copies = RecentCopies::new(landmark, &map.runs, until.unwrap_or(0), provenance.last_write, authors);
+        Some(landmarks::LandmarkCheck { source: request.route.source.clone(), partition, log, copies })
     });
     let missing = sources.iter().zip(&stored).zip(&maps).filter_map(|((partition, stored), map)| {
         let StoredPosition { next, provenance } = stored.as_ref().ok().copied()??;
@@ -87,10 +89,10 @@ pub(super) async fn gather(
         Some(missing_epochs::MissingEpoch { partition: partition.clone(), position, answer, epochs })
     });
     let (marked, missing) = (marked.collect(), missing.collect());
-    let (cuts, missing_ends) =
-        join!(landmarks::cuts(context, target, marked), missing_epochs::ends(&context.source, missing));
+    let (survivors, missing_ends) =
+        join!(landmarks::check(context, target, marked), missing_epochs::ends(&context.source, missing));
 
-    let findings = |request: &OpenRequest, stored: Result<_, Blockage>, map| {
+    let findings = |request: &OpenRequest, stored: Result<Option<StoredPosition>, Blockage>, map| {
         let partition = &request.route.source;
         let log = source_logs[partition].clone()?;
         let reset = match resets.get(partition).cloned().transpose()? {
@@ -100,8 +102,12 @@ pub(super) async fn gather(
         };
         // Without the right to describe the topic, its limit is learned from refusals.
         let config = |key: &str| configs.get(&request.route.target)?.as_ref().ok()?.get(key)?.value.as_deref();
+        let (mut stored, survivors) = (stored?, survivors.get(partition).cloned().transpose()?.unwrap_or_default());
+        if let Some(StoredPosition { provenance: Some(provenance), .. }) = &mut stored {
+            provenance.landmark = survivors.landmark.or(provenance.landmark);
+        }
         let facts = PositionFacts {
-            stored: stored?,
+            stored,
             map,
             seek: seeks.get(partition).cloned().transpose()?,
             source: log,
@@ -111,7 +117,7 @@ pub(super) async fn gather(
                 None => epoch_ends.get(partition).cloned().transpose()?.flatten(),
             },
             target: request.target().map(|partition| target_logs[&partition].clone()).transpose()?,
-            target_cut: cuts.get(partition).cloned().transpose()?.into_iter().chain(request.target_cut).min(),
+            target_cut: survivors.cut.into_iter().chain(request.target_cut).min(),
             reset,
             on_topic_recreated: settings.on_topic_recreated,
             on_data_loss: settings.on_data_loss,

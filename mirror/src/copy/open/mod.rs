@@ -18,6 +18,7 @@ mod lost_markers;
 mod marked;
 mod missing_epochs;
 mod position_epochs;
+mod recent_copies;
 mod register;
 mod restored;
 mod seeks;

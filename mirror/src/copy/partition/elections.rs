@@ -47,14 +47,16 @@ impl TargetLog {
 
     /// Makes the batch the landmark, unless copies before it may be gone: the old one must then still show that.
     pub fn acknowledged(&mut self, progress: &mut CopyProgress, offset: i64, receipt: &Receipt, now: Instant) {
-        let follows_on = progress.map.runs.last().is_some_and(|run| run.target_end() == offset);
+        let Receipt { producer, sequence, leader_epoch: sent_in, .. } = *receipt;
+        // Only a sequence that goes on is checked against the batch before it. Offsets may meet by chance.
+        let follows_on = sequence != 0 && progress.map.runs.last().is_some_and(|run| run.target_end() == offset);
         let paused = self.acknowledged_at.replace(now).is_none_or(|at| now - at >= PAUSE);
         let is_suspect = !follows_on && progress.landmark.is_some() && (paused || self.leader_epoch > self.sound_in);
         let doubt = if is_suspect { Some(now) } else { self.unconfirmed.map(|(_, since)| since) };
         if doubt.is_none() {
-            self.sound_in = self.sound_in.max(self.leader_epoch);
+            // A deposed leader's reply may come after the news of its successor, and says nothing of that one's log.
+            self.sound_in = self.sound_in.max(sent_in);
         }
-        let Receipt { producer, sequence, .. } = *receipt;
         let (leader_epoch, producer_id, producer_epoch) = (self.sound_in, producer.id, producer.epoch);
         let batch = Landmark { offset, leader_epoch, producer_id, producer_epoch, sequence };
         match doubt {
@@ -120,15 +122,23 @@ mod tests {
 
     use super::*;
 
+    fn receipt(offset: i64, sequence: i32, leader_epoch: i32) -> Receipt {
+        let producer = Producer { id: 1, epoch: 0 };
+        Receipt { offset: Some(offset), log_start: 0, bytes: 1, producer, sequence, leader_epoch }
+    }
+
     /// Copies one record to each offset, at each second, all in epoch 3 as far as is known. Gives the landmark's offset.
     fn landmark_after(log: &mut TargetLog, start: Instant, writes: &[(i64, u64)]) -> i64 {
         let mut progress = CopyProgress::at(Position::at(0));
         log.leader_epoch = 3;
         log.validated();
         for (source, &(offset, second)) in (0..).zip(writes) {
-            let producer = Producer { id: 1, epoch: 0 };
-            let receipt = Receipt { offset: Some(offset), log_start: 0, bytes: 1, producer, sequence: 0 };
-            log.acknowledged(&mut progress, offset, &receipt, start + Duration::from_secs(second));
+            log.acknowledged(
+                &mut progress,
+                offset,
+                &receipt(offset, source as i32, 3),
+                start + Duration::from_secs(second),
+            );
             progress.copied(std::slice::from_ref(&(source..source + 1)), Position::at(source + 1), Some(offset));
         }
         progress.landmark.unwrap().offset
@@ -145,5 +155,21 @@ mod tests {
             log.confirm(at(second)).map(|batch| batch.offset)
         });
         assert_eq!(confirmed, [None, None, Some(6)]);
+    }
+
+    #[test]
+    fn only_a_sequence_that_the_new_leader_has_checked_shows_its_log_to_be_sound() {
+        let landmark_in_epoch_4 = |sequence, sent_in| {
+            let (mut log, mut progress, now) =
+                (TargetLog::default(), CopyProgress::at(Position::at(0)), Instant::now());
+            log.acknowledged(&mut progress, 0, &receipt(0, 0, 3), now);
+            progress.copied(std::slice::from_ref(&(0..1)), Position::at(1), Some(0));
+            log.leader_epoch = 4;
+            log.acknowledged(&mut progress, 1, &receipt(1, sequence, sent_in), now);
+            progress.landmark.map(|it| (it.offset, it.leader_epoch, log.sound_in))
+        };
+        assert_eq!(landmark_in_epoch_4(1, 4), Some((1, 4, 4)));
+        assert_eq!(landmark_in_epoch_4(1, 3), Some((1, 3, 3)), "a late reply of the old leader");
+        assert_eq!(landmark_in_epoch_4(0, 4), Some((0, 3, 3)), "the first batch of a producer epoch");
     }
 }

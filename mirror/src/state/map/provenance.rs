@@ -50,7 +50,7 @@ impl LastWrite {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Landmark {
     pub offset: i64,
-    /// The target's, as last heard of. A produce's reply does not give it, so the batch may be of a later one.
+    /// The target's, as known when it was sent. A produce's reply does not give it, so the batch may be of a later one.
     pub leader_epoch: i32,
     pub producer_id: i64,
     pub producer_epoch: i16,

@@ -184,7 +184,8 @@ fn a_batch_with_other_records_than_its_offsets_say_is_not_sent() {
 fn an_acknowledgement_that_overtakes_another_blocks() {
     let mut bench = Bench::copying();
     [10, 20].into_iter().for_each(|from| bench.fetch(from));
-    let receipt = Receipt { offset: Some(10), log_start: 0, bytes: 1, producer: PRODUCER, sequence: 20 };
+    let receipt =
+        Receipt { offset: Some(10), log_start: 0, bytes: 1, producer: PRODUCER, sequence: 20, leader_epoch: 0 };
     let acknowledged = WriteEvent::Acknowledged { tag: bench.outgoing(20).source_offsets, receipt };
     let (copy, task) = bench.copier.parts(&partition());
     copy.on_write(acknowledged, task, bench.now);
