@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use rdkafka::consumer::Consumer;
 use tain_kafka::admin::{Commit, ConfigSource, NewTopic, OffsetAt};
@@ -163,4 +164,25 @@ fn a_cluster_without_an_authorizer_says_so() {
     on_both_ends_of_the_range(|_, client| {
         assert_eq!(code(&wait(client.describe_acls())), Some(ErrorCode::SECURITY_DISABLED));
     });
+}
+
+#[test]
+fn a_broker_that_has_not_heard_of_a_topic_does_not_make_it_absent() {
+    let cluster = Cluster::builder().brokers(2).one_controller().start();
+    let topic = unique("state");
+    cluster.broker(1).freeze();
+    wait_for_eq("the frozen broker to be fenced", [0], || cluster.live_brokers());
+    cluster.create_topic_with_replicas(&topic, 1, 1, &[]);
+    let mut follower = tain_kafka::LogFollower::new(client(&cluster), TopicPartition::new(&*topic, 0));
+    let mut is_absent =
+        || wait(follower.next(Duration::ZERO)).map(|news| matches!(news, tain_kafka::LogNews::Absent(_)));
+    assert!(!eventually("the topic to be read", &mut is_absent));
+
+    // With the controller dead, the other broker never learns of the topic.
+    cluster.broker(0).kill();
+    cluster.broker(1).thaw();
+    let stale = client(&cluster);
+    assert!(!eventually("its answer", || wait(stale.metadata(None))).topics.contains_key(&*topic));
+
+    assert_eq!([(); 3].map(|()| is_absent().ok()), [None; 3]);
 }

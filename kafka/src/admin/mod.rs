@@ -3,6 +3,7 @@
 //! A call takes many items, sends each to the broker in charge of it, and gives each its own result.
 //! It retries while a leader or a coordinator moves, and then leaves the decision to its caller.
 
+mod absence;
 mod acls;
 mod commits;
 mod configs;

@@ -28,11 +28,13 @@ pub struct LogFollower {
     partition: TopicPartition,
     /// `None` until the partition is known to exist.
     reader: Option<LogReader>,
+    /// It has been read since it was last known to be absent.
+    has_existed: bool,
 }
 
 impl LogFollower {
     pub fn new(client: Client, partition: TopicPartition) -> Self {
-        Self { client, partition, reader: None }
+        Self { client, partition, reader: None, has_existed: false }
     }
 
     /// Reads on from `offset`, of a partition that is known to exist.
@@ -58,10 +60,17 @@ impl LogFollower {
     pub async fn next(&mut self, max_wait: Duration) -> Result<LogNews> {
         let is_open = self.reader.is_some();
         let news = match self.read(if is_open { max_wait } else { Duration::ZERO }).await {
-            Ok(page) => return Ok(LogNews::Records(page)),
+            Ok(page) => {
+                self.has_existed = true;
+                return Ok(LogNews::Records(page));
+            }
             Err(error) if LogReader::lost_its_place(&error) => LogNews::Replaced(error),
             // A right that is taken away must not make what was read vanish.
             Err(error) if Self::means_absent(&error) && (self.reader.is_none() || error.is_retriable()) => {
+                if self.has_existed {
+                    self.client.confirm_absence(&self.partition.topic).await?;
+                    self.has_existed = false;
+                }
                 LogNews::Absent(error)
             }
             Err(error) => return Err(error),

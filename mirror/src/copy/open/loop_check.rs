@@ -13,8 +13,9 @@ use super::validate::{LeaderLog, PositionFacts, StoredPosition};
 use super::{NotOpened, OpenedPartition, restored};
 use crate::copy::blockage::Blockage;
 use crate::copy::context::CopyContext;
+use crate::flow::map_topic;
 use crate::state::loops::{self, EchoRules, FeedVerdict, LOCAL_FOR, LoopRules, UnmarkedReason};
-use crate::state::map::{Key, Provenance, Route};
+use crate::state::map::{Key, MapError, Provenance, Route};
 use crate::state::origins::{Echoes, Origins, add_restores};
 
 /// A partition whose position is settled.
@@ -55,7 +56,7 @@ struct LoopChecker<'a> {
 
 impl<'a> LoopChecker<'a> {
     async fn new(context: &'a CopyContext, source: &'a Metadata, target: &'a Metadata) -> Result<Self, Blockage> {
-        let mut origins = context.source_maps.read().await.map_err(|error| {
+        let mut origins = read_origins(context).await.map_err(|error| {
             let blockage = Blockage::from(error);
             Blockage { cause: format!("copies cannot be told from local records: {}", blockage.cause), ..blockage }
         })?;
@@ -133,6 +134,18 @@ impl<'a> LoopChecker<'a> {
         ranges.extend(untaken.map(|(route, range)| (route.source.clone(), java_range(&range, &route.target))));
         ranges
     }
+}
+
+/// Where the file enables the opposite flow, one broker's word will not do for that flow's having no map yet.
+async fn read_origins(CopyContext { settings, source_maps, .. }: &CopyContext) -> Result<Origins, MapError> {
+    let (origins, expected) = (source_maps.read().await?, Arc::<str>::from(map_topic(&settings.flow.target_alias)));
+    let is_known = |origins: &Origins| origins.has_map(&expected) || origins.unreadable.contains_key(&expected);
+    if settings.opposite.is_none() || is_known(&origins) {
+        return Ok(origins);
+    }
+    let Err(doubt) = source_maps.client().confirm_absence(&expected).await else { return Ok(origins) };
+    // Usually it has just been created.
+    Some(source_maps.read().await?).filter(is_known).ok_or(doubt.into())
 }
 
 impl Candidate {
