@@ -45,7 +45,7 @@ groups:
   - name: tain
     rules:
       - alert: TainPartitionsBlocked
-        expr: max by (connector, sourcecluster, targetcluster, reason) (tain_blocked_partitions{reason!="failed_over"})
+        expr: max by (connector, sourcecluster, targetcluster, reason) (tain_blocked_partitions{reason!~"failed_over|paused"})
         for: 1m
         labels:
           severity: warning
@@ -77,6 +77,16 @@ groups:
         annotations:
           summary: "The source deleted records before {{ $labels.connector }} had copied them"
           description: "`tain status` names the offsets."
+
+      - alert: TainNotReadyToFailOver
+        expr: >
+          max by (connector, sourcecluster, targetcluster) (tain_failover_verdict{verdict!~"ready|failed_over"})
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.sourcecluster }} could not fail over cleanly to {{ $labels.targetcluster }} now"
+          description: "`tain ready` says what would be lost or left out, and the remedy."
 
       - alert: TainGroupTranslationStale
         expr: max by (connector, sourcecluster, targetcluster) (tain_group_translation_age_seconds) > 300

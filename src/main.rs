@@ -7,6 +7,7 @@ mod lag;
 mod layout;
 mod listener;
 mod logging;
+mod operations;
 mod plugins;
 #[cfg(test)]
 mod reference;

@@ -22,3 +22,8 @@ pub fn find(name: &str) -> Option<&'static dyn Plugin> {
         name == plugin.class() || name == simple || Some(name) == simple.strip_suffix("Connector")
     })
 }
+
+pub fn copies_topics(config: &tain_connector::Props) -> bool {
+    let plugin = config.get("connector.class").and_then(|class| find(class));
+    plugin.is_some_and(|plugin| plugin.class() == tain_mirror_source::CLASS)
+}

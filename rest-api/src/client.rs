@@ -1,15 +1,20 @@
-//! A typed client for the API's reads, and the HTTP setup for every call to a worker.
+//! A typed client for the API's reads and orders, and the HTTP setup for every call to a worker.
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderValue};
-use reqwest::{Certificate, ClientBuilder, Identity, Response, StatusCode, redirect};
+use reqwest::{Certificate, ClientBuilder, Identity, RequestBuilder, Response, StatusCode, redirect};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::limits;
-use crate::types::{ClusterView, ErrorBody, ExpandedConnector, FlowInfo, LagReport, Reports};
+use crate::mount::segment;
+use crate::types::{
+    ClusterView, ErrorBody, ExpandedConnector, FlowInfo, LagReport, Order, OrderRequest, ReadyAnswer, ReadyQuery,
+    Reports,
+};
 
 /// Whom a caller trusts, and who it says it is.
 #[derive(Clone, Default)]
@@ -54,6 +59,10 @@ pub enum ClientError {
 impl ClientError {
     pub fn is_not_found(&self) -> bool {
         matches!(self, Self::Refused { status: StatusCode::NOT_FOUND, .. })
+    }
+
+    pub fn is_bad_request(&self) -> bool {
+        matches!(self, Self::Refused { status: StatusCode::BAD_REQUEST, .. })
     }
 }
 
@@ -115,17 +124,55 @@ impl Client {
         self.get("/tain/v1/lag").await
     }
 
+    /// Of every flow, or of `flow`.
+    pub async fn ready(&self, flow: Option<&str>, query: &ReadyQuery) -> Result<ReadyAnswer, ClientError> {
+        let groups = query.groups.iter().map(|group| ("groups", &**group));
+        let topics = query.topics.iter().map(|topic| ("topics", &**topic));
+        let single = [flow.map(|flow| ("flow", flow)), query.max_age.as_deref().map(|age| ("max_age", age))];
+        self.ask("/tain/v1/ready", &Vec::from_iter(groups.chain(topics).chain(single.into_iter().flatten()))).await
+    }
+
+    pub async fn translate(&self, flow: &str, group: &str, ignore_local: bool) -> Result<Value, ClientError> {
+        self.ask("/tain/v1/translate", &[("flow", flow), ("group", group), ("ignore_local", &ignore_local.to_string())])
+            .await
+    }
+
+    pub async fn orders(&self) -> Result<Vec<Order>, ClientError> {
+        self.get("/tain/v1/orders").await
+    }
+
+    pub async fn order(&self, id: &str) -> Result<Order, ClientError> {
+        self.get(&format!("/tain/v1/orders/{}", segment(id))).await
+    }
+
+    /// Gives the order once it has ended, or after a moment.
+    pub async fn submit(&self, request: &OrderRequest) -> Result<Order, ClientError> {
+        let url = format!("{}/tain/v1/{}", self.url, request.command());
+        let (status, body) =
+            self.send(self.http.post(&url).query(&[("wait", 1)]).json(request).timeout(limits::REQUEST)).await?;
+        interpret(url, if status == StatusCode::UNPROCESSABLE_ENTITY { StatusCode::OK } else { status }, &body)
+    }
+
+    /// For an answer that the worker has to get from the clusters.
+    async fn ask<T: DeserializeOwned>(&self, route: &str, query: &[(&str, &str)]) -> Result<T, ClientError> {
+        let url = format!("{}{route}", self.url);
+        let (status, body) = self.send(self.http.get(&url).query(query).timeout(limits::REQUEST)).await?;
+        interpret(url, status, &body)
+    }
+
     async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, ClientError> {
         let url = format!("{}{route}", self.url);
-        let mut request = self.http.get(&url).timeout(self.timeout);
+        let (status, body) = self.send(self.http.get(&url).timeout(self.timeout)).await?;
+        interpret(url, status, &body)
+    }
+
+    async fn send(&self, mut request: RequestBuilder) -> Result<(StatusCode, Vec<u8>), ClientError> {
         if let Some(authorization) = &self.authorization {
             request = request.header(AUTHORIZATION, authorization);
         }
         let unreachable = |cause| ClientError::Unreachable { url: self.url.clone(), cause };
         let response = request.send().await.map_err(|error| unreachable(root_cause(&error)))?;
-        let status = response.status();
-        let body = read_body(response).await.map_err(unreachable)?;
-        interpret(url, status, &body)
+        Ok((response.status(), read_body(response).await.map_err(unreachable)?))
     }
 }
 

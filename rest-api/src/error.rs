@@ -54,6 +54,9 @@ pub enum ApiError {
     /// There is no leader or owner at the moment, or it changed during the request. Safe to retry.
     #[error("Request cannot be completed because a rebalance is expected: {0}")]
     Rebalancing(String),
+    /// Another order is at work on the flow, and the text names it.
+    #[error("{0}")]
+    Conflict(String),
     #[error("The request body is over the limit of {limit} bytes")]
     TooLarge { limit: usize },
     #[error("The request body must be declared as application/json")]
@@ -87,7 +90,9 @@ impl ApiError {
             | Self::NoTaskStatus(_) => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::BodyTooSlow { .. } => StatusCode::REQUEST_TIMEOUT,
-            Self::AlreadyExists(_) | Self::Elsewhere { .. } | Self::Rebalancing(_) => StatusCode::CONFLICT,
+            Self::AlreadyExists(_) | Self::Elsewhere { .. } | Self::Rebalancing(_) | Self::Conflict(_) => {
+                StatusCode::CONFLICT
+            }
             Self::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Self::UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::Internal(_) | Self::TimedOut => StatusCode::INTERNAL_SERVER_ERROR,

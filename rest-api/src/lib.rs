@@ -12,6 +12,7 @@ mod lag_monitor;
 mod limits;
 mod mount;
 pub mod open_files;
+mod operations;
 mod peer_http;
 mod routes;
 pub mod server;
@@ -23,6 +24,7 @@ pub use error::{ApiError, ApiResult};
 pub use forwarded::ForwardedApi;
 pub use lag_monitor::{LagMonitor, LagSource};
 pub use mount::{Flow, Mount};
+pub use operations::{Operated, OperatedFlow, Operations};
 pub use peer_http::{ClientTlsSource, PeerHttp};
 pub use worker::{
     ConnectorReads, ConnectorWrites, Loggers, Monitoring, Overview, Peers, Plugins, Saved, Worker, WriteMode,

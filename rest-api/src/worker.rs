@@ -15,12 +15,18 @@ use crate::types::{
     LagReport, Level, LoggerLevel, PartitionOffset, PluginInfo, RestartScope, Side, TargetState, TaskId, TaskInfo,
     Validation,
 };
-use crate::{ApiResult, PeerHttp};
+use crate::{ApiResult, Operated, PeerHttp};
 
 /// Everything that the routes need. Implement the parts, and this follows.
-pub trait Worker: ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Peers + Monitoring {}
+pub trait Worker:
+    ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Peers + Monitoring + Operated
+{
+}
 
-impl<T> Worker for T where T: ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Peers + Monitoring {}
+impl<T> Worker for T where
+    T: ConnectorReads + ConnectorWrites + Plugins + Loggers + Overview + Peers + Monitoring + Operated
+{
+}
 
 /// An unknown connector is [`ConnectorNotFound`](crate::ApiError::ConnectorNotFound) unless noted.
 #[async_trait]

@@ -1,15 +1,9 @@
 //! `tain failback`: moves what was failed over back to the source.
 
-use std::sync::Arc;
-
-use tain_mirror::operations::admin::{CommandError, FlowAdmin};
-use tain_mirror::operations::failback::fail_back;
-use tain_mirror::operations::restore::{FailbackOptions, RestoreOptions, Stranded};
+use tain_rest_api::types::{FailbackOrder, OrderRequest, RestoreOrder, Stranded};
 
 use super::Exit;
-use super::moves::MoveArguments;
-use super::restore_offsets::RestoreOffsets;
-use crate::worker::{ProcessSettings, WorkerSettings};
+use super::moves::{MoveArguments, render};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,23 +49,22 @@ pub(super) async fn run(Arguments { moves, restore, copy_only, no_restore, stran
         StrandedChoice::Copy => Stranded::Copy,
         StrandedChoice::Skip => Stranded::Skip,
     });
-    moves
-        .run(async |mirror, request| {
-            let restore = (restore || copy_only).then(|| reverse_flow(&moves, mirror, copy_only)).transpose();
-            let restore = restore.map_err(|error| CommandError::BadRequest(format!("{error:#}")))?;
-            fail_back(mirror, request, &FailbackOptions { restore, no_restore, stranded }).await
-        })
-        .await
-}
-
-fn reverse_flow(moves: &MoveArguments, mirror: &FlowAdmin, copy_only: bool) -> anyhow::Result<RestoreOptions> {
-    let props = moves.flow.opposite_worker(mirror.flow())?;
-    let worker = WorkerSettings::parse(&props).map_err(|mut errors| errors.remove(0))?;
-    let offsets = Arc::new(RestoreOffsets::new(mirror.flow(), &worker)?);
-    Ok(RestoreOptions {
-        offsets,
-        buffer_bytes: ProcessSettings::parse(&props)?.buffer_bytes,
-        patience: moves.timeout,
-        copy_only,
-    })
+    let MoveArguments { flow, groups, topics, drain, timeout, ignore_local, dry_run } = moves;
+    let timeout = (drain || restore || copy_only).then_some(timeout);
+    let request = match copy_only {
+        true => OrderRequest::Restore(RestoreOrder { groups, topics, timeout, dry_run, ..Default::default() }),
+        false => OrderRequest::Failback(FailbackOrder {
+            groups,
+            topics,
+            drain,
+            timeout,
+            ignore_local,
+            restore,
+            no_restore,
+            stranded,
+            dry_run,
+            ..Default::default()
+        }),
+    };
+    flow.order(request, render).await
 }

@@ -1,10 +1,10 @@
 //! `tain failover`: moves groups, topics or a whole flow to the target.
 
 use clap::builder::NonEmptyStringValueParser;
-use tain_mirror::operations::failover::{drill, fail_over, review_rights};
+use tain_rest_api::types::{DrillOrder, FailoverOrder, OrderRequest};
 
 use super::Exit;
-use super::moves::MoveArguments;
+use super::moves::{MoveArguments, render};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,14 +35,22 @@ pub struct Arguments {
 }
 
 pub(super) async fn run(Arguments { moves, as_group, acls }: Arguments) -> Result<(), Exit> {
-    moves
-        .run(async |mirror, request| {
-            if let Some(prefix) = &as_group {
-                return drill(mirror, request, prefix).await;
-            }
-            let mut report = fail_over(mirror, request).await?;
-            report.acls = review_rights(mirror, &report, acls).await;
-            Ok(report)
-        })
-        .await
+    let MoveArguments { flow, groups, topics, drain, timeout, ignore_local, dry_run } = moves;
+    let timeout = drain.then_some(timeout);
+    let request = match as_group {
+        Some(as_group) => {
+            OrderRequest::Drill(DrillOrder { groups, topics, as_group, ignore_local, dry_run, ..Default::default() })
+        }
+        None => OrderRequest::Failover(FailoverOrder {
+            groups,
+            topics,
+            drain,
+            timeout,
+            ignore_local,
+            acls,
+            dry_run,
+            ..Default::default()
+        }),
+    };
+    flow.order(request, render).await
 }

@@ -1,98 +1,137 @@
-//! Finds the flow that a command is about, in an mm2.properties file or a connector's JSON.
+//! Finds the flow that a command is about, in an mm2.properties file, in a connector's JSON, or on a worker.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::anyhow;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tain_connector::Props;
 use tain_connector::config::ConfigError;
-use tain_mirror::flow::FlowSettings;
 use tain_mirror::operations::admin::{CommandError, FlowAdmin};
+use tain_mirror::operations::moves::{Readiness, Translated};
+use tain_rest_api::types::{OrderRequest, ReadyQuery, Text};
 
 use super::Exit;
 use super::output::{blocks, paragraph, plain, print};
 use super::progress::Indicator;
-use crate::settings::{ConfigProviders, MirrorFile, PropertiesFile, SettingsError, has_reference, worker_defaults};
+use super::remote::Remote;
+use super::remote_flow::RemoteFlow;
+use crate::operations::{
+    OpenFlow, OppositeWorker, Outcome, Printed, default_opposite_worker, new_id, opposite_worker_in, or_unknown,
+    record_of, values,
+};
+use crate::settings::{ConfigProviders, MirrorFile, PropertiesFile, SettingsError, has_reference};
 use crate::worker::connector_keys;
 
 #[derive(clap::Args)]
 pub struct FlowArguments {
-    /// The mirror's mm2.properties, or its source connector's JSON
-    file: PathBuf,
-    /// The flow in mm2.properties, quoted: 'A->B'
+    /// The mirror's mm2.properties, or its source connector's JSON. Without it, a worker at --url runs the command
+    file: Option<PathBuf>,
+    /// The flow, quoted: 'A->B'
     #[arg(long, value_name = "SOURCE->TARGET")]
     flow: Option<String>,
     /// With a connector's JSON: its worker's settings, for their config providers
-    #[arg(long, value_name = "FILE", conflicts_with = "flow")]
+    #[arg(long, value_name = "FILE", conflicts_with = "flow", requires = "file")]
     worker: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    remote: Remote,
 }
 
-/// The shape of `--json`.
-#[derive(Serialize)]
-struct Printed<'a, T> {
-    #[serde(flatten)]
-    report: &'a T,
-    /// Where the running flow is not what the file says.
-    file_differs: Vec<String>,
+/// A flow as its file gives it.
+struct FlowInFile {
+    mirror: FlowAdmin,
+    /// Of the flow's workers, if the file says.
+    offsets_topic: Option<String>,
+    opposite_worker: OppositeWorker,
 }
 
 impl FlowArguments {
-    /// Runs `command` on the flow, with its progress on standard error. Prints its report, and gives it.
-    pub(super) async fn run<T: Serialize>(
+    /// Prints the order's report, with its progress on standard error.
+    pub(super) async fn order<T: Serialize + DeserializeOwned>(
         &self,
-        command: impl AsyncFnOnce(Arc<FlowAdmin>) -> Result<T, CommandError>,
+        request: OrderRequest,
         render: impl FnOnce(&T, &Aliases) -> String,
-    ) -> Result<T, Exit> {
+    ) -> Result<(), Exit> {
+        let (aliases, outcome) = match self.remote()? {
+            Some(remote) => remote.order(request).await?,
+            None => {
+                let (aliases, outcome) = self.in_file(async |flow| execute_and_keep(flow, request).await).await?;
+                (aliases, outcome.map_err(exit)?)
+            }
+        };
+        self.print(&serde_json::from_value(outcome.report)?, |report| render(report, &aliases))?;
+        if outcome.is_complete { Ok(()) } else { Err(Exit::Finding) }
+    }
+
+    pub(super) async fn readiness(&self, query: ReadyQuery) -> Result<Printed<Readiness>, Exit> {
+        if let Some(remote) = self.remote()? {
+            return remote.readiness(&query).await;
+        }
+        let (Aliases { source, target }, outcome) = self.in_file(async |flow| flow.ready(query).await).await?;
+        or_unknown(outcome, &source, &target).map_err(exit)
+    }
+
+    pub(super) async fn translation(&self, group: &str, ignore_local: bool) -> Result<Printed<Translated>, Exit> {
+        match self.remote()? {
+            Some(remote) => remote.translation(group, ignore_local).await,
+            None => self.in_file(async |flow| flow.translate(group, ignore_local).await).await?.1.map_err(exit),
+        }
+    }
+
+    pub(super) fn print<T: Serialize>(
+        &self,
+        printed: &Printed<T>,
+        render: impl FnOnce(&T) -> String,
+    ) -> Result<(), Exit> {
+        let lines = printed.file_differs.iter().map(|how| format!("THE FILE DIFFERS: {how}."));
+        Ok(print(printed, self.json, |printed| blocks([paragraph(lines), render(&printed.report)]))?)
+    }
+
+    /// An order must not go to some default address, so it takes one or the other.
+    fn remote(&self) -> Result<Option<RemoteFlow>, Exit> {
+        match self.file {
+            Some(_) if self.remote.has_own_url() => Err(Exit::usage(anyhow!("give the file or --url, and not both"))),
+            Some(_) => Ok(None),
+            None if self.remote.has_url() => {
+                Ok(Some(RemoteFlow::new(self.remote.client().map_err(Exit::Usage)?, self.flow.clone())))
+            }
+            None => Err(Exit::usage(anyhow!("give the mirror's file, or a worker's address with --url"))),
+        }
+    }
+
+    async fn in_file<T>(
+        &self,
+        command: impl AsyncFnOnce(&OpenFlow) -> Result<T, CommandError>,
+    ) -> Result<(Aliases, Result<T, CommandError>), Exit> {
         let indicator = Arc::new(Indicator::new());
-        let (mirror, offsets_topic) = self.open(&indicator).map_err(Exit::Usage)?;
+        let FlowInFile { mirror, offsets_topic, opposite_worker } = self.open(&indicator).map_err(Exit::Usage)?;
         let aliases =
             Aliases { source: mirror.flow().source_alias.clone(), target: mirror.flow().target_alias.clone() };
-        let outcome = async {
-            let mut mirror = mirror.on_its_own_map(offsets_topic.as_deref()).await?;
-            Ok((mirror.read_coverage().await?, command(Arc::new(mirror)).await?))
-        };
-        let outcome = outcome.await;
+        let outcome =
+            async { command(&OpenFlow::open(mirror, offsets_topic.as_deref(), opposite_worker).await?).await }.await;
         indicator.clear();
-        let (file_differs, report) = outcome.map_err(|error| match error {
-            CommandError::BadRequest(_) => Exit::Usage(anyhow!(plain(&error))),
-            _ => Exit::Failure(anyhow!(plain(&error))),
-        })?;
-        print(&Printed { report: &report, file_differs }, self.json, |printed| {
-            let lines = printed.file_differs.iter().map(|how| format!("THE FILE DIFFERS: {how}."));
-            blocks([paragraph(lines), render(&report, &aliases)])
-        })?;
-        Ok(report)
+        Ok((aliases, outcome))
     }
 
-    /// The settings that a worker of the flow against `flow` would have. A connector's JSON has only defaults.
-    pub(super) fn opposite_worker(&self, flow: &FlowSettings) -> anyhow::Result<Props> {
-        let (file, source, target) = (PropertiesFile::load_either(&self.file)?, &flow.target_alias, &flow.source_alias);
-        if file.is_json() {
-            return Ok(worker_defaults(source, target));
-        }
-        let keys = connector_keys::dedicated_keys();
-        Ok(MirrorFile::layer(file, &[], &keys).flow_between(source, target, &keys).worker)
+    fn path(&self) -> &Path {
+        self.file.as_deref().unwrap_or(Path::new(""))
     }
 
-    /// Also gives the offsets topic of the flow's workers, if the file says.
-    fn open(&self, indicator: &Arc<Indicator>) -> anyhow::Result<(FlowAdmin, Option<String>)> {
-        let file = PropertiesFile::load_either(&self.file)?;
+    fn open(&self, indicator: &Arc<Indicator>) -> anyhow::Result<FlowInFile> {
+        let file = PropertiesFile::load_either(self.path())?;
         if file.is_json() {
-            Ok((self.open_connector(&file, indicator)?, None))
+            let mirror = self.open_connector(&file, indicator)?;
+            Ok(FlowInFile { mirror, offsets_topic: None, opposite_worker: default_opposite_worker() })
         } else {
             self.open_dedicated(file, indicator)
         }
     }
 
-    fn open_dedicated(
-        &self,
-        file: PropertiesFile,
-        indicator: &Arc<Indicator>,
-    ) -> anyhow::Result<(FlowAdmin, Option<String>)> {
+    fn open_dedicated(&self, file: PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<FlowInFile> {
         let file = MirrorFile::layer(file, &[], &connector_keys::dedicated_keys());
         if let Some(fault) = file.faults().first() {
             return Err(fault.clone().into());
@@ -103,7 +142,8 @@ impl FlowArguments {
         let config = flow.connector(tain_mirror_source::CLASS);
         let mirror =
             connect(&config, &flow.worker, indicator).map_err(|error| file.locate_in_connector(flow, error))?;
-        Ok((mirror, flow.worker.get("offset.storage.topic").cloned()))
+        let offsets_topic = flow.worker.get("offset.storage.topic").cloned();
+        Ok(FlowInFile { mirror, offsets_topic, opposite_worker: opposite_worker_in(Arc::new(file)) })
     }
 
     fn open_connector(&self, file: &PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<FlowAdmin> {
@@ -131,8 +171,33 @@ impl FlowArguments {
             Some(flow) if flow.ends_with('-') => format!("unknown flow '{flow}' (unquoted, the shell takes the >)"),
             Some(flow) => format!("unknown flow '{flow}'"),
         };
-        anyhow!(plain(&format!("{fault}; {} enables {}", self.file.display(), known.as_deref().unwrap_or("none"))))
+        anyhow!(plain(&format!("{fault}; {} enables {}", self.path().display(), known.as_deref().unwrap_or("none"))))
     }
+}
+
+/// Keeps an order that has changed the flow among those that `tain status` shows.
+async fn execute_and_keep(flow: &OpenFlow, request: OrderRequest) -> Result<Outcome, CommandError> {
+    let user = std::env::var("USER").unwrap_or_else(|_| format!("user {}", rustix::process::getuid().as_raw()));
+    let caller = format!("{user} on {}", rustix::system::uname().nodename().to_string_lossy());
+    let record = record_of(&request, caller, None);
+    let (outcome, log) = (flow.execute(request).await?, flow.mirror.order_log());
+    if !record.only_reads
+        && log.is_kept()
+        && let Err(error) = log.write(&new_id(), outcome.end(record)).await
+    {
+        tracing::warn!("the order was carried out, but `tain status` will not show it: {error}");
+    }
+    Ok(outcome)
+}
+
+/// An option's value, once it is known to be a length of time.
+pub fn time(text: &str) -> Result<Text, String> {
+    values::duration(text).map(|_| Text(text.to_owned()))
+}
+
+fn exit(error: CommandError) -> Exit {
+    let message = anyhow!(plain(&error));
+    if error.is_refusal() { Exit::Usage(message) } else { Exit::Failure(message) }
 }
 
 fn needs_no_worker(connector: &PropertiesFile) -> Result<(), SettingsError> {

@@ -15,6 +15,7 @@ use super::Exit;
 use super::signals::Signals;
 use crate::cluster::{Address, DataDir, Host};
 use crate::listener;
+use crate::operations::{self, Jobs, OppositeWorker};
 use crate::settings::PropertiesFile;
 use crate::worker::{Mode, Process, ProcessSettings, Worker, WorkerSettings};
 
@@ -23,12 +24,18 @@ pub struct WorkerHost {
     listener_threads: Handle,
     process: Arc<Process>,
     signals: Signals,
+    jobs: Jobs,
     workers: Vec<Arc<Worker>>,
 }
 
 impl WorkerHost {
     /// Binds the listener that `props`, the resolved settings of `file`, ask for.
-    pub fn open(file: &PropertiesFile, props: &Props, mode: listener::Mode) -> Result<Self, Exit> {
+    pub fn open(
+        file: &PropertiesFile,
+        props: &Props,
+        mode: listener::Mode,
+        opposite_worker: OppositeWorker,
+    ) -> Result<Self, Exit> {
         let signals = Signals::catch()?;
         let settings = ProcessSettings::parse(props).map_err(|error| Exit::usage(file.locate(error)))?;
         tain_kafka::batch::set_decompressed_limit(settings.decompressed_bytes);
@@ -45,14 +52,17 @@ impl WorkerHost {
             true => DataDir::open(settings.data_dir.as_deref(), server.port()),
             false => DataDir::in_memory(),
         };
+        let jobs = Jobs::new();
+        let shared = jobs.clone();
         let process = Process {
             budget: Budget::new(settings.buffer_bytes),
             host: Host::open(data_dir, server.peer_http()?)?,
             health_is_liveness: settings.health_is_liveness,
             address: Address { worker_id: server.worker_id().to_owned(), url: server.advertised_url().to_owned() },
             monitor_lag: crate::lag::monitor_cluster,
+            operate: Box::new(move |worker| operations::serve(worker, shared.clone(), opposite_worker.clone())),
         };
-        Ok(Self { server, listener_threads, process: Arc::new(process), signals, workers: Vec::new() })
+        Ok(Self { server, listener_threads, process: Arc::new(process), signals, jobs, workers: Vec::new() })
     }
 
     pub fn add(&mut self, settings: WorkerSettings, mode: Mode) -> Arc<Worker> {
@@ -61,9 +71,13 @@ impl WorkerHost {
         worker
     }
 
+    pub fn url(&self) -> &str {
+        &self.process.address.url
+    }
+
     /// Runs the workers until a signal, and returns once each has drained, committed and left.
-    pub async fn run(self, mount: Mount) -> Result<(), Exit> {
-        let Self { server, listener_threads, process, mut signals, workers } = self;
+    pub async fn run(self, mount: Mount, mut reload: impl FnMut()) -> Result<(), Exit> {
+        let Self { server, listener_threads, process, mut signals, jobs, workers } = self;
         let (stop, close) = (CancellationToken::new(), CancellationToken::new());
         // Peers need the listener until the workers have handed over their work.
         let listener = listener_threads.spawn(server.serve(mount, move |api| process.host.routes(api), close.clone()));
@@ -75,7 +89,7 @@ impl WorkerHost {
                     let Some(ended) = ended else { break };
                     outcome = outcome.and(ended.map_err(Exit::from).and_then(|ended| Ok(ended?)));
                 }
-                name = signals.next() => {
+                name = signals.next(&mut reload) => {
                     if stop.is_cancelled() {
                         return Err(anyhow!("a second signal cut the shutdown short").into());
                     }
@@ -84,6 +98,7 @@ impl WorkerHost {
             }
             stop.cancel();
         }
+        jobs.stop().await;
         close.cancel();
         listener.await?;
         outcome.inspect(|()| tracing::info!("stopped"))
@@ -114,10 +129,14 @@ mod tests {
         );
         std::fs::write(&path, settings).unwrap();
         let file = PropertiesFile::load(&path).unwrap();
-        let Ok(mut host) = WorkerHost::open(&file, file.props(), listener::Mode::Worker) else { panic!("no listener") };
+        let Ok(mut host) =
+            WorkerHost::open(&file, file.props(), listener::Mode::Worker, operations::default_opposite_worker())
+        else {
+            panic!("no listener")
+        };
         let worker = host.add(WorkerSettings::parse(file.props()).unwrap(), Mode::Distributed);
         let mut peer = TcpStream::connect(("127.0.0.1", host.server.port())).unwrap();
-        let mut running = pin!(host.run(Mount::Worker(worker)));
+        let mut running = pin!(host.run(Mount::Worker(worker), || ()));
         assert!(running.as_mut().now_or_never().is_none());
 
         // These calls block the only thread of this runtime.

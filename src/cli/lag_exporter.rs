@@ -7,7 +7,7 @@ use tain_rest_api::server::ExporterServer;
 use tokio_util::sync::CancellationToken;
 
 use super::Exit;
-use super::signals::Signals;
+use super::signals::{Signals, cannot_reload};
 use crate::lag::exporter::{Exporter, Settings, unused_keys};
 use crate::settings::{PropertiesFile, printable};
 
@@ -28,7 +28,7 @@ pub async fn run(arguments: Arguments) -> Result<(), Exit> {
     let (exporter, close) = (Arc::new(Exporter::new(settings)), CancellationToken::new());
     let listener = tokio::spawn(server.serve(exporter.clone(), close.clone()));
     tokio::select! {
-        _ = signals.next() => {}
+        _ = signals.next(cannot_reload) => {}
         () = exporter.keep_measuring() => {}
     }
     close.cancel();

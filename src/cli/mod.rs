@@ -1,7 +1,6 @@
 //! The command line: one file per command, and the exit statuses that they share.
 
 mod check;
-mod duration;
 mod failback;
 mod failover;
 mod flow;
@@ -11,10 +10,13 @@ mod lag_exporter;
 mod mirror;
 mod moves;
 mod output;
+mod pause;
 mod progress;
+mod ready;
 mod reference;
+mod reload;
 mod remote;
-mod restore_offsets;
+mod remote_flow;
 mod review;
 mod seek;
 mod signals;
@@ -64,6 +66,8 @@ enum Command {
     /// Serve the lag of a mirror that runs elsewhere, Java's too, as the MM2 Lag Exporter does
     #[command(after_help = examples(&["tain lag-exporter application.properties"]))]
     LagExporter(lag_exporter::Arguments),
+    /// Say whether a failover would work now, what it would lose, and whom it would leave out
+    Ready(ready::Arguments),
     /// Show where a consumer group stands on the source, and where that is on the target
     Translate(translate::Arguments),
     /// Move groups, topics or a whole flow to the target; works with the source dead
@@ -74,6 +78,12 @@ enum Command {
     Verify(verify::Arguments),
     /// Make a mirror go on from another place, for instance past a record that the target refuses
     Seek(seek::Arguments),
+    /// Stop copying some topics for now, and leave the others running
+    #[command(after_help = examples(&["tain pause mm2.properties --flow 'A->B' --topics orders"]))]
+    Pause(pause::Arguments),
+    /// Go on copying paused topics from where they stopped
+    #[command(after_help = examples(&["tain resume mm2.properties --flow 'A->B' --topics orders"]))]
+    Resume(pause::Arguments),
     /// Print a shell's completions for tain
     #[command(after_help = examples(&["tain completions bash"]))]
     Completions(reference::Completions),
@@ -143,11 +153,14 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
         Command::Status(arguments) => watch::show::<status::Snapshot>(arguments).await,
         Command::Lag(arguments) => watch::show::<lag::Lag>(arguments).await,
         Command::LagExporter(arguments) => lag_exporter::run(arguments).await,
+        Command::Ready(arguments) => ready::run(arguments).await,
         Command::Translate(arguments) => translate::run(arguments).await,
         Command::Failover(arguments) => failover::run(arguments).await,
         Command::Failback(arguments) => failback::run(arguments).await,
         Command::Verify(arguments) => verify::run(arguments).await,
         Command::Seek(arguments) => seek::run(arguments).await,
+        Command::Pause(arguments) => pause::pause(arguments).await,
+        Command::Resume(arguments) => pause::resume(arguments).await,
         Command::Completions(arguments) => reference::completions(arguments),
         Command::ManPages(arguments) => reference::man_pages(arguments),
     }
@@ -178,6 +191,7 @@ mod tests {
     fn a_commands_own_notes_reach_its_help() {
         let tain = Arguments::command();
         for (name, note) in [
+            ("ready", "Exits 0"),
             ("translate", "Exits 1"),
             ("failover", "Exits 0"),
             ("failback", "Exits 0"),

@@ -1,19 +1,15 @@
 //! What `failover` and `failback` share: their options, and their report as text.
 
-use std::time::Duration;
-
-use tain_mirror::operations::admin::{CommandError, FlowAdmin};
 use tain_mirror::operations::moves::{
-    Gap, GroupReport, GroupState, MoveReport, MoveRequest, PartitionMove, RightsReport, Unshared,
+    FindingKind, Gap, GroupReport, GroupState, MoveReport, PartitionMove, Readiness, RightsReport, Unshared,
 };
 use tain_mirror::state::map::{Direction, Scope};
+use tain_rest_api::types::Text;
 
-use super::Exit;
-use super::duration::duration;
-use super::flow::{Aliases, FlowArguments};
+use super::flow::{Aliases, FlowArguments, time};
 use super::output::{blocks, counted, or_dash, paragraph, table};
-
-const NAMES_SHOWN: usize = 12;
+use super::ready;
+use crate::operations::summary::{self, amount, listed};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("waiting").multiple(true)))]
@@ -22,44 +18,26 @@ pub struct MoveArguments {
     pub flow: FlowArguments,
     /// Move only these groups, each with all its topics (names or patterns, with commas between)
     #[arg(long, value_name = "GROUP", value_delimiter = ',')]
-    groups: Vec<String>,
+    pub groups: Vec<String>,
     /// Take only these topics, by their names on the source, and the groups that read them
     #[arg(long, value_name = "TOPIC", value_delimiter = ',')]
-    topics: Vec<String>,
+    pub topics: Vec<String>,
     /// First wait until the groups have left and the topics have stopped growing
     #[arg(long, group = "waiting")]
-    drain: bool,
+    pub drain: bool,
     /// Give up a drain after this long, with nothing changed, and a restore that gets nowhere for this long
-    #[arg(long, default_value = "5m", value_parser = duration, requires = "waiting")]
-    pub timeout: Duration,
+    #[arg(long, default_value = "5m", value_parser = time, requires = "waiting")]
+    pub timeout: Text,
     /// Pass over records that were written only on the cluster that a group goes to
     #[arg(long)]
-    ignore_local: bool,
+    pub ignore_local: bool,
     /// Show what would happen, and change nothing
     #[arg(long)]
-    dry_run: bool,
-}
-
-impl MoveArguments {
-    pub(super) async fn run(
-        &self,
-        command: impl AsyncFnOnce(&FlowAdmin, &MoveRequest) -> Result<MoveReport, CommandError>,
-    ) -> Result<(), Exit> {
-        let Self { flow, groups, topics, drain, timeout, ignore_local, dry_run } = self;
-        let request = MoveRequest {
-            groups: groups.clone(),
-            topics: topics.clone(),
-            drain: drain.then_some(*timeout),
-            ignore_local: *ignore_local,
-            dry_run: *dry_run,
-        };
-        let report = flow.run(async |mirror| command(&mirror, &request).await, render).await?;
-        if report.is_complete() { Ok(()) } else { Err(Exit::Finding) }
-    }
+    pub dry_run: bool,
 }
 
 /// The verdict comes last, where a long table cannot scroll it away.
-fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> String {
+pub fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> String {
     let (from, to, not_copied) = match report.direction {
         Direction::Failover => (source, target, format!("Known not to have arrived on {target}")),
         Direction::Failback if report.skips_stranded => {
@@ -87,6 +65,13 @@ fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> String {
         let topics = listed(report.deleted.iter().map(ToString::to_string));
         format!("Deleted on {source}, and kept only on {target}: {topics}. `failback --restore --topics NAME` brings one back.")
     }));
+    lines.extend((!report.only_on_target.is_empty()).then(|| {
+        let topics = listed(&report.only_on_target);
+        format!("Made on {target}, and not on {source}: {topics}. `failback --restore --topics NAME` brings one home.")
+    }));
+    lines.extend(report.active_on_source.iter().map(|(group, members)| {
+        format!("STILL RUNNING: group {group} has members on {source} ({members}); what they read from now on is read again on {target}")
+    }));
     lines.extend((report.rewritten_keys > 0).then(|| {
         let (verb, keys) =
             (if report.dry_run { "Would write" } else { "Wrote" }, counted(report.rewritten_keys, "key"));
@@ -94,9 +79,12 @@ fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> String {
     }));
     let errors = report.acls.iter().flat_map(|acls| &acls.errors);
     lines.extend(errors.map(|error| format!("NOT GRANTED: {error}")));
+    let unknown = report.acls.iter().flat_map(|acls| &acls.unknown);
+    lines.extend(unknown.map(|error| format!("Cannot tell which ACLs are missing: {error}")));
     lines.extend(report.groups.iter().filter_map(trouble));
     lines.extend(report.unlisted.iter().map(|why| format!("INCOMPLETE: {why}")));
-    lines.push(verdict(report, to));
+    lines.extend(report.readiness.iter().flat_map(|readiness| judgement(readiness, report.dry_run)));
+    lines.push(summary::of_move(report, to));
     let [restored, left] = if report.dry_run { ["Would restore", "Would leave"] } else { ["Restored", "Left"] };
     let hint = match (report.restored.is_empty(), report.marks_cleared.is_empty() || report.dry_run) {
         (false, _) => "",
@@ -105,12 +93,28 @@ fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> String {
     };
     blocks([
         positions(rows, from, to),
+        report.readiness.iter().filter(|_| report.source_error.is_some()).map(ready::ages).collect(),
         gaps(&not_copied, &report.not_copied),
         unshared(&format!("{restored} {} to {source}", amount(&report.restored)), &report.restored),
         unshared(&format!("{left} {} only on {target}{hint}", amount(&report.left_on_target)), &report.left_on_target),
         report.acls.as_ref().map(|acls| rights(acls, target)).unwrap_or_default(),
         paragraph(lines),
     ])
+}
+
+/// What the tables do not show. A dry run also says all that `tain ready` would.
+fn judgement(readiness: &Readiness, dry_run: bool) -> Vec<String> {
+    use FindingKind::{GroupsLeftOut, ShareGroup, UnmirroredTopic};
+    if dry_run {
+        return [readiness.loss()]
+            .into_iter()
+            .chain(ready::findings(readiness))
+            .chain([readiness.headline.clone()])
+            .collect();
+    }
+    let left_out =
+        readiness.findings.iter().filter(|it| matches!(it.kind, UnmirroredTopic | ShareGroup | GroupsLeftOut));
+    left_out.map(|finding| format!("NOT COVERED: {}", finding.sentence())).chain([readiness.loss()]).collect()
 }
 
 pub fn positions<'a>(rows: impl Iterator<Item = (&'a str, &'a PartitionMove)>, from: &str, to: &str) -> String {
@@ -139,11 +143,6 @@ fn gaps(title: &str, gaps: &[Gap]) -> String {
         [partition.to_string(), from.to_string(), (to - 1).to_string(), (to - from).to_string()]
     };
     titled(title, table(["PARTITION", "FIRST", "LAST", "OFFSETS"], gaps.iter().map(row)))
-}
-
-fn amount(parts: &[Unshared]) -> String {
-    let records = counted(parts.iter().map(|part| part.records).sum(), "record");
-    if parts.iter().all(|part| part.exact) { records } else { format!("up to {records}") }
 }
 
 fn unshared(title: &str, parts: &[Unshared]) -> String {
@@ -175,14 +174,6 @@ fn mark(scope: &Scope) -> String {
     }
 }
 
-fn listed(mut names: impl Iterator<Item = String>) -> String {
-    let shown = names.by_ref().take(NAMES_SHOWN).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
-}
-
 fn trouble(report: &GroupReport) -> Option<String> {
     let state = match report.state {
         GroupState::Moved | GroupState::AlreadyMoved => return None,
@@ -190,31 +181,4 @@ fn trouble(report: &GroupReport) -> Option<String> {
         GroupState::NotMoved => "NOT MOVED",
     };
     Some(format!("{state}: group {}: {}", report.group, report.note.as_deref().unwrap_or_default()))
-}
-
-fn verdict(report: &MoveReport, to: &str) -> String {
-    let to = if to.is_empty() { "the cluster with the empty alias" } else { to };
-    if report.copy_only {
-        let verb = if report.dry_run { "Dry run: would copy" } else { "Copied" };
-        return format!("{verb} {} to {to}, with no group moved and no mark cleared.", amount(&report.restored));
-    }
-    let with = |state| report.groups.iter().filter(move |group| group.state == state);
-    let groups = |count: usize| counted(count as u64, "group");
-    let inexact = with(GroupState::Moved).filter(|group| group.partitions.iter().any(|row| !row.exact)).count();
-    let verb = match (report.dry_run, &report.drill) {
-        (true, _) => "Dry run: would move",
-        (false, Some(_)) => "Drill, with nothing marked or stopped: moved",
-        (false, None) => "Moved",
-    };
-    let mut verdict = format!("{verb} {} to {to}", groups(with(GroupState::Moved).count()));
-    if inexact > 0 {
-        verdict += &format!(", {inexact} not exactly");
-    }
-    if with(GroupState::AlreadyMoved).next().is_some() {
-        verdict += &format!(". Moved before: {}", listed(with(GroupState::AlreadyMoved).map(|it| it.group.clone())));
-    }
-    if let left @ 1.. = report.groups.iter().filter(|group| !group.has_moved()).count() {
-        verdict += &format!(". {} left to move: mend the cause and run this again", groups(left));
-    }
-    verdict + "."
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use comfy_table::{Table, presets};
 use serde::Serialize;
+pub use tain_mirror::flow::{age, ago, counted};
 
 /// Prints `report` as JSON, or else what `text` makes of it.
 pub fn print<T: Serialize>(report: &T, json: bool, text: impl FnOnce(&T) -> String) -> io::Result<()> {
@@ -38,14 +39,6 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [Stri
     if table.is_empty() { String::new() } else { table.trim_fmt() }
 }
 
-pub fn age(seconds: u64) -> String {
-    match seconds {
-        0..120 => format!("{seconds} s"),
-        120..7200 => format!("{} min", seconds / 60),
-        _ => format!("{} h", seconds / 3600),
-    }
-}
-
 /// Puts a blank line between the parts that are not empty.
 pub fn blocks(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
@@ -54,8 +47,4 @@ pub fn blocks(parts: impl IntoIterator<Item = String>) -> String {
 /// A table's cell.
 pub fn or_dash(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -13,13 +13,15 @@ use reqwest::{Certificate, Identity, Url};
 use tain_rest_api::{Client, ClientTls};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_URL: &str = "http://localhost:8083";
+const URL_VARIABLE: &str = "TAIN_URL";
 const PASSWORD_VARIABLE: &str = "TAIN_PASSWORD";
 
 #[derive(clap::Args)]
 pub struct Remote {
-    /// Any worker of the cluster
-    #[arg(long, env = "TAIN_URL", hide_env_values = true, default_value = "http://localhost:8083")]
-    url: String,
+    /// Any worker of the cluster; status and lag default to http://localhost:8083
+    #[arg(long, env = URL_VARIABLE, hide_env_values = true)]
+    url: Option<String>,
     /// The user for basic authentication; the password is read from TAIN_PASSWORD
     #[arg(long, env = "TAIN_USER")]
     user: Option<String>,
@@ -35,6 +37,15 @@ pub struct Remote {
 }
 
 impl Remote {
+    pub fn has_url(&self) -> bool {
+        self.url.is_some()
+    }
+
+    /// Whether `--url` says more than the environment does.
+    pub fn has_own_url(&self) -> bool {
+        self.has_url() && self.url != env::var(URL_VARIABLE).ok()
+    }
+
     pub fn client(&self) -> Result<Client> {
         let http = self.tls()?.http_client_builder().build().context("cannot set up TLS")?;
         Ok(Client::new(http, self.url()?.as_str(), TIMEOUT).authorized(self.authorization()?))
@@ -42,8 +53,9 @@ impl Remote {
 
     /// No error repeats the text, in case it holds a password.
     fn url(&self) -> Result<Url> {
-        let scheme = if self.url.contains("://") { "" } else { "http://" };
-        let url = Url::parse(&format!("{scheme}{}", self.url)).context("--url is not a URL")?;
+        let given = self.url.as_deref().unwrap_or(DEFAULT_URL);
+        let scheme = if given.contains("://") { "" } else { "http://" };
+        let url = Url::parse(&format!("{scheme}{given}")).context("--url is not a URL")?;
         ensure!(["http", "https"].contains(&url.scheme()), "--url must start with http:// or https://");
         ensure!(
             url.username().is_empty() && url.password().is_none(),

@@ -1,11 +1,10 @@
 //! `tain translate`: one group's offsets on both clusters.
 
 use tain_kafka::epoch_millis;
-use tain_mirror::operations::failover::translate;
 use tain_mirror::operations::moves::Translated;
 
 use super::Exit;
-use super::flow::{Aliases, FlowArguments};
+use super::flow::FlowArguments;
 use super::moves::{positions, stale_commits};
 use super::output::{age, blocks, paragraph};
 
@@ -29,14 +28,15 @@ pub struct Arguments {
 }
 
 pub(super) async fn run(Arguments { flow, group, ignore_local }: Arguments) -> Result<(), Exit> {
-    let report = flow.run(async |mirror| translate(&mirror, &group, ignore_local).await, render).await?;
-    if report.partitions.iter().all(|row| row.new_offset.is_some()) { Ok(()) } else { Err(Exit::Finding) }
+    let printed = flow.translation(&group, ignore_local).await?;
+    flow.print(&printed, render)?;
+    if printed.report.partitions.iter().all(|row| row.new_offset.is_some()) { Ok(()) } else { Err(Exit::Finding) }
 }
 
-fn render(report: &Translated, aliases: &Aliases) -> String {
+fn render(report: &Translated) -> String {
     let rows = report.partitions.iter().map(|row| (report.group.as_str(), row));
     let changed =
         |at: i64| format!("They last changed {} ago.", age(epoch_millis().saturating_sub(at).max(0) as u64 / 1000));
     let lines = report.source_error.as_deref().map(stale_commits).into_iter().chain(report.stored_at.map(changed));
-    blocks([positions(rows, &aliases.source, &aliases.target), paragraph(lines)])
+    blocks([positions(rows, &report.source, &report.target), paragraph(lines)])
 }

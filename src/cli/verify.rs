@@ -1,13 +1,13 @@
 //! `tain verify`: compares the source's records with their copies.
 
-use std::time::Duration;
-
-use tain_mirror::operations::verify::{Difference, Tally, VerifiedPartition, VerifyReport, VerifyRequest, verify};
+use tain_mirror::operations::verify::{Difference, Tally, VerifiedPartition, VerifyReport};
+use tain_rest_api::types::{OrderRequest, Text, VerifyOrder};
 
 use super::Exit;
-use super::duration::duration;
-use super::flow::{Aliases, FlowArguments};
+use super::flow::{Aliases, FlowArguments, time};
 use super::output::{blocks, counted, or_dash, paragraph, table};
+use super::ready::orphans;
+use crate::operations::summary;
 
 const EXAMPLES: &str = "\
 Example:
@@ -24,17 +24,16 @@ pub struct Arguments {
     #[arg(long, value_name = "TOPIC", value_delimiter = ',')]
     topics: Vec<String>,
     /// How long a running mirror gets to copy what the source holds now
-    #[arg(long, default_value = "30s", value_parser = duration)]
-    timeout: Duration,
+    #[arg(long, default_value = "30s", value_parser = time)]
+    timeout: Text,
 }
 
 pub(super) async fn run(Arguments { flow, topics, timeout }: Arguments) -> Result<(), Exit> {
-    let report = flow.run(async |mirror| verify(mirror, &VerifyRequest { topics, timeout }).await, render).await?;
-    if report.clean { Ok(()) } else { Err(Exit::Finding) }
+    flow.order(OrderRequest::Verify(VerifyOrder { topics, timeout: Some(timeout), ..Default::default() }), render).await
 }
 
 fn render(
-    VerifyReport { partitions, opposite, of_other_connectors, .. }: &VerifyReport,
+    report @ VerifyReport { partitions, opposite, of_other_connectors, .. }: &VerifyReport,
     Aliases { source, target }: &Aliases,
 ) -> String {
     let place = format!(" on {target}");
@@ -42,11 +41,19 @@ fn render(
     let back = (!opposite.is_empty()).then(|| {
         format!("{}\n{}", paragraph([format!("The other way, from {target} to {source}:")]), tallies(opposite))
     });
-    let all: Vec<_> = partitions.iter().chain(opposite).collect();
     let others = (!of_other_connectors.is_empty()).then(|| {
         format!("Other connectors copy {}; verify those with their own files.", of_other_connectors.join(", "))
     });
-    blocks([tallies(partitions), back.unwrap_or_default(), paragraph(findings.chain(others).chain([verdict(&all)]))])
+    blocks([
+        tallies(partitions),
+        back.unwrap_or_default(),
+        paragraph(
+            findings
+                .chain(others)
+                .chain(orphans(&report.orphans, [source, target]))
+                .chain([summary::of_verify(report)]),
+        ),
+    ])
 }
 
 fn tallies(partitions: &[VerifiedPartition]) -> String {
@@ -117,17 +124,4 @@ fn describe(difference: Difference) -> String {
             format!("offset {source_offset} was copied to {target_offset}, and the source has no record there")
         }
     }
-}
-
-fn verdict(partitions: &[&VerifiedPartition]) -> String {
-    let total = |count: fn(&Tally) -> u64| partitions.iter().map(|report| count(&report.tally)).sum::<u64>();
-    let all = counted(partitions.len() as u64, "partition");
-    let found = match partitions.iter().filter(|report| !report.is_clean()).count() {
-        0 if total(Tally::compared) == 0 => format!("NOTHING COMPARED in {all}"),
-        0 => format!("No difference in {all}"),
-        unclean => format!("NOT CLEAN: {unclean} of {all}"),
-    };
-    let (matched, unchecked) = (total(|tally| tally.matched), total(|tally| tally.unchecked));
-    let unchecked = if unchecked > 0 { format!(", and {unchecked} could not be lined up") } else { String::new() };
-    format!("{found}; {} matched{unchecked}.", counted(matched, "record"))
 }

@@ -7,7 +7,9 @@ use tain_rest_api::Mount;
 use super::Exit;
 use super::host::WorkerHost;
 use super::review::Review;
+use super::signals::cannot_reload;
 use crate::listener;
+use crate::operations::default_opposite_worker;
 use crate::settings::{PropertiesFile, printable};
 use crate::worker::{Mode, WorkerSettings};
 
@@ -26,7 +28,7 @@ pub async fn run(arguments: Arguments) -> Result<(), Exit> {
     Review::of_worker(&file).enforce()?;
     let props = file.resolve().map_err(Exit::usage)?.props;
     let settings = WorkerSettings::parse(&props).map_err(|mut errors| Exit::usage(file.locate(errors.remove(0))))?;
-    let mut host = WorkerHost::open(&file, &props, listener::Mode::Worker)?;
+    let mut host = WorkerHost::open(&file, &props, listener::Mode::Worker, default_opposite_worker())?;
     let worker = host.add(settings, Mode::Distributed);
-    host.run(Mount::Worker(worker)).await
+    host.run(Mount::Worker(worker), cannot_reload).await
 }

@@ -1,8 +1,9 @@
-//! A length of time as an option's value.
+//! Options' values, which read the same on a command line and in a request.
 
 use std::time::Duration;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
+use tain_mirror::operations::seek::SeekPlace;
 
 /// Such as `90s` or `5m`. A bare number counts seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -14,9 +15,30 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "expected a time such as 90s or 5m, up to 168h".into())
 }
 
+pub fn place(text: &str) -> Result<SeekPlace, String> {
+    match (text, text.strip_prefix("group:"), text.parse(), text.parse::<Timestamp>()) {
+        ("earliest", ..) => Ok(SeekPlace::Earliest),
+        ("latest", ..) => Ok(SeekPlace::Latest),
+        (_, Some(group), ..) if !group.is_empty() => Ok(SeekPlace::Group(group.to_owned())),
+        (_, _, Ok(offset @ 0..), _) => Ok(SeekPlace::Offset(offset)),
+        (.., Ok(time)) => Ok(SeekPlace::Time(time.as_millisecond())),
+        _ => Err("expected an offset, a time such as 2026-03-01T00:00:00Z, group:NAME, earliest or latest".to_owned()),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_place_is_never_guessed_at() {
+        assert_eq!(place("17"), Ok(SeekPlace::Offset(17)));
+        assert_eq!(place("group:a:b"), Ok(SeekPlace::Group("a:b".to_owned())));
+        assert_eq!(place("1970-01-01T01:00:02+01:00"), Ok(SeekPlace::Time(2000)));
+        for unclear in ["", "-1", "group:", "2026-03-01T00:00:00", "99999999999999999999"] {
+            assert!(place(unclear).is_err(), "{unclear}");
+        }
+    }
 
     #[test]
     fn a_duration_has_a_unit_or_counts_seconds() {

@@ -40,7 +40,8 @@ use tain_connector::Props;
 use tain_connector::problems::Reporter;
 use tain_kafka::Client;
 use tain_kafka::settings::Backoff;
-use tain_rest_api::LagMonitor;
+use tain_rest_api::{LagMonitor, Operations};
+use tokio::sync::watch;
 
 pub use cluster_identity::is_one_cluster;
 pub use observer::Observer;
@@ -58,8 +59,8 @@ const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Dur
 pub enum Mode {
     /// From the REST API.
     Distributed,
-    /// From a flow of an mm2.properties file, which is submitted once, at start.
-    Dedicated { flow: String, target: String, connectors: BTreeMap<String, Props> },
+    /// From a flow of an mm2.properties file, which is submitted at start and whenever it is reloaded.
+    Dedicated { flow: String, target: String, connectors: watch::Receiver<BTreeMap<String, Props>> },
 }
 
 pub struct Worker {
@@ -80,6 +81,7 @@ struct Started {
     runtime: Arc<Runtime>,
     /// Made when lag is first asked for.
     lag: OnceLock<LagMonitor>,
+    operations: Arc<dyn Operations>,
 }
 
 impl Worker {
@@ -111,7 +113,10 @@ impl Worker {
     }
 
     fn set_runtime(&self, runtime: Option<Arc<Runtime>>) {
-        let started = runtime.map(|runtime| Arc::new(Started { runtime, lag: OnceLock::new() }));
+        let started = runtime.map(|runtime| {
+            let operations = (self.process.operate)(Observer(runtime.clone()));
+            Arc::new(Started { runtime, lag: OnceLock::new(), operations })
+        });
         *self.started.write().unwrap_or_else(PoisonError::into_inner) = started;
     }
 }

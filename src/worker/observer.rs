@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tain_connector::Props;
 use tain_connector::config::ConfigError;
+use tain_connector::{Failure, Pipeline, Props};
 use tain_rest_api::types::State;
 
-use super::validation::parse_resolved;
+use super::pipeline;
+use super::validation::{parse_resolved, require_valid};
 use crate::cluster::Job;
 use crate::store::StoredConnector;
 use crate::worker::offsets::ConnectorOffsets;
 use crate::worker::progress::JobProgress;
 use crate::worker::runtime::Runtime;
 
+#[derive(Clone)]
 pub struct Observer(pub(super) Arc<Runtime>);
 
 impl Observer {
@@ -33,6 +35,21 @@ impl Observer {
     /// `config` has had its references resolved.
     pub fn offsets(&self, connector: &str, config: &Props) -> Result<ConnectorOffsets, ConfigError> {
         ConnectorOffsets::new(&self.0, connector, config)
+    }
+
+    pub fn worker_id(&self) -> &str {
+        &self.0.process.address.worker_id
+    }
+
+    pub fn offsets_topic(&self) -> &str {
+        &self.0.settings.topics.offset.name
+    }
+
+    /// A stored config with its references resolved, and its transforms, as its tasks would have them.
+    pub fn as_it_runs(&self, stored: &Props) -> Result<(Props, Arc<dyn Pipeline>), Failure> {
+        let config = require_valid(&self.0.settings, stored)?.config;
+        let pipeline = pipeline::build(&self.0.settings, &self.0.converters, &config).map_err(ConfigError::hidden)?;
+        Ok((config, pipeline))
     }
 
     /// Has `parse` read a stored config with its references resolved. An error shows no resolved value.

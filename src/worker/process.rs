@@ -1,12 +1,13 @@
 //! What the workers of one process share, and the settings for it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigDef, ConfigError, Setting, not_empty};
 use tain_kafka::Budget;
 use tain_kafka::batch::ORDINARY_BYTES;
-use tain_rest_api::LagMonitor;
+use tain_rest_api::{LagMonitor, Operations};
 
 use super::cgroup;
 use crate::cluster::{Address, Host};
@@ -47,6 +48,8 @@ pub struct Process {
     pub health_is_liveness: bool,
     /// Measuring lag takes knowing what the connectors do, which a worker does not.
     pub monitor_lag: fn(Observer) -> LagMonitor,
+    /// So does operating their flows.
+    pub operate: Box<dyn Fn(Observer) -> Arc<dyn Operations> + Send + Sync>,
 }
 
 pub struct ProcessSettings {

@@ -1,12 +1,13 @@
 //! What a connector's running jobs say of their partitions, wherever they run.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
-use tain_connector::problems::Reporter;
+use tain_connector::problems::{Diagnosis, Reporter};
 use tain_connector::{PartitionProgress, TaskReport, TaskReports};
 use tain_rest_api::types::Problem;
 use tokio::time::timeout;
@@ -35,8 +36,15 @@ pub(super) struct ConnectorTasks {
 impl TaskReports for ConnectorTasks {
     async fn collect(&self) -> Vec<TaskReport> {
         let report = |JobProgress { worker_id, task, partitions, problems }| {
+            let by_subject = HashMap::<_, _>::from_iter(problems.iter().map(|problem| (&problem.subject, problem)));
+            let blocked = partitions.iter().filter_map(|progress| {
+                let problem @ Problem { cause, remedy, .. } = *by_subject.get(progress.problem.as_ref()?)?;
+                let diagnosis = Diagnosis::new(problem.kind()?, cause).or_remedy(remedy.as_deref());
+                Some((progress.source.clone(), diagnosis))
+            });
+            let blocked = blocked.collect();
             let problems = problems.iter().filter_map(Problem::kind).collect();
-            Some(TaskReport { task: task?, worker_id, partitions, problems })
+            Some(TaskReport { task: task?, worker_id, partitions, problems, blocked })
         };
         self.runtime.progress(&self.connector).await.into_iter().filter_map(report).collect()
     }

@@ -120,11 +120,22 @@ impl Worker {
     ) -> Option<Replacement> {
         tracing::info!("worker {} of group {} has started", self.process.address.worker_id, self.settings.group_id);
         let duties = async {
-            if let Mode::Dedicated { connectors, .. } = &self.mode {
-                self.submit(&runtime, connectors).await;
+            let mut file = match &self.mode {
+                Mode::Dedicated { connectors, .. } => Some(connectors.clone()),
+                Mode::Distributed => None,
+            };
+            if let Some(file) = &mut file {
+                self.submit(&runtime, file).await;
             }
             runtime.cluster.set_prepared();
-            janitor::run(&runtime).await;
+            let reloads = async {
+                while let Some(file) = &mut file
+                    && file.changed().await.is_ok()
+                {
+                    self.submit(&runtime, file).await;
+                }
+            };
+            tokio::join!(janitor::run(&runtime), reloads);
         };
         let replaced = async {
             let replacement = Replacement::wait(&self.client, &runtime).await;
@@ -152,8 +163,8 @@ impl Worker {
     }
 
     /// No job starts here before this returns, so none starts from a config that the file replaces.
-    async fn submit(&self, runtime: &Runtime, connectors: &BTreeMap<String, Props>) {
-        let request = PeerRequest::Submit(connectors.clone());
+    async fn submit(&self, runtime: &Runtime, connectors: &mut watch::Receiver<BTreeMap<String, Props>>) {
+        let request = PeerRequest::Submit(connectors.borrow_and_update().clone());
         let mut view = runtime.view.clone();
         let mut failures = 0;
         while let Err(refusal) = runtime.ask_leader(&request).await {

@@ -22,6 +22,12 @@ impl Operator {
         Self { file: scratch_file("mm2.properties", settings.to_string()), flow: Some(name) }
     }
 
+    /// Has `worker` run the commands.
+    pub fn on_worker(&self, worker: &Worker, command: &str, arguments: &[&str]) -> Output {
+        let flow = self.flow.iter().flat_map(|flow| ["--flow", flow]);
+        run(tain(&[command, "--url", &worker.url()]).args(flow).args(arguments))
+    }
+
     pub fn command(&self, command: &str, arguments: &[&str]) -> std::process::Command {
         let mut command = tain(&[command]);
         command.arg(&self.file).args(self.flow.iter().flat_map(|flow| ["--flow", flow])).args(arguments);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::metrics::Scrape;
-use crate::problems::ProblemKind;
+use crate::problems::{Diagnosis, ProblemKind};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tain_kafka::{TopicId, TopicPartition};
@@ -61,6 +61,8 @@ pub struct TaskReport {
     /// Empty while the task starts, and once it has failed.
     pub partitions: Vec<PartitionProgress>,
     pub problems: Vec<ProblemKind>,
+    /// Why each of its blocked partitions is.
+    pub blocked: Vec<(TopicPartition, Diagnosis)>,
 }
 
 /// What a running task is doing with a partition.

@@ -8,11 +8,11 @@ use futures::FutureExt;
 use futures::future::OptionFuture;
 use tain_connector::problems::{Diagnosis, ProblemKind, ProblemSet, RetriedJob, Subject};
 use tain_connector::{Connector, ConnectorContext, Failure, Props};
-use tain_kafka::{Error, epoch_millis};
+use tain_kafka::epoch_millis;
 use tain_mirror::flow::{CheckpointSettings, Dealing, Side, Work, keep_dealt, log_warnings};
 use tain_mirror::groups::Groups;
 use tain_mirror::state::MapLocator;
-use tain_mirror::state::map::{GroupTopic, Key, MapError, MapTopic, Scope};
+use tain_mirror::state::map::{GroupTopic, Key, MapError, MapTopic, Scope, ShareGroup};
 use tain_mirror::state::origins::MapTopics;
 use tain_mirror::topics::InternalTopic;
 use tokio::sync::watch;
@@ -166,7 +166,7 @@ struct GroupDiscovery<'a> {
 
 impl GroupDiscovery<'_> {
     /// A broker that does not answer fails the round, but only after the other brokers' groups are handed out.
-    async fn round(&mut self) -> Result<(), Error> {
+    async fn round(&mut self) -> Result<(), MapError> {
         let listing = self.groups.reader.list().await;
         // A group that has left the source stays with a task until that has cleared its stored commits.
         let stored = self.selected(self.groups.reader.stored_groups());
@@ -190,7 +190,18 @@ impl GroupDiscovery<'_> {
             self.followed.send_replace(Some(self.known.clone()));
         }
         self.followed.send_replace(Some(self.known.clone()));
-        listing.failure.map_or(Ok(()), Err)
+        self.store_share_groups(listing.share_groups, listing.failure.is_none()).await?;
+        Ok(listing.failure.map_or(Ok(()), Err)?)
+    }
+
+    /// They cannot be moved, and a failover must say so with the source dead too.
+    async fn store_share_groups(&mut self, listed: BTreeSet<String>, are_all: bool) -> Result<(), MapError> {
+        let (listed, map) = (self.selected(listed), &self.groups.context.map);
+        let stored = BTreeSet::from_iter(map.state().observations().share_groups().cloned());
+        let gone = self.selected(stored.difference(&listed).filter(|_| are_all).cloned());
+        let new = listed.difference(&stored).map(|group| Key::ShareGroup(group.clone()).with(&ShareGroup {}));
+        let changes = Vec::from_iter(new.chain(gone.into_iter().map(|group| Key::ShareGroup(group).tombstone())));
+        if map.is_present() { map.write(&changes).await } else { Ok(()) }
     }
 
     fn selected(&mut self, groups: impl IntoIterator<Item = String>) -> BTreeSet<String> {

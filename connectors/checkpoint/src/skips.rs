@@ -5,6 +5,7 @@ use std::fmt::Display;
 use tain_connector::problems::ProblemKind;
 use tain_kafka::TopicPartition;
 use tain_mirror::groups::{CommitKept, GroupPosition, Placement, Unplaced};
+use tain_mirror::state::map::Inexact;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Skip {
@@ -18,6 +19,14 @@ impl Skip {
             Some((&position.source, ProblemKind::Untranslated, position.translated.as_ref().err()?))
         });
         Self::first_of(reasons)
+    }
+
+    /// Such a group is placed, but ever further back than it has read.
+    pub fn held_back(positions: &[GroupPosition]) -> Option<Self> {
+        positions.iter().find_map(|GroupPosition { source, translated, .. }| {
+            let why = translated.as_ref().ok()?.inexact.filter(|it| matches!(it, Inexact::LocalRecords { .. }))?;
+            Some(Self { kind: ProblemKind::HeldBack, reason: format!("on the copy of {source}, {why}") })
+        })
     }
 
     /// A failover mark is what the operator asked for, and so no skip.

@@ -11,7 +11,9 @@ use tain_connector::problems::{Diagnose, Diagnosis, ProblemKind, ProblemSet, Ret
 use tain_connector::{Failure, Task, TaskContext};
 use tain_kafka::{Error, epoch_millis};
 use tain_mirror::flow::{CheckpointSettings, formats};
-use tain_mirror::groups::{GROUPS_PER_BATCH, Groups, PlacementReason, Positions, SourceCommits};
+use tain_mirror::groups::{
+    GROUPS_PER_BATCH, GroupObserver, Groups, HELD_BACK_REMEDY, PlacementReason, Positions, SourceCommits,
+};
 use tain_mirror::state::MapLocator;
 use tain_mirror::state::map::MapError;
 use tain_mirror::state::origins::MapTopics;
@@ -75,6 +77,7 @@ struct CheckpointRounds<'a> {
     context: &'a TaskContext,
     emitter: Emitter,
     exactness: Exactness,
+    observer: GroupObserver,
     metrics: Arc<CheckpointMetrics>,
     problems: ProblemSet,
     /// The groups with a skip in the last round and in this one. A single one is usual while a copy starts.
@@ -91,6 +94,7 @@ impl<'a> CheckpointRounds<'a> {
             context,
             emitter: Emitter::default(),
             exactness: Exactness::default(),
+            observer: GroupObserver::new(&context.connector, context.index),
             metrics: CheckpointMetrics::register(&groups.context.settings.flow, context),
             problems,
             skipped: Default::default(),
@@ -129,9 +133,14 @@ impl<'a> CheckpointRounds<'a> {
             self.emitter.follow(self.groups, assigned).await;
         }
         self.outage = None;
-        let mut is_whole = true;
+        let (began, mut is_whole) = (epoch_millis().unsigned_abs(), true);
         for batch in assigned.chunks(GROUPS_PER_BATCH) {
             is_whole &= job.attempt(self.batch(batch, due)).await.is_some();
+        }
+        let map = &self.groups.context.map;
+        let observed = self.observer.end_round(&map.state(), began);
+        if is_whole && !observed.is_empty() && map.is_present() && self.may_write() {
+            job.attempt(map.write(&observed)).await;
         }
         let outage = self.outage.as_ref().map(|error| format!("using the commits last stored: {error}"));
         self.context.reporter.update(
@@ -157,6 +166,9 @@ impl<'a> CheckpointRounds<'a> {
         }
         // Each of the three writes can lack its right, and none should stop the others.
         let stored = self.groups.reader.store(&source_commits).await;
+        if stored.is_ok() {
+            self.observer.on_stored(&source_commits);
+        }
         if due.checkpoints {
             let topic = self.groups.context.settings.flow.checkpoints_topic();
             let emitted = self.emitter.emit(&topic, &positions, began, self.context, &self.metrics).await;
@@ -185,6 +197,8 @@ impl<'a> CheckpointRounds<'a> {
     }
 
     async fn place(&mut self, positions: Positions, due: Due) -> Result<(), MapError> {
+        let held_back = positions.iter().filter_map(|(group, it)| Some((group.clone(), Skip::held_back(it)?)));
+        let mut held_back = BTreeMap::from_iter(held_back);
         let skips: Vec<_> = if due.sync && self.may_write() {
             let placements = self.groups.placer.place(positions, PlacementReason::Sync).await?;
             placements.into_iter().map(|(group, placement)| (group, Skip::in_placement(&placement))).collect()
@@ -192,9 +206,10 @@ impl<'a> CheckpointRounds<'a> {
             positions.into_iter().map(|(group, positions)| (group, Skip::in_positions(&positions))).collect()
         };
         for (group, skip) in skips {
-            let Some(Skip { kind, reason }) = skip else { continue };
+            let Some(Skip { kind, reason }) = skip.or_else(|| held_back.remove(&group)) else { continue };
             if self.skipped[0].contains(&group) {
-                self.problems.raise(Subject::Group(group.clone()), Diagnosis::new(kind, reason));
+                let remedy = (kind == ProblemKind::HeldBack).then_some(HELD_BACK_REMEDY);
+                self.problems.raise(Subject::Group(group.clone()), Diagnosis::new(kind, reason).or_remedy(remedy));
             }
             self.skipped[1].insert(group);
         }

@@ -6,6 +6,7 @@ use futures::future::OptionFuture;
 use tain_connector::{Connector, ConnectorContext, Failure, Props};
 use tain_kafka::TopicPartition;
 use tain_mirror::flow::{Dealing, ReplicationFactor, SourceSettings, Work, keep_dealt, log_warnings};
+use tain_mirror::lag::WatermarkObserver;
 use tain_mirror::state::origins::MapTopics;
 use tain_mirror::state::{MapLocator, MapWriter};
 use tain_mirror::topics::{DISCOVERY, TopicOptions, keep_topics, mirror_lineages};
@@ -37,6 +38,7 @@ impl Connector for SourceConnector {
         let (ready, ready_seen) = watch::channel(None);
         let placement = Placement::new(&settings, &context);
         let dealing = Dealing { with_count: settings.rate_limit.is_some(), by_load: placement.is_some() };
+        let watermarks = WatermarkObserver::new(&settings, &maps)?;
         let options = TopicOptions {
             settings,
             pipeline: context.pipeline.clone(),
@@ -48,6 +50,7 @@ impl Connector for SourceConnector {
         };
         tokio::try_join!(
             keep_topics(options, &maps, ready),
+            watermarks.run(ready_seen.clone(), &*context.task_reports, lease).map(Ok),
             keep_dealt(ready_seen, &context, dealing).map(Ok),
             OptionFuture::from(placement.map(Placement::run)).map(Ok),
             locator.keep_registered(&writer).map(Ok)

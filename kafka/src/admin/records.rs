@@ -9,7 +9,7 @@ use crate::{Client, Connection, Result, TopicPartition};
 
 impl Client {
     /// Deletes the records before `offset`.
-    pub(crate) async fn delete_records(&self, partition: &TopicPartition, offset: i64) -> Result<()> {
+    pub async fn delete_records(&self, partition: &TopicPartition, offset: i64) -> Result<()> {
         let delete = |leader: Connection| async move {
             let cut = DeleteRecordsPartition::default().with_partition_index(partition.partition).with_offset(offset);
             let topic = DeleteRecordsTopic::default().with_name(text(&partition.topic)).with_partitions(vec![cut]);

@@ -83,6 +83,8 @@ impl Peer {
     fn hint(&self, unanswered: i32) -> Option<&'static str> {
         let settings = &self.dialer.settings;
         match unanswered {
+            // A cluster that has greeted us under these settings hangs up for another reason, such as a crash.
+            1 if self.dialer.was_greeted.load(Ordering::Relaxed) => None,
             1 if settings.tls.is_some() => {
                 Some("does it want a client certificate that it trusts (ssl.keystore.location)?")
             }
@@ -122,7 +124,7 @@ pub(super) async fn run(
     let refusal = is_serving.then(|| unconstrained(serving).now_or_never()).flatten().and_then(Result::err);
     match (refusal.filter(|refusal| !matches!(refusal, Error::Disconnected { .. })).unwrap_or(ending), hint) {
         (Error::Disconnected { place, cause }, Some(hint)) if cause == HUNG_UP => {
-            Error::Disconnected { place, cause: format!("{cause}; {hint}") }
+            Error::Disconnected { place, cause: format!("{cause}; if that recurs, {hint}") }
         }
         (error, _) => error,
     }
@@ -141,6 +143,7 @@ impl Session<'_> {
         ready: oneshot::Sender<()>,
     ) -> Result<Infallible> {
         self.greet().await?;
+        self.peer.dialer.was_greeted.store(true, Ordering::Relaxed);
         let mut next_login = self.log_in().await?;
         ready.send(()).ok();
         let idle = self.peer.dialer.settings.socket.max_idle;

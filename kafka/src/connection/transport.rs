@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -35,6 +36,7 @@ pub(crate) struct Dialer {
     pub alias: String,
     pub settings: ClientSettings,
     pub login: Option<Arc<dyn Login>>,
+    pub(super) was_greeted: AtomicBool,
     tls: Connector,
     held_until: Mutex<Instant>,
 }
@@ -45,6 +47,7 @@ impl Dialer {
             alias: alias.into(),
             login: settings.sasl.as_ref().map(Sasl::login),
             settings,
+            was_greeted: AtomicBool::new(false),
             tls: Connector::default(),
             held_until: Instant::now().into(),
         }

@@ -165,7 +165,11 @@ impl Blockage {
     }
 
     pub fn is_of_mark(&self) -> bool {
-        matches!(self.kind, ProblemKind::FailedOver | ProblemKind::ProducerLeftBehind)
+        matches!(self.kind, ProblemKind::FailedOver | ProblemKind::ProducerLeftBehind | ProblemKind::Paused)
+    }
+
+    pub fn paused() -> Self {
+        Self::new(ProblemKind::Paused, "its topic is paused").remedy("`tain resume` resumes it")
     }
 
     pub fn failed_over(grows: bool) -> Self {

@@ -42,8 +42,7 @@ pub(crate) use self::source_settings::{LeftOut, OnDataLoss, OnTopicRecreated};
 pub use self::task_assignment::{Dealing, Work, keep_dealt};
 pub(crate) use self::topic_ids::{agree, differ};
 pub use self::warnings::{config_warnings, log_warnings};
-pub use self::wording::some_of;
-pub(crate) use self::wording::up_to;
+pub use self::wording::{age, ago, counted, some_of, up_to};
 
 /// Displays as `A->B`. It holds secrets, and so has no `Debug`.
 #[derive(Clone)]

@@ -119,6 +119,11 @@ const ON_DATA_LOSS: Setting<String> = Setting::new(
     "When the source drops records before they are copied: report it and `continue`, or `block` the partition.",
 )
 .one_of(&["continue", "block"]);
+const SYNC_DELETIONS: Setting<bool> = Setting::new(
+    "tain.sync.deletions",
+    "false",
+    "Whether records that the source has deleted from a log's start, by request or by retention, are deleted from the copy too.",
+);
 const COPY: Setting<String> = Setting::new(
     "tain.copy",
     "all",
@@ -146,6 +151,7 @@ pub struct SourceSettings {
     pub(crate) refresh_topics: Option<Duration>,
     pub sync_configs: Option<Duration>,
     pub sync_acls: Option<Duration>,
+    pub sync_deletions: bool,
     pub replication_factor: ReplicationFactor,
     pub syncs_replication_factor: ReplicationFactor,
     /// All copying needs the map as it needs the offsets topic, so a worker puts that topic's factor here.
@@ -224,6 +230,7 @@ impl SourceSettings {
             PLACEMENT_MIN_LOAD.definition,
             ON_TOPIC_RECREATED.definition,
             ON_DATA_LOSS.definition,
+            SYNC_DELETIONS.definition,
             COPY.definition,
             UNRELATED_TOPICS.definition,
         ]);
@@ -255,6 +262,7 @@ impl SourceSettings {
             refresh_topics: REFRESH_TOPICS.get(config)?,
             sync_configs: SYNC_CONFIGS.get(config)?,
             sync_acls: SYNC_ACLS.get(config)?,
+            sync_deletions: SYNC_DELETIONS.get(config)?,
             replication_factor: ReplicationFactor::read(replication_factor, config)?,
             syncs_replication_factor: ReplicationFactor::read(&SYNCS_REPLICATION_FACTOR, config)?,
             map_replication_factor: ReplicationFactor::up_to(DEFAULT_MAP_REPLICAS),

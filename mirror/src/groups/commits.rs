@@ -1,5 +1,8 @@
 //! A group's commits on the source, as one step hands them to the next.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use tain_kafka::{Error, TopicPartition};
 
 use crate::state::map::{GroupCommits, SourceCommit, TopicCommits};
@@ -13,6 +16,8 @@ pub const GROUPS_PER_BATCH: usize = 200;
 pub struct SourceCommits {
     /// On the topics that the flow selects.
     pub commits: GroupCommits,
+    /// The other topics on which it has commits, and which will be missing on the target.
+    pub unmirrored: BTreeSet<Arc<str>>,
     /// Why the source could not be asked, in which case `commits` are those last stored.
     pub stale: Option<Error>,
 }

@@ -9,6 +9,7 @@ mod commits;
 mod context;
 mod feeders;
 mod java;
+mod observer;
 #[cfg(test)]
 pub(crate) mod offline;
 mod place;
@@ -25,6 +26,7 @@ pub use self::commits::{GROUPS_PER_BATCH, SourceCommits};
 use self::context::GroupContext;
 use self::feeders::FeederSearch;
 pub use self::java::LastCheckpoints;
+pub use self::observer::GroupObserver;
 use self::place::Placer;
 pub use self::place::{CommitKept, PartitionPlacement, Placement, PlacementReason, Unplaced};
 pub use self::read::MAP_PATIENCE;
@@ -36,6 +38,9 @@ pub use self::translate::{GroupPosition, Positions, TargetOffset};
 pub(crate) use self::translate::{PlacementFacts, Untranslated};
 use crate::flow::CheckpointSettings;
 use crate::state::origins::MapTopics;
+
+/// For a group that records written on the target hold back.
+pub const HELD_BACK_REMEDY: &str = "stop what writes to the copy; then fail over with --ignore-local, or delete those records with kafka-delete-records.sh";
 
 /// One flow's groups. It writes nothing to the source.
 pub struct Groups {
@@ -54,6 +59,11 @@ impl Groups {
 
     pub(crate) fn in_command(settings: CheckpointSettings, maps: &MapTopics) -> Result<Self, ConfigError> {
         Self::open(settings, maps, &GroupCaches::default(), GapSearch::ToTheEnd)
+    }
+
+    /// For a command that a worker runs, again and again.
+    pub(crate) fn in_workers_command(settings: CheckpointSettings, maps: &MapTopics) -> Result<Self, ConfigError> {
+        Self::open(settings, maps, GroupCaches::of_process(), GapSearch::ToTheEnd)
     }
 
     fn open(

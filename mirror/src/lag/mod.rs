@@ -6,6 +6,7 @@
 mod ahead;
 mod broker;
 mod echoes;
+mod watermarks;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -19,6 +20,8 @@ use tain_kafka::{Client, Error, ErrorCode, Metadata, TopicId, TopicMetadata, Top
 use self::ahead::Ahead;
 use self::broker::BrokerMeasurement;
 pub use self::echoes::EchoCounter;
+pub(crate) use self::watermarks::WATERMARK_INTERVAL;
+pub use self::watermarks::WatermarkObserver;
 use crate::flow::formats::positions;
 use crate::flow::seconds_between;
 use crate::state::map::Provenance;

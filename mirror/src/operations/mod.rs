@@ -7,6 +7,8 @@ pub mod admin;
 pub mod failback;
 pub mod failover;
 pub mod moves;
+pub mod order_log;
+pub mod pause;
 pub mod restore;
 pub mod seek;
 pub mod verify;

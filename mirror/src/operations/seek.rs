@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tain_kafka::admin::OffsetAt;
 use tain_kafka::{LogRecord, Metadata, TopicPartition};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::admin::{
-    CommandError, CommandLock, FlowAdmin, POLL, PartitionLog, copied_to, describe_logs, now, partitions_of, unknown,
+    CommandError, CommandLock, FlowAdmin, POLL, PartitionLog, describe_logs, now, partitions_of, unknown,
 };
 use crate::state::map::{Key, Seek};
 use crate::state::{EpochEnds, epoch_of};
@@ -40,7 +40,7 @@ pub struct SeekRequest {
     pub timeout: Duration,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct SeekOrder {
     #[serde(flatten)]
     pub partition: TopicPartition,
@@ -51,7 +51,7 @@ pub struct SeekOrder {
     pub state: SeekState,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SeekState {
     /// In a dry run.
@@ -86,7 +86,7 @@ async fn order(
     let listing = mirror.source.metadata(None).await?;
     let offsets = locate(mirror, request, &listing).await?;
     let order = |(partition, offset): (TopicPartition, i64)| {
-        let copied_to = copied_to(&mirror.map.state(), &partition, listing.topic_id(&partition.topic));
+        let copied_to = mirror.map.state().copied_to(&partition, listing.topic_id(&partition.topic));
         SeekOrder { partition, copied_to, offset, state: SeekState::Planned }
     };
     let orders: Vec<_> = offsets.into_iter().map(order).collect();
@@ -176,7 +176,8 @@ fn choose(mut partitions: Vec<TopicPartition>, request: &SeekRequest) -> Result<
     partitions.retain(|it| request.partition.is_none_or(|wanted| wanted == it.partition));
     let fault = match (request.partition, &request.to) {
         (Some(wanted), _) if partitions.is_empty() => {
-            format!("{topic} has no partition {wanted}; it has {count}, numbered from 0")
+            let fault = format!("{topic} has no partition {wanted}; it has {count}, numbered from 0");
+            return Err(CommandError::Unknown(fault));
         }
         (None, SeekPlace::Offset(_)) if count > 1 => {
             format!("an offset belongs to one partition, and {topic} has {count}; add --partition")

@@ -164,7 +164,7 @@ impl<'a> TopicDiscovery<'a> {
         let two_way = verdicts.into_iter().filter(|(_, verdict)| verdict.two_way);
         let two_way: BTreeMap<_, _> = two_way.map(|(feed, _)| (feed.topic, feed.target)).collect();
         for (topic, target) in two_way.iter().filter(|(topic, _)| !shown.two_way.contains_key(*topic)) {
-            tracing::info!("{topic} is two-way: records that came from {target} are not copied back");
+            tracing::info!("records of {topic} that came from {target} are not copied back");
         }
         let is_news = |note: &&String| !shown.weaker_guarantees.contains(note);
         weaker_guarantees.iter().filter(is_news).for_each(|note| tracing::info!("{note}"));

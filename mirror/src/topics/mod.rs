@@ -15,6 +15,7 @@ mod logger;
 mod naming;
 mod own_copies;
 mod preview;
+mod record_deletions;
 mod refused_configs;
 mod retention;
 mod retirement;
@@ -92,6 +93,7 @@ pub async fn keep_topics(
         keep_syncs_topic(&context),
         trimming::run(&context),
         config_sync::run(&context, copies_seen.clone()),
+        record_deletions::run(&context, copies_seen.clone()),
         acls::run(&context, copies_seen),
     );
     Ok(())

@@ -72,6 +72,16 @@ impl Parameters {
         self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
+    /// For a route of Tain's own, where a misspelt name would answer another question.
+    pub fn allow_only(&self, names: &[&str]) -> ApiResult<()> {
+        match self.0.iter().find(|(name, _)| !names.contains(&name.as_str())) {
+            Some((name, _)) => {
+                Err(ApiError::BadRequest(format!("Unknown parameter '{name}'; use {}", names.join(", "))))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Whether the parameter is given as `value`, in any case.
     pub fn is(&self, name: &str, value: &str) -> bool {
         self.all(name).next().is_some_and(|given| given.eq_ignore_ascii_case(value))

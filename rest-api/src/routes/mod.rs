@@ -4,17 +4,22 @@ mod body;
 mod connectors;
 mod exporter;
 mod extract;
+mod flows;
 mod forward;
 mod lag;
 mod life_cycle;
 mod loggers;
 mod metrics;
 mod offsets;
+mod orders;
 mod overview;
 mod plugins;
+mod readiness;
 mod root;
 mod version_range;
 
+use std::fmt;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::routing::get;
@@ -43,6 +48,21 @@ pub(crate) struct Site {
 pub(crate) struct Api {
     pub site: Arc<Site>,
     pub addressee: Addressee,
+}
+
+/// Who sent a request. The server puts one in its extensions.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub address: IpAddr,
+    /// Only once the password has been checked.
+    pub user: Option<String>,
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.user.iter().try_for_each(|user| write!(f, "{user} at "))?;
+        self.address.to_canonical().fmt(f)
+    }
 }
 
 /// What the routes of lag and metrics work with, on a worker and in the lag exporter.
@@ -106,6 +126,8 @@ fn main_routes() -> OpenApiRouter {
         offsets::routes(),
         plugins::routes(),
         overview::routes(),
+        readiness::routes(),
+        orders::routes(),
         lag::routes(),
         metrics::routes(),
         metrics::actuator_routes(),

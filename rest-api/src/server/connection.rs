@@ -26,6 +26,7 @@ use tower::ServiceExt;
 use super::audience::Remote;
 use super::socket::Socket;
 use super::{Scheme, admission};
+use crate::routes::Caller;
 use crate::{limits, open_files};
 
 /// An `accept` that fails, as it does once even the reserve of files is used up, would fail again at once.
@@ -109,7 +110,7 @@ async fn serve(
     app: Router,
     shutdown: CancellationToken,
 ) -> Result<(), Failure> {
-    let remote = Remote::of(&stream)?;
+    let remote = (Remote::of(&stream)?, Caller { address: stream.peer_addr()?.ip(), user: None });
     let Some(tls) = tls else {
         return serve_http(stream, Scheme::Http, remote, app, shutdown).await;
     };
@@ -125,13 +126,14 @@ async fn serve(
 async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     scheme: Scheme,
-    remote: Remote,
+    (remote, caller): (Remote, Caller),
     app: Router,
     shutdown: CancellationToken,
 ) -> Result<(), Failure> {
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(scheme);
         request.extensions_mut().insert(remote);
+        request.extensions_mut().insert(caller.clone());
         app.clone().oneshot(request)
     });
     let mut http = http1::Builder::new();

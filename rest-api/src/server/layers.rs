@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use super::{Passwords, Scheme};
 use crate::access::is_probe;
 use crate::mount::route_of;
-use crate::routes::{self, Api, Site, Surface};
+use crate::routes::{self, Api, Caller, Site, Surface};
 use crate::{ApiError, ApiResult, dashboard, limits};
 
 /// The routes of every mounted worker and the dashboard, behind the checks.
@@ -50,8 +50,11 @@ async fn within_deadline(request: Request, next: Next) -> Response {
     answer.await.unwrap_or_else(|_| ApiError::TimedOut.into_response())
 }
 
-async fn authenticate(State(passwords): State<Arc<Passwords>>, request: Request, next: Next) -> Response {
-    if passwords.admit(request.headers()) {
+async fn authenticate(State(passwords): State<Arc<Passwords>>, mut request: Request, next: Next) -> Response {
+    if let Some(user) = passwords.admit(request.headers()) {
+        if let Some(caller) = request.extensions_mut().get_mut::<Caller>() {
+            caller.user = Some(user);
+        }
         return next.run(request).await;
     }
     ([(WWW_AUTHENTICATE, r#"Basic realm="tain", charset="UTF-8""#)], ApiError::Unauthorized).into_response()

@@ -23,11 +23,11 @@ impl FromIterator<(String, String)> for Passwords {
 }
 
 impl Passwords {
-    pub(super) fn admit(&self, headers: &HeaderMap) -> bool {
-        basic_credentials(headers).is_some_and(|(user, password)| {
-            let given = sha256(password.as_bytes());
-            self.digests.get(&user).is_some_and(|known| memcmp::eq(known, &given))
-        })
+    /// Gives the user, if the password is right.
+    pub(super) fn admit(&self, headers: &HeaderMap) -> Option<String> {
+        let (user, password) = basic_credentials(headers)?;
+        let given = sha256(password.as_bytes());
+        self.digests.get(&user).is_some_and(|known| memcmp::eq(known, &given)).then_some(user)
     }
 }
 
@@ -55,11 +55,11 @@ mod tests {
         fn only_the_exact_password_admits(user in "[^:]{1,8}", password in ".{0,12}", extra in ".{1,3}") {
             let passwords = Passwords::from_iter([(user.clone(), password.clone())]);
             let right = format!("{user}:{password}");
-            prop_assert!(passwords.admit(&header("basic", &right)));
-            prop_assert!(!passwords.admit(&header("Bearer", &right)));
-            prop_assert!(!passwords.admit(&header("Basic", &(right.clone() + &extra))));
-            prop_assert!(!passwords.admit(&HeaderMap::new()));
-            prop_assert!(!Passwords::default().admit(&header("Basic", &right)));
+            prop_assert_eq!(passwords.admit(&header("basic", &right)), Some(user));
+            prop_assert_eq!(passwords.admit(&header("Bearer", &right)), None);
+            prop_assert_eq!(passwords.admit(&header("Basic", &(right.clone() + &extra))), None);
+            prop_assert_eq!(passwords.admit(&HeaderMap::new()), None);
+            prop_assert_eq!(Passwords::default().admit(&header("Basic", &right)), None);
         }
     }
 }

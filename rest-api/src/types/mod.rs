@@ -3,12 +3,14 @@
 
 mod connector;
 mod lag;
+mod orders;
 mod overview;
 mod plugin;
 mod worker;
 
 pub use connector::*;
 pub use lag::*;
+pub use orders::*;
 pub use overview::*;
 pub use plugin::*;
 pub use worker::*;

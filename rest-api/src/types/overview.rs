@@ -93,9 +93,9 @@ impl Problem {
         ProblemKind::named(&self.kind)
     }
 
-    /// Whether it is a failover mark, which an operator has asked for.
+    /// Whether it is a failover mark or a pause, which an operator has asked for.
     pub fn is_deliberate(&self) -> bool {
-        self.kind() == Some(ProblemKind::FailedOver)
+        matches!(self.kind(), Some(ProblemKind::FailedOver | ProblemKind::Paused))
     }
 }
 

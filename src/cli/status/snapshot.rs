@@ -1,13 +1,19 @@
 //! What a cluster says about itself at one moment. This is also the shape of `--json`.
 
+use std::time::Duration;
+
 use futures::future::try_join_all;
 use serde::Serialize;
 use tain_rest_api::types::{
-    ClusterView, ConnectorStatus, ConnectorType, FlowInfo, HealthStatus, InstanceStatus, Problem, Reports, State,
+    ClusterView, ConnectorStatus, ConnectorType, FlowInfo, HealthStatus, InstanceStatus, Order, Problem, Reports, State,
 };
 use tain_rest_api::{Client, ClientError};
+use tokio::time::timeout;
 
 use crate::cli::watch::if_served;
+
+/// The orders are on the target, and the rest must show while that is down.
+const ORDERS_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
 pub struct Snapshot {
@@ -26,6 +32,8 @@ pub struct ClusterStatus {
     pub cluster: Option<ClusterView>,
     pub connectors: Vec<ConnectorStatus>,
     pub reports: Reports,
+    /// The newest first. Null if they could not be read.
+    pub orders: Option<Vec<Order>>,
 }
 
 impl Snapshot {
@@ -45,7 +53,9 @@ impl Snapshot {
 
 impl ClusterStatus {
     async fn read(client: Client, flow: Option<FlowInfo>) -> Result<Self, ClientError> {
-        let (cluster, statuses, reports) = tokio::join!(client.cluster(), statuses(&client), client.reports());
+        let orders = timeout(ORDERS_PATIENCE, client.orders());
+        let (cluster, statuses, reports, orders) =
+            tokio::join!(client.cluster(), statuses(&client), client.reports(), orders);
         let (connectors, unavailable) = match statuses {
             Ok(statuses) => (statuses, None),
             // A flow that cannot start must not hide the others.
@@ -55,10 +65,17 @@ impl ClusterStatus {
             Err(error) => return Err(error),
         };
         let reports = if_served(reports)?.unwrap_or_default();
-        Ok(Self { flow, unavailable, cluster: if_served(cluster)?, connectors, reports })
+        Ok(Self {
+            flow,
+            unavailable,
+            cluster: if_served(cluster)?,
+            connectors,
+            reports,
+            orders: orders.ok().and_then(Result::ok),
+        })
     }
 
-    fn is_ok(&self) -> bool {
+    pub(super) fn is_ok(&self) -> bool {
         let is_down = |status: &ConnectorStatus| {
             let mut instances = status.tasks.iter().map(|task| &task.status).chain([&status.connector]);
             instances.any(|instance| matches!(instance.state, State::Failed | State::Unassigned))

@@ -1,17 +1,24 @@
 //! A snapshot as tables for a terminal.
 
-use tain_rest_api::types::{ClusterView, ConnectorStatus, HealthStatus, InstanceReport, InstanceStatus, State};
+use std::collections::BTreeSet;
+
+use tain_connector::problems::ProblemKind;
+use tain_mirror::flow::some_of;
+use tain_rest_api::types::{
+    ClusterView, ConnectorStatus, HealthStatus, InstanceReport, InstanceStatus, Order, OrderState, State,
+};
 
 use super::snapshot::{ClusterStatus, Snapshot};
-use crate::cli::output::{age, blocks, or_dash, paragraph, table};
+use crate::cli::output::{age, ago, blocks, counted, or_dash, paragraph, table};
 
 /// A dead cluster blocks every partition for one reason; the rest would scroll it away.
 const PROBLEMS_PER_INSTANCE: usize = 20;
+const ORDERS_SHOWN: usize = 5;
 
 pub fn render(snapshot: &Snapshot, now: i64) -> String {
     let parts = snapshot.clusters.iter().flat_map(|status| {
         let members = status.cluster.as_ref().map(members).unwrap_or_default();
-        [heading(status), members, instances(&status.connectors), findings(status, now)]
+        [heading(status), members, instances(&status.connectors), findings(status, now), orders(status, now)]
     });
     blocks(parts)
 }
@@ -28,13 +35,44 @@ fn heading(status: &ClusterStatus) -> String {
     }
     let unwell = status.flow.as_ref().map(|flow| &flow.health).filter(|health| health.status != HealthStatus::Healthy);
     let trouble = status.unavailable.as_ref().or(unwell.map(|health| &health.message));
-    let mut lines = vec![title];
+    let mut lines = vec![title, headline(status)];
     lines.extend(trouble.map(|why| format!("Not running: {why}")));
     if let Some(cluster) = &status.cluster {
         lines.extend(cluster.standby.iter().map(|reason| format!("{} stands by: {reason}", cluster.worker_id)));
         lines.extend(cluster.notes.iter().map(|note| format!("Note: {note}")));
     }
     paragraph(lines)
+}
+
+/// What an operator has ordered takes this one line, however many partitions and groups it holds.
+fn headline(status: &ClusterStatus) -> String {
+    let problems = || status.reports.instances.iter().flat_map(|instance| &instance.problems);
+    let ordered = |kind, title: &str, undo: &str| {
+        let of_kind = || problems().filter(|problem| problem.kind() == Some(kind));
+        let topics = BTreeSet::from_iter(of_kind().filter_map(|problem| problem.topic.as_ref()));
+        let groups = BTreeSet::from_iter(of_kind().filter_map(|problem| problem.group.as_ref()));
+        let named =
+            [("topics", some_of(topics)), ("groups", some_of(groups))].into_iter().filter(|(_, it)| !it.is_empty());
+        let named = Vec::from_iter(named.map(|(noun, names)| format!("{noun} {names}"))).join("; ");
+        of_kind().next().map(|_| format!(" {title}: {named}. `tain {undo}` undoes that.")).unwrap_or_default()
+    };
+    let health = match problems().filter(|problem| !problem.is_deliberate()).count() {
+        _ if status.is_ok() => "OK.".to_owned(),
+        0 => "NOT OK.".to_owned(),
+        count => format!("NOT OK: {}.", counted(count as u64, "problem")),
+    };
+    health
+        + &ordered(ProblemKind::FailedOver, "Failed over", "failback")
+        + &ordered(ProblemKind::Paused, "Paused", "resume")
+}
+
+fn orders(status: &ClusterStatus, now: i64) -> String {
+    let is_real = |order: &&Order| order.options["dry_run"] != true && order.state != OrderState::Refused;
+    let rows = status.orders.iter().flatten().filter(is_real).take(ORDERS_SHOWN).map(|order| {
+        let Order { id, command, caller, at, state, summary, .. } = order.clone();
+        [id, command, ago(at, now.unsigned_abs()), caller, state.to_string(), summary]
+    });
+    table(["ORDER", "COMMAND", "GIVEN", "BY", "STATE", "SUMMARY"], rows)
 }
 
 fn members(cluster: &ClusterView) -> String {
@@ -81,12 +119,13 @@ fn notes(report: &InstanceReport) -> impl Iterator<Item = String> {
 fn problems(report: &InstanceReport, now: i64) -> Vec<String> {
     let name = instance_name(&report.connector, report.task);
     let mut lines = Vec::new();
-    for problem in report.problems.iter().take(PROBLEMS_PER_INSTANCE) {
+    let faults = Vec::from_iter(report.problems.iter().filter(|problem| !problem.is_deliberate()));
+    for problem in faults.iter().take(PROBLEMS_PER_INSTANCE) {
         let age = age((now as u64).saturating_sub(problem.since) / 1000);
         lines.push(format!("{name}, {}, for {age}: {}", problem.subject, problem.cause));
         lines.extend(problem.remedy.iter().map(|remedy| format!("  Remedy: {remedy}")));
     }
-    if let more @ 1.. = report.problems.len().saturating_sub(PROBLEMS_PER_INSTANCE) {
+    if let more @ 1.. = faults.len().saturating_sub(PROBLEMS_PER_INSTANCE) {
         lines.push(format!("{name} has {more} more; --json lists them all"));
     }
     lines
@@ -119,6 +158,7 @@ mod tests {
             Snapshot { ok: false, clusters: vec![ClusterStatus { connectors, reports, ..Default::default() }] };
         let expected = "\
 Connect cluster
+NOT OK: 1 problem.
 
 CONNECTOR  TASK  STATE    WORKER
 m [2J      -     RUNNING  a:1

@@ -15,9 +15,7 @@ use tain_rest_api::{LagMonitor, LagSource};
 
 use self::connector::ConnectorWatch;
 use crate::plugins;
-use crate::store::StoredConnector;
 use crate::worker::Observer;
-use crate::worker::connector_keys::CLASS;
 
 struct ClusterLag {
     worker: Observer,
@@ -32,7 +30,7 @@ pub fn monitor_cluster(worker: Observer) -> LagMonitor {
 impl LagSource for ClusterLag {
     async fn take(&mut self) -> LagReport {
         let mut connectors = self.worker.connectors();
-        connectors.retain(|_, stored| copies_topics(stored));
+        connectors.retain(|_, stored| plugins::copies_topics(&stored.config));
         self.watches.retain(|name, _| connectors.contains_key(name));
         for name in connectors.keys() {
             self.watches.entry(name.clone()).or_default();
@@ -51,9 +49,4 @@ impl LagSource for ClusterLag {
     fn restart(&mut self, _: Side) {
         self.watches.values_mut().for_each(ConnectorWatch::disconnect);
     }
-}
-
-fn copies_topics(stored: &StoredConnector) -> bool {
-    let plugin = stored.config.get(CLASS.key()).and_then(|class| plugins::find(class));
-    plugin.is_some_and(|plugin| plugin.class() == tain_mirror_source::CLASS)
 }

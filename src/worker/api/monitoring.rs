@@ -1,4 +1,4 @@
-//! The worker's lag report, and the metrics of the worker itself and of its jobs.
+//! The worker's lag report and readiness, and the metrics of the worker itself and of its jobs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tain_connector::metrics::{Labels, Metric, Scrape};
 use tain_rest_api::types::{LagReport, Side, State};
-use tain_rest_api::{ApiError, ApiResult, Monitoring, Overview};
+use tain_rest_api::{ApiError, ApiResult, Monitoring, Operated, Operations, Overview};
 
 use crate::cluster::Job;
 use crate::worker::runtime::Runtime;
@@ -80,6 +80,13 @@ impl Monitoring for Worker {
             scrape.add(&RAFT_ROLE, &labels.with("role", member.role), 1_u8);
         }
         measure_jobs(&runtime, &labels, scrape);
+        self.current().inspect(|started| started.operations.measure(scrape));
+    }
+}
+
+impl Operated for Worker {
+    fn operations(&self) -> ApiResult<Arc<dyn Operations>> {
+        self.current().map(|started| started.operations.clone()).ok_or_else(|| ApiError::Unavailable(self.progress()))
     }
 }
 

@@ -30,7 +30,7 @@ fn streams(group: &str, topic: &str, epoch: i32) -> (u8, u8, Vec<u8>) {
 }
 
 /// ShareGroupHeartbeat v1.
-fn share(group: &str, topic: &str, epoch: i32) -> (u8, u8, Vec<u8>) {
+pub fn share(group: &str, topic: &str, epoch: i32) -> (u8, u8, Vec<u8>) {
     (76, 1, [text(group), text("member"), epoch.to_be_bytes().into(), vec![0, 2], text(topic), vec![0]].concat())
 }
 
@@ -47,10 +47,10 @@ fn send(port: u16, (key, version, body): (u8, u8, Vec<u8>)) {
 }
 
 /// Stays in its group until it leaves.
-struct Member(mpsc::Sender<()>, JoinHandle<()>);
+pub struct Member(mpsc::Sender<()>, JoinHandle<()>);
 
 impl Member {
-    fn join(cluster: &Cluster, heartbeat: Heartbeat, group: &str, topic: &str) -> Self {
+    pub fn join(cluster: &Cluster, heartbeat: Heartbeat, group: &str, topic: &str) -> Self {
         let (port, group, topic) = (cluster.ports()[0], group.to_owned(), topic.to_owned());
         send(port, heartbeat(&group, &topic, JOIN));
         let (stay, stays) = mpsc::channel();
@@ -63,7 +63,7 @@ impl Member {
         Self(stay, heartbeats)
     }
 
-    fn leave(self) {
+    pub fn leave(self) {
         drop(self.0);
         self.1.join().unwrap();
     }

@@ -2,7 +2,7 @@
 
 mod exact;
 mod java;
-mod members;
+pub mod members;
 mod read_only;
 mod running;
 mod switches;

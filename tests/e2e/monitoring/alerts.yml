@@ -12,6 +12,9 @@ tests:
       - {series: 'mirrormaker_currentoffset{topic="idle"}', values: 5+0x20}
       - {series: 'tain_lag_reader_up{side="source"}', values: 1+0x19 0}
       - {series: 'tain_blocked_partitions{reason="failed_over"}', values: 3+0x20}
+      - {series: 'tain_blocked_partitions{reason="paused"}', values: 3+0x20}
+      - {series: 'tain_failover_verdict{verdict="ready"}', values: 1+0x20}
+      - {series: 'tain_failover_verdict{verdict="failed_over"}', values: 1+0x20}
       - {series: 'tain_partitions{state="copying"}', values: 2+0x20}
       - {series: 'kafka_connect_connector_task_status{status="running"}', values: 1+0x20}
       - {series: tain_group_translation_age_seconds, values: 5+0x20}
@@ -31,6 +34,7 @@ tests:
       - {series: 'tain_blocked_partitions{reason="refused"}', values: 1+0x20}
       - {series: 'tain_partitions{state="down"}', values: 1+0x20}
       - {series: 'kafka_connect_connector_task_status{status="failed"}', values: 1+0x20}
+      - {series: 'tain_failover_verdict{verdict="unknown"}', values: 1+0x20}
       - {series: 'tain_problems{kind="data_lost"}', values: 1+0x20}
       - {series: tain_group_translation_age_seconds, values: 0+60x20}
       - {series: tain_heartbeat_age_seconds, values: 0+60x20}
@@ -48,6 +52,7 @@ tests:
           - {labels: '{alertname="TainPartitionsDown"}', value: 1}
           - {labels: '{alertname="TainJobFailed"}', value: 1}
           - {labels: '{alertname="TainRecordsLost"}', value: 1}
+          - {labels: '{alertname="TainNotReadyToFailOver"}', value: 1}
           - {labels: '{alertname="TainGroupTranslationStale"}', value: 1}
           - {labels: '{alertname="TainHeartbeatsLate"}', value: 1}
           - {labels: '{alertname="TainWorkerIdle"}', value: 1}

@@ -100,6 +100,8 @@ kinds! {
     BrokenInvariant = "broken_invariant",
     /// A failover has taken it, as the operator asked.
     FailedOver = "failed_over",
+    /// Its topic is paused, as the operator asked.
+    Paused = "paused",
     /// A failed-over partition still grows on the source.
     ProducerLeftBehind = "producer_left_behind",
     /// A group is marked, and its move has not finished.
@@ -110,6 +112,8 @@ kinds! {
     Untranslated = "untranslated",
     /// A group has members on the target.
     ActiveOnTarget = "active_on_target",
+    /// Records that were written only on the target hold a group's place there back.
+    HeldBack = "held_back",
     /// A group has gone back on the source, below what was synced.
     Rewound = "rewound",
     /// More than one source partition is copied to the target's.

@@ -64,7 +64,7 @@ pub async fn compare(
                 idle += POLL;
                 let why = match side {
                     Side::Source => "the source ends before the copies do",
-                    Side::Target => "the target's replicas lag behind its leader",
+                    Side::Target => "the target serves no more of its log for now",
                 };
                 doubt = (idle >= PATIENCE).then(|| why.to_owned());
             }

@@ -142,7 +142,7 @@ async fn scan(
             scan.on_batch(&batch.map_err(|error| client.damaged(partition, offset, &error))?.header);
         }
         if scan.wants() == Some(offset) {
-            let cause = format!("the replicas of {partition} lag behind its leader");
+            let cause = format!("the leader of {partition} does not serve offset {offset} yet");
             return Err(Blockage::new(ProblemKind::TargetUnavailable, cause));
         }
     }

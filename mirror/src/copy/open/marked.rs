@@ -1,4 +1,4 @@
-//! Holds back the partitions under a failover mark, and watches them for a producer that was left behind.
+//! Holds back the partitions that are paused or under a failover mark, and watches the marked ones for a producer that was left behind.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use tain_kafka::{Error, TopicPartition};
 use tokio::time::timeout;
 
 use super::{NotOpened, OpenRequest, OpenResults};
+use crate::copy::blockage::Blockage;
 use crate::copy::context::CopyContext;
 use crate::state::origins::Scan;
 
@@ -36,6 +37,10 @@ impl SourceGrowth {
 }
 
 pub async fn hold(context: &CopyContext, requests: &mut Vec<OpenRequest>, round: &mut OpenResults) {
+    round.sift(requests, |request| {
+        let (state, topic) = (context.map.state(), &request.route.source.topic);
+        if state.is_paused(topic) && !state.is_stopped(topic) { Err(Blockage::paused().into()) } else { Ok(()) }
+    });
     let marked = requests.iter().filter(|request| context.map.state().is_stopped(&request.route.source.topic));
     let mut watches: BTreeMap<_, _> = marked.map(|request| (request.route.source.clone(), request.growth)).collect();
     if watches.is_empty() {

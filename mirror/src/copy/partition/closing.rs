@@ -9,7 +9,7 @@ use super::{AssignmentState, Blocked, PartitionCopy, Phase};
 use crate::copy::blockage::Blockage;
 use crate::copy::open::SourceGrowth;
 use crate::copy::task::TaskState;
-use crate::state::map::{MapState, Scope};
+use crate::state::map::MapState;
 
 /// How long a partition that has to close waits for its batches in flight.
 pub(super) const DRAIN: Duration = Duration::from_secs(2);
@@ -50,7 +50,7 @@ impl PartitionCopy {
 
     /// Obeys the claims, marks and seeks in the map topic.
     pub fn review(&mut self, map: &MapState, task: &mut TaskState, now: Instant) {
-        let is_marked = map.mark_over(&Scope::Topic(self.route.source.topic.clone())).is_some();
+        let is_marked = map.is_stopped(&self.route.source.topic) || map.is_paused(&self.route.source.topic);
         let seek = map.seek(&self.route.source).map(|seek| seek.id);
         let obeyed = self.progress.as_ref().is_some_and(|progress| [progress.seek, progress.map.seek].contains(&seek));
         let sought = seek.is_some() && !obeyed;

@@ -116,6 +116,7 @@ struct CommitState {
 /// What the map topic has last shown of operators' orders.
 #[derive(Default)]
 struct SeenOrders {
+    /// By a failover or a pause.
     is_marked: bool,
     growth: SourceGrowth,
     /// Obeyed or not.

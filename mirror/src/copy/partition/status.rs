@@ -95,6 +95,9 @@ impl PartitionCopy {
     ) -> PartitionStatus {
         let state = match &self.phase {
             _ if task.paused => PartitionState::Paused,
+            _ if self.blocked.as_ref().is_some_and(|it| it.blockage.kind == ProblemKind::Paused) => {
+                PartitionState::Paused
+            }
             _ if self.blockage(now).is_some() => PartitionState::Blocked,
             Phase::Copying(state) if state.merging => PartitionState::Merging,
             Phase::Copying(_) | Phase::Draining { .. } => PartitionState::Copying,

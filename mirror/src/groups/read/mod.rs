@@ -28,11 +28,14 @@ use crate::state::map::{GroupCommits, GroupTopic, Key, MapError, Scope, SourceCo
 const KEEP_MILLIS: i64 = 7 * 24 * 3600 * 1000;
 
 type Commits = BTreeMap<TopicPartition, Commit>;
+type TopicsByGroup = BTreeMap<String, BTreeSet<Arc<str>>>;
 
 /// What a listing of the source's groups found.
+#[derive(Default)]
 pub struct SourceGroups {
     /// Every group that can hold offsets, whether or not the filter takes it.
     pub groups: BTreeSet<String>,
+    pub share_groups: BTreeSet<String>,
     /// Why some may be missing.
     pub failure: Option<Error>,
 }
@@ -62,14 +65,17 @@ impl CommitReader {
     pub async fn list(&self) -> SourceGroups {
         match self.context.patiently(self.context.source.list_groups()).await {
             Ok(listing) => {
-                let groups = listing.groups.into_iter();
-                let with_offsets = groups.filter(|(_, group)| !matches!(&*group.protocol_type, "connect" | "share"));
+                let named = |picks: fn(&str) -> bool| {
+                    let picked = listing.groups.iter().filter(|(_, group)| picks(&group.protocol_type));
+                    picked.map(|(name, _)| name.clone()).collect()
+                };
                 SourceGroups {
-                    groups: with_offsets.map(|(name, _)| name).collect(),
+                    groups: named(|kind| !matches!(kind, "connect" | "share")),
+                    share_groups: named(|kind| kind == "share"),
                     failure: listing.failures.into_iter().next(),
                 }
             }
-            Err(error) => SourceGroups { groups: BTreeSet::new(), failure: Some(error) },
+            Err(error) => SourceGroups { failure: Some(error), ..SourceGroups::default() },
         }
     }
 
@@ -80,9 +86,16 @@ impl CommitReader {
 
     /// The stored commits of `groups`, for a source that is known to be down.
     pub fn stored(&self, groups: &[String], stale: &Error) -> BTreeMap<String, SourceCommits> {
-        let on_source =
-            |group: &String| SourceCommits { commits: self.stored_commits(group), stale: Some(stale.clone()) };
-        groups.iter().map(|group| (group.clone(), on_source(group))).collect()
+        groups.iter().map(|group| (group.clone(), self.last_stored(group, stale.clone()))).collect()
+    }
+
+    fn last_stored(&self, group: &str, stale: Error) -> SourceCommits {
+        let observed = self.context.map.state().observations().groups().get(group).map(|it| it.unmirrored.clone());
+        SourceCommits {
+            commits: self.stored_commits(group),
+            unmirrored: observed.unwrap_or_default(),
+            stale: Some(stale),
+        }
     }
 
     /// Asks the source, and falls back on the stored commits for each group that it does not answer for.
@@ -90,16 +103,19 @@ impl CommitReader {
         let (fetched, caught_up) =
             tokio::join!(self.context.patiently(self.fetch(groups)), self.context.map.catch_up());
         caught_up?;
-        let (listing, fetched) = match fetched {
+        let (listing, (fetched, mut unmirrored)) = match fetched {
             Ok(fetched) => fetched,
             Err(error) => return Ok(self.stored(groups, &error)),
         };
         let now = epoch_millis();
         let on_source = |(group, fetched): (String, Result<Commits, Error>)| {
-            let stored = self.stored_commits(&group);
             let on_source = match fetched {
-                Ok(fetched) => SourceCommits { commits: merge(stored, fetched, &listing, now), stale: None },
-                Err(error) => SourceCommits { commits: stored, stale: Some(error) },
+                Ok(fetched) => SourceCommits {
+                    commits: merge(self.stored_commits(&group), fetched, &listing, now),
+                    unmirrored: unmirrored.remove(&group).unwrap_or_default(),
+                    stale: None,
+                },
+                Err(error) => self.last_stored(&group, error),
             };
             (group, on_source)
         };
@@ -161,27 +177,40 @@ impl CommitReader {
 
     /// The groups' commits on the topics that the flow selects.
     pub async fn fetch_commits(&self, groups: &[String]) -> Outcomes<String, Commits> {
+        self.fetch_and_sort(groups).await.0
+    }
+
+    async fn fetch_and_sort(&self, groups: &[String]) -> (Outcomes<String, Commits>, TopicsByGroup) {
         let mut fetched = self.context.impatient_source.fetch_group_offsets(groups).await;
-        let mut verdicts = BTreeMap::new();
-        for commits in fetched.values_mut().flatten() {
+        let FlowSettings { policy, target_alias, .. } = &self.context.settings.flow;
+        let (mut verdicts, mut unmirrored) = (BTreeMap::new(), TopicsByGroup::new());
+        for (group, commits) in fetched.iter_mut().filter_map(|(group, it)| Some((group, it.as_mut().ok()?))) {
             commits.retain(|TopicPartition { topic, .. }, _| {
-                *verdicts.entry(topic.clone()).or_insert_with(|| self.context.follows(topic))
+                let is_followed = *verdicts.entry(topic.clone()).or_insert_with(|| self.context.follows(topic));
+                // The target has such a topic of its own.
+                let is_there = || {
+                    policy.is_internal(topic) || policy.is_heartbeats(topic) || policy.has_visited(topic, target_alias)
+                };
+                if !is_followed && !is_there() {
+                    unmirrored.entry(group.clone()).or_default().insert(topic.clone());
+                }
+                is_followed
             });
         }
-        fetched
+        (fetched, unmirrored)
     }
 
     /// Topic ids are read before the commits. Read after, an old commit could get a new topic's id,
     /// and skip that topic's first records.
-    async fn fetch(&self, groups: &[String]) -> Result<(Metadata, Outcomes<String, Commits>), Error> {
+    async fn fetch(&self, groups: &[String]) -> Result<(Metadata, (Outcomes<String, Commits>, TopicsByGroup)), Error> {
         let mut topics: BTreeSet<_> = groups.iter().flat_map(|group| self.stored_commits(group).into_keys()).collect();
         loop {
             let listing = self.context.source.metadata(Some(&Vec::from_iter(topics.iter().cloned()))).await?;
-            let fetched = self.fetch_commits(groups).await;
+            let (fetched, unmirrored) = self.fetch_and_sort(groups).await;
             let known = topics.len();
             topics.extend(fetched.values().flatten().flat_map(Commits::keys).map(|partition| partition.topic.clone()));
             if topics.len() == known {
-                return Ok((listing, fetched));
+                return Ok((listing, (fetched, unmirrored)));
             }
         }
     }

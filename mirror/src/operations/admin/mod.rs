@@ -11,15 +11,16 @@ mod logs;
 pub(crate) mod memory_log;
 mod names;
 mod opposite;
+mod orphans;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tain_connector::config::ConfigError;
 use tain_connector::{Failure, Pipeline, Plan, Props};
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, ErrorCode, Metadata, TopicId, TopicMetadata, TopicPartition, epoch_millis};
+use tain_kafka::{Client, ErrorCode, Metadata, TopicMetadata, TopicPartition, epoch_millis};
 
 use self::coverage::{Coverage, FileSelection};
 pub(crate) use self::cursor::{RecordAuthor, RecordCursor, RecordSource};
@@ -30,8 +31,10 @@ pub(crate) use self::lock::CommandLock;
 pub(crate) use self::logs::{PartitionLog, PartitionLogs, describe_logs};
 pub(crate) use self::names::{pick, unknown};
 pub(crate) use self::opposite::{RESTORER, SourceNames};
+pub use self::orphans::Orphan;
+pub(crate) use self::orphans::find_orphans;
 use crate::flow::keys::MAP_TOPIC;
-use crate::flow::{CheckpointSettings, ClientKind, FlowSettings, Side, SourceSettings, differ};
+use crate::flow::{CheckpointSettings, ClientKind, FlowSettings, Side, SourceSettings};
 use crate::groups::Groups;
 use crate::state::MapLocator;
 use crate::state::map::{MapError, MapState, MapTopic};
@@ -45,12 +48,22 @@ pub enum CommandError {
     /// The request is at fault, and nothing was changed.
     #[error("{0}")]
     BadRequest(String),
+    /// It names a group, topic or partition that the flow does not have, and nothing was changed.
+    #[error("{0}")]
+    Unknown(String),
     #[error("{0}")]
     Failed(String),
     #[error(transparent)]
     Kafka(#[from] tain_kafka::Error),
     #[error(transparent)]
     Map(#[from] MapError),
+}
+
+impl CommandError {
+    /// Whether the request is at fault.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::BadRequest(_) | Self::Unknown(_))
+    }
 }
 
 /// Tells whoever waits what a command is doing.
@@ -60,12 +73,17 @@ pub trait CommandProgress: Send + Sync {
     fn advance(&self, units: u64);
 }
 
+type OpenGroups = fn(CheckpointSettings, &MapTopics) -> Result<Groups, ConfigError>;
+
 /// One flow, seen from outside.
 pub struct FlowAdmin {
     /// It holds secrets.
     pub(crate) config: Props,
     shared: MapTopics,
+    open_groups: OpenGroups,
     coverage: Coverage,
+    /// The target's own topics that a failback takes for copies, by the names that they get on the source.
+    pub(crate) adopted: OnceLock<BTreeMap<Arc<str>, Arc<str>>>,
     pub(crate) settings: SourceSettings,
     pub(crate) groups: Groups,
     pub(crate) pipeline: Arc<dyn Pipeline>,
@@ -84,9 +102,27 @@ impl FlowAdmin {
         pipeline: Arc<dyn Pipeline>,
         progress: Arc<dyn CommandProgress>,
     ) -> Result<Self, ConfigError> {
+        Self::open(config, pipeline, progress, MapTopics::default(), Groups::in_command)
+    }
+
+    /// The same with what the process's connectors and tasks have read already.
+    pub fn in_worker(
+        config: &Props,
+        pipeline: Arc<dyn Pipeline>,
+        progress: Arc<dyn CommandProgress>,
+    ) -> Result<Self, ConfigError> {
+        Self::open(config, pipeline, progress, MapTopics::of_process(), Groups::in_workers_command)
+    }
+
+    fn open(
+        config: &Props,
+        pipeline: Arc<dyn Pipeline>,
+        progress: Arc<dyn CommandProgress>,
+        shared: MapTopics,
+        open_groups: OpenGroups,
+    ) -> Result<Self, ConfigError> {
         let settings = SourceSettings::parse(config)?;
-        let shared = MapTopics::default();
-        let groups = Groups::in_command(CheckpointSettings::parse(config)?, &shared)?;
+        let groups = open_groups(CheckpointSettings::parse(config)?, &shared)?;
         let (source, target, map) =
             (groups.context.source.clone(), groups.context.target.clone(), groups.context.map.clone());
         let consumer = settings.flow.client(Side::Source, ClientKind::Consumer, "verify")?;
@@ -94,6 +130,8 @@ impl FlowAdmin {
         Ok(Self {
             config: config.clone(),
             shared,
+            open_groups,
+            adopted: OnceLock::new(),
             coverage: Coverage::default(),
             settings,
             groups,
@@ -115,9 +153,9 @@ impl FlowAdmin {
         if flow.map_topic() == self.map.name() {
             return Ok(self);
         }
-        let Self { mut config, pipeline, progress, .. } = self;
+        let Self { mut config, pipeline, progress, shared, open_groups, .. } = self;
         config.insert(MAP_TOPIC.key().to_owned(), flow.map_topic());
-        Self::new(&config, pipeline, progress).map_err(unusable)
+        Self::open(&config, pipeline, progress, shared, open_groups).map_err(unusable)
     }
 
     /// Has the commands go by what the map shows of the flow as well as by the file. Says where the two differ.
@@ -172,6 +210,9 @@ impl FlowAdmin {
 
     /// The one topic that `topic` is copied to, or why there is none.
     pub(crate) fn target_topic(&self, topic: &str) -> Result<Arc<str>, String> {
+        if let Some(copy) = self.adopted.get().and_then(|adopted| adopted.get(topic)) {
+            return Ok(copy.clone());
+        }
         let by_file = self.planned_topic(topic);
         self.coverage.other_target(topic, by_file.as_ref().ok()).cloned().map_or(by_file, Ok)
     }
@@ -248,15 +289,9 @@ pub(crate) fn partitions_of<'a>(listing: &'a Metadata, topic: &'a Arc<str>) -> i
     (0..).take(count).map(|partition| TopicPartition::new(topic.clone(), partition))
 }
 
-/// The source offset up to which the partition of the topic with that `id` is known to be copied.
-pub(crate) fn copied_to(state: &MapState, source: &TopicPartition, id: Option<TopicId>) -> Option<i64> {
-    let current = state.maps_from(source).filter(|(_, map)| !differ(map.source_id, id));
-    current.filter_map(|(_, map)| Some(map.runs.last()?.source_end())).max()
-}
-
 /// Whether the map has reached the end of the source's `log`.
 pub(crate) fn is_copied(state: &MapState, source: &TopicPartition, log: &PartitionLog) -> bool {
-    copied_to(state, source, log.id).unwrap_or(0).max(log.start) >= log.end
+    state.copied_to(source, log.id).unwrap_or(0).max(log.start) >= log.end
 }
 
 pub(crate) fn now() -> u64 {

@@ -39,7 +39,7 @@ fn matching<T: AsRef<str> + Clone>(pattern: &str, known: &BTreeSet<T>) -> Result
 
 pub(crate) fn unknown<T: AsRef<str>>(noun: &str, name: &str, known: &BTreeSet<T>) -> CommandError {
     let known = if known.is_empty() { "none".to_owned() } else { up_to(KNOWN_SHOWN, known.iter().map(T::as_ref)) };
-    CommandError::BadRequest(format!("unknown {noun} \"{name}\"; this flow has {known}"))
+    CommandError::Unknown(format!("unknown {noun} \"{name}\"; this flow has {known}"))
 }
 
 #[cfg(test)]

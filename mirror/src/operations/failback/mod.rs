@@ -2,6 +2,7 @@
 
 mod inverse;
 mod overhang;
+mod own_topics;
 mod truncations;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use self::inverse::{CommitsOnBoth, ReverseMaps, move_back};
 use self::overhang::trim_commits;
+use self::own_topics::OwnTopics;
 use self::truncations::Truncations;
 use super::admin::{CommandError, CommandLock, FlowAdmin, POLL, describe_logs, partitions_of};
 use super::moves::{
@@ -62,12 +64,18 @@ async fn move_to_source(
     }
     let on_target = mirror.target.list_groups().await?.groups.into_keys();
     inventory.groups.extend(on_target.filter(|group| mirror.takes_group(group)));
+    let (mut own_topics, request) = (OwnTopics::find(mirror, &inventory).await?, &mut request.clone());
+    let adopted = if options.restore.is_some() {
+        own_topics.adopt(mirror, &mut inventory, &mut request.topics)
+    } else {
+        Vec::new()
+    };
     let selection = MoveScope::new(request, &inventory.topics, &inventory.groups)?;
     if mirror.map.absence().is_some() {
         return Err(CommandError::Failed(format!("{}, so nothing of this flow was failed over", mirror.no_map())));
     }
     let scope = RestoreScope::new(mirror, &inventory, &selection.topics, &request.topics, options).await?;
-    let (mut plan, moved) = Failback::new(moves_log, &inventory, &selection, &scope).await;
+    let (mut plan, moved) = Failback::new(moves_log, &inventory, &selection, &scope, adopted).await;
     if let Some(timeout) = request.drain {
         let mut growth = Growth::default();
         drain(mirror, timeout, async || plan.awaited(&mut growth).await).await?;
@@ -75,6 +83,7 @@ async fn move_to_source(
     let mut original = RestorePlan::prepare(mirror, &scope, plan.routes.values().flatten(), options).await?;
     let mut report = MoveReport::new(Direction::Failback, request.dry_run, Vec::new());
     report.deleted = scope.deleted.intersection(&selection.topics).cloned().collect();
+    report.only_on_target = own_topics.left();
     report.unlisted = original.objection();
     if report.unlisted.is_none() {
         plan.moves_log.lock.hold().await?;
@@ -127,12 +136,14 @@ impl<'a> Failback<'a> {
         inventory: &FlowInventory<'_>,
         selection: &MoveScope,
         scope: &RestoreScope,
+        adopted: Vec<Route>,
     ) -> (Self, Vec<String>) {
         let mirror = moves_log.mirror;
         let mut routes = BTreeMap::<_, Vec<_>>::new();
         // A group's commits on the copy of a deleted topic have no place to go.
         let has_original = |topic: &&Arc<str>| !scope.deleted.contains(*topic);
-        for route in routes_of(mirror, inventory, &inventory.topics.iter().filter(has_original).cloned().collect()) {
+        let of_flow = routes_of(mirror, inventory, &inventory.topics.iter().filter(has_original).cloned().collect());
+        for route in of_flow.into_iter().chain(adopted) {
             routes.entry(route.target_partition()).or_default().push(route);
         }
         let marked = moves_log.marks().into_iter();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tain_kafka::admin::Commit;
 
-use super::fail_over;
+use super::move_under_lock;
 use crate::groups::GROUPS_PER_BATCH;
 use crate::operations::admin::{CommandError, CommandLock, FlowAdmin};
 use crate::operations::moves::{GroupReport, GroupState, MoveReport, MoveRequest, active};
@@ -25,7 +25,7 @@ async fn rehearse(
     prefix: &str,
 ) -> Result<MoveReport, CommandError> {
     let plan = MoveRequest { drain: None, dry_run: true, ..request.clone() };
-    let mut report = fail_over(mirror, &plan).await?;
+    let (mut report, _) = move_under_lock(mirror, &plan).await?;
     (report.dry_run, report.drill) = (request.dry_run, Some(prefix.to_owned()));
     report.marks = mirror.map.state().marks().keys().cloned().collect();
     report.marks_set.clear();

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::select;
 use crate::flow::{Side, some_of};
 use crate::groups::OppositeMaps;
-use crate::operations::admin::{CommandError, FlowAdmin, copied_to, describe_logs, partitions_of};
+use crate::operations::admin::{CommandError, FlowAdmin, describe_logs, partitions_of};
 use crate::operations::moves::{
     DrainProgress, FlowInventory, Growth, MoveLog, MoveReport, MoveRequest, TopicNames, divergences, pairs, routes_of,
     yet_to_leave,
@@ -53,7 +53,7 @@ pub(super) async fn awaited(
     let echoing = opposite_maps(mirror, &partitions).await?;
     for (partition, log) in describe_logs(&mirror.source, partitions, Isolation::ReadUncommitted).await? {
         let (log, state, now) = (log?, mirror.map.state(), Instant::now());
-        let copied = held.get(&partition).copied().or_else(|| copied_to(&state, &partition, log.id));
+        let copied = held.get(&partition).copied().or_else(|| state.copied_to(&partition, log.id));
         let scanned_to = copied.unwrap_or(0).max(log.start);
         if echoing.contains_key(&partition) {
             let copies =
@@ -105,7 +105,7 @@ pub(super) async fn written_since_drain(
         [Scope::Flow, Scope::Topic(it.topic.clone())].iter().any(|scope| report.marks_set.contains(scope))
     };
     let mut partitions = Vec::from_iter(report.not_copied.iter().map(|gap| gap.partition.clone()));
-    partitions.retain(|it| is_stopped(it) && !mirror.flow().policy.is_heartbeats(&it.topic));
+    partitions.retain(is_stopped);
     if !partitions.is_empty() && report.source_error.is_none() {
         let echoing = opposite_maps(mirror, &partitions).await?;
         partitions.retain(|partition| !echoing.contains_key(partition));
@@ -126,7 +126,8 @@ fn unmapped(state: &MapState, commits: &GroupCommits) -> Vec<TopicPartition> {
     for (topic, commits) in commits.iter().filter(|(topic, _)| !state.is_stopped(topic)) {
         for (&number, commit) in &commits.partitions {
             let source = TopicPartition::new(topic.clone(), number);
-            let is_ahead = copied_to(state, &source, commits.topic_id)
+            let is_ahead = state
+                .copied_to(&source, commits.topic_id)
                 .map_or(commit.placed.is_none(), |copied| copied < commit.intact_to());
             let is_past =
                 commit.placed.as_ref().is_some_and(|it| it.position_there.inexact == Some(Inexact::PastOppositeMap));

@@ -2,21 +2,23 @@
 
 mod drill;
 mod leaving;
+mod readiness;
 mod rights;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use tain_kafka::settings::Isolation;
 use tokio::time::sleep;
 
 pub use self::drill::drill;
 use self::leaving::{awaited, written_since_drain};
-pub use self::rights::review_rights;
-use self::rights::sync_rights;
-use super::admin::{CommandError, CommandLock, FlowAdmin, describe_logs, unknown};
+use self::readiness::Survey;
+use self::rights::{review_rights, sync_rights};
+use super::admin::{CommandError, CommandLock, FlowAdmin, describe_logs, now, unknown};
 use super::moves::{
-    CommitsByGroup, FlowInventory, Gap, GroupReport, GroupState, Growth, MoveLog, MoveReport, MoveRequest, MoveScope,
-    PartitionMove, Translated, drain, furthest_commits, pairs, routes_of,
+    CommitsByGroup, Finding, FlowInventory, GroupReport, GroupState, Growth, MAX_AGE, MoveLog, MoveReport, MoveRequest,
+    MoveScope, PartitionMove, PartitionPair, Readiness, Translated, active, drain, known_ends, pairs, routes_of,
 };
 use crate::groups::{
     CommitKept, GROUPS_PER_BATCH, PartitionPlacement, Placement, PlacementReason, Positions, SourceCommits,
@@ -43,6 +45,8 @@ pub async fn translate(mirror: &FlowAdmin, group: &str, ignore_local: bool) -> R
         .plan(positions(mirror, &source_commits, ignore_local).await?, PlacementReason::Failover)
         .await?;
     Ok(Translated {
+        source: mirror.flow().source_alias.clone(),
+        target: mirror.flow().target_alias.clone(),
         group: group.to_owned(),
         source_error: on_source.stale.as_ref().map(ToString::to_string),
         stored_at: on_source.stale.as_ref().and(on_source.commits.values().map(|commits| commits.at).max()),
@@ -50,16 +54,47 @@ pub async fn translate(mirror: &FlowAdmin, group: &str, ignore_local: bool) -> R
     })
 }
 
-pub async fn fail_over(mirror: &FlowAdmin, request: &MoveRequest) -> Result<MoveReport, CommandError> {
-    CommandLock::around(mirror, "failover", request.dry_run, async |lock| {
-        move_to_target(MoveLog { mirror, lock, direction: Direction::Failover, dry_run: request.dry_run }, request)
-            .await
-    })
-    .await
+/// A dry run's judgement. `max_age` is how much a failover may lose, of records and of commits.
+pub async fn ready(
+    mirror: &FlowAdmin,
+    groups: Vec<String>,
+    topics: Vec<String>,
+    max_age: Duration,
+) -> Result<Readiness, CommandError> {
+    let request = MoveRequest { groups, topics, dry_run: true, ..MoveRequest::default() };
+    let (mut report, survey) = move_under_lock(mirror, &request).await?;
+    report.acls = review_rights(mirror, &report, false).await;
+    Ok(readiness::judge(mirror, &request, &report, survey, max_age).await)
 }
 
-async fn move_to_target(moves_log: MoveLog<'_>, request: &MoveRequest) -> Result<MoveReport, CommandError> {
-    let mirror = moves_log.mirror;
+pub async fn fail_over(mirror: &FlowAdmin, request: &MoveRequest) -> Result<MoveReport, CommandError> {
+    let (mut report, survey) = move_under_lock(mirror, request).await?;
+    report.acls = review_rights(mirror, &report, request.acls).await;
+    if survey.inventory.outage.is_none() {
+        let groups =
+            Vec::from_iter(survey.source_commits.iter().filter(|(_, it)| it.stale.is_none()).map(|it| it.0.clone()));
+        let described = mirror.groups.context.patiently(async { Ok(active(&mirror.source, &groups).await) }).await;
+        report.active_on_source =
+            described.inspect_err(|error| tracing::warn!("groups may still run: {error}")).unwrap_or_default();
+    }
+    report.readiness = Some(readiness::judge(mirror, request, &report, survey, MAX_AGE).await);
+    Ok(report)
+}
+
+async fn move_under_lock<'a>(
+    mirror: &'a FlowAdmin,
+    request: &MoveRequest,
+) -> Result<(MoveReport, Survey<'a>), CommandError> {
+    let work = async |lock: &CommandLock<'a>| move_to_target(mirror, lock, request).await;
+    CommandLock::around(mirror, "failover", request.dry_run, work).await
+}
+
+async fn move_to_target<'a>(
+    mirror: &'a FlowAdmin,
+    lock: &CommandLock<'_>,
+    request: &MoveRequest,
+) -> Result<(MoveReport, Survey<'a>), CommandError> {
+    let moves_log = MoveLog { mirror, lock, direction: Direction::Failover, dry_run: request.dry_run };
     if let Some(timeout) = request.drain {
         let mut growth = Growth::default();
         drain(mirror, timeout, async || awaited(&moves_log, request, &mut growth).await).await?;
@@ -106,23 +141,26 @@ async fn move_to_target(moves_log: MoveLog<'_>, request: &MoveRequest) -> Result
         mirror.read_map().await?;
     }
     mirror.progress.begin("Moving groups", Some(movers.len() as u64));
-    let mut unmoved = inventory.read(&movers).await?;
+    let (mut unmoved, mut findings) = (inventory.read(&movers).await?, Vec::new());
     mirror.groups.reader.await_maps(&mut unmoved).await;
     for batch in movers.chunks(GROUPS_PER_BATCH) {
         let mut latest: CommitsByGroup = batch.iter().filter_map(|group| unmoved.remove_entry(group)).collect();
         latest.iter_mut().for_each(|(group, second)| keep_the_fresher(&source_commits[group], second));
         let stale = latest.values().find_map(|on_source| on_source.stale.as_ref());
         report.source_error = report.source_error.take().or(stale.map(ToString::to_string));
-        report.groups.extend(move_groups(&moves_log, &latest, request.ignore_local).await?);
+        report.groups.extend(move_groups(&moves_log, &latest, request.ignore_local, &mut findings).await?);
         mirror.progress.advance(batch.len() as u64);
     }
     report.groups.sort_by(|left, right| left.group.cmp(&right.group));
     report.source_error = report.source_error.or(inventory.outage.as_ref().map(ToString::to_string));
-    report.not_copied = not_arrived(mirror, &inventory, &selection, &source_commits).await?;
+    let (pairs_at, pairs) = (now(), pairs_in_scope(mirror, &inventory, &selection, &source_commits).await?);
+    let ends = known_ends(&mirror.map.state());
+    let owed = pairs.iter().filter(|pair| !mirror.flow().policy.is_heartbeats(&pair.source.topic));
+    report.not_copied = owed.filter_map(|pair| pair.not_arrived(ends.get(&pair.source).copied())).collect();
     if request.drain.is_some() && !request.dry_run && report.unlisted.is_none() {
         report.unlisted = written_since_drain(mirror, &report).await?;
     }
-    Ok(report)
+    Ok((report, Survey { inventory, source_commits, pairs, topics: selection.topics, pairs_at, findings }))
 }
 
 /// The source may fail between two reads, and the stored commits be older than the first, or missing.
@@ -154,10 +192,14 @@ async fn move_groups(
     moves_log: &MoveLog<'_>,
     source_commits: &CommitsByGroup,
     ignore_local: bool,
+    findings: &mut Vec<Finding>,
 ) -> Result<Vec<GroupReport>, CommandError> {
     let groups = &moves_log.mirror.groups;
     let mut positions = positions(moves_log.mirror, source_commits, ignore_local).await?;
     let plans = groups.placer.plan(positions.clone(), PlacementReason::Failover).await?;
+    findings.extend(
+        plans.iter().flat_map(|(group, plan)| readiness::in_placement(group, plan, groups.context.target.alias())),
+    );
     let mut reports: Vec<_> = plans.into_iter().map(|(group, plan)| group_report(group, &plan)).collect();
     moves_log.begin(reports.iter_mut()).await?;
     if moves_log.dry_run {
@@ -212,18 +254,16 @@ async fn positions(
     Ok(positions)
 }
 
-async fn not_arrived(
+async fn pairs_in_scope(
     mirror: &FlowAdmin,
     inventory: &FlowInventory<'_>,
     selection: &MoveScope,
     source_commits: &CommitsByGroup,
-) -> Result<Vec<Gap>, CommandError> {
+) -> Result<Vec<PartitionPair>, CommandError> {
     let read = source_commits.values().flat_map(|on_source| on_source.commits.keys());
     let read = read.filter(|topic| inventory.topics.contains(*topic));
     let routes = routes_of(mirror, inventory, &selection.topics.iter().chain(read).cloned().collect());
-    let pairs = pairs(mirror, inventory.outage.as_ref(), &routes).await?;
-    let furthest = furthest_commits(&mirror.map.state());
-    Ok(pairs.iter().filter_map(|pair| pair.not_arrived(furthest.get(&pair.source).copied())).collect())
+    Ok(pairs(mirror, inventory.outage.as_ref(), &routes).await?)
 }
 
 fn group_report(group: String, plan: &Placement) -> GroupReport {

@@ -69,7 +69,7 @@ pub(super) async fn sync_rights(mirror: &FlowAdmin) -> Option<String> {
 
 /// Finds the ACLs that the target lacks after the failover in `report`, and grants them if `asked`.
 /// `None` if there is nothing to say.
-pub async fn review_rights(mirror: &FlowAdmin, report: &MoveReport, asked: bool) -> Option<RightsReport> {
+pub(super) async fn review_rights(mirror: &FlowAdmin, report: &MoveReport, asked: bool) -> Option<RightsReport> {
     let kept: Vec<_> = mirror.map.state().acl_records().kept().keys().cloned().collect();
     let mut rights = RightsReport { kept: kept.len(), asked, ..RightsReport::default() };
     let needed = Moved::in_report(mirror, report).needs(&kept);
@@ -82,10 +82,7 @@ pub async fn review_rights(mirror: &FlowAdmin, report: &MoveReport, asked: bool)
         // Without an authorizer everything is allowed.
         Err(error) if error.code() == Some(ErrorCode::SECURITY_DISABLED) => {}
         Err(error) if asked => rights.errors.push(error.to_string()),
-        Err(error) => {
-            tracing::warn!("cannot tell which ACLs are missing: {error}");
-            return None;
-        }
+        Err(error) => rights.unknown = Some(error.to_string()),
     }
     if asked && !report.dry_run {
         grant(mirror, needed, &mut rights).await;
@@ -166,7 +163,30 @@ impl Moved {
                 groups.for_each(|group| need(on(group, original.clone()), Scope::Group(group.clone())));
             }
         }
+        self.add_transactional_ids(kept, &mut needed);
         needed
+    }
+
+    /// Nothing ties an id to an application but its principal. `*` would take the target's own ids too.
+    fn add_transactional_ids(&self, kept: &[Acl], needed: &mut MadeAcls) {
+        let is_at_work =
+            |acl: &Acl| acl.resource_type == ResourceType::Group || without_writing(acl).as_ref() != Some(acl);
+        let moved = needed.iter().filter(|(acl, _)| acl.permission == Permission::Allow && is_at_work(acl));
+        let scopes = BTreeMap::from_iter(moved.map(|(acl, made)| (acl.principal.clone(), made.scope.clone())));
+        for acl in kept.iter().filter(|acl| acl.resource_type == ResourceType::TransactionalId) {
+            let is_denial = acl.permission == Permission::Deny;
+            let scope = match scopes.get(&acl.principal) {
+                _ if self.whole_flow => Some(&Scope::Flow),
+                None if is_denial && acl.principal == "User:*" => scopes.values().next(),
+                scope => scope.filter(|_| is_denial || acl.resource_name != "*"),
+            };
+            let made = |scope: &Scope| MadeAcl {
+                originals: [acl.clone()].into(),
+                scope: scope.clone(),
+                upstream: BTreeSet::new(),
+            };
+            needed.extend(scope.map(|scope| (acl.clone(), made(scope))));
+        }
     }
 }
 
@@ -217,6 +237,18 @@ mod tests {
         let with = |group| -> BTreeSet<_> { on_topics.iter().cloned().chain([allow(Group, group, Read)]).collect() };
         let needs = |whole_flow| BTreeSet::from_iter(moved(whole_flow).needs(&kept).into_keys());
         assert_eq!([needs(false), needs(true)], [with("g1"), with("g+")]);
+    }
+
+    #[test]
+    fn transactional_ids_go_with_the_principals_that_have_moved() {
+        let id = |name, principal: &str| Acl {
+            principal: principal.into(),
+            ..allow(ResourceType::TransactionalId, name, Write)
+        };
+        let kept = [allow(Topic, "t1", Write), id("app-+", "User:app"), id("*", "User:app"), id("other", "User:other")];
+        let ids =
+            |whole_flow| Vec::from_iter(moved(whole_flow).needs(&kept).into_keys().skip(1).map(|it| it.resource_name));
+        assert_eq!([ids(false), ids(true)], [vec!["app-"], vec!["*", "app-", "other"]]);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use tain_kafka::{ErrorCode, TopicPartition};
 
 use super::pairs::PartitionPair;
 use super::report::Gap;
+use crate::flow::differ;
 use crate::state::map::{MapState, Run};
 
 impl PartitionPair {
@@ -21,9 +22,9 @@ impl PartitionPair {
         self.target_log.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
     }
 
-    /// What is known not to have reached the target. Of a dead source we know only what groups had `read`.
-    pub fn not_arrived(&self, read: Option<i64>) -> Option<Gap> {
-        let (start, end) = self.source_log.as_ref().map_or((0, read), |log| (log.start, Some(log.end)));
+    /// What is known not to have reached the target. Of a dead source we know only how far it had `reached`.
+    pub fn not_arrived(&self, reached: Option<i64>) -> Option<Gap> {
+        let (start, end) = self.source_log.as_ref().map_or((0, reached), |log| (log.start, Some(log.end)));
         let last = self.last_run().unwrap_or(Run { source: start, ..Run::default() });
         // Until the map is final, what the target holds beyond it may be copies.
         let beyond = self.target_log.as_ref().map_or(0, |log| {
@@ -41,8 +42,22 @@ impl PartitionPair {
     }
 }
 
+/// How far each source partition is known to have reached, by its stored end and by what groups have read.
+pub fn known_ends(state: &MapState) -> BTreeMap<TopicPartition, i64> {
+    let mut ends = furthest_commits(state);
+    for (topic, stored) in state.observations().topics() {
+        for (partition, &end) in (0..).map(|number| TopicPartition::new(topic.clone(), number)).zip(&stored.ends) {
+            if state.maps_from(&partition).all(|(_, map)| !differ(map.source_id, stored.topic_id)) {
+                let known = ends.entry(partition).or_default();
+                *known = end.max(*known);
+            }
+        }
+    }
+    ends
+}
+
 /// The highest stored commit on each source partition.
-pub fn furthest_commits(state: &MapState) -> BTreeMap<TopicPartition, i64> {
+fn furthest_commits(state: &MapState) -> BTreeMap<TopicPartition, i64> {
     let mut furthest = BTreeMap::new();
     for (topic, commits) in state.groups().commits().values().flatten() {
         for (&partition, commit) in &commits.partitions {

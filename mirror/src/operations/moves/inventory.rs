@@ -22,6 +22,9 @@ pub struct FlowInventory<'a> {
     pub listing: Metadata,
     pub topics: TopicNames,
     pub groups: BTreeSet<String>,
+    /// The source's groups that the flow's filter does not take.
+    pub left_out: BTreeSet<String>,
+    pub share_groups: BTreeSet<String>,
     /// Why the source may have groups besides these.
     pub unlisted: Option<Error>,
 }
@@ -53,8 +56,10 @@ impl<'a> FlowInventory<'a> {
         };
         let (mut topics, mut groups) = (mirror.mirrored_topics(&listing), listed.groups);
         groups.extend(mirror.groups.reader.stored_groups());
-        groups.retain(|group| mirror.takes_group(group));
-        let state = mirror.map.state();
+        let left_out = groups.extract_if(.., |group| !mirror.takes_group(group)).collect();
+        let (state, mut share_groups) = (mirror.map.state(), listed.share_groups);
+        share_groups.extend(state.observations().share_groups().filter(|_| outage.is_some()).cloned());
+        share_groups.retain(|group| mirror.takes_group(group));
         topics.extend(state.maps().map(|(route, _)| route.source.topic.clone()));
         for mark in state.marks().keys().cloned() {
             match mark {
@@ -63,13 +68,13 @@ impl<'a> FlowInventory<'a> {
                 Scope::Flow => {}
             }
         }
-        Ok(Self { mirror, outage, listing, topics, groups, unlisted })
+        Ok(Self { mirror, outage, listing, topics, groups, left_out, share_groups, unlisted })
     }
 
     /// A name that is not among the groups may be no mistake while some are unlisted.
     pub fn doubting(&self, error: CommandError) -> CommandError {
         match (error, &self.unlisted) {
-            (CommandError::BadRequest(fault), Some(cause)) => {
+            (CommandError::Unknown(fault), Some(cause)) => {
                 CommandError::Failed(format!("{fault}, but not every group could be listed: {cause}"))
             }
             (error, _) => error,

@@ -11,16 +11,18 @@ pub(crate) mod gaps;
 mod inventory;
 mod move_log;
 mod pairs;
+mod readiness;
 mod report;
 mod scope;
 
 use std::time::Duration;
 
 pub(crate) use self::drain::{DrainProgress, Growth, QUIET, active, drain, yet_to_leave};
-pub(crate) use self::gaps::furthest_commits;
+pub(crate) use self::gaps::known_ends;
 pub(crate) use self::inventory::{CommitsByGroup, FlowInventory};
 pub(crate) use self::move_log::MoveLog;
 pub(crate) use self::pairs::{PartitionPair, divergences, pairs, routes_of};
+pub use self::readiness::{Finding, FindingKind, GroupReadiness, MAX_AGE, Readiness, TopicLoss, Verdict};
 pub use self::report::{Gap, GroupReport, GroupState, MoveReport, PartitionMove, RightsReport, Translated, Unshared};
 pub(crate) use self::scope::{MoveScope, TopicNames};
 
@@ -33,5 +35,7 @@ pub struct MoveRequest {
     pub drain: Option<Duration>,
     /// Lets groups pass over records that were written only on the cluster they move to.
     pub ignore_local: bool,
+    /// In a failover, also grants the applications their rights on the target.
+    pub acls: bool,
     pub dry_run: bool,
 }

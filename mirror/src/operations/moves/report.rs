@@ -1,15 +1,19 @@
 //! What a translation, a failover or a failback found and did.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tain_kafka::admin::{Acl, Outcomes};
 use tain_kafka::{Error, TopicPartition};
 
+use super::readiness::Readiness;
 use crate::state::map::{Direction, Scope};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Translated {
+    pub source: String,
+    pub target: String,
     pub group: String,
     /// Why the commits are those last stored in the map.
     pub source_error: Option<String>,
@@ -18,7 +22,7 @@ pub struct Translated {
     pub partitions: Vec<PartitionMove>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct MoveReport {
     pub direction: Direction,
     pub dry_run: bool,
@@ -52,6 +56,12 @@ pub struct MoveReport {
     /// Records were restored, and nothing was failed back.
     pub copy_only: bool,
     pub acls: Option<RightsReport>,
+    /// In a failover, the groups that still have members on the source, and who those are.
+    pub active_on_source: BTreeMap<String, String>,
+    /// After a failback, the target's own topics that the flow would take if the source had them.
+    pub only_on_target: Vec<Arc<str>>,
+    /// In a failover, what it loses and whom it leaves out.
+    pub readiness: Option<Readiness>,
 }
 
 impl MoveReport {
@@ -76,6 +86,9 @@ impl MoveReport {
             rewritten_keys: 0,
             copy_only: false,
             acls: None,
+            active_on_source: BTreeMap::new(),
+            only_on_target: Vec::new(),
+            readiness: None,
         }
     }
 
@@ -87,7 +100,7 @@ impl MoveReport {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct GroupReport {
     pub group: String,
     pub state: GroupState,
@@ -96,7 +109,7 @@ pub struct GroupReport {
     pub partitions: Vec<PartitionMove>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GroupState {
     Moved,
@@ -166,7 +179,7 @@ fn first_failure(partitions: &[PartitionMove]) -> Option<String> {
 }
 
 /// A group's place in one partition of the cluster that it leaves, and of the one that it goes to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PartitionMove {
     pub from: TopicPartition,
     pub offset: i64,
@@ -192,7 +205,7 @@ impl PartitionMove {
 }
 
 /// The offsets from `from` up to, but not including, `to`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gap {
     #[serde(flatten)]
     pub partition: TopicPartition,
@@ -207,7 +220,7 @@ impl Gap {
 }
 
 /// Records that only one cluster has, and the offsets from the first of them to the last.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unshared {
     #[serde(flatten)]
     pub gap: Gap,
@@ -223,7 +236,7 @@ impl Unshared {
     }
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RightsReport {
     /// How many of the source's ACLs the map holds.
     pub kept: usize,
@@ -233,4 +246,6 @@ pub struct RightsReport {
     /// What the target still lacks.
     pub missing: Vec<Acl>,
     pub errors: Vec<String>,
+    /// Why the target's ACLs could not be read, where nothing was to be granted.
+    pub unknown: Option<String>,
 }

@@ -284,7 +284,8 @@ impl<'a> RestorePlan<'a> {
     }
 
     pub fn describe(&self, report: &mut MoveReport) {
-        report.not_copied = self.diffs.iter().filter_map(|diff| Some(diff.stranded.clone()?.gap)).collect();
+        let owed = self.diffs.iter().filter(|diff| !self.mirror.flow().policy.is_heartbeats(&diff.pair.source.topic));
+        report.not_copied = owed.filter_map(|diff| Some(diff.stranded.clone()?.gap)).collect();
         report.skips_stranded = self.options.stranded == Some(Stranded::Skip);
         report.left_on_target = self.diffs.iter().filter_map(PartitionDiff::left).collect();
         report.restored.clone_from(&self.restored);

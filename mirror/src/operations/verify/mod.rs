@@ -9,6 +9,7 @@ mod start;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use tokio::time::Instant;
 use self::direction::VerifiedDirection;
 pub use self::report::{Difference, Tally, VerifiedPartition, VerifyReport};
 use self::start::Start;
-use super::admin::{CommandError, FlowAdmin};
+use super::admin::{CommandError, FlowAdmin, find_orphans};
 
 /// Each holds a fetch of 1 MiB and one opened batch of either log.
 const PARTITIONS_AT_ONCE: usize = 8;
@@ -56,7 +57,10 @@ pub async fn verify(mirror: Arc<FlowAdmin>, request: &VerifyRequest) -> Result<V
     partitions.append(&mut unfit);
     partitions.sort_by(|left, right| left.source.cmp(&right.source));
     let report = VerifyReport::new(partitions, check(&mirror, back, None).await?);
-    Ok(VerifyReport { of_other_connectors: start.of_other_connectors, ..report })
+    let compared = BTreeSet::from_iter(start.partitions().map(|partition| &partition.topic));
+    let is_asked = |topic: &Arc<str>| request.topics.is_empty() || compared.contains(topic);
+    let orphans = find_orphans(&mirror, &mirror.source.metadata(None).await?, is_asked).await?;
+    Ok(VerifyReport { of_other_connectors: start.of_other_connectors, orphans, ..report })
 }
 
 async fn check(

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tain_kafka::TopicPartition;
 
-use crate::operations::admin::Field;
+use crate::operations::admin::{Field, Orphan};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct VerifyReport {
     /// Records were compared, none differs, and none had to be left unchecked.
     pub clean: bool,
@@ -16,17 +16,18 @@ pub struct VerifyReport {
     pub opposite: Vec<VerifiedPartition>,
     /// Topics that were left out, since the file is not that of the connector which copies them.
     pub of_other_connectors: Vec<Arc<str>>,
+    pub orphans: Vec<Orphan>,
 }
 
 impl VerifyReport {
     pub(super) fn new(partitions: Vec<VerifiedPartition>, opposite: Vec<VerifiedPartition>) -> Self {
         let all = || partitions.iter().chain(&opposite);
         let clean = all().all(VerifiedPartition::is_clean) && all().any(|report| report.tally.compared() > 0);
-        Self { clean, partitions, opposite, of_other_connectors: Vec::new() }
+        Self { clean, partitions, opposite, of_other_connectors: Vec::new(), orphans: Vec::new() }
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct VerifiedPartition {
     #[serde(flatten)]
     pub source: TopicPartition,
@@ -44,7 +45,7 @@ impl VerifiedPartition {
 }
 
 /// Counts of records.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub matched: u64,
     pub differences: u64,
@@ -84,7 +85,7 @@ impl Tally {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Difference {
     /// The record and its copy differ.

@@ -17,11 +17,14 @@ use super::deletions::{Deletion, SourceTopic};
 use super::groups::GroupRecords;
 use super::heads::Heads;
 use super::lineages::OriginRecords;
+use super::observations::Observations;
+use super::orders::OrderRecord;
 use super::owners::Probe;
 use super::records::{Claim, Key, Mark, Move, Restored, Route, Scope, Seek, parse};
 use super::run::Run;
 use super::runs::Runs;
 use super::sources::Sources;
+use crate::flow::differ;
 
 /// One route's runs, and the topics that they are true of.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -72,6 +75,9 @@ pub struct MapState {
     origins: OriginRecords,
     commands: CommandRecords,
     sources: Sources,
+    observations: Observations,
+    pauses: BTreeMap<Arc<str>, Mark>,
+    order_log: BTreeMap<String, OrderRecord>,
     /// Counts the records that may change who copies what.
     pub(super) orders: u64,
 }
@@ -96,6 +102,12 @@ impl MapState {
         let routes = self.routes.range(Route { source: source.clone(), target: "".into() }..);
         let routes = routes.take_while(move |(route, _)| route.source == *source);
         routes.filter_map(|(route, stored)| Some((route, stored.heads.map()?)))
+    }
+
+    /// The source offset up to which the partition of the topic with that `id` is known to be copied.
+    pub(crate) fn copied_to(&self, source: &TopicPartition, id: Option<TopicId>) -> Option<i64> {
+        let current = self.maps_from(source).filter(|(_, map)| !differ(map.source_id, id));
+        current.filter_map(|(_, map)| Some(map.runs.last()?.source_end())).max()
     }
 
     pub fn claim(&self, route: &Route) -> Option<&Claim> {
@@ -160,9 +172,27 @@ impl MapState {
         self.mark_over(&Scope::Topic(topic.clone())).is_some()
     }
 
-    /// Whether a task holds the route and no mark stops it, so that its map may yet grow.
+    pub fn is_paused(&self, topic: &str) -> bool {
+        self.pauses.contains_key(topic)
+    }
+
+    pub fn paused_topics(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.pauses.keys()
+    }
+
+    /// Whether a task holds the route and no order stops it, so that its map may yet grow.
     pub fn is_copying(&self, route: &Route) -> bool {
-        self.claim(route).is_some_and(|claim| !claim.released) && !self.is_stopped(&route.source.topic)
+        let topic = &route.source.topic;
+        self.claim(route).is_some_and(|claim| !claim.released) && !self.is_stopped(topic) && !self.is_paused(topic)
+    }
+
+    pub fn observations(&self) -> &Observations {
+        &self.observations
+    }
+
+    /// By id.
+    pub fn order_log(&self) -> &BTreeMap<String, OrderRecord> {
+        &self.order_log
     }
 
     /// By group.
@@ -235,6 +265,8 @@ impl MapState {
         keys.extend(self.configs.keys().filter(|copy| copies.contains(copy)).cloned().map(Key::Configs));
         keys.extend(self.seeks.keys().filter(|it| has(&it.topic)).cloned().map(Key::Seek));
         keys.extend(self.restores.keys().filter(|topic| has(topic)).cloned().map(Key::Restored));
+        keys.extend(self.pauses.keys().filter(|topic| has(topic)).cloned().map(Key::Pause));
+        keys.extend(self.observations.topics().keys().filter(|topic| has(topic)).cloned().map(Key::Watermarks));
         keys.extend(self.deletions.keys().filter(|it| has(&it.topic)).cloned().map(Key::Deletion));
         keys.extend(
             self.origins.producers().filter(|(it, _)| has(&it.source.topic)).map(|(it, by)| Key::producer(&it, by)),
@@ -300,6 +332,15 @@ impl MapState {
             Key::Notes(key) => self.groups.put_notes(key, parse(value)?),
             Key::Source(connector) => self.sources.put(connector, parse(value)?),
             Key::Command(id) => self.commands.put(id, parse(value)?),
+            Key::Observer(observer) => self.observations.put_round(observer, parse(value)?),
+            Key::Watermarks(topic) => self.observations.put_topic(topic, parse(value)?),
+            Key::Group(group) => self.observations.put_group(group, parse(value)?),
+            Key::ShareGroup(group) => self.observations.put_share_group(group, parse(value)?),
+            Key::Order(id) => put(&mut self.order_log, id, parse(value)?),
+            Key::Pause(topic) => {
+                put(&mut self.pauses, topic, parse(value)?);
+                self.orders += 1;
+            }
             Key::Seek(source) => {
                 put(&mut self.seeks, source, parse(value)?);
                 self.orders += 1;

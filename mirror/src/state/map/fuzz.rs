@@ -32,7 +32,13 @@ const GROUPS: &str = r#"{"commits":{"group":"g","topic":"t"}} {"version":1,"topi
 const ACL: &str = r#"{"acl":{"resource_type":"topic","resource_name":"t","pattern_type":"literal","principal":"User:alice","host":"*","operation":"write","permission":"allow"}} {"version":1}
 "acl_source" {"version":1,"generation":1,"cluster":"a","topics":["00000000-0000-0000-0000-000000000001"]}
 {"made_acl":{"resource_type":"topic","resource_name":"A.t","pattern_type":"literal","principal":"User:alice","host":"*","operation":"read","permission":"allow"}} {"version":1,"originals":[],"scope":{"topic":"t"},"upstream":["a"]}"#;
-const SEEDS: [&str; 7] = [LOG, RUNS, OWNED, FOREIGN, ORIGINS, GROUPS, ACL];
+const OPERATED: &str = r#"{"watermarks":"t"} {"version":1,"seen":{"by":"c"},"topic_id":null,"ends":[7,9],"reached":{"at":1,"ends":[7,8]}}
+{"group":"g"} {"version":1,"seen":{"at":5},"unmirrored":["u"]}
+{"observer":"c"} {"version":1,"at":2}
+{"share_group":"s"} {"version":1}
+{"pause":"t"} {"version":1,"at":3}
+{"order":"o"} {"version":1,"command":"seek","options":"{}","only_reads":false,"caller":"c","worker":null,"at":1,"updated_at":2,"state":"done","summary":""}"#;
+const SEEDS: [&str; 8] = [LOG, RUNS, OWNED, FOREIGN, ORIGINS, GROUPS, ACL, OPERATED];
 
 #[test]
 fn the_seeds_hold_a_sound_record_of_every_kind() {
@@ -60,9 +66,15 @@ fn the_seeds_hold_a_sound_record_of_every_kind() {
             Key::Configs(_) => 16,
             Key::Deletion(_) => 17,
             Key::Source(_) => 18,
+            Key::Observer(_) => 19,
+            Key::Watermarks(_) => 20,
+            Key::Group(_) => 21,
+            Key::ShareGroup(_) => 22,
+            Key::Pause(_) => 23,
+            Key::Order(_) => 24,
         });
     }
-    assert_eq!(kinds, BTreeSet::from_iter(0..19));
+    assert_eq!(kinds, BTreeSet::from_iter(0..25));
 }
 
 #[test]

@@ -20,6 +20,8 @@ mod groups;
 mod heads;
 mod history;
 mod lineages;
+mod observations;
+mod orders;
 mod owners;
 mod provenance;
 mod records;
@@ -43,6 +45,9 @@ pub(crate) use self::groups::{
 pub use self::groups::{GroupTopic, Inexact, SourceCommit};
 pub(crate) use self::history::{Divergence, EpochStart};
 pub(crate) use self::lineages::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
+pub use self::observations::ShareGroup;
+pub(crate) use self::observations::{Blocked, EarlierEnds, GroupObservation, Round, Seen, Watermarks};
+pub use self::orders::{OrderRecord, OrderState};
 pub use self::owners::Owner;
 pub(crate) use self::owners::{Ownership, Probe};
 pub(crate) use self::provenance::{Landmark, LastWrite, Provenance};

@@ -91,6 +91,15 @@ pub enum Key {
     Command(CommandId),
     /// Only in the map topic that is named for the alias alone.
     Source(SourceConnector),
+    Observer(Arc<str>),
+    /// By the topic's name on the source.
+    Watermarks(Arc<str>),
+    Group(String),
+    ShareGroup(String),
+    /// By the topic's name on the source. Its value is a [`Mark`].
+    Pause(Arc<str>),
+    /// By the order's id.
+    Order(String),
 }
 
 /// A task's right to write a partition. The first claim of a round wins.

@@ -32,7 +32,9 @@ impl Originals {
         let may_matter = |acl: &&Acl| match (acl.resource_type, acl.pattern_type, acl.resource_name.as_str()) {
             _ if kept.contains_key(*acl) => true,
             (ResourceType::Topic, PatternType::Literal, name) => name == "*" || settings.select(name).is_ok(),
-            (resource_type, ..) => matches!(resource_type, ResourceType::Topic | ResourceType::Group),
+            (resource_type, ..) => {
+                matches!(resource_type, ResourceType::Topic | ResourceType::Group | ResourceType::TransactionalId)
+            }
         };
         let wanted: Vec<_> = self.acls.iter().filter(may_matter).collect();
         if wanted.is_empty() && kept.is_empty() {

@@ -1,5 +1,5 @@
 //! Starts two Kafka clusters, mirrors one into the other with Tain, shows that the copy equals the source,
-//! and moves a consumer over.
+//! moves a consumer over, and asks whether the rest could follow.
 
 use std::thread;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use tain_rig::{
     Cluster, Codec, Properties, Tain, Traffic, Worker, assert_same_records, events, numbered, run, tain, tain_binary,
+    wait_for,
 };
 
 const PARTITIONS: usize = 3;
@@ -68,6 +69,12 @@ fn main() {
 
     step("Moving a consumer to the second cluster with `tain failover`");
     fail_over(&source, &target, &tain);
+
+    step("Asking `tain ready` whether the rest could follow");
+    source.read_as("audit", BACKLOGS[0].0, 1000);
+    let mut ready = tain_rig::tain(&["ready", "--url", &tain.url()]);
+    ready.args(["--flow", "src->dst"]);
+    println!("{}", wait_for("the flow to be ready", || Some(run(&ready)).filter(|it| it.code == 0)).stdout);
 
     if arguments.keep {
         keep_running(&source, &target, &tain);

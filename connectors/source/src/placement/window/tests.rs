@@ -46,6 +46,7 @@ impl Cluster {
             }
         };
         let report = |(task, share): (u32, Vec<_>)| TaskReport {
+            blocked: Vec::new(),
             task,
             worker_id: format!("w{task}"),
             partitions: share.into_iter().map(progress).collect(),

@@ -1,0 +1,209 @@
+//! Orders to a flow, and what became of them. The options and the reports are those of the commands.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+/// An unknown option is refused, so that a misspelt `dry_run` runs nothing.
+macro_rules! orders {
+    ($($(#[$about:meta])* $variant:ident($name:ident) { $($(#[$doc:meta])* $field:ident: $kind:ty,)* })*) => {
+        $(
+            $(#[$about])*
+            #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+            #[serde(default, deny_unknown_fields)]
+            pub struct $name {
+                /// Such as `A->B`. On a Connect cluster, the source connector's name will do too.
+                pub flow: String,
+                /// The caller's own name for the order, with which a retry finds it.
+                #[serde(skip_serializing_if = "Option::is_none")]
+                pub id: Option<String>,
+                $($(#[$doc])* pub $field: $kind,)*
+            }
+        )*
+
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+        #[serde(untagged)]
+        pub enum OrderRequest {
+            $($variant($name),)*
+        }
+
+        impl OrderRequest {
+            /// The last segment of its route.
+            pub fn command(&self) -> String {
+                match self {
+                    $(Self::$variant(_) => stringify!($variant).to_lowercase(),)*
+                }
+            }
+
+            pub fn flow_mut(&mut self) -> &mut String {
+                match self {
+                    $(Self::$variant(order) => &mut order.flow,)*
+                }
+            }
+
+            pub fn id_mut(&mut self) -> &mut Option<String> {
+                match self {
+                    $(Self::$variant(order) => &mut order.id,)*
+                }
+            }
+        }
+    };
+}
+
+orders! {
+    /// As `tain failover`.
+    Failover(FailoverOrder) {
+        groups: Vec<String>,
+        topics: Vec<String>,
+        drain: bool,
+        /// Such as `90s` or `5m`, which is the default.
+        timeout: Option<Text>,
+        ignore_local: bool,
+        acls: bool,
+        dry_run: bool,
+    }
+    /// As `tain failover --as-group`.
+    Drill(DrillOrder) {
+        groups: Vec<String>,
+        topics: Vec<String>,
+        /// What the stand-ins' names start with.
+        as_group: String,
+        ignore_local: bool,
+        dry_run: bool,
+    }
+    /// As `tain failback`.
+    Failback(FailbackOrder) {
+        groups: Vec<String>,
+        topics: Vec<String>,
+        drain: bool,
+        timeout: Option<Text>,
+        ignore_local: bool,
+        restore: bool,
+        no_restore: bool,
+        stranded: Option<Stranded>,
+        dry_run: bool,
+    }
+    /// As `tain failback --copy-only`.
+    Restore(RestoreOrder) {
+        groups: Vec<String>,
+        topics: Vec<String>,
+        timeout: Option<Text>,
+        dry_run: bool,
+    }
+    /// As `tain seek`.
+    Seek(SeekOrder) {
+        topic: String,
+        partition: Option<i32>,
+        /// An offset, a time with its zone, `group:NAME`, `earliest` or `latest`.
+        to: Text,
+        timeout: Option<Text>,
+        dry_run: bool,
+    }
+    /// As `tain verify`.
+    Verify(VerifyOrder) {
+        topics: Vec<String>,
+        timeout: Option<Text>,
+    }
+    /// As `tain pause`.
+    Pause(PauseOrder) {
+        topics: Vec<String>,
+    }
+    /// As `tain resume`.
+    Resume(ResumeOrder) {
+        topics: Vec<String>,
+    }
+}
+
+/// A value as it is written on a command line. A whole number needs no quotes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+pub struct Text(pub String);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "expected a string or a whole number")]
+        enum Given {
+            Text(String),
+            Number(u64),
+        }
+        Ok(Self(match Given::deserialize(deserializer)? {
+            Given::Text(text) => text,
+            Given::Number(number) => number.to_string(),
+        }))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Stranded {
+    Copy,
+    Skip,
+}
+
+/// Times are in milliseconds since the epoch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Order {
+    pub id: String,
+    pub source: String,
+    pub target: String,
+    pub command: String,
+    #[schema(value_type = Object)]
+    pub options: Value,
+    pub caller: String,
+    /// The worker that took it. Null for a command that was given the file.
+    pub worker_id: Option<String>,
+    pub at: u64,
+    pub updated_at: u64,
+    pub state: OrderState,
+    /// The step that it is at, or how it ended.
+    pub summary: String,
+    pub progress: Option<Progress>,
+    /// What the command prints with `--json`. A list of orders leaves it out.
+    #[schema(value_type = Option<Object>)]
+    pub report: Option<Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    pub done: u64,
+    pub total: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderState {
+    Running,
+    Done,
+    /// Its report says what is left undone or differs.
+    Incomplete,
+    Failed,
+    /// Its options are at fault, and nothing was changed.
+    Refused,
+    /// Its worker has fallen silent. Send it again.
+    Abandoned,
+}
+
+impl fmt::Display for OrderState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The options of `tain ready`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ReadyQuery {
+    pub groups: Vec<String>,
+    pub topics: Vec<String>,
+    pub max_age: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ReadyAnswer {
+    /// There is a flow, and each is ready.
+    pub ready: bool,
+    /// For each, what `tain ready --json` prints.
+    #[schema(value_type = Vec<Object>)]
+    pub flows: Vec<Value>,
+}
