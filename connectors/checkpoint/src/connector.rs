@@ -201,7 +201,7 @@ impl GroupDiscovery<'_> {
         let gone = self.selected(stored.difference(&listed).filter(|_| are_all).cloned());
         let new = listed.difference(&stored).map(|group| Key::ShareGroup(group.clone()).with(&ShareGroup {}));
         let changes = Vec::from_iter(new.chain(gone.into_iter().map(|group| Key::ShareGroup(group).tombstone())));
-        if map.is_present() { map.write(&changes).await } else { Ok(()) }
+        if map.is_present() && map.is_fresh() { map.write(&changes).await } else { Ok(()) }
     }
 
     fn selected(&mut self, groups: impl IntoIterator<Item = String>) -> BTreeSet<String> {

@@ -139,7 +139,7 @@ impl<'a> CheckpointRounds<'a> {
         }
         let map = &self.groups.context.map;
         let observed = self.observer.end_round(&map.state(), began);
-        if is_whole && !observed.is_empty() && map.is_present() && self.may_write() {
+        if is_whole && !observed.is_empty() && map.is_present() && map.is_fresh() && self.may_write() {
             job.attempt(map.write(&observed)).await;
         }
         let outage = self.outage.as_ref().map(|error| format!("using the commits last stored: {error}"));

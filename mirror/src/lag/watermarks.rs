@@ -94,6 +94,7 @@ impl WatermarkObserver {
             partitions.retain(|partition| !self.policy.is_heartbeats(&partition.topic));
             // The tasks report what keeps them from either cluster, and `tain ready` that these records have grown old.
             if self.map.is_present()
+                && self.map.is_fresh()
                 && !partitions.is_empty()
                 && let Err(error) = self.round(partitions, tasks, lease).await
             {

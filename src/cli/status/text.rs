@@ -35,8 +35,7 @@ fn heading(status: &ClusterStatus) -> String {
     }
     let unwell = status.flow.as_ref().map(|flow| &flow.health).filter(|health| health.status != HealthStatus::Healthy);
     let trouble = status.unavailable.as_ref().or(unwell.map(|health| &health.message));
-    let mut lines = vec![title, headline(status)];
-    lines.extend(trouble.map(|why| format!("Not running: {why}")));
+    let mut lines = vec![title, trouble.map_or_else(|| headline(status), |why| format!("Not running: {why}"))];
     if let Some(cluster) = &status.cluster {
         lines.extend(cluster.standby.iter().map(|reason| format!("{} stands by: {reason}", cluster.worker_id)));
         lines.extend(cluster.notes.iter().map(|note| format!("Note: {note}")));

@@ -109,7 +109,7 @@ fn an_active_group_is_named_and_holds_back_only_what_depends_on_it() {
 
     operator.says("failover", &[], 1, &[&format!("NOT MOVED: group {busy}"), "active", "Moved 1 group"]);
     assert_eq!(flow.target.committed(calm, &flow.remote(stock)), [Some(4)]);
-    wait_for_status(&worker, &format!("{orders}-0"));
+    wait_for_status(&worker, &format!("Failed over: topics {orders}"));
 
     let report = operator.json("failback", &["--topics", stock], 0);
     assert_eq!(report["marks"], json!([{"topic": orders}, {"group": busy}]));

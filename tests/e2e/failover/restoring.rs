@@ -69,7 +69,7 @@ fn repeats_that_end_a_copy_do_not_come_home_and_a_mark_is_no_fault() {
     flow.target.wait_for_records(&copy, 10);
     operator.json("failover", &["--topics", &topic], 0);
 
-    wait_for_status(&worker, "failed over");
+    wait_for_status(&worker, "Failed over: topics");
     for command in ["status", "lag"] {
         eventually(&format!("`tain {command}` to list the mark and find no fault"), || {
             let found = run(&tain(&[command, "--url", &worker.url()]));

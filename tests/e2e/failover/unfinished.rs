@@ -29,7 +29,7 @@ fn a_group_that_is_marked_but_not_moved_is_a_problem_with_its_remedy() {
 
     drop(member);
     operator.json("failover", &["--groups", &group], 0);
-    wait_for_status(&worker, "has been failed over");
+    wait_for_status(&worker, &format!("Failed over: groups {group}."));
     wait_for_eq("the status to find no fault", 0, || status().code);
 }
 

@@ -75,7 +75,7 @@ fn a_failover_outlives_the_map_topic() {
     tain.start_again();
 
     flow.target.read_until(&flow.remote(&staying), "the later records", |records| records.len() >= 6);
-    wait_for_status(&tain, "failed over");
+    wait_for_status(&tain, "Failed over: topics");
     assert_eq!(flow.target.read(&flow.remote(&moved)).len(), 3);
 }
 

@@ -179,7 +179,8 @@ fn the_openapi_document_and_the_manual_list_the_same_routes() {
             served.push(format!("{} {path}", method.to_uppercase()));
         }
     }
-    let manual = fs::read_to_string(in_repository("docs/reference/routes.md")).unwrap();
+    let pages = ["routes", "orders"].map(|page| in_repository(&format!("docs/reference/{page}.md")));
+    let manual = pages.map(|page| fs::read_to_string(page).unwrap()).concat();
     let first_cells = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     let mut described: Vec<_> = first_cells.filter(|cell| cell.contains(" /")).collect();
     served.sort();

@@ -61,6 +61,7 @@ impl<'a> FlowInventory<'a> {
         share_groups.extend(state.observations().share_groups().filter(|_| outage.is_some()).cloned());
         share_groups.retain(|group| mirror.takes_group(group));
         topics.extend(state.maps().map(|(route, _)| route.source.topic.clone()));
+        topics.extend(state.observations().topics().keys().filter(|_| outage.is_some()).cloned());
         for mark in state.marks().keys().cloned() {
             match mark {
                 Scope::Topic(topic) => _ = topics.insert(topic),

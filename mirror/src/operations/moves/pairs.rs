@@ -39,7 +39,11 @@ pub fn routes_of(mirror: &FlowAdmin, inventory: &FlowInventory<'_>, topics: &Top
         mapped.filter(|route| !route.target.is_empty() && !is_former(route)).cloned().collect();
     for topic in topics {
         let Ok(target) = mirror.target_topic(topic) else { continue };
-        routes.extend(partitions_of(&inventory.listing, topic).map(|source| Route { source, target: target.clone() }));
+        // A partition that was never opened has no map, and is lost whole with a dead source.
+        let seen = state.observations().topics().get(topic).filter(|_| inventory.outage.is_some());
+        let seen = (0..).take(seen.map_or(0, |it| it.ends.len())).map(|it| TopicPartition::new(topic.clone(), it));
+        let partitions = partitions_of(&inventory.listing, topic).chain(seen);
+        routes.extend(partitions.map(|source| Route { source, target: target.clone() }));
     }
     routes
 }

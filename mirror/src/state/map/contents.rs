@@ -251,7 +251,7 @@ impl MapState {
         feeds
             .filter(|feed| picks(&feed.topic))
             .for_each(|feed| _ = topics.entry(feed.topic).or_default().insert(feed.target));
-        let read = self.groups.commits().values().flat_map(BTreeMap::keys);
+        let read = self.groups.commits().values().flat_map(BTreeMap::keys).chain(self.observations.topics().keys());
         read.filter(|topic| picks(topic)).for_each(|topic| _ = topics.entry(topic.clone()).or_default());
         topics
     }
