@@ -69,6 +69,7 @@ declare namespace Api {
     task: number | null;
     worker_id: string | null;
     position: number | null;
+    position_at: number | null;
     end: number | null;
     end_at: number | null;
     lag: number | null;
@@ -95,7 +96,6 @@ declare namespace Api {
 
   interface GroupSummary {
     group: string;
-    exact: boolean;
     skipped: string | null;
     source_error: string | null;
   }
@@ -117,6 +117,95 @@ declare namespace Api {
 
   interface Group extends GroupSummary {
     partitions: GroupPosition[];
+  }
+
+  type Verdict = 'ready' | 'not_ready' | 'source_down' | 'failed_over' | 'unknown';
+
+  interface Finding {
+    kind: string;
+    blocking: boolean;
+    group: string | null;
+    topic: string | null;
+    cause: string;
+    remedy: string | null;
+  }
+
+  interface GroupReadiness {
+    group: string;
+    failed_over: boolean;
+    exact: boolean;
+    commits_read_at: number | null;
+  }
+
+  interface Readiness {
+    source: string;
+    target: string;
+    at: number;
+    verdict: Verdict;
+    headline: string;
+    complete_at: number | null;
+    topics: { waiting: number | null }[];
+    groups: GroupReadiness[];
+    findings: Finding[];
+  }
+
+  type OrderOptions = Record<string, string | string[] | boolean | null | undefined>;
+
+  interface Order {
+    id: string;
+    source: string;
+    target: string;
+    command: string;
+    options: OrderOptions;
+    caller: string;
+    at: number;
+    state: string;
+    summary: string;
+    progress: { done: number; total: number } | null;
+    /** That of another command, such as `verify`, has no `direction`. */
+    report: MoveReport | null;
+  }
+
+  type Scope = 'flow' | { topic: string } | { group: string };
+
+  interface Gap {
+    topic: string;
+    from: number;
+    to: number;
+  }
+
+  interface Unshared extends Gap {
+    records: number;
+    exact: boolean;
+  }
+
+  interface GroupReport {
+    group: string;
+    state: string;
+    note: string | null;
+    partitions: { exact: boolean; note: string | null }[];
+  }
+
+  interface MoveReport {
+    direction?: string;
+    dry_run: boolean;
+    drill: string | null;
+    source_error: string | null;
+    groups: GroupReport[];
+    unlisted: string | null;
+    unfollowed: string[];
+    unmarked: string[];
+    marks_set: Scope[];
+    marks_cleared: Scope[];
+    not_copied: Gap[];
+    skips_stranded: boolean;
+    restored: Unshared[];
+    left_on_target: Unshared[];
+    deleted: string[];
+    acls: { granted: unknown[]; missing: unknown[]; errors: string[] } | null;
+    active_on_source: Record<string, string>;
+    only_on_target: string[];
+    readiness: Readiness | null;
   }
 
   interface Validation {

@@ -6,6 +6,8 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 
 import { byteRate, count, duration, short, UNKNOWN } from '../ui/core/format.js';
+import { faultsOf } from '../ui/model/draft.js';
+import { editableText, patchBetween } from '../ui/model/editing.js';
 import { RateMeter } from '../ui/model/rates.js';
 import { parseSettings } from '../ui/model/settings.js';
 import { stated, total } from '../ui/model/totals.js';
@@ -43,6 +45,42 @@ test('settings that would be misread are refused with their place', () => {
   ]) {
     assert.throws(() => parseSettings(text), fault);
   }
+});
+
+test('any config comes back from its text, and an edit patches only what it changes', () => {
+  const key = fc.string({ minLength: 1 }).filter((key) => key !== '__proto__');
+  fc.assert(
+    fc.property(fc.dictionary(key, fc.string({ unit: 'binary-ascii' })), (config) => {
+      const shown = parseSettings(editableText(config));
+      assert.equal(shown.size, Object.keys(config).length);
+      for (const [key, value] of shown) assert.ok([config[key], '[hidden]'].includes(value));
+    }),
+  );
+  const secrets = { 'a.sasl.jaas.config': 'hunter2', 'a.pasword': 'hunter2', url: 'https://ada:hunter2@host' };
+  const text = editableText({ ...secrets, topics: 'a', groups: 'b' });
+  assert.doesNotMatch(text, /hunter2/);
+  assert.deepEqual(patchBetween(text, text.replace('topics=a', 'topics=c').replace('groups=b', '')), {
+    topics: 'c',
+    groups: null,
+  });
+  assert.throws(() => patchBetween(text, text.replace('url=', 'uri=')), /whole value of uri/);
+});
+
+test('a new flow needs free names, brokers, and aliases that fit a topic', () => {
+  const sound = {
+    name: 'eu',
+    'connector.class': 'flow',
+    'source.cluster.alias': '${env:A}',
+    'source.cluster.bootstrap.servers': 'a:1',
+    'target.cluster.bootstrap.servers': 'b:1',
+  };
+  const faulty = (settings, taken = []) => faultsOf(settings, taken).map(([key]) => key);
+  assert.deepEqual(faulty(sound, ['eu']), []);
+  assert.deepEqual(faulty(sound, ['eu-checkpoint']), ['name']);
+  assert.deepEqual(faulty({ ...sound, 'target.cluster.alias': 'us east' }), ['target.cluster.alias']);
+  assert.deepEqual(faulty({ name: 'eu', 'target.cluster.bootstrap.servers': 'b:1' }), [
+    'source.cluster.bootstrap.servers',
+  ]);
 });
 
 test('a steady partition has its true rate, whenever its counters start over', () => {

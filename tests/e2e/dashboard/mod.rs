@@ -2,6 +2,7 @@
 
 mod changing;
 mod front;
+mod readiness;
 mod scale;
 mod watching;
 

@@ -31,13 +31,19 @@ fn each_page_shows_the_mirror_as_it_is_and_says_when_it_no_longer_knows() {
         rate.is_ok_and(|rate| rate > 0.0) && line.as_str().unwrap().matches(',').count() > 2
     });
     browser.wait_for_text("header", &["1 problem", "read-only"]);
-    assert_eq!(browser.texts("main button"), [""; 0]);
+    assert_eq!(browser.texts("main button").into_iter().find(|label| label != "Settings"), None);
 
     go_to(&browser, "2", "Topics");
     browser.wait_for_text(CHOSEN_ROW, &[&format!("1 blocked {stuck} 2 4 "), "offset 6", "cleanup.policy"]);
     browser.press(key::DOWN);
     browser.wait_for_text(".details", &[&flow.remote(&live), "2 copying"]);
-    browser.press(&format!("k{}", key::ENTER));
+    // The chosen row outlives a reload, and the search keeps the focus when it is emptied.
+    let place = browser.run("return location.hash", "");
+    browser.open(&format!("{}/ui/?reloaded{}", mirror.url(), place.as_str().unwrap()));
+    browser.wait_for_text(".row[aria-selected=true]", &[&live]);
+    browser.press(&format!("/x{}{}", key::BACKSPACE, flow.remote(&stuck)));
+    browser.wait_for_text(".tally", &["1 of 2 topics"]);
+    browser.press(&format!("{}k{}", key::ENTER, key::ENTER));
     browser.wait_for_text(".toolbar", &["2 of 4 partitions"]);
     browser.wait_for_text(CHOSEN_ROW, &[&format!("blocked {stuck}-1 6 4 ")]);
     browser.wait_for_text(".details", &["Next to copy 6", "Source ends at 10", "tain seek"]);

@@ -8,6 +8,7 @@ use crate::{Http, Process, eventually, free_port, scratch_dir, wait_for};
 
 /// WebDriver's names for keys that type no character.
 pub mod key {
+    pub const BACKSPACE: &str = "\u{e003}";
     pub const TAB: &str = "\u{e004}";
     pub const ENTER: &str = "\u{e007}";
     pub const ESCAPE: &str = "\u{e00c}";

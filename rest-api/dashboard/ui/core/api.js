@@ -17,9 +17,10 @@ export class ApiError extends Error {
  * @param {string} method
  * @param {string} path From the API's root, with its names already encoded.
  * @param {unknown} [body]
+ * @param {number[]} alsoGood Statuses whose body is an answer too.
  * @returns {Promise<any>}
  */
-export async function call(method, path, body) {
+export async function call(method, path, body, alsoGood = []) {
   // Keeps a proxy's prefix, and drops a password in the address, which `fetch` would refuse.
   const url = new URL(`..${path}`, location.origin + location.pathname);
   let response, text;
@@ -43,12 +44,30 @@ export async function call(method, path, body) {
   } catch {
     throw new ApiError(`The answer to ${path} has status ${response.status}, and is not JSON`);
   }
-  if (response.ok) return answer;
+  if (response.ok || alsoGood.includes(response.status)) return answer;
   throw new ApiError(answer?.message ?? `The answer to ${path} has status ${response.status}`, answer?.error_code);
 }
 
 /** @param {string} path */
 export const get = (path) => call('GET', path);
+
+/** A browser opens six connections to a host, and questions that wait for a silent cluster must not take them all. */
+let freeTurns = 4;
+/** @type {((value?: unknown) => void)[]} */
+const waiting = [];
+
+/** @param {string} path */
+export async function getInTurn(path) {
+  if (freeTurns > 0) freeTurns--;
+  else await new Promise((resolve) => waiting.push(resolve));
+  try {
+    return await get(path);
+  } finally {
+    const next = waiting.shift();
+    if (next) next();
+    else freeTurns++;
+  }
+}
 
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));

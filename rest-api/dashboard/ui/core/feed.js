@@ -39,6 +39,11 @@ export class Feed {
     this.#pause = pause;
   }
 
+  /** Why the last request failed. */
+  get error() {
+    return this.#error;
+  }
+
   /** Why `value` cannot be taken as current. */
   get trouble() {
     const isOverdue = this.#askedAt !== undefined && Date.now() - this.#askedAt > OVERDUE_MS;

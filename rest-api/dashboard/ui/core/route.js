@@ -1,15 +1,15 @@
-// The page, the flow and the search live in the address, so that a view can be bookmarked or sent to someone.
+// The page and the place in it live in the address, so that a view can be bookmarked or sent to someone.
 
 import { redraw } from './redraw.js';
 
-/** @typedef {{page: string, flow: string, topic: string, search: string}} Route */
+/** @typedef {{page: string, flow: string, topic: string, search: string, sort: string, row: string}} Route */
 
 /** @returns {Route} */
 export function currentRoute() {
   const [page = '', ...query] = location.hash.slice(1).split('?');
   const parameters = new URLSearchParams(query.join('?'));
-  const [flow = '', topic = '', search = ''] = ['flow', 'topic', 'search'].map((name) => parameters.get(name) ?? '');
-  return { page, flow, topic, search };
+  const of = (/** @type {string} */ name) => parameters.get(name) ?? '';
+  return { page, flow: of('flow'), topic: of('topic'), search: of('search'), sort: of('sort'), row: of('row') };
 }
 
 /** @param {Partial<Route>} route */
@@ -28,6 +28,7 @@ export function go(route) {
  * @param {Partial<Route>} change
  */
 export function adjust(change) {
-  location.replace(link({ ...currentRoute(), ...change }));
+  // A navigation would move the focus to the table whose id is the page's.
+  history.replaceState(null, '', location.href.split('#')[0] + link({ ...currentRoute(), ...change }));
   redraw();
 }

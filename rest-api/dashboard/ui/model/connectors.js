@@ -1,14 +1,16 @@
 // A connector with its tasks, and all that is wrong with it.
 
-import { age } from '../core/format.js';
+import { age, counted } from '../core/format.js';
 
 /**
  * @typedef {{task: number | null, state: string, workerId: string, trace?: string}} Instance
- * @typedef {Api.Problem & {connector?: string}} Problem
+ * @typedef {Api.Problem & {connector?: string, tone?: import('./states.js').Tone}} Problem
  * @typedef {object} Connector
  * @property {string} name
  * @property {string} path Its address in Connect's API.
  * @property {string} reportPath And in Tain's.
+ * @property {Record<string, string>} config
+ * @property {boolean} isFromFile
  * @property {string} role Such as `source` or `checkpoint`.
  * @property {string} source
  * @property {string} target
@@ -36,10 +38,12 @@ export function connectorsOf(mount, state, lag) {
     const problems = [
       ...[instance, ...tasks].flatMap(failureOf),
       ...reports.flatMap((report) => report.problems),
-      ...(lag && measured ? measuringFaults(measured, lag.at) : []),
+      ...(lag && measured ? [...downPartitions(measured), ...measuringFaults(measured, lag.at)] : []),
     ];
     return {
       name,
+      config,
+      isFromFile: Boolean(mount.flow),
       instance,
       tasks,
       path: `${mount.path}/connectors/${encodeURIComponent(name)}`,
@@ -82,13 +86,30 @@ function failureOf({ task, state, trace }) {
 
 /**
  * @param {Api.ConnectorLag} report
+ * @returns {Api.Problem[]}
+ */
+function downPartitions({ partitions }) {
+  const { length } = partitions.filter(({ state }) => state === 'down');
+  const remedy = 'if it lasts, look at the connector’s tasks';
+  return length ? [{ subject: counted(length, 'partition'), kind: 'down', cause: 'no task is copying', remedy }] : [];
+}
+
+/**
+ * @param {Api.ConnectorLag} report
  * @param {number} now
  * @returns {Api.Problem[]}
  */
 function measuringFaults({ source, target, source_error: sourceError, target_error: targetError, partitions }, now) {
-  const measuredAt = partitions.reduce((oldest, { end_at: at }) => Math.min(oldest, at ?? now), now);
-  const shown = measuredAt < now ? `it is shown as it was ${age(now - measuredAt)} ago` : 'it may be out of date';
-  const fault = (/** @type {string} */ alias, /** @type {string | null} */ error) =>
-    error ? [{ subject: 'lag', kind: 'stale_lag', cause: `${shown}, since ${alias} cannot be read: ${error}` }] : [];
-  return [...fault(source, sourceError), ...fault(target, targetError)];
+  /**
+   * @param {string} alias
+   * @param {string | null} error
+   * @param {'end_at' | 'position_at'} readAt
+   */
+  const fault = (alias, error, readAt) => {
+    if (!error) return [];
+    const oldest = partitions.reduce((oldest, partition) => Math.min(oldest, partition[readAt] ?? now), now);
+    const shown = now - oldest >= 1000 ? `it is shown as it was ${age(now - oldest)} ago` : 'it may be out of date';
+    return [{ subject: 'lag', kind: 'stale_lag', cause: `${shown}, since ${alias} cannot be read: ${error}` }];
+  };
+  return [...fault(source, sourceError, 'end_at'), ...fault(target, targetError, 'position_at')];
 }

@@ -2,7 +2,7 @@
 
 import { connectorsOf } from './connectors.js';
 import { flowIdOf } from './mount.js';
-import { isMark } from './states.js';
+import { NOT_KNOWN, isMark, toneOf } from './states.js';
 import { topicsOf } from './topics.js';
 import { total } from './totals.js';
 
@@ -10,15 +10,18 @@ import { total } from './totals.js';
  * @typedef {import('./connectors.js').Problem} Problem
  * @typedef {object} Flow
  * @property {string} id
+ * @property {string} mountPath
  * @property {string} source
  * @property {string} target
  * @property {boolean} copies False for one that has no source connector at work, such as one of heartbeats alone.
+ * @property {boolean} isMeasured Otherwise its topics and partitions are not known.
+ * @property {Problem | undefined} silence That one of its clusters does not answer.
  * @property {import('./connectors.js').Connector[]} connectors
  * @property {import('./topics.js').Topic[]} topics
  * @property {import('./lag.js').Partition[]} partitions
  * @property {import('./totals.js').Totals} totals
  * @property {Problem[]} problems
- * @property {Problem[]} marks What a failover has moved, which is meant and so no problem.
+ * @property {Problem[]} marks What is failed over or paused, which is meant and so no problem.
  */
 
 /**
@@ -32,12 +35,23 @@ export function flowsOf(mount, state, lag) {
   if (mount.flow && byFlow.size === 0) byFlow.set(flowIdOf(mount, mount.flow), []);
   return [...byFlow].map(([id, connectors]) => {
     const { source = '', target = '' } = mount.flow ?? connectors[0] ?? {};
-    const partitionsOf = (/** @type {{name: string}} */ { name }) =>
-      lag?.connectors.find(({ report }) => report.name === name)?.partitions ?? [];
-    const partitions = connectors.flatMap(partitionsOf);
     const reported = connectors.flatMap(({ problems }) => problems);
+    const silence = ['stale_lag', 'unreachable'].flatMap((kind) => reported.filter((it) => it.kind === kind))[0];
+    const measured = new Map(
+      connectors.map(({ name }) => {
+        const own = lag?.connectors.find(({ report }) => report.name === name)?.partitions;
+        return [name, silence ? own?.map(asOld) : own];
+      }),
+    );
+    const partitionsOf = (/** @type {{name: string}} */ { name }) => measured.get(name) ?? [];
+    const partitions = connectors.flatMap(partitionsOf);
+    const isListing = connectors.some(({ name, instance }) => measured.get(name) && instance.state === 'running');
+    const isMeasured = partitions.length > 0 || (isListing && !silence);
     return {
       id,
+      mountPath: mount.path,
+      isMeasured,
+      silence,
       source,
       target,
       connectors,
@@ -49,6 +63,11 @@ export function flowsOf(mount, state, lag) {
       marks: reported.filter(isMark),
     };
   });
+}
+
+/** @param {import('./lag.js').Partition} partition */
+function asOld(partition) {
+  return { ...partition, isOld: true, state: toneOf(partition.state) === 'good' ? NOT_KNOWN : partition.state };
 }
 
 /**

@@ -4,7 +4,7 @@ import { get } from '../core/api.js';
 import { record } from './history.js';
 import { flowIdOf, isStarting } from './mount.js';
 import { RateMeter } from './rates.js';
-import { FAILED_OVER, RATE_LIMITED, isMark } from './states.js';
+import { FAILED_OVER, RATE_LIMITED } from './states.js';
 import { total } from './totals.js';
 
 /**
@@ -16,6 +16,7 @@ import { total } from './totals.js';
  * @property {string} state
  * @property {Api.Problem | null} problem
  * @property {Api.PartitionLag} facts
+ * @property {boolean} [isOld] Its figures are from before a cluster fell silent.
  * @typedef {Place & import('./totals.js').Figures} Partition
  * @typedef {{report: Api.ConnectorLag, flowId: string, partitions: Partition[]}} ConnectorLag
  * @typedef {{at: number, connectors: ConnectorLag[]}} MountLag `at` is by the worker's clock.
@@ -89,7 +90,7 @@ export class LagReader {
         facts,
         lag,
         lagSeconds,
-        state: problem && isMark(problem) ? FAILED_OVER : facts.rate_limited ? RATE_LIMITED : state,
+        state: problem?.kind === 'failed_over' ? FAILED_OVER : facts.rate_limited ? RATE_LIMITED : state,
         rate: rates?.records ?? null,
         byteRate: rates?.bytes ?? null,
       };

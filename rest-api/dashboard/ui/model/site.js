@@ -6,6 +6,7 @@ import { Memo } from '../core/memo.js';
 import { clusterProblems, flowsOf } from './flows.js';
 import { LagReader } from './lag.js';
 import { loadState } from './mount.js';
+import { watchReadiness } from './readiness.js';
 
 /**
  * @typedef {import('./flows.js').Flow} Flow
@@ -23,6 +24,8 @@ import { loadState } from './mount.js';
  * @typedef {object} Freshness
  * @property {boolean} mayWrite
  * @property {boolean} isLoaded
+ * @property {boolean} isStarting Some worker cannot yet say which connectors there are.
+ * @property {Map<Flow, import('./readiness.js').Judgement>} judgements Of all flows that copy.
  * @property {{cause: string, since?: number} | undefined} stale
  * @property {number} now By the worker's clock, for the age of what it reports.
  * @typedef {Picture & Freshness} Site
@@ -85,8 +88,11 @@ export function watchSite(chosenFlow) {
   const feeds = layout.value ? watched.flatMap(({ state, lag }) => [state, lag]) : [layout];
   const [troubled] = feeds.filter((feed) => feed.trouble).sort((one, other) => (one.at ?? 0) - (other.at ?? 0));
   const timed = watched.find(({ lag }) => lag.value)?.lag;
+  const known = picture.of([chosenFlow, ...feeds.map((feed) => feed.value)], () => pictureOf(watched, chosenFlow));
   return {
-    ...picture.of([chosenFlow, ...feeds.map((feed) => feed.value)], () => pictureOf(watched, chosenFlow)),
+    ...known,
+    judgements: new Map(known.allFlows.filter(({ copies }) => copies).map((flow) => [flow, watchReadiness(flow)])),
+    isStarting: watched.some(({ state }) => !state.value || state.value.unavailable),
     mayWrite: layout.value?.mayWrite ?? false,
     isLoaded: watched.some(({ state }) => state.value),
     stale: troubled && { cause: troubled.trouble ?? '', since: troubled.at },

@@ -5,18 +5,20 @@
 export const FAILED_OVER = 'failed over';
 export const NOT_MOVED = 'marked but not moved';
 export const LEFT_OUT = 'left out';
+export const NOT_READY = 'not ready';
+export const NOT_KNOWN = 'unknown';
 export const RATE_LIMITED = 'rate-limited';
 
 /** @type {[Tone, string[]][]} */
 const TONES = [
-  ['bad', ['blocked', 'failed', 'down', 'silent', NOT_MOVED]],
-  ['warn', [LEFT_OUT, RATE_LIMITED, 'unassigned', 'skipped', 'inexact']],
+  ['bad', ['blocked', 'failed', 'down', 'silent', 'abandoned', NOT_MOVED, NOT_READY]],
+  ['warn', [LEFT_OUT, RATE_LIMITED, 'unassigned', 'skipped', 'inexact', 'incomplete', 'refused']],
   ['mark', [FAILED_OVER]],
   ['good', ['copying', 'merging', 'running', 'exact']],
 ];
 const TONE_OF = new Map(TONES.flatMap(([tone, states]) => states.map((state) => [state, tone])));
 
-const URGENT = ['blocked', 'down', NOT_MOVED, LEFT_OUT, 'skipped', FAILED_OVER, RATE_LIMITED];
+const URGENT = ['blocked', 'down', NOT_MOVED, NOT_READY, LEFT_OUT, 'skipped', FAILED_OVER, 'paused', RATE_LIMITED];
 
 /** @param {string} state */
 export const toneOf = (state) => TONE_OF.get(state) ?? 'quiet';
@@ -27,5 +29,8 @@ export const toneOf = (state) => TONE_OF.get(state) ?? 'quiet';
  */
 export const urgencyOf = (state) => (URGENT.includes(state) ? URGENT.length - URGENT.indexOf(state) : 0);
 
-/** @param {Api.Problem} problem */
-export const isMark = (problem) => problem.kind === 'failed_over';
+/**
+ * Someone ordered it, so it is no fault.
+ * @param {Api.Problem} problem
+ */
+export const isMark = (problem) => problem.kind === 'failed_over' || problem.kind === 'paused';

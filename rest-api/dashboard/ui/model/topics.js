@@ -13,6 +13,7 @@ import { total } from './totals.js';
  * @property {string} state That of its most urgent partition.
  * @property {number | null} partitions
  * @property {boolean} isTwoWay
+ * @property {boolean} isOld
  * @property {Api.Problem | null} problem
  * @typedef {Place & import('./totals.js').Totals} Topic
  */
@@ -48,6 +49,7 @@ export function topicsOf(flowId, { name: connector, problems, twoWayTopics }, pa
       targetTopic: worst?.facts.target_topic ?? null,
       state: worst?.state ?? LEFT_OUT,
       partitions: own.length || null,
+      isOld: own.some(({ isOld }) => isOld),
       isTwoWay: twoWay.has(topic),
       problem: worst?.problem ?? troubled.get(topic) ?? null,
     };

@@ -1,13 +1,17 @@
-// Each flow at a glance: its figures, what is wrong with it, and its connectors.
+// Each flow at a glance: whether it could fail over, what is wrong with it, its figures and its connectors.
 
 import { h } from '../core/dom.js';
 import { count, counted } from '../core/format.js';
 import { link } from '../core/route.js';
+import { isInDoubt, rankOf } from '../model/readiness.js';
 import { urgencyOf } from '../model/states.js';
 import { connectorActions } from '../parts/actions.js';
 import { charts } from '../parts/charts.js';
+import { settingsButton } from '../parts/edit.js';
 import { badge, nothing, table } from '../parts/labels.js';
+import { orderButtons, recentOrders } from '../parts/orders.js';
 import { problemList } from '../parts/problems.js';
+import { findingList, readinessSummary } from '../parts/readiness.js';
 
 /**
  * @typedef {import('../model/flows.js').Flow} Flow
@@ -20,37 +24,62 @@ export const flowsPage = {
   title: 'Flows',
   view: (site) => [
     site.workerProblems.length > 0 && h('section.card', {}, problemList(site.workerProblems, site.now)),
-    ...site.flows.map((flow) => card(flow, site)),
-    site.flows.length === 0 && nothing('No connector runs here yet.'),
+    ...worstFirst(site).map((flow) => card(flow, site)),
+    site.flows.length === 0 &&
+      nothing(site.isStarting ? 'The connectors are not known yet.' : 'No connector runs here yet.'),
   ],
 };
+
+/** @param {Site} site */
+function worstFirst({ flows, judgements }) {
+  const rank = (/** @type {Flow} */ flow) => {
+    const judgement = judgements.get(flow);
+    // By the last answer, so that a slow one does not move the cards about.
+    return judgement ? rankOf(judgement.readiness?.verdict ?? 'unknown') : Number.MAX_SAFE_INTEGER;
+  };
+  return flows.toSorted((one, other) => rank(one) - rank(other));
+}
 
 /**
  * @param {Flow} flow
  * @param {Site} site
  */
-function card(flow, { now, mayWrite }) {
+function card(flow, site) {
+  const { now, mayWrite } = site;
+  const judgement = site.judgements.get(flow);
   const connectors = flow.connectors.map((connector) => connectorRow(connector, mayWrite));
   const listing = connectors.length > 0 && table(['Connector', 'Kind', 'State', 'Tasks', 'Workers', ''], connectors);
   return h(
     'section.card',
-    { key: flow.id, 'data-flow': flow.id },
+    {
+      key: flow.id,
+      'data-flow': flow.id,
+      'data-silent': isInDoubt(flow, site),
+    },
     h(
       'div.heading',
       {},
       h('h2', {}, flow.source, h('span.muted', {}, ' → '), flow.target),
       flow.copies ? contents(flow) : h('span.muted', {}, 'copies no topics'),
     ),
+    judgement && readinessSummary(judgement, mayWrite && orderButtons(flow)),
+    judgement?.readiness && findingList(judgement.readiness, Boolean(judgement.doubt)),
+    problemList(flow.problems, now),
+    problemList(
+      flow.marks.toSorted((one, other) => +(one.group !== undefined) - +(other.group !== undefined)),
+      now,
+    ),
+    flow.copies && recentOrders(flow, site),
     flow.copies && charts(flow),
-    problemList([...flow.problems, ...flow.marks], now),
     flow.copies
-      ? listing
-      : listing && h('details', {}, h('summary', {}, counted(connectors.length, 'connector')), listing),
+      ? listing && h('div.scrolls', {}, listing)
+      : listing && h('details.scrolls', {}, h('summary', {}, counted(connectors.length, 'connector')), listing),
   );
 }
 
 /** @param {Flow} flow */
-function contents({ id: flow, topics, partitions, totals }) {
+function contents({ id: flow, topics, partitions, totals, isMeasured }) {
+  if (!isMeasured) return h('span.muted', {}, 'its topics are not known');
   const twoWay = topics.filter(({ isTwoWay }) => isTwoWay).length;
   const states = [...totals.states].sort(([one], [other]) => urgencyOf(other) - urgencyOf(one));
   const inState = (/** @type {[string, number]} */ [state, amount]) =>
@@ -88,6 +117,6 @@ function connectorRow(connector, mayWrite) {
       !tasks.length && h('span.muted', {}, 'none'),
     ),
     h('td.muted', {}, workers.length > 2 ? counted(workers.length, 'worker') : workers.join(', ')),
-    h('td.actions', {}, mayWrite && connectorActions(connector)),
+    h('td.actions', {}, settingsButton(connector, mayWrite), mayWrite && connectorActions(connector)),
   );
 }

@@ -5,14 +5,15 @@ import { h } from '../core/dom.js';
 import { watch } from '../core/feed.js';
 import { age } from '../core/format.js';
 import { Memo } from '../core/memo.js';
-import { FAILED_OVER, NOT_MOVED, isMark } from '../model/states.js';
+import { groupsOf } from '../model/groups.js';
 import { figure, STATE, toolbar, withFlow } from '../parts/columns.js';
 import { Grid } from '../parts/grid.js';
 import { flowName, nothing, notice } from '../parts/labels.js';
 import { problemNote, withCode } from '../parts/problems.js';
+import { asProblem } from '../parts/readiness.js';
 
 /**
- * @typedef {Api.GroupSummary & {id: string, flowId: string, path: string, state: string, problem?: Api.Problem}} Group
+ * @typedef {import('../model/groups.js').Group} Group
  * @typedef {Api.GroupPosition & {id: string}} Position
  */
 
@@ -27,21 +28,21 @@ const groupRows = new Memo();
 const positionGrid = new Grid('positions');
 
 /** @param {Group} row */
-const reasonOf = ({ problem, skipped }) => problem?.cause ?? skipped;
+const reasonOf = ({ reason }) => reason;
 
 /** @type {import('../parts/grid.js').Column<Group>[]} */
 const GROUP_COLUMNS = [
   { ...STATE, width: '8rem' },
-  { title: 'Group', width: 'minmax(12rem, 2fr)', value: (row) => row.group },
+  { title: 'Group', width: 'minmax(12rem, 2fr)', value: (row) => row.group, isName: true },
   { title: 'Reason', width: 'minmax(12rem, 4fr)', value: reasonOf, cell: (row) => withCode(reasonOf(row) ?? '') },
 ];
 const columnsFor = withFlow(GROUP_COLUMNS);
 
 /** @type {import('../parts/grid.js').Column<Position>[]} */
 const POSITION_COLUMNS = [
-  { title: 'Source partition', width: 'minmax(10rem, 2fr)', value: (row) => row.id },
+  { title: 'Source partition', width: 'minmax(10rem, 2fr)', value: (row) => row.id, isName: true },
   figure('Committed on source', 11, (row) => row.source_offset),
-  { title: 'Target topic', width: 'minmax(10rem, 2fr)', value: (row) => row.target_topic },
+  { title: 'Target topic', width: 'minmax(10rem, 2fr)', value: (row) => row.target_topic, isName: true },
   figure('Translates to', 9.5, (row) => row.target_offset),
   figure('Committed on target', 11, (row) => row.target_commit),
   { title: 'Exactness', width: 'minmax(10rem, 3fr)', value: (row) => row.reason ?? 'exact' },
@@ -53,11 +54,24 @@ export const groupsPage = {
   title: 'Groups',
   view(site, { search }) {
     const lists = site.flows.flatMap(watchLists);
-    if (lists.length === 0) return nothing('No checkpoint connector runs here, so no group is translated.');
-    const warnings = lists.map(({ flow, feed }) => warning(`the groups of ${flowName(flow.id)}`, feed));
-    if (lists.every(({ feed }) => !feed.value)) return [...warnings, nothing('Asking the clusters…')];
-
-    const groups = groupRows.of([site.flows, ...lists.map(({ feed }) => feed.value)], () => lists.flatMap(rowsOf));
+    const judged = [...site.judgements].filter(([flow]) => site.flows.includes(flow));
+    if (lists.length === 0 && judged.length === 0) {
+      return nothing(
+        site.isStarting ? 'The groups are not known yet.' : 'No flow runs here, so no group is translated.',
+      );
+    }
+    const warnings = [
+      ...judged.map(([flow, judgement]) => doubtAbout(flow, judgement)),
+      ...lists.map(({ flow, feed }) => warning(`the groups of ${flowName(flow.id)}`, feed)),
+    ];
+    const inputs = [...lists.map(({ feed }) => feed.value), ...judged.flatMap(([, it]) => [it.readiness, it.verdict])];
+    const groups = groupRows.of([site.flows, ...inputs], () =>
+      site.flows.flatMap((flow) => {
+        const own = lists.filter((list) => list.flow === flow);
+        const listed = own.flatMap(({ path, feed }) => feed.value?.groups.map((it) => ({ ...it, path })) ?? []);
+        return groupsOf(flow, listed, site.judgements.get(flow));
+      }),
+    );
     const { markup, shown, selected } = groupGrid.view(groups, columnsFor(site), search);
     return [
       toolbar('group', search, shown, groups.length),
@@ -74,32 +88,19 @@ function watchLists(flow) {
   return translators.map((connector) => {
     const path = `${connector.reportPath}/groups`;
     const load = () => /** @type {Promise<Api.Groups>} */ (get(path));
-    return { flow, connector, path, feed: watch(path, load, PAUSE_MS) };
+    return { flow, path, feed: watch(path, load, PAUSE_MS) };
   });
 }
 
 /**
- * @param {ReturnType<typeof watchLists>[number]} list
- * @returns {Group[]}
+ * @param {import('../model/flows.js').Flow} flow
+ * @param {import('../model/readiness.js').Judgement} judgement
  */
-function rowsOf({ flow, connector, path, feed }) {
-  const problems = new Map(connector.problems.map((problem) => [problem.group, problem]));
-  return (feed.value?.groups ?? []).map((summary) => {
-    const problem = problems.get(summary.group);
-    const state = stateOf(summary, problem);
-    return { ...summary, id: `${path} ${summary.group}`, flowId: flow.id, path, state, problem };
-  });
-}
-
-/**
- * @param {Api.GroupSummary} summary
- * @param {Api.Problem} [problem]
- */
-function stateOf({ exact, skipped }, problem) {
-  if (problem?.kind === 'not_moved') return NOT_MOVED;
-  if (problem) return isMark(problem) ? FAILED_OVER : 'skipped';
-  if (skipped) return 'left alone';
-  return exact ? 'exact' : 'inexact';
+function doubtAbout({ id }, { readiness, doubt, verdict, age: sinceAnswer }) {
+  const last = readiness ? ` The last judgement is from ${age(sinceAnswer)} ago.` : '';
+  if (doubt) return notice(`Whether the groups of ${flowName(id)} could move is not known. ${doubt}.${last}`);
+  const isBlind = verdict === 'unknown' || verdict === 'source_down';
+  return isBlind && readiness && notice(`${flowName(id)}: ${readiness.headline}`);
 }
 
 /**
@@ -118,15 +119,18 @@ function warning(subject, { trouble, at, value }) {
  * @param {Group} row
  * @param {number} now
  */
-function positions({ id, path, group, problem }, now) {
-  const feed = watch(id, () => loadGroup(path, group), PAUSE_MS);
-  const rows = feed.value?.partitions.map((row) => ({ ...row, id: `${row.topic}-${row.partition}` }));
+function positions({ id, path, group, problem, findings }, now) {
+  const feed = path === undefined ? undefined : watch(`positions ${id}`, () => loadGroup(path, group), PAUSE_MS);
+  const isOld = Boolean(feed?.trouble || feed?.value?.source_error);
+  const rows = feed?.value?.partitions.map((row) => ({ ...row, isOld, id: `${row.topic}-${row.partition}` }));
+  const isRepeated = findings.some(({ kind }) => kind === problem?.kind);
   return h(
     'aside.details.tall',
     {},
     h('h2', {}, group),
-    problem && problemNote(problem, now),
-    warning('the positions', feed),
+    findings.map((finding) => problemNote(asProblem(finding), now)),
+    problem && !isRepeated && problemNote(problem, now),
+    feed && warning('the positions', feed),
     rows && positionGrid.view(rows, POSITION_COLUMNS).markup,
   );
 }

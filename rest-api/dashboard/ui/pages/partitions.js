@@ -4,7 +4,7 @@ import { h } from '../core/dom.js';
 import { age, count } from '../core/format.js';
 import { Memo } from '../core/memo.js';
 import { adjust } from '../core/route.js';
-import { figure, FIGURES, REASON, STATE, toolbar, withFlow } from '../parts/columns.js';
+import { doubts, figure, FIGURES, REASON, STATE, toolbar, withFlow } from '../parts/columns.js';
 import { Grid } from '../parts/grid.js';
 import { button, facts, flowName } from '../parts/labels.js';
 import { problemNote } from '../parts/problems.js';
@@ -20,7 +20,13 @@ const grid = new Grid('partitions');
 /** @type {import('../parts/grid.js').Column<Partition>[]} */
 const COLUMNS = [
   STATE,
-  { title: 'Partition', width: 'minmax(12rem, 2fr)', value: nameOf },
+  {
+    title: 'Partition',
+    width: 'minmax(12rem, 2fr)',
+    value: nameOf,
+    isName: true,
+    alias: ({ facts }) => facts.target_topic && `${facts.target_topic}-${facts.partition}`,
+  },
   figure('Position', 9.5, (row) => row.facts.position),
   ...FIGURES,
   REASON,
@@ -42,6 +48,7 @@ export const partitionsPage = {
     const filter = topic && button(`Topic ${topic} ×`, () => adjust({ topic: '' }), { title: 'Show every topic' });
     return [
       toolbar('partition', search, shown, site.partitions.length, filter),
+      ...doubts(site),
       markup,
       selected && details(selected, site.now),
     ];

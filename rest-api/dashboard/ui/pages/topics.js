@@ -4,7 +4,7 @@ import { h } from '../core/dom.js';
 import { count } from '../core/format.js';
 import { go, link } from '../core/route.js';
 import { urgencyOf } from '../model/states.js';
-import { figure, FIGURES, REASON, STATE, toolbar, withFlow } from '../parts/columns.js';
+import { doubts, figure, FIGURES, REASON, STATE, toolbar, withFlow } from '../parts/columns.js';
 import { Grid } from '../parts/grid.js';
 import { badge, facts, flowName, twoWayTag } from '../parts/labels.js';
 import { problemNote } from '../parts/problems.js';
@@ -22,6 +22,8 @@ const COLUMNS = [
   { ...STATE, width: '9rem', cell: stateOf },
   {
     title: 'Topic',
+    isName: true,
+    alias: (row) => row.targetTopic,
     width: 'minmax(12rem, 2fr)',
     value: (row) => (row.isTwoWay ? `${row.topic} two-way` : row.topic),
     cell: (row) => [h('a', { href: link(partitionsOf(row)), tabindex: -1 }, row.topic), row.isTwoWay && twoWayTag()],
@@ -38,7 +40,12 @@ export const topicsPage = {
   title: 'Topics',
   view(site, { search }) {
     const { markup, shown, selected } = grid.view(site.topics, columnsFor(site), search);
-    return [toolbar('topic', search, shown, site.topics.length), markup, selected && details(selected, site.now)];
+    return [
+      toolbar('topic', search, shown, site.topics.length),
+      ...doubts(site),
+      markup,
+      selected && details(selected, site.now),
+    ];
   },
 };
 

@@ -3,6 +3,7 @@
 import { h } from '../core/dom.js';
 import { byteRate, count, counted, short } from '../core/format.js';
 import { clusterProblems } from '../model/flows.js';
+import { isInDoubt } from '../model/readiness.js';
 import { stated, total } from '../model/totals.js';
 import { restartTask } from '../parts/actions.js';
 import { badge, nothing, notice, table } from '../parts/labels.js';
@@ -35,12 +36,12 @@ function card(cluster, site) {
   const { group_id: groupId, members, generation, notes } = state.cluster;
   return h(
     'section.card',
-    { key: mount.path },
+    { key: mount.path, 'data-silent': cluster.flows.some((flow) => isInDoubt(flow, site)) },
     h(
       'div.heading',
       {},
       h('h2', {}, mount.flow ? [mount.flow.source, h('span.muted', {}, ' → '), mount.flow.target] : groupId),
-      h('span.muted', {}, counted(members.length, 'worker')),
+      h('span.muted', {}, members.length > 0 ? counted(members.length, 'worker') : 'its workers are not known'),
       generation !== null && h('span.muted', {}, `generation ${generation}`),
     ),
     problemList(clusterProblems(state), site.now),

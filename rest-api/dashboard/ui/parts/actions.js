@@ -1,4 +1,4 @@
-// Pause, resume and restart. Each asks first, since the page is meant to be left open.
+// Pause, resume, restart and remove. Each asks first, since the page is meant to be left open.
 
 import { call, messageOf } from '../core/api.js';
 import { h } from '../core/dom.js';
@@ -12,18 +12,26 @@ import { button } from './labels.js';
  * @typedef {{verb: string, method: string, route: string, effect: string}} Action
  */
 
-const PAUSE = { verb: 'Pause', method: 'PUT', route: 'pause', effect: 'It does nothing until it is resumed.' };
-const RESUME = { verb: 'Resume', method: 'PUT', route: 'resume', effect: 'It goes on from where it stopped.' };
+const PAUSE = { verb: 'Pause', method: 'PUT', route: '/pause', effect: 'It does nothing until it is resumed.' };
+const RESUME = { verb: 'Resume', method: 'PUT', route: '/resume', effect: 'It goes on from where it stopped.' };
 const RESTART = {
   verb: 'Restart',
   method: 'POST',
-  route: 'restart?includeTasks=true',
+  route: '/restart?includeTasks=true',
   effect: 'The connector and all its tasks stop for a moment, and go on from where they were.',
+};
+const REMOVE = {
+  verb: 'Remove',
+  method: 'DELETE',
+  route: '',
+  effect: 'It stops, and its settings are deleted. What it has copied stays, and so do its offsets.',
 };
 
 /** @param {Connector} connector */
-export function connectorActions({ name, path, isAtRest }) {
-  return [isAtRest ? RESUME : PAUSE, RESTART].map((action) => actionButton(action, name, path));
+export function connectorActions({ name, path, isAtRest, instance }) {
+  // A failed connector stays failed when it is paused, so nothing would show the pause.
+  const pausing = instance.state === 'failed' ? [] : [isAtRest ? RESUME : PAUSE];
+  return [...pausing, RESTART, REMOVE].map((action) => actionButton(action, name, path));
 }
 
 /**
@@ -32,7 +40,7 @@ export function connectorActions({ name, path, isAtRest }) {
  */
 export function restartTask({ name, path }, task) {
   const effect = 'The task stops for a moment, and goes on from where it was.';
-  return actionButton({ ...RESTART, route: 'restart', effect }, `task ${task} of ${name}`, `${path}/tasks/${task}`);
+  return actionButton({ ...RESTART, route: '/restart', effect }, `task ${task} of ${name}`, `${path}/tasks/${task}`);
 }
 
 /**
@@ -56,7 +64,7 @@ function confirm({ verb, method, route, effect }, subject, path) {
     [isBusy, failure] = [true, ''];
     redraw();
     try {
-      await call(method, `${path}/${route}`);
+      await call(method, path + route);
       announce(`Asked to ${verb.toLowerCase()} ${subject}.`);
       close();
     } catch (error) {
@@ -74,7 +82,11 @@ function confirm({ verb, method, route, effect }, subject, path) {
       'div.buttons',
       {},
       button('Cancel', () => close()),
-      h('button.primary', { type: 'button', autofocus: true, 'aria-disabled': String(isBusy), onclick: act }, verb),
+      h(
+        'button.primary',
+        { type: 'button', autofocus: method !== 'DELETE', 'aria-disabled': String(isBusy), onclick: act },
+        verb,
+      ),
     ),
   ]);
 }

@@ -4,7 +4,7 @@ import { h, valueOf } from '../core/dom.js';
 import { byteRate, count, counted, duration, short } from '../core/format.js';
 import { adjust } from '../core/route.js';
 import { stated } from '../model/totals.js';
-import { badge, flowName } from './labels.js';
+import { badge, flowName, notice } from './labels.js';
 import { inOneLine, withCode } from './problems.js';
 
 /**
@@ -23,6 +23,8 @@ import { inOneLine, withCode } from './problems.js';
 export function figure(title, rem, value) {
   return { title, width: `${rem}rem`, value, cell: (row) => count(value(row)), isFigure: true };
 }
+
+const DOUBTS_LISTED = 3;
 
 /** @type {Column<{state: string}>} */
 export const STATE = { title: 'State', width: '7rem', value: (row) => row.state, cell: (row) => badge(row.state) };
@@ -74,6 +76,22 @@ export function withFlow(columns) {
 }
 
 /**
+ * Says of each flow whose rows are missing or old why that is.
+ * @param {import('../model/site.js').Site} site
+ */
+export function doubts({ flows, isStarting }) {
+  const doubtful = flows.filter(({ copies, isMeasured, silence }) => copies && (silence || !isMeasured));
+  const lines = doubtful.map(({ id, isMeasured, silence }) =>
+    isMeasured
+      ? `${flowName(id)}, ${silence?.subject}: ${silence?.cause}`
+      : `The topics of ${flowName(id)} are not known.`,
+  );
+  if (isStarting && lines.length === 0) lines.push('A worker is starting, so its topics are not known.');
+  if (lines.length > DOUBTS_LISTED) lines.splice(DOUBTS_LISTED, Infinity, 'More flows are in doubt: see Flows.');
+  return lines.map(notice);
+}
+
+/**
  * The search box and the count of rows.
  * @param {string} noun
  * @param {string} search
@@ -92,6 +110,10 @@ export function toolbar(noun, search, shown, all, ...filters) {
     {},
     h('input', { id: 'search', type: 'search', placeholder: label, 'aria-label': label, value: search, oninput }),
     ...filters,
-    h('span.muted.tally', {}, shown === all ? counted(all, noun) : `${count(shown)} of ${counted(all, noun)}`),
+    h(
+      'span.muted.tally',
+      {},
+      all === 0 ? '' : shown === all ? counted(all, noun) : `${count(shown)} of ${counted(all, noun)}`,
+    ),
   );
 }

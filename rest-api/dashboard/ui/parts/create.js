@@ -1,25 +1,26 @@
-// The form for a new connector. The worker validates it, and each error goes beside its field.
+// The form for a whole flow or one connector. The worker validates it, and each error goes beside its field.
 
-import { call, messageOf } from '../core/api.js';
+import { call, get, messageOf } from '../core/api.js';
 import { h, valueOf } from '../core/dom.js';
 import { refreshFeeds } from '../core/feed.js';
 import { redraw } from '../core/redraw.js';
 import { roleOf } from '../model/connectors.js';
+import { CLASS, WHOLE_FLOW, classOf, configsOf, faultsOf } from '../model/draft.js';
 import { parseSettings } from '../model/settings.js';
-import { announce, openDialog } from './dialog.js';
+import { announce, isDialogOpen, openDialog } from './dialog.js';
 import { button } from './labels.js';
 
-/** @typedef {{key: string, label: string, hint?: string, roles?: string[]}} Field */
+/** @typedef {{key: string, label: string, hint?: string, roles?: string[], options?: [string, string][]}} Field */
 
-const CLASS = 'connector.class';
 const MORE = 'more';
 const MOUNT = 'mount';
 
 /** @type {[string, string][]} */
 const CLASSES = [
-  ['org.apache.kafka.connect.mirror.MirrorSourceConnector', 'Source: copies topics'],
-  ['org.apache.kafka.connect.mirror.MirrorCheckpointConnector', 'Checkpoint: translates groups'],
-  ['org.apache.kafka.connect.mirror.MirrorHeartbeatConnector', 'Heartbeat: emits heartbeats'],
+  [WHOLE_FLOW, 'Whole flow: all three below'],
+  [classOf('Source'), 'Source: copies topics'],
+  [classOf('Checkpoint'), 'Checkpoint: translates groups'],
+  [classOf('Heartbeat'), 'Heartbeat: emits heartbeats'],
 ];
 
 /** @type {Field[]} */
@@ -28,12 +29,21 @@ const FIELDS = [
   { key: 'source.cluster.bootstrap.servers', label: 'Source brokers', hint: 'host:9092' },
   { key: 'target.cluster.alias', label: 'Target alias' },
   { key: 'target.cluster.bootstrap.servers', label: 'Target brokers', hint: 'host:9092' },
-  { key: 'topics', label: 'Topics', hint: '.*', roles: ['source', 'checkpoint'] },
-  { key: 'groups', label: 'Groups', hint: '.*', roles: ['checkpoint'] },
+  { key: 'topics', label: 'Topics', hint: '.*', roles: [WHOLE_FLOW, 'source', 'checkpoint'] },
+  { key: 'groups', label: 'Groups', hint: '.*', roles: [WHOLE_FLOW, 'checkpoint'] },
+  {
+    key: 'sync.group.offsets.enabled',
+    label: 'Commit for the groups on the target',
+    roles: [WHOLE_FLOW, 'checkpoint'],
+    options: [
+      ['', 'Only at a failover'],
+      ['true', 'All the time'],
+    ],
+  },
 ];
 
-/** @param {import('../model/mount.js').Mount[]} mounts */
-export const createButton = (mounts) => button('New connector', () => new Form(mounts));
+/** @param {import('../model/site.js').Cluster[]} clusters */
+export const createButton = (clusters) => button('New flow', () => new Form(clusters.map(({ mount }) => mount)));
 
 class Form {
   #values = new Map([[CLASS, CLASSES[0]?.[0] ?? '']]);
@@ -41,6 +51,10 @@ class Form {
   #errors = new Map();
   #outcome = { text: '', isGood: false };
   #isBusy = false;
+  /** Grows with each edit, and when the form closes. An answer about an earlier version is dropped. */
+  #version = 0;
+  /** @type {Set<string>} The paths of those that it has created, which a second try must not take for others’. */
+  #created = new Set();
   #mounts;
   #close;
 
@@ -48,7 +62,11 @@ class Form {
   constructor(mounts) {
     this.#mounts = mounts;
     this.#values.set(MOUNT, mounts[0]?.path ?? '');
-    this.#close = openDialog('New connector', () => this.#view());
+    this.#close = openDialog(
+      'New flow or connector',
+      () => this.#view(),
+      () => this.#version++,
+    );
   }
 
   #fields() {
@@ -70,7 +88,7 @@ class Form {
       { onsubmit, autocomplete: 'off', spellcheck: 'false' },
       this.#field({ key: 'name', label: 'Name' }, 'input', { autofocus: true }),
       this.#field({ key: CLASS, label: 'Kind' }, 'select', {}, CLASSES),
-      this.#fields().map((field) => this.#field(field, 'input')),
+      this.#fields().map((field) => this.#field(field, field.options ? 'select' : 'input', {}, field.options)),
       flows.length > 0 && this.#field({ key: MOUNT, label: 'Run in the flow' }, 'select', {}, flows),
       this.#field({ key: MORE, label: 'More settings', hint }, 'textarea', { rows: 5 }),
       h('p.outcome', { role: 'alert', 'data-tone': isGood ? 'good' : 'bad' }, text),
@@ -94,6 +112,7 @@ class Form {
     const errors = this.#errors.get(key) ?? [];
     const oninput = (/** @type {Event} */ event) => {
       this.#values.set(key, valueOf(event));
+      this.#version++;
       this.#errors.delete(key);
       this.#outcome = { text: '', isGood: false };
       redraw();
@@ -118,14 +137,16 @@ class Form {
     if (this.#isBusy) return;
     this.#isBusy = true;
     redraw();
+    const version = this.#version;
+    const mount = this.#values.get(MOUNT) ?? '';
     try {
-      const config = await this.#validate();
-      this.#outcome = { text: config ? 'The settings are valid.' : 'Some settings need a change.', isGood: !!config };
-      if (config && toCreate) {
-        await call('POST', `${this.#values.get(MOUNT)}/connectors`, { name: config.name, config });
-        announce(`Created ${config.name}.`);
-        this.#close();
-        refreshFeeds();
+      const { configs, errors } = await this.#validate(mount);
+      if (version === this.#version && isDialogOpen()) {
+        const isGood = errors.size === 0;
+        this.#errors = errors;
+        const text = isGood ? 'The settings are valid. The brokers were not tried.' : 'Some settings need a change.';
+        this.#outcome = { text, isGood };
+        if (isGood && toCreate) await this.#create(mount, configs);
       }
     } catch (error) {
       this.#outcome = { text: messageOf(error), isGood: false };
@@ -134,33 +155,71 @@ class Form {
     redraw();
   }
 
-  /** The config, if it has no errors. */
-  async #validate() {
+  /**
+   * @param {string} mount
+   * @param {Record<string, string>[]} configs
+   */
+  async #create(mount, configs) {
+    const names = [];
+    for (const config of configs) {
+      const path = pathOf(mount, config.name ?? '');
+      try {
+        if (this.#created.has(path)) await call('PUT', `${path}/config`, config);
+        else await call('POST', `${mount}/connectors`, { name: config.name, config });
+      } catch (error) {
+        const done = names.length ? `Created ${names.join(', ')}. ` : '';
+        const text = `${done}Could not create ${config.name}: ${messageOf(error)}`;
+        // The dialog may have been closed while the request was under way.
+        announce(text);
+        throw new Error(text, { cause: error });
+      }
+      this.#created.add(path);
+      names.push(config.name);
+    }
+    announce(`Created ${names.join(', ')}.`);
+    this.#close();
+    refreshFeeds();
+  }
+
+  /** @param {string} mount */
+  async #validate(mount) {
     let more;
     try {
       more = parseSettings(this.#values.get(MORE) ?? '');
     } catch (error) {
-      this.#errors = new Map([[MORE, [messageOf(error)]]]);
-      return undefined;
+      return { configs: [], errors: new Map([[MORE, [messageOf(error)]]]) };
     }
     const keys = ['name', CLASS, ...this.#fields().map(({ key }) => key)];
     const typed = keys.map((key) => [key, this.#values.get(key)?.trim()]).filter(([, value]) => value);
     /** @type {Record<string, string>} */
-    const config = Object.fromEntries([...typed, ...more]);
-    const plugin = encodeURIComponent(config[CLASS] ?? '');
-    /** @type {Api.Validation} */
-    const { configs } = await call(
-      'PUT',
-      `${this.#values.get(MOUNT)}/connector-plugins/${plugin}/config/validate`,
-      config,
+    const settings = Object.fromEntries([...typed, ...more]);
+    const configs = configsOf(settings);
+    /** @type {[string[], ...Api.Validation[]]} */
+    const [names, ...validations] = await Promise.all([
+      get(`${mount}/connectors`),
+      ...configs.map((config) =>
+        call('PUT', `${mount}/connector-plugins/${encodeURIComponent(config[CLASS] ?? '')}/config/validate`, config),
+      ),
+    ]);
+    const faults = faultsOf(
+      settings,
+      names.filter((name) => !this.#created.has(pathOf(mount, name))),
     );
-    this.#errors = new Map();
-    for (const {
-      value: { name, errors },
-    } of configs.filter(({ value }) => value.errors.length > 0)) {
-      const field = keys.includes(name) && !more.has(name) ? name : MORE;
-      this.#errors.set(field, [...(this.#errors.get(field) ?? []), ...errors]);
+    for (const { value } of validations.flatMap(({ configs }) => configs)) {
+      for (const error of value.errors) faults.push([value.name, error]);
     }
-    return this.#errors.size === 0 ? config : undefined;
+    /** @type {Map<string, string[]>} */
+    const errors = new Map();
+    for (const [key, fault] of faults) {
+      const field = keys.includes(key) && !more.has(key) ? key : MORE;
+      errors.set(field, [...new Set([...(errors.get(field) ?? []), fault])]);
+    }
+    return { configs, errors };
   }
 }
+
+/**
+ * @param {string} mount
+ * @param {string} name
+ */
+const pathOf = (mount, name) => `${mount}/connectors/${encodeURIComponent(name)}`;

@@ -5,7 +5,7 @@ import { redraw } from '../core/redraw.js';
 
 const SHOWN_MS = 6000;
 
-/** @type {{title: string, view: () => import('../core/dom.js').Child} | undefined} */
+/** @type {{title: string, view: () => import('../core/dom.js').Child, onClose?: () => void} | undefined} */
 let current;
 let announcement = { text: '', until: 0 };
 
@@ -16,10 +16,12 @@ export const isDialogOpen = () => element().open;
 /**
  * @param {string} title
  * @param {() => import('../core/dom.js').Child} view
+ * @param {() => void} [onClose]
  * @returns {() => void} Closes it, unless another has taken its place.
  */
-export function openDialog(title, view) {
-  const opened = (current = { title, view });
+export function openDialog(title, view, onClose) {
+  current?.onClose?.();
+  const opened = (current = { title, view, onClose });
   redraw();
   // After the drawing, so that the browser finds the field to focus.
   queueMicrotask(() => element().showModal());
@@ -34,7 +36,9 @@ export function announce(text) {
 
 export function overlays() {
   const onclose = () => {
-    if (!isDialogOpen()) current = undefined;
+    if (isDialogOpen()) return;
+    current?.onClose?.();
+    current = undefined;
     redraw();
   };
   return [

@@ -4,9 +4,11 @@ import { h, valueOf } from '../core/dom.js';
 import { age, clock, counted } from '../core/format.js';
 import { adjust, link } from '../core/route.js';
 import { isDark, switchTheme } from '../core/theme.js';
+import { rankOf } from '../model/readiness.js';
 import { createButton } from './create.js';
 import { overlays } from './dialog.js';
 import { button, flowName, nothing } from './labels.js';
+import { VERDICT_TONES } from './readiness.js';
 import { showHelp } from './shortcuts.js';
 
 /**
@@ -14,6 +16,13 @@ import { showHelp } from './shortcuts.js';
  * @typedef {import('../core/route.js').Route} Route
  * @typedef {{id: string, title: string, view: (site: Site, route: Route) => import('../core/dom.js').Child}} Page
  */
+
+const VERDICT_TEXTS = {
+  source_down: 'Source down',
+  not_ready: 'Not ready',
+  unknown: 'Readiness unknown',
+  failed_over: 'Failed over',
+};
 
 /**
  * @param {Site} site
@@ -34,7 +43,7 @@ export function frame(site, route, pages, current) {
       h('nav', {}, pages.map(tab)),
       site.allFlows.length > 1 && flowChoice(site),
       h('a.badge.verdict', { href: link({ page: 'flows' }), 'data-tone': tone }, text),
-      site.isLoaded && (site.mayWrite ? createButton(site.clusters.map(({ mount }) => mount)) : readOnly),
+      site.isLoaded && (site.mayWrite ? createButton(site.clusters) : readOnly),
       button(isDark() ? 'Light' : 'Dark', switchTheme, { title: 'Switch the theme' }),
       button('?', showHelp, { 'aria-label': 'Keyboard shortcuts' }),
     ),
@@ -62,13 +71,17 @@ export function windowTitle(site, page) {
  * @param {Site} site
  * @returns {{tone: import('../model/states.js').Tone, text: string}}
  */
-function verdict({ stale, isLoaded, problemCount, allFlows }) {
+function verdict({ stale, isLoaded, problemCount, allFlows, judgements }) {
   if (stale) return { tone: 'warn', text: 'Stale' };
   if (!isLoaded) return { tone: 'quiet', text: 'Loading' };
   if (problemCount > 0) return { tone: 'bad', text: counted(problemCount, 'problem') };
   const atRest = allFlows.flatMap(({ connectors }) => connectors).filter(({ isAtRest }) => isAtRest).length;
   if (atRest > 0) return { tone: 'quiet', text: `${counted(atRest, 'connector')} paused or stopped` };
-  return { tone: 'good', text: 'No problems' };
+  const [worst] = [...judgements.values()]
+    .map(({ verdict }) => verdict)
+    .sort((one, other) => rankOf(one) - rankOf(other));
+  if (worst && worst !== 'ready') return { tone: VERDICT_TONES[worst], text: VERDICT_TEXTS[worst] };
+  return { tone: worst ? 'good' : 'quiet', text: 'No problems' };
 }
 
 /** @param {Site} site */

@@ -3,6 +3,7 @@
 import { h } from '../core/dom.js';
 import { Memo } from '../core/memo.js';
 import { redraw } from '../core/redraw.js';
+import { adjust, currentRoute } from '../core/route.js';
 import { urgencyOf } from '../model/states.js';
 import { nothing } from './labels.js';
 
@@ -13,28 +14,33 @@ import { nothing } from './labels.js';
  * @property {string} width A CSS grid track.
  * @property {(row: Row) => string | number | null} value What it is sorted by. Text is also searched.
  * @property {(row: Row) => import('../core/dom.js').Child} [cell] By default, the value.
+ * @property {(row: Row) => string | null} [alias] More text that is searched.
+ * @property {boolean} [isName] It grows to hold the longest, since names may differ anywhere.
  * @property {boolean} [isFigure]
  */
 
 /** The header is as high as a row. */
 const ROW_PX = 30;
 const SPARE_ROWS = 8;
+const NAMES_MEASURED = 100;
+const ruler = document.createElement('canvas').getContext('2d');
 const byName = new Intl.Collator('en', { numeric: true }).compare;
 
-/** @template {{id: string, state?: string}} Row */
+/** @template {{id: string, state?: string, isOld?: boolean}} Row */
 export class Grid {
-  /** @type {Column<Row> | undefined} */
-  #sortedBy;
-  #direction = 1;
-  /** @type {string | undefined} */
-  #selectedId;
+  /** `sort` is a column's title, after a minus if it descends. */
+  #place = { sort: '', row: '' };
+  /** The address gets the row only when a key is let go, since browsers limit how often it may change. */
+  #rowInAddress = '';
   /** @type {Memo<Row[]>} */
   #arranged = new Memo();
+  /** @type {Memo<string>} */
+  #tracks = new Memo();
   #id;
   #open;
 
   /**
-   * @param {string} id Also what the rows are called.
+   * @param {string} id Also what the rows are called. A table that has its page's id keeps its place in the address.
    * @param {(row: Row) => void} [open] For Enter and a double click.
    */
   constructor(id, open) {
@@ -42,22 +48,41 @@ export class Grid {
     this.#open = open;
   }
 
+  #readAddress() {
+    const { page, sort, row } = currentRoute();
+    if (page !== this.#id) return;
+    this.#place = { sort, row: row === this.#rowInAddress ? this.#place.row : row };
+    this.#rowInAddress = row;
+  }
+
+  #writeAddress() {
+    if (currentRoute().page === this.#id) adjust(this.#place);
+    redraw();
+  }
+
   /**
    * @param {Row[]} all In their natural order.
    * @param {Column<Row>[]} columns
    */
   view(all, columns, search = '') {
-    const rows = this.#arranged.of([all, columns, search, this.#sortedBy, this.#direction], () =>
-      sorted(matching(all, columns, search), this.#sortedBy, this.#direction),
+    this.#readAddress();
+    const { sort } = this.#place;
+    const sortedBy = columns.find(({ title }) => title === sort.replace(/^-/, ''));
+    const rows = this.#arranged.of([all, columns, search, sort], () =>
+      sorted(matching(all, columns, search), sortedBy, sort.startsWith('-') ? -1 : 1),
     );
     const position = Math.max(
-      rows.findIndex(({ id }) => id === this.#selectedId),
+      rows.findIndex(({ id }) => id === this.#place.row),
       0,
     );
+    if (position > 0 && !document.querySelector(`#${this.#id} .rows .row`)) {
+      queueMicrotask(() => document.getElementById(this.#id)?.scrollTo({ top: (position - 3) * ROW_PX }));
+    }
     const inSight = Math.ceil(innerHeight / ROW_PX) + 2 * SPARE_ROWS;
     const scrolledPast = Math.floor((document.getElementById(this.#id)?.scrollTop ?? 0) / ROW_PX);
     const first = Math.max(Math.min(scrolledPast - SPARE_ROWS, rows.length - inSight), 0);
-    const style = { gridTemplateColumns: columns.map(({ width }) => width).join(' '), height: `${ROW_PX}px` };
+    const tracks = this.#tracks.of([all, columns], () => columns.map((column) => trackOf(column, all)).join(' '));
+    const style = { gridTemplateColumns: tracks, height: `${ROW_PX}px` };
     const drawRow = (/** @type {Row} */ row, /** @type {number} */ offset) =>
       this.#row(row, first + offset, first + offset === position, columns, style);
     const props = {
@@ -68,6 +93,7 @@ export class Grid {
       'aria-rowcount': rows.length + 1,
       'aria-activedescendant': rows.length > 0 && `${this.#id}-${position}`,
       onscroll: redraw,
+      onkeyup: () => this.#place.row !== this.#rowInAddress && this.#writeAddress(),
       onkeydown: (/** @type {KeyboardEvent} */ event) => this.#press(event, rows, position),
     };
     const markup = h(
@@ -83,22 +109,22 @@ export class Grid {
         { role: 'rowgroup', style: { height: `${rows.length * ROW_PX}px`, paddingTop: `${first * ROW_PX}px` } },
         rows.slice(first, first + inSight).map(drawRow),
       ),
-      rows.length === 0 && nothing(all.length ? `None of the ${this.#id} matches the search.` : `No ${this.#id}.`),
+      rows.length === 0 &&
+        nothing(all.length ? `None of the ${this.#id} matches the search.` : `No ${this.#id} are known.`),
     );
     return { markup, shown: rows.length, selected: rows[position] };
   }
 
   /** @param {Column<Row>} column */
   #heading(column) {
-    const isSorted = column === this.#sortedBy;
+    const [up, down] = [column.title, `-${column.title}`];
+    const { sort } = this.#place;
     const onclick = () => {
-      this.#direction = isSorted ? -this.#direction : column.isFigure ? -1 : 1;
-      this.#sortedBy = column;
-      this.#selectedId = undefined;
+      this.#place = { sort: sort === up || (sort !== down && column.isFigure) ? down : up, row: '' };
       document.getElementById(this.#id)?.scrollTo({ top: 0 });
-      redraw();
+      this.#writeAddress();
     };
-    const order = isSorted && (this.#direction > 0 ? 'ascending' : 'descending');
+    const order = sort === up ? 'ascending' : sort === down && 'descending';
     return h(
       column.isFigure ? 'div.figure' : 'div',
       { key: column.title, role: 'columnheader', 'aria-sort': order },
@@ -120,9 +146,10 @@ export class Grid {
       role: 'row',
       style,
       'data-state': row.state,
+      'data-old': row.isOld,
       'aria-rowindex': position + 2,
       'aria-selected': String(isSelected),
-      onclick: () => this.#select(row),
+      onclick: () => this.#select(row, false),
       ondblclick: () => this.#open?.(row),
     };
     const cells = columns.map(({ value, cell, isFigure }) =>
@@ -131,10 +158,14 @@ export class Grid {
     return h('div.row', props, cells);
   }
 
-  /** @param {Row} row */
-  #select(row) {
-    this.#selectedId = row.id;
-    redraw();
+  /**
+   * @param {Row} row
+   * @param {boolean} isKeyHeld
+   */
+  #select(row, isKeyHeld) {
+    this.#place = { ...this.#place, row: row.id };
+    if (isKeyHeld) redraw();
+    else this.#writeAddress();
   }
 
   /**
@@ -154,9 +185,22 @@ export class Grid {
     if (step === undefined || !row) return;
     event.preventDefault();
     grid.scrollTop = Math.min(Math.max(grid.scrollTop, (next + 2) * ROW_PX - grid.clientHeight), next * ROW_PX);
-    this.#select(row);
+    this.#select(row, event.repeat);
     if (event.key === 'Enter') this.#open?.(row);
   }
+}
+
+/**
+ * @template Row
+ * @param {Column<Row>} column
+ * @param {Row[]} rows
+ */
+function trackOf({ width, isName, value }, rows) {
+  if (!isName || !ruler) return width;
+  ruler.font = getComputedStyle(document.body).font;
+  const names = rows.map((row) => String(value(row) ?? '')).sort((one, other) => other.length - one.length);
+  const widest = Math.max(0, ...names.slice(0, NAMES_MEASURED).map((name) => ruler.measureText(name).width));
+  return `minmax(max(10rem, ${Math.ceil(widest)}px + 3.5rem), 2fr)`;
 }
 
 /**
@@ -172,7 +216,7 @@ function matching(rows, columns, search) {
   const searched = columns.filter(({ isFigure }) => !isFigure);
   return rows.filter((row) => {
     const text = searched
-      .map(({ value }) => value(row))
+      .flatMap(({ value, alias }) => [value(row), alias?.(row)])
       .join(' ')
       .toLowerCase();
     return words.every((word) => text.includes(word));

@@ -9,17 +9,26 @@ import { isMark } from '../model/states.js';
 /** One outage can raise thousands that differ only in their subject. */
 const ALIKE_LISTED = 50;
 
+/** A cause comes before what follows from it. */
+const FIRST_KINDS = ['starting', 'unreachable', 'authentication', 'failed'];
+
+/** @param {Problem} [problem] */
+function rankOf(problem) {
+  if (problem && FIRST_KINDS.includes(problem.kind)) return FIRST_KINDS.indexOf(problem.kind) - FIRST_KINDS.length;
+  return problem?.kind === 'stale_lag' ? 1 : 0;
+}
+
 /**
  * @param {Problem} problem
  * @param {number} now
  * @param {import('../core/dom.js').Child} more
  */
 export function problemNote(problem, now, more = null) {
-  const { subject, kind, cause, remedy, since, connector } = problem;
+  const { subject, kind, cause, remedy, since, connector, tone } = problem;
   const context = [kind.replaceAll('_', ' '), connector, since && `for ${age(now - since)}`].filter(Boolean);
   return h(
     'div.problem',
-    { key: kind, 'data-tone': isMark(problem) ? 'mark' : 'bad' },
+    { key: kind, 'data-tone': tone ?? (isMark(problem) ? 'mark' : 'bad') },
     h('p', {}, h('strong', {}, subject), h('span.muted', {}, context.join(' · '))),
     h('p.cause', {}, withCode(cause)),
     remedy && h('p.remedy', {}, h('span.muted', {}, 'Remedy'), withCode(remedy)),
@@ -33,7 +42,10 @@ export function problemNote(problem, now, more = null) {
  * @param {number} now
  */
 export function problemList(problems, now) {
-  const kinds = [...Map.groupBy(problems, ({ kind }) => kind).values()];
+  // Within a kind the first is the one shown, and a partition that is not copied matters more than a group.
+  const ordered = problems.toSorted((one, other) => +(one.partition === undefined) - +(other.partition === undefined));
+  const kinds = [...Map.groupBy(ordered, ({ kind }) => kind).values()];
+  kinds.sort(([one], [other]) => rankOf(one) - rankOf(other));
   const notes = kinds.map(([first, ...alike]) => first && problemNote(first, now, alike.length > 0 && folded(alike)));
   return notes.length > 0 && h('div.problems', {}, notes);
 }
