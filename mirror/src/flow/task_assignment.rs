@@ -1,5 +1,6 @@
 //! Deals partitions or groups out to tasks, evenly, and leaving each where it is when it can.
 
+use std::borrow::Borrow;
 use std::collections::BTreeSet;
 
 use tain_connector::{ConnectorContext, Props};
@@ -50,7 +51,7 @@ pub struct Dealing {
 
 /// Keeps the connector's tasks in step with `work` and with the number allowed. `None` is work not yet known.
 pub async fn keep_dealt<T: Work>(
-    mut work: watch::Receiver<Option<BTreeSet<T>>>,
+    mut work: watch::Receiver<Option<impl Borrow<BTreeSet<T>>>>,
     context: &ConnectorContext,
     dealing: Dealing,
 ) {
@@ -59,7 +60,7 @@ pub async fn keep_dealt<T: Work>(
         if let Some(work) = &*work.borrow_and_update() {
             context.tasks.send_if_modified(|tasks| {
                 let previous = tasks.as_deref().unwrap_or(&context.previous_tasks);
-                let dealt = Some(dealing.tasks(work, previous, *max_tasks.borrow_and_update()));
+                let dealt = Some(dealing.tasks(work.borrow(), previous, *max_tasks.borrow_and_update()));
                 std::mem::replace(tasks, dealt) != *tasks
             });
         }

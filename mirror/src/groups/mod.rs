@@ -28,7 +28,7 @@ use self::feeders::FeederSearch;
 pub use self::java::LastCheckpoints;
 pub use self::observer::GroupObserver;
 use self::place::Placer;
-pub use self::place::{CommitKept, PartitionPlacement, Placement, PlacementReason, Unplaced};
+pub use self::place::{CommitChange, CommitKept, PartitionPlacement, Placement, PlacementReason, Unplaced};
 pub use self::read::MAP_PATIENCE;
 use self::read::{CommitReader, OppositeLookup};
 pub(crate) use self::read::{OppositeMap, OppositeMaps};

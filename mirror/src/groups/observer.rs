@@ -54,7 +54,7 @@ impl GroupObserver {
             }
         }
         if has_read && (!records.is_empty() || !is_within(&ours, SPACING_MILLIS)) {
-            records.push(Key::Observer(self.name.clone()).with(&Round { at }));
+            records.push(Key::Observer(self.name.clone()).with(&Round { at, listed_at: None }));
         }
         records
     }

@@ -7,15 +7,17 @@ use std::time::Duration;
 use tain_connector::config::ConfigError;
 use tain_connector::problems::ProblemKind;
 use tain_connector::{Lease, TaskReport, TaskReports};
-use tain_kafka::admin::OffsetAt;
+use tain_kafka::admin::{OffsetAt, Outcomes};
+use tain_kafka::reader::Position;
 use tain_kafka::settings::Isolation;
-use tain_kafka::{Client, LogRecord, TopicId, TopicPartition, epoch_millis};
+use tain_kafka::{Client, LogRecord, Metadata, TopicId, TopicPartition, epoch_millis};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use crate::flow::{ClientKind, Policy, Side, SourceSettings};
-use crate::state::map::{Blocked, EarlierEnds, Key, MapError, MapState, MapTopic, Round, Seen, Watermarks};
+use crate::flow::{ClientKind, Policy, Side, SourceSettings, differ};
+use crate::state::map::{Blocked, EarlierEnds, Key, MapError, MapState, MapTopic, Round, Seen, SourceCut, Watermarks};
 use crate::state::origins::MapTopics;
+use crate::topics::ReadyPartitions;
 
 pub(crate) const WATERMARK_INTERVAL: Duration = Duration::from_secs(5);
 /// A silent broker must cost only its own partitions.
@@ -81,7 +83,7 @@ impl WatermarkObserver {
     /// `assigned` are the connector's partitions.
     pub async fn run(
         mut self,
-        mut assigned: watch::Receiver<Option<BTreeSet<TopicPartition>>>,
+        mut assigned: watch::Receiver<Option<ReadyPartitions>>,
         tasks: &dyn TaskReports,
         lease: &Lease,
     ) {
@@ -90,13 +92,13 @@ impl WatermarkObserver {
         }
         loop {
             let next = Instant::now() + WATERMARK_INTERVAL;
-            let mut partitions = assigned.borrow().clone().unwrap_or_default();
+            let ReadyPartitions { mut partitions, listed_at } = assigned.borrow().clone().unwrap_or_default();
             partitions.retain(|partition| !self.policy.is_heartbeats(&partition.topic));
             // The tasks report what keeps them from either cluster, and `tain ready` that these records have grown old.
             if self.map.is_present()
                 && self.map.is_fresh()
                 && !partitions.is_empty()
-                && let Err(error) = self.round(partitions, tasks, lease).await
+                && let Err(error) = self.round(partitions, listed_at, tasks, lease).await
             {
                 tracing::debug!("the source's high watermarks were not stored: {error}");
             }
@@ -107,6 +109,7 @@ impl WatermarkObserver {
     async fn round(
         &mut self,
         assigned: BTreeSet<TopicPartition>,
+        listed_at: Option<u64>,
         tasks: &dyn TaskReports,
         lease: &Lease,
     ) -> Result<(), MapError> {
@@ -125,32 +128,72 @@ impl WatermarkObserver {
             tasks.collect()
         );
         let (mut blocked, mut seen) = (self.blocked(assigned, reports), BTreeMap::new());
+        let cuts = self.cuts(&partitions, &listing, &blocked).await;
         for partitions in partitions.chunk_by(|one, next| one.topic == next.topic) {
             let end = |partition| Some(ends.get(partition)?.as_ref().ok()?.offset).filter(|end| *end >= 0);
             let (topic, Some(ends)) = (&partitions[0].topic, partitions.iter().map(end).collect()) else { continue };
-            let watermarks = self.note(topic, listing.topic_id(topic), EarlierEnds { at, ends });
+            let cuts = partitions.iter().filter_map(|it| Some(cuts.get(it)?.clone().map(|cut| (it.partition, cut))));
+            let Ok(cuts) = cuts.collect() else { continue };
+            let watermarks = self.note(topic, listing.topic_id(topic), EarlierEnds { at, ends }, cuts);
             seen.insert(topic.clone(), Watermarks { blocked: blocked.remove(topic), ..watermarks });
         }
         if seen.is_empty() || lease.held().is_none() {
             return Ok(());
         }
-        let changes = self.changes(&seen, at);
+        let changes = self.changes(&seen, Round { at, listed_at });
         self.map.write(&changes).await
     }
 
-    fn note(&mut self, topic: &Arc<str>, topic_id: Option<TopicId>, latest: EarlierEnds) -> Watermarks {
+    /// Where the source no longer holds what the map shows. A task that is copying finds that out by itself.
+    async fn cuts(
+        &self,
+        partitions: &[TopicPartition],
+        listing: &Metadata,
+        blocked: &BTreeMap<Arc<str>, Blocked>,
+    ) -> Outcomes<TopicPartition, SourceCut> {
+        let map_end = |state: &MapState, partition: &TopicPartition| {
+            let topic = &partition.topic;
+            let stands = state.is_paused(topic) || state.is_stopped(topic) || blocked.contains_key(topic);
+            let maps =
+                state.maps_from(partition).filter(|(_, map)| stands && !differ(map.source_id, listing.topic_id(topic)));
+            maps.filter_map(|(_, map)| Some((map.source_epoch.filter(|it| *it >= 0)?, map.runs.last()?.source_end())))
+                .max()
+        };
+        let map_ends: BTreeMap<_, _> = {
+            let state = self.map.state();
+            partitions.iter().filter_map(|it| Some((it.clone(), map_end(&state, it)?))).collect()
+        };
+        let epochs = map_ends.iter().map(|(partition, (epoch, _))| (partition.clone(), *epoch)).collect();
+        let cut = |(partition, end): (TopicPartition, Result<Option<Position>, _>)| {
+            let &(epoch, copied) = map_ends.get(&partition)?;
+            let end = end.map(|end| end.filter(|end| end.offset < copied)).transpose()?;
+            Some((partition, end.map(|end| SourceCut { epoch, offset: end.offset })))
+        };
+        self.source.epoch_ends(&epochs).await.into_iter().filter_map(cut).collect()
+    }
+
+    fn note(
+        &mut self,
+        topic: &Arc<str>,
+        topic_id: Option<TopicId>,
+        latest: EarlierEnds,
+        cuts: BTreeMap<i32, SourceCut>,
+    ) -> Watermarks {
         let state = self.map.state();
         let history = self.topics.entry(topic.clone()).or_insert_with(|| TopicHistory::stored(&state, topic));
         if history.topic_id != topic_id {
             *history = TopicHistory { topic_id, ..TopicHistory::default() };
         }
-        let copied = |number| state.copied_to(&TopicPartition::new(topic.clone(), number), topic_id).unwrap_or(0);
+        let copied = |number| {
+            let copied = state.copied_to(&TopicPartition::new(topic.clone(), number), topic_id).unwrap_or(0);
+            cuts.get(&number).map_or(copied, |cut| cut.offset)
+        };
         let ends = latest.ends.clone();
         let reached = history.add(latest, |ends| (0..).zip(ends).all(|(number, end)| copied(number) >= *end));
-        Watermarks { seen: Seen::By(self.name.clone()), topic_id, ends, reached, blocked: None }
+        Watermarks { seen: Seen::By(self.name.clone()), topic_id, ends, reached, blocked: None, cuts }
     }
 
-    fn changes(&self, seen: &BTreeMap<Arc<str>, Watermarks>, at: u64) -> Vec<LogRecord> {
+    fn changes(&self, seen: &BTreeMap<Arc<str>, Watermarks>, round: Round) -> Vec<LogRecord> {
         let state = self.map.state();
         let (observations, key) = (state.observations(), |topic: &Arc<str>| Key::Watermarks(topic.clone()));
         let changed = seen.iter().filter(|(topic, now)| observations.topics().get(*topic) != Some(now));
@@ -159,7 +202,7 @@ impl WatermarkObserver {
             let seen = observations.left_behind(&stored.seen, &self.name)?;
             Some(key(topic).with(&Watermarks { seen, ..stored.clone() }))
         });
-        let round = Key::Observer(self.name.clone()).with(&Round { at });
+        let round = Key::Observer(self.name.clone()).with(&round);
         left_behind.chain(changed.map(|(topic, now)| key(topic).with(now))).chain([round]).collect()
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tain_connector::problems::{Diagnosis, ProblemKind, ProblemSet, RetriedJob, Subject, pause_after};
-use tain_kafka::{Error, Metadata, TopicPartition};
+use tain_kafka::{Error, Metadata, TopicPartition, epoch_millis};
 use tokio::sync::watch;
 
 use super::context::TopicContext;
@@ -27,18 +27,33 @@ pub(super) type Copies = Arc<BTreeMap<Arc<str>, Arc<str>>>;
 /// How many partitions each topic has.
 pub(super) type PartitionCounts = BTreeMap<Arc<str>, i32>;
 
+/// The partitions that have room on the target.
+#[derive(Clone, Debug, Default)]
+pub struct ReadyPartitions {
+    pub partitions: BTreeSet<TopicPartition>,
+    /// When the source was listed for them, in milliseconds since 1970. `None` if new topics are not looked for.
+    pub listed_at: Option<u64>,
+}
+
+impl std::borrow::Borrow<BTreeSet<TopicPartition>> for ReadyPartitions {
+    fn borrow(&self) -> &BTreeSet<TopicPartition> {
+        &self.partitions
+    }
+}
+
 pub(super) async fn run(
     context: &TopicContext,
     assigned: Vec<TopicPartition>,
-    partitions: watch::Sender<Option<BTreeSet<TopicPartition>>>,
+    ready: watch::Sender<Option<ReadyPartitions>>,
     copies: watch::Sender<Option<Copies>>,
 ) {
     let mut job = RetriedJob::new(DISCOVERY, context.settings.flow.admin_timeout, &context.reporter);
     let mut discovery = TopicDiscovery::new(context, assigned);
     let mut unsettled = 0;
     loop {
+        let listed_at = context.settings.refresh_topics.map(|_| epoch_millis().unsigned_abs());
         let Some(round) = job.attempt(discovery.round()).await else { continue };
-        partitions.send_replace(Some(discovery.partitions()));
+        ready.send_replace(Some(ReadyPartitions { partitions: discovery.partitions(), listed_at }));
         copies.send_replace(Some(round.copies));
 
         unsettled = if round.is_settled { 0 } else { unsettled + 1 };

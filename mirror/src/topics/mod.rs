@@ -23,7 +23,6 @@ mod selection;
 mod sync_preview;
 mod trimming;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tain_connector::config::ConfigError;
@@ -38,7 +37,7 @@ pub use self::configs::REMEDY;
 pub(crate) use self::configs::{new_copy, target_defaults};
 use self::context::{LineageChanges, TopicContext};
 pub use self::creation::remedy_for;
-pub use self::discovery::DISCOVERY;
+pub use self::discovery::{DISCOVERY, ReadyPartitions};
 pub use self::internal_topic::InternalTopic;
 pub(crate) use self::lineage::lineage_change;
 pub use self::lineage::mirror_lineages;
@@ -63,12 +62,11 @@ pub struct TopicOptions {
     pub reporter: Reporter,
 }
 
-/// Runs the jobs side by side, so that none delays the first record, until none has more to watch. `ready` gets the
-/// partitions that have room on the target.
+/// Runs the jobs side by side, so that none delays the first record, until none has more to watch.
 pub async fn keep_topics(
     options: TopicOptions,
     maps: &MapTopics,
-    ready: watch::Sender<Option<BTreeSet<TopicPartition>>>,
+    ready: watch::Sender<Option<ReadyPartitions>>,
 ) -> Result<(), ConfigError> {
     let TopicOptions { settings, pipeline, worker_topics, assigned, lineages, lease, reporter } = options;
     let map = maps.map(&settings.flow)?;

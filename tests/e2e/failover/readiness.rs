@@ -161,6 +161,31 @@ fn the_loss_is_stated_with_the_source_dead_and_after_a_restart() {
 }
 
 #[test]
+fn a_flow_is_not_called_complete_after_a_topic_was_made_that_it_never_found() {
+    let source = Cluster::start();
+    let flow = Flow::between(&source, shared::b());
+    let known = flow.topic("known", 1, &[]);
+    flow.target.create_topic(&flow.remote(&known), 1, &[]);
+    let settings = brisk(&flow).with("refresh.topics.interval.seconds", 3600);
+    let (_worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    wait_until("the flow to be ready", || operator.run("ready", &[]).code == 0);
+
+    source.produce(&flow.topic("late", 1, &[]), numbered(0..3, 1));
+    let written_at = tain_kafka::epoch_millis();
+    operator.says("ready", &[], 1, &["has no", "refresh.topics.interval.seconds"]);
+    flow.target.read_until(&map_topic(&flow), "a later round", |records| {
+        let mut rounds = records.iter().filter(|it| it.key_text().starts_with(r#"{"observer""#));
+        let value = |round: &Record| serde_json::from_str::<Value>(&round.value_text()).unwrap();
+        rounds.any(|it| value(it)["listed_at"].is_i64() && value(it)["at"].as_i64() > Some(written_at))
+    });
+    source.broker(0).kill();
+
+    let report = operator.json("ready", &[], 1);
+    let times = [&report["complete_at"], &report["topics"][0]["complete_at"]].map(|it| it.as_i64().unwrap());
+    assert!(times[0] < written_at && written_at < times[1], "{report}");
+}
+
+#[test]
 fn a_loss_that_was_never_measured_is_unknown() {
     let flow = Flow::shared();
     let topic = flow.topic("orders", 1, &[]);

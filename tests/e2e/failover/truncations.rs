@@ -127,6 +127,56 @@ fn no_group_passes_records_whose_copies_the_target_lost_while_nothing_was_copied
 }
 
 #[test]
+fn a_rerun_of_a_failover_moves_again_the_groups_whose_place_the_target_has_lost() {
+    let forgetful = Cluster::start();
+    let flow = Flow::between(shared::a(), &forgetful);
+    let [topic] = topics(&flow, ["orders"]);
+    let (copy, settings) = (flow.remote(&topic), brisk(&flow));
+    let (mirror, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    flow.assert_mirrored(&topic);
+    flow.source.produce(&topic, named("lost", 30));
+    flow.assert_mirrored(&topic);
+    let [past, gone, rewound] = [90, 50, 60].map(|count| reader(flow.source, &flow, &topic, count));
+    assert_eq!(mirror.terminate(), 0);
+    operator.json("failover", &[], 0);
+    forgetful.commit(&rewound, &copy, &[(0, 10)]);
+    forgetful.delete_group(&gone);
+
+    forgetful.crash_and_cut(&[(&copy, 70)]);
+    let commits = || [&past, &gone, &rewound].map(|group| forgetful.committed(group, &copy)[0]);
+    assert_eq!(commits(), [Some(90), None, Some(10)]);
+    let report = operator.json("failover", &[], 0);
+
+    assert_eq!([moved_to(&report, &past), moved_to(&report, &gone)], [(70, false), (50, true)]);
+    assert_eq!(commits(), [Some(70), Some(50), Some(10)]);
+}
+
+#[test]
+fn records_that_replaced_the_sources_tail_during_a_pause_count_as_waiting() {
+    let forgetful = Cluster::start();
+    let flow = Flow::between(&forgetful, shared::b());
+    let [topic] = topics(&flow, ["orders"]);
+    forgetful.produce(&topic, named("lost", 30));
+    let settings = brisk(&flow);
+    let (_mirror, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    wait_until("the copy to be complete", || operator.run("ready", &["--max-age", "0"]).code == 0);
+    operator.says("pause", &["--topics", &topic], 0, &["Paused"]);
+
+    forgetful.crash_and_cut(&[(&topic, 70)]);
+    forgetful.produce(&topic, named("new", 20));
+    let written_at = tain_kafka::epoch_millis();
+
+    assert_eq!(operator.json("ready", &[], 1)["waiting"], 20);
+    flow.target.read_until(&map_topic(&flow), "the source's new end", |records| {
+        records.iter().any(|it| it.value_text().contains(r#""ends":[90]"#))
+    });
+    forgetful.broker(0).kill();
+    let report = operator.json("ready", &[], 1);
+    assert_eq!((&report["verdict"], &report["waiting"]), (&json!("source_down"), &json!(20)));
+    assert!(report["complete_at"].as_i64().is_none_or(|at| at < written_at), "{report}");
+}
+
+#[test]
 fn no_group_passes_the_originals_of_copies_that_its_source_lost_while_the_opposite_flow_stood() {
     let forgetful = Cluster::start();
     let inward = Flow::between(shared::a(), &forgetful);

@@ -10,7 +10,7 @@ use tain_kafka::admin::{Commit, Group, Outcomes};
 use tain_kafka::{Error, ErrorCode, TopicPartition};
 use tokio::time::{Instant, timeout_at};
 
-pub use self::moves::{CommitKept, PartitionPlacement, PlacementReason};
+pub use self::moves::{CommitChange, CommitKept, PartitionPlacement, PlacementReason};
 use super::context::GroupContext;
 use super::feeders::FeederSearch;
 use super::translate::{GroupPosition, Positions, TargetOffset};

@@ -18,11 +18,12 @@ use self::rights::{review_rights, sync_rights};
 use super::admin::{CommandError, CommandLock, FlowAdmin, describe_logs, now, unknown};
 use super::moves::{
     CommitsByGroup, Finding, FlowInventory, GroupReport, GroupState, Growth, MAX_AGE, MoveLog, MoveReport, MoveRequest,
-    MoveScope, PartitionMove, PartitionPair, Readiness, Translated, active, drain, known_ends, pairs, routes_of,
+    MoveScope, PartitionMove, PartitionPair, Readiness, Translated, active, divergences, drain, known_ends, pairs,
+    routes_of,
 };
 use crate::groups::{
-    CommitKept, GROUPS_PER_BATCH, PartitionPlacement, Placement, PlacementReason, Positions, SourceCommits,
-    TargetOffset, Untranslated,
+    CommitChange, CommitKept, GROUPS_PER_BATCH, PartitionPlacement, Placement, PlacementReason, Positions,
+    SourceCommits, TargetOffset, Untranslated,
 };
 use crate::state::map::{Direction, Inexact, MapTopic};
 
@@ -106,9 +107,9 @@ async fn move_to_target<'a>(
     report.unlisted = inventory.may_lack(&request.groups).map(|error| {
         format!("groups may have been left out: {error}. Run this again when the source can list them all")
     });
-    let mut movers = Vec::new();
+    let (mut movers, undone) = (Vec::new(), undone_moves(&moves_log, &source_commits, request.ignore_local).await?);
     for (group, on_source) in &source_commits {
-        if moves_log.has_moved(group) {
+        if moves_log.has_moved(group) && !undone.contains(group) {
             report.groups.push(GroupReport::already_moved(group.clone()));
         } else if on_source.commits.is_empty() {
             let unreadable = on_source.stale.as_ref().map(|error| format!("no commit of it is stored, and {error}"));
@@ -161,6 +162,32 @@ async fn move_to_target<'a>(
         report.unlisted = written_since_drain(mirror, &report).await?;
     }
     Ok((report, Survey { inventory, source_commits, pairs, topics: selection.topics, pairs_at, findings }))
+}
+
+/// The groups that have moved before, and whose commits the target has lost since, or the records under them.
+async fn undone_moves(
+    moves_log: &MoveLog<'_>,
+    source_commits: &CommitsByGroup,
+    ignore_local: bool,
+) -> Result<BTreeSet<String>, CommandError> {
+    let mirror = moves_log.mirror;
+    let is_past_the_log = |step: &PartitionPlacement| {
+        let inexact = step.position.translated.as_ref().ok().and_then(|it| it.inexact);
+        step.action == Ok(CommitChange::Back) && inexact == Some(Inexact::LostOnTarget)
+    };
+    let is_undone = |plan: &Placement| {
+        let is_gone = plan.steps.iter().all(|step| step.present.is_none());
+        plan.moves().any(|(step, _)| is_gone || is_past_the_log(step))
+    };
+    let moved = Vec::from_iter(source_commits.iter().filter(|(group, _)| moves_log.has_moved(group)));
+    let mut undone = BTreeSet::new();
+    for batch in moved.chunks(GROUPS_PER_BATCH) {
+        let batch = batch.iter().map(|&(group, commits)| (group.clone(), commits.clone())).collect();
+        let plans =
+            mirror.groups.placer.plan(positions(mirror, &batch, ignore_local).await?, PlacementReason::Failover);
+        undone.extend(plans.await?.into_iter().filter(|(_, plan)| is_undone(plan)).map(|(group, _)| group));
+    }
+    Ok(undone)
 }
 
 /// The source may fail between two reads, and the stored commits be older than the first, or missing.
@@ -263,7 +290,19 @@ async fn pairs_in_scope(
     let read = source_commits.values().flat_map(|on_source| on_source.commits.keys());
     let read = read.filter(|topic| inventory.topics.contains(*topic));
     let routes = routes_of(mirror, inventory, &selection.topics.iter().chain(read).cloned().collect());
-    Ok(pairs(mirror, inventory.outage.as_ref(), &routes).await?)
+    let mut pairs = pairs(mirror, inventory.outage.as_ref(), &routes).await?;
+    // No task takes a cut of the source into the map while copying stands.
+    let seen = mirror.groups.context.patiently(divergences(mirror, &pairs)).await;
+    let seen = seen.inspect_err(|error| tracing::warn!("the source may have lost records that were copied: {error}"));
+    let state = mirror.map.state();
+    for pair in &mut pairs {
+        let cut = match (&seen, &pair.source_log) {
+            (Ok(seen), Ok(_)) => seen.get(&pair.source).copied(),
+            _ => pair.stored_cut(&state),
+        };
+        cut.into_iter().for_each(|offset| pair.cut_source(offset));
+    }
+    Ok(pairs)
 }
 
 fn group_report(group: String, plan: &Placement) -> GroupReport {

@@ -18,6 +18,19 @@ impl PartitionPair {
         map.runs.last().filter(|_| is_current && !self.has_no_target())
     }
 
+    /// The source has lost its records from `offset` on, so nothing on the target is a copy of what it has there now.
+    pub fn cut_source(&mut self, offset: i64) {
+        self.map.iter_mut().for_each(|map| map.runs.cut_source(offset));
+        self.is_final = true;
+    }
+
+    /// Where the source was last seen to part from the map.
+    pub fn stored_cut(&self, state: &MapState) -> Option<i64> {
+        let (map, stored) = (self.map.as_ref()?, state.observations().topics().get(&self.source.topic)?);
+        let cut = stored.cuts.get(&self.source.partition)?;
+        (map.source_epoch == Some(cut.epoch) && !differ(map.source_id, stored.topic_id)).then_some(cut.offset)
+    }
+
     pub fn has_no_target(&self) -> bool {
         self.target_log.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
     }

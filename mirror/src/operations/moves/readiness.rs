@@ -135,10 +135,11 @@ impl Readiness {
         Self { source, target, at: now(), headline, ..Self::default() }
     }
 
-    /// `groups` need not say yet whether they are ready.
+    /// `groups` need not say yet whether they are ready. Topics that were made after `listed_at` are not among `topics`.
     pub(crate) fn conclude(
         flow: &FlowSettings,
         is_failed_over: bool,
+        listed_at: Option<u64>,
         topics: Vec<TopicLoss>,
         mut groups: Vec<GroupReadiness>,
         mut findings: Vec<Finding>,
@@ -159,7 +160,7 @@ impl Readiness {
             at: now(),
             ready: verdict == Verdict::Ready,
             verdict,
-            complete_at: topics.iter().map(|topic| topic.complete_at).min().flatten(),
+            complete_at: topics.iter().map(|topic| topic.complete_at).chain(listed_at.map(Some)).min().flatten(),
             waiting: topics.iter().map(|topic| topic.waiting).sum::<Option<u64>>().filter(|_| !topics.is_empty()),
             topics,
             groups,
@@ -215,7 +216,7 @@ mod tests {
         let topic = |&(complete_at, waiting): &_| TopicLoss { topic: "t".into(), complete_at, seen_at: None, waiting };
         let findings = kinds.iter().map(|kind| Finding::new(*kind, format!("{kind:?}"))).collect();
         let flow = FlowSettings::parse(&flow_config(&[])).unwrap();
-        Readiness::conclude(&flow, false, topics.iter().map(topic).collect(), Vec::new(), findings)
+        Readiness::conclude(&flow, false, None, topics.iter().map(topic).collect(), Vec::new(), findings)
     }
 
     #[test]

@@ -15,7 +15,7 @@ use super::purpose::Restoring;
 use crate::copy::{CopyControls, CopyEngine, CopyOptions, Share};
 use crate::flow::{ClientKind, Side, SourceSettings};
 use crate::state::origins::MapTopics;
-use crate::topics::{TopicOptions, keep_topics};
+use crate::topics::{ReadyPartitions, TopicOptions, keep_topics};
 
 /// Progress shows in the stored map, so it is stored often.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(500);
@@ -67,7 +67,12 @@ impl RestoreRunner {
         // The engine starts with no partition, and gets each once the source has room for it.
         let passing_on = async {
             while ready_seen.changed().await.is_ok() {
-                let partitions = ready_seen.borrow_and_update().iter().flatten().cloned().collect();
+                let partitions = ready_seen
+                    .borrow_and_update()
+                    .iter()
+                    .flat_map(|ready: &ReadyPartitions| &ready.partitions)
+                    .cloned()
+                    .collect();
                 share.send_replace(Share { partitions, bytes_per_second: None });
             }
         };

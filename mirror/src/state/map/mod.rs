@@ -46,7 +46,7 @@ pub use self::groups::{GroupTopic, Inexact, SourceCommit};
 pub(crate) use self::history::{Divergence, EpochStart};
 pub(crate) use self::lineages::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
 pub use self::observations::ShareGroup;
-pub(crate) use self::observations::{Blocked, EarlierEnds, GroupObservation, Round, Seen, Watermarks};
+pub(crate) use self::observations::{Blocked, EarlierEnds, GroupObservation, Round, Seen, SourceCut, Watermarks};
 pub use self::orders::{OrderRecord, OrderState};
 pub use self::owners::Owner;
 pub(crate) use self::owners::{Ownership, Probe};

@@ -25,6 +25,9 @@ pub enum Seen {
 pub struct Round {
     /// When it began.
     pub at: u64,
+    /// When a source connector last looked for new topics. It knows of none that was made since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listed_at: Option<u64>,
 }
 
 /// A topic's high watermarks on the source, by partition.
@@ -38,6 +41,16 @@ pub struct Watermarks {
     pub reached: Option<EarlierEnds>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocked: Option<Blocked>,
+    /// By partition, where no task was there to take a cut into the offset map.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cuts: BTreeMap<i32, SourceCut>,
+}
+
+/// The source has lost its records from `offset` on, which a map that ends in the leader epoch `epoch` still shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceCut {
+    pub epoch: i32,
+    pub offset: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +93,11 @@ impl Observations {
             Seen::By(observer) => self.rounds.get(observer).map(|round| round.at),
             Seen::At(at) => Some(*at),
         }
+    }
+
+    pub fn listed_at(&self, seen: &Seen) -> Option<u64> {
+        let Seen::By(observer) = seen else { return None };
+        self.rounds.get(observer)?.listed_at
     }
 
     /// What a subject of `observer` must say before a round that has not seen it is stored.
@@ -132,14 +150,20 @@ mod tests {
             ends: vec![7, 9],
             reached: Some(EarlierEnds { at: 1000, ends: vec![7, 8] }),
             blocked: Some(Blocked { partitions: vec![1], cause: "why".into(), remedy: None }),
+            cuts: [(0, SourceCut { epoch: 2, offset: 5 })].into(),
         };
         let group = GroupObservation { seen: Seen::At(500), unmirrored: ["u".into()].into() };
+        let round = Round { at: 2000, listed_at: Some(1500) };
         let records = [
-            (Key::Observer("c".into()).with(&Round { at: 2000 }), r#"{"observer":"c"}"#, r#"{"version":1,"at":2000}"#),
+            (
+                Key::Observer("c".into()).with(&round),
+                r#"{"observer":"c"}"#,
+                r#"{"version":1,"at":2000,"listed_at":1500}"#,
+            ),
             (
                 Key::Watermarks("t".into()).with(&watermarks),
                 r#"{"watermarks":"t"}"#,
-                r#"{"version":1,"seen":{"by":"c"},"topic_id":null,"ends":[7,9],"reached":{"at":1000,"ends":[7,8]},"blocked":{"partitions":[1],"cause":"why","remedy":null}}"#,
+                r#"{"version":1,"seen":{"by":"c"},"topic_id":null,"ends":[7,9],"reached":{"at":1000,"ends":[7,8]},"blocked":{"partitions":[1],"cause":"why","remedy":null},"cuts":{"0":{"epoch":2,"offset":5}}}"#,
             ),
             (
                 Key::Group("g".into()).with(&group),

@@ -60,7 +60,9 @@ fn in_step(PartitionPlacement { position, action, .. }: &PartitionPlacement, tar
             "this ends once the copy has caught up; see `tain lag`"
         }
         Inexact::CopiedByJava | Inexact::Coarse | Inexact::Truncated => "this ends once the group has read on",
-        Inexact::DeletedOnTarget => "let the group catch up, and raise the copy's retention",
+        Inexact::DeletedOnTarget => {
+            "let the group catch up, and find what deletes from the copy: its retention, or a client"
+        }
     };
     Some(Finding::new(FindingKind::Inexact, inexact).remedy(remedy))
 }

@@ -56,7 +56,10 @@ pub(super) async fn judge(
         state.marks().contains_key(&Scope::Flow)
             || (!is_whole && (are_stopped || (have_moved && request.topics.is_empty())))
     };
-    let mut readiness = Readiness::conclude(mirror.flow(), is_failed_over, losses, groups, findings);
+    // A dead source may have topics that were made after the connector's last look.
+    let listed_at =
+        topics::listed_at(mirror, &losses).filter(|_| inventory.outage.is_some() && request.topics.is_empty());
+    let mut readiness = Readiness::conclude(mirror.flow(), is_failed_over, listed_at, losses, groups, findings);
     if inventory.outage.is_none() && request.dry_run {
         let takes = |topic: &_| survey.pairs.binary_search_by_key(&topic, |pair| &pair.source.topic).is_ok();
         match mirror.groups.context.patiently(find_orphans(mirror, &inventory.listing, takes)).await {

@@ -57,10 +57,19 @@ pub(super) async fn judge(
     }
     if losses.is_empty() && is_alive {
         let remedy = "see `topics` and `topics.exclude`, and what `tain check` says";
-        findings.push(Finding::new(FindingKind::NothingMirrored, "the flow copies no topic").remedy(remedy));
+        findings.push(
+            Finding::new(FindingKind::NothingMirrored, "the flow copies none of the topics in question").remedy(remedy),
+        );
     }
     findings.extend(stopped_mirror(mirror, &seen_at, now).filter(|_| is_alive));
     losses
+}
+
+/// When the connectors of these topics last looked for new ones.
+pub(super) fn listed_at(mirror: &FlowAdmin, losses: &[TopicLoss]) -> Option<u64> {
+    let state = mirror.map.state();
+    let observations = state.observations();
+    losses.iter().filter_map(|loss| observations.listed_at(&observations.topics().get(&loss.topic)?.seen)).min()
 }
 
 /// By topic, the partitions that the target should have.
@@ -126,6 +135,12 @@ fn loss(pairs: &[PartitionPair], at: u64, stored: Option<(&Watermarks, u64)>) ->
 }
 
 fn unreadable(pairs: &[PartitionPair], is_alive: bool) -> Option<Finding> {
+    if let Some(pair) = pairs.iter().find(|pair| pair.has_no_target() && pair.map.is_none()) {
+        let finding = Finding::new(FindingKind::Blocked, format!("the target has no {} yet", pair.target));
+        return Some(
+            finding.remedy("it is made within `refresh.topics.interval.seconds`, or `tain status` says why not"),
+        );
+    }
     let mut errors = pairs.iter().flat_map(|pair| {
         let on_source = pair.source_log.as_ref().err().filter(|_| is_alive);
         on_source.into_iter().chain(pair.target_log.as_ref().err())
