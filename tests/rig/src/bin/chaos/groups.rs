@@ -2,7 +2,8 @@
 //! that stop somewhere and stay there.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _};
@@ -17,6 +18,8 @@ use crate::stage::{IMPATIENT, PARTITIONS, Stage, Topic};
 const POLL: Duration = Duration::from_millis(200);
 /// A group that is being parked commits what it has by then, since a broker may be down.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// librdkafka may never answer a commit whose coordinator has died.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A group, a topic and a partition.
 pub type Seat = (String, Topic, usize);
@@ -47,7 +50,7 @@ pub fn lives_on(alias: &str, group: &str) -> bool {
 }
 
 struct Consumer<'a> {
-    client: BaseConsumer,
+    client: Arc<BaseConsumer>,
     group: String,
     /// The last record of each partition, if it is not committed yet.
     uncommitted: BTreeMap<Seat, Record>,
@@ -76,7 +79,7 @@ impl<'a> Consumer<'a> {
         }
         let client = flow.source.consumer(&group, &[&IMPATIENT[..], &[("fetch.wait.max.ms", "500")]].concat());
         client.assign(&partitions).expect("assign partitions");
-        Self { client, group, uncommitted: BTreeMap::new(), commits: &stage.commits }
+        Self { client: client.into(), group, uncommitted: BTreeMap::new(), commits: &stage.commits }
     }
 
     /// librdkafka recovers from errors by itself, and goes back to where a log was cut.
@@ -98,10 +101,12 @@ impl<'a> Consumer<'a> {
         }
         drop(commits);
         eventually(&format!("{} to commit", self.group), || {
-            match self.client.commit_consumer_state(CommitMode::Sync) {
+            let (client, (answer, answered)) = (self.client.clone(), mpsc::channel());
+            thread::spawn(move || answer.send(client.commit_consumer_state(CommitMode::Sync)));
+            match answered.recv_timeout(COMMIT_TIMEOUT).map_err(|error| error.to_string())? {
                 // Going back after a truncation has voided the position.
                 Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::NoOffset) => Ok(()),
-                outcome => outcome,
+                outcome => outcome.map_err(|error| error.to_string()),
             }
         });
     }
