@@ -70,10 +70,10 @@ fn repeats_that_end_a_copy_do_not_come_home_and_a_mark_is_no_fault() {
     operator.json("failover", &["--topics", &topic], 0);
 
     wait_for_status(&worker, "Failed over: topics");
-    for command in ["status", "lag"] {
+    for (command, mark) in [("status", "OK. Failed over"), ("lag", "failed over")] {
         eventually(&format!("`tain {command}` to list the mark and find no fault"), || {
             let found = run(&tain(&[command, "--url", &worker.url()]));
-            if found.code == 0 && found.stdout.contains("failed over") { Ok(()) } else { Err(found.stdout) }
+            if found.code == 0 && found.stdout.contains(mark) { Ok(()) } else { Err(found.stdout) }
         });
     }
     flow.target.produce(&copy, numbered(5..7, 1));
