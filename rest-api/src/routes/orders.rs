@@ -109,12 +109,16 @@ order_routes! {
 }
 
 /// The recent orders, the newest first, without their reports.
-#[utoipa::path(get, path = "/tain/v1/orders", tag = "operations", responses(
-    (status = 200, body = Vec<Order>),
-    (status = 503, body = ErrorBody),
-))]
-async fn list_orders(api: Api) -> ApiResult<Json<Vec<Order>>> {
-    let lists: ApiResult<Vec<_>> = orders_by_flow(&api, None).await?.into_iter().collect();
+#[utoipa::path(get, path = "/tain/v1/orders", tag = "operations",
+    params(("flow" = Option<String>, Query, description = "Only those of this one, whose target alone must answer")),
+    responses((status = 200, body = Vec<Order>), (status = 404, body = ErrorBody), (status = 503, body = ErrorBody)),
+)]
+async fn list_orders(api: Api, parameters: Parameters) -> ApiResult<Json<Vec<Order>>> {
+    parameters.allow_only(&["flow"])?;
+    let lists: ApiResult<Vec<_>> = match parameters.all("flow").next() {
+        Some(wanted) => Ok(vec![api.flow(wanted)?.running()?.orders(None).await?]),
+        None => orders_by_flow(&api, None).await?.into_iter().collect(),
+    };
     let (mut orders, mut seen) = (lists?.concat(), BTreeSet::new());
     // The connectors of one flow share its orders.
     orders.retain(|order| seen.insert([&order.source, &order.target, &order.id].map(String::clone)));

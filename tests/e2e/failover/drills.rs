@@ -39,3 +39,20 @@ fn a_drill_places_stand_ins_again_and_again_and_stops_nothing() {
     let keys: Vec<_> = flow.target.read(&map_topic(&flow)).iter().map(Record::key_text).collect();
     assert!(!keys.iter().any(|key| key.starts_with(r#"{"mark""#) || key.starts_with(r#"{"move""#)), "{keys:?}");
 }
+
+#[test]
+fn a_drill_leaves_out_the_groups_that_have_been_failed_over() {
+    let flow = Flow::shared();
+    let (topic, [gone, staying]) = (flow.topic("orders", 1, &[]), ["gone", "staying"].map(|it| flow.name(it)));
+    flow.source.produce(&topic, numbered(0..10, 1));
+    [&gone, &staying].into_iter().for_each(|group| flow.source.commit(group, &topic, &[(0, 4)]));
+    let settings = brisk(&flow);
+    let (_worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    operator.verify_clean();
+    operator.json("failover", &["--groups", &gone], 0);
+
+    let report = operator.json("failover", &["--as-group", "drill-"], 0);
+
+    assert_eq!(column(&report["groups"], "group"), json!([format!("drill-{staying}")]));
+    operator.says("failover", &["--as-group", "drill-", "--groups", &gone], 1, &["failed over already"]);
+}

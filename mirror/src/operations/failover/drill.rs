@@ -32,6 +32,11 @@ async fn rehearse(
     if report.groups.is_empty() {
         report.unlisted.get_or_insert_with(|| "no group in scope has a commit, so nothing was rehearsed".to_owned());
     }
+    // A failover would pass over these too. One that was asked for by name is refused.
+    let is_due = |real: &GroupReport| real.state != GroupState::AlreadyMoved || request.groups.contains(&real.group);
+    if report.groups.iter().any(is_due) {
+        report.groups.retain(is_due);
+    }
     report.groups = report.groups.into_iter().map(|real| stand_in(real, prefix)).collect();
     spare_real_groups(mirror, &report).await?;
     mirror.progress.begin("Placing the drill's groups", Some(report.groups.len() as u64));

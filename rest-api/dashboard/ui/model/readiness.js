@@ -57,9 +57,9 @@ export function isInDoubt({ source, target }, { allFlows, judgements }) {
  * Those that were to change something, the newest first.
  * @param {Flow} flow
  */
-export function watchOrders({ mountPath, source, target }) {
-  const path = `${mountPath}/tain/v1/orders`;
+export function watchOrders({ id, mountPath }) {
+  const path = `${mountPath}/tain/v1/orders?flow=${encodeURIComponent(id)}`;
   const { value, trouble } = watch(path, () => /** @type {Promise<Api.Order[]>} */ (getInTurn(path)));
-  const orders = value?.filter((order) => order.source === source && order.target === target && !order.options.dry_run);
+  const orders = value?.filter((order) => !order.options.dry_run);
   return { orders, trouble };
 }
