@@ -18,7 +18,7 @@ use crate::stage::{IMPATIENT, PARTITIONS, Stage, Topic};
 const POLL: Duration = Duration::from_millis(200);
 /// A group that is being parked commits what it has by then, since a broker may be down.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// librdkafka may never answer a commit whose coordinator has died.
+/// A librdkafka consumer may stop answering commits for good, after a broker has died.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A group, a topic and a partition.
@@ -91,9 +91,10 @@ impl<'a> Consumer<'a> {
         Some(seat)
     }
 
-    fn commit(&mut self) {
+    /// Whether the consumer still answers.
+    fn commit(&mut self) -> bool {
         if self.uncommitted.is_empty() {
-            return;
+            return true;
         }
         let (mut commits, time) = (self.commits.0.lock().unwrap(), now());
         for (seat, last_read) in std::mem::take(&mut self.uncommitted) {
@@ -103,12 +104,13 @@ impl<'a> Consumer<'a> {
         eventually(&format!("{} to commit", self.group), || {
             let (client, (answer, answered)) = (self.client.clone(), mpsc::channel());
             thread::spawn(move || answer.send(client.commit_consumer_state(CommitMode::Sync)));
-            match answered.recv_timeout(COMMIT_TIMEOUT).map_err(|error| error.to_string())? {
+            match answered.recv_timeout(COMMIT_TIMEOUT) {
+                Err(_) => Ok(false),
                 // Going back after a truncation has voided the position.
-                Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::NoOffset) => Ok(()),
-                outcome => outcome.map_err(|error| error.to_string()),
+                Ok(Err(error)) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::NoOffset) => Ok(true),
+                Ok(outcome) => outcome.map(|()| true),
             }
-        });
+        })
     }
 
     /// Reads a record of each partition, and commits.
@@ -133,7 +135,11 @@ pub fn follow(stage: &Stage, flow: &Flow, mut dice: Dice) {
         while Instant::now() < until {
             consumer.read();
         }
-        consumer.commit();
+        if !consumer.commit() {
+            stage.journal.note(format_args!("the consumer of {} hangs, and a new group follows", consumer.group));
+            let next = Consumer::new(stage, flow, &format!("following-{}", now()), |_| 0);
+            discard(std::mem::replace(&mut consumer, next).client);
+        }
     }
     discard(consumer.client);
 }
