@@ -10,6 +10,8 @@ declare -A PROFILES=(
     [kafka-2.4.1]=scala-2.12
     [kafka-2.1.1]=scala-2.12
     [kafka-1.0.2]=scala-2.12
+    [streams-4.3.1]=streams
+    [streams-3.9.1]=streams
     [connect-client-4.0.5]=connect-client
     [login-handlers-4.3.1]=login-handlers
 )

@@ -77,6 +77,18 @@
       </dependencies>
     </profile>
 
+    <!-- Kafka Streams, for the stateful applications that the tests move. -->
+    <profile>
+      <id>streams</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka-streams</artifactId>
+          <version>${wanted.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
     <!-- A third party's client of Connect's REST API. -->
     <profile>
       <id>connect-client</id>
