@@ -6,6 +6,7 @@
 mod ahead;
 mod broker;
 mod echoes;
+mod idle;
 mod watermarks;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -20,6 +21,7 @@ use tain_kafka::{Client, Error, ErrorCode, Metadata, TopicId, TopicMetadata, Top
 use self::ahead::Ahead;
 use self::broker::BrokerMeasurement;
 pub use self::echoes::EchoCounter;
+pub use self::idle::IdlePartitions;
 pub(crate) use self::watermarks::WATERMARK_INTERVAL;
 pub use self::watermarks::WatermarkObserver;
 use crate::flow::formats::positions;
@@ -46,6 +48,8 @@ pub struct Copied {
     topic_id: Option<TopicId>,
     recent_timestamp: Option<i64>,
     seen_end: Option<(i64, i64)>,
+    /// Of a stored position.
+    provenance: Option<Provenance>,
 }
 
 impl From<CopyPosition> for Copied {
@@ -58,7 +62,13 @@ impl Copied {
     /// `None` until the task has opened the partition.
     pub fn live(progress: &PartitionProgress) -> Option<Self> {
         let PartitionProgress { position, source_id, recent_timestamp, seen_end, .. } = *progress;
-        Some(Self { position: CopyPosition::At(position?), topic_id: source_id, recent_timestamp, seen_end })
+        Some(Self {
+            position: CopyPosition::At(position?),
+            topic_id: source_id,
+            recent_timestamp,
+            seen_end,
+            provenance: None,
+        })
     }
 
     /// Reads a source connector's entry in an offsets topic, which also names the source's alias.
@@ -69,6 +79,7 @@ impl Copied {
         let copied = Self {
             position: last.map_or(CopyPosition::NeverCopied, |last| CopyPosition::At(last.saturating_add(1))),
             topic_id: provenance.and_then(|provenance| provenance.source_id),
+            provenance,
             ..Self::default()
         };
         Some((alias, partition, copied))

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use tain_connector::config::ConfigError;
 use tain_connector::problems::{ProblemKind, Subject};
-use tain_connector::{PartitionProgress, Props};
+use tain_connector::{PartitionProgress, PartitionState, Props};
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Metadata, TopicPartition, epoch_millis};
 use tain_mirror::flow::formats::assigned_partitions;
 use tain_mirror::flow::{ClientKind, Side, SourceSettings};
-use tain_mirror::lag::{self, Copied, CopyPosition, EchoCounter, LagMeter, PATIENCE};
+use tain_mirror::lag::{self, Copied, CopyPosition, EchoCounter, IdlePartitions, LagMeter, PATIENCE};
 use tain_mirror::topics::DISCOVERY;
 use tain_rest_api::types::{Clusters, ConnectorLag, PartitionLag, Problem, State};
 use tokio::time::timeout;
@@ -34,6 +34,7 @@ struct Readers {
     config: Props,
     settings: SourceSettings,
     source: Client,
+    target: Client,
     clusters: Clusters,
     offsets: ConnectorOffsets,
     echo_counter: EchoCounter,
@@ -48,14 +49,23 @@ impl Readers {
             return Ok(None);
         }
         let source = flow.client(Side::Source, ClientKind::Consumer, "lag-consumer")?;
+        let target = flow.admin(Side::Target, "lag")?;
         let clusters = Clusters {
             source: flow.source_alias.clone(),
             target: flow.target_alias.clone(),
             source_servers: source.bootstrap_servers.join(","),
-            target_servers: flow.client(Side::Target, ClientKind::Admin, "lag")?.bootstrap_servers.join(","),
+            target_servers: target.settings().bootstrap_servers.join(","),
         };
         let (source, offsets) = (Client::new(&flow.source_alias, source), worker.offsets(name, &config)?);
-        Ok(Some(Self { echo_counter: EchoCounter::new(&settings)?, config, settings, source, clusters, offsets }))
+        Ok(Some(Self {
+            echo_counter: EchoCounter::new(&settings)?,
+            config,
+            settings,
+            source,
+            target,
+            clusters,
+            offsets,
+        }))
     }
 
     async fn refresh_offsets(&self) -> Result<(), String> {
@@ -92,7 +102,7 @@ impl ConnectorWatch {
         let began = epoch_millis();
         let assigned: Vec<_> = stored.tasks.iter().flat_map(assigned_partitions).flatten().collect();
         let expected = self.meter.partitions().chain(&assigned).map(|partition| partition.topic.clone()).collect();
-        let (listing, refreshed) = tokio::join!(lag::list(&readers.source, expected), readers.refresh_offsets());
+        let (listing, mut refreshed) = tokio::join!(lag::list(&readers.source, expected), readers.refresh_offsets());
         self.offsets_at = if refreshed.is_ok() { Some(began) } else { self.offsets_at };
         let listing = listing.map(Arc::new);
         if let Ok(listing) = &listing {
@@ -105,11 +115,16 @@ impl ConnectorWatch {
             Ok(listing) => view.owed(readers, &self.meter, listing),
             Err(_) => self.meter.partitions().chain(view.assigned.keys()).cloned().collect(),
         };
-        let copies = view.copies(partitions, || readers.stored_positions());
+        let (mut copies, idle) = view.copies(partitions, || readers.stored_positions());
         let measured = match listing {
             Ok(listing) => {
                 let isolation = readers.source.settings().consumer.isolation.unwrap_or(Isolation::ReadCommitted);
-                self.meter.measure(&readers.source, isolation, Some(&readers.echo_counter), &listing, &copies).await
+                idle.follow_source(&readers.source, &listing, &mut copies).await;
+                if refreshed.is_ok() {
+                    refreshed = idle.follow_target(&readers.target, &mut copies).await.map_err(|it| it.to_string());
+                }
+                let echo_counter = Some(&readers.echo_counter);
+                self.meter.measure(&readers.source, isolation, echo_counter, &listing, &copies).await
             }
             Err(error) => {
                 self.meter.fall_back(&copies);
@@ -240,7 +255,7 @@ impl<'a> ConnectorView<'a> {
         &self,
         partitions: BTreeSet<TopicPartition>,
         stored: impl FnOnce() -> Option<HashMap<TopicPartition, Copied>>,
-    ) -> BTreeMap<TopicPartition, Copied> {
+    ) -> (BTreeMap<TopicPartition, Copied>, IdlePartitions) {
         let stored = std::cell::LazyCell::new(stored);
         let copied = |partition: &TopicPartition| {
             self.live(partition).unwrap_or_else(|| match &*stored {
@@ -248,6 +263,8 @@ impl<'a> ConnectorView<'a> {
                 None => CopyPosition::Unknown.into(),
             })
         };
-        partitions.into_iter().map(|partition| (partition.clone(), copied(&partition))).collect()
+        let is_idle = |it: &&TopicPartition| self.running.get(it).is_none_or(|it| it.1.state == PartitionState::Paused);
+        let idle = partitions.iter().filter(is_idle).filter_map(|it| Some((it.clone(), *stored.as_ref()?.get(it)?)));
+        (partitions.iter().map(|partition| (partition.clone(), copied(partition))).collect(), IdlePartitions::of(idle))
     }
 }

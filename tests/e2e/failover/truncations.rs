@@ -152,27 +152,32 @@ fn a_rerun_of_a_failover_moves_again_the_groups_whose_place_the_target_has_lost(
 }
 
 #[test]
-fn records_that_replaced_the_sources_tail_during_a_pause_count_as_waiting() {
+fn records_that_replaced_the_sources_tail_or_lost_their_copy_during_a_pause_count_as_waiting() {
     let forgetful = Cluster::start();
     let flow = Flow::between(&forgetful, shared::b());
-    let [topic] = topics(&flow, ["orders"]);
+    let [topic, deleted, whole] = topics(&flow, ["orders", "rates", "users"]);
     forgetful.produce(&topic, named("lost", 30));
     let settings = brisk(&flow);
-    let (_mirror, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    let (mirror, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
     wait_until("the copy to be complete", || operator.run("ready", &["--max-age", "0"]).code == 0);
-    operator.says("pause", &["--topics", &topic], 0, &["Paused"]);
+    operator.says("pause", &["--topics", &flow.name(".*")], 0, &["Paused", &whole]);
 
     forgetful.crash_and_cut(&[(&topic, 70)]);
     forgetful.produce(&topic, named("new", 20));
     let written_at = tain_kafka::epoch_millis();
 
     assert_eq!(operator.json("ready", &[], 1)["waiting"], 20);
+    flow.target.delete_topic(&flow.remote(&deleted));
+    wait_for_eq("each topic's lag", json!([20, 70, 0]), || {
+        let printed = run(&tain(&["lag", "--json", "--url", &mirror.url()])).stdout;
+        column(&serde_json::from_str::<Value>(&printed).unwrap_or_default()["connectors"][0]["partitions"], "lag")
+    });
     flow.target.read_until(&map_topic(&flow), "the source's new end", |records| {
         records.iter().any(|it| it.value_text().contains(r#""ends":[90]"#))
     });
     forgetful.broker(0).kill();
     let report = operator.json("ready", &[], 1);
-    assert_eq!((&report["verdict"], &report["waiting"]), (&json!("source_down"), &json!(20)));
+    assert_eq!((&report["verdict"], &report["waiting"]), (&json!("source_down"), &json!(90)));
     assert!(report["complete_at"].as_i64().is_none_or(|at| at < written_at), "{report}");
 }
 
