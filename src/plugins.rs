@@ -1,7 +1,8 @@
 //! The connector classes that are built in.
 
-use tain_connector::Plugin;
 use tain_connector::class::simple_name;
+use tain_connector::{Plugin, Props};
+use tain_mirror::flow::keys::ENABLED;
 
 /// A new connector crate adds its plugin here.
 static CONNECTORS: [&dyn Plugin; 3] = [
@@ -23,7 +24,23 @@ pub fn find(name: &str) -> Option<&'static dyn Plugin> {
     })
 }
 
-pub fn copies_topics(config: &tain_connector::Props) -> bool {
-    let plugin = config.get("connector.class").and_then(|class| find(class));
-    plugin.is_some_and(|plugin| plugin.class() == tain_mirror_source::CLASS)
+fn class_of(config: &Props) -> Option<&'static str> {
+    Some(find(config.get("connector.class")?)?.class())
+}
+
+pub fn copies_topics(config: &Props) -> bool {
+    class_of(config) == Some(tain_mirror_source::CLASS)
+}
+
+pub fn reads_source_cluster(config: &Props) -> bool {
+    copies_topics(config) || class_of(config) == Some(tain_mirror_checkpoint::CLASS)
+}
+
+pub fn writes_heartbeats(config: &Props) -> bool {
+    class_of(config) == Some(tain_mirror_heartbeat::CLASS)
+}
+
+/// Whether it does nothing, since its flow is not enabled. Heartbeats are written all the same.
+pub fn is_idle(config: &Props) -> bool {
+    reads_source_cluster(config) && ENABLED.get(config) == Ok(false)
 }

@@ -48,7 +48,7 @@ pub(super) fn naming_of(class: &str) -> Result<Naming, String> {
     }
 }
 
-pub(super) const ENABLED: Setting<bool> = Setting::new(
+pub const ENABLED: Setting<bool> = Setting::new(
     "enabled",
     "true",
     "With false, the source and checkpoint connectors do nothing. Heartbeats have their own switch.",

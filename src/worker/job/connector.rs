@@ -10,6 +10,7 @@ use tokio::time::sleep;
 
 use super::Actor;
 use super::instance::{Instance, guarded};
+use crate::plugins;
 use crate::store::{StoredConnector, Target};
 use crate::worker::connector_keys::{TASKS_MAX, TASKS_MAX_ENFORCE};
 use crate::worker::peers::{PeerRequest, TaskSet, WriteRefusal};
@@ -78,7 +79,10 @@ async fn serve(
         reporter: planner.reporter.clone(),
     }));
     let last_config = last_config.get_or_insert_with(|| config.clone());
-    actor.report(State::Running);
+    match plugins::is_idle(config) {
+        true => actor.report_idle(),
+        false => actor.report(State::Running),
+    }
     let outcome = tokio::select! {
         () = actor.wait_until(changed) => Ok(()),
         failure = instance.failure() => Err(failure),

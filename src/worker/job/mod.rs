@@ -141,6 +141,12 @@ impl Actor {
         }
     }
 
+    /// Connect's API has no state for it but RUNNING, which in the log would read as if it were at work.
+    fn report_idle(&mut self) {
+        self.settle(Condition { state: State::Running, trace: None }, Ok(()));
+        tracing::debug!("not enabled, so it does nothing");
+    }
+
     fn fail(&mut self, failure: &Failure) {
         tracing::error!("FAILED: {failure}");
         self.fresh_reporter();

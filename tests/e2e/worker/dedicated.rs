@@ -61,6 +61,9 @@ fn a_disabled_direction_only_beats_and_logs_no_trouble() {
     assert!(idle.map(|one| &one["problems"]).all(|problems| *problems == serde_json::json!([])), "{reports}");
     assert_eq!(tain.terminate(), 0);
     assert_eq!(tain.log_lines(&["ERROR"]), [""; 0]);
+    let said_to_run = ["Heartbeat", "Source", "Checkpoint"]
+        .map(|role| !tain.log_lines(&[&format!("Mirror{role}Connector"), "RUNNING"]).is_empty());
+    assert_eq!(said_to_run, [true, false, false]);
     let is_ours = |topic: &String| topic.contains(&flow.source_alias) || topic.contains(&flow.target_alias);
     assert!(!flow.source.topics().iter().any(is_ours), "the source was written to");
     assert!(!flow.target.has_topic(&flow.remote(&flow.name("orders"))));
