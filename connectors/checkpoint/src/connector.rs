@@ -140,8 +140,11 @@ async fn forget(groups: &Groups, names: &[String]) -> Result<(), MapError> {
 }
 
 async fn discover(groups: &Groups, context: &ConnectorContext, followed: &Followed) {
-    let mut job =
-        RetriedJob::new(Subject::job("group discovery"), groups.context.settings.flow.admin_timeout, &context.reporter);
+    let mut job = RetriedJob::new(
+        Subject::job("finding the groups"),
+        groups.context.settings.flow.admin_timeout,
+        &context.reporter,
+    );
     let mut discovery = GroupDiscovery {
         groups,
         known: context.previous_tasks.iter().flat_map(String::listed_in).collect(),

@@ -18,7 +18,7 @@ use super::retention;
 use crate::flow::some_of;
 use crate::state::map::MapError;
 
-const EVERY_TOPIC: Subject = Subject::job("configs of topic *");
+const EVERY_TOPIC: Subject = Subject::job("syncing topic configs");
 
 /// The pauses before each look at whether a change has reached the brokers.
 const PROPAGATION: [Duration; 3] = [Duration::from_millis(200), Duration::from_secs(2), Duration::from_secs(8)];

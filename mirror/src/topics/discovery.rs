@@ -19,7 +19,7 @@ use crate::state::loops::{LoopFindings, LoopGuard};
 use crate::state::map::MapError;
 
 /// Has a problem while no topic can be looked for.
-pub const DISCOVERY: Subject = Subject::job("topic discovery");
+pub const DISCOVERY: Subject = Subject::job("finding the topics");
 
 /// The source topics whose copies exist and follow them, with the copies' names.
 pub(super) type Copies = Arc<BTreeMap<Arc<str>, Arc<str>>>;

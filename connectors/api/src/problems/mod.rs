@@ -34,7 +34,7 @@ pub enum Subject {
     Topic(Arc<str>),
     TopicConfigs(Arc<str>),
     Group(String),
-    /// Work that is about no one topic or group, such as `topic discovery`.
+    /// Work that is about no one topic or group, such as `finding the topics`. It must not read like the others.
     Job(Cow<'static, str>),
 }
 
