@@ -12,8 +12,8 @@ use serde_json::Value;
 use crate::limits;
 use crate::mount::segment;
 use crate::types::{
-    ClusterView, ErrorBody, ExpandedConnector, FlowInfo, LagReport, Order, OrderRequest, ReadyAnswer, ReadyQuery,
-    Reports,
+    ClusterView, ErrorBody, ExpandedConnector, FlowInfo, LagReport, Order, OrderList, OrderRequest, ReadyAnswer,
+    ReadyQuery, Reports,
 };
 
 /// Whom a caller trusts, and who it says it is.
@@ -137,7 +137,7 @@ impl Client {
             .await
     }
 
-    pub async fn orders(&self) -> Result<Vec<Order>, ClientError> {
+    pub async fn orders(&self) -> Result<OrderList, ClientError> {
         self.get("/tain/v1/orders").await
     }
 

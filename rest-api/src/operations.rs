@@ -8,16 +8,20 @@ use serde_json::Value;
 use tain_connector::metrics::Scrape;
 
 use crate::ApiResult;
-use crate::types::{Order, OrderRequest, ReadyQuery};
+use crate::types::{Config, Order, OrderRequest, Preview, ReadyQuery};
 
 pub trait Operated {
     /// [`Unavailable`](crate::ApiError::Unavailable) until the worker has started.
     fn operations(&self) -> ApiResult<Arc<dyn Operations>>;
 }
 
+#[async_trait]
 pub trait Operations: Send + Sync {
     /// One for each source connector that is enabled, by name.
     fn flows(&self) -> Vec<Arc<dyn OperatedFlow>>;
+
+    /// Fails for a config with which no connector could be created. What the clusters say is part of the answer.
+    async fn preview(&self, config: Config) -> ApiResult<Preview>;
 
     /// Adds what was last found of each flow's readiness, and has it looked at again if that is due.
     fn measure(&self, scrape: &mut Scrape);

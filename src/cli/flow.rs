@@ -18,7 +18,7 @@ use super::progress::Indicator;
 use super::remote::Remote;
 use super::remote_flow::RemoteFlow;
 use crate::operations::{
-    OpenFlow, OppositeWorker, Outcome, Printed, default_opposite_worker, new_id, opposite_worker_in, or_unknown,
+    ConfiguredFlow, OpenFlow, Outcome, Printed, default_opposite_worker, new_id, opposite_worker_in, or_unknown,
     record_of, values,
 };
 use crate::settings::{ConfigProviders, MirrorFile, PropertiesFile, SettingsError, has_reference};
@@ -41,14 +41,6 @@ pub struct FlowArguments {
     remote: Remote,
 }
 
-/// A flow as its file gives it.
-struct FlowInFile {
-    mirror: FlowAdmin,
-    /// Of the flow's workers, if the file says.
-    offsets_topic: Option<String>,
-    opposite_worker: OppositeWorker,
-}
-
 impl FlowArguments {
     /// Prints the order's report, with its progress on standard error.
     pub(super) async fn order<T: Serialize + DeserializeOwned>(
@@ -59,7 +51,8 @@ impl FlowArguments {
         let (aliases, outcome) = match self.remote()? {
             Some(remote) => remote.order(request).await?,
             None => {
-                let (aliases, outcome) = self.in_file(async |flow| execute_and_keep(flow, request).await).await?;
+                let (aliases, outcome) =
+                    self.in_file(async |flow| execute_and_keep(&flow.open().await?, request).await).await?;
                 (aliases, outcome.map_err(exit)?)
             }
         };
@@ -71,14 +64,18 @@ impl FlowArguments {
         if let Some(remote) = self.remote()? {
             return remote.readiness(&query).await;
         }
-        let (Aliases { source, target }, outcome) = self.in_file(async |flow| flow.ready(query).await).await?;
+        let (Aliases { source, target }, outcome) =
+            self.in_file(async |flow| flow.ask(async |flow| flow.ready(query).await).await).await?;
         or_unknown(outcome, &source, &target).map_err(exit)
     }
 
     pub(super) async fn translation(&self, group: &str, ignore_local: bool) -> Result<Printed<Translated>, Exit> {
         match self.remote()? {
             Some(remote) => remote.translation(group, ignore_local).await,
-            None => self.in_file(async |flow| flow.translate(group, ignore_local).await).await?.1.map_err(exit),
+            None => {
+                let question = async |flow: &OpenFlow| flow.translate(group, ignore_local).await;
+                self.in_file(async |flow| flow.ask(question).await).await?.1.map_err(exit)
+            }
         }
     }
 
@@ -105,14 +102,13 @@ impl FlowArguments {
 
     async fn in_file<T>(
         &self,
-        command: impl AsyncFnOnce(&OpenFlow) -> Result<T, CommandError>,
+        command: impl AsyncFnOnce(ConfiguredFlow) -> Result<T, CommandError>,
     ) -> Result<(Aliases, Result<T, CommandError>), Exit> {
         let indicator = Arc::new(Indicator::new());
-        let FlowInFile { mirror, offsets_topic, opposite_worker } = self.open(&indicator).map_err(Exit::Usage)?;
-        let aliases =
-            Aliases { source: mirror.flow().source_alias.clone(), target: mirror.flow().target_alias.clone() };
-        let outcome =
-            async { command(&OpenFlow::open(mirror, offsets_topic.as_deref(), opposite_worker).await?).await }.await;
+        let flow = self.open(&indicator).map_err(Exit::Usage)?;
+        let settings = flow.mirror.flow();
+        let aliases = Aliases { source: settings.source_alias.clone(), target: settings.target_alias.clone() };
+        let outcome = command(flow).await;
         indicator.clear();
         Ok((aliases, outcome))
     }
@@ -121,17 +117,17 @@ impl FlowArguments {
         self.file.as_deref().unwrap_or(Path::new(""))
     }
 
-    fn open(&self, indicator: &Arc<Indicator>) -> anyhow::Result<FlowInFile> {
+    fn open(&self, indicator: &Arc<Indicator>) -> anyhow::Result<ConfiguredFlow> {
         let file = PropertiesFile::load_either(self.path())?;
         if file.is_json() {
             let mirror = self.open_connector(&file, indicator)?;
-            Ok(FlowInFile { mirror, offsets_topic: None, opposite_worker: default_opposite_worker() })
+            Ok(ConfiguredFlow { mirror, offsets_topic: None, opposite_worker: default_opposite_worker() })
         } else {
             self.open_dedicated(file, indicator)
         }
     }
 
-    fn open_dedicated(&self, file: PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<FlowInFile> {
+    fn open_dedicated(&self, file: PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<ConfiguredFlow> {
         let file = MirrorFile::layer(file, &[], &connector_keys::dedicated_keys());
         if let Some(fault) = file.faults().first() {
             return Err(fault.clone().into());
@@ -143,7 +139,7 @@ impl FlowArguments {
         let mirror =
             connect(&config, &flow.worker, indicator).map_err(|error| file.locate_in_connector(flow, error))?;
         let offsets_topic = flow.worker.get("offset.storage.topic").cloned();
-        Ok(FlowInFile { mirror, offsets_topic, opposite_worker: opposite_worker_in(Arc::new(file)) })
+        Ok(ConfiguredFlow { mirror, offsets_topic, opposite_worker: opposite_worker_in(Arc::new(file)) })
     }
 
     fn open_connector(&self, file: &PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<FlowAdmin> {

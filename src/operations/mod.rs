@@ -4,6 +4,7 @@ mod execute;
 mod restore_offsets;
 mod served;
 pub mod summary;
+pub mod trial;
 pub mod values;
 
 use std::sync::Arc;
@@ -52,18 +53,31 @@ pub struct OpenFlow {
     opposite_worker: OppositeWorker,
 }
 
-impl OpenFlow {
-    /// `offsets_topic` is that of the flow's workers, if it is known.
-    pub async fn open(
-        mirror: FlowAdmin,
-        offsets_topic: Option<&str>,
-        opposite_worker: OppositeWorker,
-    ) -> Result<Self, CommandError> {
-        let mut mirror = mirror.on_its_own_map(offsets_topic).await?;
+/// A flow as its settings give it. No cluster has been asked yet.
+pub struct ConfiguredFlow {
+    pub mirror: FlowAdmin,
+    /// Of the flow's workers, if it is known.
+    pub offsets_topic: Option<String>,
+    pub opposite_worker: OppositeWorker,
+}
+
+impl ConfiguredFlow {
+    pub async fn open(self) -> Result<OpenFlow, CommandError> {
+        let mut mirror = self.mirror.on_its_own_map(self.offsets_topic.as_deref()).await?;
         let file_differs = mirror.read_coverage().await?;
-        Ok(Self { mirror: Arc::new(mirror), file_differs, opposite_worker })
+        Ok(OpenFlow { mirror: Arc::new(mirror), file_differs, opposite_worker: self.opposite_worker })
     }
 
+    /// A question changes nothing, so unlike an order it gives up soon on a silent target.
+    pub async fn ask<T>(
+        self,
+        question: impl AsyncFnOnce(&OpenFlow) -> Result<T, CommandError>,
+    ) -> Result<T, CommandError> {
+        self.mirror.target_client().unless_silent(async { question(&self.open().await?).await }).await?
+    }
+}
+
+impl OpenFlow {
     pub async fn ready(&self, query: ReadyQuery) -> Result<Printed<Readiness>, CommandError> {
         let max_age = query.max_age.as_deref().map_or(Ok(MAX_AGE), values::duration);
         let max_age = max_age.map_err(|fault| CommandError::BadRequest(format!("max_age: {fault}")))?;

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use tain_connector::config::ConfigError;
 use tain_connector::{Failure, Pipeline, Props};
+use tain_kafka::{ClientSettings, Metadata};
 use tain_rest_api::types::State;
 
 use super::pipeline;
-use super::validation::{parse_resolved, require_valid};
+use super::routing::RouteError;
+use super::validation::{check_online, parse_resolved, require_valid};
 use crate::cluster::Job;
 use crate::store::StoredConnector;
 use crate::worker::offsets::ConnectorOffsets;
@@ -43,6 +45,25 @@ impl Observer {
 
     pub fn offsets_topic(&self) -> &str {
         &self.0.settings.topics.offset.name
+    }
+
+    /// The topics in which the worker keeps its own state, as its cluster lists them.
+    pub fn own_topics(&self) -> &Metadata {
+        &self.0.own_topics
+    }
+
+    /// The faults for which a connector with this config would not be created.
+    pub async fn faults(&self, config: &Props) -> Vec<ConfigError> {
+        check_online(&self.0.settings, config).await
+    }
+
+    /// What the connector's tasks would write with. `config` has had its references resolved.
+    pub async fn producer(&self, config: &Props) -> Result<ClientSettings, String> {
+        let route = self.0.route(config, None).await.map_err(|error| match error {
+            RouteError::Invalid(error) => error.hidden().to_string(),
+            unknown @ RouteError::Unknown(_) => unknown.to_string(),
+        });
+        Ok(route?.clients.producer)
     }
 
     /// A stored config with its references resolved, and its transforms, as its tasks would have them.

@@ -71,6 +71,7 @@ pub enum QueryError {
     /// There is no such collection or item. The text says which.
     #[error("{0}")]
     NotFound(String),
+    /// What holds the answer cannot be read now.
     #[error(transparent)]
     Failed(#[from] Failure),
 }

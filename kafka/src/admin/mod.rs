@@ -17,6 +17,7 @@ mod producers;
 mod records;
 mod rights;
 mod routing;
+mod silence;
 mod topics;
 
 use std::collections::BTreeMap;

@@ -70,17 +70,19 @@ pub fn target(config: &Props) -> Option<TargetCluster> {
     Some(TargetCluster { key: "target.cluster.bootstrap.servers", settings, producer, consumer, admin })
 }
 
+/// The key in `config` from which one client takes its `key`.
+pub fn spelling(config: &Props, side: Side, kind: ClientKind, key: &str) -> Option<String> {
+    layers(side, kind).into_iter().rev().map(|prefix| prefix + key).find(|key| config.contains_key(key))
+}
+
 /// Parses one client's settings. An error names the key as the connector's config spells it.
 pub(super) fn parse(config: &Props, side: Side, kind: ClientKind, id: &str) -> Result<ClientSettings, ConfigError> {
     let mut props = layered(config, side, kind);
     let id = props.get("client.id").map_or_else(|| id.to_owned(), |own| format!("{own}|{id}"));
     props.insert("client.id".to_owned(), id);
-    ClientSettings::parse(&props).map_err(|error| {
-        let mut spellings = layers(side, kind).into_iter().rev().map(|prefix| prefix + &error.key);
-        match spellings.find(|key| config.contains_key(key)) {
-            Some(key) => ConfigError::invalid(key, error.value.as_deref(), error.reason),
-            None if error.key == "bootstrap.servers" => ConfigError::missing(format!("{side}.cluster.{}", error.key)),
-            None => ConfigError::invalid(format!("{side}.cluster.{}", error.key), None, error.reason),
-        }
+    ClientSettings::parse(&props).map_err(|error| match spelling(config, side, kind, &error.key) {
+        Some(key) => ConfigError::invalid(key, error.value.as_deref(), error.reason),
+        None if error.key == "bootstrap.servers" => ConfigError::missing(format!("{side}.cluster.{}", error.key)),
+        None => ConfigError::invalid(format!("{side}.cluster.{}", error.key), None, error.reason),
     })
 }

@@ -26,7 +26,7 @@ use tain_connector::regex::RegexError;
 use tain_kafka::{Client, ClientSettings};
 
 pub use self::checkpoint_settings::{CheckpointSettings, GROUPS_EXCLUDE};
-pub use self::clients::{ClientKind, Side, target};
+pub use self::clients::{ClientKind, Side, spelling, target};
 pub use self::filter::TOPICS_EXCLUDE;
 use self::formats::TASK_INDEX;
 pub use self::guarantees::weaker_guarantees;

@@ -119,7 +119,11 @@ impl<'a> TopicDiscovery<'a> {
             map.catch_up().await?;
         }
         let mut selection = TopicSelection::take(settings, &**pipeline, [source, target], &map.state());
-        own_copies::refuse_worker_topics(&mut selection, &self.context.worker_topics, source);
+        for (topic, refusal) in own_copies::worker_topics(&self.context.worker_topics, source) {
+            if selection.mirrored.contains_key(&topic) {
+                selection.refuse(&topic, refusal);
+            }
+        }
         let unmarked_reason = lineage::open_map(self.context, &selection).await?;
         let examined =
             selection.check_loops(&mut self.loops, &origins, target, Some(&*self.context.map), unmarked_reason).await?;

@@ -62,16 +62,13 @@ pub(super) fn refusals(
 }
 
 /// The offsets topic would gain a record for each copy of one, and the config topic holds the connectors' passwords.
-pub(super) fn refuse_worker_topics(selection: &mut TopicSelection, worker: &Metadata, source: &Metadata) {
-    for (name, topic) in &worker.topics {
-        let is_workers = match topic.id {
-            Some(id) => source.topic_id(name) == Some(id),
-            None => source.cluster_id == worker.cluster_id,
-        };
-        if is_workers && selection.mirrored.contains_key(name) {
-            selection.refuse(name, looping("the worker keeps its own state in it", "add it to topics.exclude"));
-        }
-    }
+pub(super) fn worker_topics(worker: &Metadata, source: &Metadata) -> Vec<(Arc<str>, Diagnosis)> {
+    let on_source = worker.topics.iter().filter(|(name, topic)| match topic.id {
+        Some(id) => source.topic_id(name) == Some(id),
+        None => source.cluster_id == worker.cluster_id,
+    });
+    let refusal = looping("the worker keeps its own state in it", "add it to topics.exclude");
+    on_source.map(|(name, _)| (name.clone(), refusal.clone())).collect()
 }
 
 /// Topic ids tell where there are any, since test clusters are often formatted with one cluster id.

@@ -9,6 +9,7 @@ use tain_kafka::admin::NewTopic;
 use tain_kafka::{Client, Metadata};
 
 use super::creation::plan_copies;
+use super::own_copies;
 use super::selection::TopicSelection;
 use crate::flow::SourceSettings;
 use crate::state::loops::{LoopGuard, UnmarkedReason};
@@ -30,6 +31,14 @@ pub struct PreviewedTopic {
     /// `None` where a transform picks a topic for each record.
     pub target: Option<Arc<str>>,
     pub two_way: bool,
+}
+
+impl Preview {
+    /// `worker` lists the topics of the worker that would run the connector.
+    pub fn refuse_worker_topics(&mut self, worker: &Metadata, source: &Metadata) {
+        let refusals = own_copies::worker_topics(worker, source).into_iter();
+        self.refused.extend(refusals.filter(|(topic, _)| self.mirrored.remove(topic).is_some()));
+    }
 }
 
 /// The listings are the source's and the target's, each of every topic. `map` is the flow's, as far as it can be read.

@@ -18,7 +18,7 @@ pub enum FoundFlow {
 }
 
 impl FoundFlow {
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         match self {
             Self::Running(flow) => flow.name(),
             Self::Waiting { source, target, .. } => format!("{source}->{target}"),

@@ -14,6 +14,7 @@ mod offsets;
 mod orders;
 mod overview;
 mod plugins;
+mod preview;
 mod readiness;
 mod root;
 mod version_range;
@@ -126,6 +127,7 @@ fn main_routes() -> OpenApiRouter {
         offsets::routes(),
         plugins::routes(),
         overview::routes(),
+        preview::routes(),
         readiness::routes(),
         orders::routes(),
         lag::routes(),

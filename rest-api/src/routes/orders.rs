@@ -1,7 +1,6 @@
 //! Orders to a flow. Any worker takes one, and runs it as a job that outlives the request.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use axum::Json;
@@ -11,11 +10,13 @@ use axum::http::header::LOCATION;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use futures::future::join_all;
+use tokio::time::timeout;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::body::JsonBody;
 use super::extract::{Parameters, Path};
+use super::flows::FoundFlow;
 use super::{Api, Caller};
 use crate::mount::segment;
 use crate::types::*;
@@ -25,6 +26,8 @@ use crate::{ApiError, ApiResult};
 const USUAL_WAIT_SECONDS: u64 = 30;
 /// Within a request's deadline.
 const LONGEST_WAIT_SECONDS: u64 = 60;
+/// For each flow in a list of them all, so that one whose target is down does not hold up the others.
+const LISTING_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A request that gives an order, but for its body.
 struct Submission {
@@ -110,20 +113,42 @@ order_routes! {
 
 /// The recent orders, the newest first, without their reports.
 #[utoipa::path(get, path = "/tain/v1/orders", tag = "operations",
-    params(("flow" = Option<String>, Query, description = "Only those of this one, whose target alone must answer")),
-    responses((status = 200, body = Vec<Order>), (status = 404, body = ErrorBody), (status = 503, body = ErrorBody)),
+    params(("flow" = Option<String>, Query, description = "Only those of this one, whose target must then answer")),
+    responses((status = 200, body = OrderList), (status = 404, body = ErrorBody), (status = 503, body = ErrorBody)),
 )]
-async fn list_orders(api: Api, parameters: Parameters) -> ApiResult<Json<Vec<Order>>> {
+async fn list_orders(api: Api, parameters: Parameters) -> ApiResult<Json<OrderList>> {
     parameters.allow_only(&["flow"])?;
-    let lists: ApiResult<Vec<_>> = match parameters.all("flow").next() {
-        Some(wanted) => Ok(vec![api.flow(wanted)?.running()?.orders(None).await?]),
-        None => orders_by_flow(&api, None).await?.into_iter().collect(),
+    let mut list = OrderList::default();
+    match parameters.all("flow").next() {
+        Some(wanted) => list.orders = api.flow(wanted)?.running()?.orders(None).await?,
+        None => {
+            let mut flows = api.flows()?;
+            // The connectors of one flow share its orders.
+            flows.sort_by_cached_key(FoundFlow::name);
+            flows.dedup_by_key(|flow| flow.name());
+            for outcome in join_all(flows.into_iter().map(orders_in_time)).await {
+                match outcome {
+                    Ok(orders) => list.orders.extend(orders),
+                    Err(silent) => list.unanswered.push(silent),
+                }
+            }
+        }
+    }
+    list.orders.sort_by_key(|order| Reverse(order.at));
+    Ok(Json(list))
+}
+
+async fn orders_in_time(flow: FoundFlow) -> Result<Vec<Order>, SilentFlow> {
+    let name = flow.name();
+    // A task of its own, so that a map which takes longer to read is ready for the next request.
+    let reading = tokio::spawn(async { flow.running()?.orders(None).await });
+    let cause = match timeout(LISTING_PATIENCE, reading).await {
+        Ok(Ok(Ok(orders))) => return Ok(orders),
+        Ok(Ok(Err(error))) => error.to_string(),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("its target, which keeps them, gave no answer in {} s", LISTING_PATIENCE.as_secs()),
     };
-    let (mut orders, mut seen) = (lists?.concat(), BTreeSet::new());
-    // The connectors of one flow share its orders.
-    orders.retain(|order| seen.insert([&order.source, &order.target, &order.id].map(String::clone)));
-    orders.sort_by_key(|order| Reverse(order.at));
-    Ok(Json(orders))
+    Err(SilentFlow { flow: name, cause })
 }
 
 /// One order, with its progress or its report.
@@ -133,16 +158,13 @@ async fn list_orders(api: Api, parameters: Parameters) -> ApiResult<Json<Vec<Ord
     (status = 503, body = ErrorBody),
 ))]
 async fn get_order(api: Api, Path(id): Path<String>) -> ApiResult<Json<Order>> {
-    let lists = orders_by_flow(&api, Some(&id)).await?;
+    let reported = Some(id.as_str());
+    let lists = api.flows()?.into_iter().map(|flow| async move { flow.running()?.orders(reported).await });
+    let lists: Vec<ApiResult<_>> = join_all(Vec::from_iter(lists)).await;
     match lists.iter().flatten().flatten().filter(|order| order.id == id).max_by_key(|order| order.at) {
         Some(order) => Ok(Json(order.clone())),
         None => Err(lists.into_iter().find_map(Result::err).unwrap_or_else(|| {
             ApiError::NotFound(format!("No order '{id}' is kept; GET /tain/v1/orders lists those that are"))
         })),
     }
-}
-
-async fn orders_by_flow(api: &Api, reported: Option<&str>) -> ApiResult<Vec<ApiResult<Vec<Order>>>> {
-    let lists = api.flows()?.into_iter().map(|flow| async move { flow.running()?.orders(reported).await });
-    Ok(join_all(Vec::from_iter(lists)).await)
 }

@@ -6,6 +6,7 @@ mod lag;
 mod orders;
 mod overview;
 mod plugin;
+mod preview;
 mod worker;
 
 pub use connector::*;
@@ -13,6 +14,7 @@ pub use lag::*;
 pub use orders::*;
 pub use overview::*;
 pub use plugin::*;
+pub use preview::*;
 pub use worker::*;
 
 /// A connector's or a task's settings, exactly as they were sent.

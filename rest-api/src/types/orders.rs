@@ -165,6 +165,20 @@ pub struct Order {
     pub report: Option<Value>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct OrderList {
+    /// The newest first.
+    pub orders: Vec<Order>,
+    /// Flows whose orders are missing from the list.
+    pub unanswered: Vec<SilentFlow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct SilentFlow {
+    pub flow: String,
+    pub cause: String,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Progress {
     pub done: u64,

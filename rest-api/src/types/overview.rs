@@ -24,6 +24,9 @@ pub struct ClusterView {
     pub standby: Option<String>,
     /// Things worth knowing that are not faults, such as `tasks.max` leaving workers idle.
     pub notes: Vec<String>,
+    /// The connectors that have been paused. One that has failed stays FAILED, so its status does not show that.
+    #[serde(default)]
+    pub paused: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tain_connector::Props;
-use tain_connector::config::split_list;
 use tain_kafka::admin::NewTopic;
 use tain_kafka::admin::Operation::{
     self, Alter, AlterConfigs, Delete, Describe, DescribeConfigs, IdempotentWrite, Read, Write,
@@ -22,6 +21,7 @@ use super::probe::{Need, Probe, Reached};
 use super::report::{Level, MirroredTopic, some_of};
 use super::selection;
 use crate::lag::exporter;
+use crate::operations::trial::unlisted_names;
 use crate::worker::clients::{ConnectorClients, OVERRIDDEN_SERVERS};
 use crate::worker::{WorkerSettings, is_one_cluster};
 
@@ -165,9 +165,7 @@ impl OnlineCheck<'_> {
 
     /// A topic that we may not describe is not listed, and looks just like one that does not exist.
     fn explain_absences(&mut self, settings: &SourceSettings, source: &Reached, selected: &[Arc<str>]) {
-        let is_name = |entry: &&str| entry.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        let named = split_list(self.connector.get("topics").map_or("", String::as_str)).filter(is_name);
-        let absent: Vec<_> = named.filter(|name| !source.metadata.topics.contains_key(*name)).collect();
+        let absent = unlisted_names(self.connector, &source.metadata);
         let (flow, alias) = (&settings.flow, &settings.flow.source_alias);
         if !absent.is_empty() {
             let absent = some_of("topic", &absent);

@@ -2,17 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::future::join_all;
 use tain_kafka::admin::{NewTopic, Operation, RefusedConfig};
 use tain_kafka::{Client, ClientSettings, Error, ErrorCode, Metadata};
 use tain_mirror::topics::remedy_for;
 
 use super::report::{Finding, Level, some_of};
-
-/// For each question, so that a silent broker cannot hold up the answer for long.
-const PATIENCE: Duration = Duration::from_secs(15);
+use crate::operations::trial::{failing_brokers, patiently, place_of, same_login};
 
 pub(super) const TOPICS_PER_QUESTION: usize = 1000;
 
@@ -61,19 +57,14 @@ impl Probe {
 
     /// The answer, or `None` and a finding.
     pub async fn ask<T>(&mut self, client: &Client, call: impl Future<Output = tain_kafka::Result<T>>) -> Option<T> {
-        let place = format!("{} ({})", client.alias(), client.settings().bootstrap_servers.join(","));
-        patiently(&place, call).await.map_err(|cause| self.note(Level::Error, cause)).ok()
+        patiently(&place_of(client), call).await.map_err(|cause| self.note(Level::Error, cause)).ok()
     }
 
     /// Whether any of them answers.
     async fn try_brokers(&mut self, client: &Client, metadata: &Metadata) -> bool {
-        let attempts = metadata.brokers.iter().map(|(id, broker)| async move {
-            let cause = patiently(&broker.address(), client.connection(*id)).await.err()?;
-            Some(format!("broker {id} of {} advertises {}, which fails: {cause}", client.alias(), broker.address()))
-        });
-        let failures = join_all(attempts).await;
-        failures.iter().flatten().for_each(|message| self.note(Level::Error, message.clone()));
-        failures.contains(&None)
+        let failures = failing_brokers(client, metadata).await;
+        failures.iter().for_each(|message| self.note(Level::Error, message.clone()));
+        failures.len() < metadata.brokers.len()
     }
 
     pub async fn on_topics(&mut self, cluster: &Reached, topics: &[Arc<str>], need: Need<'_>) {
@@ -161,19 +152,4 @@ fn why_not_created(error: &Error, topic: &str, cluster: &Reached) -> String {
         }
         other => other.to_string(),
     }
-}
-
-async fn patiently<T>(place: &str, call: impl Future<Output = tain_kafka::Result<T>>) -> Result<T, String> {
-    match tokio::time::timeout(PATIENCE, call).await {
-        Ok(outcome) => outcome.map_err(|error| error.to_string()),
-        Err(_) => Err(format!("{place} did not answer within {} s", PATIENCE.as_secs())),
-    }
-}
-
-/// Whether two clients differ only in their names and their tuning.
-fn same_login(one: &ClientSettings, other: &ClientSettings) -> bool {
-    let mut other = other.clone();
-    (other.client_id, other.consumer, other.producer) =
-        (one.client_id.clone(), one.consumer.clone(), one.producer.clone());
-    *one == other
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tain_connector::Pipeline;
 use tain_connector::problems::{Diagnosis, ProblemKind};
+use tain_kafka::Metadata;
 use tain_kafka::admin::NewTopic;
-use tain_kafka::{Client, Metadata};
 use tain_mirror::flow::SourceSettings;
 use tain_mirror::state::loops::UnmarkedReason;
 use tain_mirror::state::map::MapTopic;
@@ -14,6 +14,7 @@ use tain_mirror::topics::{Preview, PreviewedTopic, REMEDY, RefusedChange, previe
 
 use super::probe::{Probe, Reached, TOPICS_PER_QUESTION};
 use super::report::{Level, MirroredTopic, some_of};
+use crate::operations::trial::read_map;
 
 /// Also gives the copies that a start would create. `target` is `None` where it cannot be reached.
 pub(super) async fn copies(
@@ -29,8 +30,9 @@ pub(super) async fn copies(
     let unmarked_reason = (!idempotent).then_some(UnmarkedReason::NoIdempotence);
     let unknown = Metadata::default();
     let listings = [&source.metadata, target.map_or(&unknown, |target| &target.metadata)];
-    let map = match target.filter(|target| target.metadata.topics.contains_key(flow.map_topic().as_str())) {
-        Some(target) => read_map(&target.client, &flow.map_topic()).await,
+    let map = match target {
+        // A missing right to read it is found and reported apart from this.
+        Some(target) => read_map(&target.client, &target.metadata, &flow.map_topic()).await,
         None => None,
     };
     let rival = map.as_ref().zip(offsets_topic).and_then(|(map, offsets_topic)| {
@@ -103,12 +105,6 @@ async fn config_sync(
             false => probe.note(Level::Warning, news),
         }
     }
-}
-
-/// A missing right to read it is found and reported apart from this.
-async fn read_map(target: &Client, topic: &str) -> Option<MapTopic> {
-    let map = MapTopic::follow(target.clone(), topic);
-    map.catch_up().await.ok().map(|()| map)
 }
 
 /// A missing right to describe configs is found and reported apart from this.

@@ -1,19 +1,14 @@
 //! What a cluster says about itself at one moment. This is also the shape of `--json`.
 
-use std::time::Duration;
-
 use futures::future::try_join_all;
 use serde::Serialize;
 use tain_rest_api::types::{
-    ClusterView, ConnectorStatus, ConnectorType, FlowInfo, HealthStatus, InstanceStatus, Order, Problem, Reports, State,
+    ClusterView, ConnectorStatus, ConnectorType, FlowInfo, HealthStatus, InstanceStatus, Order, Problem, Reports,
+    SilentFlow, State,
 };
 use tain_rest_api::{Client, ClientError};
-use tokio::time::timeout;
 
 use crate::cli::watch::if_served;
-
-/// The orders are on the target, and the rest must show while that is down.
-const ORDERS_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
 pub struct Snapshot {
@@ -34,6 +29,8 @@ pub struct ClusterStatus {
     pub reports: Reports,
     /// The newest first. Null if they could not be read.
     pub orders: Option<Vec<Order>>,
+    /// Flows whose orders are missing from those.
+    pub unread_orders: Vec<SilentFlow>,
 }
 
 impl Snapshot {
@@ -53,9 +50,8 @@ impl Snapshot {
 
 impl ClusterStatus {
     async fn read(client: Client, flow: Option<FlowInfo>) -> Result<Self, ClientError> {
-        let orders = timeout(ORDERS_PATIENCE, client.orders());
         let (cluster, statuses, reports, orders) =
-            tokio::join!(client.cluster(), statuses(&client), client.reports(), orders);
+            tokio::join!(client.cluster(), statuses(&client), client.reports(), client.orders());
         let (connectors, unavailable) = match statuses {
             Ok(statuses) => (statuses, None),
             // A flow that cannot start must not hide the others.
@@ -71,7 +67,8 @@ impl ClusterStatus {
             cluster: if_served(cluster)?,
             connectors,
             reports,
-            orders: orders.ok().and_then(Result::ok),
+            unread_orders: orders.iter().flat_map(|list| list.unanswered.clone()).collect(),
+            orders: orders.ok().map(|list| list.orders),
         })
     }
 

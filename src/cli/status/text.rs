@@ -71,7 +71,8 @@ fn orders(status: &ClusterStatus, now: i64) -> String {
         let Order { id, command, caller, at, state, summary, .. } = order.clone();
         [id, command, ago(at, now.unsigned_abs()), caller, state.to_string(), summary]
     });
-    table(["ORDER", "COMMAND", "GIVEN", "BY", "STATE", "SUMMARY"], rows)
+    let unread = status.unread_orders.iter().map(|it| format!("The orders of {} are not known: {}", it.flow, it.cause));
+    blocks([table(["ORDER", "COMMAND", "GIVEN", "BY", "STATE", "SUMMARY"], rows), paragraph(unread)])
 }
 
 fn members(cluster: &ClusterView) -> String {

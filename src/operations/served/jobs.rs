@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 const MOST_ORDERS: usize = 8;
+const MOST_PREVIEWS: usize = 4;
 
 /// Those of one process. Clones refer to the same state.
 #[derive(Clone)]
@@ -21,6 +22,7 @@ pub struct Jobs {
     orders: Arc<Semaphore>,
     /// A comparison may take 200 MB.
     comparison: Arc<Semaphore>,
+    previews: Arc<Semaphore>,
 }
 
 impl Jobs {
@@ -33,6 +35,7 @@ impl Jobs {
             stop: CancellationToken::new(),
             orders,
             comparison,
+            previews: Arc::new(Semaphore::new(MOST_PREVIEWS)),
         }
     }
 
@@ -59,6 +62,10 @@ impl Jobs {
         };
         let full = |_| ApiError::Conflict(format!("A worker runs at most {most} at a time; see GET /tain/v1/orders"));
         room.clone().try_acquire_owned().map_err(full)
+    }
+
+    pub(super) async fn turn_for_preview(&self) -> ApiResult<OwnedSemaphorePermit> {
+        self.previews.clone().acquire_owned().await.map_err(|error| ApiError::Internal(error.to_string()))
     }
 
     /// Returns once each has said that it was stopped.

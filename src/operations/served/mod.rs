@@ -3,6 +3,7 @@
 mod jobs;
 mod metrics;
 mod orders;
+mod preview;
 mod readiness;
 
 use std::collections::BTreeMap;
@@ -13,13 +14,13 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tain_connector::metrics::Scrape;
 use tain_mirror::operations::admin::{CommandError, CommandProgress, FlowAdmin};
-use tain_rest_api::types::{Order, OrderRequest, ReadyQuery};
+use tain_rest_api::types::{Config, Order, OrderRequest, Preview, ReadyQuery};
 use tain_rest_api::{ApiError, ApiResult, OperatedFlow, Operations};
 
 pub use self::jobs::Jobs;
 use self::orders::Orders;
 use self::readiness::ReadinessMonitor;
-use super::{OpenFlow, OppositeWorker};
+use super::{ConfiguredFlow, OpenFlow, OppositeWorker};
 use crate::plugins;
 use crate::store::StoredConnector;
 use crate::worker::Observer;
@@ -57,10 +58,7 @@ struct SourceConnector {
 impl ServedFlows {
     fn current(&self) -> Vec<Arc<ServedFlow>> {
         let mut connectors = self.worker.connectors();
-        connectors.retain(|_, stored| {
-            let is_off = stored.config.get("enabled").is_some_and(|it| it.trim().eq_ignore_ascii_case("false"));
-            plugins::copies_topics(&stored.config) && !is_off
-        });
+        connectors.retain(|_, stored| plugins::copies_topics(&stored.config) && !plugins::is_idle(&stored.config));
         let mut flows = self.by_connector.lock().unwrap_or_else(PoisonError::into_inner);
         flows.retain(|name, flow| connectors.get(name).is_some_and(|it| it.revision == flow.connector.stored.revision));
         for (name, stored) in connectors {
@@ -76,9 +74,19 @@ impl ServedFlows {
     }
 }
 
+#[async_trait]
 impl Operations for ServedFlows {
     fn flows(&self) -> Vec<Arc<dyn OperatedFlow>> {
         self.current().into_iter().map(|flow| flow as _).collect()
+    }
+
+    async fn preview(&self, config: Config) -> ApiResult<Preview> {
+        let (worker, jobs, turn) = (self.worker.clone(), self.jobs.clone(), self.jobs.turn_for_preview().await?);
+        let job = self.jobs.run(async move || {
+            let _turn = turn;
+            jobs.unless_stopped(preview::preview(&worker, &config)).await.map_err(refusal)?
+        });
+        job.await?
     }
 
     fn measure(&self, scrape: &mut Scrape) {
@@ -127,20 +135,25 @@ impl SourceConnector {
     }
 
     /// The config is resolved each time, so that a renewed password is used.
-    async fn open(&self, progress: Arc<dyn CommandProgress>) -> Result<OpenFlow, CommandError> {
+    fn configure(&self, progress: Arc<dyn CommandProgress>) -> Result<ConfiguredFlow, CommandError> {
         let unusable = |error: &dyn std::fmt::Display| {
             CommandError::Failed(format!("the config of {} is unusable: {error}", self.name))
         };
         let (config, pipeline) = self.worker.as_it_runs(&self.stored.config).map_err(|error| unusable(&error))?;
         let mirror = FlowAdmin::in_worker(&config, pipeline, progress).map_err(|error| unusable(&error.hidden()))?;
-        OpenFlow::open(mirror, Some(self.worker.offsets_topic()), self.opposite_worker.clone()).await
+        let offsets_topic = Some(self.worker.offsets_topic().to_owned());
+        Ok(ConfiguredFlow { mirror, offsets_topic, opposite_worker: self.opposite_worker.clone() })
+    }
+
+    async fn open(&self, progress: Arc<dyn CommandProgress>) -> Result<OpenFlow, CommandError> {
+        self.configure(progress)?.open().await
     }
 
     async fn ask<T>(
         &self,
         question: impl AsyncFnOnce(&OpenFlow) -> Result<T, CommandError>,
     ) -> Result<T, CommandError> {
-        let answer = async { question(&self.open(Arc::new(Unwatched)).await?).await };
+        let answer = self.configure(Arc::new(Unwatched))?.ask(question);
         self.jobs.unless_stopped(tokio::time::timeout(QUESTION_PATIENCE, answer)).await?.unwrap_or_else(|_| {
             Err(CommandError::Failed(format!("the clusters gave no answer in {} s", QUESTION_PATIENCE.as_secs())))
         })

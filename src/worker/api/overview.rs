@@ -6,11 +6,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tain_connector::problems::Reporter;
 use tain_connector::{Query, QueryError};
+use tain_kafka::Client;
 use tain_rest_api::types::{ClusterView, Health, HealthStatus, InstanceReport, Member, Role, TaskId};
 use tain_rest_api::{ApiError, ApiResult, Overview};
 
 use crate::cluster::{self, Job};
-use crate::store::ConfigState;
+use crate::store::{ConfigState, Target};
 use crate::worker::Worker;
 use crate::worker::connector_keys::TASKS_MAX;
 use crate::worker::validation::require_valid;
@@ -54,11 +55,13 @@ impl Overview for Worker {
             return ClusterView { group_id, worker_id, standby: Some(self.progress()), ..ClusterView::default() };
         };
         let view = runtime.view.borrow().clone();
+        let configs = runtime.stores.configs.state();
         ClusterView {
             group_id,
             worker_id,
             members: view.members.iter().map(member).collect(),
-            notes: [idle_worker_notes(&runtime.stores.configs.state(), view.workers()), view.notes].concat(),
+            paused: paused(&configs),
+            notes: [idle_worker_notes(&configs, view.workers()), view.notes].concat(),
             leader: view.leader.map(|leader| leader.worker_id),
             leader_changes: view.leader_changes,
             generation: view.generation,
@@ -76,9 +79,17 @@ impl Overview for Worker {
         let valid = require_valid(&self.settings, &self.stored(connector)?.config)
             .map_err(|failure| ApiError::Internal(failure.to_string()))?;
         let query = Query { collection: collection.to_owned(), item: item.map(str::to_owned) };
-        valid.plugin.query(&valid.config, &query).await.map_err(|error| match error {
+        let answer = valid.plugin.query(&valid.config, &query);
+        let answer = match valid.plugin.target(&valid.config) {
+            Some(target) => {
+                let alias = valid.config.get("target.cluster.alias").map_or("target", |alias| alias.trim());
+                Client::new(alias, target.settings).unless_silent(answer).await
+            }
+            None => Ok(answer.await),
+        };
+        answer.unwrap_or_else(|silence| Err(QueryError::Failed(silence.into()))).map_err(|error| match error {
             QueryError::NotFound(message) => ApiError::NotFound(message),
-            QueryError::Failed(failure) => ApiError::Internal(failure.to_string()),
+            QueryError::Failed(failure) => ApiError::Unavailable(failure.to_string()),
         })
     }
 }
@@ -97,6 +108,10 @@ fn member(member: &cluster::Member) -> Member {
         cluster::Role::Learner => Role::Learner,
     };
     Member { worker_id: member.address.worker_id.clone(), url: member.address.url.clone(), role, connectors, tasks }
+}
+
+fn paused(configs: &ConfigState) -> Vec<String> {
+    configs.connectors().iter().filter(|(_, it)| it.target == Target::Paused).map(|(name, _)| name.clone()).collect()
 }
 
 fn idle_worker_notes(configs: &ConfigState, workers: usize) -> Vec<String> {

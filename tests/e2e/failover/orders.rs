@@ -63,7 +63,7 @@ fn curl_alone_drives_a_disaster_and_the_way_back_though_a_worker_dies_midway() {
     assert_eq!(curl(&survivor, "failover", Some(&failover)), (200, order.clone()), "a retry runs nothing");
     assert_eq!(curl(&survivor, "orders/disaster", None), (200, order));
     let (_, listed) = curl(&survivor, &format!("orders?flow={}", name.as_ref().unwrap().replace('>', "%3E")), None);
-    assert_eq!(listed[0]["id"], "disaster");
+    assert_eq!(listed["orders"][0]["id"], "disaster");
     target.produce(&copy, numbered(20..30, 1));
     read.extend(target.read_as(&group, &copy, 17));
 
@@ -109,6 +109,7 @@ fn a_bad_order_is_refused_with_what_is_known_and_changes_nothing() {
     assert_eq!(curl(&worker, "ready?groups=nobody", None).0, 404);
     assert_eq!(["orders/none", "orders?flow=X-%3EY"].map(|route| curl(&worker, route, None).0), [404; 2]);
     assert_eq!(curl(&reader, "failover", Some(&json!({"flow": name}))).0, 403);
+    assert_eq!(curl(&reader, "preview", Some(&json!({}))).0, 403);
     assert_eq!(flow.target.committed(&group, &flow.remote(&topic)), [None]);
     assert_eq!(curl(&reader, "ready", None).1["ready"], true);
 }
@@ -140,6 +141,6 @@ fn the_commands_say_the_same_on_a_worker_as_with_the_file() {
     let status = run(&tain(&["status", "--url", &worker.url()])).success();
     assert!(status.matches("tain failback").count() == 1 && status.contains("Moved 1 group"), "{status}");
     operator.says("failback", &[], 0, &["Moved 1 group"]);
-    assert_eq!(curl(&worker, "orders", None).1[0]["command"], "failback");
+    assert_eq!(curl(&worker, "orders", None).1["orders"][0]["command"], "failback");
     assert_eq!(run(&tain(&["failover", "--flow", "A->B"])).code, 2, "no default address takes an order");
 }

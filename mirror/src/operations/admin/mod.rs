@@ -178,6 +178,10 @@ impl FlowAdmin {
         &self.settings.flow
     }
 
+    pub fn target_client(&self) -> Client {
+        self.target.clone()
+    }
+
     /// The isolation at which the flow reads the source.
     pub(crate) fn isolation(&self) -> Isolation {
         self.source_reader.settings().consumer.isolation.unwrap_or(Isolation::ReadCommitted)

@@ -59,7 +59,7 @@ export function isInDoubt({ source, target }, { allFlows, judgements }) {
  */
 export function watchOrders({ id, mountPath }) {
   const path = `${mountPath}/tain/v1/orders?flow=${encodeURIComponent(id)}`;
-  const { value, trouble } = watch(path, () => /** @type {Promise<Api.Order[]>} */ (getInTurn(path)));
+  const { value, trouble } = watch(path, async () => /** @type {Api.Order[]} */ ((await getInTurn(path)).orders));
   const orders = value?.filter((order) => !order.options.dry_run);
   return { orders, trouble };
 }
