@@ -179,6 +179,11 @@ impl Readiness {
         let worst = blocking.next().map(Finding::sentence).unwrap_or_default();
         match (self.verdict, blocking.count() as u64) {
             (Verdict::Ready, _) => format!("READY: a failover would move {} to {target}.", groups(|it| it.ready)),
+            (Verdict::FailedOver, _) if self.groups.iter().any(|it| !it.failed_over) => format!(
+                "FAILED OVER IN PART: {} moved to {target}, and {} not. Run the failover again.",
+                groups(|it| it.failed_over),
+                groups(|it| !it.failed_over),
+            ),
             (Verdict::FailedOver, _) => format!("FAILED OVER: {} moved to {target}.", groups(|it| it.failed_over)),
             (Verdict::SourceDown, _) => format!(
                 "SOURCE DOWN: {source} does not answer. Of {}, a failover would move {} with nothing to mend.",

@@ -31,7 +31,8 @@ pub(super) async fn judge(
         loss.waiting =
             Some(missing.map(|gap| gap.to.abs_diff(gap.from)).sum()).filter(|it| loss.seen_at.is_some() || *it > 0);
         if !state.is_stopped(topic) {
-            seen_at.push(stored_at);
+            // The connector cannot read those ends either, which is no sign that it has stopped.
+            seen_at.extend(pairs.iter().all(|pair| pair.source_log.is_ok()).then_some(stored_at));
             let blocked = stored.and_then(|stored| stored.blocked.as_ref()).filter(|_| is_alive).map(|blocked| {
                 let partitions = first_of(blocked.partitions.iter()).unwrap_or_default();
                 let finding = Finding::new(FindingKind::Blocked, format!("partition {partitions}: {}", blocked.cause));
