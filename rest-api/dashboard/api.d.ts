@@ -35,6 +35,25 @@ declare namespace Api {
     members: Member[];
     standby: string | null;
     notes: string[];
+    paused: string[];
+  }
+
+  interface KeyFault {
+    key: string;
+    message: string;
+  }
+
+  interface PreviewedTopic {
+    topic: string;
+    target_topic: string | null;
+    two_way: boolean;
+  }
+
+  interface Preview {
+    errors: KeyFault[];
+    warnings: KeyFault[];
+    topic_count: number | null;
+    topics: PreviewedTopic[];
   }
 
   interface Problem {

@@ -8,6 +8,7 @@ import fc from 'fast-check';
 import { byteRate, count, duration, short, UNKNOWN } from '../ui/core/format.js';
 import { faultsOf } from '../ui/model/draft.js';
 import { editableText, patchBetween } from '../ui/model/editing.js';
+import { loginKeys, loginSettings } from '../ui/model/login.js';
 import { RateMeter } from '../ui/model/rates.js';
 import { parseSettings } from '../ui/model/settings.js';
 import { stated, total } from '../ui/model/totals.js';
@@ -81,6 +82,16 @@ test('a new flow needs free names, brokers, and aliases that fit a topic', () =>
   assert.deepEqual(faulty({ name: 'eu', 'target.cluster.bootstrap.servers': 'b:1' }), [
     'source.cluster.bootstrap.servers',
   ]);
+});
+
+test('a login is sent only as far as it is chosen, and a password stays within its quotes', () => {
+  const { login, user, password } = loginKeys('source');
+  const settings = (/** @type {string} */ chosen) => {
+    const values = { [login]: chosen, [user]: ' ada ', [password]: ' a"; b\\' };
+    return Object.fromEntries(loginSettings('source', new Map(Object.entries(values))));
+  };
+  assert.deepEqual([settings(''), settings('SSL')], [{}, { [login]: 'SSL' }]);
+  assert.match(settings('PLAIN')[password] ?? '', /PlainLoginModule required username="ada" password=" a\\"; b\\\\";$/);
 });
 
 test('a steady partition has its true rate, whenever its counters start over', () => {

@@ -1,6 +1,8 @@
 // A connector with its tasks, and all that is wrong with it.
 
-import { age, counted } from '../core/format.js';
+import { clock, counted } from '../core/format.js';
+import { DOWN, unmeasured } from './lag.js';
+import { NOT_KNOWN } from './states.js';
 
 /**
  * @typedef {{task: number | null, state: string, workerId: string, trace?: string}} Instance
@@ -30,11 +32,12 @@ import { age, counted } from '../core/format.js';
  * @returns {Connector[]}
  */
 export function connectorsOf(mount, state, lag) {
+  const silent = new Set(state.reports.unanswered.map(({ worker_id: id }) => id));
   const connectors = state.connectors.map(({ name, config, status }) => {
     const measured = lag?.connectors.find(({ report }) => report.name === name)?.report;
     const reports = state.reports.instances.filter(({ connector }) => connector === name);
-    const instance = instanceOf(status?.connector ?? { state: 'UNASSIGNED', worker_id: '' }, null);
-    const tasks = status?.tasks.map((task) => instanceOf(task, task.id)) ?? [];
+    const instance = instanceOf(status?.connector ?? { state: 'UNASSIGNED', worker_id: '' }, null, silent);
+    const tasks = status?.tasks.map((task) => instanceOf(task, task.id, silent)) ?? [];
     const problems = [
       ...[instance, ...tasks].flatMap(failureOf),
       ...reports.flatMap((report) => report.problems),
@@ -49,7 +52,7 @@ export function connectorsOf(mount, state, lag) {
       path: `${mount.path}/connectors/${encodeURIComponent(name)}`,
       reportPath: `${mount.path}/tain/v1/connectors/${encodeURIComponent(name)}`,
       isEnabled: config.enabled?.trim().toLowerCase() !== 'false',
-      isAtRest: instance.state === 'paused' || instance.state === 'stopped',
+      isAtRest: ['paused', 'stopped'].includes(instance.state) || state.cluster.paused.includes(name),
       role: roleOf(config['connector.class'] ?? ''),
       // The lag report has the aliases as they are after config providers.
       source: measured?.source || config['source.cluster.alias'] || 'source',
@@ -67,10 +70,16 @@ export const roleOf = (className) => /Mirror(\w+?)(Connector)?\s*$/.exec(classNa
 /**
  * @param {Api.Instance} status
  * @param {number | null} task
+ * @param {Set<string>} silent Workers. One that has died leaves its last status behind.
  * @returns {Instance}
  */
-function instanceOf({ state, worker_id: workerId, trace }, task) {
-  return { task, state: state.toLowerCase(), workerId, trace };
+function instanceOf({ state, worker_id: workerId, trace }, task, silent) {
+  return {
+    task,
+    state: state === 'RUNNING' && silent.has(workerId) ? NOT_KNOWN : state.toLowerCase(),
+    workerId,
+    trace,
+  };
 }
 
 /**
@@ -81,7 +90,9 @@ function failureOf({ task, state, trace }) {
   const subject = task === null ? 'the connector' : `task ${task}`;
   if (state === 'unassigned') return [{ subject, kind: state, cause: 'no worker runs it' }];
   if (state !== 'failed') return [];
-  return [{ subject, kind: state, cause: trace ?? 'it gave no reason', remedy: 'mend the cause, then restart it' }];
+  // The name of a Java class is there for Connect's tools.
+  const cause = trace?.replace(/^org\.apache\.[\w.]+: /, '') ?? 'it gave no reason';
+  return [{ subject, kind: state, cause, remedy: 'mend the cause, then restart it' }];
 }
 
 /**
@@ -90,8 +101,7 @@ function failureOf({ task, state, trace }) {
  */
 function downPartitions({ partitions }) {
   const { length } = partitions.filter(({ state }) => state === 'down');
-  const remedy = 'if it lasts, look at the connector’s tasks';
-  return length ? [{ subject: counted(length, 'partition'), kind: 'down', cause: 'no task is copying', remedy }] : [];
+  return length ? [{ subject: counted(length, 'partition'), ...DOWN }] : [];
 }
 
 /**
@@ -99,7 +109,8 @@ function downPartitions({ partitions }) {
  * @param {number} now
  * @returns {Api.Problem[]}
  */
-function measuringFaults({ source, target, source_error: sourceError, target_error: targetError, partitions }, now) {
+function measuringFaults(report, now) {
+  const { source, target, source_error: sourceError, target_error: targetError, partitions } = report;
   /**
    * @param {string} alias
    * @param {string | null} error
@@ -108,8 +119,11 @@ function measuringFaults({ source, target, source_error: sourceError, target_err
   const fault = (alias, error, readAt) => {
     if (!error) return [];
     const oldest = partitions.reduce((oldest, partition) => Math.min(oldest, partition[readAt] ?? now), now);
-    const shown = now - oldest >= 1000 ? `it is shown as it was ${age(now - oldest)} ago` : 'it may be out of date';
+    const shown = now - oldest >= 1000 ? `it is shown as it was at ${clock(oldest)}` : 'it may be out of date';
     return [{ subject: 'lag', kind: 'stale_lag', cause: `${shown}, since ${alias} cannot be read: ${error}` }];
   };
-  return [...fault(source, sourceError, 'end_at'), ...fault(target, targetError, 'position_at')];
+  const { length } = unmeasured(report);
+  const cause = `it is not known for ${counted(length, 'partition')}: ${sourceError}`;
+  const ofSource = length > 0 ? [{ subject: 'lag', kind: 'unmeasured', cause }] : fault(source, sourceError, 'end_at');
+  return [...ofSource, ...fault(target, targetError, 'position_at')];
 }

@@ -2,6 +2,7 @@
 
 export const CLASS = 'connector.class';
 export const WHOLE_FLOW = 'flow';
+export const SIDES = ['source', 'target'];
 
 const ROLES = ['Source', 'Checkpoint', 'Heartbeat'];
 
@@ -29,7 +30,7 @@ export function faultsOf(settings, takenNames) {
   for (const { name = '' } of configsOf(settings)) {
     if (takenNames.includes(name)) faults.push(['name', `There is a connector ${name} already`]);
   }
-  for (const side of ['source', 'target']) {
+  for (const side of SIDES) {
     const alias = `${side}.cluster.alias`;
     if (/^[^$]*[^\w.$-][^$]*$/.test(settings[alias] ?? '')) {
       faults.push([alias, 'It goes into topic names, so it takes only letters, digits, dots, _ and -']);

@@ -1,8 +1,9 @@
 // Sorts a cluster's connectors into flows, each from one alias to another.
 
 import { connectorsOf } from './connectors.js';
+import { asOld } from './lag.js';
 import { flowIdOf } from './mount.js';
-import { NOT_KNOWN, isMark, toneOf } from './states.js';
+import { isMark } from './states.js';
 import { topicsOf } from './topics.js';
 import { total } from './totals.js';
 
@@ -37,10 +38,18 @@ export function flowsOf(mount, state, lag) {
     const { source = '', target = '' } = mount.flow ?? connectors[0] ?? {};
     const reported = connectors.flatMap(({ problems }) => problems);
     const silence = ['stale_lag', 'unreachable'].flatMap((kind) => reported.filter((it) => it.kind === kind))[0];
+    const pauses = new Map(
+      reported.filter(({ kind }) => kind === 'paused').map((it) => [`${it.topic}-${it.partition}`, it]),
+    );
+    const withPause = (/** @type {import('./lag.js').Partition} */ row) => ({
+      ...row,
+      problem: row.problem ?? pauses.get(`${row.topic}-${row.facts.partition}`) ?? null,
+    });
     const measured = new Map(
       connectors.map(({ name }) => {
         const own = lag?.connectors.find(({ report }) => report.name === name)?.partitions;
-        return [name, silence ? own?.map(asOld) : own];
+        const explained = pauses.size > 0 ? own?.map(withPause) : own;
+        return [name, silence ? explained?.map(asOld) : explained];
       }),
     );
     const partitionsOf = (/** @type {{name: string}} */ { name }) => measured.get(name) ?? [];
@@ -63,11 +72,6 @@ export function flowsOf(mount, state, lag) {
       marks: reported.filter(isMark),
     };
   });
-}
-
-/** @param {import('./lag.js').Partition} partition */
-function asOld(partition) {
-  return { ...partition, isOld: true, state: toneOf(partition.state) === 'good' ? NOT_KNOWN : partition.state };
 }
 
 /**

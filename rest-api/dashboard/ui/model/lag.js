@@ -4,7 +4,7 @@ import { get } from '../core/api.js';
 import { record } from './history.js';
 import { flowIdOf, isStarting } from './mount.js';
 import { RateMeter } from './rates.js';
-import { FAILED_OVER, RATE_LIMITED } from './states.js';
+import { FAILED_OVER, NOT_KNOWN, RATE_LIMITED, toneOf } from './states.js';
 import { total } from './totals.js';
 
 /**
@@ -16,14 +16,30 @@ import { total } from './totals.js';
  * @property {string} state
  * @property {Api.Problem | null} problem
  * @property {Api.PartitionLag} facts
- * @property {boolean} [isOld] Its figures are from before a cluster fell silent.
+ * @property {boolean} [isOld] Its figures are from before its cluster or its leader fell silent.
  * @typedef {Place & import('./totals.js').Figures} Partition
  * @typedef {{report: Api.ConnectorLag, flowId: string, partitions: Partition[]}} ConnectorLag
  * @typedef {{at: number, connectors: ConnectorLag[]}} MountLag `at` is by the worker's clock.
  */
 
+export const DOWN = { kind: 'down', cause: 'no task is copying', remedy: 'if it lasts, look at the connector’s tasks' };
+
 /** In these a partition has no counters, and is known to copy nothing. */
 const IDLE_STATES = ['paused', 'stopped'];
+
+/**
+ * Those that could not be measured although others were. One lost broker is no silent cluster.
+ * @param {Api.ConnectorLag} report
+ */
+export function unmeasured({ source_error: error, positions_at: began, partitions }) {
+  const missed = error ? partitions.filter(({ end_at: at }) => at === null || began === null || at < began) : [];
+  return missed.length < partitions.length ? missed : [];
+}
+
+/** @param {Partition} partition */
+export function asOld(partition) {
+  return { ...partition, isOld: true, state: toneOf(partition.state) === 'good' ? NOT_KNOWN : partition.state };
+}
 
 export class LagReader {
   /** @type {Map<string, RateMeter>} By connector. */
@@ -57,7 +73,9 @@ export class LagReader {
       // The last known lag would draw a level line where nothing is known.
       record(
         flowId,
-        own.some(({ report }) => report.source_error) ? { ...totals, lag: null, lagSeconds: null } : totals,
+        own.some(({ report }) => report.source_error && unmeasured(report).length === 0)
+          ? { ...totals, lag: null, lagSeconds: null }
+          : totals,
       );
     }
     return { at: lag.at, connectors };
@@ -86,7 +104,7 @@ export class LagReader {
         flowId,
         connector,
         topic,
-        problem,
+        problem: problem ?? (state === 'down' ? { subject: `partition ${keyOf(facts)}`, ...DOWN } : null),
         facts,
         lag,
         lagSeconds,
@@ -95,6 +113,11 @@ export class LagReader {
         byteRate: rates?.bytes ?? null,
       };
     });
-    return { report, flowId, partitions };
+    const missed = new Set(unmeasured(report));
+    // An old lag would pass for a current one in the sums.
+    const shown = partitions.map((row) =>
+      missed.has(row.facts) ? asOld({ ...row, lag: null, lagSeconds: null }) : row,
+    );
+    return { report, flowId, partitions: shown };
   }
 }

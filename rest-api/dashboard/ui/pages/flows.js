@@ -64,7 +64,7 @@ function card(flow, site) {
     ),
     judgement && readinessSummary(judgement, mayWrite && orderButtons(flow)),
     judgement?.readiness && findingList(judgement.readiness, Boolean(judgement.doubt)),
-    problemList(flow.problems, now),
+    problemList(besidesFindings(flow.problems, judgement), now),
     problemList(
       flow.marks.toSorted((one, other) => +(one.group !== undefined) - +(other.group !== undefined)),
       now,
@@ -75,6 +75,16 @@ function card(flow, site) {
       ? listing && h('div.scrolls', {}, listing)
       : listing && h('details.scrolls', {}, h('summary', {}, counted(connectors.length, 'connector')), listing),
   );
+}
+
+/**
+ * Readiness may already have said the same of a group.
+ * @param {import('../model/connectors.js').Problem[]} problems
+ * @param {import('../model/readiness.js').Judgement} [judgement]
+ */
+function besidesFindings(problems, judgement) {
+  const found = new Set(judgement?.readiness?.findings.map(({ kind, group }) => `${kind} ${group}`));
+  return problems.filter(({ kind, group }) => group === undefined || !found.has(`${kind} ${group}`));
 }
 
 /** @param {Flow} flow */
@@ -101,7 +111,7 @@ function contents({ id: flow, topics, partitions, totals, isMeasured }) {
  * @param {boolean} mayWrite
  */
 function connectorRow(connector, mayWrite) {
-  const { name, role, instance, tasks } = connector;
+  const { name, role, instance, tasks, isAtRest } = connector;
   const byState = [...Map.groupBy(tasks, ({ state }) => state)];
   const workers = [...new Set((tasks.length ? tasks : [instance]).map(({ workerId }) => workerId))];
   return h(
@@ -109,7 +119,7 @@ function connectorRow(connector, mayWrite) {
     { key: name },
     h('th', { scope: 'row' }, name),
     h('td.muted', {}, role),
-    h('td', {}, badge(instance.state)),
+    h('td', {}, badge(instance.state), instance.state === 'failed' && isAtRest && badge('paused')),
     h(
       'td',
       {},

@@ -28,10 +28,8 @@ const REMOVE = {
 };
 
 /** @param {Connector} connector */
-export function connectorActions({ name, path, isAtRest, instance }) {
-  // A failed connector stays failed when it is paused, so nothing would show the pause.
-  const pausing = instance.state === 'failed' ? [] : [isAtRest ? RESUME : PAUSE];
-  return [...pausing, RESTART, REMOVE].map((action) => actionButton(action, name, path));
+export function connectorActions({ name, path, isAtRest }) {
+  return [isAtRest ? RESUME : PAUSE, RESTART, REMOVE].map((action) => actionButton(action, name, path));
 }
 
 /**

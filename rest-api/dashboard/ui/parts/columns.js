@@ -25,6 +25,7 @@ export function figure(title, rem, value) {
 }
 
 const DOUBTS_LISTED = 3;
+const NARROW = matchMedia('(max-width: 40rem)');
 
 /** @type {Column<{state: string}>} */
 export const STATE = { title: 'State', width: '7rem', value: (row) => row.state, cell: (row) => badge(row.state) };
@@ -71,8 +72,23 @@ export const REASON = {
  * @returns {(site: import('../model/site.js').Site) => Column<Row>[]}
  */
 export function withFlow(columns) {
-  const wider = columns.toSpliced(2, 0, FLOW);
-  return ({ flows }) => (flows.filter(({ copies }) => copies).length > 1 ? wider : columns);
+  const layoutsOf = (/** @type {Column<Row>[]} */ wide) => ({ wide, narrow: lagFirst(wide) });
+  const [plain, withName] = [layoutsOf(columns), layoutsOf(columns.toSpliced(2, 0, FLOW))];
+  return ({ flows }) => {
+    const layouts = flows.filter(({ copies }) => copies).length > 1 ? withName : plain;
+    return NARROW.matches ? layouts.narrow : layouts.wide;
+  };
+}
+
+/**
+ * On a phone whatever follows the name is out of sight.
+ * @template Row
+ * @param {Column<Row>[]} columns
+ */
+function lagFirst(columns) {
+  const isLag = (/** @type {Column<Row>} */ { title }) => title === 'Lag';
+  const lag = columns.filter(isLag).map((column) => ({ ...column, width: '5.5rem' }));
+  return columns.filter((column) => !isLag(column)).toSpliced(1, 0, ...lag);
 }
 
 /**

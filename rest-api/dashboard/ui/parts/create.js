@@ -1,55 +1,33 @@
-// The form for a whole flow or one connector. The worker validates it, and each error goes beside its field.
+// The form for a whole flow or one connector. It is tried on the clusters, and each error goes beside its field.
 
-import { call, get, messageOf } from '../core/api.js';
+import { call, messageOf } from '../core/api.js';
 import { h, valueOf } from '../core/dom.js';
 import { refreshFeeds } from '../core/feed.js';
+import { count, counted } from '../core/format.js';
 import { redraw } from '../core/redraw.js';
-import { roleOf } from '../model/connectors.js';
-import { CLASS, WHOLE_FLOW, classOf, configsOf, faultsOf } from '../model/draft.js';
+import { CLASS, SIDES, configsOf } from '../model/draft.js';
+import { CLASSES, clusterFields, flowFields, settingsOf } from '../model/fields.js';
 import { parseSettings } from '../model/settings.js';
+import { trySettings } from '../model/trial.js';
 import { announce, isDialogOpen, openDialog } from './dialog.js';
-import { button } from './labels.js';
+import { button, twoWayTag } from './labels.js';
 
-/** @typedef {{key: string, label: string, hint?: string, roles?: string[], options?: [string, string][]}} Field */
+/** @typedef {import('../model/fields.js').Field} Field */
 
 const MORE = 'more';
 const MOUNT = 'mount';
-
-/** @type {[string, string][]} */
-const CLASSES = [
-  [WHOLE_FLOW, 'Whole flow: all three below'],
-  [classOf('Source'), 'Source: copies topics'],
-  [classOf('Checkpoint'), 'Checkpoint: translates groups'],
-  [classOf('Heartbeat'), 'Heartbeat: emits heartbeats'],
-];
-
-/** @type {Field[]} */
-const FIELDS = [
-  { key: 'source.cluster.alias', label: 'Source alias' },
-  { key: 'source.cluster.bootstrap.servers', label: 'Source brokers', hint: 'host:9092' },
-  { key: 'target.cluster.alias', label: 'Target alias' },
-  { key: 'target.cluster.bootstrap.servers', label: 'Target brokers', hint: 'host:9092' },
-  { key: 'topics', label: 'Topics', hint: '.*', roles: [WHOLE_FLOW, 'source', 'checkpoint'] },
-  { key: 'groups', label: 'Groups', hint: '.*', roles: [WHOLE_FLOW, 'checkpoint'] },
-  {
-    key: 'sync.group.offsets.enabled',
-    label: 'Commit for the groups on the target',
-    roles: [WHOLE_FLOW, 'checkpoint'],
-    options: [
-      ['', 'Only at a failover'],
-      ['true', 'All the time'],
-    ],
-  },
-];
+const NO_OUTCOME = { text: '', tone: 'quiet' };
 
 /** @param {import('../model/site.js').Cluster[]} clusters */
 export const createButton = (clusters) => button('New flow', () => new Form(clusters.map(({ mount }) => mount)));
 
 class Form {
   #values = new Map([[CLASS, CLASSES[0]?.[0] ?? '']]);
-  /** @type {Map<string, string[]>} By field. */
-  #errors = new Map();
-  #outcome = { text: '', isGood: false };
+  /** @type {{field: string, message: string, isError: boolean}[]} */
+  #notes = [];
+  /** @type {Api.Preview | undefined} Of the values as they stand. */
+  #preview;
+  #outcome = NO_OUTCOME;
   #isBusy = false;
   /** Grows with each edit, and when the form closes. An answer about an earlier version is dropped. */
   #version = 0;
@@ -69,90 +47,131 @@ class Form {
     );
   }
 
-  #fields() {
-    const role = roleOf(this.#values.get(CLASS) ?? '');
-    return FIELDS.filter(({ roles }) => roles?.includes(role) ?? true);
-  }
-
   #view() {
     const onsubmit = (/** @type {Event} */ event) => {
       event.preventDefault();
-      this.#send(true);
+      this.#act(() => this.#try(true));
     };
     /** @type {[string, string][]} */
     const flows = this.#mounts.flatMap(({ path, flow }) => (flow ? [[path, `${flow.source} → ${flow.target}`]] : []));
-    const { text, isGood } = this.#outcome;
+    const cluster = (/** @type {string} */ side) =>
+      h(
+        'fieldset',
+        { key: side },
+        h('legend', {}, side),
+        clusterFields(side, this.#values).map((field) => this.#field(field)),
+      );
     const hint = 'key=value on each line, or a connector’s JSON. These override the fields above.';
+    const busy = { 'aria-disabled': String(this.#isBusy) };
+    const createAnyway = () =>
+      this.#act(() => this.#create(this.#mount, configsOf(settingsOf(this.#values, this.#more()))));
     return h(
       'form',
       { onsubmit, autocomplete: 'off', spellcheck: 'false' },
-      this.#field({ key: 'name', label: 'Name' }, 'input', { autofocus: true }),
-      this.#field({ key: CLASS, label: 'Kind' }, 'select', {}, CLASSES),
-      this.#fields().map((field) => this.#field(field, field.options ? 'select' : 'input', {}, field.options)),
-      flows.length > 0 && this.#field({ key: MOUNT, label: 'Run in the flow' }, 'select', {}, flows),
-      this.#field({ key: MORE, label: 'More settings', hint }, 'textarea', { rows: 5 }),
-      h('p.outcome', { role: 'alert', 'data-tone': isGood ? 'good' : 'bad' }, text),
+      this.#field({ key: 'name', label: 'Name', props: { autofocus: true } }),
+      this.#field({ key: CLASS, label: 'Kind', options: CLASSES }),
+      SIDES.map(cluster),
+      flowFields(this.#values).map((field) => this.#field(field)),
+      flows.length > 0 && this.#field({ key: MOUNT, label: 'Run in the flow', options: flows }),
+      this.#field({ key: MORE, label: 'More settings', hint, props: { rows: 3 } }),
+      this.#preview && topicList(this.#preview),
+      h('p.outcome', { role: 'alert', 'data-tone': this.#outcome.tone }, this.#outcome.text),
       h(
         'div.buttons',
         {},
         button('Cancel', () => this.#close()),
-        button('Validate', () => this.#send(false), { 'aria-disabled': String(this.#isBusy) }),
-        h('button.primary', { type: 'submit', 'aria-disabled': String(this.#isBusy) }, 'Create'),
+        Boolean(this.#preview?.errors.length) && button('Create anyway', createAnyway, { key: 'anyway', ...busy }),
+        button('Try', () => this.#act(() => this.#try(false)), { key: 'try', name: 'try', ...busy }),
+        h('button.primary', { type: 'submit', ...busy }, 'Create'),
       ),
     );
   }
 
-  /**
-   * @param {Field} field
-   * @param {string} tag
-   * @param {import('../core/dom.js').Props} props
-   * @param {[string, string][]} options
-   */
-  #field({ key, label, hint }, tag, props = {}, options = []) {
-    const errors = this.#errors.get(key) ?? [];
+  /** @param {Field} field */
+  #field({ key, label, hint, options, props }) {
+    const notes = this.#notes.filter(({ field }) => field === key);
     const oninput = (/** @type {Event} */ event) => {
       this.#values.set(key, valueOf(event));
       this.#version++;
-      this.#errors.delete(key);
-      this.#outcome = { text: '', isGood: false };
+      this.#notes = this.#notes.filter(({ field }) => field !== key);
+      [this.#preview, this.#outcome] = [undefined, NO_OUTCOME];
       redraw();
     };
     const value = this.#values.get(key) ?? '';
-    const control = { name: key, value, placeholder: hint, 'aria-invalid': String(errors.length > 0), oninput };
+    const isInvalid = notes.some(({ isError }) => isError);
     return h(
-      tag === 'textarea' ? 'label.wide' : 'label',
+      key === MORE ? 'label.wide' : 'label',
       { key },
       h('span.label', {}, label),
       h(
-        tag,
-        { ...control, ...props },
-        options.map(([value, text]) => h('option', { value }, text)),
+        key === MORE ? 'textarea' : options ? 'select' : 'input',
+        { name: key, value, placeholder: hint, 'aria-invalid': String(isInvalid), oninput, ...props },
+        options?.map(([value, text]) => h('option', { value }, text)),
       ),
-      errors.map((error) => h('span.fault', {}, error)),
+      notes.map(({ message, isError }) => h(isError ? 'span.fault' : 'span.warning', {}, message)),
     );
   }
 
-  /** @param {boolean} toCreate */
-  async #send(toCreate) {
+  get #mount() {
+    return this.#values.get(MOUNT) ?? '';
+  }
+
+  #more() {
+    return parseSettings(this.#values.get(MORE) ?? '');
+  }
+
+  /** @param {() => Promise<void>} work */
+  async #act(work) {
     if (this.#isBusy) return;
     this.#isBusy = true;
-    redraw();
-    const version = this.#version;
-    const mount = this.#values.get(MOUNT) ?? '';
     try {
-      const { configs, errors } = await this.#validate(mount);
-      if (version === this.#version && isDialogOpen()) {
-        const isGood = errors.size === 0;
-        this.#errors = errors;
-        const text = isGood ? 'The settings are valid. The brokers were not tried.' : 'Some settings need a change.';
-        this.#outcome = { text, isGood };
-        if (isGood && toCreate) await this.#create(mount, configs);
-      }
+      await work();
     } catch (error) {
-      this.#outcome = { text: messageOf(error), isGood: false };
+      this.#outcome = { text: messageOf(error), tone: 'bad' };
     }
     this.#isBusy = false;
     redraw();
+  }
+
+  /** @param {boolean} toCreate */
+  async #try(toCreate) {
+    const [version, mount] = [this.#version, this.#mount];
+    let more;
+    try {
+      more = this.#more();
+    } catch (error) {
+      return this.#show({ errors: [[MORE, messageOf(error)]], warnings: [] }, new Map());
+    }
+    const settings = settingsOf(this.#values, more);
+    [this.#preview, this.#outcome] = [undefined, { text: 'Trying the clusters…', tone: 'quiet' }];
+    redraw();
+    const trial = await trySettings(mount, settings, (name) => this.#created.has(pathOf(mount, name)));
+    if (version !== this.#version || !isDialogOpen()) return;
+    // A warning is shown once before it is passed over.
+    const isSeen = trial.warnings.every(([, message]) => this.#notes.some((note) => note.message === message));
+    this.#show(trial, more);
+    if (toCreate && trial.errors.length === 0 && isSeen) await this.#create(mount, configsOf(settings));
+  }
+
+  /**
+   * @param {import('../model/trial.js').Trial} trial
+   * @param {Map<string, string>} more
+   */
+  #show({ errors, warnings, preview }, more) {
+    const fields = [...SIDES.flatMap((side) => clusterFields(side, this.#values)), ...flowFields(this.#values)];
+    const keys = ['name', CLASS, ...fields.map(({ key }) => key)];
+    const notes = [...errors, ...warnings].map(([key, message], index) => {
+      return { field: keys.includes(key) && !more.has(key) ? key : MORE, message, isError: index < errors.length };
+    });
+    this.#notes = [...new Map(notes.map((note) => [`${note.field} ${note.message}`, note])).values()];
+    this.#preview = preview;
+    if (errors.length > 0) this.#outcome = { text: 'Some settings need a change.', tone: 'bad' };
+    else if (warnings.length > 0)
+      this.#outcome = { text: 'Read the warnings above before you create it.', tone: 'warn' };
+    else this.#outcome = { text: 'The settings are valid, and the clusters take the logins.', tone: 'good' };
+    redraw();
+    // On a small screen the first of them may be far above the buttons.
+    queueMicrotask(() => document.querySelector('dialog :is(.fault, .warning)')?.scrollIntoView({ block: 'center' }));
   }
 
   /**
@@ -180,42 +199,22 @@ class Form {
     this.#close();
     refreshFeeds();
   }
+}
 
-  /** @param {string} mount */
-  async #validate(mount) {
-    let more;
-    try {
-      more = parseSettings(this.#values.get(MORE) ?? '');
-    } catch (error) {
-      return { configs: [], errors: new Map([[MORE, [messageOf(error)]]]) };
-    }
-    const keys = ['name', CLASS, ...this.#fields().map(({ key }) => key)];
-    const typed = keys.map((key) => [key, this.#values.get(key)?.trim()]).filter(([, value]) => value);
-    /** @type {Record<string, string>} */
-    const settings = Object.fromEntries([...typed, ...more]);
-    const configs = configsOf(settings);
-    /** @type {[string[], ...Api.Validation[]]} */
-    const [names, ...validations] = await Promise.all([
-      get(`${mount}/connectors`),
-      ...configs.map((config) =>
-        call('PUT', `${mount}/connector-plugins/${encodeURIComponent(config[CLASS] ?? '')}/config/validate`, config),
-      ),
-    ]);
-    const faults = faultsOf(
-      settings,
-      names.filter((name) => !this.#created.has(pathOf(mount, name))),
-    );
-    for (const { value } of validations.flatMap(({ configs }) => configs)) {
-      for (const error of value.errors) faults.push([value.name, error]);
-    }
-    /** @type {Map<string, string[]>} */
-    const errors = new Map();
-    for (const [key, fault] of faults) {
-      const field = keys.includes(key) && !more.has(key) ? key : MORE;
-      errors.set(field, [...new Set([...(errors.get(field) ?? []), fault])]);
-    }
-    return { configs, errors };
-  }
+/** @param {Api.Preview} preview */
+function topicList({ topic_count: total, topics }) {
+  const line = (/** @type {Api.PreviewedTopic} */ { topic, target_topic: copy, two_way: isTwoWay }) =>
+    h('li', {}, topic, h('span.muted', {}, ` → ${copy ?? 'a topic chosen for each record'} `), isTwoWay && twoWayTag());
+  const unlisted = (total ?? 0) - topics.length;
+  return (
+    topics.length > 0 &&
+    h(
+      'div.wide.preview',
+      {},
+      h('span.label', {}, `It would mirror ${counted(total ?? 0, 'topic')}`),
+      h('ul', { tabindex: 0 }, topics.map(line), unlisted > 0 && h('li.muted', {}, `and ${count(unlisted)} more`)),
+    )
+  );
 }
 
 /**

@@ -43,6 +43,9 @@ const SWITCHES = {
   no_restore: 'Go on even where that leaves records on the target for good',
 };
 
+const OUT_OF_SIGHT =
+  'That is the last news of the order. If its worker has died, open any other worker’s dashboard and send it again.';
+
 /**
  * @param {Flow} flow
  * @param {string} command
@@ -184,7 +187,8 @@ class Ordering {
       'form',
       { key: 'progress' },
       outcome(followed),
-      followed.isUnderWay && h('p.wide.muted', {}, 'The order goes on if you close this.'),
+      followed.isUnderWay &&
+        h('p.wide.muted', {}, followed.trouble ? OUT_OF_SIGHT : 'The order goes on if you close this.'),
       h(
         'div.buttons',
         {},

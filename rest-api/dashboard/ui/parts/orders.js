@@ -43,7 +43,8 @@ export function recentOrders(flow, { now, mayWrite }) {
       h(
         'span.actions',
         {},
-        mayRepeat && button('Send again…', () => openOrdering(flow, command, order), { key: 'again' }),
+        mayRepeat &&
+          button('Send again…', () => openOrdering(flow, command, order), { key: 'again', 'data-order': 'again' }),
         button('Report', () => showOrder(flow, order), { key: 'report' }),
       ),
     );

@@ -15,7 +15,7 @@ const FIRST_KINDS = ['starting', 'unreachable', 'authentication', 'failed'];
 /** @param {Problem} [problem] */
 function rankOf(problem) {
   if (problem && FIRST_KINDS.includes(problem.kind)) return FIRST_KINDS.indexOf(problem.kind) - FIRST_KINDS.length;
-  return problem?.kind === 'stale_lag' ? 1 : 0;
+  return ['stale_lag', 'unmeasured'].includes(problem?.kind ?? '') ? 1 : 0;
 }
 
 /**

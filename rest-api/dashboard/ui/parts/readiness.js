@@ -19,10 +19,12 @@ export const VERDICT_TONES = {
  */
 export function readinessSummary({ readiness, age: sinceAnswer, doubt, verdict }, buttons) {
   const unjudged = doubt ? `UNKNOWN: ${doubt}.` : 'Judging whether a failover would work…';
+  const isUnfinished = verdict === 'failed_over' && readiness?.groups.some((group) => !group.failed_over);
+  const tone = isUnfinished ? 'bad' : VERDICT_TONES[verdict];
   const judged = `Judged ${age(sinceAnswer)} ago.`;
   return h(
     'div.readiness',
-    { 'data-verdict': verdict, 'data-tone': readiness && !doubt ? VERDICT_TONES[verdict] : 'quiet' },
+    { 'data-verdict': verdict, 'data-tone': readiness && !doubt ? tone : 'quiet' },
     h(
       'div',
       {},
