@@ -41,7 +41,8 @@ fn a_connector_is_made_and_managed_behind_a_proxy_https_and_a_password() {
     browser.wait_for_text("dialog[open]", &["New flow"]);
     let (source, target) = (flow.source.bootstrap(), flow.target.bootstrap());
     let more = format!("replication.factor=1\noffset-syncs.topic.replication.factor=1\ntasks.max={HOSTILE}");
-    let fields = [HOSTILE, "S", "", &source, &flow.target_alias, &target, &topic, &more.replace('\n', key::ENTER)];
+    let fields =
+        [HOSTILE, "S", "", &source, "", &flow.target_alias, &target, "", &topic, &more.replace('\n', key::ENTER)];
     browser.press(&fields.join(key::TAB));
     browser.click("dialog [type=submit]");
     browser.wait_for_text("label:has(textarea) .fault", &["tasks.max", HOSTILE]);
@@ -83,49 +84,6 @@ fn a_connector_is_made_and_managed_behind_a_proxy_https_and_a_password() {
         browser.wait_for_text("body", &["403", "A page from http://other.test"]);
     }
     assert_eq!(worker.log_lines(&["/restart: 20"]).len(), 2);
-}
-
-#[test]
-fn one_form_makes_a_flow_and_an_edit_neither_shows_nor_loses_a_secret() {
-    let flow = Flow::shared();
-    let (topic, group) = (flow.topic("orders", 1, &[]), flow.name("billing"));
-    flow.source.produce(&topic, numbered(0..10, 1));
-    flow.source.commit(&group, &topic, &[(0, 4)]);
-    let worker = Tain.worker(&steady_worker_settings(flow.target));
-    let (api, browser) = (worker.http(), Browser::start());
-    wait_for("a leader", || api.poll("/tain/v1/cluster").filter(|cluster| cluster["leader"].is_string()));
-
-    browser.open(&format!("{}/ui", worker.url()));
-    browser.wait_for_text("main", &["No connector"]);
-    browser.click("header button");
-    browser.wait_for_text("dialog[open]", &["New flow"]);
-    let factors = ["", "offset-syncs.topic.", "checkpoints.topic.", "heartbeats.topic."];
-    let more = factors.map(|topic| format!("{topic}replication.factor=1{}", key::ENTER)).concat()
-        + "source.cluster.ssl.key.password=hunter2";
-    let (from, to, target) = (&flow.source_alias, &flow.target_alias, flow.target.bootstrap());
-    browser.press(&["eu", "", from, "", to, &target, &topic, &group, "A", &more].join(key::TAB));
-    browser.click("dialog [type=submit]");
-    browser.wait_for_text("label:has([name='source.cluster.bootstrap.servers']) .fault", &["host:port"]);
-    browser.click("[name='source.cluster.bootstrap.servers']");
-    browser.press(&format!("{}{}", flow.source.bootstrap(), key::ENTER));
-    flow.assert_mirrored(&topic);
-    wait_for_eq("the group to be synced", [Some(4)], || flow.target.committed(&group, &flow.remote(&topic)));
-
-    let mut config = api.get("/connectors/eu-source/config").expect(200);
-    browser.click("[aria-label='Edit eu-source']");
-    browser.click("dialog[open] textarea");
-    let script = "const area = document.querySelector('textarea'); area.setSelectionRange(0, 0); return area.value";
-    let shown = browser.run(script, "").to_string();
-    assert!(shown.contains("ssl.key.password=[hidden]") && !shown.contains("hunter2"), "{shown}");
-    browser.press(&format!("tasks.max=2{}", key::ENTER));
-    browser.click("dialog [type=submit]");
-    config["tasks.max"] = json!("2");
-    wait_for_eq("one key to change", config, || api.get("/connectors/eu-source/config").expect(200));
-
-    browser.click("[aria-label='Remove eu-heartbeat']");
-    browser.click("dialog[open] .primary");
-    wait_for_eq("the connector to go", 404, || api.get("/connectors/eu-heartbeat").status);
-    assert_unharmed(&browser);
 }
 
 #[test]

@@ -3,9 +3,7 @@
 use serde_json::Value;
 
 use super::*;
-use crate::operator::brisk;
-
-const GREEN: &str = "[data-tone=good]:not([data-silent] *)";
+use crate::operator::{brisk, map_topic};
 
 /// Waits until the route gives `verdict`, and the page has the route's very headline.
 #[track_caller]
@@ -29,24 +27,29 @@ fn rehearse(browser: &Browser, command: &str, expected: &[&str]) {
 }
 
 #[track_caller]
-fn confirm(browser: &Browser, flow_name: &str, expected: &[&str]) {
+fn send(browser: &Browser, flow_name: &str) {
     browser.click("[name=confirm]");
     browser.press(&flow_name[..3]);
     assert_eq!(browser.texts("dialog [type=submit]:disabled").len(), 1, "a part of the name will do");
     browser.press(&format!("{}{}", &flow_name[3..], key::ENTER));
+}
+
+#[track_caller]
+fn confirm(browser: &Browser, flow_name: &str, expected: &[&str]) {
+    send(browser, flow_name);
     browser.wait_for_text("dialog[open] form:not(:has(input)) .report[data-state=done]", expected);
     browser.press(key::ESCAPE);
 }
 
 #[test]
-fn the_page_agrees_with_the_route_and_drives_a_disaster_and_the_way_back() {
+fn the_page_agrees_with_the_route_and_drives_a_disaster_and_the_way_back_though_a_worker_dies_midway() {
     let source = Cluster::start();
     let (flow, target) = (Flow::between(&source, shared::b()), shared::b());
     let (topic, sound, ahead) = (flow.topic("orders", 1, &[]), flow.name("sound"), flow.name("ahead"));
     let (copy, name) = (flow.remote(&topic), format!("{}->{}", flow.source_alias, flow.target_alias));
     source.produce(&topic, numbered(0..20, 1));
     source.commit(&sound, &topic, &[(0, 8)]);
-    let mirror = Tain.mirror(&brisk(&flow).with("tain.rest.access", "full"));
+    let [mirror, survivor] = [(); 2].map(|()| Tain.mirror(&brisk(&flow).with("tain.rest.access", "full")));
     let browser = Browser::start();
     flow.assert_mirrored(&topic);
     target.commit(&ahead, &copy, &[(0, 9)]);
@@ -78,15 +81,31 @@ fn the_page_agrees_with_the_route_and_drives_a_disaster_and_the_way_back() {
         browser.wait_for_text(".notice", &[&flow.source_alias]);
         assert_eq!(browser.texts(GREEN), [""; 0], "on {title}");
     }
+    tour(&browser, "frozen-source");
 
     // A dead broker refuses at once, which keeps the rest short.
     source.broker(0).kill();
-    go_to(&browser, "1", "Flows");
     rehearse(&browser, "failover", &[&sound, "would move", "stored commits"]);
     let orders = mirror.http().get("/tain/v1/orders").expect(200);
     let is_harmless = |order: &Value| order["command"] == "drill" || order["options"]["dry_run"] == true;
-    assert!(orders.as_array().unwrap().iter().all(is_harmless), "{orders}");
-    confirm(&browser, &name, &["Marked as failed over: the whole flow"]);
+    assert!(orders["orders"].as_array().unwrap().iter().all(is_harmless), "{orders}");
+    send(&browser, &name);
+    target.read_until(&map_topic(&flow), "the mark", |records| {
+        records.iter().any(|it| it.key_text() == r#"{"mark":"flow"}"#)
+    });
+    mirror.kill();
+    browser.wait_for_text("dialog[open]", &["cannot be reached"]);
+    browser.screenshot("worker-killed");
+    assert_eq!(target.committed(&sound, &copy), [None], "the order was not cut short");
+
+    let mirror = survivor;
+    browser.open(&format!("{}/ui", mirror.url()));
+    browser.wait_for_text(".order", &["failover", "abandoned"]);
+    browser.wait_for_text(".readiness[data-tone=bad]", &["FAILED OVER IN PART: 0 groups moved", "2 groups not"]);
+    browser.screenshot("abandoned");
+    browser.click(".order [data-order=again]");
+    browser.wait_for_text("dialog[open] .report", &[&sound, "would move"]);
+    confirm(&browser, &name, &[&sound, "moved"]);
     assert_eq!(target.committed(&sound, &copy), [Some(8)]);
     browser.wait_for_text(".order", &["failover", "done", "127.0.0.1"]);
     target.produce(&copy, numbered(20..30, 1));

@@ -1,5 +1,6 @@
 //! `tain ready`: each way of not being ready, and the loss after a disaster.
 
+use super::setbacks::{GROUP_AUTHORIZATION_FAILED, withhold_coordinator};
 use super::*;
 use crate::checkpoints::members::{self, share};
 
@@ -10,9 +11,33 @@ fn blocking(readiness: &Value) -> Vec<(String, String)> {
     findings.map(|finding| (finding["kind"].as_str().unwrap().to_owned(), subject(finding))).collect()
 }
 
-/// Waits until the route gives these findings, and holds the command, the dry run and the metrics to the same.
+/// Waits until the route gives these findings, and holds the command, the dry run, the metrics and the page to the same.
 #[track_caller]
 fn all_agree(worker: &Worker, operator: &Operator, verdict: &str, findings: &[(&str, &str)]) -> Value {
+    let printed = answers_agree(worker, operator, verdict, findings);
+    if verdict != "ready" {
+        page_agrees(worker, verdict, &printed);
+    }
+    printed
+}
+
+#[track_caller]
+fn page_agrees(worker: &Worker, verdict: &str, readiness: &Value) {
+    let browser = Browser::start();
+    browser.open(&format!("{}/ui", worker.url()));
+    browser.wait_for_text(&format!("[data-verdict={verdict}]"), &[]);
+    for finding in readiness["findings"].as_array().unwrap().iter().filter(|finding| finding["blocking"] == true) {
+        let [kind, group, topic, remedy] =
+            ["kind", "group", "topic", "remedy"].map(|field| finding[field].as_str().unwrap_or_default());
+        let parts = [&kind.replace('_', " "), group, topic, &remedy.replace('`', "")];
+        browser.wait_for_text(".findings .problem[data-tone=bad]", &parts);
+    }
+    assert_eq!(browser.texts(":is(header, .readiness) [data-tone=good], .readiness[data-tone=good]"), [""; 0]);
+    browser.screenshot(&format!("{verdict}-{}", blocking(readiness)[0].0));
+}
+
+#[track_caller]
+fn answers_agree(worker: &Worker, operator: &Operator, verdict: &str, findings: &[(&str, &str)]) -> Value {
     let expected = Vec::from_iter(findings.iter().map(|(kind, subject)| (kind.to_string(), subject.to_string())));
     eventually(&format!("every answer to be {verdict} with {findings:?}"), || {
         let routed = worker.http().poll("/tain/v1/ready").unwrap_or_default()["flows"][0].clone();
@@ -49,16 +74,19 @@ fn each_application_that_is_not_covered_or_not_exact_is_named_with_its_remedy() 
     let (source, target) = (flow.source, flow.target);
     let (topic, strayed, local) =
         (shifted_topic(&flow, "orders", 1), flow.topic("strayed", 1, &[]), flow.topic("local", 1, &[]));
-    let [sound, mixed, ahead, active, held, queue] =
-        ["sound", "mixed", "ahead", "active", "held", "queue"].map(|it| flow.name(it));
+    let [sound, mixed, ahead, active, held, queue, refused] =
+        ["sound", "mixed", "ahead", "active", "held", "queue", "refused"].map(|it| flow.name(it));
     [&topic, &strayed, &local].into_iter().for_each(|topic| source.produce(topic, numbered(0..10, 1)));
     source.commit(&sound, &topic, &[(0, SHIFT + 4)]);
-    let settings = brisk(&flow).with("topics.exclude", &local);
+    let proxy = Proxy::to_cluster(target);
+    withhold_coordinator(&proxy, &refused, GROUP_AUTHORIZATION_FAILED);
+    let settings =
+        brisk(&flow).with("topics.exclude", &local).with(flow.target_key("bootstrap.servers"), proxy.bootstrap());
     let (worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
     let ready = all_agree(&worker, &operator, "ready", &[]);
     assert_eq!((&ready["waiting"], &ready["groups"][0]["exact"]), (&json!(0), &json!(true)));
 
-    [&mixed, &ahead, &active].into_iter().for_each(|group| source.commit(group, &topic, &[(0, SHIFT + 4)]));
+    [&mixed, &ahead, &active, &refused].into_iter().for_each(|group| source.commit(group, &topic, &[(0, SHIFT + 4)]));
     source.commit(&mixed, &local, &[(0, 2)]);
     target.commit(&ahead, &flow.remote(&topic), &[(0, 9)]);
     let (_member, _) = target.join(&active, &flow.remote(&topic), 1);
@@ -68,7 +96,8 @@ fn each_application_that_is_not_covered_or_not_exact_is_named_with_its_remedy() 
     source.commit(&held, &strayed, &[(0, 20)]);
 
     let findings = [
-        ("active_on_target", &*active),
+        ("missing_right", &*refused),
+        ("active_on_target", &active),
         ("ahead_on_target", &ahead),
         ("unmirrored_topic", &mixed),
         ("share_group", &queue),
@@ -76,8 +105,8 @@ fn each_application_that_is_not_covered_or_not_exact_is_named_with_its_remedy() 
     ];
     let report = all_agree(&worker, &operator, "not_ready", &findings);
     assert!(column(&report["findings"], "remedy").as_array().unwrap().iter().all(Value::is_string), "{report}");
-    assert_eq!(column(&report["groups"], "ready"), json!([false, false, false, false, true]));
-    operator.says("ready", &[], 1, &["NOT READY: group", "and 4 more findings", &format!("also reads {local}")]);
+    assert_eq!(column(&report["groups"], "ready"), json!([false, false, false, false, false, true]));
+    operator.says("ready", &[], 1, &["NOT READY: group", "and 5 more findings", &format!("also reads {local}")]);
     operator.says("ready", &["--groups", &sound], 0, &["READY: a failover would move 1 group"]);
     operator.says("ready", &["--groups", "nobody"], 2, &["unknown group", &sound]);
     wait_for_status(&worker, "Remedy: stop what writes to the copy");
@@ -92,7 +121,7 @@ fn a_blocked_partition_and_a_copy_that_is_too_far_behind_are_not_ready() {
     let flow = Flow::shared();
     let (topic, sound) = (flow.topic("orders", 1, &[]), flow.topic("sound", 1, &[]));
     flow.target.create_topic(&flow.remote(&topic), 1, &[("cleanup.policy", "compact")]);
-    let settings = brisk(&flow).with("sync.topic.configs.enabled", false);
+    let settings = brisk(&flow).with("sync.topic.configs.enabled", false).with("tain.rest.access", "full");
     let (worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
     all_agree(&worker, &operator, "ready", &[]);
 
@@ -102,7 +131,11 @@ fn a_blocked_partition_and_a_copy_that_is_too_far_behind_are_not_ready() {
     assert_eq!(column(&report["topics"], "waiting"), json!([1, 0]));
     operator.says("ready", &["--topics", &sound, "--max-age", "0"], 0, &["READY"]);
 
-    assert_eq!(worker.terminate(), 0);
+    worker.http().send("PUT", "/connectors/MirrorSourceConnector/stop", None).expect(204);
+    wait_until("the tasks to stop", || {
+        let status = worker.http().get("/connectors/MirrorSourceConnector/status").expect(200);
+        status["connector"]["state"] == "STOPPED" && status["tasks"] == json!([])
+    });
     flow.source.produce(&sound, numbered(0..3, 1));
     let report = operator.json("ready", &["--topics", &sound, "--max-age", "0"], 1);
     assert!(blocking(&report).contains(&("behind".into(), sound.clone())) && report["waiting"] == 3, "{report}");
@@ -110,6 +143,7 @@ fn a_blocked_partition_and_a_copy_that_is_too_far_behind_are_not_ready() {
         let output = operator.run("ready", &["--topics", &sound, "--max-age", "1h"]);
         output.code == 1 && output.stdout.contains("the source connector last looked at")
     });
+    all_agree(&worker, &operator, "not_ready", &[("mirror_down", ""), ("blocked", &topic)]);
 }
 
 #[test]

@@ -6,10 +6,10 @@ const OFFSET_COMMIT: i16 = 8;
 const FIND_COORDINATOR: i16 = 10;
 const LIST_GROUPS: i16 = 16;
 const COORDINATOR_NOT_AVAILABLE: i16 = 15;
-const GROUP_AUTHORIZATION_FAILED: i16 = 30;
+pub const GROUP_AUTHORIZATION_FAILED: i16 = 30;
 
 /// Answers each search for the group's coordinator with `code`, until `heal`.
-fn withhold_coordinator(proxy: &Proxy, group: &str, code: i16) {
+pub fn withhold_coordinator(proxy: &Proxy, group: &str, code: i16) {
     let group = group.as_bytes().to_vec();
     proxy.intercept(move |exchange| {
         let found = exchange.response.windows(group.len()).position(|window| window == group);

@@ -1,5 +1,6 @@
 //! Headless Chromium, driven through WebDriver as a user would drive it.
 
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -117,6 +118,21 @@ impl Browser {
             "/actions",
             json!({"actions": [{"type": "key", "id": "keys", "actions": Vec::from_iter(strokes)}]}),
         );
+    }
+
+    /// With `TAIN_SCREENSHOTS` set to a directory, saves what the window shows there, at a desktop's width and a phone's.
+    pub fn screenshot(&self, name: &str) {
+        let Some(directory) = std::env::var_os("TAIN_SCREENSHOTS") else { return };
+        let devtools = |cmd: &str, params| self.command("/goog/cdp/execute", json!({"cmd": cmd, "params": params}));
+        for (width, height) in [(1280, 900), (390, 1300)] {
+            let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+            devtools("Emulation.setDeviceMetricsOverride", metrics);
+            self.run("return new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))", "");
+            let encoded = devtools("Page.captureScreenshot", json!({}));
+            let image = openssl::base64::decode_block(encoded["data"].as_str().unwrap()).unwrap();
+            std::fs::write(Path::new(&directory).join(format!("{name}-{width}.png")), image).unwrap();
+        }
+        devtools("Emulation.clearDeviceMetricsOverride", json!({}));
     }
 
     /// Uncaught errors and breaches of the content security policy, since the last call.
