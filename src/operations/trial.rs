@@ -5,9 +5,10 @@ use std::time::Duration;
 use futures::future::join_all;
 use tain_connector::Props;
 use tain_connector::config::split_list;
-use tain_kafka::{Client, ClientSettings, Metadata};
+use tain_kafka::{Client, ClientSettings, Error, ErrorCode, Metadata};
 use tain_mirror::flow::check_topic_name;
 use tain_mirror::state::map::MapTopic;
+use tain_mirror::topics::remedy_for;
 
 /// For each question, so that a silent broker cannot hold up the answer for long.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -52,4 +53,23 @@ pub fn unlisted_names<'a>(connector: &'a Props, source: &Metadata) -> Vec<&'a st
 pub async fn read_map(target: &Client, listing: &Metadata, topic: &str) -> Option<MapTopic> {
     let map = listing.topics.contains_key(topic).then(|| MapTopic::follow(target.clone(), topic))?;
     map.catch_up().await.ok().map(|()| map)
+}
+
+/// In words that the topics with one cause share.
+pub fn why_not_created(error: &Error, topic: &str, cluster: &Metadata) -> String {
+    match error {
+        Error::Refused { code, .. } if code.is_authorization() => "the Create right is missing".to_owned(),
+        Error::Refused { code, detail, .. } => {
+            let said =
+                detail.as_ref().map(|detail| format!(" ({})", detail.replace(topic, "TOPIC"))).unwrap_or_default();
+            if *code == ErrorCode::INVALID_REPLICATION_FACTOR && said.contains("broker") {
+                return format!("the replication factor is above the number of brokers, {}", cluster.brokers.len());
+            }
+            let of_worker = "for a worker's topic see offset.storage.partitions, status.storage.partitions and the replication factors";
+            let is_workers = ["mm2-offsets.", "mm2-status.", "mm2-configs."].iter().any(|it| topic.starts_with(it));
+            let remedy = remedy_for(error).map(|remedy| if is_workers { of_worker } else { remedy });
+            format!("{code}{said}{}", remedy.map(|remedy| format!("; {remedy}")).unwrap_or_default())
+        }
+        other => other.to_string(),
+    }
 }

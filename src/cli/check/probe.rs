@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tain_kafka::admin::{NewTopic, Operation, RefusedConfig};
-use tain_kafka::{Client, ClientSettings, Error, ErrorCode, Metadata};
-use tain_mirror::topics::remedy_for;
+use tain_kafka::{Client, ClientSettings, Metadata};
 
 use super::report::{Finding, Level, some_of};
-use crate::operations::trial::{failing_brokers, patiently, place_of, same_login};
+use crate::operations::trial::{failing_brokers, patiently, place_of, same_login, why_not_created};
 
 pub(super) const TOPICS_PER_QUESTION: usize = 1000;
 
@@ -107,7 +106,9 @@ impl Probe {
             for (topic, outcome) in outcomes.into_iter().flatten() {
                 match outcome {
                     Ok(configs) => refused.extend(configs.into_iter().map(|config| (topic.clone(), config))),
-                    Err(error) => failed.entry(why_not_created(&error, &topic, cluster)).or_default().push(topic),
+                    Err(error) => {
+                        failed.entry(why_not_created(&error, &topic, &cluster.metadata)).or_default().push(topic)
+                    }
                 }
             }
         }
@@ -129,27 +130,5 @@ impl Probe {
                 );
             }
         }
-    }
-}
-
-/// In words that the topics with one cause share.
-fn why_not_created(error: &Error, topic: &str, cluster: &Reached) -> String {
-    match error {
-        Error::Refused { code, .. } if code.is_authorization() => "the Create right is missing".to_owned(),
-        Error::Refused { code, detail, .. } => {
-            let said =
-                detail.as_ref().map(|detail| format!(" ({})", detail.replace(topic, "TOPIC"))).unwrap_or_default();
-            if *code == ErrorCode::INVALID_REPLICATION_FACTOR && said.contains("broker") {
-                return format!(
-                    "the replication factor is above the number of brokers, {}",
-                    cluster.metadata.brokers.len()
-                );
-            }
-            let of_worker = "for a worker's topic see offset.storage.partitions, status.storage.partitions and the replication factors";
-            let is_workers = ["mm2-offsets.", "mm2-status.", "mm2-configs."].iter().any(|it| topic.starts_with(it));
-            let remedy = remedy_for(error).map(|remedy| if is_workers { of_worker } else { remedy });
-            format!("{code}{said}{}", remedy.map(|remedy| format!("; {remedy}")).unwrap_or_default())
-        }
-        other => other.to_string(),
     }
 }

@@ -1,5 +1,7 @@
 //! Tries a connector's config on its clusters, and says which topics it would mirror. Nothing is written.
 
+use std::collections::BTreeMap;
+
 use futures::future::OptionFuture;
 use tain_connector::problems::{Diagnosis, ProblemKind};
 use tain_connector::{Pipeline, Props};
@@ -10,7 +12,9 @@ use tain_mirror::topics;
 use tain_rest_api::types::{KeyFault, Preview, PreviewedTopic};
 use tain_rest_api::{ApiError, ApiResult};
 
-use crate::operations::trial::{failing_brokers, in_time, place_of, read_map, same_login, unlisted_names};
+use crate::operations::trial::{
+    failing_brokers, in_time, place_of, read_map, same_login, unlisted_names, why_not_created,
+};
 use crate::plugins;
 use crate::worker::Observer;
 use crate::worker::clients::OVERRIDDEN_SERVERS;
@@ -65,6 +69,11 @@ pub(super) async fn preview(worker: &Observer, sent: &Props) -> ApiResult<Previe
         match select(&settings, &*pipeline, &source, target.as_ref()).await {
             Ok(mut selected) => {
                 selected.refuse_worker_topics(worker.own_topics(), &source.listing);
+                if let Some((target, _)) = &target
+                    && let Err(cause) = refuse_uncreatable(&mut selected, target).await
+                {
+                    found.warnings.push(KeyFault::new(TOPICS, cause));
+                }
                 list_topics(&mut found, selected, &flow, &unlisted_names(&config, &source.listing));
             }
             Err(cause) => found.errors.push(KeyFault::new(TOPICS, cause)),
@@ -153,15 +162,31 @@ async fn select(
     let selected = async {
         let map = OptionFuture::from(target.map(|it| read_map(&it.client, &it.listing, &map_topic))).await.flatten();
         let listings = [&source.listing, target.map_or(&empty, |target| &target.listing)];
-        topics::preview(settings, pipeline, (&source.client, None), map.as_ref(), listings, unmarked_reason).await
+        let clients = (&source.client, target.map(|target| &target.client));
+        topics::preview(settings, pipeline, clients, map.as_ref(), listings, unmarked_reason).await
     };
     in_time("one of the clusters", selected).await?.map_err(|error| error.to_string())
+}
+
+/// Asks the target whether it would make the first of the copies that it lacks.
+async fn refuse_uncreatable(selected: &mut topics::Preview, target: &Reached) -> Result<(), String> {
+    let asked = &selected.to_create[..selected.to_create.len().min(TOPICS_LISTED)];
+    let outcomes = in_time(&place_of(&target.client), target.client.validate_topics(asked)).await?;
+    let refusals = BTreeMap::from_iter(outcomes.into_iter().filter_map(|(copy, it)| Some((copy, it.err()?))));
+    selected.mirrored.retain(|topic, it| {
+        let Some((copy, error)) = it.target.as_ref().and_then(|copy| refusals.get_key_value(copy)) else { return true };
+        let why = why_not_created(error, copy, &target.listing);
+        let cause = format!("{} would not create {copy}: {why}", target.client.alias());
+        selected.refused.insert(topic.clone(), Diagnosis::new(ProblemKind::Refused, cause));
+        false
+    });
+    Ok(())
 }
 
 fn list_topics(found: &mut Preview, mut selected: topics::Preview, flow: &FlowSettings, unlisted: &[&str]) {
     let source = &flow.source_alias;
     selected.mirrored.retain(|topic, _| !flow.policy.is_heartbeats(topic));
-    selected.refused.retain(|_, refusal| refusal.kind != ProblemKind::Cycle);
+    selected.refused.retain(|topic, it| it.kind != ProblemKind::Cycle && !flow.policy.is_heartbeats(topic));
     if selected.mirrored.is_empty() {
         let cause = match selected.refused.is_empty() {
             true => format!("This matches no topic that the login may describe on {source}"),

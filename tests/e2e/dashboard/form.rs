@@ -105,7 +105,7 @@ fn one_form_tries_the_logins_previews_the_topics_and_makes_a_flow_whose_secrets_
 }
 
 #[test]
-fn a_preview_is_refused_whatever_creating_the_connector_is() {
+fn a_preview_is_refused_as_the_connector_would_be_and_names_the_topics_that_would_be_left_out() {
     let (flow, allowed) = (Flow::shared(), scratch_dir("allowed"));
     let outside = scratch_file("outside.properties", format!("servers={}", flow.source.bootstrap()));
     let provider = "org.apache.kafka.common.config.provider.FileConfigProvider";
@@ -138,4 +138,11 @@ fn a_preview_is_refused_whatever_creating_the_connector_is() {
     let preview = api.post("/tain/v1/preview", &sound).expect(200);
     let left_out = preview["warnings"][0]["message"].as_str().unwrap_or_default();
     assert!(preview["topic_count"] == 0 && left_out.contains("the worker keeps its own state"), "{preview}");
+
+    let topic = flow.topic("orders", 1, &[]);
+    let config = flow.source_connector(json!({"name": "c", "replication.factor": "3"}));
+    let preview = api.post("/tain/v1/preview", &config).expect(200);
+    let left_out = preview["warnings"][0]["message"].as_str().unwrap_or_default();
+    assert!(left_out.starts_with(&topic) && left_out.ends_with("above the number of brokers, 1"), "{preview}");
+    assert_eq!(preview["errors"][0]["key"], "topics");
 }
