@@ -191,7 +191,7 @@ fn the_loss_is_stated_with_the_source_dead_and_after_a_restart() {
         0,
         &["was last known complete", "at least 27 records", "COMMITS READ", "NOT COVERED"],
     );
-    operator.says("ready", &[], 1, &["FAILED OVER: 1 group", "at least 27 records"]);
+    operator.says("ready", &[], 1, &["FAILED OVER: 1 group", "at least 27 records", "once it is back"]);
 }
 
 #[test]

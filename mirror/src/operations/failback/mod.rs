@@ -104,7 +104,8 @@ async fn move_to_source(
         plan.routes.entry(route.target_partition()).or_insert_with(|| vec![route.clone()]);
     }
     let mut groups: Vec<_> = moved.into_iter().map(GroupReport::already_moved).collect();
-    mirror.progress.begin("Moving groups", Some(plan.movers.len() as u64));
+    let step = if request.dry_run { "Working out where the groups would go" } else { "Moving groups" };
+    mirror.progress.begin(step, Some(plan.movers.len() as u64));
     let map_deadline = Instant::now() + MAP_PATIENCE;
     for batch in plan.movers.chunks(GROUPS_PER_BATCH) {
         groups.extend(plan.move_groups(batch, &request.groups, map_deadline).await?);

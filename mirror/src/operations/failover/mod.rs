@@ -141,7 +141,8 @@ async fn move_to_target<'a>(
         sleep(MapTopic::FRESH_FOR).await;
         mirror.read_map().await?;
     }
-    mirror.progress.begin("Moving groups", Some(movers.len() as u64));
+    let step = if request.dry_run { "Working out where the groups would go" } else { "Moving groups" };
+    mirror.progress.begin(step, Some(movers.len() as u64));
     let (mut unmoved, mut findings) = (inventory.read(&movers).await?, Vec::new());
     mirror.groups.reader.await_maps(&mut unmoved).await;
     for batch in movers.chunks(GROUPS_PER_BATCH) {

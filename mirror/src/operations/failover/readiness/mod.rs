@@ -37,10 +37,6 @@ pub(super) async fn judge(
 ) -> Readiness {
     mirror.progress.begin("Judging what is lost and who is left out", None);
     let (mut findings, inventory) = (std::mem::take(&mut survey.findings), &survey.inventory);
-    findings.extend(inventory.outage.iter().map(|error| {
-        Finding::new(FindingKind::SourceDown, error)
-            .remedy("if it is lost, fail over; groups move by their stored commits")
-    }));
     findings.extend(report.unlisted.iter().map(|why| Finding::new(FindingKind::GroupsUnlisted, why)));
     let losses = topics::judge(mirror, &survey, max_age, &mut findings).await;
     findings.extend(rights::judge(mirror, report).await);
@@ -56,6 +52,11 @@ pub(super) async fn judge(
         state.marks().contains_key(&Scope::Flow)
             || (!is_whole && (are_stopped || (have_moved && request.topics.is_empty())))
     };
+    let remedy = match is_failed_over {
+        true => "once it is back, see `tain failback --dry-run`",
+        false => "if it is lost, fail over; groups move by their stored commits",
+    };
+    findings.extend(inventory.outage.iter().map(|error| Finding::new(FindingKind::SourceDown, error).remedy(remedy)));
     // A dead source may have topics that were made after the connector's last look.
     let listed_at =
         topics::listed_at(mirror, &losses).filter(|_| inventory.outage.is_some() && request.topics.is_empty());
