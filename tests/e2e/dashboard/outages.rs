@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::operator::{Operator, brisk, column};
+use crate::operator::{Operator, brisk, column, wait_for_status};
 
 #[test]
 fn one_broker_lost_of_three_shows_as_the_one_partition_that_it_alone_had() {
@@ -42,7 +42,7 @@ fn one_broker_lost_of_three_shows_as_the_one_partition_that_it_alone_had() {
     go_to(&browser, "3", "Partitions");
     browser.wait_for_text(FIRST_ROW, &[&format!("blocked {single}-{lost}")]);
     browser.wait_for_text(ROWS, &[&format!("paused {paused}-0"), "tain resume"]);
-    assert_eq!(browser.texts(".row[data-old]").len(), 1, "only that partition's figures are old");
+    wait_for_eq("only that partition to be grey", 1, || browser.texts(".row[data-old]").len());
     tour(&browser, "broker-lost");
 }
 
@@ -83,10 +83,12 @@ fn a_silent_target_makes_its_own_flow_unknown_and_hides_nothing_of_another() {
         });
         assert!(headline.contains(&sound.target_alias) && headline.contains("no answer in 10 s"), "{headline}");
     });
-    let listed = api.get("/tain/v1/orders").expect(200);
-    assert_eq!((&listed["orders"][0]["id"], &listed["unanswered"][0]["flow"]), (&json!("kept"), &json!(cut)));
-    let status = run(&tain(&["status", "--url", &worker.url()])).stdout;
-    assert!(status.contains("kept") && status.contains(&format!("The orders of {cut} are not known")), "{status}");
+    wait_for_eq("the other flow's orders", [json!(["kept"]), json!([cut])], || {
+        let listed = api.get("/tain/v1/orders").expect(200);
+        [column(&listed["orders"], "id"), column(&listed["unanswered"], "flow")]
+    });
+    wait_for_status(&worker, "kept");
+    wait_for_status(&worker, &format!("The orders of {cut} are not known"));
 }
 
 #[test]

@@ -5,6 +5,18 @@ use serde_json::Value;
 use super::*;
 use crate::operator::{brisk, map_topic};
 
+const MARK: &str = r#"{"mark":"flow"}"#;
+const OFFSET_FETCH: i16 = 9;
+
+/// A failover reads a group's commits on the target before it moves the group, and now waits for them.
+fn hold_up_after_the_mark(target: &Proxy) {
+    let mut is_marked = false;
+    target.intercept(move |exchange| {
+        is_marked |= exchange.request.windows(MARK.len()).any(|window| window == MARK.as_bytes());
+        if is_marked && exchange.api_key == OFFSET_FETCH { Verdict::Swallow } else { Verdict::Deliver }
+    });
+}
+
 /// Waits until the route gives `verdict`, and the page has the route's very headline.
 #[track_caller]
 fn agree(browser: &Browser, mirror: &Worker, verdict: &str) -> Value {
@@ -49,7 +61,10 @@ fn the_page_agrees_with_the_route_and_drives_a_disaster_and_the_way_back_though_
     let (copy, name) = (flow.remote(&topic), format!("{}->{}", flow.source_alias, flow.target_alias));
     source.produce(&topic, numbered(0..20, 1));
     source.commit(&sound, &topic, &[(0, 8)]);
-    let [mirror, survivor] = [(); 2].map(|()| Tain.mirror(&brisk(&flow).with("tain.rest.access", "full")));
+    let proxy = Proxy::to_cluster(target);
+    let settings =
+        brisk(&flow).with("tain.rest.access", "full").with(flow.target_key("bootstrap.servers"), proxy.bootstrap());
+    let [mirror, survivor] = [(); 2].map(|()| Tain.mirror(&settings));
     let browser = Browser::start();
     flow.assert_mirrored(&topic);
     target.commit(&ahead, &copy, &[(0, 9)]);
@@ -89,11 +104,12 @@ fn the_page_agrees_with_the_route_and_drives_a_disaster_and_the_way_back_though_
     let orders = mirror.http().get("/tain/v1/orders").expect(200);
     let is_harmless = |order: &Value| order["command"] == "drill" || order["options"]["dry_run"] == true;
     assert!(orders["orders"].as_array().unwrap().iter().all(is_harmless), "{orders}");
+    hold_up_after_the_mark(&proxy);
     send(&browser, &name);
-    target.read_until(&map_topic(&flow), "the mark", |records| {
-        records.iter().any(|it| it.key_text() == r#"{"mark":"flow"}"#)
-    });
+    target.read_until(&map_topic(&flow), "the mark", |records| records.iter().any(|it| it.key_text() == MARK));
     mirror.kill();
+    proxy.heal();
+    proxy.close_connections();
     browser.wait_for_text("dialog[open]", &["cannot be reached"]);
     browser.screenshot("worker-killed");
     assert_eq!(target.committed(&sound, &copy), [None], "the order was not cut short");
