@@ -131,8 +131,7 @@ function positions({ id, path, group, problem, findings }, now) {
     findings.map((finding) => problemNote(asProblem(finding), now)),
     problem && !isRepeated && problemNote(problem, now),
     feed && warning('the positions', feed),
-    feed && !rows && !feed.trouble && nothing('Asking the clusters…'),
-    rows && positionGrid.view(rows, POSITION_COLUMNS).markup,
+    rows ? positionGrid.view(rows, POSITION_COLUMNS).markup : nothing('Its positions are not known.'),
   );
 }
 
