@@ -16,6 +16,8 @@ esac
 if [[ ${1:-} == *-ignored ]]; then
     need krb5-kdc krb5-admin-server krb5-user
     tests/clients/install.sh >/dev/null
+    tests/clients/install.sh serializers >/dev/null
+    tests/apicurio/install.sh >/dev/null
     tests/kubernetes/install.sh >/dev/null || echo "The tests that need Kubernetes' API will be skipped." >&2
     # It fetches the crates of a packaged build, whose licences the test of the packages needs.
     scripts/licences.sh >/dev/null

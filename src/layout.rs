@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Each imports only those after it.
-const MIRROR: [&str; 7] = ["operations", "lag", "groups", "copy", "topics", "state", "flow"];
+const MIRROR: [&str; 8] = ["operations", "lag", "groups", "copy", "schemas", "topics", "state", "flow"];
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()

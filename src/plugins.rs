@@ -5,10 +5,11 @@ use tain_connector::{Plugin, Props};
 use tain_mirror::flow::keys::ENABLED;
 
 /// A new connector crate adds its plugin here.
-static CONNECTORS: [&dyn Plugin; 3] = [
+static CONNECTORS: [&dyn Plugin; 4] = [
     &tain_mirror_source::SourcePlugin,
     &tain_mirror_heartbeat::HeartbeatPlugin,
     &tain_mirror_checkpoint::CheckpointPlugin,
+    &tain_mirror_schemas::SchemaPlugin,
 ];
 
 pub fn connectors() -> impl Iterator<Item = &'static dyn Plugin> {
@@ -33,7 +34,8 @@ pub fn copies_topics(config: &Props) -> bool {
 }
 
 pub fn reads_source_cluster(config: &Props) -> bool {
-    copies_topics(config) || class_of(config) == Some(tain_mirror_checkpoint::CLASS)
+    copies_topics(config)
+        || matches!(class_of(config), Some(tain_mirror_checkpoint::CLASS | tain_mirror_schemas::CLASS))
 }
 
 pub fn writes_heartbeats(config: &Props) -> bool {

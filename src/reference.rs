@@ -46,6 +46,9 @@ fn page() -> String {
     }
     let clients = "Put a cluster's or a client's prefix in front, as [configuration.md](configuration.md) tells. A blank value counts as unset.";
     section("Kafka clients", clients, &Vec::from_iter(client_definitions().copied()));
+    let registries = "Put a cluster's prefix and `schema.registry.` in front: `A.schema.registry.url`. The `ssl.*` keys above \
+                      work there too. The `basic.auth.*` and `bearer.auth.*` keys also work with the cluster's prefix alone.";
+    section("Schema registry clients", registries, &tain_mirror::schemas::registry_definitions());
     let mut listed = Vec::new();
     for entry in tain_transforms::catalog().filter(|entry| !entry.definitions.is_empty()) {
         if !listed.contains(&entry.class) {

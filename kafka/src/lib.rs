@@ -44,6 +44,7 @@ pub use log::{
 };
 pub use metadata::{Broker, BrokerId, Metadata, PartitionMetadata, TopicMetadata};
 pub use partition::{TopicId, TopicPartition, partition_for_key};
+pub use sasl::BearerTokens;
 pub use settings::{ClientSettings, SettingsError};
 pub use transaction::TransactionalProducer;
 

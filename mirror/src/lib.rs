@@ -1,12 +1,13 @@
 //! What the mirror connectors and the operator's commands are built from. It knows no worker.
 //!
-//! Each folder imports only those after it: `operations`, `lag`, `groups`, `copy`, `topics`, `state`, `flow`.
+//! Each folder imports only those after it: `operations`, `lag`, `groups`, `copy`, `schemas`, `topics`, `state`, `flow`.
 
 pub mod copy;
 pub mod flow;
 pub mod groups;
 pub mod lag;
 pub mod operations;
+pub mod schemas;
 pub mod state;
 pub mod topics;
 

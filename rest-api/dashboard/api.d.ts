@@ -71,7 +71,14 @@ declare namespace Api {
     connector: string;
     task: number | null;
     problems: Problem[];
-    details: { two_way?: { topic: string }[] } | null;
+    details: { two_way?: { topic: string }[]; schemas?: Schemas } | null;
+  }
+
+  interface Schemas {
+    context: string | null;
+    copied: number;
+    pending: number;
+    stopped: number;
   }
 
   interface Reports {
@@ -224,6 +231,7 @@ declare namespace Api {
     acls: { granted: unknown[]; missing: unknown[]; errors: string[] } | null;
     active_on_source: Record<string, string>;
     only_on_target: string[];
+    schemas?: { imported: number; differences: { subject: string }[]; error: string | null } | null;
     readiness: Readiness | null;
   }
 

@@ -18,6 +18,7 @@ mod reload;
 mod remote;
 mod remote_flow;
 mod review;
+mod schemas;
 mod seek;
 mod signals;
 mod status;

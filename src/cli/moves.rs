@@ -81,6 +81,7 @@ pub fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> Stri
     lines.extend(errors.map(|error| format!("NOT GRANTED: {error}")));
     let unknown = report.acls.iter().flat_map(|acls| &acls.unknown);
     lines.extend(unknown.map(|error| format!("Cannot tell which ACLs are missing: {error}")));
+    lines.extend(report.schemas.iter().flat_map(|it| super::schemas::of_move(it, to, report.dry_run)));
     lines.extend(report.groups.iter().filter_map(trouble));
     lines.extend(report.unlisted.iter().map(|why| format!("INCOMPLETE: {why}")));
     lines.extend(report.readiness.iter().flat_map(|readiness| judgement(readiness, report.dry_run)));

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::Exit;
 use super::output::plain;
-use super::review::{FLOW_CLASSES, Review};
+use super::review::Review;
 use crate::listener;
 use crate::settings::{Flow, MirrorFile, PropertiesFile};
 use crate::worker::{ProcessSettings, connector_keys};
@@ -90,5 +90,10 @@ fn differing<'a>(before: &'a Props, now: &'a Props) -> impl Iterator<Item = &'a 
 }
 
 fn connectors_of(flow: &Flow) -> Connectors {
-    FLOW_CLASSES.map(|class| (simple_name(class).to_owned(), flow.connector_to_run(class))).into()
+    // An earlier file may have asked for schemas.
+    let unless_wanted = [(tain_mirror_schemas::CLASS, Props::new())];
+    let wanted = flow.classes().map(|class| (class, flow.connector_to_run(class)));
+    let mut connectors = Connectors::new();
+    connectors.extend(unless_wanted.into_iter().chain(wanted).map(|(class, it)| (simple_name(class).to_owned(), it)));
+    connectors
 }

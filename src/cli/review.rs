@@ -5,16 +5,13 @@ use anyhow::anyhow;
 use tain_connector::Props;
 use tain_connector::config::ConfigError;
 use tain_mirror::flow::config_warnings;
+use tain_mirror::schemas::SchemaSettings;
 
 use super::Exit;
 use crate::listener;
 use crate::settings::lint::{self, Vocabulary};
 use crate::settings::{MirrorFile, PropertiesFile, SettingsError, has_reference};
 use crate::worker::{self, ProcessSettings, WorkerSettings, check_connector, connector_keys};
-
-/// The connectors of each flow of an mm2.properties file.
-pub(super) const FLOW_CLASSES: [&str; 3] =
-    [tain_mirror_source::CLASS, tain_mirror_checkpoint::CLASS, tain_mirror_heartbeat::CLASS];
 
 #[derive(Default)]
 pub(super) struct Review {
@@ -38,7 +35,7 @@ impl Review {
                     continue;
                 }
             };
-            for mut config in FLOW_CLASSES.map(|class| flow.connector_without_long_lists(class)) {
+            for mut config in flow.classes().map(|class| flow.connector_without_long_lists(class)) {
                 config.extend(long_lists.iter().map(|list| (list.key.to_owned(), list.text.to_owned())));
                 let errors = check_connector(&worker, &config).into_iter();
                 review.errors.extend(errors.map(|error| mirror.locate_in_connector(flow, error)));
@@ -106,7 +103,8 @@ fn vocabulary() -> Vocabulary {
 fn doubts(connector: &Props, worker: &Props) -> impl Iterator<Item = ConfigError> {
     let of_mirror = config_warnings(connector).into_iter().map(|warning| (warning.key, warning.message));
     let of_pipeline = tain_transforms::warnings(connector, worker).into_iter().map(|w| (w.key.to_owned(), w.message));
-    of_mirror.chain(of_pipeline).map(|(key, message)| ConfigError::invalid(key, None, message))
+    let of_schemas = SchemaSettings::warning(connector).map(|(key, message)| (key.to_owned(), message));
+    of_mirror.chain(of_pipeline).chain(of_schemas).map(|(key, message)| ConfigError::invalid(key, None, message))
 }
 
 /// The least that a worker's file must say.

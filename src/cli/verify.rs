@@ -50,6 +50,7 @@ fn render(
         paragraph(
             findings
                 .chain(others)
+                .chain(report.schemas.iter().flat_map(super::schemas::of_verify))
                 .chain(orphans(&report.orphans, [source, target]))
                 .chain([summary::of_verify(report)]),
         ),

@@ -42,6 +42,9 @@ pub fn of_move(report: &MoveReport, to: &str) -> String {
     if let left @ 1.. = report.groups.iter().filter(|group| !group.has_moved()).count() {
         verdict += &format!(". {} left to move: mend the cause and run this again", groups(left));
     }
+    if report.schemas.as_ref().is_some_and(|it| it.error.is_some()) {
+        verdict += ". Its schema registry is NOT WRITABLE yet";
+    }
     verdict + "."
 }
 
@@ -56,7 +59,13 @@ pub fn of_verify(report: &VerifyReport) -> String {
     };
     let (matched, unchecked) = (total(|tally| tally.matched), total(|tally| tally.unchecked));
     let unchecked = if unchecked > 0 { format!(", and {unchecked} could not be lined up") } else { String::new() };
-    format!("{found}; {} matched{unchecked}.", counted(matched, "record"))
+    let schemas =
+        report.schemas.as_ref().map(|it| match (it.differences.len() as u64, counted(it.subjects as u64, "subject")) {
+            _ if it.error.is_some() => " SCHEMAS NOT COMPARED.".to_owned(),
+            (0, all) => format!(" No difference in {all}."),
+            (count, all) => format!(" NOT CLEAN: {} in {all}.", counted(count, "difference")),
+        });
+    format!("{found}; {} matched{unchecked}.{}", counted(matched, "record"), schemas.unwrap_or_default())
 }
 
 pub fn of_seek(topic: &str, orders: &[SeekOrder]) -> String {

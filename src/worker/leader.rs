@@ -149,11 +149,17 @@ impl Turn<'_> {
         self.write(&[ConfigRecord::Commit { connector, tasks: records.len() as u32 }]).await
     }
 
-    /// Stores those of a dedicated node's connectors that are missing or differ.
+    /// Stores those of a dedicated node's connectors that are missing or differ. An empty config deletes one.
     pub async fn submit(&self, configs: BTreeMap<String, Props>) -> ApiResult<()> {
         let mut records = Vec::new();
         for (name, config) in configs {
             match self.connector(&name) {
+                None if config.is_empty() => continue,
+                Some(_) if config.is_empty() => {
+                    tracing::info!("the file no longer asks for {name:?}, which is deleted");
+                    self.delete_connector(&name).await?;
+                    continue;
+                }
                 Some(stored) if *stored.config == config => continue,
                 Some(_) => tracing::info!("the file's config of {name:?} replaces the stored one"),
                 None if self.runtime.stores.configs.state().has_early_target(&name) => {

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs the Python clients of requirements.txt into the cache, once, and prints their interpreter.
+# With the argument `serializers`, it does the same for serializers.txt.
 set -euo pipefail
 
-requirements=$(dirname "$(realpath "$0")")/requirements.txt
-venv=${TAIN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tain}/python-clients
+requirements=$(dirname "$(realpath "$0")")/${1:-requirements}.txt
+venv=${TAIN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tain}/python-${1:-clients}
 
 mkdir -p "$(dirname "$venv")"
 exec 9>"$venv.lock"

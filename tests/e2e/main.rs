@@ -23,6 +23,7 @@ mod packages;
 mod recovery;
 mod rest;
 mod rig;
+mod schemas;
 mod security;
 mod size;
 mod takeover;

@@ -12,6 +12,7 @@ use tain_connector::{
 use tain_kafka::settings::Isolation;
 use tain_mirror::flow::formats::{ASSIGNED_PARTITIONS, RATE_SHARE, TASK_COUNT, positions};
 use tain_mirror::flow::{self, CONFIGS_EXCLUDE, ClientKind, FlowSettings, Side, SourceSettings, TOPICS_EXCLUDE};
+use tain_mirror::schemas::SchemaSettings;
 use tain_mirror::topics::validate_own_copies;
 
 use self::connector::SourceConnector;
@@ -30,13 +31,14 @@ impl Plugin for SourcePlugin {
     }
 
     fn definitions(&self) -> ConfigDef {
-        SourceSettings::definitions()
+        [SourceSettings::definitions(), SchemaSettings::definitions()].concat()
     }
 
     fn validate(&self, config: &Props) -> Vec<ConfigError> {
         let mut errors = flow::validate(config, &[Side::Source, Side::Target]);
         errors.extend([TOPICS_EXCLUDE, CONFIGS_EXCLUDE].iter().filter_map(|list| list.validate_former(config)));
         errors.extend(validate_own_copies(config));
+        errors.extend(SchemaSettings::validate(config));
         errors
     }
 

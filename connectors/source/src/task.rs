@@ -7,6 +7,7 @@ use tain_connector::{Deployment, Failure, Props, Task, TaskContext};
 use tain_mirror::copy::{CopyControls, CopyEngine, CopyOptions, Mirroring, Share};
 use tain_mirror::flow::formats::assigned_partitions;
 use tain_mirror::flow::{ReplicationFactor, SourceSettings};
+use tain_mirror::schemas::{SchemaGate, SchemaSettings};
 use tain_mirror::state::map::Owner;
 use tain_mirror::state::origins::MapTopics;
 use tain_mirror::state::{FINDING_THE_MAP, MapLocator, MapWriter};
@@ -83,7 +84,10 @@ impl Task for SourceTask {
         {
             return Ok(());
         }
-        let engine = CopyEngine::new(options, &maps)?;
+        let mut engine = CopyEngine::new(options, &maps)?;
+        if let Some(schemas) = SchemaSettings::parse(&context.config.borrow())?.filter(|it| it.is_ordered) {
+            engine.wait_at(SchemaGate::of_process(&schemas, &context.pipeline));
+        }
         drop(locator);
         context.reporter.set_metrics(Arc::new(SourceMetrics::new(&self.0.flow, &context, engine.status())));
         context.reporter.set_inspector(engine.status());

@@ -38,6 +38,10 @@ pub(super) struct Http {
 }
 
 impl Http {
+    pub fn new(tls: TlsSettings, timeout: Duration) -> Self {
+        Self { tls, connect_timeout: timeout / 2, read_timeout: timeout / 2 }
+    }
+
     /// `stores` has `ssl.*` keys.
     pub fn parse(options: &Options, stores: &BTreeMap<String, String>) -> Parsed<Self> {
         Ok(Self {

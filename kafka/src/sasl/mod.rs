@@ -24,6 +24,7 @@ use self::aws::{Iam, IamSettings};
 pub(crate) use self::failure::Failure;
 use self::handler::Handler;
 use self::kerberos::KerberosSettings;
+pub use self::oauth::BearerTokens;
 use self::oauth::OAuthSettings;
 use self::options::Options;
 use self::plain::Account;
@@ -110,6 +111,17 @@ impl Sasl {
             Kind::Iam(settings) => settings.mechanism(),
             Kind::Kerberos(_) => "GSSAPI",
         }
+    }
+
+    /// The user name and the password, for a service beside the cluster that takes the same.
+    pub fn password(&self) -> Option<(String, String)> {
+        let (Kind::Plain(account) | Kind::Scram(ScramAccount { account, .. })) = &self.0 else { return None };
+        Some((account.username.reveal().to_owned(), account.password.reveal().to_owned()))
+    }
+
+    /// The same for tokens.
+    pub fn bearer_tokens(&self) -> Option<BearerTokens> {
+        if let Kind::OAuth(settings) = &self.0 { Some(BearerTokens::new((**settings).clone())) } else { None }
     }
 
     /// Opens the files that the settings name, as a login would.

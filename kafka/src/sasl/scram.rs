@@ -28,7 +28,7 @@ pub(super) enum Hash {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct ScramAccount {
     hash: Hash,
-    account: Account,
+    pub account: Account,
     /// The account is a delegation token's id and HMAC (KIP-48).
     is_delegated: bool,
 }

@@ -90,10 +90,7 @@ impl TlsSettings {
     }
 
     /// A client of an HTTPS service that trusts and presents what these settings say.
-    pub(crate) fn configure_http(
-        &self,
-        mut builder: reqwest::ClientBuilder,
-    ) -> Result<reqwest::ClientBuilder, SettingsError> {
+    pub fn configure_http(&self, mut builder: reqwest::ClientBuilder) -> Result<reqwest::ClientBuilder, SettingsError> {
         let refused = |key: &str, cause: &dyn std::error::Error| SettingsError {
             key: key.into(),
             value: None,

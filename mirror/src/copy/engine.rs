@@ -22,6 +22,7 @@ use super::status::{CopyStatus, StatusUpdater};
 use super::task::{Command, CopySettings, Event};
 use super::{commit, open, probes};
 use crate::flow::Side;
+use crate::schemas::SchemaGate;
 use crate::state::origins::MapTopics;
 
 /// How long a stop waits for a lost lease to return, or for the last offset syncs, whose cluster may
@@ -38,6 +39,7 @@ pub struct CopyEngine {
     /// When to read the connections whose replies do not wake the loop.
     next_look: Option<Instant>,
     status: StatusUpdater,
+    schema_gate: Option<Arc<SchemaGate>>,
     /// The map topic's count of orders when the copier last saw them.
     reviewed: Option<u64>,
 }
@@ -77,9 +79,16 @@ impl CopyEngine {
             pending: FuturesUnordered::new(),
             next_look: None,
             status: StatusUpdater::new(&reporter, now),
+            schema_gate: None,
             reviewed: None,
             context,
         })
+    }
+
+    /// Has every record wait until the target's registry has its schema.
+    pub fn wait_at(&mut self, gate: Arc<SchemaGate>) {
+        self.copier.order_by_schemas(Instant::now());
+        self.schema_gate = Some(gate);
     }
 
     pub fn status(&self) -> Arc<CopyStatus> {
@@ -202,6 +211,10 @@ impl CopyEngine {
             }),
             Command::FindEchoes { routes, source, target } => {
                 aside(async move { Event::EchoesFound(open::find_echoes(&context, routes, &source, &target).await) })
+            }
+            Command::AskSchemaGate => {
+                let Some(gate) = self.schema_gate.clone() else { return };
+                async move { Event::SchemasCleared(gate.ask().await) }.boxed()
             }
             Command::Locate(routes) => aside(async move { Event::Located(context.target_ends(routes).await) }),
             Command::Commit(entries) => aside(async move { Event::Committed(commit::commit(&context, entries).await) }),

@@ -12,7 +12,7 @@ use tain_kafka::{TopicPartition, epoch_millis};
 use tokio::sync::{Notify, watch};
 
 use super::context::CopyContext;
-use super::copier::{Copier, WRITING_SYNCS};
+use super::copier::{Copier, SIDE_JOBS};
 use super::incident::{Incident, IncidentKind};
 use super::meter::Totals;
 use super::partition::PartitionStatus;
@@ -156,7 +156,7 @@ impl StatusUpdater {
             self.problems.raise(subject.clone(), blockage.into());
             match subject {
                 Subject::Partition(partition) => _ = stuck.insert(partition),
-                job if job != WRITING_SYNCS => _ = holdup.get_or_insert(job),
+                job if !SIDE_JOBS.contains(&job) => _ = holdup.get_or_insert(job),
                 _ => {}
             }
         }

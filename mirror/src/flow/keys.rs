@@ -1,4 +1,4 @@
-//! The keys that all three connectors have, and the shapes that many of their own keys take.
+//! The keys that all connectors have, and the shapes that many of their own keys take.
 
 use std::time::Duration;
 

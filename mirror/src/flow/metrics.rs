@@ -1,4 +1,4 @@
-//! What the three connectors' metrics have in common.
+//! What the connectors' metrics have in common.
 
 use tain_connector::metrics::{Labels, Metric};
 

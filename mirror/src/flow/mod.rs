@@ -1,4 +1,4 @@
-//! What the three connectors of a flow have in common: two clusters, a policy and the internal topics.
+//! What the connectors of a flow have in common: two clusters, a policy and the internal topics.
 
 mod checkpoint_settings;
 mod clients;

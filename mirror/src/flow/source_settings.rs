@@ -204,9 +204,13 @@ pub enum LeftOut {
 }
 
 impl SourceSettings {
+    /// The keys that say which topics are mirrored, and under which names.
+    pub fn topic_definitions() -> ConfigDef {
+        [keys::definitions(), Filter::topic_definitions()].concat()
+    }
+
     pub fn definitions() -> ConfigDef {
-        let mut definitions = keys::definitions();
-        definitions.extend(Filter::topic_definitions());
+        let mut definitions = Self::topic_definitions();
         definitions.extend([
             CONFIGS_EXCLUDE.current.definition,
             CONFIG_FILTER_CLASS.definition,

@@ -14,7 +14,7 @@ pub struct Warning {
     pub message: String,
 }
 
-/// What is doubtful in the config of any of the three connectors.
+/// What is doubtful in the config of any of the connectors.
 pub fn config_warnings(config: &Props) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let mut warn = |key: &str, message: String| warnings.push(Warning { key: key.to_owned(), message });
@@ -39,7 +39,7 @@ pub fn config_warnings(config: &Props) -> Vec<Warning> {
     warnings
 }
 
-/// A dedicated flow gives all three connectors one config, so each logs only the keys that are `its_own`.
+/// A dedicated flow gives all connectors one config, so each logs only the keys that are `its_own`.
 pub fn log_warnings(config: &Props, its_own: impl Fn(&str) -> bool) {
     for Warning { key, message } in config_warnings(config).iter().filter(|warning| its_own(&warning.key)) {
         tracing::warn!("{key} {message}");

@@ -10,5 +10,6 @@ pub mod moves;
 pub mod order_log;
 pub mod pause;
 pub mod restore;
+mod schemas;
 pub mod seek;
 pub mod verify;

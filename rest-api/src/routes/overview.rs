@@ -54,14 +54,17 @@ async fn get_cluster(api: Api) -> Json<ClusterView> {
 #[utoipa::path(get, path = "/tain/v1/connectors", tag = "tain",
     params(
         ("scope" = Option<String>, Query, description = "`cluster`, the default, or `worker`"),
-        ("taskDetails" = Option<bool>, Query, description = "False leaves out the tasks' `details`"),
+        ("taskDetails" = Option<bool>, Query, description = "False leaves out the tasks' `details`, but for a schema task's"),
     ),
     responses((status = 200, body = Reports)),
 )]
 async fn all_reports(api: Api, parameters: Parameters, headers: HeaderMap) -> Json<Reports> {
     let mut reports = reports(&api, None, &parameters, &headers).await;
     if parameters.flag("taskDetails") == Some(false) {
-        reports.instances.iter_mut().filter(|report| report.task.is_some()).for_each(|report| report.details = None);
+        for report in reports.instances.iter_mut().filter(|report| report.task.is_some()) {
+            // A schema task's are a few counts, where the others' grow with their partitions.
+            report.details.take_if(|details| details.get("schemas").is_none());
+        }
     }
     Json(reports)
 }

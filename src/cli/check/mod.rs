@@ -3,6 +3,7 @@
 mod online;
 mod probe;
 mod report;
+mod schemas;
 mod selection;
 mod stores;
 mod transactions;
@@ -140,18 +141,20 @@ impl Check {
 
     async fn online_check(&mut self, flow: &Flow, report: &mut FlowReport) {
         online::worker(&mut self.probe, &flow.target, &flow.worker).await;
-        // The three connectors' configs differ only in name and class.
+        // The connectors' configs differ only in name and class.
         let connector = resolved(flow.connector_to_run(tain_mirror_source::CLASS));
         let mut online_check =
             OnlineCheck { probe: &mut self.probe, connector: &connector, worker: Some(&flow.worker) };
         report.topics = online_check.source().await;
         report.groups = online_check.checkpoint().await;
         let beats = online_check.heartbeat().await;
+        report.schemas = schemas::check(&mut self.probe, &connector, Some(&flow.worker)).await;
         transactions::of_leader(&mut self.probe, &flow.target, &flow.worker).await;
         let with_tasks = [
             report.topics.as_ref().map(|_| tain_mirror_source::CLASS),
             report.groups.as_ref().map(|_| tain_mirror_checkpoint::CLASS),
             beats.map(|()| tain_mirror_heartbeat::CLASS),
+            report.schemas.as_ref().map(|_| tain_mirror_schemas::CLASS),
         ];
         for class in with_tasks.into_iter().flatten() {
             transactions::of_tasks(
@@ -219,6 +222,9 @@ impl Check {
             Some(tain_mirror_checkpoint::CLASS) => report.groups = online_check.checkpoint().await,
             Some(tain_mirror_heartbeat::CLASS) => drop(online_check.heartbeat().await),
             _ => {}
+        }
+        if matches!(class, Some(tain_mirror_source::CLASS | tain_mirror_schemas::CLASS)) {
+            report.schemas = schemas::check(&mut self.probe, &config, None).await;
         }
         self.report.flows.push(report);
     }

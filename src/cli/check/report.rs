@@ -35,6 +35,23 @@ pub(super) struct FlowReport {
     pub topics: Option<Vec<MirroredTopic>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<Arc<str>>>,
+    /// Known only once both schema registries have answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schemas: Option<MirroredSchemas>,
+}
+
+#[derive(Serialize)]
+pub(super) struct MirroredSchemas {
+    /// Whether the target's registry has modes, as far as reading can tell.
+    pub keeps_ids: bool,
+    pub context: String,
+    pub subjects: Vec<MirroredSubject>,
+}
+
+#[derive(Serialize)]
+pub(super) struct MirroredSubject {
+    pub source: String,
+    pub target: String,
 }
 
 #[derive(Serialize)]
@@ -149,6 +166,16 @@ impl Display for FlowReport {
             format!("{source} {} {}", if *two_way { "<->" } else { "->" }, target.as_deref().unwrap_or("(per record)"))
         };
         section(f, "Topics to mirror", self.topics.iter().flatten().map(copy).collect())?;
+        if let Some(MirroredSchemas { keeps_ids, context, subjects }) = &self.schemas {
+            let verdict = if *keeps_ids { "has IMPORT mode, so ids are kept" } else { "CANNOT KEEP IDS" };
+            let place = if context == "." { "its default context" } else { &format!("the context {context}") };
+            writeln!(f, "  The target's schema registry {verdict}. Subjects go into {place}.\n")?;
+            section(
+                f,
+                "Subjects to mirror",
+                subjects.iter().map(|it| format!("{} -> {}", it.source, it.target)).collect(),
+            )?;
+        }
         section(f, "Groups to follow", self.groups.iter().flatten().map(ToString::to_string).collect())
     }
 }

@@ -7,6 +7,7 @@ use tain_connector::problems::{Diagnosis, ProblemKind};
 use tain_connector::{Pipeline, Props};
 use tain_kafka::{Client, ClientSettings, Error, Metadata};
 use tain_mirror::flow::{ClientKind, FlowSettings, Side, SourceSettings, some_of, spelling};
+use tain_mirror::schemas::{SchemaSettings, probe_import};
 use tain_mirror::state::loops::UnmarkedReason;
 use tain_mirror::topics;
 use tain_rest_api::types::{KeyFault, Preview, PreviewedTopic};
@@ -60,8 +61,9 @@ pub(super) async fn preview(worker: &Observer, sent: &Props) -> ApiResult<Previe
         found: Preview::default(),
     });
     let source = OptionFuture::from(plugins::reads_source_cluster(&config).then(|| of_source.source()));
-    let (source, target) = tokio::join!(source, of_target.target());
+    let (source, target, of_registries) = tokio::join!(source, of_target.target(), try_registries(&config));
     let mut found = of_source.found;
+    found.errors.extend(of_registries);
     found.errors.extend(of_target.found.errors);
     found.warnings.extend(of_target.found.warnings);
     if let Some(source) = source.flatten().filter(|_| plugins::copies_topics(&config)) {
@@ -80,6 +82,16 @@ pub(super) async fn preview(worker: &Observer, sent: &Props) -> ApiResult<Previe
         }
     }
     Ok(found)
+}
+
+/// Whether both schema registries answer, if the config names them, and the target's can keep ids.
+async fn try_registries(config: &Props) -> Vec<KeyFault> {
+    let Ok(Some(schemas)) = SchemaSettings::parse(config) else { return Vec::new() };
+    let [source, target] = [Side::Source, Side::Target].map(|side| schemas.registry(side));
+    let outcomes = tokio::join!(source.ping(), probe_import(&target));
+    let faults = [(Side::Source, outcomes.0.err()), (Side::Target, outcomes.1.err())].into_iter();
+    let key = |side| format!("{side}.cluster.schema.registry.url");
+    faults.filter_map(|(side, error)| Some(KeyFault::new(&key(side), error?.to_string()))).collect()
 }
 
 impl ClusterTrial<'_> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tain_connector::Props;
 use tain_connector::class::simple_name;
+use tain_mirror::schemas::SchemaSettings;
 
 use super::layers::{BLACKLISTS, Layer, Layers};
 
@@ -28,6 +29,8 @@ pub struct Flow {
     pub enabled: bool,
     /// With provider references resolved.
     pub worker: Props,
+    /// Another flow of the file copies schemas into the same registry.
+    pub(super) shares_registry: bool,
     /// A list at the top level may take megabytes and reach thousands of flows, so a flow copies no value out of it.
     file: Arc<Props>,
     opposite_origins: Option<Layer>,
@@ -43,7 +46,27 @@ impl Flow {
         let switch = connector_origins.get("enabled").and_then(|origin| resolved.get(origin));
         let enabled = switch.is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
         let (source, target, file) = (source.to_owned(), target.to_owned(), file.clone());
-        Self { source, target, enabled, worker, file, opposite_origins: None, worker_origins, connector_origins }
+        Self {
+            source,
+            target,
+            enabled,
+            worker,
+            shares_registry: false,
+            file,
+            opposite_origins: None,
+            worker_origins,
+            connector_origins,
+        }
+    }
+
+    /// The classes of its connectors.
+    pub fn classes(&self) -> impl Iterator<Item = &'static str> {
+        let always = [tain_mirror_source::CLASS, tain_mirror_checkpoint::CLASS, tain_mirror_heartbeat::CLASS];
+        always.into_iter().chain(self.copies_schemas().then_some(tain_mirror_schemas::CLASS))
+    }
+
+    pub(super) fn copies_schemas(&self) -> bool {
+        self.enabled && SchemaSettings::are_wanted(&self.values(&self.connector_origins, false).collect())
     }
 
     /// The config of the connector with this full class name. Provider references stay in it,
@@ -85,6 +108,9 @@ impl Flow {
             ("enabled", "false"),
         ]);
         config.extend(self.values(&self.connector_origins, with_long_lists));
+        if self.shares_registry {
+            config.insert(SchemaSettings::OTHER_SOURCES.to_owned(), "true".to_owned());
+        }
         // It speaks of mirrored records. Java skips the other two connectors for not meeting it.
         if class != tain_mirror_source::CLASS {
             config.remove("exactly.once.support");

@@ -5,7 +5,7 @@ mod layers;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tain_connector::Props;
 use tain_connector::config::{ConfigError, Definition, Value, split_list};
@@ -174,6 +174,7 @@ impl MirrorFile {
                 }
             }
         }
+        self.note_shared_registries();
         if let ([], [], [first, second, ..]) = (&self.flows[..], &self.faults[..], &clusters[..]) {
             let target = targets.first().unwrap_or(second);
             let source = if target == first { second } else { first };
@@ -182,6 +183,14 @@ impl MirrorFile {
                 format!("no flow is left to run; enable one, such as {source}->{target}.enabled=true"),
             );
         }
+    }
+
+    fn note_shared_registries(&mut self) {
+        let mut by_target = BTreeMap::<_, Vec<_>>::new();
+        for flow in self.flows.iter_mut().filter(|flow| flow.copies_schemas()) {
+            by_target.entry(flow.target.clone()).or_default().push(flow);
+        }
+        by_target.into_values().filter(|flows| flows.len() > 1).flatten().for_each(|flow| flow.shares_registry = true);
     }
 
     /// A direction that is not enabled still gets a worker for its heartbeats.

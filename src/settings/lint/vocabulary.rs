@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use tain_connector::config::{ConfigDef, Definition};
 use tain_kafka::settings::{KeyUse, client_keys, is_connection_key, known_key};
+use tain_mirror::schemas::{is_registry_key, registry_definitions};
 use tain_transforms::{Kind, catalog};
 
 use crate::settings::dedicated::BLACKLISTS;
@@ -84,7 +85,15 @@ impl Vocabulary {
     pub(super) fn names(&self) -> BTreeSet<&'static str> {
         let of_classes = catalog().flat_map(|entry| entry.definitions).map(|definition| definition.key);
         let declared = self.process.iter().chain(&self.worker).chain(&self.connector).map(|definition| definition.key);
-        declared.chain(of_classes).chain(client_keys()).chain(UNDECLARED).chain(["clusters"]).collect()
+        let of_registries = registry_definitions().into_iter().map(|it| it.key).filter(|key| is_registry_key(key));
+        declared
+            .chain(of_registries)
+            .chain(["schema.registry.url"])
+            .chain(of_classes)
+            .chain(client_keys())
+            .chain(UNDECLARED)
+            .chain(["clusters"])
+            .collect()
     }
 
     pub(super) fn in_process(&self, key: &str) -> Use {
@@ -121,6 +130,7 @@ impl Vocabulary {
         let (overridden, name) = name.strip_prefix("override.").map_or((false, name), |name| (true, name));
         let tunes = !is_connection_key(name);
         match (kind, sided.is_some(), overridden) {
+            ("cluster", true, false) if is_registry_key(name) => Use::Used,
             ("cluster", true, false) => client(name).misplaced_if(tunes, "reaches no client here"),
             ("producer", _, false) => client_of_kind(kind, name).misplaced_if(
                 tunes || sided.is_none(),

@@ -7,7 +7,7 @@ mod issuer;
 mod logins;
 mod rights;
 mod sasl;
-mod service;
+pub mod service;
 mod tls;
 mod versions;
 

@@ -63,7 +63,7 @@ pub enum Jvm {
 }
 
 impl Jvm {
-    fn options(self) -> &'static [&'static str] {
+    pub(crate) fn options(self) -> &'static [&'static str] {
         match self {
             Self::Frugal => &[
                 "-XX:TieredStopAtLevel=1",

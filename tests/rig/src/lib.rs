@@ -31,6 +31,7 @@ mod properties;
 mod proxy;
 mod reader;
 mod record;
+pub mod registry;
 mod requests;
 mod scratch;
 mod segment;

@@ -118,6 +118,16 @@ kinds! {
     Rewound = "rewound",
     /// More than one source partition is copied to the target's.
     SeveralFeeders = "several_feeders",
+    /// A schema registry does not answer.
+    RegistryUnavailable = "registry_unavailable",
+    /// A subject's id or version stands for something else on the target.
+    SchemaClash = "schema_clash",
+    /// The target's registry cannot keep ids.
+    NoSchemaImport = "no_schema_import",
+    /// Records wait for their schemas.
+    SchemaMissing = "schema_missing",
+    /// Records are copied while the source's registry fails.
+    SchemasUnordered = "schemas_unordered",
     /// The lag exporter cannot measure something.
     Lag = "lag",
 }

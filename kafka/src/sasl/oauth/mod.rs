@@ -1,6 +1,7 @@
 //! OAUTHBEARER (RFC 7628), with tokens that are fetched as the Java handler in the settings would fetch them.
 
 mod assertion;
+mod bearer_tokens;
 mod entra;
 mod google;
 mod grant;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use self::bearer_tokens::BearerTokens;
 use self::entra::Entra;
 use self::grant::{Field, Grant};
 use self::token::Token;

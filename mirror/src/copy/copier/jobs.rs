@@ -1,4 +1,4 @@
-//! The jobs beside the data path: metadata, offset syncs, echoes, the targets' ends, and the partitions' upkeep.
+//! The jobs beside the data path: metadata, offset syncs, echoes, schemas, the targets' ends, and the partitions' upkeep.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,9 +9,10 @@ use tain_kafka::{Metadata, TopicPartition};
 use super::Copier;
 use crate::copy::blockage::Blockage;
 use crate::copy::partition::{PartitionCopy, STALL, UPKEEP};
-use crate::copy::task::Command;
+use crate::copy::task::{Command, SchemaOrder};
 use crate::flow::Side;
 use crate::flow::formats::OffsetSync;
+use crate::schemas::Clearance;
 
 /// Finds a target topic that was recreated while nothing was being written to it.
 const DESCRIBE_EVERY: Duration = Duration::from_secs(10);
@@ -111,6 +112,28 @@ impl Copier {
         }
         let (source, target) = (Arc::clone(&self.task.source), Arc::clone(&self.task.target));
         self.task.commands.push(Command::FindEchoes { routes, source, target });
+    }
+
+    /// From now on, records wait for their schemas.
+    pub fn order_by_schemas(&mut self, now: Instant) {
+        self.task.schema_order = Some(SchemaOrder::new(now));
+    }
+
+    pub(super) fn ask_schema_gate_if_due(&mut self, now: Instant) {
+        let end = |partition: &TopicPartition| {
+            let fetched = self.task.reader.position(partition).map_or(0, |position| position.offset);
+            self.partitions.get(partition).map_or(0, PartitionCopy::known_end).max(fetched)
+        };
+        if self.task.schema_order.as_mut().is_some_and(|order| order.ask(now, end)) {
+            self.task.commands.push(Command::AskSchemaGate);
+        }
+    }
+
+    pub(super) fn on_schemas_cleared(&mut self, clearance: Clearance, now: Instant) {
+        let verdicts = self.task.schema_order.as_mut().map(|order| order.on_answer(clearance, now));
+        for (partition, verdict) in verdicts.into_iter().flatten() {
+            self.route(&partition, |copy, task| copy.on_schema_verdict(verdict, task, now));
+        }
     }
 
     pub(super) fn locate_if_due(&mut self, now: Instant) {

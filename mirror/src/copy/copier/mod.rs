@@ -19,7 +19,7 @@ use tain_kafka::reader::ReadEvent;
 use tain_kafka::writer::WriteEvent;
 use tain_kafka::{BrokerId, TopicPartition};
 
-pub(crate) use self::report::WRITING_SYNCS;
+pub(crate) use self::report::SIDE_JOBS;
 use super::batches::SourceOffsets;
 use super::open::OpenResults;
 use super::partition::PartitionCopy;
@@ -92,6 +92,7 @@ impl Copier {
                     self.route(&partition, |copy, task| copy.on_echoes_found(outcome, task, now));
                 }
             }
+            Event::SchemasCleared(clearance) => self.on_schemas_cleared(clearance, now),
             Event::Located(ends) => self.on_located(ends, now),
             Event::Committed(outcome) => self.on_committed(outcome, now),
             Event::Synced(outcome) => self.on_synced(outcome, now),
@@ -126,6 +127,7 @@ impl Copier {
         self.fetch(now);
         self.describe_if_due(now);
         self.find_echoes_if_due(now);
+        self.ask_schema_gate_if_due(now);
         self.locate_if_due(now);
         if !(leased && informed) {
             self.withhold_writes(now);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use tain_connector::problems::{ProblemKind, Subject};
+use tain_connector::problems::{Diagnosis, ProblemKind, Subject};
 use tain_kafka::{TopicId, TopicPartition};
 
 use super::Copier;
@@ -11,8 +11,10 @@ use crate::copy::blockage::{Blockage, Reach};
 use crate::copy::partition::{PartitionCopy, PartitionStatus, READ_PATIENCE};
 use crate::copy::task::{Activity, Schedule, TransactionStage, TransactionState};
 
-/// The one job of a task whose failure holds up no partition.
-pub const WRITING_SYNCS: Subject = Subject::job("writing offset syncs");
+const WRITING_SYNCS: Subject = Subject::job("writing offset syncs");
+const ORDERING_SCHEMAS: Subject = Subject::job("putting schemas before records");
+/// The jobs of a task whose failure holds up no partition.
+pub const SIDE_JOBS: [Subject; 2] = [WRITING_SYNCS, ORDERING_SCHEMAS];
 
 impl Copier {
     /// `echoes` counts those among a source partition's offsets, given the target topic's id.
@@ -41,6 +43,14 @@ impl Copier {
             (Subject::job("starting transactions"), self.task.transaction.as_ref().and_then(TransactionState::failure)),
         ];
         let mut stuck = Vec::from_iter(jobs.into_iter().filter_map(|(job, failure)| Some((job, failure?.clone()))));
+        if let Some(Diagnosis { kind, cause, remedy }) = self.task.schema_order.as_ref().and_then(|it| it.problem()) {
+            let job = if *kind == ProblemKind::SchemasUnordered {
+                ORDERING_SCHEMAS
+            } else {
+                Subject::job("waiting for schemas")
+            };
+            stuck.push((job, Blockage { remedy: remedy.clone(), ..Blockage::new(*kind, cause) }));
+        }
         if self.starved_since.is_some_and(|since| now - since >= READ_PATIENCE) {
             let blockage =
                 Blockage::new(ProblemKind::BufferFull, "batches that wait for a slow target fill the buffer");

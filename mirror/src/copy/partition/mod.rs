@@ -16,6 +16,7 @@ mod invariants;
 mod limits;
 mod opening;
 mod reading;
+mod schemas;
 mod status;
 mod turns;
 mod upkeep;
@@ -136,6 +137,8 @@ struct CopyState {
     job: Option<u64>,
     /// Everything before it is with the writer, or is not to be copied.
     prepared: Position,
+    /// The target has the schemas of the batches that start below it, where records wait for those.
+    schemas_cleared_to: i64,
     /// Whether the last fetch left records on the source.
     is_behind: bool,
     /// How many fetches in a row have found the writer waiting for them.
@@ -175,6 +178,7 @@ impl CopyState {
             input: VecDeque::new(),
             job: None,
             prepared,
+            schemas_cleared_to: 0,
             is_behind: false,
             starved_fetches: 0,
             sizes: Sizes::GUESSED,

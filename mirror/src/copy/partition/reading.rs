@@ -100,6 +100,7 @@ impl PartitionCopy {
             // What waits for a slow target would follow at once, whatever a rate limit says.
             let is_ready = state.job.is_none() && unsent < room.min(task.step_bytes());
             let can_send = is_ready && state.input.front().is_some_and(|next| self.echo_filter.passes(next, now));
+            let can_send = state.has_schemas(&self.route.source, task) && can_send;
             if self.echo_filter.wants_read() {
                 task.schedule.finding_echoes.want();
             }

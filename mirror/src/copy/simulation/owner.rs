@@ -158,7 +158,7 @@ impl Owner {
             }
             Command::Admit(partitions) => Event::Admitted(partitions, blocked.map(|()| Vec::new())),
             Command::Measure(broker) => Event::Measured(broker, Some(Duration::from_millis(80))),
-            Command::Explain(..) | Command::Produce(_) | Command::Abandon => unreachable!(),
+            Command::Explain(..) | Command::Produce(_) | Command::Abandon | Command::AskSchemaGate => unreachable!(),
         })
     }
 

@@ -14,6 +14,7 @@ use crate::copy::commit::PartitionCommit;
 use crate::copy::open::{NotOpened, OpenRequest, OpenResults, OpenedPartition};
 use crate::flow::Side;
 use crate::flow::formats::OffsetSync;
+use crate::schemas::Clearance;
 use crate::state::map::Route;
 use crate::state::origins::Echoes;
 
@@ -49,6 +50,8 @@ pub enum Command {
         source: Arc<Metadata>,
         target: Arc<Metadata>,
     },
+    /// Ask whether the target has the schemas of what is fetched.
+    AskSchemaGate,
     /// Find where the routes' targets end.
     Locate(Vec<Route>),
     Commit(Vec<PartitionCommit>),
@@ -77,6 +80,7 @@ pub enum Event {
     Opened(OpenResults),
     Compared(TopicPartition, Box<Result<OpenedPartition, NotOpened>>),
     EchoesFound(Vec<(TopicPartition, Result<Echoes, NotOpened>)>),
+    SchemasCleared(Clearance),
     /// By source partition, for those whose target answered.
     Located(Vec<(TopicPartition, i64)>),
     Committed(Result<(), Blockage>),

@@ -5,6 +5,7 @@ mod command;
 mod offset_syncs;
 mod rate_limit;
 mod schedule;
+mod schema_order;
 mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,6 +22,7 @@ pub(crate) use self::command::{Command, Event};
 pub(crate) use self::offset_syncs::OffsetSyncPicker;
 pub(crate) use self::rate_limit::{Demand, RateLimiter, Turn};
 pub(crate) use self::schedule::Schedule;
+pub(crate) use self::schema_order::{SchemaOrder, SchemaVerdict};
 pub(crate) use self::transaction::{TransactionStage, TransactionState};
 use super::batches::SourceOffsets;
 use super::incident::Incident;
@@ -46,6 +48,8 @@ pub struct TaskState {
     pub target: Arc<Metadata>,
     pub rate_limiter: Option<RateLimiter>,
     pub syncs: Option<OffsetSyncPicker>,
+    /// Set where records wait for their schemas.
+    pub schema_order: Option<SchemaOrder>,
     /// Set under exactly-once.
     pub transaction: Option<TransactionState>,
     pub schedule: Schedule,
@@ -78,6 +82,7 @@ impl TaskState {
             source: Arc::default(),
             target: Arc::default(),
             rate_limiter: None,
+            schema_order: None,
             syncs: settings.sync_lag.map(|lag| OffsetSyncPicker::new(lag, settings.transactions.is_some())),
             transaction: settings.transactions.as_ref().map(|(_, boundary)| TransactionState::new(*boundary, now)),
             schedule: Schedule::new(now),
@@ -111,6 +116,7 @@ impl TaskState {
     pub fn stop_reading(&mut self, partition: &TopicPartition) {
         self.reader.remove(partition);
         self.rate_limiter.iter_mut().for_each(|limiter| limiter.forget(partition));
+        self.schema_order.iter_mut().for_each(|order| order.forget(partition));
     }
 
     /// The most of one partition to fetch or prepare at once.
@@ -124,6 +130,7 @@ impl TaskState {
         self.commands = vec![Command::Abandon];
         self.schedule.abandon();
         self.distances.clear();
+        self.schema_order.iter_mut().for_each(SchemaOrder::abandon);
         self.rate_limiter.iter_mut().for_each(RateLimiter::forget_all);
         self.syncs.iter_mut().for_each(OffsetSyncPicker::abort);
     }
@@ -148,7 +155,9 @@ impl TaskState {
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
         let limited = self.rate_limiter.as_ref().and_then(RateLimiter::deadline);
         let boundary = self.transaction.as_ref().and_then(|transaction| transaction.deadline(now));
-        let timers = [limited, boundary, self.reader.deadline(now), self.writer.deadline()].into_iter().flatten();
+        let schemas = self.schema_order.as_ref().and_then(SchemaOrder::deadline);
+        let timers =
+            [limited, boundary, schemas, self.reader.deadline(now), self.writer.deadline()].into_iter().flatten();
         timers.chain(self.schedule.deadlines()).filter(|at| *at > now).min()
     }
 }

@@ -36,6 +36,7 @@ pub(crate) use self::orphans::find_orphans;
 use crate::flow::keys::MAP_TOPIC;
 use crate::flow::{CheckpointSettings, ClientKind, FlowSettings, Side, SourceSettings};
 use crate::groups::Groups;
+use crate::schemas::SchemaSettings;
 use crate::state::MapLocator;
 use crate::state::map::{MapError, MapState, MapTopic};
 use crate::state::origins::{ClusterMaps, MapTopics, Origins};
@@ -85,6 +86,7 @@ pub struct FlowAdmin {
     /// The target's own topics that a failback takes for copies, by the names that they get on the source.
     pub(crate) adopted: OnceLock<BTreeMap<Arc<str>, Arc<str>>>,
     pub(crate) settings: SourceSettings,
+    pub(crate) schemas: Option<SchemaSettings>,
     pub(crate) groups: Groups,
     pub(crate) pipeline: Arc<dyn Pipeline>,
     pub(crate) source: Client,
@@ -134,6 +136,7 @@ impl FlowAdmin {
             adopted: OnceLock::new(),
             coverage: Coverage::default(),
             settings,
+            schemas: SchemaSettings::parse(config)?,
             groups,
             pipeline,
             source,

@@ -71,6 +71,9 @@ pub async fn ready(
 pub async fn fail_over(mirror: &FlowAdmin, request: &MoveRequest) -> Result<MoveReport, CommandError> {
     let (mut report, survey) = move_under_lock(mirror, request).await?;
     report.acls = review_rights(mirror, &report, request.acls).await;
+    if !request.dry_run {
+        report.schemas = super::schemas::hand_over(mirror, &survey.topics).await;
+    }
     if survey.inventory.outage.is_none() {
         let groups =
             Vec::from_iter(survey.source_commits.iter().filter(|(_, it)| it.stale.is_none()).map(|it| it.0.clone()));

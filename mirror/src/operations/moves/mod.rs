@@ -13,6 +13,7 @@ mod move_log;
 mod pairs;
 mod readiness;
 mod report;
+mod schema_report;
 mod scope;
 
 use std::time::Duration;
@@ -24,6 +25,7 @@ pub(crate) use self::move_log::MoveLog;
 pub(crate) use self::pairs::{PartitionPair, divergences, pairs, routes_of};
 pub use self::readiness::{Finding, FindingKind, GroupReadiness, MAX_AGE, Readiness, TopicLoss, Verdict};
 pub use self::report::{Gap, GroupReport, GroupState, MoveReport, PartitionMove, RightsReport, Translated, Unshared};
+pub use self::schema_report::{SchemaReport, SubjectDifference};
 pub(crate) use self::scope::{MoveScope, TopicNames};
 
 #[derive(Clone, Default)]

@@ -86,6 +86,7 @@ pub enum FindingKind {
     Blocked,
     Paused,
     Behind,
+    SchemasMissing,
     GroupsUnlisted,
     MissingRight,
     ActiveOnTarget,

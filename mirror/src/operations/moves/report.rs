@@ -8,6 +8,7 @@ use tain_kafka::admin::{Acl, Outcomes};
 use tain_kafka::{Error, TopicPartition};
 
 use super::readiness::Readiness;
+use super::schema_report::SchemaReport;
 use crate::state::map::{Direction, Scope};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -62,6 +63,8 @@ pub struct MoveReport {
     pub only_on_target: Vec<Arc<str>>,
     /// In a failover, what it loses and whom it leaves out.
     pub readiness: Option<Readiness>,
+    /// In a failover or a restore, where the flow copies schemas.
+    pub schemas: Option<SchemaReport>,
 }
 
 impl MoveReport {
@@ -89,6 +92,7 @@ impl MoveReport {
             active_on_source: BTreeMap::new(),
             only_on_target: Vec::new(),
             readiness: None,
+            schemas: None,
         }
     }
 
@@ -97,6 +101,7 @@ impl MoveReport {
         self.groups.iter().all(GroupReport::has_moved)
             && self.unlisted.is_none()
             && self.acls.iter().all(|acls| acls.errors.is_empty())
+            && self.schemas.iter().all(|schemas| schemas.error.is_none())
     }
 }
 

@@ -29,7 +29,8 @@ use self::diff::{BothFlows, PartitionDiff};
 use self::refusals::{dropped_records, refused, require_choice, require_restorable};
 pub(crate) use self::scope::RestoreScope;
 use super::admin::{CommandError, FlowAdmin, SourceNames, describe_logs, partitions_of, topic_kinds};
-use super::moves::{Gap, MoveReport, PartitionPair, QUIET, Unshared, divergences, pairs};
+use super::moves::{Gap, MoveReport, PartitionPair, QUIET, SchemaReport, Unshared, divergences, pairs};
+use super::schemas::bring_home;
 use super::seek::order_record;
 use crate::flow::{Side, flow_of_map_topic, some_of};
 use crate::state::map::{Key, Restored, Route, Scope};
@@ -80,6 +81,7 @@ pub(super) struct RestorePlan<'a> {
     restored: Vec<Unshared>,
     /// By their names on the target.
     restored_topics: BTreeSet<Arc<str>>,
+    schemas: Option<SchemaReport>,
 }
 
 impl<'a> RestorePlan<'a> {
@@ -109,7 +111,8 @@ impl<'a> RestorePlan<'a> {
         }
         let opposite = mirror.opposite(&originals, &alias_of_target(mirror, &originals, &listing).await?)?;
         let (diffs, restored, restored_topics) = Default::default();
-        let mut original = Self { mirror, options, scope, opposite, routes, diffs, restored, restored_topics };
+        let mut original =
+            Self { mirror, options, scope, opposite, routes, diffs, restored, restored_topics, schemas: None };
         original.compare_logs().await?;
         if options.restore.is_some() {
             original.require_restorable()?;
@@ -216,8 +219,22 @@ impl<'a> RestorePlan<'a> {
 
     /// Copies back what only the target has, if that was asked for. Says why the groups must wait, if they must.
     pub async fn restore(&mut self, dry_run: bool) -> Result<Option<String>, CommandError> {
+        self.restore_schemas(dry_run).await?;
         let growing = self.restore_records(dry_run).await?;
+        // A producer that still runs on the target may have registered one more meanwhile.
+        if !dry_run && !self.restored_topics.is_empty() {
+            self.restore_schemas(dry_run).await?;
+        }
         Ok(self.options.restore.as_ref().and_then(|_| dropped_records(self.flows(), &self.diffs)).or(growing))
+    }
+
+    async fn restore_schemas(&mut self, dry_run: bool) -> Result<(), CommandError> {
+        let routes = self.routes.iter().filter(|_| self.options.restore.is_some());
+        let originals = routes.map(|route| (route.target.clone(), route.source.topic.clone())).collect();
+        let (report, before) = (bring_home(self.mirror, originals, dry_run).await?, self.schemas.take());
+        self.schemas =
+            report.map(|it| SchemaReport { imported: it.imported + before.map_or(0, |it| it.imported), ..it });
+        Ok(())
     }
 
     async fn restore_records(&mut self, dry_run: bool) -> Result<Option<String>, CommandError> {
@@ -289,6 +306,7 @@ impl<'a> RestorePlan<'a> {
         report.skips_stranded = self.options.stranded == Some(Stranded::Skip);
         report.left_on_target = self.diffs.iter().filter_map(PartitionDiff::left).collect();
         report.restored.clone_from(&self.restored);
+        report.schemas.clone_from(&self.schemas);
         report.copy_only = self.options.is_copy_only();
     }
 

@@ -60,7 +60,9 @@ pub async fn verify(mirror: Arc<FlowAdmin>, request: &VerifyRequest) -> Result<V
     let compared = BTreeSet::from_iter(start.partitions().map(|partition| &partition.topic));
     let is_asked = |topic: &Arc<str>| request.topics.is_empty() || compared.contains(topic);
     let orphans = find_orphans(&mirror, &mirror.source.metadata(None).await?, is_asked).await?;
-    Ok(VerifyReport { of_other_connectors: start.of_other_connectors, orphans, ..report })
+    let schemas = super::schemas::compare(&mirror, &is_asked, deadline).await;
+    let clean = report.clean && schemas.iter().all(|it| it.differences.is_empty() && it.error.is_none());
+    Ok(VerifyReport { clean, of_other_connectors: start.of_other_connectors, orphans, schemas, ..report })
 }
 
 async fn check(

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tain_kafka::TopicPartition;
 
 use crate::operations::admin::{Field, Orphan};
+use crate::operations::moves::SchemaReport;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct VerifyReport {
@@ -17,13 +18,15 @@ pub struct VerifyReport {
     /// Topics that were left out, since the file is not that of the connector which copies them.
     pub of_other_connectors: Vec<Arc<str>>,
     pub orphans: Vec<Orphan>,
+    /// Where the flow copies schemas.
+    pub schemas: Option<SchemaReport>,
 }
 
 impl VerifyReport {
     pub(super) fn new(partitions: Vec<VerifiedPartition>, opposite: Vec<VerifiedPartition>) -> Self {
         let all = || partitions.iter().chain(&opposite);
         let clean = all().all(VerifiedPartition::is_clean) && all().any(|report| report.tally.compared() > 0);
-        Self { clean, partitions, opposite, of_other_connectors: Vec::new(), orphans: Vec::new() }
+        Self { clean, partitions, opposite, of_other_connectors: Vec::new(), orphans: Vec::new(), schemas: None }
     }
 }
 

@@ -22,6 +22,7 @@ import { NOT_KNOWN } from './states.js';
  * @property {Instance[]} tasks
  * @property {Problem[]} problems
  * @property {string[]} twoWayTopics
+ * @property {Api.Schemas | undefined} schemas Once a schema task has read both registries.
  */
 
 /**
@@ -58,6 +59,7 @@ export function connectorsOf(mount, state, lag) {
       source: measured?.source || config['source.cluster.alias'] || 'source',
       target: measured?.target || config['target.cluster.alias'] || 'target',
       problems: problems.map((problem) => ({ ...problem, connector: name })),
+      schemas: reports.map((report) => report.details?.schemas).find((schemas) => schemas?.context),
       twoWayTopics: reports.flatMap((report) => report.details?.two_way ?? []).map(({ topic }) => topic),
     };
   });

@@ -7,7 +7,11 @@ export const SIDES = ['source', 'target'];
 const ROLES = ['Source', 'Checkpoint', 'Heartbeat'];
 
 /** @param {string} role */
-export const classOf = (role) => `org.apache.kafka.connect.mirror.Mirror${role}Connector`;
+export const classOf = (role) =>
+  `${role === 'Schema' ? 'tain' : 'org.apache.kafka.connect'}.mirror.Mirror${role}Connector`;
+
+/** @param {string} side */
+export const registryKey = (side) => `${side}.cluster.schema.registry.url`;
 
 /**
  * Each connector of a whole flow gets every setting, since readiness goes by the source connector's `groups`.
@@ -16,7 +20,9 @@ export const classOf = (role) => `org.apache.kafka.connect.mirror.Mirror${role}C
  */
 export function configsOf(settings) {
   if (settings[CLASS] !== WHOLE_FLOW) return [settings];
-  return ROLES.map((role) => ({ ...settings, [CLASS]: classOf(role), name: `${settings.name}-${role.toLowerCase()}` }));
+  // With both registries named, the records wait for the schemas.
+  const roles = SIDES.every((side) => settings[registryKey(side)]) ? [...ROLES, 'Schema'] : ROLES;
+  return roles.map((role) => ({ ...settings, [CLASS]: classOf(role), name: `${settings.name}-${role.toLowerCase()}` }));
 }
 
 /**

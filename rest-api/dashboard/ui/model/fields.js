@@ -1,7 +1,7 @@
 // The fields of the form for new connectors, and the settings that their values stand for.
 
 import { roleOf } from './connectors.js';
-import { CLASS, SIDES, WHOLE_FLOW, classOf } from './draft.js';
+import { CLASS, SIDES, WHOLE_FLOW, classOf, registryKey } from './draft.js';
 import { LOGINS, loginKeys, loginSettings, takesPassword } from './login.js';
 
 /**
@@ -16,15 +16,16 @@ import { LOGINS, loginKeys, loginSettings, takesPassword } from './login.js';
 
 /** @type {[string, string][]} */
 export const CLASSES = [
-  [WHOLE_FLOW, 'Whole flow: all three below'],
+  [WHOLE_FLOW, 'Whole flow: all that it needs of those below'],
   [classOf('Source'), 'Source: copies topics'],
   [classOf('Checkpoint'), 'Checkpoint: translates groups'],
   [classOf('Heartbeat'), 'Heartbeat: emits heartbeats'],
+  [classOf('Schema'), 'Schema: copies a schema registry'],
 ];
 
 /** @type {Field[]} */
 const FIELDS = [
-  { key: 'topics', label: 'Topics', hint: '.*', roles: [WHOLE_FLOW, 'source', 'checkpoint'] },
+  { key: 'topics', label: 'Topics', hint: '.*', roles: [WHOLE_FLOW, 'source', 'checkpoint', 'schema'] },
   { key: 'groups', label: 'Groups', hint: '.*', roles: [WHOLE_FLOW, 'checkpoint'] },
   {
     key: 'sync.group.offsets.enabled',
@@ -35,6 +36,12 @@ const FIELDS = [
       ['true', 'All the time'],
     ],
   },
+  ...SIDES.map((side) => ({
+    key: registryKey(side),
+    label: `The ${side}’s schema registry`,
+    hint: 'None',
+    roles: [WHOLE_FLOW, 'source', 'schema'],
+  })),
 ];
 
 /**

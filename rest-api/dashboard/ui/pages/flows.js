@@ -88,7 +88,7 @@ function besidesFindings(problems, judgement) {
 }
 
 /** @param {Flow} flow */
-function contents({ id: flow, topics, partitions, totals, isMeasured }) {
+function contents({ id: flow, topics, partitions, totals, isMeasured, connectors }) {
   if (!isMeasured) return h('span.muted', {}, 'its topics are not known');
   const twoWay = topics.filter(({ isTwoWay }) => isTwoWay).length;
   const states = [...totals.states].sort(([one], [other]) => urgencyOf(other) - urgencyOf(one));
@@ -101,9 +101,21 @@ function contents({ id: flow, topics, partitions, totals, isMeasured }) {
   return [
     h('a.muted', { href: link({ page: 'topics', flow }) }, counted(topics.length, 'topic')),
     h('a.muted', { href: link({ page: 'partitions', flow }) }, counted(partitions.length, 'partition')),
+    ...connectors.map(({ schemas }) => schemas && subjects(schemas)),
     twoWay > 0 && h('a.tag', { href: link({ page: 'topics', flow, search: 'two-way' }) }, `⇄ ${count(twoWay)} two-way`),
     h('span.states', {}, states.map(inState)),
   ];
+}
+
+/** @param {Api.Schemas} schemas */
+function subjects({ context, copied, pending, stopped }) {
+  return h(
+    'span.states',
+    { 'data-schemas': true },
+    h('span.muted', {}, counted(copied + pending + stopped, 'subject'), context !== '.' && ` in ${context}`),
+    pending > 0 && badge('incomplete', `${count(pending)} pending`),
+    stopped > 0 && badge('blocked', `${count(stopped)} stopped`),
+  );
 }
 
 /**

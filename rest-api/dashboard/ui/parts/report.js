@@ -88,7 +88,7 @@ const topicNames = (gaps) => names([...new Set(gaps.map(({ topic }) => topic))])
  * @param {Api.Order} order
  */
 function consequences(report, { source, target }) {
-  const { not_copied: gaps, acls } = report;
+  const { not_copied: gaps, acls, schemas } = report;
   const missing = gaps.reduce((sum, { from, to }) => sum + to - from, 0);
   const stranded = report.skips_stranded ? 'to be passed over' : 'to be copied late';
   const tense = (/** @type {string} */ done, /** @type {string} */ planned) => (report.dry_run ? planned : done);
@@ -106,6 +106,9 @@ function consequences(report, { source, target }) {
     ['Groups that read the copies and were never failed over', names(report.unmarked)],
     [`Deleted on ${source}, and not restored`, names(report.deleted)],
     [`Topics that only ${target} has`, names(report.only_on_target)],
+    [`${target}’s schema registry is not writable`, schemas?.error],
+    [`Subjects that ${target} lacks`, names(schemas?.differences.map(({ subject }) => subject) ?? [])],
+    [tense('Copied', 'Would copy'), !!schemas?.imported && counted(schemas.imported, 'schema version')],
     ['ACL errors', names(acls?.errors ?? [])],
     [`${target} lacks`, !!acls?.missing.length && counted(acls.missing.length, 'ACL')],
     [tense('Granted', 'Would grant'), !!acls?.granted.length && counted(acls.granted.length, 'ACL')],

@@ -11,6 +11,7 @@ use crate::operations::admin::{FlowAdmin, find_orphans};
 use crate::operations::moves::{
     CommitsByGroup, Finding, FindingKind, FlowInventory, MoveReport, MoveRequest, PartitionPair, Readiness, TopicNames,
 };
+use crate::operations::schemas;
 use crate::state::map::Scope;
 
 /// What a failover has found on its way.
@@ -40,6 +41,11 @@ pub(super) async fn judge(
     findings.extend(report.unlisted.iter().map(|why| Finding::new(FindingKind::GroupsUnlisted, why)));
     let losses = topics::judge(mirror, &survey, max_age, &mut findings).await;
     findings.extend(rights::judge(mirror, report).await);
+    if request.dry_run {
+        let topics = losses.iter().map(|loss| loss.topic.clone());
+        let topics = TopicNames::from_iter(topics.filter(|topic| !mirror.map.state().is_stopped(topic)));
+        findings.extend(schemas::findings(mirror, &|topic| topics.contains(topic)).await);
+    }
     let groups = groups::judge(mirror, report, &survey, max_age, &mut findings);
     if request.groups.is_empty() {
         findings.extend(groups::not_taken(mirror, inventory, &losses).await);

@@ -14,8 +14,8 @@ use crate::report::{self, Column, name_of, percentile};
 use crate::steady::{STAMPED, now_millis};
 use crate::workload::Workload;
 
-const PARTITIONS: usize = 6;
-const RECORDS_PER_SECOND: u32 = 2000;
+pub const PARTITIONS: usize = 6;
+pub const RECORDS_PER_SECOND: u32 = 2000;
 const BACKLOG_PARTITIONS: usize = 12;
 
 const COLUMNS: [Column; 6] = [
@@ -143,7 +143,7 @@ fn measure(
 }
 
 /// Writes evenly spaced records, each sent at once.
-fn stream(cluster: &Cluster, topic: &str, stop: Receiver<()>) {
+pub fn stream(cluster: &Cluster, topic: &str, stop: Receiver<()>) {
     let (producer, began) = (cluster.producer(&[("linger.ms", "0")]), Instant::now());
     for (number, record) in
         (0..).zip(events(0..usize::MAX, PARTITIONS)).take_while(|_| stop.try_recv() == Err(TryRecvError::Empty))

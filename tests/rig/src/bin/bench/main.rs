@@ -11,6 +11,7 @@ mod live;
 mod placement;
 mod report;
 mod scale;
+mod schemas;
 mod socket;
 mod steady;
 mod threads;
@@ -43,6 +44,8 @@ enum Mode {
     Latency(latency::Options),
     /// Measure each engine with many topics and groups, and a failover of those groups.
     Scale(scale::Options),
+    /// Measure schema mirroring: a large registry, an idle pass, and the delay that it adds to records.
+    Schemas(schemas::Options),
     /// Count an idle mirror's threads, files and memory, by the number of its clusters.
     Threads(threads::Options),
     /// Measure what many small transactions leave in the map and syncs topics.
@@ -64,6 +67,7 @@ fn main() -> Result<()> {
         Mode::Fairness(options) => fairness::run(&options),
         Mode::Latency(options) => latency::run(&options),
         Mode::Scale(options) => scale::run(&options),
+        Mode::Schemas(options) => schemas::run(&options),
         Mode::Threads(options) => threads::run(&options),
         Mode::Transactions(options) => transactions::run(&options),
         Mode::Failover(options) => failover::run(&options),

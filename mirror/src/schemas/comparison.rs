@@ -1,0 +1,127 @@
+//! A flow's two registries side by side.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tain_connector::Pipeline;
+
+use super::catalog::Catalog;
+use super::follower::{Follower, Look};
+use super::naming::Outward;
+use super::plan::{Doubt, Naming, Plan, Purpose, Step, Verdicts};
+use super::registry::{Registry, RegistryError};
+use super::reservation::Reservation;
+use super::settings::SchemaSettings;
+use crate::flow::Side;
+
+/// The registry that is written: what it holds, and what it has said of texts that differ from the source's.
+pub struct Target {
+    pub(crate) follower: Follower,
+    pub(super) verdicts: Verdicts,
+}
+
+impl Target {
+    pub fn new(registry: Registry) -> Self {
+        Self { follower: Follower::of_target(registry), verdicts: Verdicts::new() }
+    }
+
+    pub fn registry(&self) -> &Registry {
+        &self.follower.registry
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        self.follower.catalog()
+    }
+
+    /// A plan with no doubts left.
+    pub async fn plan(
+        &mut self,
+        source: &Catalog,
+        naming: &dyn Naming,
+        purpose: Purpose,
+    ) -> Result<Plan, RegistryError> {
+        loop {
+            let plan = Plan::new(source, self.catalog(), naming, &self.verdicts, purpose);
+            if plan.doubts.is_empty() {
+                return Ok(plan);
+            }
+            for Doubt { holder, id, schema, digests } in plan.doubts {
+                if !self.verdicts.contains_key(&digests) {
+                    let found = self.registry().look_up(&holder, &schema).await?;
+                    self.verdicts.insert(digests, found == Some(id));
+                }
+            }
+        }
+    }
+}
+
+pub struct Comparison {
+    settings: SchemaSettings,
+    pipeline: Arc<dyn Pipeline>,
+    pub(crate) source: Follower,
+    pub target: Target,
+}
+
+impl Comparison {
+    pub fn new(settings: &SchemaSettings, pipeline: &Arc<dyn Pipeline>) -> Self {
+        Self::between(settings, pipeline, [Side::Source, Side::Target].map(|side| settings.registry(side)))
+    }
+
+    pub fn between(settings: &SchemaSettings, pipeline: &Arc<dyn Pipeline>, [source, target]: [Registry; 2]) -> Self {
+        let (source, target) = (Follower::of_source(source), Target::new(target));
+        Self { settings: settings.clone(), pipeline: Arc::clone(pipeline), source, target }
+    }
+
+    pub fn registry(&self, side: Side) -> &Registry {
+        &self.follower(side).registry
+    }
+
+    fn follower(&self, side: Side) -> &Follower {
+        if side == Side::Source { &self.source } else { &self.target.follower }
+    }
+
+    fn follower_mut(&mut self, side: Side) -> &mut Follower {
+        if side == Side::Source { &mut self.source } else { &mut self.target.follower }
+    }
+
+    /// Looks for new versions. The first look reads everything.
+    pub async fn look(&mut self, side: Side) -> Result<(), RegistryError> {
+        self.follower_mut(side).look(Look::ForNewVersions).await
+    }
+
+    pub fn has_read(&self, side: Side) -> bool {
+        self.follower(side).has_read()
+    }
+
+    /// Another number whenever what is known of that registry has changed.
+    pub fn revision(&self, side: Side) -> u64 {
+        self.follower(side).revision()
+    }
+
+    /// Also looks for what has been deleted.
+    pub async fn review(&mut self, side: Side) -> Result<(), RegistryError> {
+        self.follower_mut(side).review().await
+    }
+
+    pub fn naming(&self) -> Outward {
+        Outward::new(&self.settings, &self.pipeline, self.source.catalog(), self.target.catalog())
+    }
+
+    /// By what the last looks have found. Its first steps reserve ids, wherever that is due.
+    pub async fn plan(&mut self) -> Result<Plan, RegistryError> {
+        let (naming, source) = (self.naming(), &**self.source.catalog());
+        if naming.is_one_registry {
+            return Err(self
+                .target
+                .registry()
+                .unusable("is also the source's; give both clusters the same URL for it"));
+        }
+        let mut plan = self.target.plan(source, &naming, Purpose::Mirror).await?;
+        let contexts = BTreeSet::from_iter(plan.copies.iter().map(|(name, it)| (&it.source.context, &name.context)));
+        let alias = &self.settings.topics.flow.source_alias;
+        let reservations = contexts.into_iter().map(|(from, to)| Reservation::of_mirror(alias, (source, from), to));
+        let reservations = Vec::from_iter(reservations.filter_map(|it| Step::reserving(it, self.target.catalog())));
+        plan.steps.splice(..0, reservations);
+        Ok(plan)
+    }
+}

@@ -1,0 +1,124 @@
+//! Follows a registry that lists all its versions at once, as Confluent's does.
+
+use std::collections::BTreeSet;
+
+use super::pages::Pages;
+use super::{Keeps, Look};
+use crate::schemas::catalog::{Catalog, SubjectName, Version};
+use crate::schemas::registry::{Page, Registry, RegistryError, Row};
+
+/// Of the schemas' texts in one catalog.
+const MOST_TEXT_MIB: usize = 512;
+
+/// Subject, version and id.
+type RowKey = (String, i32, i32);
+
+/// What one small request can hold against the registry, to tell that it has no new version.
+pub(super) struct Bulk {
+    /// An id to ask by, and the default context's highest id from before the listing.
+    max_id: Option<(i32, i32)>,
+    rows: usize,
+    last_row: Option<RowKey>,
+    has_contexts: bool,
+}
+
+struct Listed {
+    key: RowKey,
+    says_if_deleted: bool,
+    version: Version,
+}
+
+impl Bulk {
+    /// `None` if the registry has no such list.
+    pub async fn read(
+        registry: &Registry,
+        has_contexts: bool,
+        keeps: Keeps,
+    ) -> Result<Option<(Self, Catalog)>, RegistryError> {
+        let Some(listed) = list(registry, has_contexts, true, keeps).await? else { return Ok(None) };
+        // Second, so that a version which is registered in between does not pass for a deleted one.
+        let live = match listed.iter().all(|row| row.says_if_deleted) {
+            true => None,
+            false => list(registry, has_contexts, false, Keeps::Digests).await?,
+        };
+        let live = live.map(|rows| BTreeSet::from_iter(rows.into_iter().map(|row| row.key)));
+        let mut bulk =
+            Self { max_id: None, rows: listed.len(), last_row: listed.last().map(|it| it.key.clone()), has_contexts };
+        let mut catalog = Catalog { has_contexts, ..Catalog::default() };
+        for Listed { key, mut version, .. } in listed {
+            version.deleted |= live.as_ref().is_some_and(|live| !live.contains(&key));
+            catalog.insert(SubjectName::parse(&key.0), key.1, version);
+        }
+        // The shortest schema makes for the smallest reply.
+        let known = catalog.in_context("").flat_map(|(_, versions)| versions.values());
+        if let Some(id) = known.min_by_key(|it| it.schema.text.len()).map(|it| it.id).filter(|_| keeps == Keeps::Texts)
+        {
+            bulk.max_id = max_id(registry, id).await?.map(|max| (id, max));
+            // It was asked after the listing, and so vouches for that only if the list has not grown since.
+            if bulk.has_other_rows(registry).await? {
+                bulk.max_id = None;
+            }
+        }
+        Ok(Some((bulk, catalog)))
+    }
+
+    /// The highest id misses a known schema under a new subject. The count of rows misses a new version that comes
+    /// together with a hard delete, and costs the registry more.
+    pub async fn has_news(&self, registry: &Registry, look: Look) -> Result<bool, RegistryError> {
+        if let Some((id, known)) = self.max_id {
+            let has_new_id = max_id(registry, id).await? != Some(known);
+            if has_new_id || look == Look::ForNewIds {
+                return Ok(has_new_id);
+            }
+        }
+        self.has_other_rows(registry).await
+    }
+
+    /// Asks for the row that was last, and one more.
+    async fn has_other_rows(&self, registry: &Registry) -> Result<bool, RegistryError> {
+        let offset = self.rows.saturating_sub(1);
+        let page = Page { offset, limit: 2, with_deleted: true, of_all_contexts: self.has_contexts };
+        let Some(tail) = registry.rows(page).await? else { return Ok(true) };
+        let ignores_offsets = self.rows > 2 && tail.len() == self.rows;
+        Ok(tail.last().map(key) != self.last_row || (tail.len() > 1 && !ignores_offsets))
+    }
+}
+
+fn key(row: &Row) -> RowKey {
+    (row.subject.clone(), row.version, row.id)
+}
+
+async fn max_id(registry: &Registry, id: i32) -> Result<Option<i32>, RegistryError> {
+    Ok(registry.schema(id).await?.and_then(|row| row.max_id))
+}
+
+async fn list(
+    registry: &Registry,
+    of_all_contexts: bool,
+    with_deleted: bool,
+    keeps: Keeps,
+) -> Result<Option<Vec<Listed>>, RegistryError> {
+    let (mut pages, mut bytes) = (Pages::new(|row: &Listed| row.key.clone()), 0);
+    while let Some((offset, limit)) = pages.wanted() {
+        let rows = match registry.rows(Page { offset, limit, with_deleted, of_all_contexts }).await {
+            Ok(Some(rows)) => rows,
+            Ok(None) => return Ok(None),
+            Err(error) => {
+                pages.on_error(error)?;
+                continue;
+            }
+        };
+        if rows.iter().any(|row| row.subject.is_empty() || row.version < 1) {
+            return Err(registry.unusable("lists a schema without its subject or version"));
+        }
+        let listed =
+            |row: Row| Listed { key: key(&row), says_if_deleted: row.deleted.is_some(), version: keeps.of(row) };
+        let page = Vec::from_iter(rows.into_iter().map(listed));
+        bytes += page.iter().map(|row| row.version.schema.text.len()).sum::<usize>();
+        if bytes > MOST_TEXT_MIB << 20 {
+            return Err(registry.unusable(format!("has more than the limit of {MOST_TEXT_MIB} MiB of schemas")));
+        }
+        pages.on_page(page).map_err(|fault| registry.unusable(fault))?;
+    }
+    Ok(Some(pages.into_rows()))
+}

@@ -1,0 +1,128 @@
+//! Keeps a catalog of one registry up to date, with as few requests as that registry allows.
+
+mod bulk;
+mod by_subject;
+mod pages;
+
+use std::sync::Arc;
+
+use self::bulk::Bulk;
+use self::by_subject::{BySubject, Reading};
+use super::catalog::{Catalog, SubjectName, Version};
+use super::registry::{Page, Registry, RegistryError, Row};
+
+/// Where each takes four requests of its own.
+const SUBJECTS_PER_REVIEW: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keeps {
+    /// To be imported elsewhere.
+    Texts,
+    /// To be compared with.
+    Digests,
+}
+
+impl Keeps {
+    pub fn of(self, row: Row) -> Version {
+        let mut version = row.into_version();
+        if self == Self::Digests {
+            Arc::make_mut(&mut version.schema).text = Arc::default();
+        }
+        version
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Look {
+    /// One request.
+    ForNewIds,
+    /// Also for a known schema under another subject, which may take a second request.
+    ForNewVersions,
+}
+
+enum Method {
+    Bulk(Bulk),
+    BySubject(BySubject),
+}
+
+pub(crate) struct Follower {
+    pub registry: Registry,
+    keeps: Keeps,
+    catalog: Arc<Catalog>,
+    /// `None` until the first reading is complete.
+    method: Option<Method>,
+}
+
+impl Follower {
+    pub fn of_source(registry: Registry) -> Self {
+        Self { registry, keeps: Keeps::Texts, catalog: Arc::default(), method: None }
+    }
+
+    pub fn of_target(registry: Registry) -> Self {
+        Self { keeps: Keeps::Digests, ..Self::of_source(registry) }
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.catalog.revision
+    }
+
+    pub fn has_read(&self) -> bool {
+        self.method.is_some()
+    }
+
+    /// Afterwards the catalog has every version that was registered before the call.
+    pub(super) async fn look(&mut self, look: Look) -> Result<(), RegistryError> {
+        let Self { registry, keeps, catalog, method } = self;
+        match method {
+            Some(Method::BySubject(it)) => it.look(&mut Reading { registry, catalog, keeps: *keeps }, look).await,
+            Some(Method::Bulk(bulk)) if !bulk.has_news(registry, look).await? => Ok(()),
+            _ => self.read().await,
+        }
+    }
+
+    /// Also finds what has been deleted: all of it, or without a bulk list that of the next few subjects.
+    pub async fn review(&mut self) -> Result<(), RegistryError> {
+        let Self { registry, keeps, catalog, method: Some(Method::BySubject(follower)) } = self else {
+            return self.read().await;
+        };
+        let reading = &mut Reading { registry, catalog, keeps: *keeps };
+        follower.review(reading, SUBJECTS_PER_REVIEW).await?;
+        follower.look(reading, Look::ForNewIds).await
+    }
+
+    /// Whether [`Self::look`] may pass over a version, which only [`Self::review`] finds.
+    pub(super) fn may_miss_versions(&self) -> bool {
+        matches!(self.method, Some(Method::BySubject(_)))
+    }
+
+    /// Takes in a version that we have written or read ourselves.
+    pub(super) fn note(&mut self, subject: &SubjectName, number: i32, version: Version) {
+        Arc::make_mut(&mut self.catalog).insert(subject.clone(), number, version);
+    }
+
+    async fn read(&mut self) -> Result<(), RegistryError> {
+        let (registry, keeps) = (&self.registry, self.keeps);
+        let has_contexts = registry.has_contexts().await?;
+        let has_subjects = self.catalog.subjects.is_empty() && !registry.subjects(Page::FIRST_ROW).await?.is_empty();
+        if let Some((bulk, catalog)) = Bulk::read(registry, has_contexts, keeps).await? {
+            // Called fine, a list that a registry has misunderstood would leave every schema behind in silence.
+            if catalog.subjects.is_empty() && has_subjects {
+                return Err(registry.unusable("has subjects, and lists no schemas"));
+            }
+            if (&catalog.subjects, has_contexts) != (&self.catalog.subjects, self.catalog.has_contexts) {
+                self.catalog = Catalog { revision: self.revision() + 1, ..catalog }.into();
+            }
+            self.method = Some(Method::Bulk(bulk));
+            return Ok(());
+        }
+        // What an attempt has read is kept, and spares the next one those versions.
+        Arc::make_mut(&mut self.catalog).has_contexts = has_contexts;
+        let follower = BySubject::read(&mut Reading { registry, catalog: &mut self.catalog, keeps }).await?;
+        self.method = Some(Method::BySubject(follower));
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! No record reaches the target before its schema.
+
+use std::time::Instant;
+
+use serde_json::json;
+
+use super::*;
+use crate::support::registry::Mischief;
+
+/// The two connectors run on workers that know nothing of each other.
+#[test]
+fn records_wait_for_a_schema_connector_on_another_worker() {
+    let sites = Sites::new();
+    let Sites { flow, source, target } = &sites;
+    let ((topic, id), plain) = (sites.topic("orders", 1), flow.topic("plain", 1, &[]));
+    let [copier, importer] = [(); 2].map(|()| Tain.worker(&steady_worker_settings(flow.target)));
+    let mut config = flow.source_connector(json!({
+        "source.cluster.schema.registry.url": source.url,
+        "target.cluster.schema.registry.url": target.url,
+    }));
+    flow.source.produce(&topic, [framed(id)]);
+    copier.wait_until_healthy();
+    copier.http().put("/connectors/records/config", &config).expect(201);
+    wait_for_problem(&copier, &["schema_missing", &format!("partition {topic}-0"), &format!("subject {topic}-value")]);
+    flow.source.produce(&plain, numbered(0..3, 1));
+    flow.assert_mirrored(&plain);
+    assert_eq!((flow.target.read(&flow.remote(&topic)).len(), target.subjects()), (0, 0));
+
+    config["connector.class"] = "MirrorSchemaConnector".into();
+    importer.wait_until_healthy();
+    importer.http().put("/connectors/schemas/config", &config).expect(201);
+    sites.assert_readable(&topic, id);
+    wait_until_untroubled(&copier);
+    (0..3).for_each(|n| sites.assert_readable(&topic, source.register(&format!("{topic}-value"), &format!("V{n}"))));
+
+    // No new id shows this one, which the target lacks since its only subject so far was left out.
+    let known = source.register("unmirrored-value", "Known");
+    sites.assert_readable(&topic, id);
+    sites.assert_readable(&topic, source.register(&format!("{topic}-value"), "Known"));
+    assert!(target.versions().contains(&format!("{} 5 {known}", sites.copy(&topic))));
+
+    config["name"] = "schemas".into();
+    target.spoil("/mode", Mischief::Status(404));
+    let errors = importer.http().post("/tain/v1/preview", &config).expect(200)["errors"].to_string();
+    assert!(errors.contains("target.cluster.schema.registry.url") && errors.contains("cannot keep ids"), "{errors}");
+    config.as_object_mut().unwrap().remove("target.cluster.schema.registry.url");
+    let refusal = importer.http().put("/connectors/schemas/config", &config).expect(400);
+    assert!(refusal.to_string().contains("target.cluster.schema.registry.url"), "{refusal}");
+}
+
+#[test]
+fn many_partitions_cost_one_request_at_a_time_and_a_dead_source_holds_none_for_good() {
+    let sites = Sites::new();
+    let Sites { flow, source, target } = &sites;
+    let ((topic, id), (evolving, _)) = (sites.topic("busy", 24), sites.topic("evolving", 1));
+    let settings = sites
+        .settings()
+        .with(flow.source_key("schema.registry.tain.requests.per.second"), 20)
+        .with(flow.source_key("schema.registry.http.read.timeout.ms"), 2000)
+        .with(flow.target_key("schema.registry.http.read.timeout.ms"), 2000)
+        .with(flow.key("tasks.max"), 4)
+        .with("tain.schemas.interval.seconds", 600)
+        .with("tain.schemas.source.timeout.ms", 1000);
+    let (traffic, tain) = (Traffic::start(flow.source, &topic), Tain.mirror(&settings));
+    traffic.wait_until_flowing(flow.target, &flow.remote(&topic));
+    assert!(target.resolve(id, &sites.copy(&topic)).is_some());
+
+    wait_until_untroubled(&tain);
+    let (began, _, mut calls) = (Instant::now(), source.take_calls(), Vec::new());
+    wait_until("some looks", || {
+        calls.extend(source.take_calls());
+        calls.len() >= 30
+    });
+    assert!(
+        calls.len() as f64 <= 20.0 * began.elapsed().as_secs_f64() + 6.0,
+        "{} in {:?}",
+        calls.len(),
+        began.elapsed()
+    );
+    assert!(calls.iter().filter(|call| call.contains("fetchMaxId")).count() * 2 >= calls.len() - 6, "{calls:?}");
+
+    // A target that hangs holds up only the topic that it lacks a schema of.
+    target.spoil("", Mischief::Hang);
+    let next = source.register(&format!("{evolving}-value"), "Next");
+    flow.source.produce(&evolving, [framed(next)]);
+    wait_for_problem(&tain, &["schema_missing", &format!("partition {evolving}-0")]);
+    traffic.wait_until_flowing(flow.target, &flow.remote(&topic));
+    assert_eq!(flow.target.read(&flow.remote(&evolving)).len(), 0);
+    target.mend();
+    sites.assert_readable(&evolving, next);
+
+    source.spoil("", Mischief::Hang);
+    wait_for_problem(&tain, &["schemas_unordered", "records are copied without their schemas"]);
+    traffic.stop().assert_copied_exactly(flow.target, &flow.remote(&topic));
+    source.mend();
+    wait_until_untroubled(&tain);
+    sites.assert_readable(&evolving, source.register(&format!("{evolving}-value"), "Last"));
+}
