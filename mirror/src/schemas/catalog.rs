@@ -1,6 +1,6 @@
 //! What a registry holds: subjects, their versions, and the schema under each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -156,6 +156,21 @@ impl Catalog {
 
     pub fn versions(&self) -> impl Iterator<Item = (&SubjectName, i32, &Version)> {
         self.subjects.iter().flat_map(|(subject, all)| all.iter().map(move |(number, it)| (subject, *number, it)))
+    }
+
+    /// Whether it has every version that `schema` refers to, however indirectly.
+    pub fn resolves(&self, context: &str, schema: &Schema) -> bool {
+        let referred = |context: &str, schema: &Schema| {
+            Vec::from_iter(schema.references.iter().map(|it| (it.subject_from(context), it.version)))
+        };
+        let (mut next, mut seen) = (referred(context, schema), BTreeSet::new());
+        while let Some((subject, number)) = next.pop() {
+            let Some(version) = self.version(&subject, number) else { return false };
+            if seen.insert((subject.clone(), number)) {
+                next.extend(referred(&subject.context, &version.schema));
+            }
+        }
+        true
     }
 
     pub fn in_context<'a>(&'a self, context: &'a str) -> impl Iterator<Item = (&'a SubjectName, &'a Versions)> {

@@ -71,7 +71,15 @@ impl Outward {
     pub fn contexts_in(&self, target: &Catalog) -> BTreeSet<Arc<str>> {
         let alias = &self.settings.topics.flow.source_alias;
         let reserved = target.subjects.keys().filter(|it| **it == reservation_of(alias, &it.context));
-        reserved.map(|it| it.context.clone()).filter(|it| below(it, &self.context).is_some()).collect()
+        let reserved = reserved.map(|it| it.context.clone()).filter(|it| below(it, &self.context).is_some());
+        let contexts = BTreeSet::from_iter(reserved);
+        if !contexts.is_empty() {
+            return contexts;
+        }
+        // Someone may have deleted the reservation. A context that has none is no other flow's either.
+        let has_subjects = |context: &Arc<str>| target.in_context(context).next().is_some();
+        let is_unclaimed = |context: &Arc<str>| !target.in_context(context).any(|(subject, _)| is_reservation(subject));
+        [self.context.clone(), "".into()].into_iter().find(has_subjects).filter(is_unclaimed).into_iter().collect()
     }
 
     /// Where transforms pick a topic for each record, there is no better name than the policy's.
@@ -207,6 +215,18 @@ mod tests {
         assert_eq!(["own 1 1 other", "own 1 2", "_tain.C.reserved-ids 1 900000"].map(|it| context(&[], it)), [".A"; 3]);
         assert_eq!(["", "_tain.A.reserved-ids 1 9"].map(|target| context(&two_way, target)), [".A", ""]);
         assert_eq!(context(&[], ":.A:_tain.A.reserved-ids 1 9"), ".A");
+    }
+
+    #[test]
+    fn a_failover_finds_the_flows_contexts_without_the_source() {
+        let contexts = |target| Vec::from_iter(outward(&[], "", target).contexts_in(&catalog(target))).join(" ");
+        assert_eq!(
+            contexts(":.A:_tain.A.reserved-ids 1 9; :.A.x:_tain.A.reserved-ids 1 9; _tain.A.reserved-ids 1 9"),
+            ".A .A.x"
+        );
+        assert_eq!(contexts("own 1 1; :.A:s 1 1"), ".A");
+        let count = |target| outward(&[], "", target).contexts_in(&catalog(target)).len();
+        assert_eq!(["s 1 1", "s 1 1; _tain.C.reserved-ids 1 9"].map(count), [1, 0]);
     }
 
     #[test]

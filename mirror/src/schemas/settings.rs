@@ -155,6 +155,10 @@ impl SchemaSettings {
         })
     }
 
+    pub fn check_stores(&self, side: Side) -> Result<(), ConfigError> {
+        self.registries[side as usize].check_stores().map_err(|error| error.under(&format!("{side}.cluster.")))
+    }
+
     /// A client that keeps to the rate limit, together with all others of this process. It connects on first use.
     pub fn registry(&self, side: Side) -> Registry {
         Registry::new(Arc::clone(&self.registries[side as usize]))

@@ -4,6 +4,7 @@ use tain_connector::Props;
 use tain_connector::config::ConfigError;
 use tain_kafka::ClientSettings;
 use tain_mirror::flow::{ClientKind, FlowSettings, Side};
+use tain_mirror::schemas::SchemaSettings;
 
 use crate::worker::WorkerSettings;
 use crate::worker::clients::ConnectorClients;
@@ -24,7 +25,9 @@ pub(super) fn of_connector(config: &Props, sides: &[Side]) -> Vec<ConfigError> {
         let prefixes = [format!("{side}.{client}"), client, format!("{side}.cluster.")];
         flow.client(side, kind, "check").map_or_else(Some, |settings| open(&settings, config, &prefixes))
     };
-    clients.filter_map(fault).collect()
+    let schemas = SchemaSettings::parse(config).ok().flatten();
+    let of_registries = sides.iter().filter_map(|side| schemas.as_ref()?.check_stores(*side).err());
+    clients.filter_map(fault).chain(of_registries).collect()
 }
 
 /// `prefixes` are those under which `config` may hold the client's keys, the strongest first.

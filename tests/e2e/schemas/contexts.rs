@@ -34,6 +34,7 @@ fn a_two_way_flow_keeps_both_sides_ids_and_sends_nothing_back() {
     assert_eq!((source.versions(), target.subjects(), problems(&tain)), (on_source.to_vec(), 5, vec![]));
 }
 
+/// Under exactly-once, and one of them under a rate limit, since both change when a partition may write.
 #[test]
 fn several_sources_get_a_context_each() {
     let (sites, mut other) = (Sites::new(), Sites::new());
@@ -43,6 +44,9 @@ fn several_sources_get_a_context_each() {
     let clusters =
         [&sites.flow.source_alias, &other.flow.source_alias, &sites.flow.target_alias].map(String::as_str).join(",");
     let settings = sites.settings().with_all(other.settings().iter()).with("clusters", clusters);
+    let settings = settings
+        .with(sites.flow.target_key("exactly.once.source.support"), "enabled")
+        .with(other.flow.key("tain.rate.limit.bytes"), 100_000);
     let _tain = Tain.mirror(&settings.with(sites.flow.key("topics"), sites.flow.name(".*")));
     for (sites, (topic, id)) in [(&sites, first), (&other, second)] {
         sites.assert_readable(&topic, id);

@@ -35,6 +35,11 @@ fn each_kind_of_login_works_and_no_secret_is_shown() {
     sites.assert_readable(&topic, id);
     let mut shown = check(&settings, &[]).success();
     assert!(!shown.contains("is ignored"), "{shown}");
+    let key = flow.target_key("schema.registry.ssl.keystore.password");
+    let output = check(&settings.clone().with(&key, "hunter2-wrong"), &["--offline"]);
+    let names_it = |line: &str| line.starts_with("error") && line.contains("schema.registry.ssl.keystore");
+    assert!(output.code == 2 && output.stdout.lines().any(names_it), "{}", output.stdout);
+    shown += &output.stdout;
 
     [source, target].iter().for_each(|registry| registry.adjust(|it| it.login = Some("another".to_owned())));
     for job in ["reading schemas", "importing schemas"] {

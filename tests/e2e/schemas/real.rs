@@ -110,6 +110,11 @@ fn apicurio_is_followed_as_a_source_and_refused_as_a_target() {
         ["a/b:é 1 2 deleted".to_owned(), format!("{copy} 1 1"), format!("{copy} 2 4")],
         || target.versions(),
     );
+    apicurio.http().put("/config", &json!({"compatibility": "FULL"})).expect(200);
+    tain.rewrite_settings(&with_registries(flow, [&apicurio.url, &target.url]));
+    tain.signal(Signal::HUP);
+    let inherited = Some(json!({"compatibilityLevel": "FULL"}));
+    wait_for_eq("the level that the subject inherits", inherited, || target.http().poll(&format!("/config/{copy}")));
     // The target has its own spelling of the first version, which a command knows nothing of.
     wait_for_eq("a clean comparison", 0, || {
         Operator::new(flow, &with_registries(flow, [&apicurio.url, &target.url])).run("verify", &[]).code

@@ -106,9 +106,9 @@ impl Watchers {
                 self.judge();
                 self.source_changed.notify_one();
             }
-            // Looks take half of the rate limit, and leave the rest to the task that imports.
+            // What a look reads once it has found news is paced by the rate limit alone.
             let cost = (source.registry.requests() - requests).clamp(1, 2) as u32;
-            let next_look = now + source.registry.spacing() * 2 * cost;
+            let next_look = now + source.registry.look_spacing() * cost;
             self.seen.send_modify(|sight| (sight.began, sight.failure, sight.next_look) = (began, None, next_look));
         }
     }

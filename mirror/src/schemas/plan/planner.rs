@@ -67,6 +67,10 @@ impl<'a> Planner<'a> {
     fn walk(&mut self, subject: &SubjectName, from: i32) {
         let original = self.plan.copies[subject].source.clone();
         for (&number, version) in self.source.subjects[&original].range(from..) {
+            // A registry lets a version be deleted for good once its referrers are deleted softly. No one can read those.
+            if version.deleted && !self.source.resolves(&original.context, &version.schema) {
+                continue;
+            }
             match self.place(subject, &original, number, version) {
                 Ok(()) => continue,
                 Err(Halt::Clash(clash)) => self.set_state(subject, CopyState::Stopped(clash)),

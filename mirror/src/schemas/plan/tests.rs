@@ -98,6 +98,11 @@ fn a_subject_that_was_deleted_for_good_and_made_again_is_not_overwritten() {
 }
 
 #[test]
+fn a_deleted_version_whose_reference_is_gone_holds_no_later_one_up() {
+    assert_eq!(mirrored("a 1 2 deleted >b@1; a 2 3; b 1 1 deleted >gone@1", ""), ["import a 2 as 3"]);
+}
+
+#[test]
 fn a_text_that_is_spelt_otherwise_is_put_to_the_target() {
     let (source, target) = (catalog("a 1 1; a 2 2; b 1 3 >a@1"), catalog("a 1 1 pretty"));
     let plan = |verdicts| Plan::new(&source, &target, &Into(""), &verdicts, Purpose::Mirror);

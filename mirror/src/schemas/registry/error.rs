@@ -50,7 +50,7 @@ impl Diagnose for RegistryError {
             Self::Refused { status: 403, .. } => Diagnosis::new(ProblemKind::NotAuthorized, self)
                 .remedy("let Tain's login read subjects, and on the target write them, their modes and their configs"),
             Self::NoImport { .. } => Diagnosis::new(ProblemKind::NoSchemaImport, self)
-                .remedy("use a registry that has IMPORT mode, or set tain.schemas.enabled=false"),
+                .remedy("use a registry that has IMPORT mode and restart the task, or set tain.schemas.enabled=false"),
             Self::Differs { .. } => Diagnosis::new(ProblemKind::SchemaClash, self),
             Self::Refused { .. } | Self::TooLarge { .. } | Self::Unusable { .. } => {
                 Diagnosis::new(ProblemKind::Refused, self)

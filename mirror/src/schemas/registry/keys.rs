@@ -17,6 +17,10 @@ use crate::flow::{ClientKind, FlowSettings, Side};
 
 /// The login's keys work without it too, as in Java. The others would then be the Kafka client's.
 const PREFIX: &str = "schema.registry.";
+/// Where Apicurio serves Confluent's API.
+pub(super) const APICURIOS_PATH: &str = "/apis/ccompat/";
+/// It has no limit, and takes several requests for each subject while records wait for the first reading.
+const APICURIOS_RATE: u32 = 200;
 
 const URL: Setting<String> =
     Setting::optional("url", "The registry's URLs, with commas between them. One that fails gives way to the next.");
@@ -50,7 +54,7 @@ const READ_TIMEOUT: Setting<i32> =
 const RATE: Setting<i32> = Setting::new(
     "tain.requests.per.second",
     "20",
-    "The most reads that one process sends to the registry in a second, and the most writes.",
+    "The most reads that one process sends to the registry in a second, and the most writes. Unset, Apicurio is read at up to 200.",
 )
 .at_least(1);
 
@@ -98,6 +102,8 @@ pub struct RegistrySettings {
     pub(super) connect_timeout: Duration,
     pub(super) timeout: Duration,
     pub(super) requests_per_second: u32,
+    /// Between the looks that records wait for, which so take half of the rate that is set.
+    pub(super) look_spacing: Duration,
 }
 
 pub(super) enum Login {
@@ -125,6 +131,12 @@ impl RegistrySettings {
         })
     }
 
+    /// Opens its key store and trust store, as a connection would. An error's key lacks the cluster's prefix.
+    pub fn check_stores(&self) -> Result<(), ConfigError> {
+        let opened = self.tls.trusted().and(self.tls.identity());
+        opened.map(drop).map_err(|it| ConfigError::invalid(it.key, it.value.as_deref(), it.reason).under(PREFIX))
+    }
+
     fn of_keys(keys: &Props, flow: &FlowSettings, side: Side) -> Result<Self, ConfigError> {
         let list = URL.get(keys)?;
         let urls = split_list(&list).filter(|url| !url.is_empty()).map(|url| http_url(URL.key(), url));
@@ -144,7 +156,8 @@ impl RegistrySettings {
             let fault = |_| ConfigError::invalid(PROXY_HOST.key(), None, "with proxy.port, it must make an address");
             Url::parse(&format!("http://{}:{port}", host.trim_start_matches("http://"))).map_err(fault)
         });
-        let timeout = millis(&READ_TIMEOUT)?;
+        let (timeout, rate) = (millis(&READ_TIMEOUT)?, RATE.get(keys)?.unsigned_abs());
+        let is_apicurio = urls.iter().any(|url| url.path().contains(APICURIOS_PATH));
         let login = match bearer_login(keys, flow, side, &tls, timeout)? {
             Some(login) => login,
             None => basic_login(keys, flow, side, &urls)?,
@@ -158,7 +171,8 @@ impl RegistrySettings {
             proxy: proxy.transpose()?,
             connect_timeout: millis(&CONNECT_TIMEOUT)?,
             timeout,
-            requests_per_second: RATE.get(keys)?.unsigned_abs(),
+            requests_per_second: if is_apicurio && !RATE.is_set(keys) { APICURIOS_RATE } else { rate },
+            look_spacing: Duration::from_secs(2) / rate,
         })
     }
 }

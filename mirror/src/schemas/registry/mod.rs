@@ -105,9 +105,8 @@ impl Registry {
         self.http.requests.load(Ordering::Relaxed)
     }
 
-    /// What one request takes of the rate limit.
-    pub(super) fn spacing(&self) -> Duration {
-        Duration::from_secs(1) / self.http.settings.requests_per_second
+    pub(super) fn look_spacing(&self) -> Duration {
+        self.http.settings.look_spacing
     }
 
     pub(super) fn unusable(&self, fault: impl Into<String>) -> RegistryError {
@@ -203,6 +202,9 @@ impl Registry {
 
     /// What the subject sets itself.
     pub(super) async fn config(&self, subject: &SubjectName) -> Outcome<Map<String, Value>> {
+        if self.is_apicurio() && !self.has_compatibility_rule(subject).await? {
+            return Ok(Map::new());
+        }
         Ok(absent_if_not_found(self.get(&format!("/config/{}", self.segment(subject)?)).await)?.unwrap_or_default())
     }
 

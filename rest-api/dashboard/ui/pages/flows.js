@@ -110,11 +110,11 @@ function contents({ id: flow, topics, partitions, totals, isMeasured, connectors
 /** @param {Api.Schemas} schemas */
 function subjects({ context, copied, pending, stopped }) {
   return h(
-    'span.states',
+    'span',
     { 'data-schemas': true },
     h('span.muted', {}, counted(copied + pending + stopped, 'subject'), context !== '.' && ` in ${context}`),
-    pending > 0 && badge('incomplete', `${count(pending)} pending`),
-    stopped > 0 && badge('blocked', `${count(stopped)} stopped`),
+    pending > 0 && [' ', badge('incomplete', `${count(pending)} pending`)],
+    stopped > 0 && [' ', badge('blocked', `${count(stopped)} stopped`)],
   );
 }
 
