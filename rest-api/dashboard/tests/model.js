@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 
 import { byteRate, count, duration, short, UNKNOWN } from '../ui/core/format.js';
-import { faultsOf } from '../ui/model/draft.js';
+import { CLASS, WHOLE_FLOW, configsOf, faultsOf, registryKey } from '../ui/model/draft.js';
 import { editableText, patchBetween } from '../ui/model/editing.js';
 import { loginKeys, loginSettings } from '../ui/model/login.js';
 import { RateMeter } from '../ui/model/rates.js';
@@ -133,4 +133,11 @@ test('figures change their unit at the right place', () => {
   ]);
   assert.equal(duration(1.8e9), '20,833 d');
   assert.deepEqual([0, 999.4, 999.6, 2_345_678].map(byteRate), ['0 B/s', '999 B/s', '1 kB/s', '2.35 MB/s']);
+});
+
+test('a whole flow gets a schema connector once both registries are named', () => {
+  const half = { name: 'f', [CLASS]: WHOLE_FLOW, [registryKey('source')]: 'http://a' };
+  assert.equal(configsOf(half).length, 3);
+  const last = configsOf({ ...half, [registryKey('target')]: 'http://b' }).at(-1);
+  assert.deepEqual([last?.name, last?.[CLASS]], ['f-schema', 'tain.mirror.MirrorSchemaConnector']);
 });

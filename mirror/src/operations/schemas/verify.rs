@@ -36,7 +36,7 @@ async fn fill(
                 differs(copy, format!("version {version} is deleted only on the source"))
             }
             (Some(copy), Step::Import { version, .. }) => {
-                differs(copy, format!("version {version} is deleted only on the target"))
+                differs(copy, format!("version {version} is missing or deleted on the target"))
             }
             (None, _) => {}
         }

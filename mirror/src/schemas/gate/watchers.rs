@@ -24,6 +24,7 @@ use crate::schemas::settings::SchemaSettings;
 
 /// Between the looks at a target that lacks something, and at a source that fails.
 const AGAIN: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(2) };
+const LOOKS_PER_REVIEW: u32 = 20;
 
 /// What the gate knows.
 #[derive(Clone)]
@@ -118,8 +119,9 @@ impl Watchers {
         let (mut reviewed, mut looks) = (Instant::now(), 0);
         loop {
             let (began, source) = (Instant::now(), Arc::clone(&self.known().source));
-            // What mends a clash is a delete, which no look finds.
-            let is_review_due = self.known().is_stopped || began - reviewed >= self.settings.interval;
+            // A delete mends a clash, and hides an import from a look that only counts the rows.
+            let is_in_doubt = self.known().is_stopped || (looks > 0 && looks % LOOKS_PER_REVIEW == 0);
+            let is_review_due = is_in_doubt || began - reviewed >= self.settings.interval;
             let outcome = self.read_target(&mut target, &source, is_review_due).await;
             reviewed = if is_review_due { began } else { reviewed };
             let is_changed = {

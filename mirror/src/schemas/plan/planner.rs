@@ -106,7 +106,7 @@ impl<'a> Planner<'a> {
         let Some(at) = self.number_on_target(subject, original, number, id)? else { return Ok(()) };
         let was_deleted = self.target.versions(subject).get(&at).map(|found| found.deleted);
         let is_mirror = self.purpose == Purpose::Mirror;
-        if was_deleted.is_none() {
+        if was_deleted.is_none() && !self.target.versions(subject).values().any(|found| found.id == id) {
             self.set_state(subject, CopyState::Pending);
         }
         // Importing a version again undoes its soft delete.

@@ -103,6 +103,12 @@ fn a_deleted_version_whose_reference_is_gone_holds_no_later_one_up() {
 }
 
 #[test]
+fn a_schema_that_was_deleted_and_registered_again_leaves_its_subject_complete() {
+    let plan = settled(&catalog("a 2 1"), &catalog("a 1 1 deleted"), &Into(""), Purpose::Mirror);
+    assert_eq!((told(&plan), plan.incomplete().count()), (vec!["import a 2 as 1".to_owned()], 0));
+}
+
+#[test]
 fn a_text_that_is_spelt_otherwise_is_put_to_the_target() {
     let (source, target) = (catalog("a 1 1; a 2 2; b 1 3 >a@1"), catalog("a 1 1 pretty"));
     let plan = |verdicts| Plan::new(&source, &target, &Into(""), &verdicts, Purpose::Mirror);
