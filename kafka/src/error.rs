@@ -49,7 +49,7 @@ impl ErrorCode {
     pub(crate) const INVALID_TXN_STATE: Self = Self(48);
     pub(crate) const INVALID_PRODUCER_ID_MAPPING: Self = Self(49);
     const CONCURRENT_TRANSACTIONS: Self = Self(51);
-    pub(crate) const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: Self = Self(53);
+    pub const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: Self = Self(53);
     pub const SECURITY_DISABLED: Self = Self(54);
     pub(crate) const OPERATION_NOT_ATTEMPTED: Self = Self(55);
     pub(crate) const UNKNOWN_PRODUCER_ID: Self = Self(59);
@@ -58,6 +58,7 @@ impl ErrorCode {
     pub(crate) const INVALID_FETCH_SESSION_EPOCH: Self = Self(71);
     pub const UNSUPPORTED_COMPRESSION_TYPE: Self = Self(76);
     pub const INVALID_RECORD: Self = Self(87);
+    pub(crate) const UNSTABLE_OFFSET_COMMIT: Self = Self(88);
     pub(crate) const PRODUCER_FENCED: Self = Self(90);
     pub(crate) const TRANSACTION_ABORTABLE: Self = Self(120);
 

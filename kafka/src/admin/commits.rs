@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
-use kafka_protocol::messages::{OffsetCommitRequest, OffsetFetchRequest};
+use kafka_protocol::messages::{ApiKey, OffsetCommitRequest, OffsetFetchRequest};
 
 use super::Outcomes;
 use super::routing::Coordinator;
@@ -52,7 +52,7 @@ macro_rules! commits_in {
 impl Client {
     /// Each group's commits on the topics that we may describe. An unknown group has none.
     pub async fn fetch_group_offsets(&self, groups: &[String]) -> Outcomes<String, BTreeMap<TopicPartition, Commit>> {
-        self.routed(Coordinator::Group, groups.iter().cloned(), fetch).await
+        self.routed(Coordinator::Group, groups.iter().cloned(), |it, groups| fetch(it, groups, false)).await
     }
 
     /// A group that has members fails as a whole, with `UNKNOWN_MEMBER_ID`.
@@ -69,21 +69,31 @@ impl Client {
     }
 }
 
-async fn fetch(coordinator: Connection, groups: Vec<String>) -> Result<Outcomes<String, Commits>> {
+/// Fails with `UNSTABLE_OFFSET_COMMIT` while a transaction holds a commit of the group. Unsupported before Kafka 2.5.
+pub(super) async fn fetch_stable(coordinator: &Connection, group: &str) -> Result<Commits> {
+    coordinator.version(ApiKey::OffsetFetch, 7..=i16::MAX)?;
+    let left_out =
+        || crate::Error::Malformed { place: coordinator.place().into(), cause: format!("it leaves out {group}") };
+    fetch(coordinator.clone(), vec![group.to_owned()], true).await?.remove(group).ok_or_else(left_out)?
+}
+
+async fn fetch(coordinator: Connection, groups: Vec<String>, stable: bool) -> Result<Outcomes<String, Commits>> {
     // Many groups fit in one request from v8 on (KIP-709).
     if coordinator.version_of::<OffsetFetchRequest>()? < 8 {
-        let calls: Vec<_> = groups.iter().map(|group| fetch_one(&coordinator, group)).collect();
+        let calls: Vec<_> = groups.iter().map(|group| fetch_one(&coordinator, group, stable)).collect();
         let outcomes = join_all(calls).await;
         return Ok(groups.into_iter().zip(outcomes).collect());
     }
     let asked =
         groups.iter().map(|group| OffsetFetchRequestGroup::default().with_group_id(text(group)).with_topics(None));
-    let reply = coordinator.call(OffsetFetchRequest::default().with_groups(asked.collect())).await?;
+    let request = OffsetFetchRequest::default().with_groups(asked.collect()).with_require_stable(stable);
+    let reply = coordinator.call(request).await?;
     Ok(reply.groups.iter().map(|it| (it.group_id.to_string(), commits_in!(it, *it.group_id, coordinator))).collect())
 }
 
-async fn fetch_one(coordinator: &Connection, group: &str) -> Result<Commits> {
-    let reply = coordinator.call(OffsetFetchRequest::default().with_group_id(text(group)).with_topics(None)).await?;
+async fn fetch_one(coordinator: &Connection, group: &str, stable: bool) -> Result<Commits> {
+    let request = OffsetFetchRequest::default().with_group_id(text(group)).with_topics(None);
+    let reply = coordinator.call(request.with_require_stable(stable)).await?;
     commits_in!(reply, group, coordinator)
 }
 

@@ -5,18 +5,22 @@
 
 mod absence;
 mod acls;
+mod batches;
 mod commits;
 mod configs;
+mod deletions;
 mod distance;
 mod epoch_search;
 mod epochs;
 mod fitting;
 mod groups;
 mod offsets;
+pub mod offsets_topic;
 mod producers;
 mod records;
 mod rights;
 mod routing;
+mod sampler;
 mod silence;
 mod topics;
 
@@ -30,6 +34,7 @@ pub use self::groups::{Group, GroupListing, ListedGroup, Member};
 pub use self::offsets::{ListedOffset, OffsetAt};
 pub use self::producers::ProducerState;
 pub use self::rights::Rights;
+pub use self::sampler::{CommitSample, CommitSampler};
 pub use self::topics::NewTopic;
 use crate::Result;
 

@@ -36,11 +36,14 @@ requests! {
     CreatePartitions 0..=3, CreatePartitionsRequest => CreatePartitionsResponse;
     CreateTopics 2..=7, CreateTopicsRequest => CreateTopicsResponse;
     DeleteAcls 1..=3, DeleteAclsRequest => DeleteAclsResponse;
+    DeleteGroups 0..=2, DeleteGroupsRequest => DeleteGroupsResponse;
     DeleteRecords 0..=2, DeleteRecordsRequest => DeleteRecordsResponse;
+    DeleteTopics 1..=5, DeleteTopicsRequest => DeleteTopicsResponse;
     DescribeAcls 1..=3, DescribeAclsRequest => DescribeAclsResponse;
     DescribeConfigs 1..=4, DescribeConfigsRequest => DescribeConfigsResponse;
     DescribeGroups 0..=6, DescribeGroupsRequest => DescribeGroupsResponse;
     DescribeProducers 0..=0, DescribeProducersRequest => DescribeProducersResponse;
+    DescribeTransactions 0..=0, DescribeTransactionsRequest => DescribeTransactionsResponse;
     EndTxn 0..=3, EndTxnRequest => EndTxnResponse;
     Fetch 5..=17, FetchRequest => FetchResponse;
     FindCoordinator 1..=6, FindCoordinatorRequest => FindCoordinatorResponse;

@@ -42,7 +42,8 @@ impl Visibility {
     }
 }
 
-pub(crate) fn is_abort_marker(batch: &Batch<'_>) -> Result<bool, BatchError> {
+/// Of a control batch.
+pub fn is_abort_marker(batch: &Batch<'_>) -> Result<bool, BatchError> {
     let mut scratch = Vec::new();
     let Some(record) = batch.open(&mut scratch)?.next().transpose()? else { return Ok(false) };
     Ok(record.fields()?.key.and_then(|key| key.get(2..4)) == Some(&ABORT_MARKER[..]))

@@ -21,8 +21,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use foldhash::fast::RandomState;
 
-pub(crate) use self::aborted::is_abort_marker;
-pub use self::aborted::{AbortedTransaction, Visibility};
+pub use self::aborted::{AbortedTransaction, Visibility, is_abort_marker};
 use self::fetch_size::{FetchSize, USUAL_BYTES};
 use self::fetcher::Fetcher;
 use self::linger::Linger;
