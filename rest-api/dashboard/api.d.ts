@@ -163,6 +163,15 @@ declare namespace Api {
     commits_read_at: number | null;
   }
 
+  interface Application {
+    group: string;
+    guarantee: 'exactly_once' | 'at_least_once' | null;
+    internal_topics: string[];
+    outputs: string[];
+    point_at: number | null;
+    doubt: { cause: string } | null;
+  }
+
   interface Readiness {
     source: string;
     target: string;
@@ -172,6 +181,7 @@ declare namespace Api {
     complete_at: number | null;
     topics: { waiting: number | null }[];
     groups: GroupReadiness[];
+    applications: Application[];
     findings: Finding[];
   }
 
@@ -218,6 +228,7 @@ declare namespace Api {
     drill: string | null;
     source_error: string | null;
     groups: GroupReport[];
+    applications?: Application[];
     unlisted: string | null;
     unfollowed: string[];
     unmarked: string[];

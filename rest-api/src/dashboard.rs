@@ -56,6 +56,7 @@ const FILES: &[(&str, &str)] = files![
     "pages/topics.js",
     "pages/workers.js",
     "parts/actions.js",
+    "parts/applications.js",
     "parts/charts.js",
     "parts/columns.js",
     "parts/create.js",

@@ -11,6 +11,8 @@ Examples:
     tain failback mm2.properties --flow 'A->B' --restore --drain
   While they still work on B, copy back what is there so far, and fail nothing back:
     tain failback mm2.properties --flow 'A->B' --copy-only
+  Also copy what was stranded on A to B now, so that stateful applications read it there:
+    tain failback mm2.properties --flow 'A->B' --copy-only --stranded copy
   Move one group back:
     tain failback mm2.properties --flow 'A->B' --groups billing
 
@@ -25,7 +27,7 @@ pub struct Arguments {
     #[arg(long, group = "waiting")]
     restore: bool,
     /// Only restore: move no group and clear no mark, so that the applications can stay on the target
-    #[arg(long, group = "waiting", conflicts_with_all = ["drain", "stranded", "ignore_local"])]
+    #[arg(long, group = "waiting", conflicts_with_all = ["drain", "ignore_local"])]
     copy_only: bool,
     /// Go on even where that leaves records on the target for good, as on a compacted topic
     #[arg(long, conflicts_with_all = ["restore", "copy_only"])]
@@ -52,7 +54,9 @@ pub(super) async fn run(Arguments { moves, restore, copy_only, no_restore, stran
     let MoveArguments { flow, groups, topics, drain, timeout, ignore_local, dry_run } = moves;
     let timeout = (drain || restore || copy_only).then_some(timeout);
     let request = match copy_only {
-        true => OrderRequest::Restore(RestoreOrder { groups, topics, timeout, dry_run, ..Default::default() }),
+        true => {
+            OrderRequest::Restore(RestoreOrder { groups, topics, stranded, timeout, dry_run, ..Default::default() })
+        }
         false => OrderRequest::Failback(FailbackOrder {
             groups,
             topics,

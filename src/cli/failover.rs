@@ -19,7 +19,7 @@ Examples:
   Rehearse: place billing's offsets under the group drill-billing, and leave everything else as it is:
     tain failover mm2.properties --flow 'A->B' --groups billing --as-group drill-
 
-Exits 0 when every group in scope has moved. Running it again moves no group twice.";
+Exits 0 when every group in scope has moved, with state that Tain vouches for. Running it again moves no group twice.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -29,18 +29,27 @@ pub struct Arguments {
     /// Rehearse: commit under group names that start with PREFIX, and mark or stop nothing
     #[arg(long, value_name = "PREFIX", value_parser = NonEmptyStringValueParser::new(), conflicts_with_all = ["drain", "acls"])]
     as_group: Option<String>,
+    /// After a drill, delete the stand-ins whose names start with that prefix, and the topics made for them
+    #[arg(long, requires = "as_group", conflicts_with_all = ["topics", "ignore_local"])]
+    clean_up: bool,
     /// Also grant on the target the rights that the moved topics and groups had on the source
     #[arg(long)]
     acls: bool,
 }
 
-pub(super) async fn run(Arguments { moves, as_group, acls }: Arguments) -> Result<(), Exit> {
+pub(super) async fn run(Arguments { moves, as_group, clean_up, acls }: Arguments) -> Result<(), Exit> {
     let MoveArguments { flow, groups, topics, drain, timeout, ignore_local, dry_run } = moves;
     let timeout = drain.then_some(timeout);
     let request = match as_group {
-        Some(as_group) => {
-            OrderRequest::Drill(DrillOrder { groups, topics, as_group, ignore_local, dry_run, ..Default::default() })
-        }
+        Some(as_group) => OrderRequest::Drill(DrillOrder {
+            groups,
+            topics,
+            as_group,
+            clean_up,
+            ignore_local,
+            dry_run,
+            ..Default::default()
+        }),
         None => OrderRequest::Failover(FailoverOrder {
             groups,
             topics,

@@ -1,5 +1,6 @@
 //! The command line: one file per command, and the exit statuses that they share.
 
+mod applications;
 mod check;
 mod failback;
 mod failover;

@@ -6,6 +6,7 @@ use tain_mirror::operations::moves::{
 use tain_mirror::state::map::{Direction, Scope};
 use tain_rest_api::types::Text;
 
+use super::applications::{advice, applications, doubts};
 use super::flow::{Aliases, FlowArguments, time};
 use super::output::{blocks, counted, or_dash, paragraph, table};
 use super::ready;
@@ -42,6 +43,9 @@ pub fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> Stri
         Direction::Failover => (source, target, format!("Known not to have arrived on {target}")),
         Direction::Failback if report.skips_stranded => {
             (target, source, format!("Stranded on {source}, and left there"))
+        }
+        Direction::Failback if report.copied_stranded => {
+            (target, source, format!("Stranded on {source}, and now for {target} too"))
         }
         Direction::Failback => (target, source, format!("Stranded on {source}, to be copied when copying resumes")),
     };
@@ -82,6 +86,12 @@ pub fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> Stri
     let unknown = report.acls.iter().flat_map(|acls| &acls.unknown);
     lines.extend(unknown.map(|error| format!("Cannot tell which ACLs are missing: {error}")));
     lines.extend(report.schemas.iter().flat_map(|it| super::schemas::of_move(it, to, report.dry_run)));
+    let cleaned_up =
+        report.cleaned_up.iter().flat_map(|it| [("Stand-ins", listed(&it.groups)), ("Topics", listed(&it.topics))]);
+    lines.extend(cleaned_up.filter(|(_, names)| !names.is_empty()).map(|(kind, names)| format!("{kind}: {names}")));
+    lines.extend(advice(report, to));
+    // A dry run's findings say it.
+    lines.extend(doubts(&report.applications).filter(|_| !report.dry_run || report.readiness.is_none()));
     lines.extend(report.groups.iter().filter_map(trouble));
     lines.extend(report.unlisted.iter().map(|why| format!("INCOMPLETE: {why}")));
     lines.extend(report.readiness.iter().flat_map(|readiness| judgement(readiness, report.dry_run)));
@@ -94,6 +104,7 @@ pub fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> Stri
     };
     blocks([
         positions(rows, from, to),
+        applications(&report.applications),
         report.readiness.iter().filter(|_| report.source_error.is_some()).map(ready::ages).collect(),
         gaps(&not_copied, &report.not_copied),
         unshared(&format!("{restored} {} to {source}", amount(&report.restored)), &report.restored),

@@ -5,6 +5,7 @@ use tain_mirror::operations::moves::{Finding, FindingKind, Readiness, TopicLoss,
 use tain_rest_api::types::{ReadyQuery, Text};
 
 use super::Exit;
+use super::applications::applications;
 use super::flow::{FlowArguments, time};
 use super::output::{ago, blocks, counted, paragraph, table};
 use crate::operations::summary::listed;
@@ -47,7 +48,12 @@ fn render(readiness: &Readiness) -> String {
         return paragraph([headline.clone()]);
     }
     let notes = findings(readiness).into_iter().chain(orphans(&readiness.orphans, [source, target]));
-    blocks([paragraph([headline.clone(), readiness.loss()]), ages(readiness), paragraph(notes)])
+    blocks([
+        paragraph([headline.clone(), readiness.loss()]),
+        ages(readiness),
+        applications(&readiness.applications),
+        paragraph(notes),
+    ])
 }
 
 /// The topics that may lack records, the worst first, and with the source dead how old each group's commits are.

@@ -4,6 +4,7 @@ use tain_kafka::epoch_millis;
 use tain_mirror::operations::moves::Translated;
 
 use super::Exit;
+use super::applications::{applications, doubts};
 use super::flow::FlowArguments;
 use super::moves::{positions, stale_commits};
 use super::output::{age, blocks, paragraph};
@@ -12,7 +13,7 @@ const EXAMPLES: &str = "\
 Example:
     tain translate mm2.properties --flow 'A->B' --group billing
 
-Changes nothing, and works with the source dead. Exits 1 if a partition has no translation.";
+Changes nothing, and works with the source dead. Exits 1 if a partition has no translation, or the group's state is in doubt.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -30,7 +31,9 @@ pub struct Arguments {
 pub(super) async fn run(Arguments { flow, group, ignore_local }: Arguments) -> Result<(), Exit> {
     let printed = flow.translation(&group, ignore_local).await?;
     flow.print(&printed, render)?;
-    if printed.report.partitions.iter().all(|row| row.new_offset.is_some()) { Ok(()) } else { Err(Exit::Finding) }
+    let Translated { partitions, application, .. } = &printed.report;
+    let is_vouched_for = application.iter().all(|application| application.doubt.is_none());
+    if is_vouched_for && partitions.iter().all(|row| row.new_offset.is_some()) { Ok(()) } else { Err(Exit::Finding) }
 }
 
 fn render(report: &Translated) -> String {
@@ -38,5 +41,6 @@ fn render(report: &Translated) -> String {
     let changed =
         |at: i64| format!("They last changed {} ago.", age(epoch_millis().saturating_sub(at).max(0) as u64 / 1000));
     let lines = report.source_error.as_deref().map(stale_commits).into_iter().chain(report.stored_at.map(changed));
-    blocks([positions(rows, &report.source, &report.target), paragraph(lines)])
+    let (positions, application) = (positions(rows, &report.source, &report.target), report.application.as_slice());
+    blocks([positions, applications(application), paragraph(lines.chain(doubts(application)))])
 }

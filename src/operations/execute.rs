@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tain_kafka::epoch_millis;
 use tain_mirror::operations::admin::CommandError;
 use tain_mirror::operations::failback::fail_back;
-use tain_mirror::operations::failover::{drill, fail_over};
+use tain_mirror::operations::failover::{clean_up, drill, fail_over};
 use tain_mirror::operations::moves::{MoveReport, MoveRequest};
 use tain_mirror::operations::pause::set_paused;
 use tain_mirror::operations::restore::{self, FailbackOptions, RestoreOptions};
@@ -94,17 +94,43 @@ impl OpenFlow {
                 let request = MoveRequest { groups, topics, drain, ignore_local, acls, dry_run };
                 Ok(self.moved(fail_over(&self.mirror, &request).await?))
             }
-            OrderRequest::Drill(DrillOrder { groups, topics, as_group, ignore_local, dry_run, .. }) => {
+            OrderRequest::Drill(DrillOrder {
+                groups,
+                topics,
+                as_group,
+                clean_up: is_over,
+                ignore_local,
+                dry_run,
+                ..
+            }) => {
                 if as_group.is_empty() {
                     return Err(CommandError::BadRequest("as_group must give the stand-ins' prefix".to_owned()));
                 }
+                if is_over && !topics.is_empty() {
+                    return Err(CommandError::BadRequest("clean_up goes by groups, and takes no topics".to_owned()));
+                }
                 let request = MoveRequest { groups, topics, ignore_local, dry_run, ..MoveRequest::default() };
-                Ok(self.moved(drill(&self.mirror, &request, &as_group).await?))
+                Ok(self.moved(match is_over {
+                    true => clean_up(&self.mirror, &request, &as_group).await?,
+                    false => drill(&self.mirror, &request, &as_group).await?,
+                }))
             }
             OrderRequest::Failback(order) => self.fail_back(order, false).await,
-            OrderRequest::Restore(RestoreOrder { groups, topics, timeout, dry_run, .. }) => {
-                let order =
-                    FailbackOrder { groups, topics, timeout, dry_run, restore: true, ..FailbackOrder::default() };
+            OrderRequest::Restore(RestoreOrder { groups, topics, stranded, timeout, dry_run, .. }) => {
+                if stranded == Some(Stranded::Skip) {
+                    return Err(CommandError::BadRequest(
+                        "stranded records can be skipped only as copying resumes".to_owned(),
+                    ));
+                }
+                let order = FailbackOrder {
+                    groups,
+                    topics,
+                    stranded,
+                    timeout,
+                    dry_run,
+                    restore: true,
+                    ..FailbackOrder::default()
+                };
                 self.fail_back(order, true).await
             }
             OrderRequest::Seek(order) => self.seek(order).await,

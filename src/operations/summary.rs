@@ -1,7 +1,7 @@
 //! How an order ended, in one line: the last of a command's output, and what `tain status` keeps.
 
 use tain_mirror::flow::{counted, up_to};
-use tain_mirror::operations::moves::{GroupState, MoveReport, Unshared};
+use tain_mirror::operations::moves::{CleanedUp, GroupState, MoveReport, Unshared};
 use tain_mirror::operations::pause::PauseReport;
 use tain_mirror::operations::seek::{SeekOrder, SeekState};
 use tain_mirror::operations::verify::{Tally, VerifiedPartition, VerifyReport};
@@ -20,9 +20,19 @@ pub fn amount(parts: &[Unshared]) -> String {
 /// `to` is the cluster that the groups go to.
 pub fn of_move(report: &MoveReport, to: &str) -> String {
     let to = if to.is_empty() { "the cluster with the empty alias" } else { to };
+    if let Some(CleanedUp { groups, topics }) = &report.cleaned_up {
+        let verb = if report.dry_run { "Dry run: would delete" } else { "Deleted" };
+        let [groups, topics] =
+            [(groups.len(), "stand-in"), (topics.len(), "topic")].map(|(count, noun)| counted(count as u64, noun));
+        return format!("{verb} {groups} and {topics} on {to}.");
+    }
     if report.copy_only {
         let verb = if report.dry_run { "Dry run: would copy" } else { "Copied" };
-        return format!("{verb} {} to {to}, with no group moved and no mark cleared.", amount(&report.restored));
+        let stranded = if report.copied_stranded { " and the stranded ones from there" } else { "" };
+        return format!(
+            "{verb} {} to {to}{stranded}, with no group moved and no mark cleared.",
+            amount(&report.restored)
+        );
     }
     let with = |state| report.groups.iter().filter(move |group| group.state == state);
     let groups = |count: usize| counted(count as u64, "group");
@@ -44,6 +54,10 @@ pub fn of_move(report: &MoveReport, to: &str) -> String {
     }
     if report.schemas.as_ref().is_some_and(|it| it.error.is_some()) {
         verdict += ". Its schema registry is NOT WRITABLE yet";
+    }
+    let in_doubt = listed(report.applications.iter().filter(|it| it.doubt.is_some()).map(|it| &it.group));
+    if !in_doubt.is_empty() {
+        verdict += &format!(". Tain cannot vouch for the state of {in_doubt}");
     }
     verdict + "."
 }

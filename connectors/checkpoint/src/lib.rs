@@ -6,6 +6,7 @@ mod exactness;
 mod marks;
 mod metrics;
 mod orphans;
+mod points;
 mod query;
 mod skips;
 mod task;

@@ -105,15 +105,20 @@ fn left_out(groups: &Groups, name: &str) -> Option<String> {
 
 async fn report(
     groups: &Groups,
-    source_commits: BTreeMap<String, SourceCommits>,
+    mut source_commits: BTreeMap<String, SourceCommits>,
 ) -> Result<Vec<GroupAnswer>, MapError> {
+    let unusable = groups.use_recovery_points(&mut source_commits);
     let placements =
         groups.placer.plan(groups.translator.translate(&source_commits).await?, PlacementReason::Sync).await?;
     let report = |((group, placement), on_source): ((String, Placement), SourceCommits)| {
-        let partitions: Vec<_> = placement.steps.iter().map(partition_report).collect();
+        let mut partitions: Vec<_> = placement.steps.iter().map(partition_report).collect();
+        let no_point = unusable.get(&group).map(ToString::to_string);
+        for partition in partitions.iter_mut().filter(|it| it.exact && no_point.is_some()) {
+            (partition.exact, partition.reason) = (false, no_point.clone());
+        }
         let summary = Summary {
             exact: !partitions.is_empty() && partitions.iter().all(|partition| partition.exact),
-            skipped: left_out(groups, &group).or_else(|| skipped(groups, &group, placement)),
+            skipped: left_out(groups, &group).or(no_point).or_else(|| skipped(groups, &group, placement)),
             source_error: on_source.stale.map(|error| error.to_string()),
             group,
         };

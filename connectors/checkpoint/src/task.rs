@@ -12,16 +12,17 @@ use tain_connector::{Failure, Task, TaskContext};
 use tain_kafka::{Error, epoch_millis};
 use tain_mirror::flow::{CheckpointSettings, formats};
 use tain_mirror::groups::{
-    GROUPS_PER_BATCH, GroupObserver, Groups, HELD_BACK_REMEDY, PlacementReason, Positions, SourceCommits,
+    GROUPS_PER_BATCH, GroupObserver, Groups, HELD_BACK_REMEDY, PlacementReason, Positions, SourceCommits, Unusable,
 };
 use tain_mirror::state::MapLocator;
-use tain_mirror::state::map::MapError;
+use tain_mirror::state::map::{MapError, Scope};
 use tain_mirror::state::origins::MapTopics;
 use tokio::time::{Instant, sleep_until};
 
 use super::emitter::Emitter;
 use super::exactness::Exactness;
 use super::metrics::CheckpointMetrics;
+use super::points;
 use super::skips::Skip;
 
 pub(super) struct CheckpointTask {
@@ -43,7 +44,8 @@ impl Task for CheckpointTask {
 }
 
 async fn take_rounds(settings: CheckpointSettings, context: &TaskContext) -> Result<(), Failure> {
-    CheckpointRounds::new(&Groups::in_worker(settings)?, context).run().await;
+    let groups = Groups::in_worker(settings)?;
+    tokio::join!(CheckpointRounds::new(&groups, context).run(), points::keep(&groups, context));
     Ok(())
 }
 
@@ -157,9 +159,12 @@ impl<'a> CheckpointRounds<'a> {
     async fn batch(&mut self, names: &[String], due: Due) -> Result<(), MapError> {
         let began = epoch_millis();
         let source_commits = self.read(names).await?;
-        let past_map = Exactness::past_map(self.groups, &source_commits);
-        let positions = self.groups.translator.translate(&source_commits).await?;
-        let verdicts = self.exactness.judge(self.groups, &source_commits, &past_map, &positions).await;
+        let mut resumed = source_commits.clone();
+        let unusable = self.groups.use_recovery_points(&mut resumed);
+        let past_map = Exactness::past_map(self.groups, &resumed);
+        let positions = self.groups.translator.translate(&resumed).await?;
+        let mut verdicts = self.exactness.judge(self.groups, &resumed, &past_map, &positions).await;
+        verdicts.extend(unusable.keys().map(|group| (group.clone(), Some(false))));
         self.metrics.translated(&source_commits, &verdicts);
         if !self.may_write() {
             return Ok(());
@@ -175,7 +180,7 @@ impl<'a> CheckpointRounds<'a> {
             let unwritten = emitted.err().map(|failure| Diagnosis::new(ProblemKind::NotWritten, failure));
             self.context.reporter.update(Subject::job("checkpoints"), unwritten);
         }
-        self.place(positions, due).await?;
+        self.place(positions, unusable, due).await?;
         stored
     }
 
@@ -196,7 +201,22 @@ impl<'a> CheckpointRounds<'a> {
         Ok(source_commits)
     }
 
-    async fn place(&mut self, positions: Positions, due: Due) -> Result<(), MapError> {
+    async fn place(
+        &mut self,
+        mut positions: Positions,
+        unusable: BTreeMap<String, Unusable>,
+        due: Due,
+    ) -> Result<(), MapError> {
+        // Its commits alone could place an application past updates that the target lacks.
+        positions.retain(|group, _| !unusable.contains_key(group));
+        for (group, why) in unusable {
+            let is_marked = self.groups.context.map.state().mark_over(&Scope::Group(group.clone())).is_some();
+            if self.skipped[0].contains(&group) && !is_marked {
+                let diagnosis = Diagnosis::new(ProblemKind::NoRecoveryPoint, &why).remedy(why.remedy());
+                self.problems.raise(Subject::Group(group.clone()), diagnosis);
+            }
+            self.skipped[1].insert(group);
+        }
         let held_back = positions.iter().filter_map(|(group, it)| Some((group.clone(), Skip::held_back(it)?)));
         let mut held_back = BTreeMap::from_iter(held_back);
         let skips: Vec<_> = if due.sync && self.may_write() {

@@ -1,14 +1,16 @@
 //! The checkpoint connector's keys, and their values in one connector.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tain_connector::Props;
-use tain_connector::config::{ConfigDef, ConfigError, Kind, Setting};
+use tain_connector::config::{ConfigDef, ConfigError, Kind, Setting, split_list};
 
-use super::FlowSettings;
 use super::filter::{Exclusion, Filter, patterns};
 use super::keys::{self, PeriodicJob, built_in};
 use super::replication::{ReplicationFactor, is_factor};
+use super::{FlowSettings, check_topic_name};
 
 const GROUPS: Setting<String> =
     patterns("groups", ".*", "The consumer groups to follow, as Java regular expressions that match a whole name.");
@@ -44,12 +46,35 @@ const REPLICATION_FACTOR: Setting<i16> = Setting::new(
     "Replicas of the checkpoints topic. Unset, it is lowered to the number of brokers.",
 )
 .checked_by(is_factor);
+const OUTPUTS: Setting<String> = Setting::new(
+    "tain.groups.outputs",
+    "",
+    "Topics that groups write their results to, each as `group:topic`. Such a group is placed only where its results have been copied.",
+)
+.kind(Kind::List)
+.checked_by(|text| outputs(text).map(drop));
+
+/// By group.
+type Outputs = BTreeMap<String, BTreeSet<Arc<str>>>;
+
+fn outputs(text: &str) -> Result<Outputs, String> {
+    let mut outputs = Outputs::new();
+    for item in split_list(text).filter(|item| !item.is_empty()) {
+        // A group's name may hold a colon, and a topic's may not.
+        let pair = item.rsplit_once(':').map(|(group, topic)| (group.trim(), topic.trim()));
+        let (group, topic) = pair.filter(|(group, _)| !group.is_empty()).ok_or(format!("{item} is not group:topic"))?;
+        check_topic_name(topic).map_err(|fault| format!("{item} names no topic: {fault}"))?;
+        outputs.entry(group.to_owned()).or_default().insert(topic.into());
+    }
+    Ok(outputs)
+}
 
 #[derive(Clone)]
 pub struct CheckpointSettings {
     pub flow: FlowSettings,
     pub groups: Filter,
     pub topics: Filter,
+    pub outputs: Outputs,
     /// `None` switches a job off.
     pub refresh_groups: Option<Duration>,
     pub emit_checkpoints: Option<Duration>,
@@ -61,7 +86,7 @@ impl CheckpointSettings {
     pub fn definitions() -> ConfigDef {
         let mut definitions = keys::definitions();
         definitions.extend([keys::POLL_TIMEOUT.definition, GROUPS.definition]);
-        definitions.extend([GROUPS_EXCLUDE.current.definition, GROUP_FILTER_CLASS.definition]);
+        definitions.extend([GROUPS_EXCLUDE.current.definition, GROUP_FILTER_CLASS.definition, OUTPUTS.definition]);
         definitions.extend([REFRESH_GROUPS, EMIT_CHECKPOINTS, SYNC_GROUPS].iter().flat_map(PeriodicJob::definitions));
         definitions.extend([REPLICATION_FACTOR.definition, keys::SYNCS_LOCATION.definition]);
         definitions.extend(Filter::topic_definitions());
@@ -71,10 +96,12 @@ impl CheckpointSettings {
 
     pub fn parse(config: &Props) -> Result<Self, ConfigError> {
         GROUP_FILTER_CLASS.get(config)?;
+        let named = OUTPUTS.get(config)?;
         Ok(Self {
             flow: FlowSettings::parse(config)?,
             groups: Filter::new(&GROUPS, &GROUPS_EXCLUDE, config)?,
             topics: Filter::topics(config)?,
+            outputs: outputs(&named).map_err(|fault| ConfigError::invalid(OUTPUTS.key(), Some(&named), fault))?,
             refresh_groups: REFRESH_GROUPS.get(config)?,
             emit_checkpoints: EMIT_CHECKPOINTS.get(config)?,
             sync_groups: SYNC_GROUPS.get(config)?,

@@ -12,6 +12,7 @@ mod opposite;
 mod policy;
 mod replication;
 pub(crate) mod source_settings;
+pub(crate) mod streams;
 mod task_assignment;
 mod topic_ids;
 mod warnings;

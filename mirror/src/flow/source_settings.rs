@@ -186,6 +186,8 @@ pub enum OnTopicRecreated {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnDataLoss {
+    /// Kafka Streams purges what it has read from a repartition topic.
+    Expect,
     Continue,
     Block,
 }

@@ -19,6 +19,8 @@ const PATIENCE_PER_GROUP: Duration = Duration::from_secs(3);
 pub struct GroupContext {
     pub settings: CheckpointSettings,
     pub source: Client,
+    /// Has the consumer's settings, which may bear other credentials.
+    pub(crate) source_reader: Client,
     pub target: Client,
     pub map: Arc<MapTopic>,
     /// The source again, giving up on a group soon enough for the other groups' answers to count.
@@ -41,6 +43,7 @@ impl GroupContext {
             impatient_source: impatient(Side::Source)?,
             impatient_target: impatient(Side::Target)?,
             source: flow.admin(Side::Source, "checkpoint-source-admin")?,
+            source_reader: Client::new(&flow.source_alias, flow.client(Side::Source, ClientKind::Consumer, "verify")?),
             target: flow.admin(Side::Target, "checkpoint-target-admin")?,
             map: maps.map(flow)?,
             mapped_topics: OnceLock::new(),

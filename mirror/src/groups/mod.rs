@@ -4,6 +4,7 @@
 //!
 //! A group may read a record again, but it is never placed past one that it has not read.
 
+pub(crate) mod applications;
 mod caches;
 mod commits;
 mod context;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 use tain_connector::config::ConfigError;
 
+pub use self::applications::{PointKeeper, Unusable};
 use self::caches::GroupCaches;
 pub use self::commits::{GROUPS_PER_BATCH, SourceCommits};
 use self::context::GroupContext;

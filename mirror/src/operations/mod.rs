@@ -4,6 +4,7 @@
 //! Each takes an `admin::FlowAdmin`. `failover` and `failback` share `moves`, and a failback may `restore` first.
 
 pub mod admin;
+mod applications;
 pub mod failback;
 pub mod failover;
 pub mod moves;

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use super::configs::{self, Changes, ConfigDiff, TOPICS_PER_CALL, TopicConfigs};
 use super::context::TopicContext;
 use super::discovery::Copies;
-use super::retention;
+use super::{changelogs, retention};
 use crate::flow::some_of;
 use crate::state::map::MapError;
 
@@ -93,6 +93,7 @@ async fn sync(
     context.prepare_to_write().await?;
     let mut diffs = Vec::new();
     for ((topic, copy), source, target) in described.into_iter().filter(|((topic, _), ..)| !context.is_marked(topic)) {
+        let source = changelogs::for_copy(copy, &source).into_owned();
         let mut diff = ConfigDiff::new(&context.settings, &source, &target, context.applied_configs.get(copy).as_ref());
         if context.discovered.topics().two_way.contains_key(topic) {
             report_two_way(context, topic, &diff, problems);

@@ -7,7 +7,7 @@ use tain_connector::Props;
 use tain_kafka::admin::{ConfigEntry, ConfigSource, Fallback, NewTopic};
 use tain_kafka::{Client, Error, ErrorCode};
 
-use super::retention;
+use super::{changelogs, retention};
 use crate::flow::SourceSettings;
 use crate::state::map::AppliedConfigs;
 
@@ -88,7 +88,7 @@ pub fn new_copy(
     source: &TopicConfigs,
     target_defaults: &Props,
 ) -> NewTopic {
-    let mut configs = for_timestamps(settings);
+    let (source, mut configs) = (&*changelogs::for_copy(&name, source), for_timestamps(settings));
     configs.extend(at_creation(settings, source));
     let fallbacks =
         configs.iter().map(|(key, value)| (key.clone(), fallback(source, key, value, target_defaults))).collect();

@@ -2,6 +2,7 @@
 
 mod acls;
 mod applied_configs;
+mod changelogs;
 mod config_sync;
 mod configs;
 mod context;
@@ -33,6 +34,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::acls::{AclSync, AclSyncer, MadeAcls, create_acls, revoked_acls, without_writing};
 use self::applied_configs::AppliedConfigStore;
+pub(crate) use self::changelogs::COMPACTION_LAG;
 pub use self::configs::REMEDY;
 pub(crate) use self::configs::{new_copy, target_defaults};
 use self::context::{LineageChanges, TopicContext};

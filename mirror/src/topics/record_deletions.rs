@@ -1,6 +1,7 @@
-//! Under `tain.sync.deletions`, moves the start of each copy up behind its source's.
+//! Moves the start of a copy up behind its source's: of each under `tain.sync.deletions`, and else of repartition topics.
 //!
-//! It deletes only copies of records that the source has deleted, and none that a group on the target has yet to read.
+//! It deletes only copies of records that the source has deleted, and none that a group on the target or a recovery point
+//! has yet to read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -12,7 +13,7 @@ use tokio::sync::watch;
 
 use super::context::TopicContext;
 use super::discovery::Copies;
-use crate::state::map::{MapError, PartitionMap, Route, Scope};
+use crate::state::map::{MapError, MapState, PartitionMap, Route, Scope, TopicRole};
 use crate::state::origins::{Authors, Scan};
 
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -23,12 +24,11 @@ struct Deletion {
     route: Route,
     offsets: Range<i64>,
     map: PartitionMap,
+    /// All that lies before the group's place there is spent, whoever wrote it.
+    is_repartition: bool,
 }
 
 pub(super) async fn run(context: &TopicContext, copies: watch::Receiver<Option<Copies>>) {
-    if !context.settings.sync_deletions {
-        return;
-    }
     let subject = Subject::job("record deletions");
     let mut job = RetriedJob::new(subject, context.settings.flow.admin_timeout, &context.reporter);
     let mut problems = ProblemSet::new(&context.reporter);
@@ -62,17 +62,23 @@ async fn round(context: &TopicContext, copies: &Copies, problems: &mut ProblemSe
 
 async fn due(context: &TopicContext, copies: &Copies) -> Result<Vec<Deletion>, Error> {
     let TopicContext { source, target, map, .. } = context;
+    let (unread_from, all) = (unread_repartitions(&map.state()), context.settings.sync_deletions);
+    if !all && unread_from.is_empty() {
+        return Ok(Vec::new());
+    }
     let is_followed = |Route { source, target }: &&Route| {
         // Each side of a two-way topic holds records that are its own.
-        copies.get(&source.topic) == Some(target) && !context.discovered.topics().two_way.contains_key(&source.topic)
+        copies.get(&source.topic) == Some(target)
+            && !context.discovered.topics().two_way.contains_key(&source.topic)
+            && (all || unread_from.contains_key(source))
     };
     let routes = Vec::from_iter(map.state().maps().map(|(route, _)| route).filter(is_followed).cloned());
     let (originals, partitions): (Vec<_>, Vec<_>) =
         routes.iter().map(|it| (it.source.clone(), it.target_partition())).unzip();
     let (of_source, of_target) = tokio::join!(source.log_ranges(&originals), target.log_ranges(&partitions));
     // Ids come last, or a new topic's start could pass for the old one's.
-    let (names, names_of_copies): (Vec<_>, Vec<_>) =
-        copies.iter().map(|(name, copy)| (name.clone(), copy.clone())).unzip();
+    let names = BTreeMap::from_iter(routes.iter().map(|it| (it.source.topic.clone(), it.target.clone())));
+    let (names, names_of_copies): (Vec<_>, Vec<_>) = names.into_iter().unzip();
     let (source, target) = tokio::try_join!(source.metadata(Some(&names)), target.metadata(Some(&names_of_copies)))?;
     let state = map.state();
     let deletion = |route: Route| {
@@ -80,14 +86,29 @@ async fn due(context: &TopicContext, copies: &Copies) -> Result<Vec<Deletion>, E
         let map = state.map(&route).filter(|map| [map.source_id, map.target_id] == ids)?;
         let (kept, held) =
             (of_source[&route.source].as_ref().ok()?, of_target[&route.target_partition()].as_ref().ok()?);
-        let has_deleted = map.runs.first().is_some_and(|first| first.source < kept.start);
-        let offsets = held.start..map.runs.translate(kept.start)?.offset.min(held.end);
-        (has_deleted && !offsets.is_empty()).then(|| Deletion { route, offsets, map: map.clone() })
+        let unread_from = unread_from.get(&route.source);
+        let (kept_from, is_repartition) = (kept.start.min(*unread_from.unwrap_or(&i64::MAX)), unread_from.is_some());
+        let has_deleted = map.runs.first().is_some_and(|first| first.source < kept_from);
+        let offsets = held.start..map.runs.translate(kept_from)?.offset.min(held.end);
+        (has_deleted && !offsets.is_empty()).then(|| Deletion { route, offsets, map: map.clone(), is_repartition })
     };
     Ok(routes.into_iter().filter_map(deletion).collect())
 }
 
-/// By partition, of the groups that read on the target. One that only group sync has placed there does not.
+/// For each partition of a repartition topic, the lowest source offset that a recovery point has yet to read.
+fn unread_repartitions(state: &MapState) -> BTreeMap<TopicPartition, i64> {
+    let (records, mut lowest) = (state.applications(), BTreeMap::new());
+    for (_, point) in records.groups().flat_map(|group| records.points(group)) {
+        for (partition, ..) in point.prefixes().filter(|(_, topic, _)| topic.role == TopicRole::Repartition) {
+            let commit = point.commit(&partition).unwrap_or(0);
+            lowest.entry(partition).and_modify(|it| *it = commit.min(*it)).or_insert(commit);
+        }
+    }
+    lowest
+}
+
+/// By partition, of the groups that read on the target. One that only group sync has placed there does not, nor one that
+/// has failed back.
 async fn lowest_commits(
     TopicContext { target, map, .. }: &TopicContext,
 ) -> Result<BTreeMap<TopicPartition, i64>, Error> {
@@ -101,7 +122,9 @@ async fn lowest_commits(
         for ((group, commits), described) in committed.into_iter().zip(described.into_values()) {
             let is_here = !described?.members.is_empty() || state.marks().contains_key(&Scope::Group(group.clone()));
             for (partition, commit) in commits? {
-                if is_here || !state.groups().note(&group, &partition).is_some_and(|it| it.explains(commit.offset)) {
+                let is_synced = state.groups().note(&group, &partition).is_some_and(|it| it.explains(commit.offset));
+                let is_left = state.moves().get(&group).and_then(|it| it.left_at(&partition)) == Some(commit.offset);
+                if is_here || !(is_synced || is_left) {
                     let offset = lowest.entry(partition).or_insert(commit.offset);
                     *offset = commit.offset.min(*offset);
                 }
@@ -121,7 +144,8 @@ async fn delete(context: &TopicContext, deletion: &Deletion) -> Result<(), Error
 }
 
 /// Where the first record lies that is no copy of the source's topic, or else the deletion's end.
-async fn end_of_copies(context: &TopicContext, Deletion { route, offsets, map }: &Deletion) -> Result<i64, Error> {
+async fn end_of_copies(context: &TopicContext, deletion: &Deletion) -> Result<i64, Error> {
+    let Deletion { route, offsets, map, is_repartition: false } = deletion else { return Ok(deletion.offsets.end) };
     let (copy, mut authors) = (route.target_partition(), Authors::default());
     authors.learn(context.map.state().origins(), &copy, map.target_id);
     let before_map = offsets.start..map.runs.first().map_or(offsets.end, |first| first.target);

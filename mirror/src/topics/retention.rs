@@ -2,6 +2,7 @@
 
 use tain_connector::config::split_list;
 
+use super::changelogs::is_our_lag;
 use super::configs::TopicConfigs;
 
 const POLICY: &str = "cleanup.policy";
@@ -33,7 +34,7 @@ pub(super) fn is_needed(topic: &TopicConfigs, key: &str, value: &str, otherwise:
         POLICY => return is_compaction(key, value) || otherwise.is_some_and(|it| keeps_less(key, it, value)),
         _ => return false,
     };
-    is_governed_by(topic, key) && keeps_less(key, otherwise.unwrap_or(of_kafka), value)
+    is_governed_by(topic, key) && !is_our_lag(key, value) && keeps_less(key, otherwise.unwrap_or(of_kafka), value)
 }
 
 /// Values that lose no record which `value` keeps, for a target that refuses it. The nearest come first.

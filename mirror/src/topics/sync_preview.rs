@@ -7,7 +7,7 @@ use tain_kafka::admin::RefusedConfig;
 use tain_kafka::{Client, ErrorCode};
 
 use super::configs::{Changes, ConfigDiff};
-use super::retention;
+use super::{changelogs, retention};
 use crate::flow::SourceSettings;
 use crate::state::map::MapTopic;
 
@@ -33,7 +33,11 @@ pub async fn preview_sync(
         let applied = map.and_then(|map| map.state().applied_configs(copy).cloned());
         Some((
             copy.clone(),
-            (ConfigDiff::new(settings, original, present, applied.as_ref()).changes, original, present),
+            (
+                ConfigDiff::new(settings, &changelogs::for_copy(copy, original), present, applied.as_ref()).changes,
+                original,
+                present,
+            ),
         ))
     };
     let (mut pending, mut refused) = (BTreeMap::from_iter(pairs.iter().filter_map(pending)), Vec::new());

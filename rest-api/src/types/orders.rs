@@ -70,6 +70,8 @@ orders! {
         topics: Vec<String>,
         /// What the stand-ins' names start with.
         as_group: String,
+        /// Deletes the stand-ins and their topics instead.
+        clean_up: bool,
         ignore_local: bool,
         dry_run: bool,
     }
@@ -89,6 +91,8 @@ orders! {
     Restore(RestoreOrder) {
         groups: Vec<String>,
         topics: Vec<String>,
+        /// `copy` also has the mirror copy the stranded records now.
+        stranded: Option<Stranded>,
         timeout: Option<Text>,
         dry_run: bool,
     }

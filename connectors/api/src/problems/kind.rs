@@ -114,6 +114,8 @@ kinds! {
     ActiveOnTarget = "active_on_target",
     /// Records that were written only on the target hold a group's place there back.
     HeldBack = "held_back",
+    /// A stateful application has no recovery point to resume from.
+    NoRecoveryPoint = "no_recovery_point",
     /// A group has gone back on the source, below what was synced.
     Rewound = "rewound",
     /// More than one source partition is copied to the target's.

@@ -15,8 +15,10 @@ use super::validate::{LeaderLog, PositionFacts, StoredPosition};
 use super::{OpenRequest, landmarks, missing_epochs, seeks, takeover};
 use crate::copy::blockage::Blockage;
 use crate::copy::context::CopyContext;
+use crate::flow::OnDataLoss;
 use crate::flow::differ;
 use crate::flow::formats::positions;
+use crate::flow::streams::is_repartition;
 use crate::state::map::Provenance;
 use crate::state::origins::Authors;
 
@@ -120,7 +122,7 @@ pub(super) async fn gather(
             target_cut: survivors.cut.into_iter().chain(request.target_cut).min(),
             reset,
             on_topic_recreated: settings.on_topic_recreated,
-            on_data_loss: settings.on_data_loss,
+            on_data_loss: if is_repartition(&partition.topic) { OnDataLoss::Expect } else { settings.on_data_loss },
         };
         let max_bytes = config("max.message.bytes").and_then(|value| value.parse().ok());
         Ok(OpeningFacts { facts, max_bytes })

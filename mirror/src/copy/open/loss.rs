@@ -26,7 +26,7 @@ impl Loss {
     /// What to report, or why the partition must wait.
     pub fn settle(self) -> Result<Option<Incident>, Blockage> {
         let Range { start: first, end } = self.offsets;
-        if first >= end {
+        if first >= end || self.policy == OnDataLoss::Expect {
             return Ok(None);
         }
         let message =

@@ -39,9 +39,9 @@ impl SourceGrowth {
 pub async fn hold(context: &CopyContext, requests: &mut Vec<OpenRequest>, round: &mut OpenResults) {
     round.sift(requests, |request| {
         let (state, topic) = (context.map.state(), &request.route.source.topic);
-        if state.is_paused(topic) && !state.is_stopped(topic) { Err(Blockage::paused().into()) } else { Ok(()) }
+        if state.is_paused(topic) && !state.holds_copying(topic) { Err(Blockage::paused().into()) } else { Ok(()) }
     });
-    let marked = requests.iter().filter(|request| context.map.state().is_stopped(&request.route.source.topic));
+    let marked = requests.iter().filter(|request| context.map.state().holds_copying(&request.route.source.topic));
     let mut watches: BTreeMap<_, _> = marked.map(|request| (request.route.source.clone(), request.growth)).collect();
     if watches.is_empty() {
         return;

@@ -50,7 +50,7 @@ impl PartitionCopy {
 
     /// Obeys the claims, marks and seeks in the map topic.
     pub fn review(&mut self, map: &MapState, task: &mut TaskState, now: Instant) {
-        let is_marked = map.is_stopped(&self.route.source.topic) || map.is_paused(&self.route.source.topic);
+        let is_marked = map.holds_copying(&self.route.source.topic) || map.is_paused(&self.route.source.topic);
         let seek = map.seek(&self.route.source).map(|seek| seek.id);
         let obeyed = self.progress.as_ref().is_some_and(|progress| [progress.seek, progress.map.seek].contains(&seek));
         let sought = seek.is_some() && !obeyed;

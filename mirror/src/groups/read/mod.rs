@@ -132,6 +132,30 @@ impl CommitReader {
         Ok(source_commits)
     }
 
+    /// As [`Self::read`], for commits that were fetched after `listing`. It keeps none on a topic that has gone.
+    pub(super) async fn adopt(
+        &self,
+        group: &str,
+        mut fetched: Commits,
+        listing: &Metadata,
+    ) -> Result<GroupCommits, MapError> {
+        fetched.retain(|partition, _| self.context.follows(&partition.topic));
+        let mut commits = merge(self.stored_commits(group), fetched.clone(), listing, 0);
+        commits.retain(|name, _| fetched.keys().any(|partition| partition.topic == *name));
+        // The point has a time of its own.
+        commits.values_mut().for_each(|topic| topic.at = 0);
+        let topics = listing.topics.iter().filter(|(name, _)| commits.contains_key(*name));
+        let listing =
+            Metadata { topics: topics.map(|(name, it)| (name.clone(), it.clone())).collect(), ..Metadata::default() };
+        let mut all = BTreeMap::from([(group.to_owned(), SourceCommits { commits, ..SourceCommits::default() })]);
+        self.context.patiently(self.hold_against_epochs(&mut all, listing)).await?;
+        self.ask_java(&mut all).await;
+        self.opposite.annotate(&mut all).await?;
+        let mut commits = all.remove(group).unwrap_or_default().commits;
+        self.drop_unmapped_copies(&mut commits);
+        Ok(commits)
+    }
+
     /// Only the opposite flow's map can place a commit on a topic that came from the target. Java keeps none.
     fn drop_unmapped_copies(&self, commits: &mut GroupCommits) {
         let FlowSettings { policy, target_alias, .. } = &self.context.settings.flow;

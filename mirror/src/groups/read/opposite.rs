@@ -35,6 +35,11 @@ pub(crate) struct OppositeMap {
 }
 
 impl OppositeMap {
+    /// Whether its flow still runs, and has yet to reach this offset of our target.
+    pub fn is_behind(&self, end: i64) -> bool {
+        !self.has_ended && self.map.runs.last().is_some_and(|last| last.source_end() < end)
+    }
+
     /// Of the last commit that its flow made for `group` on our source.
     pub fn note(&self, group: &str, source: &TopicPartition) -> Option<SyncedCommit> {
         self.topic.state().groups().note(group, source)

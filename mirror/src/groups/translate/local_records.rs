@@ -18,6 +18,7 @@ use super::Positions;
 use super::positions::{self, GroupPosition, TargetOffset};
 use super::rule::{self, PlacementFacts, RuleAnswer};
 use super::untranslated::Untranslated;
+use crate::flow::streams::{is_internal_to, is_repartition};
 use crate::flow::{Side, differ};
 use crate::groups::context::GroupContext;
 use crate::state::EpochEnds;
@@ -135,8 +136,11 @@ impl LocalRecords {
     pub(super) async fn hold_back(&self, positions: &mut Positions) {
         let (mut links, mut cases, mut translations) = (BTreeMap::new(), Vec::new(), Vec::new());
         for (group, positions) in positions {
+            // A failback has brought home what the group had not read there.
+            let is_own_repartition =
+                |it: &GroupPosition| is_repartition(&it.source.topic) && is_internal_to(&it.source.topic, group);
             for GroupPosition { source, commit, translated } in
-                positions.iter_mut().filter(|it| it.commit.placed.is_none())
+                positions.iter_mut().filter(|it| it.commit.placed.is_none() && !is_own_repartition(it))
             {
                 let Ok(translated) = translated else { continue };
                 let link = links.entry(source.clone()).or_insert_with(|| self.link_with_gaps(source, translated));

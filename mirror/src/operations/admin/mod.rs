@@ -34,7 +34,7 @@ pub(crate) use self::opposite::{RESTORER, SourceNames};
 pub use self::orphans::Orphan;
 pub(crate) use self::orphans::find_orphans;
 use crate::flow::keys::MAP_TOPIC;
-use crate::flow::{CheckpointSettings, ClientKind, FlowSettings, Side, SourceSettings};
+use crate::flow::{CheckpointSettings, FlowSettings, Side, SourceSettings};
 use crate::groups::Groups;
 use crate::schemas::SchemaSettings;
 use crate::state::MapLocator;
@@ -127,8 +127,7 @@ impl FlowAdmin {
         let groups = open_groups(CheckpointSettings::parse(config)?, &shared)?;
         let (source, target, map) =
             (groups.context.source.clone(), groups.context.target.clone(), groups.context.map.clone());
-        let consumer = settings.flow.client(Side::Source, ClientKind::Consumer, "verify")?;
-        let source_reader = Client::new(source.alias(), consumer);
+        let source_reader = groups.context.source_reader.clone();
         Ok(Self {
             config: config.clone(),
             shared,

@@ -3,6 +3,7 @@
 mod inverse;
 mod overhang;
 mod own_topics;
+mod stranded;
 mod truncations;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,13 +17,15 @@ use tokio::time::{Instant, sleep};
 use self::inverse::{CommitsOnBoth, ReverseMaps, move_back};
 use self::overhang::trim_commits;
 use self::own_topics::OwnTopics;
+use self::stranded::{copy_stranded, stop_copying_stranded};
 use self::truncations::Truncations;
 use super::admin::{CommandError, CommandLock, FlowAdmin, POLL, describe_logs, partitions_of};
+use super::applications::{Input, StateReturns, input_objection};
 use super::moves::{
     FlowInventory, GroupReport, GroupState, Growth, MoveLog, MoveReport, MoveRequest, MoveScope, PartitionMove,
     PartitionPair, active, drain, pairs, routes_of, yet_to_leave,
 };
-use super::restore::{FailbackOptions, RestorePlan, RestoreScope};
+use super::restore::{FailbackOptions, RestorePlan, RestoreScope, Stranded};
 use crate::groups::{GROUPS_PER_BATCH, MAP_PATIENCE, OppositeMap, OppositeMaps};
 use crate::state::map::{Direction, MapTopic, Route, Scope};
 
@@ -37,6 +40,15 @@ struct Failback<'a> {
     resuming: BTreeSet<Route>,
     movers: Vec<String>,
     ignore_local: bool,
+}
+
+/// Some groups' places on the source, and what they were worked out from.
+struct GroupPlans {
+    plans: Vec<GroupReport>,
+    pairs: Vec<PartitionPair>,
+    originals: OppositeMaps,
+    there: Outcomes<String, Offsets>,
+    on_the_source: Outcomes<String, Offsets>,
 }
 
 pub async fn fail_back(
@@ -70,7 +82,15 @@ async fn move_to_source(
     } else {
         Vec::new()
     };
-    let selection = MoveScope::new(request, &inventory.topics, &inventory.groups)?;
+    let (mut selection, mut states) =
+        (MoveScope::new(request, &inventory.topics, &inventory.groups)?, StateReturns::new(mirror, &inventory));
+    let is_taken = |group: &str| {
+        selection.takes(group, mirror.map.state().groups().commits().get(group).into_iter().flat_map(BTreeMap::keys))
+    };
+    let internal =
+        states.internal_topics().filter(|(group, topic)| is_taken(group) && inventory.topics.contains(*topic));
+    let internal = Vec::from_iter(internal.map(|(_, topic)| topic.clone()));
+    selection.topics.extend(internal);
     if mirror.map.absence().is_some() {
         return Err(CommandError::Failed(format!("{}, so nothing of this flow was failed over", mirror.no_map())));
     }
@@ -80,11 +100,16 @@ async fn move_to_source(
         let mut growth = Growth::default();
         drain(mirror, timeout, async || plan.awaited(&mut growth).await).await?;
     }
-    let mut original = RestorePlan::prepare(mirror, &scope, plan.routes.values().flatten(), options).await?;
+    stop_copying_stranded(&plan.moves_log).await?;
+    let routes = plan.routes.values().flatten().filter(|route| !states.keeps(&route.source.topic));
+    let mut original = RestorePlan::prepare(mirror, &scope, routes, options).await?;
     let mut report = MoveReport::new(Direction::Failback, request.dry_run, Vec::new());
     report.deleted = scope.deleted.intersection(&selection.topics).cloned().collect();
     report.only_on_target = own_topics.left();
-    report.unlisted = original.objection();
+    report.unlisted = match original.objection() {
+        None if !options.is_copy_only() => plan.input_objection(&states, &scope, options).await?,
+        objection => objection,
+    };
     if report.unlisted.is_none() {
         plan.moves_log.lock.hold().await?;
         if !request.dry_run {
@@ -94,6 +119,14 @@ async fn move_to_source(
         report.unlisted = original.restore(request.dry_run).await?;
     }
     original.describe(&mut report);
+    let exchange = options.restore.as_ref().filter(|it| it.copy_only && options.stranded == Some(Stranded::Copy));
+    if let Some(restore) = exchange.filter(|_| report.unlisted.is_none()) {
+        report.rewritten_keys = original.resolve_conflicts(request.dry_run).await?;
+        report.copied_stranded = true;
+        if !request.dry_run {
+            copy_stranded(&plan.moves_log, &report.not_copied, restore.patience).await?;
+        }
+    }
     if report.unlisted.is_some() || report.copy_only {
         report.marks = plan.moves_log.marks().into_iter().collect();
         return Ok(report);
@@ -108,7 +141,7 @@ async fn move_to_source(
     mirror.progress.begin(step, Some(plan.movers.len() as u64));
     let map_deadline = Instant::now() + MAP_PATIENCE;
     for batch in plan.movers.chunks(GROUPS_PER_BATCH) {
-        groups.extend(plan.move_groups(batch, &request.groups, map_deadline).await?);
+        groups.extend(plan.move_groups(batch, &request.groups, &mut states, map_deadline).await?);
         mirror.progress.advance(batch.len() as u64);
     }
     if groups.is_empty() && !request.groups.is_empty() {
@@ -117,11 +150,13 @@ async fn move_to_source(
     groups.iter_mut().for_each(|group| group.defer(|copy| request.dry_run && original.restores(copy)));
     groups.sort_by(|left, right| left.group.cmp(&right.group));
     let moved = groups.iter().map(|report| (report.group.as_str(), report.has_moved())).collect();
-    let marks = selection.marks_after_failback(&plan.moves_log.marks(), &moved, &inventory.topics);
+    let mut marks = selection.marks_after_failback(&plan.moves_log.marks(), &moved, &inventory.topics);
+    states.keep_marks(&plan.moves_log.marks(), &mut marks);
     if request.groups.is_empty() {
         report.unmarked = plan.unmarked(&inventory.groups).await;
     }
     report.groups = groups;
+    report.set_applications(states.reports(), "");
     if !request.dry_run {
         plan.moves_log.lock.hold().await?;
         original.skip_stranded(&marks).await?;
@@ -214,13 +249,38 @@ impl<'a> Failback<'a> {
         Ok(awaited)
     }
 
-    /// `named` is what the request says.
-    async fn move_groups(
+    /// Why an application could not count each record of its input once, if it came back now.
+    async fn input_objection(
+        &self,
+        states: &StateReturns,
+        scope: &RestoreScope,
+        options: &FailbackOptions,
+    ) -> Result<Option<String>, CommandError> {
+        let applications = Vec::from_iter(self.movers.iter().filter(|group| states.moves_state(group)).cloned());
+        for batch in applications.chunks(GROUPS_PER_BATCH) {
+            let GroupPlans { plans, pairs, originals, .. } = self.plan_groups(batch, states, Instant::now()).await?;
+            for (group, row) in plans.iter().flat_map(|plan| plan.partitions.iter().map(|row| (&*plan.group, row))) {
+                let pair = pairs.iter().find(|pair| pair.target == row.from && !states.keeps(&pair.source.topic));
+                let Some(pair) = pair else { continue };
+                let is_restored = options.restore.is_some() && scope.takes(&pair.source.topic);
+                let is_restored = (is_restored || options.no_restore).then_some(is_restored);
+                let back = originals.get(&pair.source).filter(|it| it.origin == pair.target);
+                if let Some(objection) =
+                    input_objection(self.moves_log.mirror, &Input { group, pair, row, back, is_restored }).await?
+                {
+                    return Ok(Some(objection));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn plan_groups(
         &self,
         groups: &[String],
-        named: &[String],
+        states: &StateReturns,
         map_deadline: Instant,
-    ) -> Result<Vec<GroupReport>, CommandError> {
+    ) -> Result<GroupPlans, CommandError> {
         let FlowAdmin { source, target, .. } = self.moves_log.mirror;
         // In this order, so that a group that is found empty has made its last commit before the read.
         let mut running = active(target, groups).await;
@@ -235,8 +295,10 @@ impl<'a> Failback<'a> {
             plans.push(match (&there[group], &on_the_source[group]) {
                 (Ok(there), Ok(on_the_source)) => {
                     let rows = pairs.iter().filter_map(|pair| {
-                        let commits = (there.get(&pair.target)?, on_the_source.get(&pair.source));
-                        Some(self.plan_partition(group, pair, commits, originals.get(&pair.source), &truncations))
+                        let at_home = on_the_source.get(&pair.source);
+                        let commits = (there.get(&pair.target)?, at_home.filter(|_| !states.moves_state(group)));
+                        let row = self.plan_partition(group, pair, commits, originals.get(&pair.source), &truncations);
+                        Some(row.map(|row| PartitionMove { old_offset: at_home.map(|commit| commit.offset), ..row }))
                     });
                     match rows.collect() {
                         Ok(rows) => GroupReport::new(group.clone(), rows, obstacle),
@@ -248,6 +310,20 @@ impl<'a> Failback<'a> {
                 }
             });
         }
+        Ok(GroupPlans { plans, pairs, originals, there, on_the_source })
+    }
+
+    /// `named` is what the request says.
+    async fn move_groups(
+        &self,
+        groups: &[String],
+        named: &[String],
+        states: &mut StateReturns,
+        map_deadline: Instant,
+    ) -> Result<Vec<GroupReport>, CommandError> {
+        let GroupPlans { mut plans, originals, there, on_the_source, .. } =
+            self.plan_groups(groups, states, map_deadline).await?;
+        let mirror @ FlowAdmin { target, .. } = self.moves_log.mirror;
         // With no commit to move and no mark to clear, a group has nothing to come back from.
         let marks = self.moves_log.marks();
         plans.retain_mut(|plan| {
@@ -259,10 +335,17 @@ impl<'a> Failback<'a> {
             }
             !is_absent || named.contains(&plan.group)
         });
-        self.check_original(&mut plans).await;
+        for plan in &mut plans {
+            if let (Ok(there), Ok(at_home)) = (&there[&plan.group], &on_the_source[&plan.group]) {
+                states.plan(mirror, plan, [there, at_home], &originals).await;
+            }
+        }
+        self.check_original(&mut plans, states).await;
         // A group that stays on the target stays failed over.
         self.moves_log.begin(plans.iter_mut().filter(|plan| plan.state != GroupState::NotMoved)).await?;
+        states.write_state(&self.moves_log, &mut plans).await;
         let reports = self.commit(plans, &there).await;
+        states.finish(&self.moves_log, &reports).await?;
         self.moves_log.finish(&reports).await?;
         Ok(reports)
     }
@@ -341,10 +424,10 @@ impl<'a> Failback<'a> {
     }
 
     /// Stops the plans whose commits the source would refuse, so that a dry run shows them too.
-    async fn check_original(&self, plans: &mut [GroupReport]) {
+    async fn check_original(&self, plans: &mut [GroupReport], states: &StateReturns) {
         let FlowAdmin { source, settings, .. } = self.moves_log.mirror;
-        let groups: Vec<_> =
-            plans.iter().filter(|plan| plan.changes().next().is_some()).map(|it| it.group.clone()).collect();
+        let writes = |plan: &&GroupReport| plan.changes().next().is_some() || states.rewrites(&plan.group);
+        let groups: Vec<_> = plans.iter().filter(writes).map(|it| it.group.clone()).collect();
         let running = active(source, &groups).await;
         for plan in plans.iter_mut().filter(|plan| groups.contains(&plan.group)) {
             if settings.flow.source_read_only {
@@ -359,7 +442,7 @@ impl<'a> Failback<'a> {
         let mut commits = BTreeMap::<String, Offsets>::new();
         for plan in plans.iter().filter(|_| !self.moves_log.dry_run) {
             for (row, to, offset) in plan.changes() {
-                let metadata = there[&plan.group].iter().map(|commits| &*commits[&row.from].metadata).collect();
+                let metadata = there[&plan.group].iter().filter_map(|it| Some(&*it.get(&row.from)?.metadata)).collect();
                 let commit = Commit { offset, metadata, leader_epoch: -1 };
                 commits.entry(plan.group.clone()).or_default().insert(to.clone(), commit);
             }

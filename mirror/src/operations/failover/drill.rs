@@ -1,14 +1,16 @@
 //! A rehearsal: commits under other group names what a failover would commit, and marks nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tain_kafka::admin::Commit;
 
 use super::move_under_lock;
+use super::readiness::Survey;
 use crate::groups::GROUPS_PER_BATCH;
-use crate::operations::admin::{CommandError, CommandLock, FlowAdmin};
-use crate::operations::moves::{GroupReport, GroupState, MoveReport, MoveRequest, active};
-use crate::state::map::{GroupTopic, Key, MapError, SyncedCommit, SyncedCommits};
+use crate::operations::admin::{CommandError, CommandLock, FlowAdmin, pick};
+use crate::operations::applications::{Recoveries, remove_topics};
+use crate::operations::moves::{CleanedUp, GroupReport, GroupState, MoveReport, MoveRequest, active};
+use crate::state::map::{Direction, GroupTopic, Key, MapError, SyncedCommit, SyncedCommits};
 
 /// Each run places the stand-ins anew, wherever the last rehearsal left them.
 pub async fn drill(mirror: &FlowAdmin, request: &MoveRequest, prefix: &str) -> Result<MoveReport, CommandError> {
@@ -25,7 +27,7 @@ async fn rehearse(
     prefix: &str,
 ) -> Result<MoveReport, CommandError> {
     let plan = MoveRequest { drain: None, dry_run: true, ..request.clone() };
-    let (mut report, _) = move_under_lock(mirror, &plan).await?;
+    let (mut report, Survey { mut recoveries, .. }) = move_under_lock(mirror, &plan).await?;
     (report.dry_run, report.drill) = (request.dry_run, Some(prefix.to_owned()));
     report.marks = mirror.map.state().marks().keys().cloned().collect();
     report.marks_set.clear();
@@ -38,20 +40,83 @@ async fn rehearse(
         report.groups.retain(is_due);
     }
     report.groups = report.groups.into_iter().map(|real| stand_in(real, prefix)).collect();
+    report.groups.iter_mut().for_each(|plan| recoveries.aim_stand_in(prefix, plan));
     spare_real_groups(mirror, &report).await?;
     mirror.progress.begin("Placing the drill's groups", Some(report.groups.len() as u64));
     for batch in report.groups.chunks_mut(GROUPS_PER_BATCH) {
         look_at_target(mirror, batch).await;
-        if !request.dry_run {
-            if mirror.map.absence().is_none() {
-                lock.hold().await?;
+        if mirror.map.absence().is_none() {
+            lock.hold().await?;
+            for plan in batch.iter_mut().filter(|plan| plan.state != GroupState::NotMoved) {
+                if let Err(error) = recoveries.give_state(mirror, prefix, plan, request.dry_run).await {
+                    plan.refuse(format!("it could not be given the application's state: {error}"));
+                }
+            }
+            if !request.dry_run {
                 note(mirror, batch).await?;
             }
-            commit(mirror, batch).await;
+        }
+        if !request.dry_run {
+            commit(mirror, batch, &recoveries, prefix).await;
         }
         mirror.progress.advance(batch.len() as u64);
     }
+    report.set_applications(recoveries.reports(), prefix);
     Ok(report)
+}
+
+/// Deletes the stand-ins whose names start with `prefix`, and the topics that drills have made for them.
+pub async fn clean_up(mirror: &FlowAdmin, request: &MoveRequest, prefix: &str) -> Result<MoveReport, CommandError> {
+    CommandLock::around(mirror, "failover --clean-up", request.dry_run, async |lock| {
+        mirror.read_map().await?;
+        let (mut report, mut removed) =
+            (MoveReport::new(Direction::Failover, request.dry_run, Vec::new()), CleanedUp::default());
+        for group in stand_ins(mirror, &request.groups, prefix)? {
+            let topics =
+                mirror.map.state().applications().drills().get(&group).map(|it| it.topics.clone()).unwrap_or_default();
+            if let Some(who) = active(&mirror.target, std::slice::from_ref(&group)).await.remove(&group) {
+                let obstacle = format!("it is active on {} ({who})", mirror.target.alias());
+                report.groups.push(GroupReport::new(group, Vec::new(), Some(obstacle)));
+                continue;
+            }
+            if !request.dry_run {
+                lock.hold().await?;
+                mirror
+                    .target
+                    .delete_groups(std::slice::from_ref(&group))
+                    .await
+                    .into_values()
+                    .collect::<Result<(), _>>()?;
+                remove_topics(mirror, &topics).await?;
+                let noted = Vec::from_iter(
+                    mirror.map.state().groups().notes(&group).into_iter().flat_map(BTreeMap::keys).cloned(),
+                );
+                let notes = noted.into_iter().map(|topic| Key::Notes(GroupTopic { group: group.clone(), topic }));
+                mirror
+                    .map
+                    .write(&Vec::from_iter(notes.chain([Key::Drill(group.clone())]).map(|key| key.tombstone())))
+                    .await?;
+            }
+            removed.topics.extend(topics);
+            removed.groups.push(group);
+        }
+        (report.drill, report.cleaned_up) = (Some(prefix.to_owned()), Some(removed));
+        Ok(report)
+    })
+    .await
+}
+
+/// `wanted` names the real groups.
+fn stand_ins(mirror: &FlowAdmin, wanted: &[String], prefix: &str) -> Result<Vec<String>, CommandError> {
+    let state = mirror.map.state();
+    let all = state
+        .groups()
+        .only_noted()
+        .filter(|it| state.groups().is_stand_in(it))
+        .chain(state.applications().drills().keys());
+    let real = BTreeSet::from_iter(all.filter_map(|group| group.strip_prefix(prefix)).map(str::to_owned));
+    let picked = if wanted.is_empty() { real } else { pick("group", wanted, &real)? };
+    Ok(picked.into_iter().map(|group| format!("{prefix}{group}")).collect())
 }
 
 /// What holds the real group back on the target, such as its members there, is nothing to its stand-in.
@@ -126,11 +191,12 @@ fn was_placed(mirror: &FlowAdmin, stand_in: &str) -> bool {
     mirror.map.absence().is_some() || mirror.map.state().groups().is_stand_in(stand_in)
 }
 
-async fn commit(mirror: &FlowAdmin, plans: &mut [GroupReport]) {
+async fn commit(mirror: &FlowAdmin, plans: &mut [GroupReport], recoveries: &Recoveries, prefix: &str) {
     let mut commits = BTreeMap::<_, BTreeMap<_, _>>::new();
     for plan in &*plans {
-        for (_, to, offset) in plan.changes() {
-            let commit = Commit { offset, metadata: String::new(), leader_epoch: -1 };
+        for (row, to, offset) in plan.changes() {
+            let metadata = plan.group.strip_prefix(prefix).and_then(|real| recoveries.commit_metadata(real, &row.from));
+            let commit = Commit { offset, metadata: metadata.unwrap_or_default().to_owned(), leader_epoch: -1 };
             commits.entry(plan.group.clone()).or_default().insert(to.clone(), commit);
         }
     }

@@ -24,7 +24,7 @@ pub(super) async fn awaited(
 ) -> Result<Vec<String>, CommandError> {
     let mirror = moves_log.mirror;
     let mut inventory = FlowInventory::take(mirror).await?;
-    let (selection, mut source_commits) = select(&mut inventory, request).await?;
+    let (selection, mut source_commits, _) = select(&mut inventory, request).await?;
     if let Some(error) = inventory.may_lack(&request.groups) {
         return Err(error.clone().into());
     }

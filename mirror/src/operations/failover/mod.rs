@@ -11,11 +11,12 @@ use std::time::Duration;
 use tain_kafka::settings::Isolation;
 use tokio::time::sleep;
 
-pub use self::drill::drill;
+pub use self::drill::{clean_up, drill};
 use self::leaving::{awaited, written_since_drain};
 use self::readiness::Survey;
 use self::rights::{review_rights, sync_rights};
 use super::admin::{CommandError, CommandLock, FlowAdmin, describe_logs, now, unknown};
+use super::applications::{self, Applications, Recoveries};
 use super::moves::{
     CommitsByGroup, Finding, FlowInventory, GroupReport, GroupState, Growth, MAX_AGE, MoveLog, MoveReport, MoveRequest,
     MoveScope, PartitionMove, PartitionPair, Readiness, Translated, active, divergences, drain, known_ends, pairs,
@@ -36,22 +37,32 @@ pub async fn translate(mirror: &FlowAdmin, group: &str, ignore_local: bool) -> R
         return Err(inventory.doubting(unknown("group", group, &inventory.groups)));
     }
     let mut source_commits = inventory.read(&[group.to_owned()]).await?;
+    let applications = applications::find(&inventory, &source_commits).await?;
+    let mut recoveries = Recoveries::assess(&inventory, &applications, &[group.to_owned()], false).await;
+    recoveries.use_points(&mut source_commits);
     mirror.groups.reader.await_maps(&mut source_commits).await;
     let on_source = source_commits.get(group).filter(|on_source| !on_source.commits.is_empty());
     let on_source =
         on_source.ok_or_else(|| CommandError::Failed(format!("group {group} has no position: {NO_COMMITS}")))?;
-    let plans = mirror
-        .groups
-        .placer
-        .plan(positions(mirror, &source_commits, ignore_local).await?, PlacementReason::Failover)
-        .await?;
+    let (mut partitions, mut aimed) = (Vec::new(), positions(mirror, &source_commits, ignore_local).await?);
+    recoveries.aim(mirror, &mut aimed);
+    for (group, plan) in mirror.groups.placer.plan(aimed, PlacementReason::Failover).await? {
+        recoveries.judge(&plan, &mut group_report(group, &plan), mirror.target.alias());
+        partitions.extend(plan.steps.iter().map(translation));
+    }
+    let application = recoveries.reports().pop().inspect(|application| application.qualify(&mut partitions));
     Ok(Translated {
         source: mirror.flow().source_alias.clone(),
         target: mirror.flow().target_alias.clone(),
         group: group.to_owned(),
         source_error: on_source.stale.as_ref().map(ToString::to_string),
-        stored_at: on_source.stale.as_ref().and(on_source.commits.values().map(|commits| commits.at).max()),
-        partitions: plans.values().flat_map(|plan| &plan.steps).map(translation).collect(),
+        stored_at: on_source
+            .stale
+            .as_ref()
+            .and(on_source.commits.values().map(|commits| commits.at).max())
+            .filter(|at| *at > 0),
+        partitions,
+        application,
     })
 }
 
@@ -105,7 +116,7 @@ async fn move_to_target<'a>(
     }
     mirror.progress.begin("Finding the groups", None);
     let mut inventory = FlowInventory::take(mirror).await?;
-    let (selection, source_commits) = select(&mut inventory, request).await?;
+    let (selection, source_commits, applications) = select(&mut inventory, request).await?;
     let mut report = MoveReport::new(moves_log.direction, request.dry_run, Vec::new());
     report.unlisted = inventory.may_lack(&request.groups).map(|error| {
         format!("groups may have been left out: {error}. Run this again when the source can list them all")
@@ -134,6 +145,7 @@ async fn move_to_target<'a>(
     }
     moves_log.lock.hold().await?;
     if !request.dry_run && inventory.outage.is_none() {
+        applications::take_last_points(mirror, lock, &inventory, &applications).await?;
         let undone = sync_rights(mirror).await;
         report.unlisted =
             report.unlisted.take().into_iter().chain(undone).reduce(|first, next| format!("{first}; {next}"));
@@ -144,19 +156,25 @@ async fn move_to_target<'a>(
         sleep(MapTopic::FRESH_FOR).await;
         mirror.read_map().await?;
     }
+    let mut recoveries = Recoveries::assess(&inventory, &applications, &movers, !request.dry_run).await;
     let step = if request.dry_run { "Working out where the groups would go" } else { "Moving groups" };
     mirror.progress.begin(step, Some(movers.len() as u64));
     let (mut unmoved, mut findings) = (inventory.read(&movers).await?, Vec::new());
+    unmoved.iter_mut().for_each(|(group, second)| keep_the_fresher(&source_commits[group], second));
+    recoveries.use_points(&mut unmoved);
     mirror.groups.reader.await_maps(&mut unmoved).await;
     for batch in movers.chunks(GROUPS_PER_BATCH) {
-        let mut latest: CommitsByGroup = batch.iter().filter_map(|group| unmoved.remove_entry(group)).collect();
-        latest.iter_mut().for_each(|(group, second)| keep_the_fresher(&source_commits[group], second));
+        let latest: CommitsByGroup = batch.iter().filter_map(|group| unmoved.remove_entry(group)).collect();
         let stale = latest.values().find_map(|on_source| on_source.stale.as_ref());
         report.source_error = report.source_error.take().or(stale.map(ToString::to_string));
-        report.groups.extend(move_groups(&moves_log, &latest, request.ignore_local, &mut findings).await?);
+        report
+            .groups
+            .extend(move_groups(&moves_log, &latest, request.ignore_local, &mut recoveries, &mut findings).await?);
         mirror.progress.advance(batch.len() as u64);
     }
     report.groups.sort_by(|left, right| left.group.cmp(&right.group));
+    report.set_applications(recoveries.reports(), "");
+    findings.extend(recoveries.findings(request.dry_run));
     report.source_error = report.source_error.or(inventory.outage.as_ref().map(ToString::to_string));
     let (pairs_at, pairs) = (now(), pairs_in_scope(mirror, &inventory, &selection, &source_commits).await?);
     let ends = known_ends(&mirror.map.state());
@@ -165,7 +183,7 @@ async fn move_to_target<'a>(
     if request.drain.is_some() && !request.dry_run && report.unlisted.is_none() {
         report.unlisted = written_since_drain(mirror, &report).await?;
     }
-    Ok((report, Survey { inventory, source_commits, pairs, topics: selection.topics, pairs_at, findings }))
+    Ok((report, Survey { inventory, source_commits, pairs, topics: selection.topics, pairs_at, findings, recoveries }))
 }
 
 /// The groups that have moved before, and whose commits the target has lost since, or the records under them.
@@ -202,11 +220,12 @@ fn keep_the_fresher(first: &SourceCommits, second: &mut SourceCommits) {
 }
 
 /// A group without commits of its own is in scope only if it was asked for by name, or if they could not be read.
+/// An application brings its internal topics into the scope.
 pub(super) async fn select(
     inventory: &mut FlowInventory<'_>,
     request: &MoveRequest,
-) -> Result<(MoveScope, CommitsByGroup), CommandError> {
-    let selection =
+) -> Result<(MoveScope, CommitsByGroup, Applications), CommandError> {
+    let mut selection =
         MoveScope::new(request, &inventory.topics, &inventory.groups).map_err(|error| inventory.doubting(error))?;
     let candidates = Vec::from_iter(selection.named_groups.as_ref().unwrap_or(&inventory.groups).iter().cloned());
     let mut source_commits = inventory.read(&candidates).await?;
@@ -216,22 +235,34 @@ pub(super) async fn select(
         let is_unreadable = on_source.commits.is_empty() && on_source.stale.is_some();
         is_unreadable || (is_wanted && selection.takes(group, on_source.commits.keys()))
     });
-    Ok((selection, source_commits))
+    let applications = applications::find(inventory, &source_commits).await?;
+    let internal = applications.values().flat_map(|application| application.internal_topics());
+    selection.topics.extend(internal.filter(|topic| inventory.topics.contains(*topic)).cloned());
+    Ok((selection, source_commits, applications))
 }
 
 async fn move_groups(
     moves_log: &MoveLog<'_>,
     source_commits: &CommitsByGroup,
     ignore_local: bool,
+    recoveries: &mut Recoveries,
     findings: &mut Vec<Finding>,
 ) -> Result<Vec<GroupReport>, CommandError> {
     let groups = &moves_log.mirror.groups;
     let mut positions = positions(moves_log.mirror, source_commits, ignore_local).await?;
+    recoveries.aim(moves_log.mirror, &mut positions);
     let plans = groups.placer.plan(positions.clone(), PlacementReason::Failover).await?;
     findings.extend(
         plans.iter().flat_map(|(group, plan)| readiness::in_placement(group, plan, groups.context.target.alias())),
     );
-    let mut reports: Vec<_> = plans.into_iter().map(|(group, plan)| group_report(group, &plan)).collect();
+    let mut reports = Vec::from_iter(plans.iter().map(|(group, plan)| group_report(group.clone(), plan)));
+    plans
+        .values()
+        .zip(&mut reports)
+        .for_each(|(plan, report)| recoveries.judge(plan, report, groups.context.target.alias()));
+    if !moves_log.dry_run {
+        recoveries.restore(moves_log, &mut reports).await?;
+    }
     moves_log.begin(reports.iter_mut()).await?;
     if moves_log.dry_run {
         return Ok(reports);

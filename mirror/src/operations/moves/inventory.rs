@@ -72,6 +72,10 @@ impl<'a> FlowInventory<'a> {
         Ok(Self { mirror, outage, listing, topics, groups, left_out, share_groups, unlisted })
     }
 
+    pub fn mirror(&self) -> &'a FlowAdmin {
+        self.mirror
+    }
+
     /// A name that is not among the groups may be no mistake while some are unlisted.
     pub fn doubting(&self, error: CommandError) -> CommandError {
         match (error, &self.unlisted) {

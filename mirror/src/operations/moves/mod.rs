@@ -6,6 +6,7 @@
 //! Both promise that no group is placed past a record that it has not read, and that a rerun moves no
 //! group a second time.
 
+mod applications;
 mod drain;
 pub(crate) mod gaps;
 mod inventory;
@@ -18,13 +19,16 @@ mod scope;
 
 use std::time::Duration;
 
+pub use self::applications::{ApplicationReport, StateDoubt};
 pub(crate) use self::drain::{DrainProgress, Growth, QUIET, active, drain, yet_to_leave};
 pub(crate) use self::gaps::known_ends;
 pub(crate) use self::inventory::{CommitsByGroup, FlowInventory};
 pub(crate) use self::move_log::MoveLog;
 pub(crate) use self::pairs::{PartitionPair, divergences, pairs, routes_of};
 pub use self::readiness::{Finding, FindingKind, GroupReadiness, MAX_AGE, Readiness, TopicLoss, Verdict};
-pub use self::report::{Gap, GroupReport, GroupState, MoveReport, PartitionMove, RightsReport, Translated, Unshared};
+pub use self::report::{
+    CleanedUp, Gap, GroupReport, GroupState, MoveReport, PartitionMove, RightsReport, Translated, Unshared,
+};
 pub use self::schema_report::{SchemaReport, SubjectDifference};
 pub(crate) use self::scope::{MoveScope, TopicNames};
 

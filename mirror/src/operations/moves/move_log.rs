@@ -74,7 +74,7 @@ impl MoveLog<'_> {
         self.write(reports.iter().filter(|report| report.state == GroupState::Moved).map(record).collect()).await
     }
 
-    async fn write(&self, records: Vec<tain_kafka::LogRecord>) -> Result<(), CommandError> {
+    pub async fn write(&self, records: Vec<tain_kafka::LogRecord>) -> Result<(), CommandError> {
         if !self.dry_run && !records.is_empty() {
             self.lock.hold().await?;
             self.mirror.map.write(&records).await?;

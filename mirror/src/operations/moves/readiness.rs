@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::applications::ApplicationReport;
 use crate::flow::{FlowSettings, ago, counted};
 use crate::operations::admin::{Orphan, now};
 
@@ -26,6 +27,8 @@ pub struct Readiness {
     pub waiting: Option<u64>,
     pub topics: Vec<TopicLoss>,
     pub groups: Vec<GroupReadiness>,
+    /// Those of `groups` that have state.
+    pub applications: Vec<ApplicationReport>,
     /// The worst first.
     pub findings: Vec<Finding>,
     pub orphans: Vec<Orphan>,
@@ -91,6 +94,7 @@ pub enum FindingKind {
     MissingRight,
     ActiveOnTarget,
     NotMovable,
+    StateInDoubt,
     AheadOnTarget,
     UnmirroredTopic,
     ShareGroup,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tain_kafka::admin::{Acl, Outcomes};
 use tain_kafka::{Error, TopicPartition};
 
+use super::applications::ApplicationReport;
 use super::readiness::Readiness;
 use super::schema_report::SchemaReport;
 use crate::state::map::{Direction, Scope};
@@ -21,6 +22,9 @@ pub struct Translated {
     /// When those were last seen to change, in milliseconds since 1970.
     pub stored_at: Option<i64>,
     pub partitions: Vec<PartitionMove>,
+    /// If the group is a stateful one. The offsets are then those of its recovery point.
+    #[serde(default)]
+    pub application: Option<ApplicationReport>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,6 +69,21 @@ pub struct MoveReport {
     pub readiness: Option<Readiness>,
     /// In a failover or a restore, where the flow copies schemas.
     pub schemas: Option<SchemaReport>,
+    /// Those of `groups` that have state.
+    #[serde(default)]
+    pub applications: Vec<ApplicationReport>,
+    /// What was removed, if the order was to clean up after a drill.
+    #[serde(default)]
+    pub cleaned_up: Option<CleanedUp>,
+    /// Whether the stranded records in `not_copied` have been copied since, with the marks left standing.
+    #[serde(default)]
+    pub copied_stranded: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct CleanedUp {
+    pub groups: Vec<String>,
+    pub topics: Vec<Arc<str>>,
 }
 
 impl MoveReport {
@@ -93,13 +112,27 @@ impl MoveReport {
             only_on_target: Vec::new(),
             readiness: None,
             schemas: None,
+            applications: Vec::new(),
+            cleaned_up: None,
+            copied_stranded: false,
         }
+    }
+
+    /// `prefix` is what a drill puts before the groups' names.
+    pub(crate) fn set_applications(&mut self, mut applications: Vec<ApplicationReport>, prefix: &str) {
+        applications.retain_mut(|application| {
+            application.group.insert_str(0, prefix);
+            let group = self.groups.iter_mut().find(|it| it.group == application.group);
+            group.map(|group| application.qualify(&mut group.partitions)).is_some()
+        });
+        self.applications = applications;
     }
 
     /// Whether all that was asked for is done.
     pub fn is_complete(&self) -> bool {
         self.groups.iter().all(GroupReport::has_moved)
             && self.unlisted.is_none()
+            && self.applications.iter().all(|application| application.doubt.is_none())
             && self.acls.iter().all(|acls| acls.errors.is_empty())
             && self.schemas.iter().all(|schemas| schemas.error.is_none())
     }

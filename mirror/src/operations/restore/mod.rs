@@ -58,7 +58,7 @@ pub struct RestoreOptions {
 }
 
 impl FailbackOptions {
-    fn is_copy_only(&self) -> bool {
+    pub(crate) fn is_copy_only(&self) -> bool {
         self.restore.as_ref().is_some_and(|restore| restore.copy_only)
     }
 }
@@ -117,7 +117,7 @@ impl<'a> RestorePlan<'a> {
         if options.restore.is_some() {
             original.require_restorable()?;
         }
-        if !options.is_copy_only() {
+        if !options.is_copy_only() || options.stranded.is_some() {
             require_choice(original.flows(), &original.diffs, options.stranded)?;
         }
         Ok(original)

@@ -10,6 +10,7 @@ use tain_kafka::{LogRecord, TopicId, TopicPartition};
 use uuid::Uuid;
 
 use super::acls::AclRecords;
+use super::applications::ApplicationRecords;
 use super::claims::Claims;
 use super::commands::CommandRecords;
 use super::configs::AppliedConfigs;
@@ -77,6 +78,8 @@ pub struct MapState {
     sources: Sources,
     observations: Observations,
     pauses: BTreeMap<Arc<str>, Mark>,
+    stranded: BTreeMap<Arc<str>, Mark>,
+    applications: ApplicationRecords,
     order_log: BTreeMap<String, OrderRecord>,
     /// Counts the records that may change who copies what.
     pub(super) orders: u64,
@@ -172,6 +175,16 @@ impl MapState {
         self.mark_over(&Scope::Topic(topic.clone())).is_some()
     }
 
+    /// The same, except while a failback has the topic's stranded records copied.
+    pub(crate) fn holds_copying(&self, topic: &Arc<str>) -> bool {
+        self.is_stopped(topic) && !self.stranded.contains_key(topic)
+    }
+
+    /// The topics that are copied in spite of their marks.
+    pub(crate) fn stranded_topics(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.stranded.keys()
+    }
+
     pub fn is_paused(&self, topic: &str) -> bool {
         self.pauses.contains_key(topic)
     }
@@ -224,6 +237,10 @@ impl MapState {
 
     pub fn groups(&self) -> &GroupRecords {
         &self.groups
+    }
+
+    pub(crate) fn applications(&self) -> &ApplicationRecords {
+        &self.applications
     }
 
     pub fn commands(&self) -> &CommandRecords {
@@ -337,6 +354,13 @@ impl MapState {
             Key::Group(group) => self.observations.put_group(group, parse(value)?),
             Key::ShareGroup(group) => self.observations.put_share_group(group, parse(value)?),
             Key::Order(id) => put(&mut self.order_log, id, parse(value)?),
+            Key::Point(slot) => self.applications.put_point(slot, parse(value)?),
+            Key::StateMove(group) => self.applications.put_move(group, parse(value)?),
+            Key::Drill(stand_in) => self.applications.put_drill(stand_in, parse(value)?),
+            Key::Stranded(topic) => {
+                put(&mut self.stranded, topic, parse(value)?);
+                self.orders += 1;
+            }
             Key::Pause(topic) => {
                 put(&mut self.pauses, topic, parse(value)?);
                 self.orders += 1;

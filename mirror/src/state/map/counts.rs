@@ -1,5 +1,7 @@
 //! Questions about the records in a partition's runs, for the rule that places a group.
 
+use std::ops::Range;
+
 use super::run::Run;
 use super::runs::Runs;
 use crate::flow::Side;
@@ -19,6 +21,22 @@ impl Runs {
         let chunks = self.chunks[self.chunk_of(|run| run.source <= source)..].iter();
         let runs = chunks.flat_map(|(_, chunk)| chunk.runs()).chain(self.tail.iter().copied());
         runs.filter(move |run| run.len > 0 && run.source_end() > source)
+    }
+
+    /// The target offsets of the copies of these source offsets, unless the map does not cover them all.
+    pub fn copies_of(&self, source: Range<i64>) -> Option<Vec<Range<i64>>> {
+        let chunks = self.chunks[self.chunk_of(|run| run.scanned_from <= source.start)..].iter();
+        let runs = chunks.flat_map(|(_, chunk)| chunk.runs()).chain(self.tail.iter().copied());
+        let (mut copies, mut reached) = (Vec::new(), source.start);
+        for run in runs.skip_while(|run| run.source_end() <= source.start) {
+            if reached >= source.end || run.scanned_from > reached {
+                break;
+            }
+            let target = |offset: i64| run.target + (offset - run.source).clamp(0, run.len);
+            copies.extend(Some(target(source.start)..target(source.end)).filter(|it| !it.is_empty()));
+            reached = run.source_end();
+        }
+        (reached >= source.end).then_some(copies)
     }
 
     /// The source offset after the last record whose copy lies before `target`.

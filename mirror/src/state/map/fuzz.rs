@@ -38,7 +38,11 @@ const OPERATED: &str = r#"{"watermarks":"t"} {"version":1,"seen":{"by":"c"},"top
 {"share_group":"s"} {"version":1}
 {"pause":"t"} {"version":1,"at":3}
 {"order":"o"} {"version":1,"command":"seek","options":"{}","only_reads":false,"caller":"c","worker":null,"at":1,"updated_at":2,"state":"done","summary":""}"#;
-const SEEDS: [&str; 8] = [LOG, RUNS, OWNED, FOREIGN, ORIGINS, GROUPS, ACL, OPERATED];
+const APPLICATIONS: &str = r#"{"point":{"group":"g","slot":1}} {"version":1,"at":8,"guarantee":"exactly_once","commits":{},"topics":{"t":{"role":"repartition","topic_id":null,"partitions":[{"end":9,"except":[{"start":3,"end":4}]}]}}}
+{"state_move":"g"} {"version":1,"direction":"failback","at":9,"done":true,"guarantee":"at_least_once","roles":{"t":"changelog"},"topics":{},"commits":{}}
+{"drill":"x-g"} {"version":1,"topics":["x-t"]}
+{"stranded":"t"} {"version":1,"at":2}"#;
+const SEEDS: [&str; 9] = [LOG, RUNS, OWNED, FOREIGN, ORIGINS, GROUPS, ACL, OPERATED, APPLICATIONS];
 
 #[test]
 fn the_seeds_hold_a_sound_record_of_every_kind() {
@@ -72,9 +76,13 @@ fn the_seeds_hold_a_sound_record_of_every_kind() {
             Key::ShareGroup(_) => 22,
             Key::Pause(_) => 23,
             Key::Order(_) => 24,
+            Key::Point(_) => 25,
+            Key::StateMove(_) => 26,
+            Key::Drill(_) => 27,
+            Key::Stranded(_) => 28,
         });
     }
-    assert_eq!(kinds, BTreeSet::from_iter(0..25));
+    assert_eq!(kinds, BTreeSet::from_iter(0..29));
 }
 
 #[test]

@@ -5,6 +5,7 @@
 //! once, and says when it is not.
 
 mod acls;
+mod applications;
 mod claims;
 mod commands;
 #[cfg(test)]
@@ -33,6 +34,11 @@ mod tests;
 mod topic;
 
 pub(crate) use self::acls::{AclSource, KeptAcl, MadeAcl};
+pub use self::applications::Guarantee;
+pub(crate) use self::applications::{
+    DrillTopics, MovedPartition, MovedTopic, PointSlot, PointTopic, Prefix, RecoveryPoint, StateMove, TopicRole,
+    TopicRoles,
+};
 pub use self::commands::{CommandId, CommandRecord};
 pub(crate) use self::configs::AppliedConfigs;
 pub use self::contents::MapState;

@@ -14,6 +14,7 @@ use tain_kafka::batch::Producer;
 use tain_kafka::{LogRecord, TopicId, TopicPartition};
 use uuid::Uuid;
 
+use super::applications::PointSlot;
 use super::commands::CommandId;
 use super::deletions::SourceTopic;
 use super::groups::GroupTopic;
@@ -100,6 +101,13 @@ pub enum Key {
     Pause(Arc<str>),
     /// By the order's id.
     Order(String),
+    Point(PointSlot),
+    /// By the group's name.
+    StateMove(String),
+    /// By the stand-in's name.
+    Drill(String),
+    /// By the topic's name on the source. While it stands, the topic is copied in spite of its mark. Its value is a [`Mark`].
+    Stranded(Arc<str>),
 }
 
 /// A task's right to write a partition. The first claim of a round wins.

@@ -6,6 +6,7 @@ import { link } from '../core/route.js';
 import { isInDoubt, rankOf } from '../model/readiness.js';
 import { urgencyOf } from '../model/states.js';
 import { connectorActions } from '../parts/actions.js';
+import { applicationTable } from '../parts/applications.js';
 import { charts } from '../parts/charts.js';
 import { settingsButton } from '../parts/edit.js';
 import { badge, nothing, table } from '../parts/labels.js';
@@ -69,6 +70,12 @@ function card(flow, site) {
       flow.marks.toSorted((one, other) => +(one.group !== undefined) - +(other.group !== undefined)),
       now,
     ),
+    judgement?.readiness &&
+      applicationTable(
+        judgement.readiness.applications,
+        judgement.readiness.at + judgement.age,
+        Boolean(judgement.doubt),
+      ),
     flow.copies && recentOrders(flow, site),
     flow.copies && charts(flow),
     flow.copies

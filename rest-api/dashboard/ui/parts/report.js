@@ -3,6 +3,7 @@
 import { h } from '../core/dom.js';
 import { count, counted } from '../core/format.js';
 import { NOT_KNOWN } from '../model/states.js';
+import { applicationTable } from './applications.js';
 import { badge } from './labels.js';
 import { withCode } from './problems.js';
 import { findingList, lossOf } from './readiness.js';
@@ -33,6 +34,7 @@ export function orderReport(order) {
       report.readiness && h('p', {}, lossOf(report.readiness)),
       list(consequences(report, order).map((line) => h('li', {}, withCode(line)))),
       list(report.groups.toSorted((one, other) => +hasMoved(one) - +hasMoved(other)).map(groupLine(report))),
+      applicationTable(report.applications ?? [], report.readiness?.at ?? order.at),
       report.readiness && findingList(report.readiness),
     ],
   );
@@ -88,7 +90,7 @@ const topicNames = (gaps) => names([...new Set(gaps.map(({ topic }) => topic))])
  * @param {Api.Order} order
  */
 function consequences(report, { source, target }) {
-  const { not_copied: gaps, acls, schemas } = report;
+  const { not_copied: gaps, acls, schemas, applications = [] } = report;
   const missing = gaps.reduce((sum, { from, to }) => sum + to - from, 0);
   const stranded = report.skips_stranded ? 'to be passed over' : 'to be copied late';
   const tense = (/** @type {string} */ done, /** @type {string} */ planned) => (report.dry_run ? planned : done);
@@ -96,6 +98,11 @@ function consequences(report, { source, target }) {
   const lines = [
     [`${source} does not answer, so the stored commits are used`, report.source_error],
     ['Left undone', report.unlisted],
+    ['State in doubt', names(applications.flatMap(({ group, doubt }) => (doubt ? `${group} (${doubt.cause})` : [])))],
+    [
+      'Delete the local state (`state.dir`) before starting',
+      names(applications.filter((it) => it.internal_topics.length > 0).map(({ group }) => group)),
+    ],
     [
       `Not on ${target}${report.direction === 'failback' ? `, and ${stranded}` : ''}`,
       missing > 0 && `${counted(missing, 'offset')} of ${topicNames(gaps)}`,

@@ -94,7 +94,9 @@ pub(super) fn judge(
             found.push(Finding::new(FindingKind::UnmirroredTopic, cause).remedy(remedy));
         }
         if is_alive && !failed_over {
-            found.extend(stale_commits(commits_read_at, now, max_age, [source, target]));
+            let point_at = report.applications.iter().find(|it| it.group == *group).and_then(|it| it.point_at);
+            let stale = stale_commits(commits_read_at, now, max_age, [source, target]);
+            found.extend(stale.or_else(|| old_point(point_at?, now, max_age)));
         }
         findings.extend(found.into_iter().map(|finding| finding.of_group(group)));
         let changed_at = stored.into_iter().flat_map(BTreeMap::values).map(|commits| commits.at.unsigned_abs()).max();
@@ -118,6 +120,13 @@ fn stale_commits(read_at: Option<u64>, now: u64, max_age: Duration, [source, tar
     };
     let remedy = "run a checkpoint connector that selects it, or name it in the source connector's `groups.exclude`";
     Some(Finding::new(FindingKind::CommitsStale, cause).remedy(remedy))
+}
+
+fn old_point(at: u64, now: u64, max_age: Duration) -> Option<Finding> {
+    let cause = format!("its newest recovery point that has been copied was taken {}", ago(at, now));
+    let finding =
+        Finding::new(FindingKind::CommitsStale, cause).remedy("see `tain lag` for its topics, and `tain status`");
+    (Duration::from_millis(now.saturating_sub(at)) > max_age).then_some(finding)
 }
 
 /// Share groups, and the groups that read `topics` and that the flow's filter leaves out.

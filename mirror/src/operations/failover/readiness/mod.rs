@@ -8,6 +8,7 @@ use std::time::Duration;
 
 pub(super) use self::groups::in_placement;
 use crate::operations::admin::{FlowAdmin, find_orphans};
+use crate::operations::applications::Recoveries;
 use crate::operations::moves::{
     CommitsByGroup, Finding, FindingKind, FlowInventory, MoveReport, MoveRequest, PartitionPair, Readiness, TopicNames,
 };
@@ -26,6 +27,7 @@ pub(super) struct Survey<'a> {
     /// Just before their logs were described.
     pub pairs_at: u64,
     pub findings: Vec<Finding>,
+    pub recoveries: Recoveries,
 }
 
 /// The groups of a real failover have moved by now, so nothing here may fail it.
@@ -67,6 +69,7 @@ pub(super) async fn judge(
     let listed_at =
         topics::listed_at(mirror, &losses).filter(|_| inventory.outage.is_some() && request.topics.is_empty());
     let mut readiness = Readiness::conclude(mirror.flow(), is_failed_over, listed_at, losses, groups, findings);
+    readiness.applications.clone_from(&report.applications);
     if inventory.outage.is_none() && request.dry_run {
         let takes = |topic: &_| survey.pairs.binary_search_by_key(&topic, |pair| &pair.source.topic).is_ok();
         match mirror.groups.context.patiently(find_orphans(mirror, &inventory.listing, takes)).await {
