@@ -6,6 +6,7 @@ pub mod operator;
 pub mod support;
 
 mod admin;
+mod applications;
 mod brokers;
 mod checkpoints;
 mod cluster;

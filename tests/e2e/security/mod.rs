@@ -5,7 +5,7 @@ mod check;
 mod exporter;
 mod issuer;
 mod logins;
-mod rights;
+pub mod rights;
 mod sasl;
 pub mod service;
 mod tls;

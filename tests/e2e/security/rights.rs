@@ -14,7 +14,7 @@ use crate::two_way::left_out::assert_explained;
 use crate::two_way::same_name;
 
 /// A name that ends in `*` is a prefix.
-fn allow(user: &str, resource_type: ResourceType, name: &str, operations: &[Operation]) {
+pub fn allow(user: &str, resource_type: ResourceType, name: &str, operations: &[Operation]) {
     let acl = |operation: &Operation| Acl {
         resource_type,
         resource_name: name.trim_end_matches('*').into(),

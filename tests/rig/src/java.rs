@@ -47,6 +47,8 @@ impl Display for Version {
 pub enum Jars {
     /// The broker, the clients, the tools, Connect and MirrorMaker 2.
     Kafka(Version),
+    /// Kafka Streams, in 3.9 and 4.3.
+    Streams(Version),
     /// `org.sourcelab:kafka-connect-client`.
     ConnectClient,
     /// Kafka's clients, with the login handlers of AWS, Google and Strimzi.
@@ -137,6 +139,7 @@ impl Jars {
     fn fetch(self) -> PathBuf {
         let set = match self {
             Self::Kafka(version) => format!("kafka-{version}"),
+            Self::Streams(version) => format!("streams-{version}"),
             Self::LoginHandlers => "login-handlers-4.3.1".to_owned(),
             Self::ConnectClient => "connect-client-4.0.5".to_owned(),
         };

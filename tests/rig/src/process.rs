@@ -132,6 +132,16 @@ impl Process {
         read_usage(self.pid()).expect("read a child's usage from /proc")
     }
 
+    /// Waits for the end, and gives its usage at the last look before that.
+    pub fn last_usage(&self) -> Option<Usage> {
+        let mut last = None;
+        while self.is_running() {
+            last = read_usage(self.pid()).or(last);
+            thread::sleep(Duration::from_millis(10));
+        }
+        last
+    }
+
     fn log_tail(&self) -> String {
         let log = self.log();
         let lines: Vec<&str> = log.lines().collect();

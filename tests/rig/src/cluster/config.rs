@@ -8,10 +8,16 @@ use crate::{Jvm, Properties};
 pub(super) const PLAINTEXT: &str = "PLAINTEXT";
 pub(super) const CONTROLLER: &str = "CONTROLLER";
 
-const ALWAYS: [(&str, &str); 6] = [
+const ALWAYS: [(&str, &str); 11] = [
     // Topics that appear by themselves would hide a mirror that forgets to create them.
     ("auto.create.topics.enable", "false"),
     ("group.initial.rebalance.delay.ms", "0"),
+    ("group.streams.initial.rebalance.delay.ms", "0"),
+    // A Streams application that stops leaves its group only when its session ends.
+    ("group.streams.min.session.timeout.ms", "6000"),
+    ("group.streams.session.timeout.ms", "6000"),
+    ("group.streams.min.heartbeat.interval.ms", "500"),
+    ("group.streams.heartbeat.interval.ms", "500"),
     ("offsets.topic.num.partitions", "1"),
     ("transaction.state.log.num.partitions", "1"),
     ("transaction.state.log.min.isr", "1"),

@@ -78,6 +78,12 @@ impl Cluster {
         self.wait_until_serving();
     }
 
+    /// The same for all the brokers of a KRaft cluster, of which none can serve alone.
+    pub fn start_brokers(&self) {
+        self.brokers.iter().for_each(Process::start_again);
+        self.wait_until_serving();
+    }
+
     /// Kills a broker and empties its disk. `start_broker` brings it back into the same cluster.
     pub fn wipe_broker(&self, id: usize) {
         self.brokers[id].kill();
@@ -91,8 +97,7 @@ impl Cluster {
         assert!(!self.version().has_zookeeper(), "ZooKeeper would remember the old cluster");
         *self.plan.cluster_id.lock().unwrap() = builder::new_cluster_id();
         (0..self.size()).for_each(|id| self.wipe_broker(id));
-        self.brokers.iter().for_each(Process::start_again);
-        self.wait_until_serving();
+        self.start_brokers();
     }
 
     /// The directory of a broker's partitions.

@@ -10,6 +10,7 @@ mod latency;
 mod live;
 mod placement;
 mod report;
+mod rollback;
 mod scale;
 mod schemas;
 mod socket;
@@ -54,6 +55,8 @@ enum Mode {
     Failover(failover::Options),
     /// Time Tain as it spreads six busy partitions, among 300 idle ones, over three workers.
     Placement(placement::Options),
+    /// Measure a failover that rolls a changelog back, by the size of its table.
+    Rollback(rollback::Options),
     /// Be the bare loop. The benchmark runs it as a child, so that it is measured as the other engines are.
     #[command(hide = true)]
     BareLoop(bare_loop::Options),
@@ -72,6 +75,7 @@ fn main() -> Result<()> {
         Mode::Transactions(options) => transactions::run(&options),
         Mode::Failover(options) => failover::run(&options),
         Mode::Placement(options) => placement::run(&options),
+        Mode::Rollback(options) => rollback::run(&options),
         Mode::BareLoop(options) => bare_loop::run(&options),
     }
 }
