@@ -179,7 +179,7 @@ declare namespace Api {
     verdict: Verdict;
     headline: string;
     complete_at: number | null;
-    topics: { waiting: number | null }[];
+    topics: { waiting: number | null; deleted?: number }[];
     groups: GroupReadiness[];
     applications: Application[];
     findings: Finding[];

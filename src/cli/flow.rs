@@ -41,6 +41,13 @@ pub struct FlowArguments {
     remote: Remote,
 }
 
+/// An order must name its flow even in a file that has only one, in case it is the wrong file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Question,
+    Order,
+}
+
 impl FlowArguments {
     /// Prints the order's report, with its progress on standard error.
     pub(super) async fn order<T: Serialize + DeserializeOwned>(
@@ -51,8 +58,9 @@ impl FlowArguments {
         let (aliases, outcome) = match self.remote()? {
             Some(remote) => remote.order(request).await?,
             None => {
-                let (aliases, outcome) =
-                    self.in_file(async |flow| execute_and_keep(&flow.open().await?, request).await).await?;
+                let (aliases, outcome) = self
+                    .in_file(Purpose::Order, async |flow| execute_and_keep(&flow.open().await?, request).await)
+                    .await?;
                 (aliases, outcome.map_err(exit)?)
             }
         };
@@ -65,7 +73,7 @@ impl FlowArguments {
             return remote.readiness(&query).await;
         }
         let (Aliases { source, target }, outcome) =
-            self.in_file(async |flow| flow.ask(async |flow| flow.ready(query).await).await).await?;
+            self.in_file(Purpose::Question, async |flow| flow.ask(async |flow| flow.ready(query).await).await).await?;
         or_unknown(outcome, &source, &target).map_err(exit)
     }
 
@@ -74,7 +82,7 @@ impl FlowArguments {
             Some(remote) => remote.translation(group, ignore_local).await,
             None => {
                 let question = async |flow: &OpenFlow| flow.translate(group, ignore_local).await;
-                self.in_file(async |flow| flow.ask(question).await).await?.1.map_err(exit)
+                self.in_file(Purpose::Question, async |flow| flow.ask(question).await).await?.1.map_err(exit)
             }
         }
     }
@@ -102,10 +110,11 @@ impl FlowArguments {
 
     async fn in_file<T>(
         &self,
+        purpose: Purpose,
         command: impl AsyncFnOnce(ConfiguredFlow) -> Result<T, CommandError>,
     ) -> Result<(Aliases, Result<T, CommandError>), Exit> {
         let indicator = Arc::new(Indicator::new());
-        let flow = self.open(&indicator).map_err(Exit::Usage)?;
+        let flow = self.open(purpose, &indicator).map_err(Exit::Usage)?;
         let settings = flow.mirror.flow();
         let aliases = Aliases { source: settings.source_alias.clone(), target: settings.target_alias.clone() };
         let outcome = command(flow).await;
@@ -117,24 +126,30 @@ impl FlowArguments {
         self.file.as_deref().unwrap_or(Path::new(""))
     }
 
-    fn open(&self, indicator: &Arc<Indicator>) -> anyhow::Result<ConfiguredFlow> {
+    fn open(&self, purpose: Purpose, indicator: &Arc<Indicator>) -> anyhow::Result<ConfiguredFlow> {
         let file = PropertiesFile::load_either(self.path())?;
         if file.is_json() {
             let mirror = self.open_connector(&file, indicator)?;
             Ok(ConfiguredFlow { mirror, offsets_topic: None, opposite_worker: default_opposite_worker() })
         } else {
-            self.open_dedicated(file, indicator)
+            self.open_dedicated(file, purpose, indicator)
         }
     }
 
-    fn open_dedicated(&self, file: PropertiesFile, indicator: &Arc<Indicator>) -> anyhow::Result<ConfiguredFlow> {
+    fn open_dedicated(
+        &self,
+        file: PropertiesFile,
+        purpose: Purpose,
+        indicator: &Arc<Indicator>,
+    ) -> anyhow::Result<ConfiguredFlow> {
         let file = MirrorFile::layer(file, &[], &connector_keys::dedicated_keys());
         if let Some(fault) = file.faults().first() {
             return Err(fault.clone().into());
         }
-        let flow = file.flows().iter().find(|flow| flow.enabled && self.names(flow));
-        let known = file.flows().iter().filter(|flow| flow.enabled).map(ToString::to_string);
-        let flow = flow.ok_or_else(|| self.unknown_flow(known))?;
+        let enabled = Vec::from_iter(file.flows().iter().filter(|flow| flow.enabled));
+        let is_implied = purpose == Purpose::Question && self.flow.is_none() && enabled.len() == 1;
+        let flow = enabled.iter().copied().find(|flow| is_implied || self.names(flow));
+        let flow = flow.ok_or_else(|| self.unknown_flow(enabled.iter().map(ToString::to_string)))?;
         let config = flow.connector(tain_mirror_source::CLASS);
         let mirror =
             connect(&config, &flow.worker, indicator).map_err(|error| file.locate_in_connector(flow, error))?;

@@ -63,7 +63,7 @@ pub fn ages(Readiness { at, topics, groups, findings, .. }: &Readiness) -> Strin
     let mut topics =
         Vec::from_iter(topics.iter().filter(|it| is_dead || it.complete_at.is_none() || it.complete_at != it.seen_at));
     topics.sort_by_key(|topic| (topic.complete_at, std::cmp::Reverse(topic.waiting)));
-    let of_topic = |TopicLoss { topic, complete_at, seen_at, waiting }: &TopicLoss| {
+    let of_topic = |TopicLoss { topic, complete_at, seen_at, waiting, .. }: &TopicLoss| {
         [
             topic.to_string(),
             when(*complete_at),

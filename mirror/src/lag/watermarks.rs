@@ -7,9 +7,8 @@ use std::time::Duration;
 use tain_connector::config::ConfigError;
 use tain_connector::problems::ProblemKind;
 use tain_connector::{Lease, TaskReport, TaskReports};
-use tain_kafka::admin::{OffsetAt, Outcomes};
+use tain_kafka::admin::Outcomes;
 use tain_kafka::reader::Position;
-use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, LogRecord, Metadata, TopicId, TopicPartition, epoch_millis};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
@@ -123,19 +122,19 @@ impl WatermarkObserver {
         };
         let partitions =
             Vec::from_iter(listing.topics.iter().flat_map(|(name, it)| of_topic(name, it.partitions.len())));
-        let (ends, reports) = tokio::join!(
-            self.source.list_offsets(&partitions, OffsetAt::Latest, Isolation::ReadUncommitted),
-            tasks.collect()
-        );
+        let (logs, reports) = tokio::join!(self.source.log_ranges(&partitions), tasks.collect());
         let (mut blocked, mut seen) = (self.blocked(assigned, reports), BTreeMap::new());
         let cuts = self.cuts(&partitions, &listing, &blocked).await;
         for partitions in partitions.chunk_by(|one, next| one.topic == next.topic) {
-            let end = |partition| Some(ends.get(partition)?.as_ref().ok()?.offset).filter(|end| *end >= 0);
-            let (topic, Some(ends)) = (&partitions[0].topic, partitions.iter().map(end).collect()) else { continue };
+            let log =
+                |partition| logs.get(partition)?.as_ref().ok().map(|it| (it.start, it.end)).filter(|it| it.1 >= 0);
+            let (topic, Some((starts, ends))) = (&partitions[0].topic, partitions.iter().map(log).collect()) else {
+                continue;
+            };
             let cuts = partitions.iter().filter_map(|it| Some(cuts.get(it)?.clone().map(|cut| (it.partition, cut))));
             let Ok(cuts) = cuts.collect() else { continue };
             let watermarks = self.note(topic, listing.topic_id(topic), EarlierEnds { at, ends }, cuts);
-            seen.insert(topic.clone(), Watermarks { blocked: blocked.remove(topic), ..watermarks });
+            seen.insert(topic.clone(), Watermarks { starts, blocked: blocked.remove(topic), ..watermarks });
         }
         if seen.is_empty() || lease.held().is_none() {
             return Ok(());
@@ -190,7 +189,15 @@ impl WatermarkObserver {
         };
         let ends = latest.ends.clone();
         let reached = history.add(latest, |ends| (0..).zip(ends).all(|(number, end)| copied(number) >= *end));
-        Watermarks { seen: Seen::By(self.name.clone()), topic_id, ends, reached, blocked: None, cuts }
+        Watermarks {
+            seen: Seen::By(self.name.clone()),
+            topic_id,
+            ends,
+            starts: Vec::new(),
+            reached,
+            blocked: None,
+            cuts,
+        }
     }
 
     fn changes(&self, seen: &BTreeMap<Arc<str>, Watermarks>, round: Round) -> Vec<LogRecord> {

@@ -79,10 +79,17 @@ fn deleted_originals_are_listed_and_on_request_deleted_up_to_what_the_target_sti
     });
     operator.says("verify", &[], 0, &["whose topics are deleted", &format!("{} (5 records)", flow.remote(&gone))]);
 
-    worker.rewrite_settings(&settings.with("tain.sync.deletions", true));
+    let settings = settings.with("tain.sync.deletions", true);
+    worker.rewrite_settings(&settings);
     worker.signal(Signal::HUP);
     let starts = || [&plain, &read, &written, &gone].map(|topic| target.start_offsets(&flow.remote(topic))[0]);
     wait_for_eq("the deletions to follow", [8, 3, 5, 0], starts);
+    Operator::new(&flow, &settings).says(
+        "ready",
+        &["--groups", &synced],
+        1,
+        &["`tain.sync.deletions` deletes the copies"],
+    );
     target.delete_group(&reader);
     wait_for_eq("the group's records to follow", [8, 8, 5, 0], starts);
 }

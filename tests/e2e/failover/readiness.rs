@@ -147,6 +147,46 @@ fn a_blocked_partition_and_a_copy_that_is_too_far_behind_are_not_ready() {
 }
 
 #[test]
+fn records_that_the_target_has_deleted_or_was_never_sent_are_not_called_copied() {
+    const HOUR: i64 = 3_600_000;
+    let flow = Flow::shared();
+    let (source, target) = (flow.source, flow.target);
+    // Each segment has young records, so no broker's retention takes it, and the test deletes in its place.
+    let hours = |count: i64| (count * HOUR).to_string();
+    let [purged, expired, brief, skipped] =
+        ["purged", "expired", "brief", "skipped"].map(|stem| flow.topic(stem, 1, &[("retention.ms", &hours(10))]));
+    target.create_topic(&flow.remote(&brief), 1, &[("retention.ms", &hours(2))]);
+    for (topic, age) in [(&purged, 1), (&expired, 11), (&brief, 3), (&skipped, 0)] {
+        let then = tain_kafka::epoch_millis() - age * HOUR;
+        let old = numbered(0..4, 1).into_iter().map(|it| it.with_timestamp(then));
+        source.produce(topic, old.chain(numbered(4..10, 1)));
+    }
+    let settings = brisk(&flow).with("sync.topic.configs.enabled", false);
+    let (worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    operator.verify_clean();
+    let [before, inside, past] = ["before", "inside", "past"].map(|it| flow.name(it));
+    operator.says("pause", &["--topics", &skipped], 0, &["Paused"]);
+    source.produce(&skipped, numbered(10..20, 1));
+    operator.json("seek", &["--topic", &skipped, "--to", "latest", "--timeout", "0"], 0);
+    operator.says("resume", &["--topics", &skipped], 0, &["Resumed"]);
+    [(&before, 5), (&inside, 15), (&past, 20)].iter().for_each(|(it, at)| source.commit(it, &skipped, &[(0, *at)]));
+    [&purged, &expired, &brief].iter().for_each(|topic| target.delete_records(&flow.remote(topic), 0, 4));
+
+    let findings = [("deleted_on_target", &*purged), ("skipped", &before), ("skipped", &inside)];
+    let report = answers_agree(&worker, &operator, "not_ready", &findings);
+    assert_eq!(column(&report["topics"], "deleted"), json!([4, 0, 4, 0]), "{report}");
+    assert_eq!((&report["complete_at"], &report["waiting"]), (&Value::Null, &json!(4)));
+    assert_eq!(column(&report["groups"], "exact"), json!([false, false, true]));
+    let unnamed = Operator { file: operator.file.clone(), flow: None };
+    unnamed.says("ready", &[], 1, &["is not complete", "offsets 10 to 19", "offsets 15 to 19"]);
+    operator.says("ready", &["--topics", &brief], 0, &["but for 4 records that it has deleted", "retention allows"]);
+
+    operator.json("seek", &["--topic", &purged, "--to", "earliest"], 0);
+    [&before, &inside].iter().for_each(|group| source.commit(group, &skipped, &[(0, 20)]));
+    answers_agree(&worker, &operator, "ready", &[]);
+}
+
+#[test]
 fn the_loss_is_stated_with_the_source_dead_and_after_a_restart() {
     let source = Cluster::start();
     let flow = Flow::between(&source, shared::b());
@@ -158,7 +198,9 @@ fn the_loss_is_stated_with_the_source_dead_and_after_a_restart() {
     let settings = brisk(&flow).with("topics.exclude", &local);
     let (worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
     all_agree(&worker, &operator, "not_ready", &[("unmirrored_topic", &group)]);
+    flow.assert_mirrored(&topic);
     operator.says("pause", &["--topics", &topic], 0, &["Paused"]);
+    flow.target.delete_records(&flow.remote(&topic), 0, 2);
     source.produce(&topic, numbered(10..37, 1));
     let written_at = tain_kafka::epoch_millis();
     let key = format!(r#"{{"watermarks":"{topic}"}}"#);
@@ -175,6 +217,7 @@ fn the_loss_is_stated_with_the_source_dead_and_after_a_restart() {
     let report = all_agree(&worker, &operator, "source_down", &findings);
     assert_eq!(column(&report["topics"], "topic"), json!([topic, quiet]));
     assert_eq!((column(&report["topics"], "waiting"), &report["waiting"]), (json!([27, 0]), &json!(27)));
+    assert_eq!(column(&report["topics"], "deleted"), json!([2, 0]));
     let time = |value: &Value| value.as_i64().unwrap_or_else(|| panic!("{report}"));
     assert!(
         time(&report["topics"][0]["complete_at"]) < written_at && time(&report["topics"][1]["complete_at"]) < died_at
@@ -189,7 +232,7 @@ fn the_loss_is_stated_with_the_source_dead_and_after_a_restart() {
         "failover",
         &[],
         0,
-        &["was last known complete", "at least 27 records", "COMMITS READ", "NOT COVERED"],
+        &["was last known complete", "at least 27 records", "but for 2 records", "COMMITS READ", "NOT COVERED"],
     );
     operator.says("ready", &[], 1, &["FAILED OVER: 1 group", "at least 27 records", "once it is back"]);
 }

@@ -123,6 +123,11 @@ fn a_compacted_topic_needs_a_choice_and_a_growing_one_holds_the_groups_back() {
     source.produce(&topic, price("last"));
     assert_eq!(values(target.wait_for_records(&copy, 4)), ["first", "newer", "last", "added"]);
     assert_eq!(values(source.read(&topic)), ["first", "stale", "newer", "last", "added"]);
+    let slow = flow.name("slow");
+    source.commit(&slow, &topic, &[(0, 0)]);
+    wait_until("the skip to be named", || {
+        operator.run("ready", &["--groups", &slow]).stdout.contains("the mirror skipped offsets 1 to 1")
+    });
 }
 
 #[test]

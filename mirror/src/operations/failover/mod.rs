@@ -177,6 +177,7 @@ async fn move_to_target<'a>(
     findings.extend(recoveries.findings(request.dry_run));
     report.source_error = report.source_error.or(inventory.outage.as_ref().map(ToString::to_string));
     let (pairs_at, pairs) = (now(), pairs_in_scope(mirror, &inventory, &selection, &source_commits).await?);
+    readiness::judge_skips(mirror, &pairs, &mut report.groups, &mut findings);
     let ends = known_ends(&mirror.map.state());
     let owed = pairs.iter().filter(|pair| !mirror.flow().policy.is_heartbeats(&pair.source.topic));
     report.not_copied = owed.filter_map(|pair| pair.not_arrived(ends.get(&pair.source).copied())).collect();
@@ -252,9 +253,7 @@ async fn move_groups(
     let mut positions = positions(moves_log.mirror, source_commits, ignore_local).await?;
     recoveries.aim(moves_log.mirror, &mut positions);
     let plans = groups.placer.plan(positions.clone(), PlacementReason::Failover).await?;
-    findings.extend(
-        plans.iter().flat_map(|(group, plan)| readiness::in_placement(group, plan, groups.context.target.alias())),
-    );
+    findings.extend(plans.iter().flat_map(|(group, plan)| readiness::in_placement(group, plan, moves_log.mirror)));
     let mut reports = Vec::from_iter(plans.iter().map(|(group, plan)| group_report(group.clone(), plan)));
     plans
         .values()

@@ -31,6 +31,15 @@ impl PartitionPair {
         (map.source_epoch == Some(cut.epoch) && !differ(map.source_id, stored.topic_id)).then_some(cut.offset)
     }
 
+    /// Where the source's log starts, or did when it was last seen.
+    pub fn source_start(&self, state: &MapState) -> Option<i64> {
+        self.source_log.as_ref().map(|log| log.start).ok().or_else(|| {
+            let (map, stored) = (self.map.as_ref()?, state.observations().topics().get(&self.source.topic)?);
+            let start = stored.starts.get(usize::try_from(self.source.partition).ok()?)?;
+            (!differ(map.source_id, stored.topic_id)).then_some(*start)
+        })
+    }
+
     pub fn has_no_target(&self) -> bool {
         self.target_log.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
     }

@@ -23,7 +23,7 @@ pub struct Readiness {
     pub headline: String,
     /// The target has every record that the source had then. `None` if no such time is known.
     pub complete_at: Option<u64>,
-    /// How many later records are known to be missing. `None` if that is not known of every topic.
+    /// How many records are known to be missing. `None` if that is not known of every topic.
     pub waiting: Option<u64>,
     pub topics: Vec<TopicLoss>,
     pub groups: Vec<GroupReadiness>,
@@ -53,6 +53,9 @@ pub struct TopicLoss {
     /// When the source's ends were last read, which is what `waiting` counts up to.
     pub seen_at: Option<u64>,
     pub waiting: Option<u64>,
+    /// Records that were copied, and that the target has deleted sooner than the source.
+    #[serde(default)]
+    pub deleted: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +92,7 @@ pub enum FindingKind {
     Blocked,
     Paused,
     Behind,
+    DeletedOnTarget,
     SchemasMissing,
     GroupsUnlisted,
     MissingRight,
@@ -96,12 +100,14 @@ pub enum FindingKind {
     NotMovable,
     StateInDoubt,
     AheadOnTarget,
+    Skipped,
     UnmirroredTopic,
     ShareGroup,
     HeldBack,
     Inexact,
     CommitsStale,
     Interleaved,
+    KeptLess,
     AclsToGrant,
     GroupsLeftOut,
 }
@@ -205,12 +211,21 @@ impl Readiness {
         let Self { source, target, at, .. } = self;
         let known = self.topics.iter().filter_map(|topic| topic.waiting).sum();
         let at_least = if known > 0 { format!(", at least {}", counted(known, "record")) } else { String::new() };
+        let deleted = self.topics.iter().map(|topic| topic.deleted).sum();
+        let but = if deleted > 0 {
+            format!(", but for {} that it has deleted", counted(deleted, "record"))
+        } else {
+            String::new()
+        };
         match self.complete_at {
+            None if deleted > 0 => {
+                format!("{target} is not complete: it has deleted the copies of {}.", counted(deleted, "record"))
+            }
             None => {
                 format!("What {target} lacks is unknown{at_least}: not every topic was ever seen to be complete there.")
             }
             Some(then) => format!(
-                "{target} was last known complete {}. It may lack whatever {source} has got since{at_least}.",
+                "{target} was last known complete {}{but}. It may lack whatever {source} has got since{at_least}.",
                 ago(then, *at)
             ),
         }
@@ -223,7 +238,13 @@ mod tests {
     use crate::flow::tests::flow_config;
 
     fn concluded(topics: &[(Option<u64>, Option<u64>)], kinds: &[FindingKind]) -> Readiness {
-        let topic = |&(complete_at, waiting): &_| TopicLoss { topic: "t".into(), complete_at, seen_at: None, waiting };
+        let topic = |&(complete_at, waiting): &_| TopicLoss {
+            topic: "t".into(),
+            complete_at,
+            seen_at: None,
+            waiting,
+            deleted: 0,
+        };
         let findings = kinds.iter().map(|kind| Finding::new(*kind, format!("{kind:?}"))).collect();
         let flow = FlowSettings::parse(&flow_config(&[])).unwrap();
         Readiness::conclude(&flow, false, None, topics.iter().map(topic).collect(), Vec::new(), findings)

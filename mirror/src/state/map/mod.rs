@@ -4,6 +4,7 @@
 //! Its promise: a translated offset never skips a record. It is exact wherever a range was copied
 //! once, and says when it is not.
 
+mod absences;
 mod acls;
 mod applications;
 mod claims;

@@ -36,6 +36,9 @@ pub struct Watermarks {
     pub seen: Seen,
     pub topic_id: Option<TopicId>,
     pub ends: Vec<i64>,
+    /// Where the logs started then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub starts: Vec<i64>,
     /// The latest that the copy had reached, where it had not reached `ends`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reached: Option<EarlierEnds>,
@@ -148,6 +151,7 @@ mod tests {
             seen: Seen::By("c".into()),
             topic_id: None,
             ends: vec![7, 9],
+            starts: vec![0, 3],
             reached: Some(EarlierEnds { at: 1000, ends: vec![7, 8] }),
             blocked: Some(Blocked { partitions: vec![1], cause: "why".into(), remedy: None }),
             cuts: [(0, SourceCut { epoch: 2, offset: 5 })].into(),
@@ -163,7 +167,7 @@ mod tests {
             (
                 Key::Watermarks("t".into()).with(&watermarks),
                 r#"{"watermarks":"t"}"#,
-                r#"{"version":1,"seen":{"by":"c"},"topic_id":null,"ends":[7,9],"reached":{"at":1000,"ends":[7,8]},"blocked":{"partitions":[1],"cause":"why","remedy":null},"cuts":{"0":{"epoch":2,"offset":5}}}"#,
+                r#"{"version":1,"seen":{"by":"c"},"topic_id":null,"ends":[7,9],"starts":[0,3],"reached":{"at":1000,"ends":[7,8]},"blocked":{"partitions":[1],"cause":"why","remedy":null},"cuts":{"0":{"epoch":2,"offset":5}}}"#,
             ),
             (
                 Key::Group("g".into()).with(&group),

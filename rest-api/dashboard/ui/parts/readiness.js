@@ -50,9 +50,14 @@ export function readinessSummary({ readiness, age: sinceAnswer, doubt, verdict }
 export function lossOf({ source, target, at, complete_at: completeAt, topics }, sinceAnswer = 0) {
   const known = topics.reduce((sum, { waiting }) => sum + (waiting ?? 0), 0);
   const atLeast = known > 0 ? `, at least ${counted(known, 'record')}` : '';
+  const deleted = topics.reduce((sum, topic) => sum + (topic.deleted ?? 0), 0);
+  if (completeAt === null && deleted > 0) {
+    return `${target} is not complete: it has deleted the copies of ${counted(deleted, 'record')}.`;
+  }
   if (completeAt === null) return `What ${target} lacks is unknown${atLeast}.`;
   const when = age(at - completeAt + sinceAnswer);
-  return `${target} was last known complete ${when} ago. It may lack whatever ${source} has got since${atLeast}.`;
+  const but = deleted > 0 ? `, but for ${counted(deleted, 'record')} that it has deleted` : '';
+  return `${target} was last known complete ${when} ago${but}. It may lack whatever ${source} has got since${atLeast}.`;
 }
 
 /**

@@ -15,10 +15,11 @@ use crate::operations::moves::{
 use crate::state::map::{Direction, Inexact};
 
 /// One finding of each kind, for the first partition that has it.
-pub fn in_placement(group: &str, plan: &Placement, target: &str) -> Vec<Finding> {
+pub fn in_placement(group: &str, plan: &Placement, mirror: &FlowAdmin) -> Vec<Finding> {
+    let target = mirror.target.alias();
     let mut by_kind = BTreeMap::<_, (Finding, Vec<&TopicPartition>)>::new();
     for step in &plan.steps {
-        if let Some(finding) = in_step(step, target) {
+        if let Some(finding) = in_step(step, mirror) {
             by_kind.entry(finding.kind).or_insert((finding, Vec::new())).1.push(&step.position.source);
         }
     }
@@ -37,7 +38,8 @@ pub fn in_placement(group: &str, plan: &Placement, target: &str) -> Vec<Finding>
     unplaced.chain(in_steps).map(|finding| finding.of_group(group)).collect()
 }
 
-fn in_step(PartitionPlacement { position, action, .. }: &PartitionPlacement, target: &str) -> Option<Finding> {
+fn in_step(PartitionPlacement { position, action, .. }: &PartitionPlacement, mirror: &FlowAdmin) -> Option<Finding> {
+    let target = mirror.target.alias();
     let inexact = match action {
         Ok(_) | Err(CommitKept::InPlace) => position.translated.as_ref().ok()?.inexact?,
         Err(CommitKept::CameFromTarget) => return None,
@@ -60,6 +62,9 @@ fn in_step(PartitionPlacement { position, action, .. }: &PartitionPlacement, tar
             "this ends once the copy has caught up; see `tain lag`"
         }
         Inexact::CopiedByJava | Inexact::Coarse | Inexact::Truncated => "this ends once the group has read on",
+        Inexact::DeletedOnTarget if mirror.settings.sync_deletions => {
+            "let the group catch up; `tain.sync.deletions` deletes the copies of what the source has deleted, read or not"
+        }
         Inexact::DeletedOnTarget => {
             "let the group catch up, and find what deletes from the copy: its retention, or a client"
         }

@@ -1,12 +1,15 @@
 //! Judges a failover, dry or real. Everything that tells of readiness shows this one judgement.
 
+mod deleted_copies;
 mod groups;
 mod rights;
+mod skips;
 mod topics;
 
 use std::time::Duration;
 
 pub(super) use self::groups::in_placement;
+pub(super) use self::skips::judge as judge_skips;
 use crate::operations::admin::{FlowAdmin, find_orphans};
 use crate::operations::applications::Recoveries;
 use crate::operations::moves::{
@@ -41,7 +44,8 @@ pub(super) async fn judge(
     mirror.progress.begin("Judging what is lost and who is left out", None);
     let (mut findings, inventory) = (std::mem::take(&mut survey.findings), &survey.inventory);
     findings.extend(report.unlisted.iter().map(|why| Finding::new(FindingKind::GroupsUnlisted, why)));
-    let losses = topics::judge(mirror, &survey, max_age, &mut findings).await;
+    let mut losses = topics::judge(mirror, &survey, max_age, &mut findings).await;
+    findings.extend(deleted_copies::judge(mirror, &survey, request.dry_run, &mut losses).await);
     findings.extend(rights::judge(mirror, report).await);
     if request.dry_run {
         let topics = losses.iter().map(|loss| loss.topic.clone());

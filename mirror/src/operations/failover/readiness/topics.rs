@@ -53,7 +53,13 @@ pub(super) async fn judge(
             findings.push(
                 finding.of_topic(topic).remedy("watch it with `tain lag`, and ask about the others with --topics"),
             );
-            losses.push(TopicLoss { topic: topic.clone(), complete_at: None, seen_at: None, waiting: None });
+            losses.push(TopicLoss {
+                topic: topic.clone(),
+                complete_at: None,
+                seen_at: None,
+                waiting: None,
+                deleted: 0,
+            });
         }
     }
     if losses.is_empty() && is_alive {
@@ -132,6 +138,7 @@ fn loss(pairs: &[PartitionPair], at: u64, stored: Option<(&Watermarks, u64)>) ->
             .or_else(|| earlier.filter(|(_, ends)| holds(ends)).map(|(at, _)| at).max()),
         seen_at: is_seen.then_some(at).or(stored.map(|(_, at)| at)),
         waiting: None,
+        deleted: 0,
     }
 }
 
