@@ -23,7 +23,7 @@ pub trait Operations: Send + Sync {
     /// Fails for a config with which no connector could be created. What the clusters say is part of the answer.
     async fn preview(&self, config: Config) -> ApiResult<Preview>;
 
-    /// Adds what was last found of each flow's readiness, and has it looked at again if that is due.
+    /// Adds each flow's readiness, and has it kept current while the calls go on. Call it inside the runtime.
     fn measure(&self, scrape: &mut Scrape);
 }
 

@@ -46,7 +46,7 @@ pub fn new_id() -> String {
 pub fn record_of(request: &OrderRequest, caller: String, worker: Option<String>) -> OrderRecord {
     let (mut options, at) = (json!(request), epoch_millis().unsigned_abs());
     if let Some(options) = options.as_object_mut() {
-        let is_unset = |value: &Value| matches!(value, Value::Null | Value::Bool(false)) || *value == json!([]);
+        let is_unset = |value: &Value| matches!(value, Value::Null | Value::Bool(false));
         options.retain(|name, value| !["flow", "id"].contains(&name.as_str()) && !is_unset(value));
     }
     OrderRecord {
@@ -61,6 +61,7 @@ pub fn record_of(request: &OrderRequest, caller: String, worker: Option<String>)
         summary: "Starting".to_owned(),
         progress: None,
         report: None,
+        options_crc: None,
     }
 }
 

@@ -81,8 +81,8 @@ macro_rules! order_routes {
                     (status = 202, description = "It is still running", body = Order),
                     (status = 400, body = ErrorBody),
                     (status = 404, description = "An unknown flow, group or topic", body = ErrorBody),
-                    (status = 409, description = "Another order is at work", body = ErrorBody),
-                    (status = 422, description = "It has failed, or left something undone", body = Order),
+                    (status = 409, description = "Another order is at work, or has overtaken this one", body = ErrorBody),
+                    (status = 422, description = "It has failed, was abandoned, or left something undone", body = Order),
                 ),
             )]
             async fn $handler(submission: Submission, JsonBody(order): JsonBody<$body>) -> ApiResult<Response> {

@@ -2,13 +2,16 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 /// An unknown option is refused, so that a misspelt `dry_run` runs nothing.
 macro_rules! orders {
-    ($($(#[$about:meta])* $variant:ident($name:ident) { $($(#[$doc:meta])* $field:ident: $kind:ty,)* })*) => {
+    ($(
+        $(#[$about:meta])*
+        $variant:ident($name:ident) of [$($list:ident),*] { $($(#[$doc:meta])* $field:ident: $kind:ty,)* }
+    )*) => {
         $(
             $(#[$about])*
             #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -19,6 +22,12 @@ macro_rules! orders {
                 /// The caller's own name for the order, with which a retry finds it.
                 #[serde(skip_serializing_if = "Option::is_none")]
                 pub id: Option<String>,
+                $(
+                    /// Names or patterns, at least one.
+                    #[serde(deserialize_with = "not_empty", skip_serializing_if = "Vec::is_empty")]
+                    #[schema(min_items = 1)]
+                    pub $list: Vec<String>,
+                )*
                 $($(#[$doc])* pub $field: $kind,)*
             }
         )*
@@ -54,9 +63,7 @@ macro_rules! orders {
 
 orders! {
     /// As `tain failover`.
-    Failover(FailoverOrder) {
-        groups: Vec<String>,
-        topics: Vec<String>,
+    Failover(FailoverOrder) of [groups, topics] {
         drain: bool,
         /// Such as `90s` or `5m`, which is the default.
         timeout: Option<Text>,
@@ -65,9 +72,7 @@ orders! {
         dry_run: bool,
     }
     /// As `tain failover --as-group`.
-    Drill(DrillOrder) {
-        groups: Vec<String>,
-        topics: Vec<String>,
+    Drill(DrillOrder) of [groups, topics] {
         /// What the stand-ins' names start with.
         as_group: String,
         /// Deletes the stand-ins and their topics instead.
@@ -76,9 +81,7 @@ orders! {
         dry_run: bool,
     }
     /// As `tain failback`.
-    Failback(FailbackOrder) {
-        groups: Vec<String>,
-        topics: Vec<String>,
+    Failback(FailbackOrder) of [groups, topics] {
         drain: bool,
         timeout: Option<Text>,
         ignore_local: bool,
@@ -88,17 +91,18 @@ orders! {
         dry_run: bool,
     }
     /// As `tain failback --copy-only`.
-    Restore(RestoreOrder) {
-        groups: Vec<String>,
-        topics: Vec<String>,
+    Restore(RestoreOrder) of [groups, topics] {
         /// `copy` also has the mirror copy the stranded records now.
         stranded: Option<Stranded>,
         timeout: Option<Text>,
         dry_run: bool,
     }
     /// As `tain seek`.
-    Seek(SeekOrder) {
+    Seek(SeekOrder) of [] {
         topic: String,
+        /// Without it, every partition.
+        #[serde(deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
+        #[schema(nullable = false)]
         partition: Option<i32>,
         /// An offset, a time with its zone, `group:NAME`, `earliest` or `latest`.
         to: Text,
@@ -106,18 +110,24 @@ orders! {
         dry_run: bool,
     }
     /// As `tain verify`.
-    Verify(VerifyOrder) {
-        topics: Vec<String>,
+    Verify(VerifyOrder) of [topics] {
         timeout: Option<Text>,
     }
     /// As `tain pause`.
-    Pause(PauseOrder) {
-        topics: Vec<String>,
-    }
+    Pause(PauseOrder) of [topics] {}
     /// As `tain resume`.
-    Resume(ResumeOrder) {
-        topics: Vec<String>,
-    }
+    Resume(ResumeOrder) of [topics] {}
+}
+
+/// A script whose selection came out empty must not get the whole flow, which is what leaving the list out asks for.
+fn not_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let names = Some(Vec::deserialize(deserializer)?).filter(|names| !names.is_empty());
+    names.ok_or_else(|| de::Error::custom("an empty list of groups or topics selects nothing; name at least one"))
+}
+
+/// Nor must it get every partition.
+fn not_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i32>, D::Error> {
+    i32::deserialize(deserializer).map(Some)
 }
 
 /// A value as it is written on a command line. A whole number needs no quotes.
@@ -153,7 +163,8 @@ pub struct Order {
     pub source: String,
     pub target: String,
     pub command: String,
-    #[schema(value_type = Object)]
+    /// Null once only the order's receipt is kept.
+    #[schema(value_type = Option<Object>)]
     pub options: Value,
     pub caller: String,
     /// The worker that took it. Null for a command that was given the file.

@@ -42,7 +42,7 @@ struct ServedFlows {
 /// What is known under one config of a source connector.
 struct ServedFlow {
     connector: Arc<SourceConnector>,
-    readiness: ReadinessMonitor,
+    readiness: Arc<ReadinessMonitor>,
     orders: Orders,
 }
 
@@ -91,7 +91,7 @@ impl Operations for ServedFlows {
 
     fn measure(&self, scrape: &mut Scrape) {
         for flow in self.current() {
-            flow.readiness.recent().inspect(|found| metrics::measure(&flow.connector.name, &found.report, scrape));
+            flow.readiness.for_scrape().inspect(|found| metrics::measure(&flow.connector.name, &found.report, scrape));
         }
     }
 }

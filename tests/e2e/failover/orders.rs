@@ -99,6 +99,14 @@ fn a_bad_order_is_refused_with_what_is_known_and_changes_nothing() {
         ("failover", json!({"flow": name, "drain": true, "timeout": "soon"}), 400, "timeout: expected a time"),
         ("failover", json!({"flow": name, "id": "a/b"}), 400, "An id has"),
         ("drill", json!({"flow": name}), 400, "as_group"),
+        ("failover", json!({"flow": name, "topics": []}), 400, "empty list"),
+        ("failover", json!({"flow": name, "groups": [], "topics": [topic]}), 400, "empty list"),
+        ("failover", json!({"flow": name, "groups": null}), 400, "null"),
+        ("failback", json!({"flow": name, "groups": []}), 400, "empty list"),
+        ("restore", json!({"flow": name, "topics": []}), 400, "empty list"),
+        ("drill", json!({"flow": name, "as_group": "drill-", "groups": []}), 400, "empty list"),
+        ("verify", json!({"flow": name, "topics": []}), 400, "empty list"),
+        ("seek", json!({"flow": name, "topic": topic, "partition": null, "to": "latest"}), 400, "null"),
     ] {
         let (given, answer) = curl(&worker, route, Some(&body));
         assert!(
@@ -112,6 +120,40 @@ fn a_bad_order_is_refused_with_what_is_known_and_changes_nothing() {
     assert_eq!(curl(&reader, "preview", Some(&json!({}))).0, 403);
     assert_eq!(flow.target.committed(&group, &flow.remote(&topic)), [None]);
     assert_eq!(curl(&reader, "ready", None).1["ready"], true);
+}
+
+#[test]
+fn a_late_retry_neither_runs_a_done_order_twice_nor_undoes_a_later_one() {
+    let flow = Flow::shared();
+    let (topic, group) = (flow.topic("orders", 1, &[]), flow.name("billing"));
+    flow.source.produce(&topic, numbered(0..5, 1));
+    flow.source.commit(&group, &topic, &[(0, 2)]);
+    let settings = with_orders(&flow);
+    let (worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    let name = operator.flow.clone().unwrap();
+    let is_measured_ready = || {
+        let page = worker.http().get("/metrics").text;
+        page.lines().find(|it| it.starts_with("tain_failover_ready{")).map(|it| it.ends_with(" 1"))
+    };
+    wait_for_eq("the metric to say ready", Some(true), is_measured_ready);
+
+    let pause = json!({"flow": name, "id": "first", "topics": [topic]});
+    until_done(&worker, "pause", &pause);
+    assert_eq!(is_measured_ready(), Some(false), "the pause has outdated the judgement");
+    (0..22).for_each(|_| _ = until_done(&worker, "resume", &json!({"flow": name, "topics": [topic]})));
+    let (status, receipt) = curl(&worker, "pause", Some(&pause));
+    assert_eq!((status, &receipt["state"], &receipt["report"]), (200, &json!("done"), &Value::Null), "{receipt}");
+    assert_eq!(curl(&worker, "resume", Some(&pause)).0, 409);
+    assert_eq!(curl(&worker, "orders", None).1["orders"].as_array().unwrap().len(), 21);
+    wait_for_eq("the topic to be still resumed", Some(true), is_measured_ready);
+
+    let (member, _) = flow.target.join(&group, &flow.remote(&topic), 1);
+    let stale = json!({"flow": name, "id": "old"});
+    assert_eq!(curl(&worker, "failover", Some(&stale)).1["state"], "incomplete");
+    drop(member);
+    operator.run("failback", &[]);
+    let (status, refusal) = curl(&worker, "failover", Some(&stale));
+    assert!(status == 409 && refusal["message"].as_str().unwrap().contains("failback"), "{status}: {refusal}");
 }
 
 #[test]

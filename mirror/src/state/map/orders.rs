@@ -1,5 +1,6 @@
 //! The orders that a flow has been given, and what became of them.
 
+use crc_fast::CrcAlgorithm;
 use serde::{Deserialize, Serialize};
 
 /// Written again every few seconds while it runs. Times are in milliseconds since 1970.
@@ -25,6 +26,37 @@ pub struct OrderRecord {
     /// As JSON text, unless it is too large.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report: Option<String>,
+    /// Only in a receipt: the CRC-32C of the options that it no longer holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub options_crc: Option<u64>,
+}
+
+impl OrderRecord {
+    /// What is kept of an old order: enough to answer a retry.
+    pub fn receipt(&self) -> Self {
+        let (options, summary, progress, report) = Default::default();
+        Self { options, summary, progress, report, options_crc: Some(self.crc()), ..self.clone() }
+    }
+
+    pub fn is_receipt(&self) -> bool {
+        self.options_crc.is_some()
+    }
+
+    /// Whether both order the same thing.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let is_whole = !self.is_receipt() && !other.is_receipt();
+        self.command == other.command
+            && if is_whole { self.options == other.options } else { self.crc() == other.crc() }
+    }
+
+    /// Whether it may have changed the flow.
+    pub fn changes_flow(&self) -> bool {
+        !self.only_reads && self.state != OrderState::Refused
+    }
+
+    fn crc(&self) -> u64 {
+        self.options_crc.unwrap_or_else(|| crc_fast::checksum(CrcAlgorithm::Crc32Iscsi, self.options.as_bytes()))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,5 +92,7 @@ mod tests {
         let order = &state.order_log()["o1"];
         assert_eq!((order.state, order.progress), (OrderState::Running, Some((1, 5))));
         assert_eq!(Key::Order("o1".into()).with(order), stored);
+        let receipt = r#"{"version":1,"command":"failover","options":"","only_reads":false,"caller":"ops","worker":"a:8083","at":1,"updated_at":2,"state":"running","summary":"","options_crc":695980202}"#;
+        assert_eq!(Key::Order("o1".into()).with(&order.receipt()), LogRecord::new(r#"{"order":"o1"}"#, receipt));
     }
 }

@@ -60,6 +60,6 @@ export function isInDoubt({ source, target }, { allFlows, judgements }) {
 export function watchOrders({ id, mountPath }) {
   const path = `${mountPath}/tain/v1/orders?flow=${encodeURIComponent(id)}`;
   const { value, trouble } = watch(path, async () => /** @type {Api.Order[]} */ ((await getInTurn(path)).orders));
-  const orders = value?.filter((order) => !order.options.dry_run);
+  const orders = value?.filter((order) => !order.options.dry_run && order.state !== 'refused');
   return { orders, trouble };
 }

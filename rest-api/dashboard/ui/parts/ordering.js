@@ -155,7 +155,7 @@ class Ordering {
     const list = (/** @type {string} */ name) => {
       const oninput = (/** @type {Event} */ event) => {
         const items = (this.#lists[name] = valueOf(event)).split(',').map((item) => item.trim());
-        this.#change({ [name]: items.filter(Boolean) });
+        this.#change({ [name]: items.some(Boolean) ? items.filter(Boolean) : undefined });
       };
       return h('input', { name, value: this.#lists[name] ?? '', placeholder: 'Names or patterns', oninput });
     };

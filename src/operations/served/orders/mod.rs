@@ -45,7 +45,7 @@ impl Orders {
             record.report.take_if(|_| reported != Some(&id));
             self.shown(id, record)
         };
-        Ok(orders.into_iter().map(shown).collect())
+        Ok(orders.into_iter().filter(|(id, it)| !it.is_receipt() || reported == Some(id.as_str())).map(shown).collect())
     }
 
     pub async fn submit(&self, mut request: OrderRequest, caller: String, wait: Duration) -> ApiResult<Order> {
@@ -53,7 +53,7 @@ impl Orders {
         let record = record_of(&request, caller, Some(self.connector.worker.worker_id().to_owned()));
         let admitting = self.admitting.lock().await;
         let (log, orders) = self.read().await?;
-        if let Admission::Retry(id) = admission::decide(id.as_deref(), &record, &orders, log.lock_holder())? {
+        if let Admission::Retry(id) = admission::decide(id.as_deref(), &record, &orders, log.last_command().as_ref())? {
             drop(admitting);
             return self.await_end(&id, deadline).await;
         }
@@ -119,8 +119,10 @@ impl Orders {
             map::OrderState::Failed => OrderState::Failed,
             map::OrderState::Refused => OrderState::Refused,
         };
+        let is_receipt = record.is_receipt();
         let OrderRecord { command, options, caller, worker, at, updated_at, summary, progress, report, .. } = record;
         let summary = match state {
+            _ if is_receipt => "Its options and its report are no longer kept.".to_owned(),
             OrderState::Abandoned => {
                 let silence = tain_mirror::flow::ago(updated_at, epoch_millis().unsigned_abs());
                 format!("Its worker was last heard of {silence}, at: {summary}. Send it again.")
@@ -128,7 +130,7 @@ impl Orders {
             _ => summary,
         };
         let parsed = |text: String| serde_json::from_str::<Value>(&text).unwrap_or_else(|_| json!(text));
-        let (options, report) = (parsed(options), report.map(parsed));
+        let (options, report) = (if is_receipt { Value::Null } else { parsed(options) }, report.map(parsed));
         let progress = progress.map(|(done, total)| Progress { done, total });
         Order {
             id,
