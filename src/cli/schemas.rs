@@ -16,6 +16,8 @@ pub fn of_move(report: &SchemaReport, registry: &str, dry_run: bool) -> Vec<Stri
         (*made_writable > 0).then(|| format!("Producers can now register schemas on {registry}, under new ids.")),
         source_error.as_ref().map(|error| format!("The last schemas may not have arrived, since {error}")),
         error.as_ref().map(|error| format!("NOT WRITABLE: {error}. Mend that, and run this again")),
+        (!report.differences.is_empty())
+            .then(|| format!("SCHEMAS MISSING on {registry}. Mend these subjects, and run this again:")),
     ];
     lines.into_iter().flatten().chain(differences(report)).collect()
 }

@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Prints as the API spells it: `name` in the default context, and `:.context:name` in another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,6 +91,11 @@ impl Schema {
             metadata: Value::Null,
             rule_set: Value::Null,
         }
+    }
+
+    /// What tells two schemas of one registry apart, in a form that can be sorted.
+    pub(super) fn identity(&self) -> (u64, String) {
+        (self.digest, json!([self.schema_type, self.references, self.metadata, self.rule_set]).to_string())
     }
 
     pub fn has_metadata_and_rules_of(&self, other: &Self) -> bool {
@@ -181,7 +186,6 @@ impl Catalog {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
 
     use super::*;
 

@@ -89,6 +89,11 @@ impl Comparison {
         self.follower_mut(side).look(Look::ForNewVersions).await
     }
 
+    /// For a comparison that is kept and asked again: now and then it reads the source anew.
+    pub async fn look_or_review_source(&mut self) -> Result<(), RegistryError> {
+        self.source.look_or_review(Look::ForNewVersions, self.settings.interval).await
+    }
+
     pub fn has_read(&self, side: Side) -> bool {
         self.follower(side).has_read()
     }

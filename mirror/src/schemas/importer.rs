@@ -31,7 +31,11 @@ impl Importer {
         self.ignores_ids.clone().map_or(Ok(()), Err)?;
         match step {
             Step::Import { subject, version, id, schema } => {
-                self.import((subject, *version), *id, schema, target).await
+                let outcome = self.import((subject, *version), *id, schema, target).await;
+                if outcome.as_ref().is_err_and(RegistryError::is_of_one_subject) {
+                    self.leave_if_empty(subject, target).await;
+                }
+                outcome
             }
             Step::SoftDelete { subject, version } => {
                 target.registry().soft_delete(subject, *version).await?;
@@ -88,6 +92,17 @@ impl Importer {
             Ok(())
         } else {
             Err(differs(format!("has dropped metadata or rules of version {number} of {subject}")))
+        }
+    }
+
+    /// A subject with no version is in no list, so a failover might not find it to end its IMPORT mode.
+    async fn leave_if_empty(&mut self, subject: &SubjectName, target: &Target) {
+        let is_empty = !target.catalog().subjects.contains_key(subject);
+        if is_empty
+            && self.importing.as_mut().is_some_and(|importing| importing.remove(subject))
+            && let Err(error) = target.registry().clear_mode(subject).await
+        {
+            tracing::warn!("the subject {subject} may stay in IMPORT mode: {error}");
         }
     }
 

@@ -19,6 +19,7 @@ mod naming;
 mod per_process;
 mod plan;
 mod registry;
+mod reissue;
 mod reservation;
 mod settings;
 
@@ -33,5 +34,6 @@ pub use self::naming::{Homeward, Outward, topic_of};
 pub use self::per_process::PerProcess;
 pub use self::plan::{CopyState, Naming, Plan, Purpose, Role, Step, SubjectCopy};
 pub use self::registry::{Registry, RegistryError};
+pub use self::reissue::Reissue;
 pub use self::reservation::{Reservation, is_reservation};
 pub use self::settings::{SchemaSettings, is_registry_key, registry_definitions};

@@ -7,7 +7,7 @@ use tain_connector::Pipeline;
 
 use super::catalog::{Catalog, SubjectName, Versions};
 use super::plan::{Naming, Role};
-use super::reservation::{HEADROOM, is_one_registry, is_reservation, reservation_of};
+use super::reservation::{HEADROOM, is_for_unseen, is_one_registry, is_reservation, reservation_of};
 use super::settings::{SchemaSettings, context_named};
 use crate::flow::{LeftOut, check_topic_name};
 
@@ -78,7 +78,7 @@ impl Outward {
         }
         // Someone may have deleted the reservation. A context that has none is no other flow's either.
         let has_subjects = |context: &Arc<str>| target.in_context(context).next().is_some();
-        let is_unclaimed = |context: &Arc<str>| !target.in_context(context).any(|(subject, _)| is_reservation(subject));
+        let is_unclaimed = |context: &Arc<str>| !target.in_context(context).any(|(subject, _)| is_claim(subject));
         [self.context.clone(), "".into()].into_iter().find(has_subjects).filter(is_unclaimed).into_iter().collect()
     }
 
@@ -89,12 +89,21 @@ impl Outward {
     }
 }
 
+/// Whether it shows that some flow imports into its context.
+fn is_claim(subject: &SubjectName) -> bool {
+    is_reservation(subject) && !is_for_unseen(subject)
+}
+
 /// Whether the target's default context has an id of its own which the source has too, or may soon issue.
 fn collide(source: &Catalog, target: &Catalog) -> bool {
-    let versions = |catalog| Catalog::in_context(catalog, "").flat_map(|(_, versions)| versions.values());
+    let versions = |catalog| {
+        Catalog::in_context(catalog, "")
+            .filter(|(it, _)| !is_for_unseen(it))
+            .flat_map(|(_, versions)| versions.values())
+    };
     let ours = BTreeMap::from_iter(versions(source).map(|version| (version.id, version.schema.digest)));
     let reach = ours.keys().next_back().map_or(0, |id| *id).saturating_add(HEADROOM / 2);
-    target.in_context("").any(|(subject, _)| is_reservation(subject))
+    target.in_context("").any(|(subject, _)| is_claim(subject))
         || versions(target).any(|it| it.id <= reach && ours.get(&it.id) != Some(&it.schema.digest))
 }
 
@@ -211,7 +220,7 @@ mod tests {
     fn the_default_context_is_taken_unless_ids_would_collide_and_the_choice_lasts() {
         let context = |entries: &[(&str, &str)], target| outward(entries, "s 1 1", target).context.to_string();
         let two_way = [("tain.opposite.enabled", "true")];
-        assert_eq!(["", "s 1 1", "own 1 900000"].map(|target| context(&[], target)), ["", "", ""]);
+        assert_eq!(["", "s 1 1", "own 1 900000", "_tain.unseen-ids 1 9"].map(|target| context(&[], target)), [""; 4]);
         assert_eq!(["own 1 1 other", "own 1 2", "_tain.C.reserved-ids 1 900000"].map(|it| context(&[], it)), [".A"; 3]);
         assert_eq!(["", "_tain.A.reserved-ids 1 9"].map(|target| context(&two_way, target)), [".A", ""]);
         assert_eq!(context(&[], ":.A:_tain.A.reserved-ids 1 9"), ".A");

@@ -13,13 +13,21 @@ const PREFIX: &str = "_tain.";
 const SUFFIX: &str = ".reserved-ids";
 /// A restore's, on the source. The mirror counts it among the source's ids, and so reserves above it in turn.
 const RESTORED: &str = "_tain.restored-ids";
+/// A failover's, on a target that never learnt of the source's ids. It says nothing of any flow's context.
+const UNSEEN: &str = "_tain.unseen-ids";
+/// Taken for the highest id of such a source. Confluent Cloud's start at 100,001.
+const HIGHEST_UNSEEN: i32 = 10_000_000;
 
 pub(super) fn reservation_of(alias: &str, context: &str) -> SubjectName {
     SubjectName::new(context, &format!("{PREFIX}{alias}{SUFFIX}"))
 }
 
 pub fn is_reservation(subject: &SubjectName) -> bool {
-    is_a_mirrors(subject) || *subject.name == *RESTORED
+    is_a_mirrors(subject) || *subject.name == *RESTORED || is_for_unseen(subject)
+}
+
+pub(super) fn is_for_unseen(subject: &SubjectName) -> bool {
+    *subject.name == *UNSEEN
 }
 
 fn is_a_mirrors(subject: &SubjectName) -> bool {
@@ -67,6 +75,12 @@ impl Reservation {
         Self { subject: reservation_of(alias, ""), above: highest(target, from, |_| true) }
     }
 
+    /// In the target's default context, if the flow has reserved nothing. Its records may be there all the same.
+    pub fn of_unseen(alias: &str, target: &Catalog) -> Option<Self> {
+        let has_reserved = target.subjects.keys().any(|it| *it == reservation_of(alias, &it.context));
+        (!has_reserved).then(|| Self { subject: SubjectName::new("", UNSEEN), above: HIGHEST_UNSEEN })
+    }
+
     /// The version, id and schema to import. `None` while half of the headroom is left, or where ids have run out.
     pub(super) fn due(&self, registry: &Catalog) -> Option<(i32, i32, Schema)> {
         let last = registry.subjects.get(&self.subject).and_then(|versions| versions.last_key_value());
@@ -81,7 +95,7 @@ impl Reservation {
     }
 }
 
-fn highest(catalog: &Catalog, context: &str, counts: impl Fn(&SubjectName) -> bool) -> i32 {
+pub(super) fn highest(catalog: &Catalog, context: &str, counts: impl Fn(&SubjectName) -> bool) -> i32 {
     let subjects = catalog.in_context(context).filter(|(subject, _)| counts(subject));
     subjects.flat_map(|(_, versions)| versions.values().map(|version| version.id)).max().unwrap_or(0)
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod contexts;
 mod copying;
+mod failover;
 mod faults;
 mod logins;
 mod ordering;

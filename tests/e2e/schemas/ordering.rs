@@ -96,3 +96,35 @@ fn many_partitions_cost_one_request_at_a_time_and_a_dead_source_holds_none_for_g
     wait_until_untroubled(&tain);
     sites.assert_readable(&evolving, source.register(&format!("{evolving}-value"), "Last"));
 }
+
+/// The new registry has the same subjects, versions and ids, and `records` for their schemas.
+fn assert_held_after_rebuild(interval_seconds: u64, records: [&str; 3]) {
+    let sites = Sites::new();
+    let Sites { flow, source, target } = &sites;
+    let [_, (topic, id), _] = ["a", "middle", "z"].map(|stem| sites.topic(stem, 1));
+    let tain = Tain.mirror(&sites.settings().with("tain.schemas.interval.seconds", interval_seconds));
+    sites.assert_readable(&topic, id);
+    wait_for_eq("all subjects", 3, || target.subjects());
+
+    let rebuilt = SchemaRegistry::start();
+    for (line, record) in source.versions().iter().zip(records) {
+        rebuilt.register(line.split(' ').next().unwrap(), record);
+    }
+    source.replace_with(&rebuilt);
+    let replaced = Instant::now();
+    wait_for_problem(&tain, &["schema_clash", &format!("subject {topic}-value")]);
+    wait_until("the shortest interval to pass", || replaced.elapsed().as_secs() >= 1);
+    flow.source.produce(&topic, [framed(id)]);
+    wait_for_problem(&tain, &["schema_missing", &format!("partition {topic}-0")]);
+    assert_eq!(flow.target.read(&flow.remote(&topic)).len(), 1);
+}
+
+#[test]
+fn a_look_finds_a_source_that_was_rebuilt_with_the_same_ids() {
+    assert_held_after_rebuild(600, ["middle", "z", "a"]);
+}
+
+#[test]
+fn a_review_finds_one_id_that_stands_for_another_schema() {
+    assert_held_after_rebuild(1, ["a", "other", "z"]);
+}

@@ -134,7 +134,7 @@ impl MoveReport {
             && self.unlisted.is_none()
             && self.applications.iter().all(|application| application.doubt.is_none())
             && self.acls.iter().all(|acls| acls.errors.is_empty())
-            && self.schemas.iter().all(|schemas| schemas.error.is_none())
+            && self.schemas.iter().all(|schemas| schemas.error.is_none() && schemas.differences.is_empty())
     }
 }
 

@@ -1,17 +1,18 @@
 //! Hands the target's registry over to the producers. Nothing here needs the source's.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::{SchemaReport, Takes, is_taken, missing};
+use super::{SchemaReport, SubjectDifference, Takes, is_taken, missing};
 use crate::flow::Side;
 use crate::operations::admin::FlowAdmin;
 use crate::operations::moves::TopicNames;
 use crate::schemas::{
-    Comparison, Importer, RegistryError, Reservation, Step, SubjectName, is_reservation, make_writable, probe_import,
-    topic_of,
+    Comparison, Importer, RegistryError, Reissue, Reservation, Step, SubjectName, is_reservation, make_writable,
+    probe_import, topic_of,
 };
 use crate::state::map::Scope;
 
@@ -29,7 +30,7 @@ pub async fn hand_over(mirror: &FlowAdmin, topics: &TopicNames) -> Option<Schema
         importer: Importer::default(),
         report: SchemaReport::default(),
     };
-    let outcome = handover.run(&mirror.flow().source_alias, Some(topics).filter(|_| !is_whole)).await;
+    let outcome = handover.run(&mirror.flow().source_alias, topics, is_whole).await;
     Some(SchemaReport { error: outcome.err().map(|error| error.to_string()), ..handover.report })
 }
 
@@ -40,8 +41,7 @@ struct Handover {
 }
 
 impl Handover {
-    /// Without `topics`, the whole flow has moved.
-    async fn run(&mut self, alias: &str, topics: Option<&TopicNames>) -> Result<(), RegistryError> {
+    async fn run(&mut self, alias: &str, topics: &TopicNames, is_whole: bool) -> Result<(), RegistryError> {
         probe_import(self.registries.target.registry()).await?;
         self.registries.look(Side::Target).await?;
         self.report.source_error = match timeout(LAST_PASS, self.registries.look(Side::Source)).await {
@@ -50,32 +50,65 @@ impl Handover {
                 Some(format!("{} was not read within {LAST_PASS:?}", self.registries.registry(Side::Source).name()))
             }
         };
-        if self.report.source_error.is_none() {
-            self.import_the_rest(&|topic| topics.is_none_or(|topics| topics.contains(topic))).await?;
-        }
-        let (naming, target) = (self.registries.naming(), self.registries.target.catalog().clone());
-        let contexts = naming.contexts_in(&target);
-        // Producers register in the default context, wherever the copies are, and consumers look there first.
-        if contexts.contains(naming.context()) && !naming.context().is_empty() {
-            let reservation = Reservation::of_failover(alias, (&target, naming.context()));
-            if let Some(step) = Step::reserving(reservation, &target) {
-                self.importer.carry_out(&step, &mut self.registries.target).await?;
+        let takes = |topic: &Arc<str>| is_whole || topics.contains(topic);
+        let planned = match self.report.source_error {
+            None => Some(self.import_the_rest(&takes).await?),
+            Some(_) => {
+                self.reserve(Reservation::of_unseen(alias, self.registries.target.catalog())).await?;
+                None
             }
-        }
-        let copies = topics.map(|topics| BTreeSet::from_iter(topics.iter().map(|topic| naming.copy_of_topic(topic))));
-        let has_moved = |subject: &&SubjectName| {
-            let is_of_copy =
-                |copies: &BTreeSet<_>| topic_of(&subject.name).is_some_and(|(copy, _)| copies.contains(copy));
-            contexts.contains(&subject.context) && !is_reservation(subject) && copies.as_ref().is_none_or(is_of_copy)
         };
-        let subjects = target.subjects.keys().filter(has_moved).cloned().collect();
-        let whole = contexts.iter().filter(|_| topics.is_none()).map(|context| SubjectName::new(context, "")).collect();
-        self.report.made_writable = make_writable(self.registries.target.registry(), whole, subjects).await?;
+        let (naming, target) = (self.registries.naming(), self.registries.target.catalog().clone());
+        let (context, contexts) = (naming.context(), naming.contexts_in(&target));
+        let copies = BTreeSet::from_iter(topics.iter().map(|topic| naming.copy_of_topic(topic)));
+        // An import that was cut off leaves a mode on a subject that no list shows.
+        let unlisted = planned.unwrap_or_else(|| {
+            let names = copies.iter().flat_map(|copy| ["key", "value"].map(|part| format!("{copy}-{part}")));
+            names.filter(|_| context.is_empty()).map(|name| SubjectName::new("", &name)).collect()
+        });
+        let has_moved = |subject: &&SubjectName| {
+            let is_of_copy = topic_of(&subject.name).is_some_and(|(copy, _)| copies.contains(copy));
+            contexts.contains(&subject.context) && !is_reservation(subject) && (is_whole || is_of_copy)
+        };
+        let subjects = BTreeSet::from_iter(target.subjects.keys().chain(&unlisted).filter(has_moved).cloned());
+        // Producers register in the default context, wherever the copies are, and consumers look there first.
+        if contexts.contains(context) && !context.is_empty() {
+            self.reserve(Some(Reservation::of_failover(alias, (&target, context)))).await?;
+            let of_topics = subjects.iter().filter(|it| it.context == *context && topic_of(&it.name).is_some());
+            let reissues = Reissue::due(alias, self.registries.target.catalog(), of_topics);
+            self.reissue(reissues).await?;
+        }
+        let whole = contexts.iter().filter(|_| is_whole).map(|context| SubjectName::new(context, "")).collect();
+        let registry = self.registries.target.registry();
+        self.report.made_writable = make_writable(registry, whole, Vec::from_iter(subjects)).await?;
         Ok(())
     }
 
-    /// What it leaves is reported, and does not keep the producers waiting.
-    async fn import_the_rest(&mut self, takes: Takes<'_>) -> Result<(), RegistryError> {
+    async fn reserve(&mut self, reservation: Option<Reservation>) -> Result<(), RegistryError> {
+        match reservation.and_then(|it| Step::reserving(it, self.registries.target.catalog())) {
+            Some(step) => self.importer.carry_out(&step, &mut self.registries.target).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn reissue(&mut self, reissues: Vec<Reissue>) -> Result<(), RegistryError> {
+        for reissue in reissues {
+            let Some(step) = reissue.step(self.registries.target.registry()).await? else { continue };
+            match self.importer.carry_out(&step, &mut self.registries.target).await {
+                Err(error) if error.is_of_one_subject() => self.report.differences.push(SubjectDifference {
+                    subject: reissue.holder.to_string(),
+                    topic: None,
+                    cause: format!("its schema has an id that mirrored records bear too, and got no new one: {error}"),
+                    remedy: None,
+                }),
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    /// What it leaves is reported, and does not keep the producers waiting. Gives the names of all the copies.
+    async fn import_the_rest(&mut self, takes: Takes<'_>) -> Result<Vec<SubjectName>, RegistryError> {
         let (plan, deadline) = (self.registries.plan().await?, Instant::now() + LAST_PASS);
         self.importer.use_context(self.registries.naming().context());
         let is_ours = |step: &&Step| plan.copies.get(step.subject()).is_none_or(|copy| is_taken(copy, takes));
@@ -89,6 +122,6 @@ impl Handover {
         let plan = self.registries.plan().await?;
         self.report.subjects = plan.copies.values().filter(|copy| is_taken(copy, takes)).count();
         self.report.differences = missing(&plan, self.registries.target.registry().name(), takes);
-        Ok(())
+        Ok(plan.copies.into_keys().collect())
     }
 }

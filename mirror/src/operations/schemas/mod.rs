@@ -48,7 +48,7 @@ fn missing(plan: &Plan, registry: &str, takes: Takes<'_>) -> Vec<SubjectDifferen
 
 /// Looks at the source once, and gives a running mirror until `deadline` to import what that shows.
 async fn settled_plan(registries: &mut Comparison, takes: Takes<'_>, deadline: Instant) -> Result<Plan, RegistryError> {
-    registries.look(Side::Source).await?;
+    registries.look_or_review_source().await?;
     loop {
         registries.look(Side::Target).await?;
         let plan = registries.plan().await?;

@@ -15,12 +15,17 @@ type RowKey = (String, i32, i32);
 
 /// What one small request can hold against the registry, to tell that it has no new version.
 pub(super) struct Bulk {
-    /// An id to ask by, and the default context's highest id from before the listing.
-    max_id: Option<(i32, i32)>,
+    /// An id to ask by, and the answer from before the last check of the listing.
+    max_id: Option<(i32, MaxId)>,
     rows: usize,
-    last_row: Option<RowKey>,
+    /// With its schema's digest.
+    last_row: Option<(RowKey, u64)>,
     has_contexts: bool,
 }
+
+/// The default context's highest id. A registry that was rebuilt may have the same, so the digest of the schema that
+/// was asked for goes with it.
+type MaxId = (i32, u64);
 
 struct Listed {
     key: RowKey,
@@ -42,8 +47,12 @@ impl Bulk {
             false => list(registry, has_contexts, false, Keeps::Digests).await?,
         };
         let live = live.map(|rows| BTreeSet::from_iter(rows.into_iter().map(|row| row.key)));
-        let mut bulk =
-            Self { max_id: None, rows: listed.len(), last_row: listed.last().map(|it| it.key.clone()), has_contexts };
+        let mut bulk = Self {
+            max_id: None,
+            rows: listed.len(),
+            last_row: listed.last().map(|it| (it.key.clone(), it.version.schema.digest)),
+            has_contexts,
+        };
         let mut catalog = Catalog { has_contexts, ..Catalog::default() };
         for Listed { key, mut version, .. } in listed {
             version.deleted |= live.as_ref().is_some_and(|live| !live.contains(&key));
@@ -62,6 +71,10 @@ impl Bulk {
         Ok(Some((bulk, catalog)))
     }
 
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
     /// The highest id misses a known schema under a new subject. The count of rows misses a new version that comes
     /// together with a hard delete, and costs the registry more.
     pub async fn has_news(&self, registry: &Registry, look: Look) -> Result<bool, RegistryError> {
@@ -78,9 +91,10 @@ impl Bulk {
     async fn has_other_rows(&self, registry: &Registry) -> Result<bool, RegistryError> {
         let offset = self.rows.saturating_sub(1);
         let page = Page { offset, limit: 2, with_deleted: true, of_all_contexts: self.has_contexts };
-        let Some(tail) = registry.rows(page).await? else { return Ok(true) };
+        let Some(mut tail) = registry.rows(page).await? else { return Ok(true) };
         let ignores_offsets = self.rows > 2 && tail.len() == self.rows;
-        Ok(tail.last().map(key) != self.last_row || (tail.len() > 1 && !ignores_offsets))
+        let has_more = tail.len() > 1 && !ignores_offsets;
+        Ok(has_more || tail.pop().map(|row| (key(&row), row.into_version().schema.digest)) != self.last_row)
     }
 }
 
@@ -88,8 +102,8 @@ fn key(row: &Row) -> RowKey {
     (row.subject.clone(), row.version, row.id)
 }
 
-async fn max_id(registry: &Registry, id: i32) -> Result<Option<i32>, RegistryError> {
-    Ok(registry.schema(id).await?.and_then(|row| row.max_id))
+async fn max_id(registry: &Registry, id: i32) -> Result<Option<MaxId>, RegistryError> {
+    Ok(registry.schema(id).await?.and_then(|row| Some((row.max_id?, row.into_version().schema.digest))))
 }
 
 async fn list(

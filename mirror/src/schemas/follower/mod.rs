@@ -5,6 +5,7 @@ mod by_subject;
 mod pages;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use self::bulk::Bulk;
 use self::by_subject::{BySubject, Reading};
@@ -13,6 +14,8 @@ use super::registry::{Page, Registry, RegistryError, Row};
 
 /// Where each takes four requests of its own.
 const SUBJECTS_PER_REVIEW: usize = 10;
+/// About a second of reading, at the default rate.
+const VERSIONS_PER_INTERVAL: usize = 20_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Keeps {
@@ -51,11 +54,21 @@ pub(crate) struct Follower {
     catalog: Arc<Catalog>,
     /// `None` until the first reading is complete.
     method: Option<Method>,
+    /// A registry that has been away may be back with other schemas under the same ids.
+    has_failed: bool,
+    reviewed: Instant,
 }
 
 impl Follower {
     pub fn of_source(registry: Registry) -> Self {
-        Self { registry, keeps: Keeps::Texts, catalog: Arc::default(), method: None }
+        Self {
+            registry,
+            keeps: Keeps::Texts,
+            catalog: Arc::default(),
+            method: None,
+            has_failed: false,
+            reviewed: Instant::now(),
+        }
     }
 
     pub fn of_target(registry: Registry) -> Self {
@@ -76,27 +89,43 @@ impl Follower {
 
     /// Afterwards the catalog has every version that was registered before the call.
     pub(super) async fn look(&mut self, look: Look) -> Result<(), RegistryError> {
-        let Self { registry, keeps, catalog, method } = self;
+        let outcome = self.find_news(look).await;
+        self.has_failed = outcome.is_err();
+        outcome
+    }
+
+    /// For those who keep others waiting: a review once in `interval`, or more rarely where that takes long.
+    /// Only a review finds an id that has come to stand for another schema.
+    pub(super) async fn look_or_review(&mut self, look: Look, interval: Duration) -> Result<(), RegistryError> {
+        let versions = match self.method {
+            Some(Method::Bulk(ref bulk)) => bulk.rows(),
+            _ => 0,
+        };
+        if self.reviewed.elapsed() < interval * (1 + versions / VERSIONS_PER_INTERVAL) as u32 {
+            return self.look(look).await;
+        }
+        self.review().await?;
+        (self.reviewed, self.has_failed) = (Instant::now(), false);
+        Ok(())
+    }
+
+    async fn find_news(&mut self, look: Look) -> Result<(), RegistryError> {
+        let Self { registry, keeps, catalog, method, has_failed, .. } = self;
         match method {
             Some(Method::BySubject(it)) => it.look(&mut Reading { registry, catalog, keeps: *keeps }, look).await,
-            Some(Method::Bulk(bulk)) if !bulk.has_news(registry, look).await? => Ok(()),
+            Some(Method::Bulk(bulk)) if !*has_failed && !bulk.has_news(registry, look).await? => Ok(()),
             _ => self.read().await,
         }
     }
 
     /// Also finds what has been deleted: all of it, or without a bulk list that of the next few subjects.
     pub async fn review(&mut self) -> Result<(), RegistryError> {
-        let Self { registry, keeps, catalog, method: Some(Method::BySubject(follower)) } = self else {
+        let Self { registry, keeps, catalog, method: Some(Method::BySubject(follower)), .. } = self else {
             return self.read().await;
         };
         let reading = &mut Reading { registry, catalog, keeps: *keeps };
         follower.review(reading, SUBJECTS_PER_REVIEW).await?;
         follower.look(reading, Look::ForNewIds).await
-    }
-
-    /// Whether [`Self::look`] may pass over a version, which only [`Self::review`] finds.
-    pub(super) fn may_miss_versions(&self) -> bool {
-        matches!(self.method, Some(Method::BySubject(_)))
     }
 
     /// Takes in a version that we have written or read ourselves.
@@ -116,7 +145,7 @@ impl Follower {
             if (&catalog.subjects, has_contexts) != (&self.catalog.subjects, self.catalog.has_contexts) {
                 self.catalog = Catalog { revision: self.revision() + 1, ..catalog }.into();
             }
-            self.method = Some(Method::Bulk(bulk));
+            (self.method, self.reviewed) = (Some(Method::Bulk(bulk)), Instant::now());
             return Ok(());
         }
         // What an attempt has read is kept, and spares the next one those versions.

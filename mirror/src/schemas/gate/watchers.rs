@@ -81,19 +81,13 @@ pub(super) async fn watch(
 
 impl Watchers {
     async fn watch_source(&self, mut source: Follower, mut asked: watch::Receiver<Option<Instant>>) {
-        let (mut began, mut reviewed, mut failures) = (None, Instant::now(), 0);
+        let (mut began, mut failures) = (None, 0);
         while asked.wait_for(|asked| asked.is_some() && *asked >= began).await.is_ok() {
             let next_look = self.seen.borrow().next_look;
             sleep_until(next_look.into()).await;
             let (now, requests) = (Instant::now(), source.registry.requests());
             let look = if self.known().has_every_id { Look::ForNewIds } else { Look::ForNewVersions };
-            let is_review_due = now - reviewed >= self.settings.interval;
-            let outcome = match (is_review_due, source.may_miss_versions()) {
-                (true, true) => source.review().await,
-                (true, false) => source.look(Look::ForNewVersions).await,
-                (false, _) => source.look(look).await,
-            };
-            if let Err(error) = outcome {
+            if let Err(error) = source.look_or_review(look, self.settings.interval).await {
                 failures += 1;
                 self.seen.send_modify(|sight| {
                     sight.failure = Some((sight.failure.take().map_or_else(Instant::now, |(since, _)| since), error));
@@ -101,7 +95,7 @@ impl Watchers {
                 });
                 continue;
             }
-            (began, failures, reviewed) = (Some(now), 0, if is_review_due { now } else { reviewed });
+            (began, failures) = (Some(now), 0);
             if self.known().source.revision != source.revision() {
                 self.known().source = Arc::clone(source.catalog());
                 self.judge();

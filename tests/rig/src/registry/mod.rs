@@ -117,6 +117,11 @@ impl SchemaRegistry {
         self.state().store.hard_delete(&name(subject));
     }
 
+    /// As when its URL comes to lead to a registry that was built anew.
+    pub fn replace_with(&self, other: &Self) {
+        self.state().store = std::mem::take(&mut other.state().store);
+    }
+
     /// The schema that a consumer gets for an id in the records of `subject`.
     pub fn resolve(&self, id: i64, subject: &str) -> Option<Value> {
         let store = &self.state().store;
