@@ -45,7 +45,8 @@ async fn readiness(flow: FoundFlow, query: ReadyQuery) -> ApiResult<Value> {
         FoundFlow::Waiting { source, target, cause } => Ok(json!({
             "source": source, "target": target, "at": jiff::Timestamp::now().as_millisecond(),
             "ready": false, "verdict": "unknown", "headline": format!("UNKNOWN: {cause}"),
-            "complete_at": null, "waiting": null, "topics": [], "groups": [], "findings": [], "orphans": [],
+            "complete_at": null, "waiting": null, "topics": [], "groups": [], "applications": [],
+            "findings": [], "orphans": [],
         })),
     }
 }
