@@ -12,8 +12,8 @@ use serde_json::Value;
 use crate::limits;
 use crate::mount::segment;
 use crate::types::{
-    ClusterView, ErrorBody, ExpandedConnector, FlowInfo, LagReport, Order, OrderList, OrderRequest, ReadyAnswer,
-    ReadyQuery, Reports,
+    ClusterView, ErrorBody, ExpandedConnector, FlowInfo, LagReport, OffsetsQuery, Order, OrderList, OrderRequest,
+    ReadyAnswer, ReadyQuery, Reports,
 };
 
 /// Whom a caller trusts, and who it says it is.
@@ -135,6 +135,13 @@ impl Client {
     pub async fn translate(&self, flow: &str, group: &str, ignore_local: bool) -> Result<Value, ClientError> {
         self.ask("/tain/v1/translate", &[("flow", flow), ("group", group), ("ignore_local", &ignore_local.to_string())])
             .await
+    }
+
+    pub async fn translate_offsets(&self, flow: &str, query: &OffsetsQuery) -> Result<Value, ClientError> {
+        let ignore_local = query.ignore_local.to_string();
+        let mut parameters = vec![("flow", flow), ("offsets", &query.text), ("ignore_local", &ignore_local)];
+        parameters.extend(query.from.as_deref().map(|from| ("from", from)));
+        self.ask("/tain/v1/offsets", &parameters).await
     }
 
     pub async fn orders(&self) -> Result<OrderList, ClientError> {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tain_connector::metrics::Scrape;
 
 use crate::ApiResult;
-use crate::types::{Config, Order, OrderRequest, Preview, ReadyQuery};
+use crate::types::{Config, OffsetsQuery, Order, OrderRequest, Preview, ReadyQuery};
 
 pub trait Operated {
     /// [`Unavailable`](crate::ApiError::Unavailable) until the worker has started.
@@ -38,6 +38,8 @@ pub trait OperatedFlow: Send + Sync {
     async fn ready(self: Arc<Self>, query: ReadyQuery) -> ApiResult<Value>;
 
     async fn translate(self: Arc<Self>, group: String, ignore_local: bool) -> ApiResult<Value>;
+
+    async fn translate_offsets(self: Arc<Self>, query: OffsetsQuery) -> ApiResult<Value>;
 
     /// Starts the order, unless it is a retry, and gives it once it has ended or `wait` is over.
     async fn submit(self: Arc<Self>, request: OrderRequest, caller: String, wait: Duration) -> ApiResult<Order>;

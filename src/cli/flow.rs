@@ -10,7 +10,8 @@ use tain_connector::Props;
 use tain_connector::config::ConfigError;
 use tain_mirror::operations::admin::{CommandError, FlowAdmin};
 use tain_mirror::operations::moves::{Readiness, Translated};
-use tain_rest_api::types::{OrderRequest, ReadyQuery, Text};
+use tain_mirror::operations::offsets::TranslatedOffsets;
+use tain_rest_api::types::{OffsetsQuery, OrderRequest, ReadyQuery, Text};
 
 use super::Exit;
 use super::output::{blocks, paragraph, plain, print};
@@ -83,6 +84,16 @@ impl FlowArguments {
             None => {
                 let question = async |flow: &OpenFlow| flow.translate(group, ignore_local).await;
                 self.in_file(Purpose::Question, async |flow| flow.ask(question).await).await?.1.map_err(exit)
+            }
+        }
+    }
+
+    pub(super) async fn offsets(&self, query: &OffsetsQuery) -> Result<Printed<TranslatedOffsets>, Exit> {
+        match self.remote()? {
+            Some(remote) => remote.offsets(query).await,
+            None => {
+                let question = async |flow: &OpenFlow| flow.translate_offsets(query).await;
+                self.in_file(async |flow| flow.ask(question).await).await?.1.map_err(exit)
             }
         }
     }

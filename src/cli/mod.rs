@@ -10,6 +10,7 @@ mod lag;
 mod lag_exporter;
 mod mirror;
 mod moves;
+mod offsets;
 mod output;
 mod pause;
 mod progress;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::anyhow;
 use tain_mirror::operations::admin::CommandProgress;
 use tain_mirror::operations::moves::{Readiness, Translated};
-use tain_rest_api::types::{Order, OrderRequest, OrderState, ReadyQuery};
+use tain_mirror::operations::offsets::TranslatedOffsets;
+use tain_rest_api::types::{OffsetsQuery, Order, OrderRequest, OrderState, ReadyQuery};
 use tain_rest_api::{Client, ClientError};
 use tokio::time::{Instant, sleep};
 
@@ -45,6 +46,11 @@ impl RemoteFlow {
 
     pub async fn translation(&self, group: &str, ignore_local: bool) -> Result<Printed<Translated>, Exit> {
         let translated = self.client.translate(self.flow.as_deref().unwrap_or_default(), group, ignore_local).await;
+        Ok(serde_json::from_value(translated.map_err(exit)?)?)
+    }
+
+    pub async fn offsets(&self, query: &OffsetsQuery) -> Result<Printed<TranslatedOffsets>, Exit> {
+        let translated = self.client.translate_offsets(self.flow.as_deref().unwrap_or_default(), query).await;
         Ok(serde_json::from_value(translated.map_err(exit)?)?)
     }
 

@@ -15,6 +15,8 @@ use tain_mirror::flow::FlowSettings;
 use tain_mirror::operations::admin::{CommandError, FlowAdmin};
 use tain_mirror::operations::failover;
 use tain_mirror::operations::moves::{MAX_AGE, Readiness, Translated};
+use tain_mirror::operations::offsets::{self, OffsetsRequest, TranslatedOffsets};
+use tain_rest_api::types::OffsetsQuery;
 use tain_rest_api::types::ReadyQuery;
 
 pub use self::execute::{Outcome, SeekReport, new_id, record_of};
@@ -82,6 +84,11 @@ impl OpenFlow {
         let max_age = query.max_age.as_deref().map_or(Ok(MAX_AGE), values::duration);
         let max_age = max_age.map_err(|fault| CommandError::BadRequest(format!("max_age: {fault}")))?;
         Ok(self.printed(failover::ready(&self.mirror, query.groups, query.topics, max_age).await?))
+    }
+
+    pub async fn translate_offsets(&self, query: &OffsetsQuery) -> Result<Printed<TranslatedOffsets>, CommandError> {
+        let OffsetsQuery { text, from, ignore_local } = query.clone();
+        Ok(self.printed(offsets::translate(&self.mirror, &OffsetsRequest { text, from, ignore_local }).await?))
     }
 
     pub async fn translate(&self, group: &str, ignore_local: bool) -> Result<Printed<Translated>, CommandError> {

@@ -12,7 +12,7 @@ pub mod lint;
 mod providers;
 mod secrets;
 mod syntax;
-mod text;
+pub mod text;
 
 pub use dedicated::{Flow, LongList, MirrorFile, worker_defaults};
 pub use error::{SettingsError, printable};

@@ -7,7 +7,7 @@ use std::path::Path;
 /// Room for a list of 100,000 topics.
 const MAX_FILE_BYTES: u64 = 8 << 20;
 
-pub(super) fn read(path: &Path) -> io::Result<String> {
+pub fn read(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE_BYTES {

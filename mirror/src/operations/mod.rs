@@ -8,6 +8,7 @@ mod applications;
 pub mod failback;
 pub mod failover;
 pub mod moves;
+pub mod offsets;
 pub mod order_log;
 pub mod pause;
 pub mod restore;

@@ -9,11 +9,11 @@ use utoipa_axum::routes;
 use super::Api;
 use super::extract::Parameters;
 use super::flows::FoundFlow;
-use crate::types::{ErrorBody, ReadyAnswer, ReadyQuery};
+use crate::types::{ErrorBody, OffsetsQuery, ReadyAnswer, ReadyQuery};
 use crate::{ApiError, ApiResult};
 
 pub fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(ready)).routes(routes!(translate))
+    OpenApiRouter::new().routes(routes!(ready)).routes(routes!(translate)).routes(routes!(translate_offsets))
 }
 
 /// What `tain ready` says of each flow. The status is 200 whether or not they are ready.
@@ -61,4 +61,23 @@ async fn translate(api: Api, parameters: Parameters) -> ApiResult<Json<Value>> {
     let flow = api.flow(parameters.all("flow").next().unwrap_or_default())?.running()?;
     let group = parameters.all("group").next().ok_or_else(|| ApiError::BadRequest("The group is missing".into()))?;
     flow.translate(group.to_owned(), parameters.is("ignore_local", "true")).await.map(Json)
+}
+
+/// What `tain translate --offsets` says of a file of offsets.
+#[utoipa::path(get, path = "/tain/v1/offsets", tag = "operations",
+    params(
+        ("flow" = String, Query),
+        ("offsets" = String, Query, description = "Spark's JSON, or the CSV of kafka-consumer-groups.sh"),
+        ("from" = Option<String>, Query, description = "The cluster whose offsets they are; the source by default"),
+        ("ignore_local" = Option<bool>, Query),
+    ),
+    responses((status = 200, body = Value), (status = 400, body = ErrorBody), (status = 404, body = ErrorBody)),
+)]
+async fn translate_offsets(api: Api, parameters: Parameters) -> ApiResult<Json<Value>> {
+    parameters.allow_only(&["flow", "offsets", "from", "ignore_local"])?;
+    let flow = api.flow(parameters.all("flow").next().unwrap_or_default())?.running()?;
+    let [text, from] = ["offsets", "from"].map(|name| parameters.all(name).next().map(str::to_owned));
+    let query =
+        OffsetsQuery { text: text.unwrap_or_default(), from, ignore_local: parameters.is("ignore_local", "true") };
+    flow.translate_offsets(query).await.map(Json)
 }

@@ -220,6 +220,15 @@ impl fmt::Display for OrderState {
     }
 }
 
+/// The options of `tain translate --offsets`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct OffsetsQuery {
+    /// The file's contents.
+    pub text: String,
+    pub from: Option<String>,
+    pub ignore_local: bool,
+}
+
 /// The options of `tain ready`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ReadyQuery {

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tain_connector::metrics::Scrape;
 use tain_mirror::operations::admin::{CommandError, CommandProgress, FlowAdmin};
-use tain_rest_api::types::{Config, Order, OrderRequest, Preview, ReadyQuery};
+use tain_rest_api::types::{Config, OffsetsQuery, Order, OrderRequest, Preview, ReadyQuery};
 use tain_rest_api::{ApiError, ApiResult, OperatedFlow, Operations};
 
 pub use self::jobs::Jobs;
@@ -115,6 +115,15 @@ impl OperatedFlow for ServedFlow {
         let job = self.connector.jobs.run(async move || {
             let _turn = turn;
             connector.ask(async |flow| flow.translate(&group, ignore_local).await).await
+        });
+        Ok(json!(job.await?.map_err(refusal)?))
+    }
+
+    async fn translate_offsets(self: Arc<Self>, query: OffsetsQuery) -> ApiResult<Value> {
+        let (connector, turn) = (self.connector.clone(), self.readiness.turn().await);
+        let job = self.connector.jobs.run(async move || {
+            let _turn = turn;
+            connector.ask(async |flow| flow.translate_offsets(&query).await).await
         });
         Ok(json!(job.await?.map_err(refusal)?))
     }

@@ -11,6 +11,7 @@ mod drills;
 mod leftovers;
 mod marks;
 mod mesh;
+mod offset_files;
 mod orders;
 mod overlapping;
 mod planned;

@@ -133,7 +133,7 @@ impl CommitReader {
     }
 
     /// As [`Self::read`], for commits that were fetched after `listing`. It keeps none on a topic that has gone.
-    pub(super) async fn adopt(
+    pub(crate) async fn adopt(
         &self,
         group: &str,
         mut fetched: Commits,

@@ -84,6 +84,17 @@ impl OppositeLookup {
         origins.require(|map| may_be_two_way || flow.shares_alias_with(map))
     }
 
+    /// The maps of all that a restore, or a flow in that direction, has copied into the flow's topics.
+    pub(crate) async fn all(&self) -> Result<OppositeMaps, MapError> {
+        let origins = self.source_origins().await?;
+        let topics = origins.listing.topics.iter().filter(|(topic, _)| self.context.follows(topic));
+        let partitions = topics.flat_map(|(topic, it)| {
+            (0..).take(it.partitions.len().max(1)).map(|it| TopicPartition::new(topic.clone(), it))
+        });
+        let partitions = Vec::from_iter(partitions);
+        Ok(self.opposites(&origins, partitions).await?.0)
+    }
+
     async fn recent_origins(&self) -> Result<Origins, MapError> {
         let mut found = self.found_maps.lock().await;
         if let Some((_, origins)) = found.as_ref().filter(|(at, _)| at.elapsed() < GOOD_FOR) {

@@ -19,7 +19,7 @@ use self::overhang::trim_commits;
 use self::own_topics::OwnTopics;
 use self::stranded::{copy_stranded, stop_copying_stranded};
 use self::truncations::Truncations;
-use super::admin::{CommandError, CommandLock, FlowAdmin, POLL, describe_logs, partitions_of};
+use super::admin::{CommandError, CommandLock, FlowAdmin, POLL, describe_logs};
 use super::applications::{Input, StateReturns, input_objection};
 use super::moves::{
     FlowInventory, GroupReport, GroupState, Growth, MoveLog, MoveReport, MoveRequest, MoveScope, PartitionMove,
@@ -285,7 +285,7 @@ impl<'a> Failback<'a> {
         // In this order, so that a group that is found empty has made its last commit before the read.
         let mut running = active(target, groups).await;
         let there = target.fetch_group_offsets(groups).await;
-        let originals = self.maps_back().await?;
+        let originals = self.moves_log.mirror.groups.reader.opposite.all().await?;
         let pairs = self.pairs_covering(&there, &originals, map_deadline).await?;
         let on_the_source = source.fetch_group_offsets(groups).await;
         let truncations = Truncations::find(self.moves_log.mirror, &pairs, &on_the_source, &there).await?;
@@ -378,15 +378,6 @@ impl<'a> Failback<'a> {
             ignore_local: self.ignore_local,
         };
         Ok(move_back(pair, commits, way))
-    }
-
-    /// The maps of what a restore, or a flow in that direction, has copied from the target to the source.
-    async fn maps_back(&self) -> Result<OppositeMaps, CommandError> {
-        let groups = &self.moves_log.mirror.groups;
-        let origins = groups.reader.opposite.source_origins().await?;
-        let topics = origins.listing.topics.keys().filter(|topic| groups.context.follows(topic));
-        let partitions = Vec::from_iter(topics.flat_map(|topic| partitions_of(&origins.listing, topic)));
-        Ok(groups.reader.opposite.opposites(&origins, partitions).await?.0)
     }
 
     /// A running mirror's stored map trails its copies, so a group may be past its end for a moment.
