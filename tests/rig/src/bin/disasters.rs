@@ -60,7 +60,8 @@ fn main() {
 
 impl Stage<'_> {
     fn run(&self, command: &str, arguments: &[&str]) -> Output {
-        run(tain(&[command]).arg(&self.file).args(arguments))
+        let flow = format!("{}->{}", self.flow.source_alias, self.flow.target_alias);
+        run(tain(&[command, "--flow", &flow]).arg(&self.file).args(arguments))
     }
 
     fn report(&self, command: &str, arguments: &[&str]) -> Value {
@@ -72,24 +73,20 @@ impl Stage<'_> {
         let (source, began) = (self.flow.source, Instant::now());
         let mut feeder = self.app.clone();
         feeder.feed_while(source, || {
-            assert!(
-                began.elapsed() < DEADLINE,
-                "the application never became ready: {}",
-                self.run("ready", &[]).stdout
-            );
+            assert!(began.elapsed() < DEADLINE, "the application never became ready: {:?}", self.run("ready", &[]));
             !self.app.has_begun(source) || self.run("ready", &[]).code != 0
         });
         self.app = feeder;
         self.app.feed(source, Duration::from_millis(self.dice.u64(8000..16_000)));
-        let topics = [
-            self.app.input.clone(),
-            self.app.changelog("users"),
-            self.app.changelog("seconds"),
-            self.app.repartition("users"),
-        ];
-        let behind = topics.get(self.dice.usize(..topics.len() + 3));
-        if let Some(topic) = behind {
-            self.run("pause", &["--topics", topic]).success();
+        let topics = [self.app.changelog("users"), self.app.changelog("seconds"), self.app.repartition("users")];
+        // A copy that keeps up strands next to no input.
+        let behind = topics
+            .get(self.dice.usize(..topics.len() * 2))
+            .into_iter()
+            .chain(self.dice.bool().then_some(&self.app.input));
+        let behind = Vec::from_iter(behind.cloned()).join(",");
+        if !behind.is_empty() {
+            self.run("pause", &["--topics", &behind]).success();
             self.app.feed(source, Duration::from_millis(self.dice.u64(1000..6000)));
         }
         (0..source.size()).for_each(|id| source.broker(id).kill());
@@ -101,7 +98,9 @@ impl Stage<'_> {
             "  the mirror was behind on {behind:?}, and the rollback wrote {} records",
             application["records_written"]
         );
-        behind.inspect(|topic| _ = self.run("resume", &["--topics", topic]).success());
+        if !behind.is_empty() {
+            self.run("resume", &["--topics", &behind]).success();
+        }
     }
 
     fn fail_back(&mut self, client: StreamsClient) {
