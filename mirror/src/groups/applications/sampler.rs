@@ -80,6 +80,9 @@ impl PointSampler {
         }
 
         let Sample { mut commits, mut prefixes } = sample;
+        for (partition, prefix) in prefixes.iter_mut().filter(|(it, _)| internal[*it] == TopicRole::Changelog) {
+            prefix.start = Some(logs[partition].start).filter(|start| *start > 0);
+        }
         let outputs = Vec::from_iter(outputs.into_keys());
         let ends = Cluster::new(clients, group, &mut self.producers).ends(&outputs, Isolation::ReadUncommitted).await?;
         prefixes.extend(ends.into_iter().map(|(partition, end)| (partition, up_to(end))));

@@ -175,7 +175,7 @@ fn settle(
         if except.first().is_some_and(|first| roles[partition] == TopicRole::Changelog || first.start < read_to) {
             return Err(NoSample::Entangled);
         }
-        prefixes.insert(partition.clone(), Prefix { end, except, seen_in: None });
+        prefixes.insert(partition.clone(), Prefix { end, except, ..Prefix::default() });
     }
     Ok(Sample { commits, prefixes })
 }

@@ -47,8 +47,8 @@ impl Unusable {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PointOnTarget {
     pub point: RecoveryPoint,
-    /// For each changelog partition, the target offset before which the copy holds the point's table.
-    pub cuts: BTreeMap<TopicPartition, i64>,
+    /// For each changelog partition, the target offsets that hold the point's table.
+    pub tables: BTreeMap<TopicPartition, Range<i64>>,
     /// For each repartition partition, the copies that the point holds and the group has not read.
     pub unread: BTreeMap<TopicPartition, Vec<Range<i64>>>,
 }
@@ -94,7 +94,7 @@ pub(crate) fn locate(
     if let Some((name, _)) = point.topics.iter().find(|(_, topic)| topic.partitions.is_empty()) {
         return Err(Unusable::NoOutput(name.clone()));
     }
-    let (mut cuts, mut unread) = (BTreeMap::new(), BTreeMap::new());
+    let (mut tables, mut unread) = (BTreeMap::new(), BTreeMap::new());
     for (partition, topic, prefix) in point.prefixes() {
         let lacking = || Unusable::NotCopied(partition.clone());
         let end = SourceCommit { offset: prefix.end, seen_in: prefix.seen_in, ..SourceCommit::default() };
@@ -105,7 +105,9 @@ pub(crate) fn locate(
                 let cut =
                     map.runs.translate(prefix.end).filter(|_| !is_in_hole(map, prefix.end)).ok_or_else(lacking)?;
                 let cut = cut.offset.max(shared_to(state, group, &partition, map).unwrap_or(0));
-                cuts.insert(partition, cut);
+                // A failback writes a windowed changelog anew, and its copy then holds the table twice.
+                let start = prefix.start.and_then(|start| map.runs.translate(start)).map_or(0, |start| start.offset);
+                tables.insert(partition, start..cut);
             }
             TopicRole::Repartition => {
                 let copies = copies_from(map, point.commit(&partition).unwrap_or(0), prefix).ok_or_else(lacking)?;
@@ -113,7 +115,7 @@ pub(crate) fn locate(
             }
         }
     }
-    Ok(PointOnTarget { point: point.clone(), cuts, unread })
+    Ok(PointOnTarget { point: point.clone(), tables, unread })
 }
 
 /// The target offset before which the last move left both clusters with one table, whoever wrote the records.
@@ -160,7 +162,7 @@ mod tests {
         map.runs.copy(Run { scanned_from: 20, source: 20, target: 109, len: 5 });
         let found = |commit, end, except: &[(i64, i64)]| {
             let except = except.iter().map(|it| it.0..it.1).collect();
-            let copies = copies_from(&map, commit, &Prefix { end, except, seen_in: None })?;
+            let copies = copies_from(&map, commit, &Prefix { end, except, ..Prefix::default() })?;
             Some(Vec::from_iter(copies.into_iter().map(|it| (it.start, it.end))))
         };
         assert_eq!(found(2, 10, &[]), Some(vec![(102, 109)]));

@@ -25,7 +25,7 @@ pub(super) async fn fault(
     found: &PointOnTarget,
     logs: &InternalLogs,
 ) -> Result<Option<StateDoubt>, Error> {
-    let (target, partitions) = (mirror.target.alias(), || found.cuts.keys().chain(found.unread.keys()));
+    let (target, partitions) = (mirror.target.alias(), || found.tables.keys().chain(found.unread.keys()));
     if let Some(changed) = partitions().find(|it| mirror.changes_keys_or_values(&it.topic)) {
         let cause = format!("the flow's transforms change the records of {}", changed.topic);
         return Ok(Some(StateDoubt::new(cause, "leave its internal topics out of the transforms with a predicate")));
@@ -39,7 +39,7 @@ pub(super) async fn fault(
     for partition in partitions() {
         let (route, unread) = (route_of(partition), found.unread.get(partition).map_or(&[][..], Vec::as_slice));
         let (lost_from, cut) =
-            (lost.remove(&route).transpose()?.unwrap_or(i64::MAX), found.cuts.get(partition).copied());
+            (lost.remove(&route).transpose()?.unwrap_or(i64::MAX), found.tables.get(partition).map(|it| it.end));
         let id = mirror.map.state().map(&route).and_then(|map| map.target_id);
         let holds = |InternalLog { log, .. }: &&InternalLog| {
             let needed_to = cut.or(unread.last().map(|last| last.end)).unwrap_or(0);

@@ -280,7 +280,9 @@ impl Recovery {
         for (Rollback { found, .. }, (partition, InternalLog { log, .. })) in
             self.rollback.iter().flat_map(|it| it.logs.iter().map(move |log| (it, log)))
         {
-            let Some(offset) = found.cuts.get(partition).copied().or(self.place_in(partition)) else { continue };
+            let Some(offset) = found.tables.get(partition).map(|it| it.end).or(self.place_in(partition)) else {
+                continue;
+            };
             let begun =
                 self.earlier_run().filter(|it| it.point.is_some()).and_then(|earlier| earlier.partition(partition));
             let source_id = found.point.topics.get(&partition.topic).and_then(|topic| topic.topic_id);
@@ -310,11 +312,12 @@ impl Recovery {
         let mut rollbacks = Vec::new();
         for Rollback { found, logs } in self.rollback.iter() {
             for (partition, log) in logs {
-                let Some(moved) = record.partition(partition) else { continue };
+                let is_of_point = found.tables.contains_key(partition) || found.unread.contains_key(partition);
+                let Some(moved) = record.partition(partition).filter(|_| is_of_point) else { continue };
                 rollbacks.push(async move {
                     let outcome = match found.unread.get(partition) {
                         Some(unread) => append_unread(log, unread).await?,
-                        None => roll_back_changelog(log, moved).await?,
+                        None => roll_back_changelog(log, found.tables[partition].clone(), moved.end).await?,
                     };
                     Ok::<_, CommandError>((partition.clone(), outcome))
                 });
@@ -347,11 +350,9 @@ async fn append_unread(log: &InternalLog, unread: &[Range<i64>]) -> Result<Rolle
     Ok(RolledBack::of(appender.finish().await?, None))
 }
 
-async fn roll_back_changelog(
-    log: &InternalLog,
-    MovedPartition { offset: cut, end }: MovedPartition,
-) -> Result<RolledBack, CommandError> {
-    let mut appender = log.appender();
+/// `end` is where the log ended before the first run.
+async fn roll_back_changelog(log: &InternalLog, table: Range<i64>, end: i64) -> Result<RolledBack, CommandError> {
+    let (mut appender, cut) = (log.appender(), table.end);
     // An earlier run has replaced the log, or nothing lies past the point.
     if log.log.start >= end || log.first_timestamp(cut..i64::MAX).await?.is_none() {
         return Ok(RolledBack::of(appender.finish().await?, None));
@@ -361,7 +362,7 @@ async fn roll_back_changelog(
     }
     let is_whole = log.is_whole_before(cut).await?;
     if log.store() == Some(Store::Windowed) && is_whole {
-        appender.copy(&mut log.cursor(), log.within(0..cut)).await?;
+        appender.copy(&mut log.cursor(), log.within(table)).await?;
         let written = appender.finish().await?;
         log.delete_before(written.start).await?;
         return Ok(RolledBack::of(written, None));

@@ -87,15 +87,13 @@ impl Recoveries {
 
         let (producer, found) = (&producer(mirror, Side::Target)?, &rollback.found);
         let copies = Vec::from_iter(rollback.logs.values().map(|log| async move {
-            let (to, cut) = (of_stand_in(prefix, &log.partition), found.cuts.get(&log.partition).copied());
+            let (to, table) = (of_stand_in(prefix, &log.partition), found.tables.get(&log.partition));
             let (mut appender, mut cursor) = (Appender::new(producer, &to, 0), log.cursor());
-            for offsets in
-                cut.map(|cut| log.within(0..cut)).iter().chain(found.unread.get(&log.partition).into_iter().flatten())
-            {
-                appender.copy(&mut cursor, offsets.clone()).await?;
+            for offsets in table.into_iter().chain(found.unread.get(&log.partition).into_iter().flatten()) {
+                appender.copy(&mut cursor, log.within(offsets.clone())).await?;
             }
             let records = appender.finish().await?.end.unsigned_abs();
-            let is_whole = log.is_whole_before(cut.unwrap_or(i64::MAX)).await?;
+            let is_whole = log.is_whole_before(table.map_or(i64::MAX, |it| it.end)).await?;
             Ok::<_, CommandError>((records, (!is_whole).then(|| compacted(log))))
         }));
         for (records, doubt) in stream::iter(copies).buffered(PARTITIONS_AT_ONCE).try_collect::<Vec<_>>().await? {

@@ -63,6 +63,9 @@ pub struct PointTopic {
 /// The committed records before `end`, but for those in `except`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Prefix {
+    /// Where a changelog started, if not at 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start: Option<i64>,
     pub end: i64,
     /// The source's leader epoch just afterwards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -220,7 +223,7 @@ mod tests {
 
     #[test]
     fn version_1_records_keep_their_bytes_and_their_meaning() {
-        let prefix = Prefix { end: 9, seen_in: Some(2), except: vec![3..4, 5..7] };
+        let prefix = Prefix { start: Some(1), end: 9, seen_in: Some(2), except: vec![3..4, 5..7] };
         let topic = PointTopic { role: TopicRole::Repartition, topic_id: None, partitions: vec![prefix] };
         let (guarantee, topics) = (Guarantee::ExactlyOnce, [("r".into(), topic)].into());
         let point =
@@ -242,7 +245,7 @@ mod tests {
             (
                 Key::Point(PointSlot { group: "g".into(), slot: 1 }).with(&point),
                 r#"{"point":{"group":"g","slot":1}}"#,
-                r#"{"version":1,"at":8,"guarantee":"exactly_once","commits":{},"topics":{"r":{"role":"repartition","topic_id":null,"partitions":[{"end":9,"seen_in":2,"except":[{"start":3,"end":4},{"start":5,"end":7}]}]}},"doubt":"d","is_hidden":true}"#,
+                r#"{"version":1,"at":8,"guarantee":"exactly_once","commits":{},"topics":{"r":{"role":"repartition","topic_id":null,"partitions":[{"start":1,"end":9,"seen_in":2,"except":[{"start":3,"end":4},{"start":5,"end":7}]}]}},"doubt":"d","is_hidden":true}"#,
             ),
             (
                 Key::StateMove("g".into()).with(&moved),
