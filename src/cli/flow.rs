@@ -93,7 +93,7 @@ impl FlowArguments {
             Some(remote) => remote.offsets(query).await,
             None => {
                 let question = async |flow: &OpenFlow| flow.translate_offsets(query).await;
-                self.in_file(async |flow| flow.ask(question).await).await?.1.map_err(exit)
+                self.in_file(Purpose::Question, async |flow| flow.ask(question).await).await?.1.map_err(exit)
             }
         }
     }

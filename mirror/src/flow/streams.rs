@@ -17,6 +17,11 @@ pub(crate) fn is_internal_to(topic: &str, application_id: &str) -> bool {
     name.is_some_and(|name| is_changelog(name) || is_repartition(name))
 }
 
+/// The ids of all the applications that could have made the topic, the longest first.
+pub(crate) fn possible_owners(topic: &str) -> impl Iterator<Item = &str> {
+    topic.rmatch_indices('-').map(|(at, _)| &topic[..at]).filter(|id| is_internal_to(topic, id))
+}
+
 /// Streams commits a version byte and the partition's stream time, in base64.
 pub(crate) fn is_commit_metadata(metadata: &str) -> bool {
     let is_base64 = metadata.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));

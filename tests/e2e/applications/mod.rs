@@ -1,5 +1,6 @@
 //! Stateful applications move together with their state.
 
+mod changes;
 mod doubts;
 mod points;
 mod setbacks;
@@ -77,6 +78,7 @@ impl Estate {
 }
 
 /// An application that is played by hand: a group with an input, a changelog and a repartition topic of one partition each.
+#[derive(Clone)]
 struct Played {
     group: String,
     input: String,
@@ -102,8 +104,9 @@ impl Played {
     }
 
     fn commit(&self, cluster: &Cluster, input: i64, repartition: i64) {
-        cluster.commit(&self.group, &self.repartition, &[(0, repartition)]);
+        // The input goes first, so that a point from between the two is never usable before the one from after them.
         cluster.commit(&self.group, &self.input, &[(0, input)]);
+        cluster.commit(&self.group, &self.repartition, &[(0, repartition)]);
     }
 
     /// It has read 4 of 10 events, and 2 of the 4 records that it made of them.

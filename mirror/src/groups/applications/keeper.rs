@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
-use tain_kafka::{LogRecord, epoch_millis};
+use tain_kafka::{LogRecord, Metadata, epoch_millis};
 
 use super::recognise::{Application, Catalog};
 use super::sampler::PointSampler;
 use super::usable::{locate, obstacle};
 use crate::groups::Groups;
-use crate::state::map::{GroupCommits, Key, MapError, MapState, PointSlot, RecoveryPoint, Scope};
+use crate::groups::commits::each_commit;
+use crate::groups::context::GroupContext;
+use crate::state::map::{GroupCommits, Key, MapError, MapState, PointSlot, RecoveryPoint, Scope, TopicRole};
 
 /// Two usable ones, and enough others that a copy which is steadily behind reaches one now and then.
 const SLOTS: usize = 8;
@@ -50,7 +52,7 @@ impl<'a> PointKeeper<'a> {
         }
         let (before, listed) = tokio::join!(context.patiently(context.source.metadata(None)), groups.reader.list());
         let (before, names) = (before?, listed.groups);
-        let catalog = Catalog::of_source(context, &before, names.clone());
+        let catalog = Catalog::of_source(groups, &before, names.clone());
         for group in candidates.keys() {
             self.samplers.entry(group.clone()).or_default();
         }
@@ -58,6 +60,9 @@ impl<'a> PointKeeper<'a> {
         let takes = Vec::from_iter(self.samplers.iter_mut().zip(candidates.values()).map(
             |((group, sampler), commits)| async move {
                 let take = async {
+                    if is_being_reset(context, group, before).await? {
+                        return Ok(None);
+                    }
                     let application = catalog.recognise(group, commits).await?;
                     Ok(match application.is_stateless() {
                         true => Some(RecoveryPoint { at: epoch_millis().unsigned_abs(), ..RecoveryPoint::default() }),
@@ -78,6 +83,7 @@ impl<'a> PointKeeper<'a> {
             let is_sound = names.contains(&group) && !new.iter().any(|topic| topic.starts_with(&group));
             match outcome {
                 Ok(Some(point)) if is_sound => round.records.extend(self.changes(&state, &group, point)),
+                Ok(_) if lacks_topics(&state, &group, &after) => round.records.extend(of_rewound(&state, &group)),
                 Ok(_) => {}
                 Err(error) => round.failures.push((group, error)),
             }
@@ -116,6 +122,28 @@ impl<'a> PointKeeper<'a> {
         let dropped = stored.iter().map(|(it, _)| *it).filter(|it| *it != slot && !kept.contains(it));
         [key(slot).with(&point)].into_iter().chain(dropped.map(|it| key(it).tombstone())).collect()
     }
+}
+
+fn lacks_topics(state: &MapState, group: &str, listing: &Metadata) -> bool {
+    let known = state.applications().roles(group).unwrap_or_default();
+    known.iter().any(|(topic, role)| *role != TopicRole::Output && !listing.topics.contains_key(topic))
+}
+
+/// Until it runs again, it would pass for one with no such state, while the target still has that.
+async fn is_being_reset(context: &GroupContext, group: &str, listing: &Metadata) -> Result<bool, MapError> {
+    if !lacks_topics(&context.map.state(), group, listing) {
+        return Ok(false);
+    }
+    let described = context.source.describe_groups(&[group.to_owned()]).await.into_values().next();
+    Ok(described.transpose()?.is_none_or(|it| it.members.is_empty()))
+}
+
+/// A reset rewinds the commits before it deletes the topics. A point from between the two has the old state.
+fn of_rewound(state: &MapState, group: &str) -> Option<LogRecord> {
+    let points = state.applications().points(group);
+    let [(slot, newest), (_, before), ..] = points[..] else { return None };
+    let is_rewound = each_commit(&newest.commits).any(|(at, _, it)| before.commit(&at) > Some(it.offset));
+    is_rewound.then(|| Key::Point(PointSlot { group: group.to_owned(), slot }).tombstone())
 }
 
 /// The slots that stay beside a new point, of points given by slot, time and usability, the newest first.

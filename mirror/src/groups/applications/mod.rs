@@ -3,16 +3,17 @@
 //! A *recovery point* is a group's commits, with the part of each of its topics that belongs to them. It is *usable* once all
 //! of that, and the input before the commits, has been copied.
 
-mod intermediates;
 mod keeper;
 #[cfg(test)]
 mod model;
+mod owners;
 mod recognise;
 mod sampler;
 mod source;
 mod transactions;
 mod usable;
 mod window;
+mod writers;
 
 use std::collections::BTreeMap;
 

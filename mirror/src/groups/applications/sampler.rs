@@ -11,11 +11,11 @@ use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, Metadata, TopicPartition, epoch_millis};
 use tokio::time::{Instant, timeout};
 
-use super::intermediates;
 use super::recognise::Application;
 use super::source::{Cluster, Producers};
 use super::transactions::{Commits, NoSample, PartitionRoles, Sample, Source, by_coordinators, by_offsets_topic};
 use super::usable::obstacle;
+use super::writers::Writers;
 use crate::flow::differ;
 use crate::flow::streams::is_changelog;
 use crate::groups::Groups;
@@ -97,15 +97,22 @@ impl PointSampler {
         Ok(topics.map(|topics| RecoveryPoint { at, guarantee, commits, topics, doubt, is_hidden }))
     }
 
-    /// They count as outputs, so that a point is usable only once the records on their way have been copied.
+    /// Those that it writes with `to` and reads again count as outputs, so that a point is usable only once the records on their way have been copied.
     async fn with_intermediates(
         &mut self,
         groups: &Groups,
         application: &Application,
         commits: &Commits,
         listing: &Metadata,
-    ) -> Result<Application, Error> {
+    ) -> Result<Application, MapError> {
         let (context, mut application) = (&groups.context, application.clone());
+        // The state is built from these too, so they stand in its way as an output that is not mirrored does.
+        if application.internal_topics().next().is_some() {
+            let left_out = commits.keys().map(|it| &it.topic).filter(|topic| !context.follows(topic));
+            for topic in left_out.filter(|topic| listing.topics.contains_key(*topic)) {
+                application.roles.entry(topic.clone()).or_insert(TopicRole::Output);
+            }
+        }
         let inputs = Vec::from_iter(
             commits
                 .keys()
@@ -116,18 +123,20 @@ impl PointSampler {
         internal.retain(|_, role| *role != TopicRole::Output);
         let (known, is_movable) = {
             let state = context.map.state();
-            (
-                state.applications().roles(&application.group).unwrap_or_default(),
-                obstacle(context, &state, &application).is_none(),
-            )
+            let (records, group) = (state.applications(), &application.group);
+            let mut known = records.roles(group).unwrap_or_default();
+            known.retain(|topic, _| records.newest_point(group).is_none_or(|it| it.commits.contains_key(topic)));
+            (known, obstacle(context, &state, &application).is_none())
         };
         let reads = |topic: &Arc<str>| inputs.iter().any(|input| input.topic == *topic);
         // An input that it has only now begun to read may be one.
         let is_due =
             self.looked_at.is_none_or(|(at, count)| at.elapsed() >= INTERMEDIATES_EVERY || count != inputs.len());
         if is_due && is_movable && !internal.is_empty() {
-            let (clients, internal) = ([&context.source, &context.source_reader], Vec::from_iter(internal.into_keys()));
-            self.intermediates.extend(intermediates::find(clients, &application.group, &inputs, &internal).await?);
+            let writers =
+                Writers::of(groups, &Vec::from_iter(inputs.iter().cloned().chain(internal.into_keys()))).await?;
+            let is_internal = |topic: &str| application.roles.contains_key(topic);
+            self.intermediates.extend(writers.written_by(groups, &application.group, is_internal).await?);
             self.looked_at = Some((Instant::now(), inputs.len()));
         }
         // Brokers forget a producer that has been idle for a day.

@@ -3,6 +3,8 @@
 //! A restore puts the target's own records behind the source's stranded ones. An application that has read the first and
 //! not the second would have to count some twice, or never count others.
 
+use std::ops::Range;
+
 use tain_kafka::Error;
 use tain_kafka::settings::Isolation;
 
@@ -27,18 +29,14 @@ pub(crate) struct Input<'a> {
 /// Why the failback must change nothing, and the step that it needs first.
 pub(crate) async fn input_objection(mirror: &FlowAdmin, input: &Input<'_>) -> Result<Option<String>, Error> {
     let Input { group, pair, row, back, is_restored } = *input;
-    let (Some(map), Ok(source), Ok(target), Some(resumes_at)) =
-        (pair.map.as_ref().filter(|_| pair.last_run().is_some()), &pair.source_log, &pair.target_log, row.new_offset)
-    else {
+    let (Some(_), Ok(source), Some(resumes_at)) = (pair.last_run(), &pair.source_log, row.new_offset) else {
         return Ok(None);
     };
-    let (back, copy) = (back.map(|it| &it.map.runs), &pair.target);
+    let copy = &pair.target;
     // What it had passed before it left is in the source's state already.
     let placed_at = mirror.map.state().groups().note(group, copy).map_or(0, |note| note.target);
-    let from = back.and_then(|runs| runs.last()).map_or(0, |last| last.source_end()).max(placed_at);
-    let past_map = pair.last_run().map_or(0, |last| last.target_end()).max(from)..row.offset;
-    let ranges = map.foreign_gaps(from).chain([past_map]).map(|it| it.start..it.end.min(row.offset)).collect();
-    let has_read_unrestored = first_local_record(mirror, copy, *target, ranges).await?.is_some();
+    let has_read_unrestored = has_unrestored(mirror, pair, back, placed_at..row.offset).await?;
+    let back = back.map(|it| &it.map.runs);
 
     let [from, to] = [&mirror.target, &mirror.source].map(|cluster| cluster.alias());
     if has_read_unrestored && is_restored.is_none() {
@@ -59,4 +57,35 @@ pub(crate) async fn input_objection(mirror: &FlowAdmin, input: &Input<'_>) -> Re
              --copy-only --stranded copy`. Once it has read those records, stop it and run this again"
         )
     }))
+}
+
+/// The same for a restore after the application has come back, having read up to `read_to` on the target.
+pub(crate) async fn restore_objection(
+    mirror: &FlowAdmin,
+    (group, read_to): (&str, i64),
+    pair: &PartitionPair,
+    back: Option<&OppositeMap>,
+) -> Result<Option<String>, Error> {
+    Ok(has_unrestored(mirror, pair, back, 0..read_to).await?.then(|| {
+        format!(
+            "nothing was changed: {group} has counted records of {} on {} that this would restore, and would count them \
+             again. To restore them all the same, add --ignore-local",
+            pair.target,
+            mirror.target.alias()
+        )
+    }))
+}
+
+/// Whether these offsets of the target hold a record that the source lacks.
+async fn has_unrestored(
+    mirror: &FlowAdmin,
+    pair: &PartitionPair,
+    back: Option<&OppositeMap>,
+    offsets: Range<i64>,
+) -> Result<bool, Error> {
+    let (Some(map), Some(last), Ok(target)) = (&pair.map, pair.last_run(), &pair.target_log) else { return Ok(false) };
+    let from = back.and_then(|it| it.map.runs.last()).map_or(0, |last| last.source_end()).max(offsets.start);
+    let gaps = map.foreign_gaps(from).chain(std::iter::once(last.target_end().max(from)..offsets.end));
+    let ranges = gaps.map(|it| it.start..it.end.min(offsets.end)).collect();
+    Ok(first_local_record(mirror, &pair.target, *target, ranges).await?.is_some())
 }

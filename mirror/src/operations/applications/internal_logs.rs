@@ -18,7 +18,7 @@ use crate::operations::admin::{
 };
 use crate::state::map::{TopicRole, TopicRoles};
 use crate::state::origins::Authors;
-use crate::topics::COMPACTION_LAG;
+use crate::topics::{COMPACTION_LAG, new_copy, partition_count, replica_count, target_defaults};
 
 const DAY_MILLIS: i64 = 86_400_000;
 /// For clocks that differ, and for the time that reading a changelog takes.
@@ -187,6 +187,17 @@ impl InternalLog {
             offsets.start += 1;
         }
         Ok(offsets.is_empty())
+    }
+
+    /// Makes a topic with the partitions and configs of this one's.
+    pub async fn create_like(&self, mirror: &FlowAdmin, cluster: &Client, name: &Arc<str>) -> Result<(), Error> {
+        let mut listing = self.admin.metadata(Some(std::slice::from_ref(&self.partition.topic))).await?;
+        let listed = listing.topics.remove(&self.partition.topic).unwrap_or_default();
+        let (partitions, replicas) = (partition_count(&listed), replica_count(&listed));
+        let defaults = target_defaults(&mirror.settings, cluster, name, replicas).await;
+        let topic = new_copy(&mirror.settings, name.clone(), partitions, replicas, &self.configs, &defaults);
+        cluster.create_topics(std::slice::from_ref(&topic)).await.into_values().try_for_each(|it| it.map(drop))?;
+        cluster.ensure_topic(&topic).await.map(drop)
     }
 
     pub async fn delete_before(&self, offset: i64) -> Result<(), Error> {

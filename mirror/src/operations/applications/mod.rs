@@ -3,6 +3,7 @@
 //! A failover rolls the target's copies back to a recovery point. A failback makes the source's state equal the target's. A
 //! drill copies the state for a stand-in. Each step only appends, or deletes what it has appended again, so each can be rerun.
 
+mod added_topics;
 mod appender;
 mod assessment;
 mod input;
@@ -10,15 +11,16 @@ mod internal_logs;
 mod recovery;
 mod stand_in;
 mod state_return;
+mod state_writes;
 mod tables;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tain_kafka::Error;
 use tokio::time::{Instant, sleep};
 
-pub(crate) use self::input::{Input, input_objection};
+pub(crate) use self::added_topics::AddedTopics;
+pub(crate) use self::input::{Input, input_objection, restore_objection};
 pub(crate) use self::recovery::Recoveries;
 pub(crate) use self::stand_in::remove_topics;
 pub(crate) use self::state_return::StateReturns;
@@ -39,7 +41,7 @@ const COMMANDS_SLOT: u8 = u8::MAX;
 pub(crate) type Applications = BTreeMap<String, Application>;
 
 /// The stateful applications among these groups.
-pub(crate) async fn find(inventory: &FlowInventory<'_>, groups: &CommitsByGroup) -> Result<Applications, Error> {
+pub(crate) async fn find(inventory: &FlowInventory<'_>, groups: &CommitsByGroup) -> Result<Applications, CommandError> {
     let mirror = inventory.mirror();
     let (context, mut found) = (&*mirror.groups.context, Applications::new());
     let is_candidate = |(group, it): &(&String, &SourceCommits)| {
@@ -50,8 +52,8 @@ pub(crate) async fn find(inventory: &FlowInventory<'_>, groups: &CommitsByGroup)
         return Ok(found);
     }
     let (live, mapped) = (
-        Catalog::of_source(context, &inventory.listing, &inventory.groups | &inventory.left_out),
-        Catalog::of_map(context),
+        Catalog::of_source(&mirror.groups, &inventory.listing, &inventory.groups | &inventory.left_out),
+        Catalog::of_map(&mirror.groups),
     );
     for (group, on_source) in candidates {
         let (stored, has_left) = {
@@ -64,8 +66,9 @@ pub(crate) async fn find(inventory: &FlowInventory<'_>, groups: &CommitsByGroup)
         let seen = match inventory.outage.is_some() || on_source.stale.is_some() || has_left {
             true => None,
             false => context
-                .patiently(live.recognise(group, &on_source.commits))
+                .patiently(async { Ok(live.recognise(group, &on_source.commits).await) })
                 .await
+                .unwrap_or_else(|error| Err(error.into()))
                 .inspect_err(|error| {
                     tracing::warn!("going by the map for the topics of {group}: {error}");
                 })

@@ -7,16 +7,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tain_kafka::TopicPartition;
 use tokio::time::{Instant, sleep};
 
-use super::PARTITIONS_AT_ONCE;
 use super::appender::Appender;
 use super::assessment::compacted;
-use super::internal_logs::{InternalLog, producer};
+use super::internal_logs::producer;
 use super::recovery::{Recoveries, Recovery, Rollback};
+use super::{AddedTopics, PARTITIONS_AT_ONCE};
 use crate::flow::{Side, check_topic_name};
 use crate::operations::admin::{CommandError, FlowAdmin, POLL, partitions_of};
 use crate::operations::moves::GroupReport;
 use crate::state::map::{DrillTopics, Key};
-use crate::topics::{new_copy, partition_count, replica_count, target_defaults};
 
 /// Streams names internal topics for the application's id, which is the group's name.
 fn of_stand_in(prefix: &str, partition: &TopicPartition) -> TopicPartition {
@@ -59,7 +58,12 @@ impl Recoveries {
         let Recovery { rollback: Some(rollback), report, .. } = recovery else { return Ok(()) };
         let originals =
             BTreeMap::from_iter(rollback.logs.values().map(|log| (of_stand_in(prefix, &log.partition).topic, log)));
-        let earlier = mirror.map.state().applications().drills().get(&plan.group).cloned().unwrap_or_default();
+        let earlier = mirror.map.state().applications().drills().get(&plan.group).cloned();
+        let is_repeated = earlier.is_some();
+        let mut earlier = earlier.unwrap_or_default();
+        if is_repeated {
+            earlier.topics.extend(AddedTopics::find(mirror).await?.of(&plan.group).cloned());
+        }
         let listing = mirror.target.metadata(Some(&Vec::from_iter(originals.keys().cloned()))).await?;
         for name in originals.keys() {
             check_topic_name(name)
@@ -78,7 +82,7 @@ impl Recoveries {
         mirror.map.write(&[Key::Drill(plan.group.clone()).with(&topics)]).await?;
         remove_topics(mirror, &earlier.topics).await?;
         for (name, original) in &originals {
-            create_like(mirror, name, original).await?;
+            original.create_like(mirror, &mirror.target, name).await?;
         }
         // A topic's commits go with it.
         plan.partitions
@@ -118,15 +122,4 @@ pub(crate) async fn remove_topics(mirror: &FlowAdmin, topics: &BTreeSet<Arc<str>
             Some(_) => sleep(POLL).await,
         }
     }
-}
-
-async fn create_like(mirror: &FlowAdmin, name: &Arc<str>, original: &InternalLog) -> Result<(), CommandError> {
-    let FlowAdmin { settings, target, .. } = mirror;
-    let mut listing = target.metadata(Some(std::slice::from_ref(&original.partition.topic))).await?;
-    let listed = listing.topics.remove(&original.partition.topic).unwrap_or_default();
-    let (partitions, replicas) = (partition_count(&listed), replica_count(&listed));
-    let defaults = target_defaults(settings, target, name, replicas).await;
-    let topic = new_copy(settings, name.clone(), partitions, replicas, &original.configs, &defaults);
-    target.create_topics(std::slice::from_ref(&topic)).await.into_values().try_for_each(|outcome| outcome.map(drop))?;
-    Ok(target.ensure_topic(&topic).await.map(drop)?)
 }

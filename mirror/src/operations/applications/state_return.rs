@@ -9,12 +9,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tain_kafka::TopicPartition;
 use tain_kafka::admin::Commit;
 use tain_kafka::settings::Isolation;
-use uuid::Uuid;
 
-use super::PARTITIONS_AT_ONCE;
-use super::assessment::{route_of, versioned};
-use super::internal_logs::{InternalLog, InternalLogs, Store, describe, describe_settled, missing_right};
-use super::tables::make_equal;
+use super::assessment::route_of;
+use super::internal_logs::{InternalLog, InternalLogs, describe, describe_settled, missing_right};
+use super::state_writes::{Parted, write_partition};
+use super::{AddedTopics, PARTITIONS_AT_ONCE};
 use crate::flow::{Side, differ};
 use crate::groups::applications::{Application, obstacle};
 use crate::groups::{OppositeMaps, Unusable};
@@ -22,7 +21,6 @@ use crate::operations::admin::{CommandError, FlowAdmin, describe_logs, now};
 use crate::operations::moves::{
     ApplicationReport, FlowInventory, GroupReport, GroupState, MoveLog, PartitionMove, StateDoubt, divergences, pairs,
 };
-use crate::operations::seek::order_record;
 use crate::state::map::{
     Direction, Guarantee, Key, MovedCommit, MovedPartition, MovedTopic, PointSlot, Scope, StateMove, TopicRole,
     TopicRoles,
@@ -39,8 +37,12 @@ struct StateReturn {
     earlier: Option<StateMove>,
     /// Why its state cannot move. Its group then moves as any other.
     obstacle: Option<Unusable>,
-    /// The internal topics that the source still has. A restore brings the others back whole.
+    /// The internal topics that the source has not lost. A restore brings the others back whole.
     kept: TopicRoles,
+    /// Those that it has made on the target.
+    added: BTreeSet<Arc<str>>,
+    /// Those that were made anew on the source, and may hold state that it has built there since.
+    recreated: BTreeSet<Arc<str>>,
     /// Once it is known to move.
     plan: Option<Plan>,
 }
@@ -52,6 +54,7 @@ struct Plan {
     target: InternalLogs,
     /// Its commits on the target.
     left: BTreeMap<Arc<str>, Vec<MovedCommit>>,
+    there: Commits,
     /// Once the state has been written.
     record: Option<StateMove>,
 }
@@ -65,13 +68,13 @@ enum Work {
 }
 
 impl StateReturns {
-    pub fn new(mirror: &FlowAdmin, inventory: &FlowInventory<'_>) -> Self {
+    pub fn new(mirror: &FlowAdmin, inventory: &FlowInventory<'_>, added: &AddedTopics) -> Self {
         let state = mirror.map.state();
         let of_group = |group: &String| {
             let (newest, earlier) =
                 (state.applications().newest_point(group), state.applications().state_move(group).cloned());
             let is_hidden = newest.is_some_and(|it| it.is_hidden);
-            let application =
+            let mut application =
                 Application { group: group.clone(), roles: state.applications().roles(group)?, is_hidden };
             let obstacle = obstacle(&mirror.groups.context, &state, &application);
             let mut kept = application.roles.clone();
@@ -80,17 +83,36 @@ impl StateReturns {
                 let is_there = inventory.listing.topics.get(topic).is_some_and(|it| !differ(it.id, copied));
                 *role != TopicRole::Output && obstacle.is_none() && is_there
             });
+            let is_recreated = |it: &&Arc<str>| inventory.listing.topics.contains_key(*it) && !kept.contains_key(*it);
+            let recreated = application.internal_topics().filter(is_recreated).cloned().collect();
+            let has_left = state.mark_over(&Scope::Group(group.clone())).is_some() && obstacle.is_none();
+            let added = BTreeSet::from_iter(added.of(group).filter(|_| has_left).cloned());
+            for roles in [&mut kept, &mut application.roles] {
+                roles.extend(added.iter().map(|topic| (topic.clone(), TopicRole::of_internal(topic))));
+            }
             let guarantee =
                 newest.map(|it| it.guarantee).or(earlier.as_ref().map(|it| it.guarantee)).unwrap_or_default();
             let has_state = application.is_hidden || application.internal_topics().next().is_some();
-            has_state
-                .then(|| (group.clone(), StateReturn { application, guarantee, earlier, obstacle, kept, plan: None }))
+            let it = StateReturn { application, guarantee, earlier, obstacle, kept, added, recreated, plan: None };
+            has_state.then(|| (group.clone(), it))
         };
         Self(state.applications().groups().filter_map(of_group).collect())
     }
 
     pub fn internal_topics(&self) -> impl Iterator<Item = (&String, &Arc<str>)> {
         self.0.iter().flat_map(|(group, it)| it.application.internal_topics().map(move |topic| (group, topic)))
+    }
+
+    pub fn is_added(&self, topic: &str) -> bool {
+        self.0.values().any(|it| it.added.contains(topic))
+    }
+
+    /// Each application that has come back, with how far it had read in this partition of the target.
+    pub fn read_before<'a>(&'a self, copy: &'a TopicPartition) -> impl Iterator<Item = (&'a String, i64)> {
+        self.0.iter().filter_map(|(group, it)| {
+            let failback = it.earlier.as_ref().filter(|it| it.direction == Direction::Failback && it.done)?;
+            Some((group, failback.commits.get(&copy.topic)?.iter().find(|it| it.0 == copy.partition)?.2))
+        })
     }
 
     /// Whether a restore must leave the topic to us.
@@ -185,6 +207,7 @@ impl StateReturn {
             source: InternalLogs::new(),
             target: InternalLogs::new(),
             left,
+            there: there.clone(),
             record: None,
         };
         if let Some(why) = &self.obstacle {
@@ -207,8 +230,23 @@ impl StateReturn {
                     (row.old_offset, true, Some("it has not run on the target".to_owned()));
                 row.old_offset.is_some()
             });
-            (plan.work, plan.source) = (Work::UndoRollback, describe(mirror, Side::Source, roles).await?);
+            // A run whose commits have been deleted leaves records in the copies, of which the next failover must learn.
+            if self.rolled_back().is_none_or(|it| is_unchanged(it, &plan.target)) {
+                (plan.work, plan.source) = (Work::UndoRollback, describe(mirror, Side::Source, roles).await?);
+            }
             return Ok(plan);
+        }
+        let [source, target] = [&mirror.source, &mirror.target].map(|cluster| cluster.alias());
+        if let Some(topic) = self.kept.keys().find(|topic| plan.target.keys().all(|it| it.topic != **topic)) {
+            return Err(CommandError::Failed(format!(
+                "{target} has no topic {topic}. Start the application there once, or delete that topic on {source} too"
+            )));
+        }
+        let inherited = self.inherited_doubt(mirror, &plan.target);
+        if let Some(cause) = inherited.as_ref().filter(|_| is_whole_at_home && unfinished.is_none()) {
+            return Err(CommandError::Failed(format!(
+                "{cause}. Delete its group on the cluster whose state is to be given up, and run this again"
+            )));
         }
         // A flow the other way would put its late copies behind what we write.
         let trails = |log: &&InternalLog| back.get(&log.partition).is_some_and(|it| it.is_behind(log.log.end));
@@ -226,12 +264,36 @@ impl StateReturn {
         plan.work = Work::BringHome;
         self.fit_positions(mirror, &plan, moved, at_home).await?;
         let inexact = moved.partitions.iter().find(|row| !row.exact && row.new_offset.is_some());
-        plan.report.doubt = inexact.filter(|_| self.guarantee == Guarantee::ExactlyOnce).map(|row| {
-            let cause =
-                format!("it may count records of {} twice: {}", row.from, row.note.as_deref().unwrap_or_default());
-            StateDoubt::new(cause, "check its results, or reset the application")
-        });
+        plan.report.doubt = inexact
+            .filter(|_| self.guarantee == Guarantee::ExactlyOnce)
+            .map(|row| {
+                let cause =
+                    format!("it may count records of {} twice: {}", row.from, row.note.as_deref().unwrap_or_default());
+                cause
+            })
+            .or(inherited)
+            .map(|cause| StateDoubt::new(cause, "check its results, or reset the application"));
         Ok(plan)
+    }
+
+    /// Why the state from which it began on the target was not vouched for, unless it has been reset there since.
+    fn inherited_doubt(&self, mirror: &FlowAdmin, target: &InternalLogs) -> Option<String> {
+        let (state, alias) = (mirror.map.state(), mirror.target.alias());
+        let is_copy =
+            |it: &InternalLog| state.map(&route_of(&it.partition)).is_some_and(|map| it.log.is_of(map.target_id));
+        match self.earlier.as_ref().filter(|it| it.direction == Direction::Failover || !it.done) {
+            _ if !target.values().any(is_copy) => None,
+            Some(earlier) if earlier.direction == Direction::Failback => earlier.doubt.clone(),
+            Some(failover) => {
+                failover.doubt.as_ref().map(|why| format!("it began on {alias} with its state in doubt: {why}"))
+            }
+            None => (self.guarantee == Guarantee::ExactlyOnce)
+                .then(|| format!("it began on {alias} with no failover, so its state there may count input twice")),
+        }
+    }
+
+    fn rolled_back(&self) -> Option<&StateMove> {
+        self.earlier.as_ref().filter(|it| it.direction == Direction::Failover && it.done && it.point.is_some())
     }
 
     fn has_run(&self, mirror: &FlowAdmin, there: &Commits, target: &InternalLogs) -> bool {
@@ -242,8 +304,8 @@ impl StateReturn {
                 || state.groups().note(&self.application.group, at).is_some_and(|note| note.explains(commit.offset))
         };
         let is_of_flow = |(at, _): &(&TopicPartition, &Commit)| state.maps().any(|(route, _)| route.target == at.topic);
-        let rolled_back = earlier.filter(|it| it.direction == Direction::Failover && it.done && it.point.is_some());
-        !there.iter().filter(is_of_flow).all(is_ours) || rolled_back.is_some_and(|it| !is_unchanged(it, target))
+        let has_written = !there.is_empty() && self.rolled_back().is_some_and(|it| !is_unchanged(it, target));
+        has_written || !there.iter().filter(is_of_flow).all(is_ours)
     }
 
     /// The group goes where its unread repartition records will lie, and back to the start of what it never read there.
@@ -266,14 +328,12 @@ impl StateReturn {
         for (partition, target) in
             plan.target.iter().filter(|(it, _)| self.kept.get(&it.topic) == Some(&TopicRole::Repartition))
         {
-            let source = plan.source.get(partition).ok_or_else(|| lacks(mirror, partition))?;
-            let placed = plan
-                .record
-                .as_ref()
-                .and_then(|record| record.partition(partition))
-                .map_or(source.log.end, |it| it.offset);
-            let commit = moved.partitions.extract_if(.., |row| row.from == *partition).next().map(|row| row.offset);
-            moved.partitions.push(row(partition, partition, commit.unwrap_or(target.log.start), placed));
+            let end = plan.source.get(partition).map_or(0, |source| source.log.end);
+            let placed =
+                plan.record.as_ref().and_then(|record| record.partition(partition)).map_or(end, |it| it.offset);
+            let commit = plan.there.get(partition).map_or(target.log.start, |commit| commit.offset);
+            moved.partitions.retain(|row| row.from != *partition);
+            moved.partitions.push(row(partition, partition, commit, placed));
         }
         let is_placed =
             |partition: &TopicPartition| moved.partitions.iter().any(|row| row.to.as_ref() == Some(partition));
@@ -289,7 +349,9 @@ impl StateReturn {
     }
 
     async fn write_state(&mut self, log: &MoveLog<'_>, moved: &GroupReport) -> Result<(), CommandError> {
-        let Self { application, guarantee, earlier, kept, plan: Some(plan), .. } = self else { return Ok(()) };
+        let Self { application, guarantee, earlier, kept, added, recreated, plan: Some(plan), .. } = self else {
+            return Ok(());
+        };
         let (mirror, key) = (log.mirror, Key::StateMove(moved.group.clone()));
         let failover = earlier.as_ref().filter(|it| it.direction == Direction::Failover);
         let rolled_back = failover.filter(|it| it.point.is_some());
@@ -304,7 +366,7 @@ impl StateReturn {
             point: None,
             topics,
             commits,
-            doubt: None,
+            doubt: plan.report.doubt.as_ref().map(|doubt| doubt.cause.clone()),
         };
         let ends = match (plan.work, rolled_back) {
             _ if plan.record.is_some() => return Ok(()),
@@ -320,7 +382,12 @@ impl StateReturn {
             (Work::BringHome, _) => {
                 mirror.progress.begin(&format!("Bringing the state of {} back", moved.group), None);
                 log.lock.hold().await?;
-                bring_home(mirror, plan, kept, rolled_back.filter(|it| it.done), moved).await?;
+                create_on_source(mirror, plan, added, &application.roles).await?;
+                let is_ours = |it: &InternalLog| {
+                    kept.contains_key(&it.partition.topic)
+                        || (it.store().is_some() && recreated.contains(&it.partition.topic))
+                };
+                bring_home(mirror, plan, is_ours, rolled_back.filter(|it| it.done)).await?;
                 plan.target.iter().map(|(partition, it)| (partition.clone(), it.log.end)).collect()
             }
         };
@@ -345,11 +412,26 @@ impl StateReturn {
 }
 
 fn is_unchanged(earlier: &StateMove, target: &InternalLogs) -> bool {
-    target.iter().all(|(partition, it)| earlier.partition(partition).is_some_and(|left| left.end == it.log.end))
+    let is_as_left = |it: &InternalLog| earlier.partition(&it.partition).is_some_and(|left| left.end == it.log.end);
+    target.values().all(|it| is_as_left(it) && it.log.is_of(earlier.topics[&it.partition.topic].target_id))
 }
 
-fn lacks(mirror: &FlowAdmin, partition: &TopicPartition) -> CommandError {
-    CommandError::Failed(format!("{} has no partition {partition}", mirror.source.alias()))
+async fn create_on_source(
+    mirror: &FlowAdmin,
+    plan: &mut Plan,
+    added: &BTreeSet<Arc<str>>,
+    roles: &TopicRoles,
+) -> Result<(), CommandError> {
+    let is_missing =
+        |it: &&InternalLog| added.contains(&it.partition.topic) && !plan.source.contains_key(&it.partition);
+    let missing = BTreeMap::from_iter(plan.target.values().filter(is_missing).map(|it| (&it.partition.topic, it)));
+    for (name, original) in &missing {
+        original.create_like(mirror, &mirror.source, name).await?;
+    }
+    if !missing.is_empty() {
+        plan.source = describe(mirror, Side::Source, roles).await?;
+    }
+    Ok(())
 }
 
 /// Appends what lies past the point to the target's changelogs again, and gives the target's ends.
@@ -371,18 +453,23 @@ async fn undo_rollback(plan: &mut Plan, failover: &StateMove) -> Result<BTreeMap
 async fn bring_home(
     mirror: &FlowAdmin,
     plan: &mut Plan,
-    kept: &TopicRoles,
+    is_ours: impl Fn(&InternalLog) -> bool,
     failover: Option<&StateMove>,
-    moved: &GroupReport,
 ) -> Result<(), CommandError> {
-    let partitions = Vec::from_iter(plan.target.keys().filter(|it| kept.contains_key(&it.topic)));
+    if let Some(partition) = plan.target.keys().find(|it| !plan.source.contains_key(it)) {
+        let source = mirror.source.alias();
+        return Err(CommandError::Failed(format!("{source} has no partition {partition}; restore that topic with it")));
+    }
+    let partitions = Vec::from_iter(plan.target.values().filter(|it| is_ours(it)).map(|it| &it.partition));
     let diverged =
         divergences(mirror, &pairs(mirror, None, &partitions.iter().copied().map(route_of).collect()).await?).await?;
     let mut writes = Vec::new();
     for partition in partitions {
-        let (source, target) =
-            (plan.source.get(partition).ok_or_else(|| lacks(mirror, partition))?, &plan.target[partition]);
+        let (source, target) = (&plan.source[partition], &plan.target[partition]);
+        // A reset on either cluster leaves nothing in common.
+        let is_current = |it: &MovedTopic| source.log.is_of(it.source_id) && target.log.is_of(it.target_id);
         let failover = failover.filter(|it| it.doubt.is_none() && !diverged.contains_key(partition));
+        let failover = failover.filter(|it| it.topics.get(&partition.topic).is_some_and(is_current));
         let parted = failover.and_then(|it| {
             Some(Parted {
                 at: it.at,
@@ -390,7 +477,8 @@ async fn bring_home(
                 target: it.partition(partition)?.offset,
             })
         });
-        let commit = moved.partitions.iter().find(|row| row.from == *partition).map_or(0, |row| row.offset);
+        let parted = parted.filter(|it| it.source <= source.log.end && it.target <= target.log.end);
+        let commit = plan.there.get(partition).map_or(0, |commit| commit.offset);
         writes.push(write_partition(mirror, source, target, parted, commit));
     }
     for (records, doubt) in stream::iter(writes).buffered(PARTITIONS_AT_ONCE).try_collect::<Vec<_>>().await? {
@@ -398,51 +486,4 @@ async fn bring_home(
         plan.report.doubt = plan.report.doubt.take().or(doubt);
     }
     Ok(())
-}
-
-/// When, and before which offsets, the two clusters last held one table.
-#[derive(Clone, Copy)]
-struct Parted {
-    at: u64,
-    source: i64,
-    target: i64,
-}
-
-/// Gives the number of records that it took. `commit` is the group's on the target, in a repartition topic.
-async fn write_partition(
-    mirror: &FlowAdmin,
-    source: &InternalLog,
-    target: &InternalLog,
-    parted: Option<Parted>,
-    commit: i64,
-) -> Result<(u64, Option<StateDoubt>), CommandError> {
-    let (mut appender, all) = (source.appender(), 0..i64::MAX);
-    let [from_source, from_target] = parted.map_or([0, 0], |it| [it.source, it.target]);
-    let has_stranded = source.first_timestamp(from_source..i64::MAX).await?.is_some();
-    let is_replaced = target.store() == Some(Store::Windowed) && has_stranded;
-    match target.store() {
-        None => appender.copy(&mut target.cursor(), target.within(commit..i64::MAX)).await?,
-        Some(Store::Versioned) => appender.copy(&mut target.cursor(), target.within(from_target..i64::MAX)).await?,
-        Some(_) if is_replaced => appender.copy(&mut target.cursor(), target.within(all)).await?,
-        Some(_) => {
-            // A key whose tombstone has gone is among no changes.
-            let from_source = parted.filter(|it| target.has_tombstones_since(it.at)).map_or(0, |it| it.source);
-            make_equal(
-                &mut source.table(all.clone(), from_source),
-                &mut target.table(all, from_target),
-                true,
-                &mut appender,
-            )
-            .await?;
-        }
-    }
-    let written = appender.finish().await?;
-    if is_replaced {
-        // The mirror would otherwise report the stranded records as lost.
-        let listing = mirror.source.metadata(Some(std::slice::from_ref(&source.partition.topic))).await?;
-        mirror.map.write(&[order_record(Uuid::new_v4(), &source.partition, written.start, &listing)]).await?;
-        source.delete_before(written.start).await?;
-    }
-    let doubt = (target.store() == Some(Store::Versioned) && has_stranded).then(|| versioned(target));
-    Ok((written.end.abs_diff(written.start), doubt))
 }

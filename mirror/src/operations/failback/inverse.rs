@@ -1,6 +1,8 @@
 //! Decides where a group that has run on the target resumes on the source: at the lowest offset that
 //! holds a record it has not read, on either cluster.
 
+use std::ops::Range;
+
 use crate::groups::PlacementFacts;
 use crate::groups::translate::rule;
 use crate::operations::admin::PartitionLog;
@@ -43,6 +45,8 @@ pub(super) struct ReverseMaps<'a> {
     /// The map of a flow from the target to the source, such as a restore.
     pub original: Option<&'a PartitionMap>,
     pub reverse_is_final: bool,
+    /// Source offsets that are known to hold no record.
+    pub blanks: &'a [Range<i64>],
     /// The flow passes over a third cluster's records.
     pub local_only: bool,
     pub ignore_local: bool,
@@ -126,6 +130,7 @@ fn inverse(
         opposite: ours.as_ref(),
         opposite_is_final: pair.is_final || way.diverged.is_some(),
         commit_there: commits.source,
+        blanks: way.blanks,
         log_end: Some(source.end),
         ignore_local: way.ignore_local,
         ..PlacementFacts::default()

@@ -1,5 +1,6 @@
 //! From the target back to the source. It needs both clusters, and no flow in that direction.
 
+mod inputs;
 mod inverse;
 mod overhang;
 mod own_topics;
@@ -7,6 +8,7 @@ mod stranded;
 mod truncations;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use tain_kafka::admin::{Commit, Outcomes};
@@ -14,20 +16,21 @@ use tain_kafka::settings::Isolation;
 use tain_kafka::{Error, ErrorCode, TopicPartition};
 use tokio::time::{Instant, sleep};
 
+use self::inputs::KnownInput;
 use self::inverse::{CommitsOnBoth, ReverseMaps, move_back};
 use self::overhang::trim_commits;
 use self::own_topics::OwnTopics;
 use self::stranded::{copy_stranded, stop_copying_stranded};
 use self::truncations::Truncations;
 use super::admin::{CommandError, CommandLock, FlowAdmin, POLL, describe_logs};
-use super::applications::{Input, StateReturns, input_objection};
+use super::applications::{AddedTopics, Input, StateReturns, input_objection, restore_objection};
 use super::moves::{
     FlowInventory, GroupReport, GroupState, Growth, MoveLog, MoveReport, MoveRequest, MoveScope, PartitionMove,
     PartitionPair, active, drain, pairs, routes_of, yet_to_leave,
 };
 use super::restore::{FailbackOptions, RestorePlan, RestoreScope, Stranded};
 use crate::groups::{GROUPS_PER_BATCH, MAP_PATIENCE, OppositeMap, OppositeMaps};
-use crate::state::map::{Direction, MapTopic, Route, Scope};
+use crate::state::map::{Direction, MapTopic, Route, Run, Scope};
 
 type Offsets = BTreeMap<TopicPartition, Commit>;
 
@@ -39,6 +42,8 @@ struct Failback<'a> {
     /// The routes on which copying is to resume.
     resuming: BTreeSet<Route>,
     movers: Vec<String>,
+    /// By the partition on the target, once a comparison has found them.
+    unmapped_copies: BTreeMap<TopicPartition, Vec<Run>>,
     ignore_local: bool,
 }
 
@@ -82,19 +87,21 @@ async fn move_to_source(
     } else {
         Vec::new()
     };
-    let (mut selection, mut states) =
-        (MoveScope::new(request, &inventory.topics, &inventory.groups)?, StateReturns::new(mirror, &inventory));
+    let mut selection = MoveScope::new(request, &inventory.topics, &inventory.groups)?;
+    let mut states = StateReturns::new(mirror, &inventory, &AddedTopics::find(mirror).await?);
     let is_taken = |group: &str| {
         selection.takes(group, mirror.map.state().groups().commits().get(group).into_iter().flat_map(BTreeMap::keys))
     };
-    let internal =
-        states.internal_topics().filter(|(group, topic)| is_taken(group) && inventory.topics.contains(*topic));
+    let is_of_flow = |topic: &Arc<str>| inventory.topics.contains(topic) || states.is_added(topic);
+    let internal = states.internal_topics().filter(|(group, topic)| is_taken(group) && is_of_flow(topic));
     let internal = Vec::from_iter(internal.map(|(_, topic)| topic.clone()));
     selection.topics.extend(internal);
     if mirror.map.absence().is_some() {
         return Err(CommandError::Failed(format!("{}, so nothing of this flow was failed over", mirror.no_map())));
     }
-    let scope = RestoreScope::new(mirror, &inventory, &selection.topics, &request.topics, options).await?;
+    let mut scope = RestoreScope::new(mirror, &inventory, &selection.topics, &request.topics, options).await?;
+    // The mirror must not copy one that is still being written on the source.
+    scope.resuming.extend(selection.topics.iter().filter(|it| states.is_added(it) && !options.is_copy_only()).cloned());
     let (mut plan, moved) = Failback::new(moves_log, &inventory, &selection, &scope, adopted).await;
     if let Some(timeout) = request.drain {
         let mut growth = Growth::default();
@@ -105,11 +112,15 @@ async fn move_to_source(
     let mut original = RestorePlan::prepare(mirror, &scope, routes, options).await?;
     let mut report = MoveReport::new(Direction::Failback, request.dry_run, Vec::new());
     report.deleted = scope.deleted.intersection(&selection.topics).cloned().collect();
-    report.only_on_target = own_topics.left();
-    report.unlisted = match original.objection() {
-        None if !options.is_copy_only() => plan.input_objection(&states, &scope, options).await?,
-        objection => objection,
-    };
+    report.only_on_target = own_topics.left().into_iter().filter(|topic| !states.keeps(topic)).collect();
+    plan.unmapped_copies = original.unmapped_copies();
+    report.unlisted = original.objection();
+    if report.unlisted.is_none() && !options.is_copy_only() {
+        report.unlisted = plan.input_objection(&states, &scope, options).await?;
+    }
+    if report.unlisted.is_none() && options.restore.is_some() && !plan.ignore_local {
+        report.unlisted = plan.restore_objection(&states, &scope).await?;
+    }
     if report.unlisted.is_none() {
         plan.moves_log.lock.hold().await?;
         if !request.dry_run {
@@ -202,7 +213,8 @@ impl<'a> Failback<'a> {
                 && moves_log.stays_on_source(group, there.map(|(target, commit)| (target, commit.offset)))
         };
         let (moved, movers) = taken.into_iter().partition(stays_on_source);
-        (Self { moves_log, routes, resuming, movers, ignore_local: selection.ignore_local }, moved)
+        let (unmapped_copies, ignore_local) = (BTreeMap::new(), selection.ignore_local);
+        (Self { moves_log, routes, resuming, movers, unmapped_copies, ignore_local }, moved)
     }
 
     /// A deleted topic that is restored by name may have no mark, and the mirror must wait until it is whole.
@@ -275,6 +287,35 @@ impl<'a> Failback<'a> {
         Ok(None)
     }
 
+    /// The same of the applications that have come back already.
+    async fn restore_objection(
+        &self,
+        states: &StateReturns,
+        scope: &RestoreScope,
+    ) -> Result<Option<String>, CommandError> {
+        let mirror = self.moves_log.mirror;
+        let is_at_stake = |route: &&Route| {
+            let topic = &route.source.topic;
+            scope.takes(topic) && !states.keeps(topic) && states.read_before(&route.target_partition()).next().is_some()
+        };
+        let routes = BTreeSet::from_iter(self.routes.values().flatten().filter(is_at_stake).cloned());
+        if routes.is_empty() {
+            return Ok(None);
+        }
+        let originals = mirror.groups.reader.opposite.all().await?;
+        for pair in pairs(mirror, None, &routes).await? {
+            let back = originals.get(&pair.source).filter(|it| it.origin == pair.target);
+            for (group, read_to) in
+                Vec::from_iter(states.read_before(&pair.target).filter(|it| !self.movers.contains(it.0)))
+            {
+                if let Some(objection) = restore_objection(mirror, (group, read_to), &pair, back).await? {
+                    return Ok(Some(objection));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     async fn plan_groups(
         &self,
         groups: &[String],
@@ -286,7 +327,15 @@ impl<'a> Failback<'a> {
         let mut running = active(target, groups).await;
         let there = target.fetch_group_offsets(groups).await;
         let originals = self.moves_log.mirror.groups.reader.opposite.all().await?;
-        let pairs = self.pairs_covering(&there, &originals, map_deadline).await?;
+        let mut pairs = self.pairs_covering(&there, &originals, map_deadline).await?;
+        pairs.retain(|pair| !states.is_added(&pair.source.topic));
+        let read = there.iter().filter(|(group, _)| states.moves_state(group));
+        let read = BTreeSet::from_iter(read.flat_map(|(_, commits)| commits.iter().flat_map(Offsets::keys)));
+        let mut inputs = BTreeMap::new();
+        for pair in pairs.iter().filter(|pair| read.contains(&pair.target) && !states.keeps(&pair.source.topic)) {
+            let (unmapped, back) = (self.unmapped_copies.get(&pair.target), originals.get(&pair.source));
+            inputs.insert(pair.source.clone(), KnownInput::read(self.moves_log.mirror, pair, unmapped, back).await?);
+        }
         let on_the_source = source.fetch_group_offsets(groups).await;
         let truncations = Truncations::find(self.moves_log.mirror, &pairs, &on_the_source, &there).await?;
         let mut plans = Vec::new();
@@ -297,7 +346,9 @@ impl<'a> Failback<'a> {
                     let rows = pairs.iter().filter_map(|pair| {
                         let at_home = on_the_source.get(&pair.source);
                         let commits = (there.get(&pair.target)?, at_home.filter(|_| !states.moves_state(group)));
-                        let row = self.plan_partition(group, pair, commits, originals.get(&pair.source), &truncations);
+                        let input = inputs.get(&pair.source).filter(|_| states.moves_state(group));
+                        let known = input.map_or((pair, &[][..]), |input| (&input.pair, &input.blanks));
+                        let row = self.plan_partition(group, known, commits, originals.get(&pair.source), &truncations);
                         Some(row.map(|row| PartitionMove { old_offset: at_home.map(|commit| commit.offset), ..row }))
                     });
                     match rows.collect() {
@@ -353,7 +404,7 @@ impl<'a> Failback<'a> {
     fn plan_partition(
         &self,
         group: &str,
-        pair: &PartitionPair,
+        (pair, blanks): (&PartitionPair, &[Range<i64>]),
         (there, on_the_source): (&Commit, Option<&Commit>),
         original: Option<&OppositeMap>,
         truncations: &Truncations,
@@ -374,6 +425,7 @@ impl<'a> Failback<'a> {
             diverged: truncations.diverged(pair),
             original: original.map(|it| &it.map),
             reverse_is_final: original.is_some_and(|it| it.is_final),
+            blanks,
             local_only: self.moves_log.mirror.settings.local_only,
             ignore_local: self.ignore_local,
         };

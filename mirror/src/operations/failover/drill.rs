@@ -8,7 +8,7 @@ use super::move_under_lock;
 use super::readiness::Survey;
 use crate::groups::GROUPS_PER_BATCH;
 use crate::operations::admin::{CommandError, CommandLock, FlowAdmin, pick};
-use crate::operations::applications::{Recoveries, remove_topics};
+use crate::operations::applications::{AddedTopics, Recoveries, remove_topics};
 use crate::operations::moves::{CleanedUp, GroupReport, GroupState, MoveReport, MoveRequest, active};
 use crate::state::map::{Direction, GroupTopic, Key, MapError, SyncedCommit, SyncedCommits};
 
@@ -65,15 +65,17 @@ async fn rehearse(
     Ok(report)
 }
 
-/// Deletes the stand-ins whose names start with `prefix`, and the topics that drills have made for them.
+/// Deletes the stand-ins whose names start with `prefix`, with their internal topics.
 pub async fn clean_up(mirror: &FlowAdmin, request: &MoveRequest, prefix: &str) -> Result<MoveReport, CommandError> {
     CommandLock::around(mirror, "failover --clean-up", request.dry_run, async |lock| {
         mirror.read_map().await?;
         let (mut report, mut removed) =
             (MoveReport::new(Direction::Failover, request.dry_run, Vec::new()), CleanedUp::default());
+        let added = AddedTopics::find(mirror).await?;
         for group in stand_ins(mirror, &request.groups, prefix)? {
-            let topics =
+            let mut topics =
                 mirror.map.state().applications().drills().get(&group).map(|it| it.topics.clone()).unwrap_or_default();
+            topics.extend(added.of(&group).cloned());
             if let Some(who) = active(&mirror.target, std::slice::from_ref(&group)).await.remove(&group) {
                 let obstacle = format!("it is active on {} ({who})", mirror.target.alias());
                 report.groups.push(GroupReport::new(group, Vec::new(), Some(obstacle)));

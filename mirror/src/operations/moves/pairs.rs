@@ -15,6 +15,7 @@ use crate::state::map::{PartitionMap, Route};
 
 const READS_AT_ONCE: usize = 16;
 
+#[derive(Clone)]
 pub struct PartitionPair {
     pub source: TopicPartition,
     pub target: TopicPartition,

@@ -11,7 +11,7 @@ use super::unmapped::line_up;
 use crate::flow::Side;
 use crate::operations::admin::{FlowAdmin, PartitionLog, RecordCursor, TopicKind};
 use crate::operations::moves::{Gap, PartitionPair, Unshared};
-use crate::state::map::{EarlierCopies, PartitionMap, Route};
+use crate::state::map::{EarlierCopies, PartitionMap, Route, Run};
 use crate::state::origins::{Authors, Origins, Scan, Stretch};
 
 /// A failback must not read days of traffic to count it. Past these limits, offsets stand in for records.
@@ -25,6 +25,8 @@ pub(super) struct PartitionDiff {
     pub back: Option<PartitionMap>,
     /// The target offset from which copies have lost their originals to a truncation.
     pub lost_from: Option<i64>,
+    /// The copies that a worker made before it died, and that its map lacks.
+    pub unmapped: Option<Vec<Run>>,
     pub earlier: EarlierCopies,
     /// The source offsets that the mirror is to read when it resumes.
     pub tail: Range<i64>,
@@ -67,6 +69,7 @@ impl PartitionDiff {
             kind: kind.unwrap_or_default(),
             back,
             lost_from,
+            unmapped: None,
             tail: 0..0,
             stranded,
             pending,
@@ -128,7 +131,7 @@ impl PartitionDiff {
         let outcome =
             line_up(originals, copies, transforms.as_ref(), self.kind, flows.mirror.settings.local_only).await;
         let lined_up = outcome.map_err(|error| self.doubt = Some(error)).ok()?;
-        self.lost_from = lined_up.lost_from;
+        (self.lost_from, self.unmapped) = (lined_up.lost_from, lined_up.runs);
         Some(lined_up.copied_to)
     }
 

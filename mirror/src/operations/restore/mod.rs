@@ -33,7 +33,7 @@ use super::moves::{Gap, MoveReport, PartitionPair, QUIET, SchemaReport, Unshared
 use super::schemas::bring_home;
 use super::seek::order_record;
 use crate::flow::{Side, flow_of_map_topic, some_of};
-use crate::state::map::{Key, Restored, Route, Scope};
+use crate::state::map::{Key, Restored, Route, Run, Scope};
 
 /// Each holds a fetch of 1 MiB and one opened batch of either log.
 const PARTITIONS_AT_ONCE: usize = 8;
@@ -193,6 +193,11 @@ impl<'a> RestorePlan<'a> {
             .filter(|diff| self.scope.resuming.contains(&diff.pair.source.topic))
             .filter_map(|PartitionDiff { pair, .. }| Some((pair.source.clone(), pair.source_log.as_ref().ok()?.end)))
             .collect()
+    }
+
+    /// By the target's partition, all the copies that lie past the map's end, where each has been matched to its original.
+    pub fn unmapped_copies(&self) -> BTreeMap<TopicPartition, Vec<Run>> {
+        self.diffs.iter().filter_map(|diff| Some((diff.pair.target.clone(), diff.unmapped.clone()?))).collect()
     }
 
     /// Those of [`Self::due`] that no running mirror copies.

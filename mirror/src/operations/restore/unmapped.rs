@@ -6,6 +6,7 @@ use std::ops::Range;
 use tain_kafka::Error;
 
 use crate::operations::admin::{Expected, RecordAuthor, RecordSource, TopicKind, Transforms};
+use crate::state::map::Run;
 
 /// The copies follow the map's end closely, and behind them may lie days of local records.
 const OTHERS_IN_A_ROW: usize = 100_000;
@@ -16,6 +17,8 @@ pub(super) struct LinedUp {
     pub copied_to: i64,
     /// The target offset of the first copy that has no original.
     pub lost_from: Option<i64>,
+    /// What the map lacks. `None` unless each copy has found its original.
+    pub runs: Option<Vec<Run>>,
 }
 
 /// Each log comes with its offsets past the map's end.
@@ -26,7 +29,8 @@ pub(super) async fn line_up<L: RecordSource>(
     kind: TopicKind,
     local_only: bool,
 ) -> Result<LinedUp, Error> {
-    let mut lined_up = LinedUp { copied_to: originals.start, lost_from: None };
+    let mut lined_up = LinedUp { copied_to: originals.start, lost_from: None, runs: None };
+    let mut runs = Vec::<Run>::new();
     let is_original = |author| author == RecordAuthor::Local || (author == RecordAuthor::Elsewhere && !local_only);
     while advance_to(&mut target, &mut copies, |author| author == RecordAuthor::Counterpart).await? {
         let (from, has_original) = (originals.start, advance_to(&mut source, &mut originals, is_original).await?);
@@ -34,15 +38,23 @@ pub(super) async fn line_up<L: RecordSource>(
         let Some(copy) = target.first_in(copies.clone()).await? else { break };
         match original.map(|original| Expected::of(original, transforms)) {
             Some(Expected::Nothing) => {}
-            Some(expected) if expected.mismatch(&copy, !kind.restamps).is_none() => copies.start += 1,
+            Some(expected) if expected.mismatch(&copy, !kind.restamps).is_none() => {
+                let run =
+                    Run { scanned_from: lined_up.copied_to, source: originals.start, target: copy.offset, len: 1 };
+                match runs.last_mut().filter(|it| (it.source_end(), it.target_end()) == (run.source, run.target)) {
+                    Some(last) => last.len += 1,
+                    None => runs.push(run),
+                }
+                copies.start += 1;
+            }
             // The cleaner may have taken it, and it must not come back behind a newer value.
-            Some(_) if kind.is_compacted && originals.start > from => break,
+            Some(_) if kind.is_compacted && originals.start > from => return Ok(lined_up),
             _ => return Ok(LinedUp { lost_from: Some(copy.offset), ..lined_up }),
         }
         originals.start += 1;
         lined_up.copied_to = originals.start;
     }
-    Ok(lined_up)
+    Ok(LinedUp { runs: Some(runs), ..lined_up })
 }
 
 /// Makes `offsets` start at the next record whose author `is_wanted`. False if there is no such record.
@@ -91,7 +103,7 @@ mod tests {
             TopicKind { is_compacted, restamps: false },
             true,
         );
-        let LinedUp { copied_to, lost_from } = outcome.now_or_never().unwrap().unwrap();
+        let LinedUp { copied_to, lost_from, .. } = outcome.now_or_never().unwrap().unwrap();
         (copied_to, lost_from)
     }
 

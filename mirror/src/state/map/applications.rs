@@ -75,6 +75,12 @@ pub struct Prefix {
     pub except: Vec<Range<i64>>,
 }
 
+impl TopicRole {
+    pub(crate) fn of_internal(topic: &str) -> Self {
+        if crate::flow::streams::is_changelog(topic) { Self::Changelog } else { Self::Repartition }
+    }
+}
+
 impl RecoveryPoint {
     pub fn roles(&self) -> TopicRoles {
         self.topics.iter().map(|(name, topic)| (name.clone(), topic.role)).collect()
