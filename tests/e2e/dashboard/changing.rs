@@ -41,8 +41,20 @@ fn a_connector_is_made_and_managed_behind_a_proxy_https_and_a_password() {
     browser.wait_for_text("dialog[open]", &["New flow"]);
     let (source, target) = (flow.source.bootstrap(), flow.target.bootstrap());
     let more = format!("replication.factor=1\noffset-syncs.topic.replication.factor=1\ntasks.max={HOSTILE}");
-    let fields =
-        [HOSTILE, "S", "", &source, "", &flow.target_alias, &target, "", &topic, &more.replace('\n', key::ENTER)];
+    let fields = [
+        HOSTILE,
+        "S",
+        "",
+        &source,
+        "",
+        &flow.target_alias,
+        &target,
+        "",
+        &topic,
+        "",
+        "",
+        &more.replace('\n', key::ENTER),
+    ];
     browser.press(&fields.join(key::TAB));
     browser.click("dialog [type=submit]");
     browser.wait_for_text("label:has(textarea) .fault", &["tasks.max", HOSTILE]);

@@ -131,6 +131,7 @@ fn a_late_retry_neither_runs_a_done_order_twice_nor_undoes_a_later_one() {
     let settings = with_orders(&flow);
     let (worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
     let name = operator.flow.clone().unwrap();
+    worker.wait_until_healthy();
     let is_measured_ready = || {
         let page = worker.http().get("/metrics").text;
         page.lines().find(|it| it.starts_with("tain_failover_ready{")).map(|it| it.ends_with(" 1"))

@@ -4,9 +4,11 @@
 //! them against other rigs.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::sync::Mutex;
+
+use tokio::net::TcpSocket;
 
 const PORTS: Range<u16> = 20_000..29_000;
 const BLOCK_SIZE: u16 = 100;
@@ -21,13 +23,19 @@ pub fn free_port() -> u16 {
     static HELD: Mutex<Held> = Mutex::new(Held { unused: 0..0, locks: Vec::new() });
     let mut held = HELD.lock().unwrap();
     loop {
-        if let Some(port) = held.unused.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()) {
+        if let Some(port) = held.unused.find(|&port| can_bind(port)) {
             return port;
         }
         let (first, lock) = lock_a_block();
         held.unused = first..first + BLOCK_SIZE;
         held.locks.push(lock);
     }
+}
+
+/// It does not listen. A child that another thread is starting would hold a listener, and the port, for a moment longer.
+fn can_bind(port: u16) -> bool {
+    let socket = TcpSocket::new_v4().expect("open a socket");
+    socket.set_reuseaddr(true).and_then(|()| socket.bind((Ipv4Addr::LOCALHOST, port).into())).is_ok()
 }
 
 fn lock_a_block() -> (u16, File) {
