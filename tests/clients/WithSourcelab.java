@@ -41,7 +41,7 @@ public final class WithSourcelab {
     private void buildForms() {
         expect("4.3.1", client.getConnectServerVersion().getVersion());
         var plugins = client.getConnectorPlugins();
-        expect(3, plugins.size());
+        expect(4, plugins.size());
         for (var plugin : plugins) {
             var config = Map.of("connector.class", plugin.getClassName(), "topics", "getPlugins");
             var form = client.validateConnectorPluginConfig(
