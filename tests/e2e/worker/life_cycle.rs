@@ -75,7 +75,7 @@ fn a_java_loggers_level_changes_what_is_logged() {
     let logger = "/admin/loggers/org.apache.kafka.connect.runtime";
     http.put(&format!("{logger}?scope=cluster"), &json!({"level": "INFO"})).expect(204);
     wait_until("the new level", || http.poll(logger).is_some_and(|found| found["level"] == "INFO"));
-    http.put("/connectors/loud/config", &flow.source_connector(json!({"enabled": "false"}))).expect(201);
+    http.put("/connectors/loud/config", &flow.source_connector(json!({}))).expect(201);
     worker.wait_for_log(&["INFO", "loud", "RUNNING"]);
 }
 
