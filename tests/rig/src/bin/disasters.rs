@@ -126,6 +126,11 @@ impl Stage<'_> {
             self.app.assert_counts_its_input(target);
         }
         running.terminate();
-        self.report("failback", &["--restore", "--drain"]);
+        // A restarted coordinator keeps the killed members until their sessions end, and Tain refuses meanwhile.
+        let outcome = tain_rig::eventually("the killed members to leave the source", || {
+            let output = self.run("failback", &["--restore", "--drain"]);
+            if output.stdout.contains("it is already active on") { Err(output.stdout) } else { Ok(output) }
+        });
+        outcome.success();
     }
 }
