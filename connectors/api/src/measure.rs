@@ -70,6 +70,8 @@ pub struct TaskReport {
 #[serde(rename_all = "lowercase")]
 pub enum PartitionState {
     Opening,
+    /// The copy is being brought to the offset of the source's first record.
+    Padding,
     Copying,
     /// Copying, with small batches merged to catch up.
     Merging,

@@ -11,7 +11,7 @@ pub(crate) const fn patterns(key: &'static str, default: &'static str, help: &'s
     Setting::new(key, default, help).kind(Kind::List).importance(Importance::High).checked_by(check_pattern_list)
 }
 
-fn compile(setting: &Setting<String>, config: &Props) -> Result<PatternList, ConfigError> {
+pub(super) fn compile(setting: &Setting<String>, config: &Props) -> Result<PatternList, ConfigError> {
     let text = setting.get(config)?;
     PatternList::new(&text).map_err(|error| ConfigError::invalid(setting.key(), Some(&text), error.to_string()))
 }

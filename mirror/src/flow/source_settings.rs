@@ -8,11 +8,11 @@ use tain_connector::config::{ConfigDef, ConfigError, Kind, Setting};
 use tain_connector::regex::{PatternList, RegexError};
 use tain_kafka::admin::NewTopic;
 
-use super::FlowSettings;
 use super::filter::{Exclusion, Filter, patterns};
 use super::keys::{self, PeriodicJob, built_in};
 use super::opposite::{OppositeFlow, has_filter};
 use super::replication::{ReplicationFactor, is_factor};
+use super::{FlowSettings, equal_offsets};
 
 pub const CONFIGS_EXCLUDE: Exclusion = Exclusion::new(
     patterns(
@@ -168,6 +168,8 @@ pub struct SourceSettings {
     /// Every copy is dropped, whatever its origin.
     pub(crate) local_only: bool,
     unrelated_topics: Vec<String>,
+    /// The topics under `tain.offsets=same`.
+    pub(super) equal_offsets: Option<PatternList>,
     /// The opposite flow, if the same dedicated file enables it.
     pub opposite: Option<Arc<OppositeFlow>>,
 }
@@ -240,6 +242,7 @@ impl SourceSettings {
             COPY.definition,
             UNRELATED_TOPICS.definition,
         ]);
+        definitions.extend(equal_offsets::definitions());
         definitions
     }
 
@@ -285,6 +288,7 @@ impl SourceSettings {
             on_data_loss: if blocks(&ON_DATA_LOSS)? { OnDataLoss::Block } else { OnDataLoss::Continue },
             local_only: COPY.get(config)?.eq_ignore_ascii_case("local"),
             unrelated_topics: UNRELATED_TOPICS.get(config)?,
+            equal_offsets: equal_offsets::parse(config)?,
         })
     }
 

@@ -94,6 +94,8 @@ kinds! {
     TopicRecreated = "topic_recreated",
     /// The source deleted records before they were copied.
     DataLost = "data_lost",
+    /// A partition cannot keep its offsets, though it is to.
+    UnequalOffsets = "unequal_offsets",
     /// Offsets may hold Java's copies of the target.
     JavaRange = "java_range",
     /// Tain found a mistake of its own, and stopped before doing harm.

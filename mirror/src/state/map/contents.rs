@@ -15,6 +15,7 @@ use super::claims::Claims;
 use super::commands::CommandRecords;
 use super::configs::AppliedConfigs;
 use super::deletions::{Deletion, SourceTopic};
+use super::equal_offsets::{EqualAtFailback, KeptOffsets};
 use super::groups::GroupRecords;
 use super::heads::Heads;
 use super::lineages::OriginRecords;
@@ -44,6 +45,8 @@ pub struct PartitionMap {
     pub may_be_two_way: bool,
     /// Below this source offset the runs may be a restore's, which the flow's own position has not passed.
     pub restored_to: Option<i64>,
+    /// Set while the route is copied under `tain.offsets=same`.
+    pub kept_offsets: Option<KeptOffsets>,
 }
 
 impl PartitionMap {
@@ -79,6 +82,7 @@ pub struct MapState {
     observations: Observations,
     pauses: BTreeMap<Arc<str>, Mark>,
     stranded: BTreeMap<Arc<str>, Mark>,
+    equal_at_failbacks: BTreeMap<Route, EqualAtFailback>,
     applications: ApplicationRecords,
     order_log: BTreeMap<String, OrderRecord>,
     /// Counts the records that may change who copies what.
@@ -118,9 +122,9 @@ impl MapState {
     }
 
     /// The route's producer in the last epoch that its map can speak of, since each claim raises the epoch by one. `None`
-    /// under exactly-once, where no copy is committed without its map.
+    /// under exactly-once, where no copy is committed without its map, and where offsets are kept, and the epoch with them.
     pub(crate) fn producer_of_map(&self, route: &Route) -> Option<Producer> {
-        let stored = self.routes.get(route)?;
+        let stored = self.routes.get(route).filter(|it| it.heads.map().is_none_or(|map| map.kept_offsets.is_none()))?;
         let claim = stored.claims.standing().filter(|claim| !claim.transactional && claim.producer_id >= 0)?;
         let later_claims = i16::try_from(claim.round.saturating_sub(stored.heads.round())).unwrap_or(i16::MAX);
         Some(Producer { id: claim.producer_id, epoch: claim.producer_epoch.saturating_sub(later_claims) })
@@ -222,6 +226,10 @@ impl MapState {
         &self.restores
     }
 
+    pub(super) fn equal_at_failbacks(&self) -> &BTreeMap<Route, EqualAtFailback> {
+        &self.equal_at_failbacks
+    }
+
     pub(super) fn deletions(&self) -> &BTreeMap<SourceTopic, Deletion> {
         &self.deletions
     }
@@ -281,6 +289,9 @@ impl MapState {
         keys.extend(self.groups.note_keys().filter(|it| copies.contains(&it.topic)).map(Key::Notes));
         keys.extend(self.configs.keys().filter(|copy| copies.contains(copy)).cloned().map(Key::Configs));
         keys.extend(self.seeks.keys().filter(|it| has(&it.topic)).cloned().map(Key::Seek));
+        keys.extend(
+            self.equal_at_failbacks.keys().filter(|it| has(&it.source.topic)).cloned().map(Key::EqualAtFailback),
+        );
         keys.extend(self.restores.keys().filter(|topic| has(topic)).cloned().map(Key::Restored));
         keys.extend(self.pauses.keys().filter(|topic| has(topic)).cloned().map(Key::Pause));
         keys.extend(self.observations.topics().keys().filter(|topic| has(topic)).cloned().map(Key::Watermarks));
@@ -338,6 +349,7 @@ impl MapState {
                 put(&mut self.marks, scope, parse(value)?);
                 self.orders += 1;
             }
+            Key::EqualAtFailback(route) => put(&mut self.equal_at_failbacks, route, parse(value)?),
             Key::Configs(copy) => put(&mut self.configs, copy, parse(value)?),
             Key::Restored(topic) => put(&mut self.restores, topic, parse(value)?),
             Key::Deletion(topic) => put(&mut self.deletions, topic, parse(value)?),

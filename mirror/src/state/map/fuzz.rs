@@ -41,7 +41,8 @@ const OPERATED: &str = r#"{"watermarks":"t"} {"version":1,"seen":{"by":"c"},"top
 const APPLICATIONS: &str = r#"{"point":{"group":"g","slot":1}} {"version":1,"at":8,"guarantee":"exactly_once","commits":{},"topics":{"t":{"role":"repartition","topic_id":null,"partitions":[{"end":9,"except":[{"start":3,"end":4}]}]}}}
 {"state_move":"g"} {"version":1,"direction":"failback","at":9,"done":true,"guarantee":"at_least_once","roles":{"t":"changelog"},"topics":{},"commits":{}}
 {"drill":"x-g"} {"version":1,"topics":["x-t"]}
-{"stranded":"t"} {"version":1,"at":2}"#;
+{"stranded":"t"} {"version":1,"at":2}
+{"equal_at_failback":{"topic":"t","partition":0,"target":"A.t"}} {"version":1,"target_id":null,"until":7,"goes_on":true}"#;
 const SEEDS: [&str; 9] = [LOG, RUNS, OWNED, FOREIGN, ORIGINS, GROUPS, ACL, OPERATED, APPLICATIONS];
 
 #[test]
@@ -80,9 +81,10 @@ fn the_seeds_hold_a_sound_record_of_every_kind() {
             Key::StateMove(_) => 26,
             Key::Drill(_) => 27,
             Key::Stranded(_) => 28,
+            Key::EqualAtFailback(_) => 29,
         });
     }
-    assert_eq!(kinds, BTreeSet::from_iter(0..29));
+    assert_eq!(kinds, BTreeSet::from_iter(0..30));
 }
 
 #[test]

@@ -148,6 +148,7 @@ impl Head {
             marker,
             may_be_two_way,
             restored_to,
+            kept_offsets: map.kept_offsets,
             history: history.clone(),
         }
     }
@@ -157,7 +158,18 @@ impl Head {
         let tail = self.runs.as_ref().map(Packed::runs).unwrap_or_default();
         let (repeats, history, foreign) = (self.repeats.clone(), self.history.clone(), self.foreign.clone());
         let runs = Runs { chunks, next_chunk: self.next_chunk, tail, repeats, history };
-        PartitionMap { source_id, target_id, source_epoch, runs, seek, foreign, marker, may_be_two_way, restored_to }
+        PartitionMap {
+            source_id,
+            target_id,
+            source_epoch,
+            runs,
+            seek,
+            foreign,
+            marker,
+            may_be_two_way,
+            restored_to,
+            kept_offsets: self.kept_offsets,
+        }
     }
 
     fn names(&self, (id, round): ChunkKey) -> bool {

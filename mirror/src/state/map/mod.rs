@@ -15,6 +15,7 @@ mod configs;
 mod contents;
 mod counts;
 mod deletions;
+mod equal_offsets;
 mod foreign;
 #[cfg(test)]
 mod fuzz;
@@ -45,6 +46,7 @@ pub(crate) use self::configs::AppliedConfigs;
 pub use self::contents::MapState;
 pub(crate) use self::contents::PartitionMap;
 pub(crate) use self::deletions::{Deletions, EarlierCopies};
+pub use self::equal_offsets::{EqualAtFailback, FILLER_HEADER, KeptOffsets};
 pub(crate) use self::foreign::Marker;
 pub(crate) use self::groups::{
     GroupCommits, OwnCommit, Placed, PlacedOffset, SyncedCommit, SyncedCommits, TopicCommits,

@@ -108,6 +108,7 @@ pub enum Key {
     Drill(String),
     /// By the topic's name on the source. While it stands, the topic is copied in spite of its mark. Its value is a [`Mark`].
     Stranded(Arc<str>),
+    EqualAtFailback(Route),
 }
 
 /// A task's right to write a partition. The first claim of a round wins.
@@ -199,6 +200,8 @@ pub(super) struct Head {
     pub may_be_two_way: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restored_to: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_offsets: Option<super::KeptOffsets>,
     #[serde(default, skip_serializing_if = "History::is_empty")]
     pub history: History,
 }

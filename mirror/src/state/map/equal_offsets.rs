@@ -1,0 +1,85 @@
+//! What the map topic says of a route under `tain.offsets=same`.
+
+use serde::{Deserialize, Serialize};
+use tain_kafka::TopicId;
+
+use super::contents::{MapState, PartitionMap};
+use super::records::Route;
+use crate::flow::differ;
+
+/// The header on each tombstone that only fills an offset. It has no value.
+pub const FILLER_HEADER: &str = "tain.filler";
+
+/// In the map of a route that keeps its offsets. Its runs span the filler too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeptOffsets {
+    /// The offset of the newest filler tombstone. Once the cleaner has taken that one, it has taken all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_tombstone: Option<i64>,
+}
+
+/// How the latest failback left the two logs of a route that kept its offsets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EqualAtFailback {
+    pub target_id: Option<TopicId>,
+    /// Below it, both logs have the same record at each offset, whoever wrote it.
+    pub until: i64,
+    /// Otherwise the logs differ from there on, and the mirror goes on with translated offsets.
+    pub goes_on: bool,
+}
+
+impl PartitionMap {
+    /// The first target offset, from `from` on, of a copy whose original has another.
+    pub fn first_shifted(&self, from: i64) -> Option<i64> {
+        let mut shifted = self.each_run().filter(|run| run.len > 0 && run.source != run.target);
+        shifted.find(|run| run.target_end() > from).map(|run| run.target.max(from))
+    }
+
+    /// The target offset after the newest copy.
+    pub fn copies_end(&self) -> Option<i64> {
+        let newest = self.runs.tail.iter().rfind(|run| run.len > 0).copied();
+        newest.or_else(|| self.each_run().filter(|run| run.len > 0).last()).map(|run| run.target_end())
+    }
+}
+
+impl MapState {
+    /// Unless it is of an earlier topic than the one with `target_id`.
+    pub fn equal_at_failback(&self, route: &Route, target_id: Option<TopicId>) -> Option<EqualAtFailback> {
+        self.equal_at_failbacks().get(route).copied().filter(|it| !differ(it.target_id, target_id))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tain_kafka::{LogRecord, TopicPartition};
+
+    use super::*;
+    use crate::state::map::Run;
+
+    #[test]
+    fn a_head_that_keeps_offsets_keeps_its_bytes() {
+        const KEY: &str = r#"{"head":{"topic":"t","partition":0,"target":"A.t","round":1}}"#;
+        const VALUE: &str = concat!(
+            r#"{"version":1,"round":1,"source_id":null,"target_id":null,"next_chunk":0,"runs":[[0,300,300,50]],"#,
+            r#""repeats":[],"seek":null,"kept_offsets":{"last_tombstone":320}}"#
+        );
+        let (route, mut state) =
+            (Route { source: TopicPartition::new("t", 0), target: "A.t".into() }, MapState::default());
+        let kept_offsets = Some(KeptOffsets { last_tombstone: Some(320) });
+        let mut map = PartitionMap { kept_offsets, ..PartitionMap::default() };
+        map.runs.copy(Run { scanned_from: 0, source: 300, target: 300, len: 50 });
+        assert_eq!(state.changes(&route, 1, &map), [LogRecord::new(KEY, VALUE)]);
+        state.apply(&LogRecord::new(KEY, VALUE)).unwrap();
+        assert_eq!(state.map(&route), Some(&map));
+    }
+
+    #[test]
+    fn only_a_copy_that_is_still_there_counts_as_shifted() {
+        let mut map = PartitionMap::default();
+        map.runs.copy(Run { scanned_from: 0, source: 5, target: 0, len: 10 });
+        map.runs.copy(Run { scanned_from: 15, source: 20, target: 20, len: 10 });
+        map.runs.skip(30..31, 30);
+        assert_eq!([0, 9, 10].map(|from| map.first_shifted(from)), [Some(0), Some(9), None]);
+        assert_eq!(map.copies_end(), Some(30));
+    }
+}
