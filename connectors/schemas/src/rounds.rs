@@ -114,8 +114,9 @@ impl<'a> SchemaRounds<'a> {
         if !self.registries.has_read(Side::Source) {
             return Ok(());
         }
-        let until = Instant::now() + ROUND;
         self.replan().await?;
+        self.start_over_after_loss().await?;
+        let until = Instant::now() + ROUND;
         let imported = self.import(until).await;
         self.replan().await?;
         imported?;
@@ -133,6 +134,19 @@ impl<'a> SchemaRounds<'a> {
         if self.plan.iter().flat_map(Plan::incomplete).any(|(_, copy)| copy.state != CopyState::Pending) {
             let next = &mut self.next_review[Side::Target as usize];
             *next = (*next).min(Instant::now() + AFTER_REFUSAL);
+        }
+        Ok(())
+    }
+
+    /// Records wait for what the target has lost, so that cannot wait for the next review.
+    async fn start_over_after_loss(&mut self) -> Result<(), RegistryError> {
+        let Some(plan) = &self.plan else { return Ok(()) };
+        if self.registries.find_loss(plan).await? {
+            self.importer.forget_modes();
+            (self.plan, self.configs) = (None, ConfigSync::default());
+            self.next_review[Side::Target as usize] = Instant::now();
+            self.read(Side::Target).await?;
+            self.replan().await?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use tain_connector::Pipeline;
 
 use super::catalog::Catalog;
 use super::follower::{Follower, Look};
+use super::loss::{Finding, KnownCopies, LossCheck};
 use super::naming::Outward;
 use super::plan::{Doubt, Naming, Plan, Purpose, Step, Verdicts};
 use super::registry::{Registry, RegistryError};
@@ -60,6 +61,7 @@ pub struct Comparison {
     pipeline: Arc<dyn Pipeline>,
     pub(crate) source: Follower,
     pub target: Target,
+    losses: LossCheck,
 }
 
 impl Comparison {
@@ -69,7 +71,13 @@ impl Comparison {
 
     pub fn between(settings: &SchemaSettings, pipeline: &Arc<dyn Pipeline>, [source, target]: [Registry; 2]) -> Self {
         let (source, target) = (Follower::of_source(source), Target::new(target));
-        Self { settings: settings.clone(), pipeline: Arc::clone(pipeline), source, target }
+        Self {
+            settings: settings.clone(),
+            pipeline: Arc::clone(pipeline),
+            source,
+            target,
+            losses: LossCheck::default(),
+        }
     }
 
     pub fn registry(&self, side: Side) -> &Registry {
@@ -106,6 +114,16 @@ impl Comparison {
     /// Also looks for what has been deleted.
     pub async fn review(&mut self, side: Side) -> Result<(), RegistryError> {
         self.follower_mut(side).review().await
+    }
+
+    /// Whether the target has lost something since `plan` was made. If so, all that was read of it is forgotten.
+    pub async fn find_loss(&mut self, plan: &Plan) -> Result<bool, RegistryError> {
+        let Some(copies) = KnownCopies::of(plan, self.target.catalog()) else { return Ok(false) };
+        let is_lost = self.losses.run(self.target.registry(), &copies).await? == Finding::Lost;
+        if is_lost {
+            self.target.follower.forget();
+        }
+        Ok(is_lost)
     }
 
     pub fn naming(&self) -> Outward {

@@ -26,6 +26,11 @@ impl Importer {
         self.own_context = Some(context.clone()).filter(|context| !context.is_empty());
     }
 
+    /// A registry that has lost schemas may have lost its modes too.
+    pub fn forget_modes(&mut self) {
+        self.importing = None;
+    }
+
     /// Afterwards the target's catalog shows what the registry holds in the step's place.
     pub async fn carry_out(&mut self, step: &Step, target: &mut Target) -> Result<(), RegistryError> {
         self.ignores_ids.clone().map_or(Ok(()), Err)?;

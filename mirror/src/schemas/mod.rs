@@ -14,6 +14,7 @@ mod configs;
 mod follower;
 mod gate;
 mod importer;
+mod loss;
 mod modes;
 mod naming;
 mod per_process;

@@ -48,9 +48,9 @@ const ORDERED: Setting<bool> = Setting::new(
     "Whether records wait until the target's registry has their schemas.",
 );
 const PATIENCE: Setting<i32> = Setting::new(
-    "tain.schemas.source.timeout.ms",
+    "tain.schemas.timeout.ms",
     "30000",
-    "How long records wait for a source registry that fails. After that they are copied without it.",
+    "How long records wait for a registry that fails, the source's or the target's. After that they are copied without it.",
 )
 .at_least(0);
 

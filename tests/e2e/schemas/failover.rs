@@ -30,7 +30,7 @@ fn no_id_is_reused_of_a_source_registry_that_was_never_read() {
     let Sites { flow, source, target } = &sites;
     let (topic, id) = sites.topic("orders", 1);
     source.spoil("", Mischief::Status(401));
-    let _tain = Tain.mirror(&sites.settings().with("tain.schemas.source.timeout.ms", 0));
+    let _tain = Tain.mirror(&sites.settings().with("tain.schemas.timeout.ms", 0));
     flow.source.produce(&topic, [framed(id)]);
     flow.assert_mirrored(&topic);
 

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::registry::Mischief;
 
 #[test]
 fn a_registry_that_fails_hangs_or_floods_loses_nothing_and_is_reported() {

@@ -6,13 +6,14 @@ mod copying;
 mod failover;
 mod faults;
 mod logins;
+mod losses;
 mod ordering;
 mod real;
 
 use serde_json::Value;
 
 use crate::operator::brisk;
-use crate::support::registry::SchemaRegistry;
+use crate::support::registry::{Mischief, SchemaRegistry};
 use crate::support::*;
 
 /// A flow on the shared brokers, with a registry of its own on either side.
@@ -51,6 +52,43 @@ impl Sites {
         let original = self.source.resolve(id, &format!("{topic}-value"));
         assert!(original.is_some());
         assert_eq!(self.target.resolve(id, &self.copy(topic)), original);
+    }
+
+    /// Starts it with the topic that [`Self::assert_waits`] needs, and copies a record with each of those ids.
+    fn mirror_without_reviews(&self, topics: &[(String, i64)]) -> Worker {
+        let marks = self.flow.topic("marks", 1, &[]);
+        let tain = Tain.mirror(&self.settings().with("tain.schemas.interval.seconds", 600));
+        let producer = self.flow.source.producer(&[]);
+        topics.iter().for_each(|(topic, id)| producer.send(topic, [framed(*id)]));
+        producer.send(&marks, numbered(0..1, 1));
+        topics.iter().map(|(topic, _)| topic).chain([&marks]).for_each(|topic| self.wait_until_copied(topic));
+        tain
+    }
+
+    /// A record with the id that `change` gives stays behind while the target refuses imports, and arrives afterwards.
+    #[track_caller]
+    fn assert_waits(&self, topic: &str, change: impl FnOnce() -> i64) -> i64 {
+        let Self { flow, target, .. } = self;
+        target.spoil("POST", Mischief::Status(503));
+        let (marks, before, id) = (flow.name("marks"), flow.source.end_offsets(topic), change());
+        let producer = flow.source.producer(&[]);
+        producer.send(topic, [framed(id)]);
+        // Two later records without a schema overtake it, which is quicker to see than its being reported.
+        for _ in 0..2 {
+            producer.send(&marks, numbered(0..1, 1));
+            self.wait_until_copied(&marks);
+        }
+        assert_eq!(flow.target.end_offsets(&flow.remote(topic)), before, "a record has come before its schema");
+        target.mend();
+        self.wait_until_copied(topic);
+        id
+    }
+
+    /// Quicker than reading the records.
+    #[track_caller]
+    fn wait_until_copied(&self, topic: &str) {
+        let Self { flow, .. } = self;
+        wait_for_eq("the copy's end", flow.source.end_offsets(topic), || flow.target.end_offsets(&flow.remote(topic)));
     }
 }
 

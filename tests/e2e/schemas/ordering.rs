@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::*;
-use crate::support::registry::Mischief;
+use crate::support::registry::{Quirks, avro};
 
 /// The two connectors run on workers that know nothing of each other.
 #[test]
@@ -60,13 +60,13 @@ fn many_partitions_cost_one_request_at_a_time_and_a_dead_source_holds_none_for_g
         .with(flow.target_key("schema.registry.http.read.timeout.ms"), 2000)
         .with(flow.key("tasks.max"), 4)
         .with("tain.schemas.interval.seconds", 600)
-        .with("tain.schemas.source.timeout.ms", 1000);
+        .with("tain.schemas.timeout.ms", 1000);
     let (traffic, tain) = (Traffic::start(flow.source, &topic), Tain.mirror(&settings));
     traffic.wait_until_flowing(flow.target, &flow.remote(&topic));
     assert!(target.resolve(id, &sites.copy(&topic)).is_some());
 
     wait_until_untroubled(&tain);
-    let (began, _, mut calls) = (Instant::now(), source.take_calls(), Vec::new());
+    let (began, _, _, mut calls) = (Instant::now(), source.take_calls(), target.take_calls(), Vec::new());
     wait_until("some looks", || {
         calls.extend(source.take_calls());
         calls.len() >= 30
@@ -78,12 +78,16 @@ fn many_partitions_cost_one_request_at_a_time_and_a_dead_source_holds_none_for_g
         began.elapsed()
     );
     assert!(calls.iter().filter(|call| call.contains("fetchMaxId")).count() * 2 >= calls.len() - 6, "{calls:?}");
+    // The target gets one request for each look, and one for each round of the task that imports.
+    let checks = Vec::from_iter(target.take_calls().into_iter().filter(|call| call.contains("&limit=2&")));
+    assert!((1..=calls.len()).contains(&checks.len()), "{checks:?}");
 
-    // A target that hangs holds up only the topic that it lacks a schema of.
+    // Past the timeout, a target that hangs holds up only the topic that it lacks a schema of.
     target.spoil("", Mischief::Hang);
     let next = source.register(&format!("{evolving}-value"), "Next");
     flow.source.produce(&evolving, [framed(next)]);
     wait_for_problem(&tain, &["schema_missing", &format!("partition {evolving}-0")]);
+    wait_for_problem(&tain, &["schemas_unordered", "no check that their schemas are still there", "timed out"]);
     traffic.wait_until_flowing(flow.target, &flow.remote(&topic));
     assert_eq!(flow.target.read(&flow.remote(&evolving)).len(), 0);
     target.mend();
@@ -95,6 +99,65 @@ fn many_partitions_cost_one_request_at_a_time_and_a_dead_source_holds_none_for_g
     source.mend();
     wait_until_untroubled(&tain);
     sites.assert_readable(&evolving, source.register(&format!("{evolving}-value"), "Last"));
+}
+
+/// The topic gets schemas in a context, whose ids the default context has too. `arrange` sets the source up, and
+/// `upgrade` changes it under the running flow.
+fn assert_contexts_are_ordered(arrange: fn(&SchemaRegistry), upgrade: fn(&mut Quirks)) -> (Sites, String, Worker) {
+    let sites = Sites::new();
+    let (orders, team) = (sites.topic("orders", 1), sites.flow.topic("team", 1, &[]));
+    arrange(&sites.source);
+    let tain = sites.mirror_without_reviews(&[orders]);
+    sites.source.adjust(upgrade);
+    let id = sites.assert_waits(&team, || sites.source.register(&format!(":.team:{team}-value"), "First"));
+    assert_eq!(sites.target.resolve(id, &sites.copy(&team)), sites.source.resolve(id, ":.team:"));
+    (sites, team, tain)
+}
+
+#[test]
+fn records_wait_for_the_first_schema_of_a_context_and_for_one_that_hides_behind_a_delete() {
+    let (sites, team, _tain) = assert_contexts_are_ordered(|_| {}, |_| {});
+    let subject = format!(":.team:{team}-value");
+    let [_, _, last] =
+        [":.team:!gone", ":.team:~last", &subject].map(|subject| sites.source.register(subject, "Known"));
+    sites.flow.source.produce(&team, [framed(last)]);
+    sites.wait_until_copied(&team);
+    sites.assert_waits(&team, || sites.source.register_in_place_of(":.team:!gone", &subject, "Next"));
+}
+
+#[test]
+fn records_wait_for_a_context_that_was_empty() {
+    let empty = |source: &SchemaRegistry| {
+        source.register(":.team:gone", "Gone");
+        source.hard_delete(":.team:gone");
+    };
+    assert_contexts_are_ordered(empty, |_| {});
+}
+
+#[test]
+fn records_wait_for_a_context_that_the_login_may_not_list() {
+    assert_contexts_are_ordered(|source| source.spoil("/contexts", Mischief::Status(403)), |_| {});
+}
+
+#[test]
+fn records_wait_for_a_context_of_a_source_that_had_none_and_has_no_bulk_list() {
+    let old = |source: &SchemaRegistry| source.adjust(|it| (it.has_no_bulk_list, it.has_no_contexts) = (true, true));
+    let (sites, team, _tain) = assert_contexts_are_ordered(old, |it| it.has_no_contexts = false);
+    sites.assert_waits(&team, || sites.source.register(&format!(":.team:{team}-value"), "Next"));
+}
+
+/// As in a chain, where the source is another flow's target.
+#[test]
+fn records_wait_for_a_schema_that_is_imported_below_the_sources_highest_id() {
+    let sites = Sites::new();
+    let (topic, id) = sites.topic("orders", 1);
+    let import = |subject: &str, record, id: i64| {
+        sites.source.http().put(&format!("/mode/{subject}?force=true"), &json!({"mode": "IMPORT"})).expect(200);
+        sites.source.try_register(subject, &json!({"schema": avro(record)["schema"], "id": id})).unwrap()
+    };
+    import("_tain.first.reserved-ids", "Reserved", 100_001);
+    let _tain = sites.mirror_without_reviews(&[(topic.clone(), id)]);
+    sites.assert_waits(&topic, || import(&format!("{topic}-value"), "Next", 2));
 }
 
 /// The new registry has the same subjects, versions and ids, and `records` for their schemas.

@@ -130,7 +130,7 @@ kinds! {
     NoSchemaImport = "no_schema_import",
     /// Records wait for their schemas.
     SchemaMissing = "schema_missing",
-    /// Records are copied while the source's registry fails.
+    /// Records are copied while a schema registry fails.
     SchemasUnordered = "schemas_unordered",
     /// The lag exporter cannot measure something.
     Lag = "lag",

@@ -1,7 +1,9 @@
 //! Follows a registry that lists all its versions at once, as Confluent's does.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use super::contexts::followed;
 use super::pages::Pages;
 use super::{Keeps, Look};
 use crate::schemas::catalog::{Catalog, SubjectName, Version};
@@ -13,17 +15,17 @@ const MOST_TEXT_MIB: usize = 512;
 /// Subject, version and id.
 type RowKey = (String, i32, i32);
 
-/// What one small request can hold against the registry, to tell that it has no new version.
+/// What a few small requests can hold against the registry, to tell that it has no new version.
 pub(super) struct Bulk {
-    /// An id to ask by, and the answer from before the last check of the listing.
-    max_id: Option<(i32, MaxId)>,
+    /// By context: an id to ask by, and the answer from before the last check of the listing.
+    max_ids: BTreeMap<Arc<str>, (i32, MaxId)>,
     rows: usize,
     /// With its schema's digest.
     last_row: Option<(RowKey, u64)>,
     has_contexts: bool,
 }
 
-/// The default context's highest id. A registry that was rebuilt may have the same, so the digest of the schema that
+/// A context's highest id. A registry that was rebuilt may have the same, so the digest of the schema that
 /// was asked for goes with it.
 type MaxId = (i32, u64);
 
@@ -48,7 +50,7 @@ impl Bulk {
         };
         let live = live.map(|rows| BTreeSet::from_iter(rows.into_iter().map(|row| row.key)));
         let mut bulk = Self {
-            max_id: None,
+            max_ids: BTreeMap::new(),
             rows: listed.len(),
             last_row: listed.last().map(|it| (it.key.clone(), it.version.schema.digest)),
             has_contexts,
@@ -58,17 +60,25 @@ impl Bulk {
             version.deleted |= live.as_ref().is_some_and(|live| !live.contains(&key));
             catalog.insert(SubjectName::parse(&key.0), key.1, version);
         }
-        // The shortest schema makes for the smallest reply.
-        let known = catalog.in_context("").flat_map(|(_, versions)| versions.values());
-        if let Some(id) = known.min_by_key(|it| it.schema.text.len()).map(|it| it.id).filter(|_| keeps == Keeps::Texts)
-        {
-            bulk.max_id = max_id(registry, id).await?.map(|max| (id, max));
-            // It was asked after the listing, and so vouches for that only if the list has not grown since.
-            if bulk.has_other_rows(registry).await? {
-                bulk.max_id = None;
-            }
+        if keeps == Keeps::Texts {
+            bulk.read_max_ids(registry, &catalog).await?;
         }
         Ok(Some((bulk, catalog)))
+    }
+
+    async fn read_max_ids(&mut self, registry: &Registry, catalog: &Catalog) -> Result<(), RegistryError> {
+        for context in followed(catalog) {
+            // The shortest schema makes for the smallest reply.
+            let known = catalog.in_context(&context).flat_map(|(_, versions)| versions.values());
+            let Some(id) = known.min_by_key(|it| it.schema.text.len()).map(|it| it.id) else { continue };
+            let answer = max_id(registry, &context, id).await?;
+            self.max_ids.extend(answer.map(|max| (context, (id, max))));
+        }
+        // They were asked after the listing, and so vouch for that only if the list has not grown since.
+        if !self.max_ids.is_empty() && self.has_other_rows(registry).await? {
+            self.max_ids.clear();
+        }
+        Ok(())
     }
 
     pub fn rows(&self) -> usize {
@@ -78,11 +88,13 @@ impl Bulk {
     /// The highest id misses a known schema under a new subject. The count of rows misses a new version that comes
     /// together with a hard delete, and costs the registry more.
     pub async fn has_news(&self, registry: &Registry, look: Look) -> Result<bool, RegistryError> {
-        if let Some((id, known)) = self.max_id {
-            let has_new_id = max_id(registry, id).await? != Some(known);
-            if has_new_id || look == Look::ForNewIds {
-                return Ok(has_new_id);
+        for (context, (id, known)) in &self.max_ids {
+            if max_id(registry, context, *id).await? != Some(*known) {
+                return Ok(true);
             }
+        }
+        if look == Look::ForNewIds && !self.max_ids.is_empty() {
+            return Ok(false);
         }
         self.has_other_rows(registry).await
     }
@@ -102,8 +114,8 @@ fn key(row: &Row) -> RowKey {
     (row.subject.clone(), row.version, row.id)
 }
 
-async fn max_id(registry: &Registry, id: i32) -> Result<Option<MaxId>, RegistryError> {
-    Ok(registry.schema(id).await?.and_then(|row| Some((row.max_id?, row.into_version().schema.digest))))
+async fn max_id(registry: &Registry, context: &str, id: i32) -> Result<Option<MaxId>, RegistryError> {
+    Ok(registry.schema(context, id).await?.and_then(|row| Some((row.max_id?, row.into_version().schema.digest))))
 }
 
 async fn list(

@@ -1,24 +1,27 @@
 //! Follows a registry that has no bulk list, as Apicurio has none: subject by subject, and then by the next number
 //! that it will issue.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
+use super::contexts::followed;
 use super::pages::Pages;
 use super::{Keeps, Look};
 use crate::schemas::catalog::{Catalog, SubjectName, Version, Versions};
 use crate::schemas::registry::{Page, Registry, RegistryError};
+use crate::schemas::reservation::is_reservation;
 
 /// One look follows no more new numbers, so that it ends whatever the registry says.
 const MOST_NEWS: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct BySubject {
-    /// Up to this number, every version has been read. It counts Apicurio's global ids, and elsewhere schema ids.
-    read_to: i32,
-    /// The highest number in any subject that was read.
-    highest: i32,
+    /// By context: up to this number, every version has been read. It counts Apicurio's global ids, and elsewhere
+    /// schema ids.
+    read_to: BTreeMap<Arc<str>, i32>,
+    /// By context, the highest number in any subject that was read.
+    highest: BTreeMap<Arc<str>, i32>,
     /// The last subject that was read again in turn.
     reviewed: Option<SubjectName>,
 }
@@ -31,16 +34,11 @@ pub(super) struct Reading<'a> {
 }
 
 impl BySubject {
-    /// A subject that is read early may meanwhile get a lower number than one that is read late, so the next look
-    /// goes over the last numbers again.
     pub async fn read(reading: &mut Reading<'_>) -> Result<Self, RegistryError> {
         let mut follower = Self::default();
         for subject in subjects(reading.registry, reading.catalog.has_contexts).await? {
             follower.read_subject(reading, &subject).await?;
         }
-        // The longer the reading took, the more may have been registered meanwhile.
-        let overlap = i32::try_from(reading.catalog.subjects.len() / 10 + 2).unwrap_or(i32::MAX);
-        follower.read_to = follower.highest.saturating_sub(overlap).max(0);
         follower.look(reading, Look::ForNewIds).await?;
         Ok(follower)
     }
@@ -49,16 +47,32 @@ impl BySubject {
         if look == Look::ForNewVersions && !reading.registry.is_apicurio() {
             self.read_new_subjects(reading).await?;
         }
+        for context in followed(reading.catalog) {
+            self.follow_numbers(reading, &context).await?;
+        }
+        Ok(())
+    }
+
+    /// A subject that is read early may meanwhile get a lower number than one that is read late, so a context's first
+    /// look goes over the last numbers again.
+    async fn follow_numbers(&mut self, reading: &mut Reading<'_>, context: &Arc<str>) -> Result<(), RegistryError> {
+        // The longer the reading took, the more may have been registered meanwhile.
+        let overlap = i32::try_from(reading.catalog.subjects.len() / 10 + 2).unwrap_or(i32::MAX);
         for _ in 0..MOST_NEWS {
-            let next = self.read_to.saturating_add(1);
+            let first = self.highest(context).saturating_sub(overlap).max(0);
+            let next = self.read_to.entry(Arc::clone(context)).or_insert(first).saturating_add(1);
             // A number below the highest may have been skipped, or deleted for good.
-            if !self.read_numbered(reading, next).await? && next > self.highest {
+            if !self.read_numbered(reading, context, next).await? && next > self.highest(context) {
                 return Ok(());
             }
-            self.read_to = next;
+            self.read_to.insert(Arc::clone(context), next);
         }
-        self.read_to = self.read_to.max(self.highest);
+        self.read_to.insert(Arc::clone(context), self.read_to[context].max(self.highest(context)));
         Ok(())
+    }
+
+    fn highest(&self, context: &str) -> i32 {
+        self.highest.get(context).copied().unwrap_or(0)
     }
 
     /// Reads the next few subjects again, for what no new number shows: deletes, and versions past a gap.
@@ -84,12 +98,18 @@ impl BySubject {
     }
 
     /// Whether the registry has issued that number.
-    async fn read_numbered(&mut self, reading: &mut Reading<'_>, number: i32) -> Result<bool, RegistryError> {
+    async fn read_numbered(
+        &mut self,
+        reading: &mut Reading<'_>,
+        context: &str,
+        number: i32,
+    ) -> Result<bool, RegistryError> {
         let subjects = match reading.registry.is_apicurio() {
             true => reading.registry.subjects_of_global_id(number).await?,
             false => {
-                let uses = reading.registry.uses(number).await?.filter(|uses| !uses.is_empty());
-                uses.map(|uses| uses.iter().map(|it| SubjectName::parse(&it.subject)).collect())
+                let uses = reading.registry.uses(context, number).await?.unwrap_or_default();
+                let subjects = uses.iter().map(|it| SubjectName::parse(&it.subject));
+                Some(Vec::from_iter(subjects.filter(|it| *it.context == *context))).filter(|all| !all.is_empty())
             }
         };
         for subject in subjects.iter().flatten() {
@@ -124,9 +144,13 @@ impl BySubject {
         }
         let highest = match registry.is_apicurio() {
             true => own_ids.iter().map(|it| it.global_id).max(),
-            false => versions.values().map(|it| it.id).max().filter(|_| subject.context.is_empty()),
+            false => versions.values().map(|it| it.id).max(),
         };
-        self.highest = self.highest.max(highest.unwrap_or(0));
+        self.highest.insert(Arc::clone(&subject.context), self.highest(&subject.context).max(highest.unwrap_or(0)));
+        // A target issues no id below its reservation, and asking for each of them would take many minutes.
+        if *keeps == Keeps::Digests && is_reservation(subject) {
+            self.read_to.remove(&subject.context);
+        }
         if catalog.subjects.get(subject).map_or(!versions.is_empty(), |known| *known != versions) {
             Arc::make_mut(catalog).replace(subject, versions);
         }
@@ -145,9 +169,9 @@ async fn read_version(
         return Ok(Some(keeps.of(row)));
     }
     for &id in ids {
-        let uses = registry.uses(id).await?.unwrap_or_default();
+        let uses = registry.uses(&subject.context, id).await?.unwrap_or_default();
         if uses.iter().any(|it| it.version == number && SubjectName::parse(&it.subject) == *subject) {
-            return Ok(registry.schema(id).await?.map(|row| Version { id, ..keeps.of(row) }));
+            return Ok(registry.schema(&subject.context, id).await?.map(|row| Version { id, ..keeps.of(row) }));
         }
     }
     Ok(None)

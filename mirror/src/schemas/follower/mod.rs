@@ -2,6 +2,7 @@
 
 mod bulk;
 mod by_subject;
+mod contexts;
 mod pages;
 
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use self::bulk::Bulk;
 use self::by_subject::{BySubject, Reading};
+use self::contexts::{Contexts, followed};
 use super::catalog::{Catalog, SubjectName, Version};
 use super::registry::{Page, Registry, RegistryError, Row};
 
@@ -37,9 +39,9 @@ impl Keeps {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Look {
-    /// One request.
+    /// Without a list of subjects or versions, which costs the registry more.
     ForNewIds,
-    /// Also for a known schema under another subject, which may take a second request.
+    /// Also for a known schema under another subject.
     ForNewVersions,
 }
 
@@ -54,6 +56,9 @@ pub(crate) struct Follower {
     catalog: Arc<Catalog>,
     /// `None` until the first reading is complete.
     method: Option<Method>,
+    /// As of the last complete reading.
+    contexts: Contexts,
+    requests_per_look: u64,
     /// A registry that has been away may be back with other schemas under the same ids.
     has_failed: bool,
     reviewed: Instant,
@@ -66,6 +71,8 @@ impl Follower {
             keeps: Keeps::Texts,
             catalog: Arc::default(),
             method: None,
+            contexts: Contexts::Unsupported,
+            requests_per_look: 1,
             has_failed: false,
             reviewed: Instant::now(),
         }
@@ -85,6 +92,16 @@ impl Follower {
 
     pub fn has_read(&self) -> bool {
         self.method.is_some()
+    }
+
+    /// The most that a look takes when it finds nothing.
+    pub(super) fn requests_per_look(&self) -> u64 {
+        self.requests_per_look
+    }
+
+    /// The next look reads everything, and believes nothing that was read before.
+    pub(super) fn forget(&mut self) {
+        (self.catalog, self.method) = (Catalog { revision: self.revision() + 1, ..Catalog::default() }.into(), None);
     }
 
     /// Afterwards the catalog has every version that was registered before the call.
@@ -110,6 +127,12 @@ impl Follower {
     }
 
     async fn find_news(&mut self, look: Look) -> Result<(), RegistryError> {
+        // No id tells of another context's first schema. Only a list does: of all contexts' subjects, or of the contexts.
+        let look = if self.contexts == Contexts::Several { Look::ForNewVersions } else { look };
+        let lists_all = look == Look::ForNewVersions && self.contexts != Contexts::Unsupported;
+        if !lists_all && self.has_other_contexts().await? {
+            return self.read().await;
+        }
         let Self { registry, keeps, catalog, method, has_failed, .. } = self;
         match method {
             Some(Method::BySubject(it)) => it.look(&mut Reading { registry, catalog, keeps: *keeps }, look).await,
@@ -118,9 +141,17 @@ impl Follower {
         }
     }
 
+    async fn has_other_contexts(&self) -> Result<bool, RegistryError> {
+        let matters = self.keeps == Keeps::Texts && self.has_read() && !self.registry.is_apicurio();
+        Ok(matters && Contexts::read(&self.registry, self.keeps).await? != self.contexts)
+    }
+
     /// Also finds what has been deleted: all of it, or without a bulk list that of the next few subjects.
     pub async fn review(&mut self) -> Result<(), RegistryError> {
-        let Self { registry, keeps, catalog, method: Some(Method::BySubject(follower)), .. } = self else {
+        let is_by_subject = matches!(self.method, Some(Method::BySubject(_))) && !self.has_other_contexts().await?;
+        let (true, Self { registry, keeps, catalog, method: Some(Method::BySubject(follower)), .. }) =
+            (is_by_subject, &mut *self)
+        else {
             return self.read().await;
         };
         let reading = &mut Reading { registry, catalog, keeps: *keeps };
@@ -134,8 +165,15 @@ impl Follower {
     }
 
     async fn read(&mut self) -> Result<(), RegistryError> {
+        let contexts = Contexts::read(&self.registry, self.keeps).await?;
+        self.read_versions(contexts != Contexts::Unsupported).await?;
+        let lists = 1 + u64::from(contexts == Contexts::Unsupported);
+        (self.contexts, self.requests_per_look) = (contexts, followed(&self.catalog).len() as u64 + lists);
+        Ok(())
+    }
+
+    async fn read_versions(&mut self, has_contexts: bool) -> Result<(), RegistryError> {
         let (registry, keeps) = (&self.registry, self.keeps);
-        let has_contexts = registry.has_contexts().await?;
         let has_subjects = self.catalog.subjects.is_empty() && !registry.subjects(Page::FIRST_ROW).await?.is_empty();
         if let Some((bulk, catalog)) = Bulk::read(registry, has_contexts, keeps).await? {
             // Called fine, a list that a registry has misunderstood would leave every schema behind in silence.

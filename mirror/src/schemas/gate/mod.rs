@@ -2,17 +2,20 @@
 //!
 //! A producer registers a schema before it writes a record with it. So a look at the source's registry that begins after
 //! a fetch finds every schema that the fetched records bear, and they may go once the target's registry has those too.
+//! The target may have lost them since it was read, so each look also asks it whether it has.
 //!
 //! The gate only reads. It asks the two registries themselves, so it works whichever worker runs the task that imports.
 //! One serves all of a connector's tasks in a process, with one request to the source's registry at a time.
 
 mod held;
+mod known;
+mod sight;
 mod watchers;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tain_connector::problems::{Diagnose, Diagnosis, ProblemKind};
+use tain_connector::problems::Diagnosis;
 use tain_connector::{Pipeline, Props};
 use tokio::sync::watch;
 use tokio::time::timeout_at;
@@ -20,14 +23,9 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 pub use self::held::HeldTopics;
-use self::watchers::Sight;
+use self::sight::Sight;
 use super::per_process::PerProcess;
 use super::settings::SchemaSettings;
-
-/// A look that takes longer is reported.
-const SLOW_LOOK: Duration = Duration::from_secs(5);
-/// Tasks ask this long before the next look may begin, so that all are in time for it.
-const GATHER: Duration = Duration::from_millis(3);
 
 pub struct SchemaGate {
     /// When someone last asked.
@@ -52,7 +50,7 @@ impl SchemaGate {
     pub fn of_process(settings: &SchemaSettings, pipeline: &Arc<dyn Pipeline>) -> Arc<Self> {
         static GATES: PerProcess<Arc<Props>, SchemaGate> = PerProcess::empty();
         GATES.get(Arc::clone(&settings.identity), || {
-            let (asked, (seen, sight)) = (watch::Sender::new(None), watch::channel(Sight::new()));
+            let (asked, (seen, sight)) = (watch::Sender::new(None), watch::channel(Sight::new(Instant::now())));
             let watching = watchers::watch(settings.clone(), Arc::clone(pipeline), asked.subscribe(), seen);
             let watchers = AbortOnDropHandle::new(tokio::spawn(watching.in_current_span()));
             Self { asked, sight, patience: settings.patience, _watchers: watchers }
@@ -63,29 +61,10 @@ impl SchemaGate {
         let (asked_at, mut sight) = (Instant::now(), self.sight.clone());
         self.asked.send_modify(|last| *last = Some(asked_at).max(*last));
         loop {
-            let (now, seen) = (Instant::now(), sight.borrow_and_update().clone());
-            let gives_up_at = seen.failure.as_ref().map(|(since, _)| *since + self.patience);
-            let cause = seen.failure.as_ref().map(|(_, error)| error.diagnosis());
-            let ask_again_at = seen.next_look.checked_sub(GATHER).unwrap_or(now);
-            if seen.began > Some(asked_at) {
-                return Clearance { held: Some(seen.held), problem: None, ask_again_at };
-            }
-            if let Some(cause) = cause.clone().filter(|_| gives_up_at.is_some_and(|at| at <= now)) {
-                let problem = Diagnosis {
-                    kind: ProblemKind::SchemasUnordered,
-                    cause: format!("records are copied without their schemas, since {}", cause.cause),
-                    ..cause
-                };
-                return Clearance { held: Some(Arc::default()), problem: Some(problem), ask_again_at: now };
-            }
-            if now >= asked_at + SLOW_LOOK {
-                let slow =
-                    || Diagnosis::new(ProblemKind::SchemaMissing, "the source's schema registry is still being read");
-                let cause = cause.unwrap_or_else(slow);
-                let problem = Diagnosis { cause: format!("records wait, since {}", cause.cause), ..cause };
-                return Clearance { held: None, problem: Some(problem), ask_again_at: now };
-            }
-            let until = gives_up_at.into_iter().fold(asked_at + SLOW_LOOK, Instant::min);
+            let until = match sight.borrow_and_update().answer(asked_at, Instant::now(), self.patience) {
+                Ok(clearance) => return clearance,
+                Err(until) => until,
+            };
             if let Ok(Err(_)) = timeout_at(until.into(), sight.changed()).await {
                 panic!("the schema gate's watchers have ended");
             }

@@ -1,141 +1,151 @@
-//! The gate's two loops, one for each registry. A target that hangs must hold up only the topics that it lacks
-//! schemas of, so neither waits for the other.
+//! The gate's three loops. Records wait for two: the look for new schemas, and the look for lost copies. The third reads
+//! the target, which may take long, and so holds up only the topics that the target lacks schemas of.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tain_connector::Pipeline;
-use tain_connector::problems::Diagnose;
 use tain_kafka::settings::Backoff;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, sleep_until};
 
-use super::held::HeldTopics;
+use super::known::{Judged, Known};
+use super::sight::Sight;
 use crate::flow::Side;
-use crate::schemas::catalog::Catalog;
 use crate::schemas::comparison::Target;
 use crate::schemas::follower::{Follower, Look};
+use crate::schemas::loss::{Finding, LossCheck};
 use crate::schemas::naming::Outward;
-use crate::schemas::plan::{CopyState, Plan, Purpose, Verdicts};
+use crate::schemas::plan::Purpose;
 use crate::schemas::registry::RegistryError;
-use crate::schemas::reservation::is_reservation;
 use crate::schemas::settings::SchemaSettings;
 
-/// Between the looks at a target that lacks something, and at a source that fails.
+/// Between the readings of a target that lacks something, and the looks at a registry that fails.
 const AGAIN: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(2) };
 const LOOKS_PER_REVIEW: u32 = 20;
 
-/// What the gate knows.
-#[derive(Clone)]
-pub(super) struct Sight {
-    /// When the last look that succeeded began.
-    pub began: Option<Instant>,
-    /// By that look, and the latest at the target.
-    pub held: Arc<HeldTopics>,
-    /// Since when the looks at the source have failed, and why the last one did.
-    pub failure: Option<(Instant, RegistryError)>,
-    pub next_look: Instant,
-}
-
-impl Sight {
-    pub fn new() -> Self {
-        Self { began: None, held: Arc::default(), failure: None, next_look: Instant::now() }
-    }
-}
+/// When someone last asked.
+type Asked = watch::Receiver<Option<Instant>>;
 
 struct Watchers {
     settings: SchemaSettings,
     pipeline: Arc<dyn Pipeline>,
-    target_name: String,
     known: Mutex<Known>,
-    source_changed: Notify,
+    reading_due: Notify,
     seen: watch::Sender<Sight>,
-}
-
-#[derive(Default)]
-struct Known {
-    source: Arc<Catalog>,
-    target: Arc<Catalog>,
-    verdicts: Verdicts,
-    target_failure: Option<RegistryError>,
-    is_pending: bool,
-    is_stopped: bool,
-    has_doubts: bool,
-    /// Every id of the source is in the target's default context, where a consumer finds it under any subject.
-    has_every_id: bool,
 }
 
 pub(super) async fn watch(
     settings: SchemaSettings,
     pipeline: Arc<dyn Pipeline>,
-    asked: watch::Receiver<Option<Instant>>,
+    asked: Asked,
     seen: watch::Sender<Sight>,
 ) {
-    let (source, target) =
-        (Follower::of_source(settings.registry(Side::Source)), Target::new(settings.registry(Side::Target)));
-    let (target_name, known, source_changed) = (target.registry().name().to_owned(), Mutex::default(), Notify::new());
-    let watchers = Watchers { settings, pipeline, target_name, known, source_changed, seen };
-    tokio::join!(watchers.watch_source(source, asked), watchers.watch_target(target));
+    let target = Target::new(settings.registry(Side::Target));
+    let known = Known::new(settings.clone(), Arc::clone(&pipeline), target.registry().name(), seen.clone());
+    let watchers = Watchers { settings, pipeline, known: known.into(), reading_due: Notify::new(), seen };
+    tokio::join!(
+        watchers.look_for_news(asked.clone()),
+        watchers.look_for_losses(asked),
+        watchers.follow_target(target)
+    );
 }
 
 impl Watchers {
-    async fn watch_source(&self, mut source: Follower, mut asked: watch::Receiver<Option<Instant>>) {
+    async fn look_for_news(&self, mut asked: Asked) {
+        let mut source = Follower::of_source(self.settings.registry(Side::Source));
         let (mut began, mut failures) = (None, 0);
         while asked.wait_for(|asked| asked.is_some() && *asked >= began).await.is_ok() {
-            let next_look = self.seen.borrow().next_look;
+            let next_look = self.seen.borrow().source.next;
             sleep_until(next_look.into()).await;
-            let (now, requests) = (Instant::now(), source.registry.requests());
-            let look = if self.known().has_every_id { Look::ForNewIds } else { Look::ForNewVersions };
+            let (now, requests, look) = (Instant::now(), source.registry.requests(), self.known().look_at_source());
             if let Err(error) = source.look_or_review(look, self.settings.interval).await {
                 failures += 1;
-                self.seen.send_modify(|sight| {
-                    sight.failure = Some((sight.failure.take().map_or_else(Instant::now, |(since, _)| since), error));
-                    sight.next_look = Instant::now() + AGAIN.after(failures);
-                });
+                let now = Instant::now();
+                self.seen.send_modify(|sight| sight.source.fail(now, error, now + AGAIN.after(failures)));
                 continue;
             }
             (began, failures) = (Some(now), 0);
-            if self.known().source.revision != source.revision() {
-                self.known().source = Arc::clone(source.catalog());
-                self.judge();
-                self.source_changed.notify_one();
+            if self.known().on_source(source.catalog()) {
+                self.reading_due.notify_one();
             }
             // What a look reads once it has found news is paced by the rate limit alone.
-            let cost = (source.registry.requests() - requests).clamp(1, 2) as u32;
-            let next_look = now + source.registry.look_spacing() * cost;
-            self.seen.send_modify(|sight| (sight.began, sight.failure, sight.next_look) = (began, None, next_look));
+            let cost = (source.registry.requests() - requests).clamp(1, source.requests_per_look()) as u32;
+            self.seen.send_modify(|sight| sight.source.succeed(now, now + source.registry.look_spacing() * cost));
         }
     }
 
-    async fn watch_target(&self, mut target: Target) {
-        self.source_changed.notified().await;
+    async fn look_for_losses(&self, mut asked: Asked) {
+        let (registry, mut seen) = (self.settings.registry(Side::Target), self.seen.subscribe());
+        let (mut check, mut failures) = (LossCheck::default(), 0);
+        loop {
+            let (asked_at, sight) = (*asked.borrow_and_update(), seen.borrow_and_update().clone());
+            if asked_at.is_none() || asked_at < sight.target.began {
+                tokio::select! {
+                    changed = asked.changed() => if changed.is_err() { return },
+                    _ = seen.changed() => {}
+                }
+                continue;
+            }
+            sleep_until(sight.next_look().into()).await;
+            let (began, requests, judged) = (Instant::now(), registry.requests(), self.known().judged());
+            let finding = match &judged.copies {
+                Some(copies) => check.run(&registry, copies).await,
+                None => Ok(Finding::Kept),
+            };
+            let next = began + registry.look_spacing() * (registry.requests() - requests).min(2) as u32;
+            failures = if finding.is_ok() { 0 } else { failures + 1 };
+            match finding {
+                Ok(finding) => self.on_finding(finding, &judged, began, next),
+                // From its start, or a call that hangs would hold the records for its own timeout and for ours.
+                Err(error) => {
+                    self.seen.send_modify(|it| it.target.fail(began, error, Instant::now() + AGAIN.after(failures)))
+                }
+            }
+        }
+    }
+
+    fn on_finding(&self, finding: Finding, checked: &Judged, began: Instant, next: Instant) {
+        let mut known = self.known();
+        if finding == Finding::Lost {
+            known.on_loss();
+        }
+        // An incomplete target is read again anyway, at a pace that leaves the import its reads.
+        if finding == Finding::Lost || (finding == Finding::Grown && !checked.is_pending && !checked.is_stopped) {
+            self.reading_due.notify_one();
+        }
+        let is_current = known.judged().number == checked.number;
+        self.seen.send_modify(|sight| {
+            sight.target.succeed(began, next);
+            sight.target.began.take_if(|_| !is_current);
+        });
+    }
+
+    async fn follow_target(&self, mut target: Target) {
+        self.reading_due.notified().await;
         let (mut reviewed, mut looks) = (Instant::now(), 0);
         loop {
-            let (began, source) = (Instant::now(), Arc::clone(&self.known().source));
+            let began = Instant::now();
+            if self.known().take_loss() {
+                target.follower.forget();
+            }
             // A delete mends a clash, and hides an import from a look that only counts the rows.
-            let is_in_doubt = self.known().is_stopped || (looks > 0 && looks % LOOKS_PER_REVIEW == 0);
-            let is_review_due = is_in_doubt || began - reviewed >= self.settings.interval;
-            let outcome = self.read_target(&mut target, &source, is_review_due).await;
-            reviewed = if is_review_due { began } else { reviewed };
-            let is_changed = {
-                let mut known = self.known();
-                let failure = outcome.err();
-                let is_same =
-                    known.target.revision == target.catalog().revision && known.verdicts.len() == target.verdicts.len();
-                let is_changed = !is_same || known.target_failure != failure;
-                (known.target, known.target_failure) = (Arc::clone(target.catalog()), failure);
-                known.verdicts.clone_from(&target.verdicts);
-                is_changed
+            let is_in_doubt = self.known().judged().is_stopped || (looks > 0 && looks % LOOKS_PER_REVIEW == 0);
+            let read = if is_in_doubt || began - reviewed >= self.settings.interval {
+                reviewed = began;
+                target.follower.review().await
+            } else {
+                target.follower.look(Look::ForNewVersions).await
             };
-            if is_changed {
-                self.judge();
+            match read {
+                Ok(()) => {
+                    let failure = self.settle_doubts(&mut target).await.err();
+                    self.known().on_target(Some(&target), failure);
+                }
+                Err(error) => self.known().on_target(None, Some(error)),
             }
             looks += 1;
-            let (is_pending, is_stopped) = {
-                let known = self.known();
-                (known.is_pending, known.is_stopped)
-            };
+            let Judged { is_pending, is_stopped, .. } = self.known().judged();
             // A long import changes the target all the time, and reading it again must not take all its reads.
             let pause = match (is_pending, is_stopped) {
                 (true, _) => AGAIN.after(looks / 4).max(began.elapsed() * 2),
@@ -144,46 +154,15 @@ impl Watchers {
             };
             tokio::select! {
                 () = sleep(pause.min(self.settings.interval)) => {}
-                () = self.source_changed.notified() => looks = 0,
+                () = self.reading_due.notified() => looks = 0,
             }
         }
     }
 
-    async fn read_target(&self, target: &mut Target, source: &Catalog, reviews: bool) -> Result<(), RegistryError> {
-        if reviews {
-            target.follower.review().await?
-        } else {
-            target.follower.look(Look::ForNewVersions).await?
-        }
-        let is_judged = {
-            let known = self.known();
-            known.target.revision == target.catalog().revision && !known.has_doubts
-        };
-        if !is_judged {
-            let naming = Outward::new(&self.settings, &self.pipeline, source, target.catalog());
-            target.plan(source, &naming, Purpose::Mirror).await?;
-        }
-        Ok(())
-    }
-
-    fn judge(&self) {
-        let mut known = self.known();
-        let Known { source, target, verdicts, target_failure, .. } = &*known;
-        let naming = Outward::new(&self.settings, &self.pipeline, source, target);
-        let plan = Plan::new(source, target, &naming, verdicts, Purpose::Mirror);
-        let unread = target_failure.as_ref().map(Diagnose::diagnosis);
-        let held = HeldTopics::new(&plan, &self.settings.topics.flow.policy, &self.target_name, unread.as_ref());
-        let copied = plan.copies.values().flat_map(|copy| source.subjects[&copy.source].values());
-        let copied = BTreeSet::from_iter(copied.map(|version| version.id));
-        let mut versions = source.versions().filter(|(subject, ..)| !is_reservation(subject));
-        let has_every_id = naming.context().is_empty()
-            && plan.incomplete().next().is_none()
-            && versions.all(|(subject, _, version)| subject.context.is_empty() && copied.contains(&version.id));
-        drop(versions);
-        known.is_pending = plan.incomplete().any(|(_, copy)| copy.state == CopyState::Pending);
-        known.is_stopped = plan.incomplete().any(|(_, copy)| copy.state != CopyState::Pending);
-        (known.has_every_id, known.has_doubts) = (has_every_id, !plan.doubts.is_empty());
-        self.seen.send_modify(|sight| sight.held = held.into());
+    async fn settle_doubts(&self, target: &mut Target) -> Result<(), RegistryError> {
+        let Some(source) = self.known().unjudged(target.catalog()) else { return Ok(()) };
+        let naming = Outward::new(&self.settings, &self.pipeline, &source, target.catalog());
+        target.plan(&source, &naming, Purpose::Mirror).await.map(drop)
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {

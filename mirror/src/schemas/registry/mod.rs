@@ -118,12 +118,8 @@ impl Registry {
         self.subjects(Page::FIRST_ROW).await.map(drop)
     }
 
-    /// Apicurio has the route, and no contexts: it spells the default one otherwise.
-    pub(super) async fn has_contexts(&self) -> Outcome<bool> {
-        match self.get::<Vec<String>>("/contexts").await {
-            Err(error) if matches!(error.status(), Some(403..=405 | 501)) => Ok(false),
-            contexts => Ok(contexts?.iter().any(|context| context.starts_with('.'))),
-        }
+    pub(super) async fn contexts(&self) -> Outcome<Vec<String>> {
+        self.get("/contexts").await
     }
 
     /// `None` if the registry cannot list them in bulk.
@@ -146,14 +142,14 @@ impl Registry {
         Ok(absent_if_not_found(self.get(&path).await)?.filter(|row| is_under(row, subject)))
     }
 
-    /// In the default context, with the highest id that it has issued if the registry tells.
-    pub(super) async fn schema(&self, id: i32) -> Outcome<Option<Row>> {
-        absent_if_not_found(self.get(&format!("/schemas/ids/{id}?fetchMaxId=true")).await)
+    /// With the highest id that its context has issued, if the registry tells.
+    pub(super) async fn schema(&self, context: &str, id: i32) -> Outcome<Option<Row>> {
+        absent_if_not_found(self.get(&format!("/schemas/ids/{id}?fetchMaxId=true{}", within(context))).await)
     }
 
-    /// `None` if no schema has that id.
-    pub(super) async fn uses(&self, id: i32) -> Outcome<Option<Vec<Use>>> {
-        absent_if_not_found(self.get(&format!("/schemas/ids/{id}/versions?deleted=true")).await)
+    /// `None` if no schema of that context has that id.
+    pub(super) async fn uses(&self, context: &str, id: i32) -> Outcome<Option<Vec<Use>>> {
+        absent_if_not_found(self.get(&format!("/schemas/ids/{id}/versions?deleted=true{}", within(context))).await)
     }
 
     /// The id under which `subject` has this schema, however the two are spelt. It changes nothing.
@@ -259,6 +255,14 @@ impl Registry {
             let path = call.path.split('?').next().unwrap_or_default();
             self.unusable(format!("answers {} {path} as no schema registry does; check its URL", call.method))
         })
+    }
+}
+
+/// The end of a query that asks for an id in `context`.
+fn within(context: &str) -> String {
+    match context {
+        "" => String::new(),
+        _ => format!("&subject={}", utf8_percent_encode(&SubjectName::new(context, "").to_string(), ESCAPES)),
     }
 }
 

@@ -117,6 +117,13 @@ impl SchemaRegistry {
         self.state().store.hard_delete(&name(subject));
     }
 
+    /// Deletes `gone` for good and registers a record, with no call in between.
+    pub fn register_in_place_of(&self, gone: &str, subject: &str, record: &str) -> i64 {
+        let store = &mut self.state().store;
+        store.hard_delete(&name(gone));
+        store.register(&name(subject), &avro(record)).expect("register a schema")
+    }
+
     /// As when its URL comes to lead to a registry that was built anew.
     pub fn replace_with(&self, other: &Self) {
         self.state().store = std::mem::take(&mut other.state().store);

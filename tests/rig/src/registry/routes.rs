@@ -52,6 +52,8 @@ pub fn answer(store: &mut Store, quirks: &Quirks, request: &Request) -> Result<V
             .into_iter()
             .chain(store.highest_ids.keys().map(String::as_str).filter(|it| !it.is_empty()))
             .collect()),
+        // The prefix for all contexts is then a prefix like any other.
+        ("GET", ["subjects"]) if quirks.has_no_contexts && request.query.contains_key("subjectPrefix") => Ok(json!([])),
         ("GET", ["schemas"]) if !quirks.has_no_bulk_list => {
             let all = store.subjects.iter().flat_map(|(subject, all)| all.iter().map(move |it| (subject, it)));
             let listed = request
