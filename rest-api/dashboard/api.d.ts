@@ -238,6 +238,7 @@ declare namespace Api {
     skips_stranded: boolean;
     restored: Unshared[];
     left_on_target: Unshared[];
+    equal_offsets: { topic: string; partition: number; ends_at: number | null }[];
     deleted: string[];
     acls: { granted: unknown[]; missing: unknown[]; errors: string[] } | null;
     active_on_source: Record<string, string>;

@@ -1,7 +1,8 @@
 //! What `failover` and `failback` share: their options, and their report as text.
 
 use tain_mirror::operations::moves::{
-    FindingKind, Gap, GroupReport, GroupState, MoveReport, PartitionMove, Readiness, RightsReport, Unshared,
+    EqualOffsetsReport, FindingKind, Gap, GroupReport, GroupState, MoveReport, PartitionMove, Readiness, RightsReport,
+    Unshared,
 };
 use tain_mirror::state::map::{Direction, Scope};
 use tain_rest_api::types::Text;
@@ -81,6 +82,7 @@ pub fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> Stri
             (if report.dry_run { "Would write" } else { "Wrote" }, counted(report.rewritten_keys, "key"));
         format!("{verb} {keys} on {source} again, so that compacted topics end alike on both clusters.")
     }));
+    lines.extend(equal_offsets(&report.equal_offsets));
     let errors = report.acls.iter().flat_map(|acls| &acls.errors);
     lines.extend(errors.map(|error| format!("NOT GRANTED: {error}")));
     let unknown = report.acls.iter().flat_map(|acls| &acls.unknown);
@@ -112,6 +114,16 @@ pub fn render(report: &MoveReport, Aliases { source, target }: &Aliases) -> Stri
         report.acls.as_ref().map(|acls| rights(acls, target)).unwrap_or_default(),
         paragraph(lines),
     ])
+}
+
+fn equal_offsets(partitions: &[EqualOffsetsReport]) -> impl Iterator<Item = String> {
+    let ends = partitions.iter().filter_map(|it| Some(format!("{} at {}", it.partition, it.ends_at?)));
+    let (ends, all) = (Vec::from_iter(ends), partitions.len());
+    let kept = (ends.len() < all)
+        .then(|| format!("Offsets stay equal in {}.", counted((all - ends.len()) as u64, "partition")));
+    kept.into_iter().chain((!ends.is_empty()).then(|| {
+        format!("EQUAL OFFSETS END: {}. From there on, positions need `tain translate --offsets`.", listed(ends))
+    }))
 }
 
 /// What the tables do not show. A dry run also says all that `tain ready` would.

@@ -14,6 +14,7 @@ mod containers;
 mod copying;
 mod dashboard;
 mod differences;
+mod equal_offsets;
 mod exactly_once;
 mod failover;
 mod files;

@@ -81,7 +81,7 @@ impl Budget {
     }
 
     /// Keeps a copy of `bytes`, and counts it even past the capacity, so that fetching waits for it.
-    pub(crate) fn copy(&self, bytes: &[u8]) -> Bytes {
+    pub fn copy(&self, bytes: &[u8]) -> Bytes {
         let room = || Reservation { budget: self.clone(), bytes: 0 };
         // Where the kernel maps no more, the allocator may still have room.
         match (bytes.len() >= LEASED_FROM).then(|| room().lease(bytes.len())) {

@@ -59,4 +59,5 @@ requests! {
     Produce 3..=13, ProduceRequest => ProduceResponse;
     SaslAuthenticate 0..=2, SaslAuthenticateRequest => SaslAuthenticateResponse;
     SaslHandshake 1..=1, SaslHandshakeRequest => SaslHandshakeResponse;
+    WriteTxnMarkers 1..=1, WriteTxnMarkersRequest => WriteTxnMarkersResponse;
 }

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::TryFutureExt;
+use futures::future::join_all;
+
 use super::{Leader, LogRecord, SETTLING};
-use crate::batch::{BatchBuilder, Codec, Producer, sequence_after};
+use crate::batch::{BatchBuilder, Codec, NewBatch, Producer, sequence_after};
 use crate::writer::{Destination, Produce, SealedBatch};
-use crate::{Client, Error, ErrorCode, Result, TopicPartition};
+use crate::{BrokerId, Client, Connection, Error, ErrorCode, Result, TopicPartition};
 
 /// Half of a broker's default `message.max.bytes`.
 const APPEND_BYTES: usize = 512 << 10;
@@ -64,26 +67,50 @@ impl Client {
         let action = || format!("write to {partition}");
         let Leader { broker, topic_id } = self.leader_of(partition, action).await?;
         let batch = builder.build(Codec::None, None).map_err(|error| self.damaged(partition, 0, &error))?;
-        let sealed = SealedBatch {
-            destination: Destination { partition: partition.clone(), topic_id },
-            codec: batch.codec,
-            header: batch.seal(author.producer, author.sequence, author.transactional_id.is_some()),
-            payload: batch.payload,
-        };
-        let produce = Produce {
-            broker,
-            id: 0,
-            acks: -1,
-            transactional_id: author.transactional_id.clone(),
-            batches: vec![sealed],
-        };
-        let reply = produce.send(&self.connection(broker).await?, self.settings().request_timeout).await?;
-        let answer = reply.batches.into_iter().next().unwrap_or_default();
-        match answer.error {
-            Some(code) => {
-                Err(Error::Refused { place: self.alias().into(), action: action(), code, detail: answer.detail })
+        let destination = Destination { partition: partition.clone(), topic_id };
+        self.produce(&self.connection(broker).await?, author, destination, &batch).await
+    }
+
+    /// Sends `batches` to their leader all at once, numbered from `sequence` on, and gives the offset after the last. It
+    /// asks once, so after an error only the log tells which were stored.
+    pub async fn append_in_sequence(
+        &self,
+        leader: BrokerId,
+        destination: &Destination,
+        (producer, mut sequence): (Producer, i32),
+        batches: &[NewBatch],
+    ) -> Result<Option<i64>> {
+        let (connection, mut replies) = (self.connection(leader).await?, Vec::new());
+        for batch in batches {
+            let author = Author { producer, sequence, transactional_id: None };
+            replies.push((self.produce(&connection, &author, destination.clone(), batch), batch.count));
+            sequence = sequence_after(sequence, batch.count);
+        }
+        let ends = join_all(replies.into_iter().map(|(reply, count)| reply.map_ok(move |at| at + i64::from(count))));
+        ends.await.into_iter().try_fold(None, |_, end| end.map(Some))
+    }
+
+    /// Queues the request at once.
+    fn produce(
+        &self,
+        leader: &Connection,
+        author: &Author,
+        destination: Destination,
+        batch: &NewBatch,
+    ) -> impl Future<Output = Result<i64>> + use<> {
+        let (place, action) = (self.alias().into(), format!("write to {}", destination.partition));
+        let header = batch.seal(author.producer, author.sequence, author.transactional_id.is_some());
+        let batches = vec![SealedBatch { destination, codec: batch.codec, header, payload: batch.payload.clone() }];
+        // The connection is given, so the broker's id is not used.
+        let produce =
+            Produce { broker: -1, id: 0, acks: -1, transactional_id: author.transactional_id.clone(), batches };
+        let reply = produce.send(leader, self.settings().request_timeout);
+        async move {
+            let answer = reply.await?.batches.into_iter().next().unwrap_or_default();
+            match answer.error {
+                Some(code) => Err(Error::Refused { place, action, code, detail: answer.detail }),
+                None => Ok(answer.offset.unwrap_or(-1)),
             }
-            None => Ok(answer.offset.unwrap_or(-1)),
         }
     }
 

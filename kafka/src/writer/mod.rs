@@ -130,6 +130,13 @@ impl<K: Clone + Eq + Hash, T> Writer<K, T> {
         self.streams.insert(key, Stream::new(producer, window));
     }
 
+    /// Has an idle stream go on with a producer epoch that has been used: its next batch there gets `sequence`.
+    pub fn continue_at(&mut self, key: &K, destination: Destination, sequence: i32) {
+        if let Some(stream) = self.streams.get_mut(key) {
+            stream.continue_at(destination, sequence);
+        }
+    }
+
     /// Forgets a stream. Returns whether batches of it may be stored that were not acknowledged.
     pub fn close(&mut self, key: &K) -> bool {
         self.streams.remove(key).is_some_and(|stream| stream.unsettled_at().is_some())

@@ -112,6 +112,10 @@ impl<T> Stream<T> {
         }
     }
 
+    pub fn continue_at(&mut self, destination: Destination, sequence: i32) {
+        self.sequences.insert(destination, sequence);
+    }
+
     pub fn push(&mut self, id: u64, destination: Destination, batch: NewBatch, tag: T) {
         self.pending_bytes += batch.size();
         let (in_doubt, detached, leader_epoch, outcome) = (false, false, -1, None);

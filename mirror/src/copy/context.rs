@@ -40,6 +40,8 @@ pub(super) struct CopyContext {
     pub target: Client,
     pub target_admin: Client,
     pub target_reader: Client,
+    /// Padding keeps a connection busy, which markers and look-ups must not queue behind.
+    pub target_padder: Client,
     pub idempotent: bool,
     pub map: Arc<MapTopic>,
     pub source_maps: Arc<ClusterMaps>,
@@ -70,6 +72,7 @@ impl CopyContext {
             source: client(Side::Source, ClientKind::Consumer, "replication-consumer")?,
             source_admin: client(Side::Source, ClientKind::Admin, "replication-source-admin")?,
             target: Client::new(&flow.target_alias, options.producer.clone()),
+            target_padder: Client::new(&flow.target_alias, options.producer.clone()),
             target_admin: client(Side::Target, ClientKind::Admin, "replication-target-admin")?,
             target_reader: client(Side::Target, ClientKind::Consumer, "replication-target-consumer")?,
             idempotent: options.producer.producer.is_idempotent(),

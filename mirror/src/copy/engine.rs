@@ -20,7 +20,7 @@ use super::options::{CopyOptions, Share};
 use super::spawn::{aside, off_the_io_threads};
 use super::status::{CopyStatus, StatusUpdater};
 use super::task::{Command, CopySettings, Event};
-use super::{commit, open, probes};
+use super::{commit, equal_offsets, open, probes};
 use crate::flow::Side;
 use crate::schemas::SchemaGate;
 use crate::state::origins::MapTopics;
@@ -209,6 +209,19 @@ impl CopyEngine {
                 let compared = open::compare(&context, &route, *opened, rules).await;
                 Event::Compared(route.source, Box::new(compared))
             }),
+            Command::Align { route, opened, rules, metadata: [source, target] } => aside(async move {
+                let aligned = equal_offsets::align(&context, &route, *opened, rules, [&source, &target]).await;
+                Event::Aligned(route.source, Box::new(aligned))
+            }),
+            Command::Cut { partition, job, fetched, rules } => off_the_io_threads(move || Event::Cut {
+                partition,
+                job,
+                cut: Box::new(equal_offsets::cut(&fetched, &rules)),
+            })
+            .boxed(),
+            Command::Fill(leader, fills) => {
+                aside(async move { Event::Filled(equal_offsets::fill(&context, leader, fills).await) })
+            }
             Command::FindEchoes { routes, source, target } => {
                 aside(async move { Event::EchoesFound(open::find_echoes(&context, routes, &source, &target).await) })
             }

@@ -2,7 +2,7 @@
 //!
 //! From the top down: `engine` does the I/O for `copier`, a state machine that routes events to each `partition`.
 //! Those share a `task`. `open` finds where a partition goes on, `batches` decides what becomes of fetched bytes, and
-//! `commit` stores the `progress`.
+//! `commit` stores the `progress`. `equal_offsets` fills the gaps of the partitions that keep their offsets.
 
 mod batches;
 mod blockage;
@@ -10,6 +10,7 @@ mod commit;
 mod context;
 mod copier;
 mod engine;
+mod equal_offsets;
 mod incident;
 mod meter;
 mod open;
@@ -26,10 +27,11 @@ mod status;
 mod task;
 
 pub use self::engine::{CopyControls, CopyEngine};
+pub(crate) use self::equal_offsets::Terms;
 #[cfg(test)]
 pub(crate) use self::open::{LeaderLog, NewRegistration};
 pub use self::options::{CopyOptions, Share};
-pub use self::partition::PartitionStatus;
+pub use self::partition::{PaddingProgress, PartitionStatus};
 pub(crate) use self::progress::CopyProgress;
 pub use self::purpose::Mirroring;
 pub(crate) use self::purpose::Purpose;

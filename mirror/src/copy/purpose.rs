@@ -4,10 +4,15 @@ use std::ops::Range;
 
 use tain_connector::problems::Diagnosis;
 
+use super::equal_offsets::Terms;
 use super::progress::CopyProgress;
+use crate::flow::SourceSettings;
 use crate::state::loops::EchoRules;
-use crate::state::map::{Lineage, Route};
+use crate::state::map::{EqualAtFailback, Lineage, Route};
 use crate::state::origins::Echoes;
+
+/// A restore may have brought a whole log back. Its last offsets show whether the source still has it.
+const COMPARED_AFTER_FAILBACK: i64 = 1000;
 
 /// A mirror copies for ever, under a connector. A restore copies once, and has rules of its own.
 pub trait Purpose: Send + Sync {
@@ -25,6 +30,14 @@ pub trait Purpose: Send + Sync {
 
     /// What the map topic is to say of a feed that has this lineage.
     fn lineage(&self, lineage: Lineage) -> Lineage;
+
+    /// The terms on which the route keeps its offsets, if it does. `failback` is what the latest one said of it.
+    fn equal_offsets(
+        &self,
+        settings: &SourceSettings,
+        route: &Route,
+        failback: Option<EqualAtFailback>,
+    ) -> Option<Terms>;
 }
 
 /// What a source connector copies for.
@@ -51,5 +64,16 @@ impl Purpose for Mirroring {
 
     fn lineage(&self, lineage: Lineage) -> Lineage {
         lineage
+    }
+
+    fn equal_offsets(
+        &self,
+        settings: &SourceSettings,
+        route: &Route,
+        failback: Option<EqualAtFailback>,
+    ) -> Option<Terms> {
+        let keeps_them = settings.keeps_offsets(&route.source.topic) && failback.is_none_or(|it| it.goes_on);
+        let shared_below = failback.map_or(0, |it| it.until);
+        keeps_them.then_some(Terms { equal_below: shared_below - COMPARED_AFTER_FAILBACK, shared_below })
     }
 }

@@ -22,7 +22,7 @@ fn exactly_once(flow: &Flow) -> Properties {
 
 /// Waits until the source connector's report shows a problem of `kind`, and returns the problem.
 #[track_caller]
-fn wait_for_problem(tain: &Worker, kind: &str) -> Value {
+pub fn wait_for_problem(tain: &Worker, kind: &str) -> Value {
     wait_for(&format!("a problem of kind {kind}"), || {
         problems(tain)?.into_iter().find(|problem| problem["kind"] == kind)
     })

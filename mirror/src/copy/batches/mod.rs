@@ -94,10 +94,10 @@ impl BatchRules {
 /// Part of one fetch reply.
 #[derive(Clone, Debug)]
 pub struct FetchedBatches {
-    bytes: Bytes,
-    from: Position,
-    visibility: Visibility,
-    is_verified: bool,
+    pub(super) bytes: Bytes,
+    pub(super) from: Position,
+    pub(super) visibility: Visibility,
+    pub(super) is_verified: bool,
 }
 
 #[derive(Debug)]

@@ -87,7 +87,10 @@ impl Copier {
             return;
         }
         let in_flight = BTreeSet::from_iter(task.writer.in_flight().into_iter().cloned());
-        let begin = |copy: &mut PartitionCopy| copy.begin_opening(in_flight.contains(copy.source()), task, now);
+        let begin = |copy: &mut PartitionCopy| {
+            let is_in_flight = in_flight.contains(copy.source()) || task.fillers.is_in_flight(copy.source());
+            copy.begin_opening(is_in_flight, task, now)
+        };
         let mut requests = Vec::from_iter(self.partitions.values_mut().filter_map(begin));
         if !requests.is_empty() {
             requests.sort_unstable_by(|a, b| a.route.cmp(&b.route));

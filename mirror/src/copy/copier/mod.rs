@@ -86,6 +86,18 @@ impl Copier {
             Event::Compared(partition, outcome) => {
                 self.route(&partition, |copy, task| copy.on_compared(*outcome, task, now))
             }
+            Event::Aligned(partition, outcome) => {
+                self.route(&partition, |copy, task| copy.on_aligned(*outcome, task, now))
+            }
+            Event::Cut { partition, job, cut } => {
+                self.route(&partition, |copy, task| copy.on_cut(job, *cut, task, now))
+            }
+            Event::Filled(outcomes) => {
+                outcomes.iter().take(1).for_each(|(fill, _)| self.task.fillers.end(&fill.source));
+                for (fill, outcome) in outcomes {
+                    self.route(&fill.source.clone(), |copy, task| copy.on_filled(fill, outcome, task, now));
+                }
+            }
             Event::EchoesFound(outcomes) => {
                 self.task.schedule.finding_echoes.end(Ok(()), now);
                 for (partition, outcome) in outcomes {
@@ -203,6 +215,9 @@ impl Copier {
             self.route(&partition, |copy, task| copy.take_turn(turn, task, now));
         }
         self.task.commands.extend(self.task.writer.poll(now).into_iter().map(Command::Produce));
+        while let Some((leader, fills)) = self.task.fillers.next() {
+            self.task.commands.push(Command::Fill(leader, fills));
+        }
     }
 
     fn fetch(&mut self, now: Instant) {

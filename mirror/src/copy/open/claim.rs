@@ -1,5 +1,6 @@
 //! Claims partitions. A partition keeps its producer id from owner to owner, and each claim raises
-//! the epoch, so that the new owner's first write makes brokers refuse a frozen predecessor's.
+//! the epoch, so that the new owner's first write makes brokers refuse a frozen predecessor's. One that keeps its
+//! offsets keeps the epoch too, since a write that lands just before that first one would shift it.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -88,6 +89,7 @@ pub(super) async fn claim(
                 || standing.producer_epoch < producer.epoch
                 || producer.id < 0
                 || transactional
+                || request.may_keep_epoch
         };
         let wins = state
             .claim(route)
@@ -141,7 +143,7 @@ async fn producers(
     let next_epoch = |request: &OpenRequest| {
         let state = context.map.state();
         let standing = state.claim(&request.route).filter(|claim| has_map && !claim.transactional)?.producer();
-        let epoch = standing.epoch.saturating_add(kept(&state, request).is_none().into());
+        let epoch = standing.epoch.saturating_add((kept(&state, request).is_none() && !request.may_keep_epoch).into());
         // Brokers keep the highest epoch for themselves.
         (standing.id >= 0 && epoch < i16::MAX && Some(standing) != request.refused)
             .then_some(Producer { epoch, ..standing })

@@ -62,8 +62,8 @@ pub(super) async fn gather(
         }
     }
     let (source_logs, target_logs, epoch_ends, seeks, resets, configs) = join!(
-        logs(&context.source, source, &sources),
-        logs(&context.target, target, &targets),
+        leader_logs(&context.source, source, &sources),
+        leader_logs(&context.target, target, &targets),
         context.source.epoch_ends(&epochs),
         seeks::standing(context, requests, source),
         resets(&context.source, &unplaced),
@@ -74,6 +74,8 @@ pub(super) async fn gather(
         let (provenance, partition) = (stored.as_ref().ok().copied()??.provenance?, request.target()?);
         let log = *target_logs[&partition].as_ref().ok().filter(|log| log.id == provenance.target_id)?;
         let (landmark, until, mut authors) = (provenance.landmark?, provenance.target_offset, Authors::default());
+        // Filler lies among the later copies, and aligning compares whatever is in doubt.
+        let until = map.kept_offsets.map_or(until, |_| Some(landmark.offset + 1));
         authors.learn(context.map.state().origins(), &partition, log.id);
         let copies = RecentCopies::new(landmark, &map.runs, until.unwrap_or(0), provenance.last_write, authors);
         Some(landmarks::LandmarkCheck { source: request.route.source.clone(), partition, log, copies })
@@ -138,7 +140,7 @@ fn parse(offset: &StoredOffset) -> Result<Option<StoredPosition>, Blockage> {
 }
 
 /// A log's end is its leader's, since a write may be there and not yet below the high watermark.
-async fn logs(
+pub async fn leader_logs(
     client: &Client,
     metadata: &Metadata,
     partitions: &[TopicPartition],

@@ -40,7 +40,7 @@ pub(crate) use self::claim::Claimed;
 #[cfg(test)]
 pub(crate) use self::compare::UncommittedCopies;
 pub(crate) use self::comparing::compare;
-pub(crate) use self::facts::OpeningFacts;
+pub(crate) use self::facts::{OpeningFacts, leader_logs};
 pub(crate) use self::loop_check::find_echoes;
 use self::loop_check::{Candidate, WriteFacts};
 use self::loss::Loss;
@@ -49,6 +49,7 @@ pub(crate) use self::marked::SourceGrowth;
 pub(crate) use self::missing_epochs::{Agreement, agreement};
 #[cfg(test)]
 pub(crate) use self::position_epochs::EpochSearch;
+pub(crate) use self::position_epochs::find_epoch;
 #[cfg(test)]
 pub(crate) use self::register::NewRegistration;
 use self::validate::StartPosition;
@@ -57,6 +58,7 @@ pub(crate) use self::validate::StoredPosition;
 pub(crate) use self::validate::{LeaderLog, PositionFacts};
 use super::blockage::{Blockage, Reach};
 use super::context::CopyContext;
+use super::equal_offsets::Terms;
 use super::incident::Incident;
 use super::progress::CopyProgress;
 use crate::flow::{Side, differ};
@@ -77,6 +79,8 @@ pub struct OpenRequest {
     /// Where a write has landed on an offset that an earlier one had.
     pub target_cut: Option<i64>,
     pub growth: SourceGrowth,
+    /// Whether the claim may have the producer epoch of the one before it, if the route keeps its offsets.
+    pub may_keep_epoch: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -95,6 +99,8 @@ pub struct OpenedPartition {
     pub loss: Option<Loss>,
     /// It speaks for every batch below the end of `bounds`.
     pub echoes: Echoes,
+    /// Set if it is to keep its offsets, until it has been aligned.
+    pub equal_offsets: Option<Terms>,
 }
 
 #[derive(Clone, Debug)]
@@ -126,7 +132,7 @@ impl OpenRequest {
 impl OpenedPartition {
     /// Turns a loss into an incident or a blockage, once no comparison is left that could lessen it.
     pub fn settle_loss(&mut self) -> Result<(), Blockage> {
-        if let Some(loss) = self.loss.take_if(|_| self.compare_until.is_none()) {
+        if let Some(loss) = self.loss.take_if(|_| self.compare_until.is_none() && self.equal_offsets.is_none()) {
             self.incidents.extend(loss.settle()?);
         }
         Ok(())
@@ -201,6 +207,14 @@ async fn try_open(
         })
     });
 
+    let mut terms = BTreeMap::new();
+    for OpenRequest { route, may_keep_epoch, .. } in requests.iter_mut() {
+        let failback = context.map.state().equal_at_failback(route, target.topic_id(&route.target));
+        terms.extend(
+            context.purpose.equal_offsets(&context.settings, route, failback).map(|it| (route.source.clone(), it)),
+        );
+        *may_keep_epoch &= terms.contains_key(&route.source);
+    }
     let standing = |route: &Route| context.map.state().claim(route).map(Claim::producer);
     let mut earlier: BTreeMap<_, _> = requests
         .iter()
@@ -218,7 +232,7 @@ async fn try_open(
         };
         let candidate = findings.and_then(|findings| {
             let past = WriteFacts::of(&findings.facts, producer == Some(claimed.producer));
-            let mut opened = decide(findings, claimed)?;
+            let mut opened = decide(findings, claimed, terms.remove(&partition))?;
             // A position that was taken from the map is not among our own offsets yet.
             let is_new = |claim: &Claim| claim.ownership.owner.is_some() && !claim.ownership.has_offset;
             opened.is_stored &=
@@ -240,6 +254,7 @@ async fn try_open(
 pub(super) fn decide(
     findings: OpeningFacts,
     Claimed { claim, producer, inherited }: Claimed,
+    equal_offsets: Option<Terms>,
 ) -> Result<OpenedPartition, Blockage> {
     let OpeningFacts { facts, max_bytes } = findings;
     let StartPosition { mut progress, mut incidents, loss } = facts.validate()?;
@@ -254,6 +269,7 @@ pub(super) fn decide(
     {
         progress.map.note_tail(from..end);
     }
+    progress.map.kept_offsets.take_if(|_| equal_offsets.is_none());
     let compare_until = target_end.filter(|end| progress.target_offset < Some(*end) && inherited);
     if compare_until.is_none() {
         progress.target_offset = target_end;
@@ -265,7 +281,17 @@ pub(super) fn decide(
     let is_stored = facts.stored.is_some_and(same) && (claim.is_none() || progress.map == facts.map);
     let bounds = LogBounds { start: facts.source.start, stable: facts.source.end, end: facts.source.end };
     let (progress, echoes) = (CopyProgress { claim, ..progress }, Echoes::default());
-    let mut opened =
-        OpenedPartition { progress, producer, bounds, max_bytes, compare_until, is_stored, incidents, loss, echoes };
+    let mut opened = OpenedPartition {
+        progress,
+        producer,
+        bounds,
+        max_bytes,
+        compare_until,
+        is_stored,
+        incidents,
+        loss,
+        echoes,
+        equal_offsets,
+    };
     opened.settle_loss().map(|()| opened)
 }

@@ -10,6 +10,7 @@ use tain_kafka::{Client, Metadata};
 
 use super::OpenedPartition;
 use super::loop_check::Candidate;
+use crate::state::map::Route;
 
 /// A binary search for the earliest epoch that ends at or past a position.
 #[derive(Debug)]
@@ -52,8 +53,16 @@ impl EpochSearch {
 
 /// A partition whose leader does not answer opens without an epoch, and gets one with its next batch.
 pub(super) async fn find(source: &Client, metadata: &Metadata, candidates: &mut [Candidate]) {
+    search(source, metadata, candidates.iter_mut().map(|it| (&it.route, &mut it.opened)).collect()).await;
+}
+
+pub async fn find_epoch(source: &Client, metadata: &Metadata, route: &Route, opened: &mut OpenedPartition) {
+    search(source, metadata, vec![(route, opened)]).await;
+}
+
+async fn search(source: &Client, metadata: &Metadata, partitions: Vec<(&Route, &mut OpenedPartition)>) {
     let mut searches = BTreeMap::new();
-    for Candidate { route, opened, .. } in &*candidates {
+    for (route, opened) in &partitions {
         let leader_epoch = metadata.partition(&route.source).map_or(-1, |it| it.leader_epoch);
         searches.extend(EpochSearch::for_position(opened, leader_epoch).map(|search| (route.source.clone(), search)));
     }
@@ -74,7 +83,7 @@ pub(super) async fn find(source: &Client, metadata: &Metadata, candidates: &mut 
             }
         }
     }
-    for Candidate { route, opened, .. } in candidates {
+    for (route, opened) in partitions {
         searches.remove(&route.source).into_iter().for_each(|search| search.finish(opened));
     }
 }

@@ -10,7 +10,9 @@ use crate::state::map::{LastWrite, Provenance};
 
 /// Calls off each comparison that could find nothing, and tells the others which batch is the last to find.
 pub(super) async fn narrow(context: &CopyContext, candidates: &mut [Candidate]) {
-    let mut comparing = Vec::from_iter(candidates.iter_mut().filter(|it| it.opened.compare_until.is_some()));
+    let mut comparing = Vec::from_iter(
+        candidates.iter_mut().filter(|it| it.opened.compare_until.is_some() && it.opened.equal_offsets.is_none()),
+    );
     if comparing.is_empty() {
         return;
     }
@@ -80,6 +82,7 @@ mod tests {
                 incidents,
                 loss,
                 echoes,
+                equal_offsets: None,
             };
             may_find_copies(&opened, Some(Provenance { last_write: write(9), ..Provenance::default() }))
         };

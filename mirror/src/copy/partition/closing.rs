@@ -40,7 +40,7 @@ impl PartitionCopy {
     pub fn wind_down(&mut self, task: &mut TaskState, now: Instant) {
         match self.phase {
             Phase::Copying(_) | Phase::Draining { .. } => self.drain(now + DRAIN, task, now),
-            Phase::Starting(_) => self.close(Closing::Asked, task, now),
+            Phase::Starting(..) => self.close(Closing::Asked, task, now),
             Phase::Closed { .. } => self.commit_or_go(task),
             // A stop does not wait for a cluster that may be dead, and opening has written no record.
             Phase::Opening { .. } if task.stopping => self.assignment = AssignmentState::Gone,
@@ -136,6 +136,9 @@ impl PartitionCopy {
             task.request_abort(|| {
                 format!("partition {} had to stop with writes that were not acknowledged", self.route.source)
             });
+            self.writes.doubt();
+        }
+        if task.fillers.is_in_flight(&self.route.source) {
             self.writes.doubt();
         }
         let retry_at = if matches!(closing, Closing::Asked) { now } else { self.back_off(now) };

@@ -49,7 +49,7 @@ impl PartitionCopy {
         let changed = self.commit.changed || (has_failed && self.progress.is_some());
         self.commit = CommitState { changed, committing: false };
         match self.phase {
-            Phase::Starting(_) if self.is_stored() => self.begin_copying(task, now),
+            Phase::Starting(..) if self.is_stored() => self.begin_copying(task, now),
             Phase::Closed { .. } => {
                 task.schedule.open_by(now);
                 self.commit_or_go(task);
@@ -86,9 +86,17 @@ impl PartitionCopy {
     pub fn on_located(&mut self, end: i64, task: &mut TaskState, now: Instant) {
         // With no id and no epoch, only its end shows that an idle copy was made again or has lost its tail.
         let is_short = self.progress.as_ref().and_then(|it| it.target_offset).is_some_and(|offset| end < offset);
-        let is_idle = matches!(self.phase, Phase::Copying(_)) && task.writer.is_idle(&self.route.source);
+        let is_idle = matches!(self.phase, Phase::Copying(_)) && task.is_idle(&self.route.source);
         if is_short && is_idle && self.has_target_without_id() && self.target_log.is_short_twice(end) {
             return self.revalidate(task, now);
+        }
+        if self.keeps_offsets() {
+            let is_long = self.progress.as_ref().and_then(|it| it.target_offset).is_some_and(|offset| end > offset);
+            // Somebody else has written, which opening it again reports.
+            if is_long && is_idle {
+                self.revalidate(task, now);
+            }
+            return;
         }
         // With nothing in flight, whatever we write from now on lands at or past that end.
         if is_idle

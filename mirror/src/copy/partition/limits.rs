@@ -8,6 +8,7 @@ use tain_kafka::batch::Codec;
 use super::PartitionCopy;
 use crate::copy::batches::{BatchRules, Bisection, RefusedCodecs, SourceOffsets};
 use crate::copy::task::TaskState;
+use crate::state::origins::Echoes;
 
 /// A broker's default `message.max.bytes`, for a target that will not tell us its own.
 const DEFAULT_MAX_BYTES: usize = 1_048_588;
@@ -72,7 +73,8 @@ impl PartitionCopy {
             step_bytes,
             merge_all: self.phase.open().is_some_and(|state| state.merging),
             bisection,
-            echoes: self.echo_filter.echoes().clone(),
+            // Where offsets are kept, all that lies past the target's end belongs there.
+            echoes: if self.keeps_offsets() { Echoes::default() } else { self.echo_filter.echoes().clone() },
             budget: settings.budget.clone(),
         }
     }

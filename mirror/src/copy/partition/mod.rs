@@ -12,6 +12,7 @@ mod closing;
 mod commits;
 mod echo_filter;
 mod elections;
+mod equal_offsets;
 mod invariants;
 mod limits;
 mod opening;
@@ -37,6 +38,8 @@ use uuid::Uuid;
 
 use self::echo_filter::EchoFilter;
 use self::elections::TargetLog;
+use self::equal_offsets::EqualOffsets;
+pub use self::equal_offsets::PaddingProgress;
 use self::invariants::Invariants;
 use self::limits::BatchLimits;
 pub use self::status::PartitionStatus;
@@ -46,6 +49,7 @@ pub(crate) use self::upkeep::{STALL, UPKEEP};
 use self::write_history::WriteHistory;
 use super::batches::FetchedBatches;
 use super::blockage::Blockage;
+use super::equal_offsets::Alignment;
 use super::meter::Meter;
 use super::open::SourceGrowth;
 use super::progress::CopyProgress;
@@ -89,7 +93,7 @@ enum Phase {
         comparing: Option<Range<i64>>,
     },
     /// Its start is being committed, so that even an early crash can be compared.
-    Starting(Producer),
+    Starting(Producer, Option<Box<Alignment>>),
     Copying(Box<CopyState>),
     /// Nothing more is read. It closes when the writer has no more of its batches.
     Draining {
@@ -137,7 +141,7 @@ struct CopyState {
     job: Option<u64>,
     /// Everything before it is with the writer, or is not to be copied.
     prepared: Position,
-    /// The target has the schemas of the batches that start below it, where records wait for those.
+    /// The target has the schemas of the records below it, where records wait for those.
     schemas_cleared_to: i64,
     /// Whether the last fetch left records on the source.
     is_behind: bool,
@@ -162,6 +166,7 @@ struct CopyState {
     last_transaction: Option<Instant>,
     /// Whether the target's end is being asked for.
     is_locating: bool,
+    equal_offsets: Option<EqualOffsets>,
 }
 
 struct OpenTransaction {
@@ -193,12 +198,14 @@ impl CopyState {
             routed: BTreeSet::new(),
             last_transaction: None,
             is_locating: false,
+            equal_offsets: None,
         })
     }
 
     fn drop_input(&mut self) {
         self.input.clear();
         (self.job, self.turn) = (None, None);
+        self.equal_offsets.iter_mut().for_each(EqualOffsets::drop_input);
     }
 
     fn input_bytes(&self) -> usize {

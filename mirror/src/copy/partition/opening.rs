@@ -1,14 +1,18 @@
 //! From Closed to Copying.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::closing::Closing;
 use super::echo_filter::EchoFilter;
 use super::invariants::Invariants;
 use super::{AssignmentState, CopyState, PartitionCopy, Phase};
+use crate::copy::batches::BatchRules;
 use crate::copy::blockage::Blockage;
+use crate::copy::equal_offsets::Alignment;
 use crate::copy::open::{NotOpened, OpenRequest, OpenedPartition};
 use crate::copy::task::{Command, TaskState};
+use crate::state::origins::Echoes;
 
 /// How long a partition's new task waits for its old one to let go, and how often it looks.
 const HANDOVER: Duration = Duration::from_secs(4);
@@ -41,6 +45,7 @@ impl PartitionCopy {
             patient: now < self.assigned_at + HANDOVER,
             target_cut: self.target_log.cut,
             growth: self.orders.growth,
+            may_keep_epoch: !self.writes.is_outdated(),
         })
     }
 
@@ -56,7 +61,7 @@ impl PartitionCopy {
         self.is_left_to_another = false;
         match outcome {
             _ if !self.is_opening() => {}
-            Ok(opened) => self.start(opened, task, now),
+            Ok(opened) => self.start(opened, None, task, now),
             Err(NotOpened::Blocked(blockage)) => self.close(Closing::Blocked(blockage), task, now),
             Err(NotOpened::Marked(growth)) => {
                 self.orders.growth = growth;
@@ -69,7 +74,7 @@ impl PartitionCopy {
                 self.close(Closing::Upset("a transaction is open on the target".to_owned()), task, now);
             }
             Err(NotOpened::Outdated) => {
-                self.writes.use_epoch();
+                self.writes.outdate();
                 task.request_abort(|| {
                     format!("the records of {partition} have new origins, which takes a new producer epoch")
                 });
@@ -83,12 +88,37 @@ impl PartitionCopy {
         }
     }
 
-    fn start(&mut self, mut opened: OpenedPartition, task: &mut TaskState, now: Instant) {
+    pub fn on_aligned(
+        &mut self,
+        outcome: Result<(OpenedPartition, Alignment), Blockage>,
+        task: &mut TaskState,
+        now: Instant,
+    ) {
+        match outcome {
+            _ if !self.is_opening() => {}
+            Ok((opened, alignment)) => self.start(opened, Some(Box::new(alignment)), task, now),
+            Err(blockage) => self.close(Closing::Blocked(blockage), task, now),
+        }
+    }
+
+    fn start(
+        &mut self,
+        mut opened: OpenedPartition,
+        alignment: Option<Box<Alignment>>,
+        task: &mut TaskState,
+        now: Instant,
+    ) {
         if let Err(blockage) = opened.settle_loss() {
             return self.close(Closing::Blocked(blockage), task, now);
         }
         self.limits.on_described(opened.max_bytes);
         self.echo_filter = EchoFilter::new(opened.echoes.clone(), opened.bounds.end);
+        if let (Some(terms), Phase::Opening { comparing, .. }) = (opened.equal_offsets.take(), &mut self.phase) {
+            *comparing = opened.compare_until.map(|end| opened.progress.target_offset.unwrap_or(end)..end);
+            let rules = BatchRules { echoes: Echoes::default(), ..self.rules(task, usize::MAX) };
+            let (route, metadata) = (self.route.clone(), [Arc::clone(&task.source), Arc::clone(&task.target)]);
+            return task.commands.push(Command::Align { route, opened: Box::new((opened, terms)), rules, metadata });
+        }
         let is_uneventful = opened.incidents.is_empty() && opened.loss.is_none();
         if self.blocked.is_some()
             && is_uneventful
@@ -106,7 +136,7 @@ impl PartitionCopy {
         let OpenedPartition { progress, producer, bounds, is_stored, incidents, .. } = opened;
         task.activity.incidents.extend(incidents.into_iter().map(|incident| (self.route.source.clone(), incident)));
         self.blocked.take_if(|blocked| blocked.at.is_some_and(|at| at != progress.position.offset));
-        (self.progress, self.bounds, self.phase) = (Some(progress), Some(bounds), Phase::Starting(producer));
+        (self.progress, self.bounds, self.phase) = (Some(progress), Some(bounds), Phase::Starting(producer, alignment));
         self.commit.changed = !is_stored;
         self.invariants = Invariants::default();
         self.writes.settle();
@@ -122,7 +152,10 @@ impl PartitionCopy {
     }
 
     pub(super) fn begin_copying(&mut self, task: &mut TaskState, now: Instant) {
-        let (&Phase::Starting(producer), Some(progress)) = (&self.phase, &mut self.progress) else { return };
+        let (Phase::Starting(producer, alignment), Some(progress)) = (&mut self.phase, &mut self.progress) else {
+            return;
+        };
+        let (producer, alignment) = (*producer, alignment.take());
         if progress.map.seek != progress.seek {
             // Now that its position is stored, the map tells `tain seek` so.
             (progress.map.seek, self.commit.changed) = (progress.seek, true);
@@ -133,6 +166,7 @@ impl PartitionCopy {
         task.reader.assign(&self.route.source, progress.position, progress.map.source_id, &task.source);
         task.writer.open(self.route.source.clone(), producer);
         self.phase = Phase::Copying(CopyState::new(progress.position));
+        alignment.into_iter().for_each(|alignment| self.keep_offsets(*alignment, producer, task, now));
         self.advance(task, now);
     }
 }

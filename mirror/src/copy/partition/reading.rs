@@ -95,10 +95,17 @@ impl PartitionCopy {
     fn prepare_input(&mut self, task: &mut TaskState, now: Instant) -> Option<Intake> {
         let room = task.reader.fetch_bytes(&self.route.source).max(Reader::LEAST_FETCH_BYTES);
         loop {
+            if let Some(intake) = self.await_gap(room, task, now) {
+                return Some(intake);
+            }
             let unsent = task.writer.unsent_bytes(&self.route.source);
             let Phase::Copying(state) = &mut self.phase else { return None };
             // What waits for a slow target would follow at once, whatever a rate limit says.
             let is_ready = state.job.is_none() && unsent < room.min(task.step_bytes());
+            if is_ready && state.has_uncut_input() {
+                self.cut_input(task, now);
+                continue;
+            }
             let can_send = is_ready && state.input.front().is_some_and(|next| self.echo_filter.passes(next, now));
             let can_send = state.has_schemas(&self.route.source, task) && can_send;
             if self.echo_filter.wants_read() {
@@ -141,6 +148,9 @@ impl PartitionCopy {
     fn send(&mut self, prepared: PreparedBatches, task: &mut TaskState, now: Instant) {
         let (Phase::Copying(state), Some(progress)) = (&mut self.phase, &mut self.progress) else { return };
         let PreparedBatches { batches, end, epochs, rest, fault } = prepared;
+        if let Err(blockage) = state.check_whole(&batches, end.offset) {
+            return self.run_dry(Some(blockage), task, now);
+        }
         epochs.into_iter().for_each(|epoch| progress.map.runs.note_epoch(epoch));
         if let Err(violation) = self.invariants.sending(&batches, progress) {
             return self.on_violation(&violation, task, now);

@@ -13,7 +13,7 @@ impl CopyState {
     /// Whether the target has the schemas of the next input. If that is not known, the partition waits to hear.
     pub(super) fn has_schemas(&self, partition: &TopicPartition, task: &mut TaskState) -> bool {
         let (Some(order), Some(next)) = (&mut task.schema_order, self.input.front()) else { return true };
-        let is_cleared = next.headers().all(|header| header.base_offset < self.schemas_cleared_to);
+        let is_cleared = next.headers().all(|header| header.end_offset() <= self.schemas_cleared_to);
         if !is_cleared {
             order.wait(partition);
         }

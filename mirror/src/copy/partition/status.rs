@@ -9,7 +9,7 @@ use tain_connector::PartitionState;
 use tain_connector::problems::ProblemKind;
 use tain_kafka::{TopicId, TopicPartition};
 
-use super::{PartitionCopy, Phase};
+use super::{PaddingProgress, PartitionCopy, Phase};
 use crate::copy::blockage::{Blockage, Reach};
 use crate::copy::meter::Meter;
 use crate::copy::progress::CopyProgress;
@@ -31,6 +31,8 @@ pub struct PartitionStatus {
     pub lag: Option<i64>,
     /// Whether `tain.rate.limit.bytes` is what keeps it behind.
     pub rate_limited: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub padding: Option<PaddingProgress>,
     #[serde(flatten)]
     pub meter: Meter,
     #[serde(skip)]
@@ -99,9 +101,10 @@ impl PartitionCopy {
                 PartitionState::Paused
             }
             _ if self.blockage(now).is_some() => PartitionState::Blocked,
+            _ if self.padding().is_some() => PartitionState::Padding,
             Phase::Copying(state) if state.merging => PartitionState::Merging,
             Phase::Copying(_) | Phase::Draining { .. } => PartitionState::Copying,
-            Phase::Closed { .. } | Phase::Opening { .. } | Phase::Starting(_) => PartitionState::Opening,
+            Phase::Closed { .. } | Phase::Opening { .. } | Phase::Starting(..) => PartitionState::Opening,
         };
         let source_end = self.bounds.map(|bounds| bounds.end);
         let lag = self.progress.as_ref().zip(source_end).map(|(CopyProgress { position, map, .. }, end)| {
@@ -117,6 +120,7 @@ impl PartitionCopy {
             source_end,
             lag,
             rate_limited: is_limited && !task.writer.is_held_up(),
+            padding: self.padding(),
             meter: self.meter,
             source_id: self.progress.as_ref().and_then(|progress| progress.map.source_id),
             remote: self.remote.clone(),

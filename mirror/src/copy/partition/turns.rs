@@ -23,8 +23,12 @@ impl Sizes {
 
 impl PartitionCopy {
     pub fn take_turn(&mut self, mut turn: Turn, task: &mut TaskState, now: Instant) {
+        let filled_bytes = self.fill_gap(task, now);
         let (Phase::Copying(state), Some(limiter)) = (&mut self.phase, &mut task.rate_limiter) else { return };
-        if let Some(fetched) = state.input.pop_front_if(|_| state.job.is_none()) {
+        let is_ready = state.job.is_none() && !state.has_uncut_input();
+        if let Some(bytes) = filled_bytes {
+            limiter.charge(&mut turn, bytes, now);
+        } else if let Some(fetched) = state.input.pop_front_if(|_| is_ready) {
             // Preparing may take a while, and others' turns must not come meanwhile as if this one were free.
             limiter.charge(&mut turn, fetched.size().min(limiter.step_bytes().max(fetched.first_batch_size())), now);
             state.turn = Some(turn);

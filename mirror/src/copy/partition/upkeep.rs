@@ -24,9 +24,12 @@ impl PartitionCopy {
     /// Whether it needs [`Self::upkeep`] even while the writer has nothing of it.
     pub fn wants_upkeep(&self) -> bool {
         let is_held_open = self.bounds.is_some_and(|bounds| bounds.stable < bounds.end);
-        self.phase
-            .open()
-            .is_some_and(|it| is_held_open || it.merging || it.open_transaction.is_some() || !it.routed.is_empty())
+        // A drain that waits for a filler has nothing with the writer, and must still end in time.
+        matches!(self.phase, Phase::Draining { .. })
+            || self
+                .phase
+                .open()
+                .is_some_and(|it| is_held_open || it.merging || it.open_transaction.is_some() || !it.routed.is_empty())
     }
 
     pub fn upkeep(&mut self, task: &mut TaskState, now: Instant) {

@@ -21,6 +21,7 @@ impl PartitionCopy {
                 task.activity.totals.count(&tag, receipt.bytes);
                 self.on_acknowledged(&tag, receipt, task, now);
             }
+            WriteEvent::Retrying(cause) if self.keeps_offsets() => self.on_doubt(cause, task, now),
             WriteEvent::Retrying(cause) => match &mut self.phase {
                 // Whoever opens the partition next finds out what became of the batch.
                 Phase::Draining { until: Some(_), .. } => self.close(Closing::Asked, task, now),
@@ -73,6 +74,10 @@ impl PartitionCopy {
         let (Some(state), Some(progress)) = (self.phase.open_mut(), &mut self.progress) else { return };
         (state.write_trouble, state.stalled) = (None, false);
         let offset = receipt.offset.filter(|_| source_offsets.topic.is_none());
+        if state.equal_offsets.is_some() && offset != Some(source_offsets.first_offset()) {
+            let cause = format!("the batch from offset {} has landed at another", source_offsets.first_offset());
+            return self.on_doubt(cause, task, now);
+        }
         if let Some(offset) = offset.filter(|offset| Some(*offset) < progress.target_offset) {
             return self.on_target_cut(offset, task, now);
         }
@@ -102,7 +107,7 @@ impl PartitionCopy {
 
     /// With nothing left to acknowledge, the position passes what was dropped, and a drain is over.
     pub(super) fn settle(&mut self, task: &mut TaskState, now: Instant) {
-        if !task.writer.is_open(&self.route.source) || !task.writer.is_idle(&self.route.source) {
+        if !task.writer.is_open(&self.route.source) || !task.is_idle(&self.route.source) {
             return;
         }
         if let (Some(state), Some(progress)) = (self.phase.open(), &mut self.progress)

@@ -5,6 +5,7 @@
 mod clusters;
 mod connections;
 mod dice;
+mod equal_offsets;
 mod groups;
 mod judge;
 mod log;
@@ -88,6 +89,14 @@ fn seeks_and_retention_lose_only_what_was_ordered_or_reported() {
 #[test]
 fn all_faults_together_lose_nothing_and_make_no_group_skip_a_record() {
     search(&[Fault::Handover, Fault::Truncation, Fault::Seek, Fault::Retention]);
+}
+
+#[test]
+fn under_equal_offsets_every_record_keeps_its_own() {
+    let faults: [&[_]; 4] = [&[], &[Fault::Compaction], &[Fault::Handover], &[Fault::Seek, Fault::Retention]];
+    for (seed, faults) in seeds().flat_map(|seed| faults.map(|faults| (seed, faults))) {
+        simulate(seed, Mode::EqualOffsets, faults).assert_equal_offsets();
+    }
 }
 
 #[test]

@@ -10,11 +10,13 @@ use tain_kafka::{Budget, ClientSettings};
 use super::clusters::{Clusters, PARTITIONS, number, route};
 use super::connections::{Connections, broken};
 use super::dice::Dice;
+use super::equal_offsets;
 use super::judge::Judge;
 use super::services::{self, Commit, Mode, Services};
 use super::source::FetchSessions;
 use crate::copy::blockage::Blockage;
 use crate::copy::copier::Copier;
+use crate::copy::equal_offsets::{Fill, cut};
 use crate::copy::open::{OpenRequest, OpenResults};
 use crate::copy::task::{Command, CopySettings, Event};
 use crate::flow::Side;
@@ -130,6 +132,20 @@ impl Owner {
                 judge.on_comparison(clusters, number(&route.source), &opened);
                 let compared = blocked.map(|()| services::compare(clusters, &route, *opened, rules, dice));
                 Event::Compared(route.source, Box::new(compared.map_err(Into::into)))
+            }
+            Command::Align { route, opened, rules, .. } => {
+                let aligned = blocked.and_then(|()| equal_offsets::align(clusters, &route, *opened, rules, dice));
+                Event::Aligned(route.source, Box::new(aligned))
+            }
+            Command::Cut { partition, job, fetched, rules } => {
+                Event::Cut { partition, job, cut: Box::new(cut(&fetched, &rules)) }
+            }
+            Command::Fill(leader, fills) => {
+                let fill = |it: Fill| {
+                    let outcome = equal_offsets::fill(&mut clusters.target[number(&it.source)], leader, &it, dice);
+                    (it, outcome)
+                };
+                Event::Filled(fills.into_iter().map(fill).collect())
             }
             Command::FindEchoes { routes, .. } => {
                 let echoes = |route: &Route| clusters.source[number(&route.source)].echoes();

@@ -13,9 +13,10 @@ use super::target::MAX_MESSAGE_BYTES;
 use crate::copy::batches::{BatchRules, FetchedBatches};
 use crate::copy::blockage::Blockage;
 use crate::copy::commit::{self, PartitionCommit};
+use crate::copy::equal_offsets::Terms;
 use crate::copy::open::{
-    self, Agreement, Claimed, EpochSearch, LeaderLog, NotOpened, OpenRequest, OpenedPartition, OpeningFacts,
-    PositionFacts, StoredPosition, UncommittedCopies,
+    self, Agreement, Claimed, LeaderLog, NotOpened, OpenRequest, OpenedPartition, OpeningFacts, PositionFacts,
+    StoredPosition, UncommittedCopies,
 };
 use crate::flow::{OnDataLoss, OnTopicRecreated, Side};
 use crate::state::map::{Claim, EpochStart, MapState, Route, Seek};
@@ -26,6 +27,7 @@ pub enum Mode {
     ExactlyOnce,
     /// Idempotent, with the compare step left out.
     Uncompared,
+    EqualOffsets,
 }
 
 /// A commit that is under way. Another owner may come between any two of its writes.
@@ -98,13 +100,9 @@ impl Services {
         };
         // Half of the time the limit has to be learned from refusals.
         let findings = OpeningFacts { facts, max_bytes: dice.rng.bool().then_some(MAX_MESSAGE_BYTES) };
-        let mut opened = OpenedPartition { echoes: source.echoes(), ..open::decide(findings, claimed)? };
-        if let Some(mut search) = EpochSearch::for_position(&opened, source.log().leader_epoch()) {
-            while let Some(epoch) = search.question() {
-                search.answer(epoch, source.log().end_of_epoch(epoch).unwrap());
-            }
-            search.finish(&mut opened);
-        }
+        let terms = (self.mode == Mode::EqualOffsets).then(Terms::default);
+        let mut opened = OpenedPartition { echoes: source.echoes(), ..open::decide(findings, claimed, terms)? };
+        source.give_epoch(&mut opened);
         Ok(opened)
     }
 
@@ -119,7 +117,8 @@ impl Services {
         let is_usable = |kept: &Claim| self.transactional.is_none_or(|producer| producer == kept.producer());
         if !won(self.map()).is_some_and(|kept| is_usable(&kept)) {
             let round = self.map().next_round(route);
-            let producer = self.transactional.unwrap_or(Producer { id: 5, epoch: round as i16 });
+            let epoch = if self.mode == Mode::EqualOffsets { 0 } else { round as i16 };
+            let producer = self.transactional.unwrap_or(Producer { id: 5, epoch });
             let assignment = AssignmentStamp { epoch: self.epoch, ..AssignmentStamp::default() };
             let claim = Claim::new(round, request.token, producer, self.transactional.is_some(), assignment, self.task);
             self.write_map(clusters, vec![claim.record(route)]);
@@ -127,7 +126,11 @@ impl Services {
         let claim = won(self.map()).filter(|claim| self.transactional.is_none_or(|it| it == claim.producer()));
         let claim = claim.ok_or(Blockage::new(ProblemKind::Fenced, "a task with a newer assignment has claimed it"))?;
         let producer = claim.producer();
-        Ok(Claimed { claim: Some(claim), producer, inherited: self.mode == Mode::Idempotent })
+        Ok(Claimed {
+            claim: Some(claim),
+            producer,
+            inherited: matches!(self.mode, Mode::Idempotent | Mode::EqualOffsets),
+        })
     }
 
     pub fn begin_commit(&self, mut entries: Vec<PartitionCommit>) -> Result<Commit, Blockage> {

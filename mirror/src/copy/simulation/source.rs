@@ -9,6 +9,7 @@ use tain_kafka::{BrokerId, ErrorCode, TopicPartition};
 
 use super::clusters::{Record, RecordId, TARGET_ID};
 use super::log::Log;
+use crate::copy::open::{EpochSearch, OpenedPartition};
 use crate::state::map::{Key, MapState, Origin, Registration, Route};
 use crate::state::origins::{Authors, Echoes};
 
@@ -31,6 +32,8 @@ pub struct SourcePartition {
     next_id: RecordId,
     /// Whether each record has a key, which no other has.
     is_keyed: bool,
+    /// Whether no flow copies into it.
+    is_one_way: bool,
     /// The map topic of a flow from our target into this partition.
     opposite_map: MapState,
     /// How often that flow, and the partition's own producers, have started.
@@ -46,6 +49,17 @@ impl SourcePartition {
         Self { is_keyed, ..Self::default() }
     }
 
+    /// A topic that can keep its offsets, with all before `start` deleted.
+    pub fn one_way_from(&mut self, start: i64) {
+        self.is_one_way = true;
+        if start > 0 {
+            let batch = self.next_records(1, &[]).1.build(Codec::None, None).unwrap();
+            let header = Header { last_offset_delta: start as i32 - 1, ..batch.header(Producer::ANONYMOUS, -1) };
+            self.leader.log.append(header, &batch.payload);
+            self.leader.log.delete_before(start);
+        }
+    }
+
     pub fn log(&self) -> &Log {
         &self.leader.log
     }
@@ -56,6 +70,20 @@ impl SourcePartition {
 
     pub fn records_before(&self, offset: i64) -> &[Record] {
         &self.records()[..self.records().partition_point(|record| record.offset < offset)]
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        self.is_keyed
+    }
+
+    /// If its position has none.
+    pub fn give_epoch(&self, opened: &mut OpenedPartition) {
+        if let Some(mut search) = EpochSearch::for_position(opened, self.log().leader_epoch()) {
+            while let Some(epoch) = search.question() {
+                search.answer(epoch, self.log().end_of_epoch(epoch).unwrap());
+            }
+            search.finish(opened);
+        }
     }
 
     pub fn has_lost(&self, id: RecordId) -> bool {
@@ -98,7 +126,7 @@ impl SourcePartition {
 
     /// Appends a plain batch, a compacted one, or a transaction that commits or aborts. Some are echoes.
     pub fn grow(&mut self, rng: &mut Rng) {
-        let is_echo = rng.u8(..4) == 0;
+        let is_echo = rng.u8(..4) == 0 && !self.is_one_way;
         let producer = self.producer(is_echo, rng);
         let mut noise = vec![0; [0, 10, 600, 1500][rng.usize(..4)]];
         rng.fill(&mut noise);

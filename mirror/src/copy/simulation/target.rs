@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use tain_kafka::ErrorCode;
-use tain_kafka::batch::{Batches, Header, Producer};
+use tain_kafka::batch::{BatchBuilder, Batches, Codec, Header, Producer};
 use tain_kafka::writer::{BatchReply, SealedBatch};
+use tain_kafka::{ErrorCode, admin};
 
 use super::clusters::{Record, RecordId};
 use super::log::Log;
@@ -13,6 +13,7 @@ pub const MAX_MESSAGE_BYTES: usize = 9000;
 
 struct ProducerState {
     epoch: i16,
+    coordinator_epoch: u64,
     /// The last five batches: first sequence, record count and offset.
     recent: VecDeque<(i32, i32, i64)>,
 }
@@ -25,6 +26,8 @@ pub struct TargetPartition {
     /// The offset of each record's latest copy, even if the log has lost it.
     latest: Vec<Option<i64>>,
     uncommitted: Vec<Record>,
+    /// The offsets of the records that only fill.
+    fillers: Vec<i64>,
     /// What was visible until the log lost it.
     lost: Vec<Record>,
     /// The producer epoch of the last batch that was stored.
@@ -58,12 +61,41 @@ impl TargetPartition {
         self.last_epoch
     }
 
+    pub fn fillers(&self) -> &[i64] {
+        &self.fillers
+    }
+
+    pub fn describe_producer(&self, producer_id: i64) -> Option<admin::ProducerState> {
+        let ProducerState { epoch, recent, .. } = self.producers.get(&producer_id)?;
+        let last_sequence = recent.back().map_or(-1, |(sequence, count, _)| sequence + count - 1);
+        Some(admin::ProducerState { producer_id, producer_epoch: *epoch, last_sequence, transaction_start: None })
+    }
+
+    /// `None` says that it is fenced.
+    pub fn write_marker(&mut self, producer: Producer, coordinator_epoch: u64) -> Option<()> {
+        let state = self.fence(producer);
+        state.coordinator_epoch = Some(coordinator_epoch).filter(|it| *it >= state.coordinator_epoch)?;
+        let mut builder = BatchBuilder::default();
+        builder.push_fields(0, Some(&[0, 0, 0, 1]), None, std::iter::empty());
+        let marker = builder.build(Codec::None, None).unwrap();
+        let flags = Header::TRANSACTIONAL | Header::CONTROL;
+        self.log.append(Header { flags, ..marker.header(producer, -1) }, &marker.payload);
+        Some(())
+    }
+
     pub fn produce(&mut self, sealed: &SealedBatch) -> BatchReply {
+        self.store(&[&sealed.header[..], &sealed.payload].concat())
+    }
+
+    pub fn append(&mut self, header: Header, payload: &[u8]) -> BatchReply {
+        self.store(&[&header.encode(payload), payload].concat())
+    }
+
+    fn store(&mut self, bytes: &[u8]) -> BatchReply {
         let refuse = |code| BatchReply { error: Some(code), ..BatchReply::default() };
         let log_start = self.log.start();
         let stored_at = |offset| BatchReply { offset: Some(offset), log_start, ..BatchReply::default() };
-        let bytes = [&sealed.header[..], &sealed.payload].concat();
-        let batch = Batches::new(&bytes).next().unwrap().unwrap();
+        let batch = Batches::new(bytes).next().unwrap().unwrap();
         let (header, end) = (batch.header, self.log.end());
         assert!(batch.verify().is_ok() && batch.is_forwardable());
         if batch.size() > MAX_MESSAGE_BYTES {
@@ -84,7 +116,11 @@ impl TargetPartition {
         recent.push_back((sequence, count, end));
         recent.drain(..recent.len().saturating_sub(5));
         for record in batch.open(&mut Vec::new()).unwrap().map(Result::unwrap) {
-            let id = RecordId::from_be_bytes(*record.fields().unwrap().value.unwrap().first_chunk().unwrap());
+            let Some(value) = record.fields().unwrap().value else {
+                self.fillers.push(end + record.offset);
+                continue;
+            };
+            let id = RecordId::from_be_bytes(*value.first_chunk().unwrap());
             let copy = Record { offset: end + record.offset, id };
             if header.is_transactional() { self.uncommitted.push(copy) } else { self.show(copy) }
         }
@@ -128,9 +164,10 @@ impl TargetPartition {
     }
 
     fn fence(&mut self, Producer { id, epoch }: Producer) -> &mut ProducerState {
-        let state = self.producers.entry(id).or_insert(ProducerState { epoch, recent: VecDeque::new() });
+        let state =
+            self.producers.entry(id).or_insert(ProducerState { epoch, coordinator_epoch: 0, recent: VecDeque::new() });
         if state.epoch != epoch {
-            *state = ProducerState { epoch, recent: VecDeque::new() };
+            *state = ProducerState { epoch, coordinator_epoch: 0, recent: VecDeque::new() };
         }
         state
     }

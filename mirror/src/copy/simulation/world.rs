@@ -63,8 +63,12 @@ pub struct World {
 impl World {
     pub fn new(seed: u64, mode: Mode, faults: &'static [Fault]) -> Self {
         let (dice, now, budget) = (Dice::new(seed), Instant::now(), Budget::new(BUDGET_BYTES));
-        let (clusters, owner) =
+        let (mut clusters, owner) =
             (Clusters::new(faults.contains(&Fault::Compaction)), Owner::start(mode, 0, 0, &budget, now));
+        if mode == Mode::EqualOffsets {
+            // The first takes three steps of padding.
+            clusters.source.iter_mut().zip([40_000, 300, 0]).for_each(|(source, start)| source.one_way_from(start));
+        }
         let (assignment, former, groups, judge) = Default::default();
         Self { mode, faults, dice, now, budget, clusters, assignment, owner, former, groups, judge }
     }
@@ -138,6 +142,10 @@ impl World {
         judge::assert_identical(&self.clusters);
     }
 
+    pub fn assert_equal_offsets(&self) {
+        super::equal_offsets::assert_equal(&self.clusters);
+    }
+
     /// The second copies that nothing excuses, each with its partition.
     pub fn repeats(&self) -> Vec<(usize, Record)> {
         self.judge.repeats(&self.clusters)
@@ -161,7 +169,8 @@ impl World {
             };
             let is_at_end =
                 next == log.end() && !log.diverges_from(Position { offset: next, epoch: stored.source_epoch });
-            is_at_end && stored.seek == map.state().seek(&partition).map(|seek| seek.id)
+            let is_filled = self.mode != Mode::EqualOffsets || stored.target_offset == Some(next);
+            is_at_end && is_filled && stored.seek == map.state().seek(&partition).map(|seek| seek.id)
         })
     }
 
@@ -273,7 +282,7 @@ impl World {
     }
 
     fn excuse_late_writes(&mut self) {
-        if self.mode != Mode::ExactlyOnce {
+        if !matches!(self.mode, Mode::ExactlyOnce | Mode::EqualOffsets) {
             self.judge.excuse_late_writes(&self.clusters);
         }
     }

@@ -11,6 +11,7 @@ use tain_kafka::{BrokerId, Error, ErrorCode, Metadata, Reservation, TopicPartiti
 use crate::copy::batches::{BatchRules, FetchedBatches, PreparedBatches};
 use crate::copy::blockage::Blockage;
 use crate::copy::commit::PartitionCommit;
+use crate::copy::equal_offsets::{Alignment, Cut, Fill, GapRules, Terms};
 use crate::copy::open::{NotOpened, OpenRequest, OpenResults, OpenedPartition};
 use crate::flow::Side;
 use crate::flow::formats::OffsetSync;
@@ -44,6 +45,21 @@ pub enum Command {
         opened: Box<OpenedPartition>,
         rules: BatchRules,
     },
+    /// Instead of a comparison, for a partition that keeps its offsets.
+    Align {
+        route: Route,
+        opened: Box<(OpenedPartition, Terms)>,
+        rules: BatchRules,
+        metadata: [Arc<Metadata>; 2],
+    },
+    /// Codec work, like `Prepare`.
+    Cut {
+        partition: TopicPartition,
+        job: u64,
+        fetched: FetchedBatches,
+        rules: GapRules,
+    },
+    Fill(BrokerId, Vec<Fill>),
     /// Read the source's maps, to tell which of the routes' batches are echoes.
     FindEchoes {
         routes: Vec<Route>,
@@ -79,6 +95,14 @@ pub enum Event {
     Described(Side, Result<Metadata, Blockage>),
     Opened(OpenResults),
     Compared(TopicPartition, Box<Result<OpenedPartition, NotOpened>>),
+    Aligned(TopicPartition, Box<Result<(OpenedPartition, Alignment), Blockage>>),
+    Cut {
+        partition: TopicPartition,
+        job: u64,
+        cut: Box<Result<Cut, Blockage>>,
+    },
+    /// Each step, with where its target ends afterwards.
+    Filled(Vec<(Fill, Result<i64, Blockage>)>),
     EchoesFound(Vec<(TopicPartition, Result<Echoes, NotOpened>)>),
     SchemasCleared(Clearance),
     /// By source partition, for those whose target answered.

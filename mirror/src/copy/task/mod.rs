@@ -25,6 +25,7 @@ pub(crate) use self::schedule::Schedule;
 pub(crate) use self::schema_order::{SchemaOrder, SchemaVerdict};
 pub(crate) use self::transaction::{TransactionStage, TransactionState};
 use super::batches::SourceOffsets;
+use super::equal_offsets::FillerQueue;
 use super::incident::Incident;
 use super::meter::Totals;
 
@@ -48,6 +49,7 @@ pub struct TaskState {
     pub target: Arc<Metadata>,
     pub rate_limiter: Option<RateLimiter>,
     pub syncs: Option<OffsetSyncPicker>,
+    pub fillers: FillerQueue,
     /// Set where records wait for their schemas.
     pub schema_order: Option<SchemaOrder>,
     /// Set under exactly-once.
@@ -83,6 +85,7 @@ impl TaskState {
             target: Arc::default(),
             rate_limiter: None,
             schema_order: None,
+            fillers: FillerQueue::default(),
             syncs: settings.sync_lag.map(|lag| OffsetSyncPicker::new(lag, settings.transactions.is_some())),
             transaction: settings.transactions.as_ref().map(|(_, boundary)| TransactionState::new(*boundary, now)),
             schedule: Schedule::new(now),
@@ -115,8 +118,14 @@ impl TaskState {
 
     pub fn stop_reading(&mut self, partition: &TopicPartition) {
         self.reader.remove(partition);
+        self.fillers.forget(partition);
         self.rate_limiter.iter_mut().for_each(|limiter| limiter.forget(partition));
         self.schema_order.iter_mut().for_each(|order| order.forget(partition));
+    }
+
+    /// Whether all that the partition has handed over is acknowledged, filler included.
+    pub fn is_idle(&self, partition: &TopicPartition) -> bool {
+        self.writer.is_idle(partition) && !self.fillers.is_in_flight(partition)
     }
 
     /// The most of one partition to fetch or prepare at once.

@@ -42,6 +42,8 @@ pub struct DoubtedCopies {
     /// Its batches of a later epoch are newer than the map.
     producer_of_map: Option<Producer>,
     is_transactional: bool,
+    /// Below it, the runs span records that were written on the target and restored at their offsets.
+    shared_below: i64,
 }
 
 #[derive(Clone)]
@@ -85,6 +87,7 @@ impl LostCopies {
             runs: map.runs.clone(),
             authors,
             owner,
+            shared_below: state.equal_at_failback(route, log.0).map_or(0, |it| it.until),
             producer_of_map: state.producer_of_map(route),
             is_transactional: state.claim(route).is_some_and(|claim| claim.transactional),
         })
@@ -145,7 +148,11 @@ impl DoubtedCopies {
     async fn start_if_replaced(&self, client: &Client, offset: i64) -> Result<Option<i64>, Error> {
         let is_newer =
             |it: Producer| self.producer_of_map.is_some_and(|last| it.id == last.id && it.epoch > last.epoch);
-        let is_another = |it: &Header| it.is_control() || is_newer(it.producer) || !self.is_ours(it.producer);
+        // Outside a transaction, a marker of ours is filler, and part of a run.
+        let is_marker = |it: &Header| it.is_control() && (self.is_transactional || Some(it.producer.id) != self.owner);
+        let is_another = |it: &Header| {
+            offset >= self.shared_below && (is_marker(it) || is_newer(it.producer) || !self.is_ours(it.producer))
+        };
         // Where compaction has been, a later batch comes, which says nothing.
         let header = self.batch_at(client, offset).await?.filter(|it| it.base_offset <= offset);
         let Some(header) = header.filter(is_another) else { return Ok(None) };

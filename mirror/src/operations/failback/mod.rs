@@ -1,5 +1,6 @@
 //! From the target back to the source. It needs both clusters, and no flow in that direction.
 
+mod equal_offsets;
 mod inputs;
 mod inverse;
 mod overhang;
@@ -134,6 +135,10 @@ async fn move_to_source(
     if let Some(restore) = exchange.filter(|_| report.unlisted.is_none()) {
         report.rewritten_keys = original.resolve_conflicts(request.dry_run).await?;
         report.copied_stranded = true;
+        let is_stranded =
+            |route: &&Route| report.not_copied.iter().any(|gap| gap.partition.topic == route.source.topic);
+        let stranded = plan.resuming.iter().filter(is_stranded).cloned().collect();
+        report.equal_offsets = equal_offsets::settle(&plan.moves_log, &stranded, &original).await?;
         if !request.dry_run {
             copy_stranded(&plan.moves_log, &report.not_copied, restore.patience).await?;
         }
@@ -168,6 +173,10 @@ async fn move_to_source(
     }
     report.groups = groups;
     report.set_applications(states.reports(), "");
+    let is_marked =
+        |route: &Route| marks.contains(&Scope::Flow) || marks.contains(&Scope::Topic(route.source.topic.clone()));
+    let resumed = plan.resuming.iter().filter(|route| !is_marked(route)).cloned().collect();
+    report.equal_offsets = equal_offsets::settle(&plan.moves_log, &resumed, &original).await?;
     if !request.dry_run {
         plan.moves_log.lock.hold().await?;
         original.skip_stranded(&marks).await?;

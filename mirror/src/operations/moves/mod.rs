@@ -8,6 +8,7 @@
 
 mod applications;
 mod drain;
+mod equal_offsets;
 pub(crate) mod gaps;
 mod inventory;
 mod move_log;
@@ -21,6 +22,8 @@ use std::time::Duration;
 
 pub use self::applications::{ApplicationReport, StateDoubt};
 pub(crate) use self::drain::{DrainProgress, Growth, QUIET, active, drain, yet_to_leave};
+pub use self::equal_offsets::EqualOffsetsReport;
+pub(crate) use self::equal_offsets::agreement;
 pub(crate) use self::gaps::known_ends;
 pub(crate) use self::inventory::{CommitsByGroup, FlowInventory};
 pub(crate) use self::move_log::MoveLog;

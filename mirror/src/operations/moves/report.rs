@@ -8,6 +8,7 @@ use tain_kafka::admin::{Acl, Outcomes};
 use tain_kafka::{Error, TopicPartition};
 
 use super::applications::ApplicationReport;
+use super::equal_offsets::EqualOffsetsReport;
 use super::readiness::Readiness;
 use super::schema_report::SchemaReport;
 use crate::state::map::{Direction, Scope};
@@ -78,6 +79,9 @@ pub struct MoveReport {
     /// Whether the stranded records in `not_copied` have been copied since, with the marks left standing.
     #[serde(default)]
     pub copied_stranded: bool,
+    /// After a failback, the partitions that had kept their offsets until then.
+    #[serde(default)]
+    pub equal_offsets: Vec<EqualOffsetsReport>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -115,6 +119,7 @@ impl MoveReport {
             applications: Vec::new(),
             cleaned_up: None,
             copied_stranded: false,
+            equal_offsets: Vec::new(),
         }
     }
 

@@ -92,6 +92,9 @@ impl<'a> PartitionRestore<'a> {
     fn to_go(&self, map: Option<&PartitionMap>) -> u64 {
         let last = map.filter(|map| Some(ids(map)) != self.stale).and_then(|map| map.runs.last());
         let (from, to) = self.diff.pending.as_ref().map_or((0, 0), |it| (it.gap.from, it.gap.to));
+        // The logs are to end at one offset, so the markers behind the last record count too.
+        let to = self.diff.equal_below.and(self.diff.pair.target_log.as_ref().ok()).map_or(to, |log| log.end.max(to));
+        let last = last.filter(|last| self.diff.equal_below.is_none() || last.source == last.target);
         last.map_or(to.abs_diff(from) + 1, |last| to.abs_diff(last.source_end().clamp(from, to)))
     }
 
@@ -134,6 +137,10 @@ impl RestoreWatch<'_> {
                 lost_from: ours
                     .iter()
                     .filter_map(|part| Some((part.route.source.clone(), part.diff.lost_from?)))
+                    .collect(),
+                equal_below: ours
+                    .iter()
+                    .filter_map(|part| Some((part.route.source.clone(), part.diff.equal_below?)))
                     .collect(),
             },
             assignment: AssignmentStamp { cluster: RESTORER, generation: 0, epoch },

@@ -10,7 +10,7 @@ use super::scope::RestoreScope;
 use super::unmapped::line_up;
 use crate::flow::Side;
 use crate::operations::admin::{FlowAdmin, PartitionLog, RecordCursor, TopicKind};
-use crate::operations::moves::{Gap, PartitionPair, Unshared};
+use crate::operations::moves::{Gap, PartitionPair, Unshared, agreement};
 use crate::state::map::{EarlierCopies, PartitionMap, Route, Run};
 use crate::state::origins::{Authors, Origins, Scan, Stretch};
 
@@ -37,6 +37,8 @@ pub(super) struct PartitionDiff {
     pub passed: Option<Unshared>,
     /// Copies of a topic that the source has lost, which a way back under `tain.copy=local` has dropped.
     pub dropped: Option<Unshared>,
+    /// Set where a restore can keep offsets: below it the two logs are equal, and the source has no more.
+    pub equal_below: Option<i64>,
     /// Why the comparison may be incomplete.
     pub doubt: Option<Error>,
 }
@@ -75,12 +77,14 @@ impl PartitionDiff {
             pending,
             passed,
             dropped,
+            equal_below: None,
             doubt,
         };
         diff.back = flows.opposite.map.state().map(&diff.reverse_route()).filter(|back| diff.is_current(back)).cloned();
         // While the mirror runs, nothing is stranded.
         if !flows.scope.unmarked.contains(&diff.pair.source.topic) {
             diff.count_source(flows, diverged).await;
+            diff.find_agreement(flows.mirror, diverged).await;
         }
         diff.count_target(flows).await;
         diff
@@ -92,6 +96,15 @@ impl PartitionDiff {
         self.tail = copied_to.max(stranded.start)..stranded.end;
         let ranges = only_on_source(self.tail.clone(), self.back.as_ref());
         self.stranded = self.source_side(flows).count(&ranges, i64::MAX, &mut self.doubt).await;
+    }
+
+    async fn find_agreement(&mut self, mirror: &FlowAdmin, diverged: Option<i64>) {
+        if mirror.settings.keeps_offsets(&self.pair.source.topic) {
+            match agreement(mirror, &self.pair, self.kind, diverged, self.back.as_ref()).await {
+                Ok(found) => self.equal_below = found.filter(|it| it.is_source_behind).map(|it| it.until),
+                Err(error) => self.doubt = Some(error),
+            }
+        }
     }
 
     pub fn reverse_route(&self) -> Route {

@@ -33,7 +33,7 @@ use super::moves::{Gap, MoveReport, PartitionPair, QUIET, SchemaReport, Unshared
 use super::schemas::bring_home;
 use super::seek::order_record;
 use crate::flow::{Side, flow_of_map_topic, some_of};
-use crate::state::map::{Key, Restored, Route, Run, Scope};
+use crate::state::map::{Key, PartitionMap, Restored, Route, Run, Scope};
 
 /// Each holds a fetch of 1 MiB and one opened batch of either log.
 const PARTITIONS_AT_ONCE: usize = 8;
@@ -305,6 +305,19 @@ impl<'a> RestorePlan<'a> {
         self.restored_topics.contains(&copy.topic)
     }
 
+    /// Whether it restores the target's partition, each record at its own offset.
+    pub fn keeps_offsets(&self, copy: &TopicPartition) -> bool {
+        self.restores(copy) && self.diffs.iter().any(|diff| diff.pair.target == *copy && diff.equal_below.is_some())
+    }
+
+    pub fn reverse_map(&self, pair: &PartitionPair) -> Option<PartitionMap> {
+        self.opposite
+            .map
+            .state()
+            .map(&Route { source: pair.target.clone(), target: pair.source.topic.clone() })
+            .cloned()
+    }
+
     pub fn describe(&self, report: &mut MoveReport) {
         let owed = self.diffs.iter().filter(|diff| !self.mirror.flow().policy.is_heartbeats(&diff.pair.source.topic));
         report.not_copied = owed.filter_map(|diff| Some(diff.stranded.clone()?.gap)).collect();
@@ -349,5 +362,7 @@ fn newly_restored(diff: &PartitionDiff, pending: &Unshared) -> Option<Unshared> 
         let gap = Gap::new(&diff.pair.target, run.source.max(pending.gap.from), run.source_end())?;
         Some(Unshared { records: gap.to.abs_diff(gap.from), gap, exact: true })
     });
-    copies.reduce(Unshared::and)
+    let restored = copies.reduce(Unshared::and)?;
+    // Such runs span the filler too, so the count from before is the better one.
+    Some(if diff.equal_below.is_some() && restored.gap.to >= pending.gap.to { pending.clone() } else { restored })
 }

@@ -6,16 +6,18 @@ use std::ops::Range;
 use tain_connector::problems::Diagnosis;
 use tain_kafka::{LogRecord, Metadata, TopicPartition};
 
-use crate::copy::{CopyProgress, Purpose};
+use crate::copy::{CopyProgress, Purpose, Terms};
 use crate::flow::{SourceSettings, map_topic};
 use crate::state::loops::{EchoRules, FeedVerdict};
-use crate::state::map::{Feed, Lineage, MapState, Origin, Route};
+use crate::state::map::{EqualAtFailback, Feed, Lineage, MapState, Origin, Route};
 use crate::state::origins::Echoes;
 use crate::topics::lineage_change;
 
 pub(super) struct Restoring {
     /// The offsets from which copies have lost their originals, and so are no echoes.
     pub lost_from: BTreeMap<TopicPartition, i64>,
+    /// Those that keep their offsets on the way back, each with the offset below which the two logs are equal.
+    pub equal_below: BTreeMap<TopicPartition, i64>,
 }
 
 impl Restoring {
@@ -54,6 +56,10 @@ impl Purpose for Restoring {
 
     fn lineage(&self, lineage: Lineage) -> Lineage {
         ended(lineage)
+    }
+
+    fn equal_offsets(&self, _: &SourceSettings, route: &Route, _: Option<EqualAtFailback>) -> Option<Terms> {
+        self.equal_below.get(&route.source).map(|&equal_below| Terms { equal_below, shared_below: 0 })
     }
 }
 

@@ -129,6 +129,15 @@ impl Runs {
         }
     }
 
+    /// Notes that the target has been filled up to `offset`, where the next copy then lands at its original's offset.
+    pub fn end_level_at(&mut self, offset: i64) {
+        match self.tail.last_mut() {
+            Some(last) if last.len == 0 && last.source == offset => last.target = offset,
+            Some(last) if last.source_end() >= offset => {}
+            _ => self.push(Run { scanned_from: offset, source: offset, target: offset, len: 0 }),
+        }
+    }
+
     /// Notes an acknowledged copy. The first copy of a record counts, and a later one adds nothing.
     pub fn copy(&mut self, mut run: Run) {
         let Some(last) = self.last() else { return self.push(run) };

@@ -85,6 +85,7 @@ impl Bench {
             incidents,
             loss,
             echoes,
+            equal_offsets: None,
         };
         let metadata = vec![(Side::Source, metadata("t")), (Side::Target, metadata("A.t"))];
         self.copier

@@ -1,0 +1,88 @@
+//! Nothing is written twice, whatever becomes of a worker or of a reply.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use super::*;
+
+const WRITE_TXN_MARKERS: i16 = 27;
+
+#[test]
+fn twelve_kills_leave_every_record_at_its_offset() {
+    let flow = Flow::shared();
+    let (plain, transactional, head) =
+        (flow.topic("plain", 2, &[]), shifted_topic(&flow, "txn", 2), flow.topic("head", 1, &[]));
+    flow.source.produce_batches(&head, Codec::Zstd, 10_000, std::iter::repeat_n(Record::new("gone"), 200_000));
+    flow.source.delete_records(&head, 0, 199_990);
+    let (traffic, is_done) = (Traffic::start(flow.source, &plain), AtomicBool::new(false));
+    // The limit has the head take many steps, and nothing is committed but at a start.
+    let settings = same(&flow).with(flow.target_key("offset.flush.interval.ms"), 3_600_000);
+    let tain = Tain.mirror(&settings.clone().with("tain.rate.limit.bytes", 60_000));
+
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let producer = flow.source.producer(&[("transactional.id", &transactional)]);
+            for number in (0..).take_while(|_| !is_done.load(Ordering::Relaxed)) {
+                transact(&producer, &transactional, 2, number..number + 1);
+            }
+        });
+        let _stop = Finally(|| is_done.store(true, Ordering::Relaxed));
+        for _ in 0..12 {
+            let ends = || flow.target.end_offsets(&flow.remote(&transactional)).iter().sum::<i64>();
+            let before = ends().max(2 * SHIFT);
+            wait_until("transactions to be copied", || ends() > before);
+            tain.kill();
+            tain.start_again();
+        }
+    });
+
+    traffic.stop();
+    tain.kill();
+    tain.rewrite_settings(&settings);
+    tain.start_again();
+    [plain, transactional, head].iter().for_each(|topic| assert_equal(&flow, topic));
+}
+
+struct Finally<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+#[test]
+fn a_lost_reply_repeats_no_record_padding_or_marker() {
+    let flow = Flow::shared();
+    let (topic, link) = (shifted_topic(&flow, "orders", 1), Proxy::to_cluster(flow.target));
+    let (copy, producer) = (flow.remote(&topic), flow.source.producer(&[("transactional.id", &topic)]));
+    // The zstd frame of the padding.
+    let padding = link.swallow_response(PRODUCE, [0x28, 0xb5, 0x2f, 0xfd]);
+    transact(&producer, &topic, 1, 0..1);
+    let _tain = Tain.mirror(&same(&flow).with(flow.target_key("bootstrap.servers"), link.bootstrap()));
+    assert_equal(&flow, &topic);
+
+    let marker = link.swallow_response(WRITE_TXN_MARKERS, &copy);
+    let record = link.swallow_response(PRODUCE, "value-5");
+    transact(&producer, &topic, 1, 1..9);
+    assert_equal(&flow, &topic);
+    assert_eq!([padding, marker, record].map(|hits| hits.count()), [1; 3]);
+}
+
+#[test]
+fn records_that_the_source_deletes_before_they_are_copied_shift_no_other() {
+    let flow = Flow::shared();
+    let topic = flow.topic("orders", 1, &[]);
+    flow.source.produce(&topic, numbered(0..10, 1));
+    let tain = Tain.mirror(&same(&flow));
+    assert_equal(&flow, &topic);
+    tain.kill();
+
+    flow.source.produce(&topic, numbered(10..2000, 1));
+    flow.source.delete_records(&topic, 0, 1990);
+    tain.start_again();
+
+    let copies = flow.target.wait_for_records(&flow.remote(&topic), 20);
+    assert_eq!(copies[10..], flow.source.read(&topic));
+    assert!(wait_for_problem(&tain, "data_lost")["cause"].as_str().unwrap().contains("offsets 10 to 1989"));
+}
