@@ -134,7 +134,8 @@ fn serial_seconds(url: &str) -> f64 {
     samples.filter_map(|line| line.rsplit(' ').next()?.parse().ok()).reduce(|a: f64, b| a + b).unwrap_or(f64::NAN)
 }
 
-fn measure(contender: Contender, job: Job, per_partition: i64) -> Result<[f64; 7]> {
+/// Copies the backlog once. The figures are those of [`COLUMNS`].
+pub fn measure(contender: Contender, job: Job, per_partition: i64) -> Result<[f64; 7]> {
     let url = format!("http://127.0.0.1:{}", free_port());
     let for_tain = [job.for_tain, &[("listeners".to_owned(), url.clone())]].concat();
     let job = &Job { for_tain: &for_tain, ..job };

@@ -11,12 +11,14 @@ mod live;
 mod placement;
 mod report;
 mod rollback;
+mod same_offsets;
 mod scale;
 mod schemas;
 mod socket;
 mod steady;
 mod threads;
 mod transactions;
+mod transactor;
 mod wire;
 mod workload;
 
@@ -57,6 +59,8 @@ enum Mode {
     Placement(placement::Options),
     /// Measure a failover that rolls a changelog back, by the size of its table.
     Rollback(rollback::Options),
+    /// Measure tain.offsets=same: beside the default mode, and as it fills each kind of gap.
+    SameOffsets(same_offsets::Options),
     /// Be the bare loop. The benchmark runs it as a child, so that it is measured as the other engines are.
     #[command(hide = true)]
     BareLoop(bare_loop::Options),
@@ -76,6 +80,7 @@ fn main() -> Result<()> {
         Mode::Failover(options) => failover::run(&options),
         Mode::Placement(options) => placement::run(&options),
         Mode::Rollback(options) => rollback::run(&options),
+        Mode::SameOffsets(options) => same_offsets::run(&options),
         Mode::BareLoop(options) => bare_loop::run(&options),
     }
 }

@@ -4,16 +4,13 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use tain_rig::{Cluster, run as run_command, scratch_file, tain, unique};
+use tain_rig::{run as run_command, scratch_file, tain, unique};
 
 use crate::brokers::{self, Leaders, poll_until};
 use crate::contender::{Contender, Job};
 use crate::report::{self, Column, mebibytes};
-use crate::wire::{ATTRIBUTES_AT, Connection, seal};
+use crate::transactor::Transactor;
 use crate::workload::Workload;
-
-const PRODUCER_ID: i64 = 1_000_000;
-const TRANSACTIONAL: u8 = 0x10;
 
 const COLUMNS: [Column; 5] =
     [("Map topic, MiB", 2), ("Syncs topic, MiB", 2), ("Peak MiB", 0), ("Restart, s", 2), ("tain translate, s", 2)];
@@ -27,20 +24,11 @@ pub struct Options {
     partitions: u16,
 }
 
-/// Writes transactions as a producer and its coordinator would, without their round trips.
-struct Transactor {
-    connection: Connection,
-    batch: Vec<u8>,
-    partitions: usize,
-    /// In each partition.
-    written: i32,
-}
-
 pub fn run(options: &Options) -> Result<()> {
     let [source, target] = brokers::start(1, |shape| shape.set("transaction.partition.verification.enable", false));
     let (topic, partitions) = (unique("transactions"), usize::from(options.partitions));
     source.create_topic(&topic, partitions, &[]);
-    let mut transactor = Transactor::new(&source, &topic, partitions)?;
+    let mut transactor = Transactor::new(&source, &topic, partitions, Workload::Single)?;
     let job = Job::new(&source, &target, &topic, partitions);
     let (flow, copy) = (&job.flow, job.copy());
     let file = scratch_file("mm2.properties", job.tain_settings().to_string());
@@ -53,25 +41,25 @@ pub fn run(options: &Options) -> Result<()> {
     let mut rows = Vec::new();
     for &count in &options.after {
         eprintln!("Writing up to {count} transactions");
-        while (transactor.written as usize) < count.div_ceil(partitions) {
-            transactor.write()?;
+        while (transactor.written() as usize) < count.div_ceil(partitions) {
+            transactor.commit_one()?;
         }
-        copied(transactor.written)?;
+        copied(transactor.written())?;
         let peak_memory_bytes = engine.usage().peak_memory_bytes;
         ensure!(engine.terminate() == 0, "Tain did not stop cleanly");
 
         // Each transaction takes two offsets on the source, and one on the target.
-        let read = i64::from(transactor.written) - 1;
+        let read = i64::from(transactor.written()) - 1;
         source.commit("reader", &topic, &[(0, 2 * read)]);
         let started = Instant::now();
         let output = run_command(tain(&["translate", "--flow", &name, "--group", "reader"]).arg(&file)).success();
         let translation = started.elapsed();
         ensure!(output.split_whitespace().any(|word| word == read.to_string()), "{read} is not in:\n{output}");
 
-        transactor.write()?;
+        transactor.commit_one()?;
         let started = Instant::now();
         engine.start_again();
-        copied(transactor.written)?;
+        copied(transactor.written())?;
         let figures = [
             mebibytes(target.stored_bytes(&format!("mm2-offset-map.{}.internal", flow.source_alias))),
             mebibytes(source.stored_bytes(&format!("mm2-offset-syncs.{}.internal", flow.target_alias))),
@@ -83,22 +71,4 @@ pub fn run(options: &Options) -> Result<()> {
     }
     println!("\n{}\n", report::table("Transactions", COLUMNS, rows));
     Ok(())
-}
-
-impl Transactor {
-    fn new(cluster: &Cluster, topic: &str, partitions: usize) -> Result<Self> {
-        let mut batch = Workload::Single.sample(cluster).batches.swap_remove(0);
-        batch[ATTRIBUTES_AT + 1] |= TRANSACTIONAL;
-        let mut connection = Connection::open(&cluster.bootstrap(), topic)?;
-        connection.transactional_id = Some("benchmark".to_owned());
-        Ok(Self { connection, batch, partitions, written: 0 })
-    }
-
-    /// One transaction in each partition.
-    fn write(&mut self) -> Result<()> {
-        seal(&mut self.batch, PRODUCER_ID, 0, self.written);
-        self.connection.produce((0..self.partitions).map(|partition| (partition, &self.batch[..])))?;
-        self.written += 1;
-        self.connection.write_markers(PRODUCER_ID, self.partitions)
-    }
 }

@@ -190,13 +190,13 @@ impl Connection {
         Ok(offsets)
     }
 
-    /// Commits a producer's transaction in every partition, as its coordinator would.
-    pub fn write_markers(&mut self, producer_id: i64, partitions: usize) -> Result<()> {
+    /// Commits or aborts a producer's transaction in every partition, as its coordinator would.
+    pub fn write_markers(&mut self, producer_id: i64, partitions: usize, commits: bool) -> Result<()> {
         const VERSION: i16 = 1;
         let topic = WritableTxnMarkerTopic::default()
             .with_name(StrBytes::from_string(self.topic.clone()).into())
             .with_partition_indexes((0..partitions as i32).collect());
-        let marker = WritableTxnMarker::default().with_producer_id(producer_id.into()).with_transaction_result(true);
+        let marker = WritableTxnMarker::default().with_producer_id(producer_id.into()).with_transaction_result(commits);
         // This version's headers end with a count of tagged fields.
         let mut request = vec![0];
         WriteTxnMarkersRequest::default()
