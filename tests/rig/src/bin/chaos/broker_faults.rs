@@ -3,7 +3,7 @@
 use tain_rig::{Cluster, wait_until};
 
 use crate::stage::{ALIASES, BROKERS, Stage};
-use crate::{Dice, unclean_elections};
+use crate::{Dice, Mode, unclean_elections};
 
 #[derive(Clone, Copy)]
 enum Fault {
@@ -29,7 +29,9 @@ pub fn inflict(stage: &Stage, mut dice: Dice) {
             dice.random.shuffle(&mut pack);
         }
         let (fault, side) = pack.remove(0);
-        strike(stage, fault, side, &mut dice);
+        // Offsets that the source gives out twice cannot stay equal.
+        let ends_equality = stage.mode == Mode::SameOffsets && side == 0 && matches!(fault, ElectUncleanly);
+        strike(stage, if ends_equality { Crash } else { fault }, side, &mut dice);
     }
 }
 

@@ -89,7 +89,7 @@ impl Partition {
             number,
             source,
             target,
-            is_exactly_once: stage.is_exactly_once,
+            is_exactly_once: stage.mode.is_exactly_once(),
         })
         .collect()
     }

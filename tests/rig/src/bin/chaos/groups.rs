@@ -58,12 +58,13 @@ struct Consumer<'a> {
 }
 
 impl<'a> Consumer<'a> {
-    /// `start` picks each partition's first offset, given its end.
-    fn new(stage: &'a Stage, flow: &Flow, name: &str, mut start: impl FnMut(i64) -> i64) -> Self {
+    /// `start` picks each partition's first offset, given where its log starts and ends.
+    fn new(stage: &'a Stage, flow: &Flow, name: &str, mut start: impl FnMut(i64, i64) -> i64) -> Self {
         let (group, mut partitions) = (format!("{}-{name}", flow.source_alias), TopicPartitionList::new());
         for &topic in Topic::of(flow) {
-            for (partition, end) in (0..).zip(flow.source.end_offsets(topic.name())) {
-                let offset = start(end).max(0);
+            for ((partition, end), head) in (0..).zip(flow.source.end_offsets(topic.name())).zip(stage.heads.of(topic))
+            {
+                let offset = start(head, end).max(head);
                 partitions
                     .add_partition_offset(topic.name(), partition, Offset::Offset(offset))
                     .expect("list a partition");
@@ -129,7 +130,7 @@ impl<'a> Consumer<'a> {
 }
 
 pub fn follow(stage: &Stage, flow: &Flow, mut dice: Dice) {
-    let mut consumer = Consumer::new(stage, flow, "following", |_| 0);
+    let mut consumer = Consumer::new(stage, flow, "following", |head, _| head);
     while !dice.is_over() {
         let until = Instant::now() + Duration::from_millis(dice.random.u64(1000..5000));
         while Instant::now() < until {
@@ -137,7 +138,7 @@ pub fn follow(stage: &Stage, flow: &Flow, mut dice: Dice) {
         }
         if !consumer.commit() {
             stage.journal.note(format_args!("the consumer of {} hangs, and a new group follows", consumer.group));
-            let next = Consumer::new(stage, flow, &format!("following-{}", now()), |_| 0);
+            let next = Consumer::new(stage, flow, &format!("following-{}", now()), |head, _| head);
             discard(std::mem::replace(&mut consumer, next).client);
         }
     }
@@ -146,13 +147,14 @@ pub fn follow(stage: &Stage, flow: &Flow, mut dice: Dice) {
 
 pub fn park(stage: &Stage, flow: &Flow, mut dice: Dice) {
     while dice.pause(20_000..40_000) {
-        Consumer::new(stage, flow, &format!("parked-{}", now()), |end| dice.random.i64(0..=end)).park(flow);
+        Consumer::new(stage, flow, &format!("parked-{}", now()), |head, end| dice.random.i64(head..=end.max(head)))
+            .park(flow);
     }
 }
 
 /// Leaves a group on the newest records, which an election is about to take.
 pub fn park_at_the_end(stage: &Stage, flow: &Flow, dice: &mut Dice) {
-    Consumer::new(stage, flow, &format!("stranded-{}", now()), |end| end - dice.random.i64(1..10)).park(flow);
+    Consumer::new(stage, flow, &format!("stranded-{}", now()), |_, end| end - dice.random.i64(1..10)).park(flow);
     // Often enough for a round of checkpoints to see the commit before the election.
     dice.pause(0..6000);
 }

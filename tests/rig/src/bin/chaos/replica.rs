@@ -14,6 +14,7 @@ use tain_rig::{Cluster, Record};
 /// How Java frames snappy, up to the first block.
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const XERIAL_HEADER_SIZE: usize = 16;
+const LAST_OFFSET_DELTA_AT: usize = 23;
 
 /// Where each leader epoch begins, as (epoch, offset).
 pub struct Epochs(Vec<(i32, i64)>);
@@ -32,13 +33,19 @@ fn directory(cluster: &Cluster, broker: usize, topic: &str, partition: usize) ->
 }
 
 impl Replica {
-    /// The broker must be dead.
-    pub fn read(cluster: &Cluster, broker: usize, topic: &str, partition: usize) -> Self {
+    /// The broker must be dead. The padding below `head` is too much to decode, and is passed over.
+    pub fn read(cluster: &Cluster, broker: usize, topic: &str, partition: usize, head: i64) -> Self {
         let mut log = segments(&directory(cluster, broker, topic, partition)).expect("read a replica");
         let (mut records, mut end) = (Vec::new(), 0);
         let (mut transactions, mut open) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         // The broker may have died in the middle of a batch.
-        while is_whole_batch(&log) {
+        while let Some(size) = whole_batch_size(&log) {
+            let last_offset = (&log[..]).get_i64() + i64::from((&log[LAST_OFFSET_DELTA_AT..]).get_i32());
+            if last_offset < head {
+                end = last_offset + 1;
+                log.advance(size);
+                continue;
+            }
             let batch =
                 RecordBatchDecoder::decode_with_custom_compression(&mut log, Some(decompress)).expect("decode a batch");
             end = batch.records.last().map_or(end, |last| last.offset + 1);
@@ -89,8 +96,8 @@ impl Epochs {
 }
 
 /// Its offset and its length come before the bytes that the length counts.
-fn is_whole_batch(log: &[u8]) -> bool {
-    log.get(8..12).is_some_and(|mut length| log.len() >= 12 + length.get_u32() as usize)
+fn whole_batch_size(log: &[u8]) -> Option<usize> {
+    log.get(8..12).map(|mut length| 12 + length.get_u32() as usize).filter(|size| *size <= log.len())
 }
 
 /// A cleaner that died halfway leaves an older part of the log short, which is of no concern here.

@@ -8,6 +8,8 @@ use tain_rig::{Cluster, Flow, Process, Properties, Proxy, Tain, Worker, free_por
 use crate::Mode;
 use crate::groups::Commits;
 use crate::journal::Journal;
+use crate::same_offsets::Heads;
+use crate::strikes::{Strike, Strikes};
 use crate::traffic::early_records;
 use crate::unclean_elections::Losses;
 
@@ -71,11 +73,13 @@ pub struct Stage<'a> {
     pub journal: &'a Journal,
     /// What workers did that they never should, such as to panic.
     pub mishaps: Mutex<Vec<String>>,
+    pub strikes: Strikes,
     pub losses: Losses,
     pub commits: Commits,
     /// While it is set, a cluster can elect no leader, and the partitions that the controller led have none.
     pub is_controller_dead: AtomicBool,
-    pub is_exactly_once: bool,
+    pub mode: Mode,
+    pub heads: Heads,
 }
 
 /// A worker that reaches each cluster, and that its peers reach, only through proxies of its own.
@@ -93,15 +97,19 @@ pub fn start_clusters() -> [Cluster; 2] {
 }
 
 impl<'a> Stage<'a> {
-    pub fn set(clusters: &'a [Cluster; 2], mode: Mode, journal: &'a Journal) -> Self {
+    pub fn set(clusters: &'a [Cluster; 2], mode: Mode, heads: Heads, journal: &'a Journal) -> Self {
         let is_two_way = matches!(mode, Mode::TwoWay | Mode::TwoWayExactlyOnce);
         let flows = Vec::from_iter((0..=usize::from(is_two_way)).map(|from| flow(clusters, from)));
         let (flow, settings) = (&flows[0], settings(&flows, mode));
         for topic in Topic::ALL {
             flow.topic(topic.name(), PARTITIONS, if topic == Topic::Compacted { &EAGER_COMPACTION } else { &[] });
         }
-        // A compacted copy would hide its repeats.
-        flow.target.create_topic(Topic::Compacted.name(), PARTITIONS, &[]);
+        if mode == Mode::SameOffsets {
+            heads.make(flow.source);
+        } else {
+            // A compacted copy would hide its repeats.
+            flow.target.create_topic(Topic::Compacted.name(), PARTITIONS, &[]);
+        }
         for topic in Topic::TWO_WAY.map(Topic::name).into_iter().filter(|_| is_two_way) {
             flow.target.create_topic(topic, PARTITIONS, &[]);
             // Each flow then begins behind records that only the other will carry.
@@ -111,18 +119,8 @@ impl<'a> Stage<'a> {
             flow.target.create_topic(&flow.source_key("checkpoints.internal"), 1, &STAMPED_WHEN_STORED);
         }
         let workers = std::array::from_fn(|_| Wired::start(clusters, &settings));
-        let (mishaps, losses, commits, is_controller_dead) = Default::default();
-        Self {
-            clusters,
-            flows,
-            workers,
-            journal,
-            mishaps,
-            losses,
-            commits,
-            is_controller_dead,
-            is_exactly_once: mode.is_exactly_once(),
-        }
+        let (mishaps, strikes, losses, commits, is_controller_dead) = Default::default();
+        Self { clusters, flows, workers, journal, mishaps, strikes, losses, commits, is_controller_dead, mode, heads }
     }
 
     /// Each topic that is written to, with the flow that copies it from there.
@@ -148,6 +146,7 @@ impl<'a> Stage<'a> {
     }
 
     pub fn kill_broker(&self, side: usize, id: usize) {
+        self.strikes.add(Strike::BrokerCrash { side });
         self.is_controller_dead.store(id == CONTROLLER, Ordering::Relaxed);
         self.clusters[side].broker(id).kill();
     }
@@ -168,8 +167,18 @@ impl<'a> Stage<'a> {
         }
     }
 
+    pub fn stop_workers(&self) {
+        for number in 0..WORKERS {
+            let code = self.workers[number].worker.terminate();
+            if code != 0 {
+                self.mishap(format!("worker {number} answered the last SIGTERM with the exit code {code}"));
+            }
+            self.inspect_log(number);
+        }
+    }
+
     /// Notes whether the worker has panicked since it was last started.
-    pub fn inspect_log(&self, number: usize) {
+    fn inspect_log(&self, number: usize) {
         if let Some(line) = self.workers[number].worker.log_lines(&["panicked"]).first() {
             self.mishap(format!("worker {number} logged: {line}"));
         }
@@ -234,7 +243,8 @@ fn settings(flows: &[Flow], mode: Mode) -> Properties {
         .with_all(ALIASES.map(|alias| (format!("{alias}.bootstrap.servers"), format!("${{env:TO_{alias}}}"))))
         .with("replication.policy.class", "org.apache.kafka.connect.mirror.IdentityReplicationPolicy")
         .with("topics", Topic::ALL.map(Topic::name).join(","))
-        .with("sync.topic.configs.enabled", false)
+        .with("sync.topic.configs.enabled", mode == Mode::SameOffsets)
+        .with_all((mode == Mode::SameOffsets).then(|| (flows[0].key("tain.offsets"), "same")))
         .with("sync.group.offsets.enabled", true);
     let settings = match flows.get(1) {
         Some(back) => {

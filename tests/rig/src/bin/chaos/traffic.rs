@@ -11,6 +11,8 @@ use crate::journal::Journal;
 use crate::stage::{IMPATIENT, PARTITIONS, Topic};
 
 const HOT_KEYS: u32 = 8;
+/// More than any run writes, so that each value is unique.
+const RECORDS_PER_WRITER: u64 = 1_000_000_000;
 
 /// Whether the record was first written on this cluster.
 pub fn is_from(alias: &str, record: &Record) -> bool {
@@ -29,8 +31,9 @@ pub fn closing_records(alias: &str) -> impl Iterator<Item = Record> {
 }
 
 /// Writes to the flow's source until the run ends. Each producer has a codec of its own, and lasts about a minute.
-pub fn write(flow: &Flow, topic: Topic, dice: Dice, journal: &Journal) {
-    let mut writer = Writer { flow, topic, dice, written: 0 };
+/// Writers of one topic differ in their `number`.
+pub fn write(flow: &Flow, topic: Topic, number: u64, dice: Dice, journal: &Journal) {
+    let mut writer = Writer { flow, topic, number, dice, written: number * RECORDS_PER_WRITER };
     while writer.dice.pause(0..500) {
         if let Err(error) = writer.with_a_new_producer(Writer::write_for_a_while) {
             journal.note(format_args!(
@@ -49,6 +52,7 @@ pub fn write(flow: &Flow, topic: Topic, dice: Dice, journal: &Journal) {
 struct Writer<'a> {
     flow: &'a Flow<'a>,
     topic: Topic,
+    number: u64,
     dice: Dice,
     written: u64,
 }
@@ -60,7 +64,7 @@ impl Writer<'_> {
         config.set("enable.idempotence", "true").set("compression.type", codec).set("request.timeout.ms", "8000");
         let is_transactional = self.topic == Topic::Transactional;
         if is_transactional {
-            config.set("transactional.id", "traffic");
+            config.set("transactional.id", format!("traffic-{}", self.number));
         }
         let producer: BaseProducer = config.create()?;
         let started = if is_transactional { producer.init_transactions(DEADLINE) } else { Ok(()) };

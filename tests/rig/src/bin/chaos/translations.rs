@@ -3,11 +3,11 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
 
-use bytes::Buf;
-use tain_rig::{Cluster, Flow, Record, retry};
+use tain_rig::{Flow, retry};
 
 use crate::copies::Partition;
 use crate::groups::{Commit, Seat, lives_on};
+use crate::history::{Checkpoint, History, Stored, checkpoints};
 use crate::journal::clock;
 use crate::places::{Places, Progress};
 use crate::stage::{Stage, Topic};
@@ -27,16 +27,6 @@ pub struct Judged {
     pub on_lost_tails: usize,
     pub faults: Vec<String>,
 }
-
-/// A record of `__consumer_offsets`.
-struct Stored {
-    time: i64,
-    offset: i64,
-    has_epoch: bool,
-}
-
-/// Every commit that a cluster has stored, oldest first.
-struct History(BTreeMap<Seat, Vec<Stored>>);
 
 impl<'a> Translations<'a> {
     /// Both logs of the flow's `partitions` must be complete.
@@ -99,10 +89,7 @@ impl<'a> Translations<'a> {
     pub fn judge_history(&self) -> Judged {
         let Flow { source, target, source_alias, .. } = self.flow;
         let (at_home, away, mut judged) = (History::read(source), History::read(target), Judged::default());
-        for record in target.read(&self.flow.source_key("checkpoints.internal")) {
-            let (Some(key), Some(mut value)) = (record.key.as_deref(), record.value.as_deref()) else { continue };
-            let (Some(seat), time) = (seat(key), time(&record)) else { continue };
-            let (_version, commit, written) = (value.get_i16(), value.get_i64(), value.get_i64());
+        for Checkpoint { seat, time, commit, written } in checkpoints(self.flow) {
             let (places, offset) = (self.places(&seat), self.places(&seat).surviving(written, time));
             let skip = if lives_on(source_alias, &seat.0) {
                 self.skip(&seat, offset, time, commit)
@@ -146,38 +133,4 @@ impl<'a> Translations<'a> {
     fn describe(&self, (group, topic, partition): &Seat, commit: i64) -> String {
         format!("{group} at {commit} of {}-{partition} on {}", topic.name(), self.flow.source_alias)
     }
-}
-
-impl History {
-    /// No run is long enough to close a segment of that topic, so nothing has been compacted away.
-    fn read(cluster: &Cluster) -> Self {
-        let mut history = BTreeMap::<_, Vec<_>>::new();
-        for record in cluster.read("__consumer_offsets") {
-            let (Some(mut key), Some(mut value)) = (record.key.as_deref(), record.value.as_deref()) else { continue };
-            // The other key versions describe a group's members.
-            if let Some(seat) = (key.get_i16() <= 1).then(|| seat(key)).flatten() {
-                let (_version, offset, epoch) = (value.get_i16(), value.get_i64(), value.get_i32());
-                history.entry(seat).or_default().push(Stored { time: time(&record), offset, has_epoch: epoch >= 0 });
-            }
-        }
-        Self(history)
-    }
-
-    fn highest_by(&self, seat: &Seat, time: i64) -> Option<i64> {
-        self.0.get(seat)?.iter().filter(|stored| stored.time <= time).map(|stored| stored.offset).max()
-    }
-}
-
-fn time(record: &Record) -> i64 {
-    record.timestamp.unwrap_or_default()
-}
-
-/// Checkpoints and commits have the same key.
-fn seat(mut key: &[u8]) -> Option<Seat> {
-    Some((take_string(&mut key), Topic::named(&take_string(&mut key))?, key.get_i32() as usize))
-}
-
-fn take_string(bytes: &mut &[u8]) -> String {
-    let length = bytes.get_u16().into();
-    String::from_utf8_lossy(&bytes.copy_to_bytes(length)).into_owned()
 }

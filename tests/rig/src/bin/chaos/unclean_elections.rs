@@ -86,7 +86,9 @@ pub fn inflict(stage: &Stage, side: usize, dice: &mut Dice) {
     note(&format!("broker {DIES} gets kill -9, and broker {LAGS} takes over without the tails"));
     let began = now();
     stage.kill_broker(side, DIES);
-    let former = Vec::from_iter(partitions().map(|(topic, number)| Replica::read(cluster, DIES, topic.name(), number)));
+    let read =
+        |(topic, number): (Topic, _)| Replica::read(cluster, DIES, topic.name(), number, stage.heads.of(topic)[number]);
+    let former = Vec::from_iter(partitions().map(read));
     cluster.broker(LAGS).thaw();
     stage.revive_broker(side, DIES);
     // Until the election has reached it, the thawed broker goes on describing the cluster as it was.

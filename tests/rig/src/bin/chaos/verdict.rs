@@ -1,13 +1,14 @@
 //! Lets the mirror catch up, stops it, and counts what is wrong with the copy and with the groups' places in it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::thread;
 
 use tain_rig::{Flow, Record, judge, retry};
 
 use crate::copies::Partition;
-use crate::journal::clock;
-use crate::stage::{Stage, Topic, WORKERS};
+use crate::evidence::{describe, list_batches, list_records};
+use crate::stage::{Stage, Topic};
+use crate::tally::Tally;
 use crate::traffic::closing_records;
 use crate::translations::Translations;
 
@@ -18,16 +19,6 @@ const FOREIGN: &str = "never committed on the source";
 const MISTRANSLATED: &str = "wrongly translated";
 const MISHAPS: &str = "mishaps of workers";
 const KINDS: [&str; 6] = [LOST, REPEATED, REORDERED, FOREIGN, MISTRANSLATED, MISHAPS];
-
-/// A description of each case, by kind.
-#[derive(Default)]
-struct Tally(BTreeMap<&'static str, Vec<String>>);
-
-impl Tally {
-    fn add(&mut self, kind: &'static str, cases: impl IntoIterator<Item = String>) {
-        self.0.entry(kind).or_default().extend(cases);
-    }
-}
 
 /// Prints the counts, and returns whether all are 0.
 pub fn reach(stage: &Stage) -> bool {
@@ -44,13 +35,7 @@ pub fn reach(stage: &Stage) -> bool {
     tally.add(MISTRANSLATED, translations.iter().flat_map(Translations::await_synced));
 
     // Nothing may be repeated behind the judge's back.
-    for number in 0..WORKERS {
-        let code = stage.workers[number].worker.terminate();
-        if code != 0 {
-            stage.mishap(format!("worker {number} answered the last SIGTERM with the exit code {code}"));
-        }
-        stage.inspect_log(number);
-    }
+    stage.stop_workers();
     let mut records = 0;
     for flow in &stage.flows {
         records += read(stage, flow).iter().map(|it| judge_records(stage, flow, it, &mut tally)).sum::<usize>();
@@ -67,15 +52,10 @@ pub fn reach(stage: &Stage) -> bool {
     }
     tally.add(MISHAPS, stage.mishaps.lock().unwrap().clone());
 
+    stage.journal.note(format_args!("struck: {}", stage.strikes.summary(..)));
     stage.journal.note(format_args!("{}; {on_lost_tails} commits were of lost records", stage.losses.summary()));
     stage.journal.note(format_args!("judged {records} records, {checkpoints} checkpoints and {synced} synced commits"));
-    for kind in KINDS {
-        let cases = tally.0.get(kind).map_or(&[][..], Vec::as_slice);
-        let first = cases.first().map(|case| format!(", the first: {case}")).unwrap_or_default();
-        stage.journal.note(format_args!("{kind}: {}{first}", cases.len()));
-        stage.journal.append("findings.txt", &String::from_iter(cases.iter().map(|case| format!("{kind}: {case}\n"))));
-    }
-    tally.0.values().all(Vec::is_empty)
+    tally.report(&KINDS, stage.journal)
 }
 
 /// Waits for each partition's closing record, and for those before it. Groups can be judged only by a whole copy.
@@ -100,15 +80,8 @@ fn read(stage: &Stage, flow: &Flow) -> Vec<Partition> {
 
 /// Returns how many originals there are.
 fn judge_records(stage: &Stage, flow: &Flow, partition: &Partition, tally: &mut Tally) -> usize {
-    let (home, away, topic) = (&flow.source_alias, &flow.target_alias, partition.topic.name());
-    let describe = |alias: &str, record: &Record| {
-        let (name, time) = (record.value_text(), clock(record.timestamp.unwrap_or_default()));
-        let (name, key) = (name.split(' ').next().unwrap_or_default(), record.key_text());
-        format!(
-            "{name} (key {key}), written at {time}, at offset {} of {topic}-{} on {alias}",
-            record.offset, record.partition
-        )
-    };
+    let (home, away, topic) = (&flow.source_alias, &flow.target_alias, partition.topic);
+    let describe = |alias: &str, record: &Record| describe(alias, topic, record);
     let again =
         |alias, (first, later): &(&Record, &Record)| format!("{}, and at {}", describe(alias, first), later.offset);
     let (originals, found) = (partition.originals(), partition.judge());
@@ -118,28 +91,10 @@ fn judge_records(stage: &Stage, flow: &Flow, partition: &Partition, tally: &mut 
     tally.add(REORDERED, found.reordered.iter().map(|record| describe(away, record)));
     tally.add(FOREIGN, found.foreign.iter().map(|record| describe(away, record)));
     for log in [&partition.source, &partition.target] {
-        let lines = log
-            .records
-            .iter()
-            .map(|it| format!("{} {}\n", it.offset, it.value_text().split(' ').next().unwrap_or_default()));
-        stage
-            .journal
-            .write(&format!("records-{}-{topic}-{}.txt", log.alias, partition.number), &String::from_iter(lines));
+        list_records(stage, &log.alias, topic, partition.number, &log.records);
     }
     if found != judge::Findings::default() {
-        list_batches(stage, flow, partition.topic, partition.number);
+        list_batches(stage, flow.target, away, topic, partition.number);
     }
     originals.len()
-}
-
-/// The producer epochs of a copy's batches show which owner wrote what.
-fn list_batches(stage: &Stage, flow: &Flow, topic: Topic, partition: usize) {
-    let lines = flow.target.batches(topic.name(), partition).into_iter().map(|batch| {
-        let (first, last, id, epoch) =
-            (batch.base_offset(), batch.last_offset(), batch.producer_id(), batch.producer_epoch());
-        format!("{first}..={last} producer {id} epoch {epoch}{}\n", if batch.is_control() { " marker" } else { "" })
-    });
-    stage
-        .journal
-        .append(&format!("batches-{}-{}-{partition}.txt", flow.target_alias, topic.name()), &String::from_iter(lines));
 }

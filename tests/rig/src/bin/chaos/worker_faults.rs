@@ -8,6 +8,7 @@ use tain_rig::{DEADLINE, PRODUCE, Proxy, Verdict, retry, run, tain};
 
 use crate::Dice;
 use crate::stage::{ALIASES, Stage, Topic, WORKERS, Wired};
+use crate::strikes::Strike;
 
 #[derive(Clone, Copy)]
 enum Fault {
@@ -54,6 +55,9 @@ fn strike(stage: &Stage, fault: Fault, victims: &[usize], dice: &mut Dice) {
                 Kill => note("kill -9"),
                 _ => note("kill -9, and their disks are wiped"),
             }
+            if !matches!(fault, Stop) {
+                stage.strikes.add(Strike::Kill);
+            }
             for worker in workers() {
                 if matches!(fault, Stop) {
                     worker.terminate();
@@ -69,6 +73,7 @@ fn strike(stage: &Stage, fault: Fault, victims: &[usize], dice: &mut Dice) {
         }
         Freeze => {
             note("frozen");
+            stage.strikes.add(Strike::Freeze);
             workers().for_each(|worker| worker.freeze());
             dice.pause(LASTING_MILLIS);
             workers().for_each(|worker| worker.thaw());
