@@ -74,6 +74,10 @@ impl Purpose for Mirroring {
     ) -> Option<Terms> {
         let keeps_them = settings.keeps_offsets(&route.source.topic) && failback.is_none_or(|it| it.goes_on);
         let shared_below = failback.map_or(0, |it| it.until);
-        keeps_them.then_some(Terms { equal_below: shared_below - COMPARED_AFTER_FAILBACK, shared_below })
+        keeps_them.then_some(Terms {
+            equal_below: shared_below - COMPARED_AFTER_FAILBACK,
+            shared_below,
+            is_restore: false,
+        })
     }
 }

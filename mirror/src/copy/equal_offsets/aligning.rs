@@ -32,7 +32,7 @@ pub async fn align(
 ) -> Result<(OpenedPartition, Alignment), Blockage> {
     context.settings.check_equal_offsets(TopicCopying {
         plan: &rules.plan,
-        is_two_way: opened.progress.map.may_be_two_way,
+        is_two_way: opened.progress.map.may_be_two_way && !terms.is_restore,
         is_idempotent: opened.producer.id >= 0,
         is_exactly_once: context.exactly_once.is_some(),
     })?;

@@ -25,6 +25,8 @@ pub struct Terms {
     pub equal_below: i64,
     /// Below it the target may hold others' records, since a restore has brought those to the source.
     pub shared_below: i64,
+    /// The flow the other way is stopped for it, so the topic does not count as two-way.
+    pub is_restore: bool,
 }
 
 #[derive(Clone, Debug)]

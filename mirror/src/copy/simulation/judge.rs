@@ -82,6 +82,9 @@ impl Judge {
 
     pub fn check_sync(&self, clusters: &Clusters, sync: &OffsetSync) {
         let partition = number(&sync.partition);
+        if sync.upstream == sync.downstream && clusters.target[partition].fillers().contains(&sync.downstream) {
+            return;
+        }
         let copy = clusters.target[partition].acknowledged().filter(|copy| copy.offset == sync.downstream);
         let original = clusters.source[partition].records().iter().find(|record| record.offset == sync.upstream);
         let original = original.filter(|_| !self.0[partition].is_truncated);

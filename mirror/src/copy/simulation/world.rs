@@ -300,7 +300,9 @@ impl World {
 
     fn seek(&mut self, partition: usize) {
         let (log, rng) = (self.clusters.source[partition].log(), &mut self.dice.rng);
-        let offset = if rng.bool() { log.end() } else { rng.i64(log.start()..=log.end()) };
+        // Where offsets are kept, the command refuses to go back.
+        let offset =
+            if rng.bool() || self.mode == Mode::EqualOffsets { log.end() } else { rng.i64(log.start()..=log.end()) };
         println!("partition {partition}: a seek to {offset}");
         let (id, listing) = (Uuid::from_u128(rng.u128(..)), self.clusters.metadata(Side::Source));
         self.clusters.map.write([order_record(id, &route(partition).source, offset, &listing)]);

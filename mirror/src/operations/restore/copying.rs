@@ -17,7 +17,7 @@ use super::purpose::Restoring;
 use super::runner::RestoreRunner;
 use crate::flow::formats::positions;
 use crate::flow::some_of;
-use crate::operations::admin::{CommandError, FlowAdmin, POLL, RESTORER};
+use crate::operations::admin::{CommandError, FlowAdmin, POLL, PartitionLog, RESTORER};
 use crate::state::map::{PartitionMap, Route};
 
 type Topics = BTreeSet<Arc<str>>;
@@ -101,7 +101,11 @@ impl<'a> PartitionRestore<'a> {
     /// Where to begin with no stored position, so that the copies before it need not be read only to be dropped.
     fn start(&self) -> Option<i64> {
         let PartitionDiff { pair, pending, back, earlier, .. } = self.diff;
-        let end = pair.target_log.as_ref().ok()?.end;
+        let PartitionLog { start, end, .. } = *pair.target_log.as_ref().ok()?;
+        // Markers before the first record must be mapped too, or they would pass for stranded records.
+        if let Some(equal_below) = self.diff.equal_below {
+            return Some(equal_below.max(start));
+        }
         let has_start = self.diff.forward().is_some() || back.is_some() || earlier.deleted_to.is_some();
         has_start.then(|| pending.as_ref().map_or(end, |it| it.gap.from))
     }

@@ -59,7 +59,7 @@ impl Purpose for Restoring {
     }
 
     fn equal_offsets(&self, _: &SourceSettings, route: &Route, _: Option<EqualAtFailback>) -> Option<Terms> {
-        self.equal_below.get(&route.source).map(|&equal_below| Terms { equal_below, shared_below: 0 })
+        self.equal_below.get(&route.source).map(|&equal_below| Terms { equal_below, shared_below: 0, is_restore: true })
     }
 }
 
