@@ -1,6 +1,8 @@
 //! `tain translate --offsets`: positions that belong to no group, as Flink and Spark keep them.
 
+mod export;
 mod file;
+mod spark;
 mod to_source;
 mod to_target;
 
@@ -56,6 +58,7 @@ pub async fn translate(mirror: &FlowAdmin, request: &OffsetsRequest) -> Result<T
         file.entries = entries;
         file.text()
     });
+    let text = text.transpose().map_err(CommandError::Failed)?;
     let source_error = inventory.outage.as_ref().map(ToString::to_string);
     Ok(TranslatedOffsets { from: from.to_owned(), to: to.to_owned(), source_error, partitions, text })
 }
