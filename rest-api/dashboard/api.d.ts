@@ -92,6 +92,7 @@ declare namespace Api {
     target_topic: string | null;
     state: string;
     rate_limited: boolean;
+    padding?: { at: number; to: number };
     task: number | null;
     worker_id: string | null;
     position: number | null;

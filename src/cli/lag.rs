@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use serde::Serialize;
+use tain_connector::Padding;
 use tain_kafka::epoch_millis;
 use tain_rest_api::types::{ConnectorLag, LagReport, PartitionLag, Problem};
 use tain_rest_api::{Client, ClientError};
@@ -132,7 +133,13 @@ impl Sum {
 fn states(partitions: &[PartitionLag]) -> String {
     let mut counts = BTreeMap::<&str, usize>::new();
     partitions.iter().for_each(|partition| *counts.entry(&partition.state).or_default() += 1);
+    let padding = partitions.iter().filter(|it| it.state == "padding").filter_map(|it| it.padding);
+    let padding = padding.fold(Padding { at: 0, to: 0 }, |sum, it| Padding {
+        at: sum.at.saturating_add(it.at),
+        to: sum.to.saturating_add(it.to),
+    });
     let state = |(state, count): (&str, usize)| {
+        let state = if state == "padding" { &format!("padding ({}%)", padding.percent()) } else { state };
         if count == partitions.len() { state.to_owned() } else { format!("{count} {state}") }
     };
     let limited = partitions.iter().filter(|partition| partition.rate_limited).count();

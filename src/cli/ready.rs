@@ -49,7 +49,7 @@ fn render(readiness: &Readiness) -> String {
     }
     let notes = findings(readiness).into_iter().chain(orphans(&readiness.orphans, [source, target]));
     blocks([
-        paragraph([headline.clone(), readiness.loss()]),
+        paragraph([headline.clone(), readiness.loss()].into_iter().chain(readiness.equal_offsets())),
         ages(readiness),
         applications(&readiness.applications),
         paragraph(notes),

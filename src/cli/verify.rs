@@ -1,6 +1,7 @@
 //! `tain verify`: compares the source's records with their copies.
 
-use tain_mirror::operations::verify::{Difference, Tally, VerifiedPartition, VerifyReport};
+use tain_mirror::operations::equal_offsets::Equality;
+use tain_mirror::operations::verify::{Difference, Tally, VerifiedOffsets, VerifiedPartition, VerifyReport};
 use tain_rest_api::types::{OrderRequest, Text, VerifyOrder};
 
 use super::Exit;
@@ -46,6 +47,7 @@ fn render(
     });
     blocks([
         tallies(partitions),
+        equal_offsets(partitions),
         back.unwrap_or_default(),
         paragraph(
             findings
@@ -90,6 +92,20 @@ fn tallies(partitions: &[VerifiedPartition]) -> String {
         "UNCHECKED",
     ];
     table(header, partitions.iter().map(row))
+}
+
+/// Of the partitions that are to keep their offsets, or that still show filler.
+fn equal_offsets(partitions: &[VerifiedPartition]) -> String {
+    let said = |VerifiedOffsets { state, until }| match (state, or_dash(until)) {
+        (Equality::Equal, _) => "equal".to_owned(),
+        (Equality::EndedAtFailback, until) => format!("equal below {until}, where a failback left off"),
+        (Equality::Padding, until) => format!("still being padded, at {until}"),
+        (Equality::Unknown, _) => "not seen to be equal".to_owned(),
+        (Equality::Unequal, until) => format!("NOT EQUAL from the copy's offset {until} on"),
+    };
+    let shown = partitions.iter().filter(|it| it.offsets.is_some() || it.tally.filler > 0);
+    let rows = shown.map(|it| [it.source.to_string(), it.tally.filler.to_string(), or_dash(it.offsets.map(said))]);
+    table(["PARTITION", "FILLER", "OFFSETS"], rows)
 }
 
 fn findings(partitions: &[VerifiedPartition], place: &str) -> impl Iterator<Item = String> {

@@ -1,6 +1,7 @@
 //! How an order ended, in one line: the last of a command's output, and what `tain status` keeps.
 
 use tain_mirror::flow::{counted, up_to};
+use tain_mirror::operations::equal_offsets::Equality;
 use tain_mirror::operations::moves::{CleanedUp, GroupState, MoveReport, Unshared};
 use tain_mirror::operations::pause::PauseReport;
 use tain_mirror::operations::seek::{SeekOrder, SeekState};
@@ -79,7 +80,24 @@ pub fn of_verify(report: &VerifyReport) -> String {
             (0, all) => format!(" No difference in {all}."),
             (count, all) => format!(" NOT CLEAN: {} in {all}.", counted(count, "difference")),
         });
-    format!("{found}; {} matched{unchecked}.{}", counted(matched, "record"), schemas.unwrap_or_default())
+    let offsets = of_equal_offsets(&report.partitions).unwrap_or_default();
+    format!("{found}; {} matched{unchecked}.{offsets}{}", counted(matched, "record"), schemas.unwrap_or_default())
+}
+
+fn of_equal_offsets(partitions: &[VerifiedPartition]) -> Option<String> {
+    let states = Vec::from_iter(partitions.iter().filter_map(|it| Some(it.offsets?.state)));
+    let (count, all) =
+        (|state| states.iter().filter(|it| **it == state).count(), counted(states.len() as u64, "partition"));
+    let offsets = match (states.iter().max()?, count(Equality::Equal), count(Equality::EndedAtFailback)) {
+        (Equality::Equal, ..) => all,
+        (_, equal, 0) => format!("{equal} of {all}"),
+        (_, equal, ended) => format!("{equal} of {all}, and in {ended} up to a failback"),
+    };
+    let filler = match partitions.iter().map(|it| it.tally.filler).sum() {
+        0 => "no filler was found".to_owned(),
+        filler => format!("consumers still see {}", counted(filler, "filler record")),
+    };
+    Some(format!(" Offsets are equal in {offsets}; {filler}."))
 }
 
 pub fn of_seek(topic: &str, orders: &[SeekOrder]) -> String {

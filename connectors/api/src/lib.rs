@@ -23,7 +23,7 @@ pub use connector::{Connector, ConnectorContext};
 pub use exactly_once::{Boundary, ExactlyOnce, TransactionHost};
 pub use failure::Failure;
 pub use lease::{AssignmentStamp, Lease};
-pub use measure::{Measure, PartitionProgress, PartitionState, TaskReport, TaskReports};
+pub use measure::{Measure, Padding, PartitionProgress, PartitionState, TaskReport, TaskReports};
 pub use offsets::{OffsetFields, OffsetStore, SourcePartition, StoredOffset};
 pub use pipeline::{Header, Pipeline, Plan, Record, Unchanged, Verdict};
 pub use plugin::{Plugin, Query, QueryError};

@@ -34,6 +34,8 @@ pub struct PartitionProgress {
     /// Whether `tain.rate.limit.bytes` is what keeps it behind.
     #[serde(default)]
     pub rate_limited: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub padding: Option<Padding>,
     /// The next source offset to copy.
     pub position: Option<i64>,
     /// The timestamp of the record before `position`, if it was copied a moment ago.
@@ -44,6 +46,27 @@ pub struct PartitionProgress {
     pub bytes: u64,
     #[serde(default)]
     pub batches: u64,
+}
+
+/// How far a copy has been brought towards the offset of the source's next record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Padding {
+    /// The copy's end.
+    pub at: i64,
+    pub to: i64,
+}
+
+impl Padding {
+    /// Rounded down, so that 100 means done.
+    pub fn percent(self) -> i128 {
+        (i128::from(self.at) * 100 / i128::from(self.to.max(1))).clamp(0, 100)
+    }
+}
+
+impl std::fmt::Display for Padding {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}%, at offset {} of {}", self.percent(), self.at, self.to)
+    }
 }
 
 /// A connector's way to its running tasks, on whichever workers they are.

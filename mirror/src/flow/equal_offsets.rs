@@ -43,7 +43,17 @@ pub(super) fn parse(config: &Props) -> Result<Option<PatternList>, ConfigError> 
     OFFSETS.get(config)?.eq_ignore_ascii_case("same").then(|| compile(&TOPICS, config)).transpose()
 }
 
+/// The key of a pattern that selects nothing, and why.
+pub(super) fn warning(config: &Props) -> Option<(&'static str, String)> {
+    let is_idle = TOPICS.is_set(config) && parse(config).is_ok_and(|topics| topics.is_none());
+    is_idle.then(|| (TOPICS.key(), format!("is ignored, because {} is not same", OFFSETS.key())))
+}
+
 impl SourceSettings {
+    pub fn keeps_any_offsets(&self) -> bool {
+        self.equal_offsets.is_some()
+    }
+
     /// Whether the source's `topic` is to keep its offsets. Nobody stores a position in a heartbeats topic, and Kafka
     /// Streams deletes a repartition topic's records faster than their offsets could be filled.
     pub fn keeps_offsets(&self, topic: &str) -> bool {

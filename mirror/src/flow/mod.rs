@@ -110,7 +110,7 @@ impl FlowSettings {
     }
 
     /// What the copy of `topic` is called, before any transform renames it. No topic on which a rule gives up is selected.
-    pub(crate) fn remote_topic(&self, topic: &str) -> String {
+    pub fn remote_topic(&self, topic: &str) -> String {
         self.name_by_rule(topic).ok().flatten().unwrap_or_else(|| self.policy.remote_topic(&self.source_alias, topic))
     }
 

@@ -36,6 +36,7 @@ pub fn config_warnings(config: &Props) -> Vec<Warning> {
             warn(key, format!("is set although {} is false, which Java refuses", EMIT_OFFSET_SYNCS.key()));
         }
     }
+    super::equal_offsets::warning(config).into_iter().for_each(|(key, message)| warn(key, message));
     warnings
 }
 

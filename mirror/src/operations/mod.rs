@@ -5,6 +5,7 @@
 
 pub mod admin;
 mod applications;
+pub mod equal_offsets;
 pub mod failback;
 pub mod failover;
 pub mod moves;

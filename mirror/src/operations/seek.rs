@@ -9,14 +9,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tain_kafka::admin::OffsetAt;
-use tain_kafka::{LogRecord, Metadata, TopicPartition};
+use tain_kafka::settings::Isolation;
+use tain_kafka::{ErrorCode, LogRecord, Metadata, TopicPartition};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::admin::{
     CommandError, CommandLock, FlowAdmin, POLL, PartitionLog, describe_logs, now, partitions_of, unknown,
 };
-use crate::state::map::{Key, Seek};
+use super::equal_offsets::{failback_end, keeps_offsets};
+use crate::flow::GIVE_UP_EQUAL_OFFSETS;
+use crate::state::map::{Key, Route, Seek};
 use crate::state::{EpochEnds, epoch_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,7 +87,16 @@ async fn order(
 ) -> Result<Vec<SeekOrder>, CommandError> {
     mirror.progress.begin("Finding the offsets", None);
     let listing = mirror.source.metadata(None).await?;
+    // Before the source's offsets, which a running mirror would overtake.
+    let floors = kept_ends(mirror, &listing, &request.topic.as_str().into()).await?;
     let offsets = locate(mirror, request, &listing).await?;
+    if let Some((partition, end)) = floors.iter().find(|(it, end)| offsets.get(it).is_some_and(|offset| offset < end)) {
+        return Err(CommandError::BadRequest(format!(
+            "{partition} cannot go back to offset {}: under tain.offsets=same a record is copied to its own offset, and \
+             the copy ends at {end}. To copy records again, delete the copy, or {GIVE_UP_EQUAL_OFFSETS}",
+            offsets[partition]
+        )));
+    }
     let order = |(partition, offset): (TopicPartition, i64)| {
         let copied_to = mirror.map.state().copied_to(&partition, listing.topic_id(&partition.topic));
         SeekOrder { partition, copied_to, offset, state: SeekState::Planned }
@@ -97,6 +109,33 @@ async fn order(
         mirror.map.write(&orders.iter().map(record).collect::<Vec<_>>()).await?;
     }
     Ok(orders)
+}
+
+/// Where the copies of those of `topic`'s partitions end that keep their offsets.
+async fn kept_ends(
+    mirror: &FlowAdmin,
+    listing: &Metadata,
+    topic: &Arc<str>,
+) -> Result<BTreeMap<TopicPartition, i64>, CommandError> {
+    let mut ends = BTreeMap::new();
+    let Ok(target) = mirror.target_topic(topic) else { return Ok(ends) };
+    let routes = partitions_of(listing, topic).map(|source| Route { source, target: target.clone() });
+    let routes =
+        Vec::from_iter(routes.filter(|route| keeps_offsets(&mirror.settings, topic, mirror.map.state().map(route))));
+    if routes.is_empty() {
+        return Ok(ends);
+    }
+    let logs =
+        describe_logs(&mirror.target, routes.iter().map(Route::target_partition), Isolation::ReadUncommitted).await?;
+    for route in routes {
+        match logs[&route.target_partition()].clone() {
+            Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {}
+            Err(error) => return Err(error.into()),
+            Ok(log) if failback_end(&mirror.map.state(), &route, log.id).is_some() => {}
+            Ok(log) => _ = ends.insert(route.source, log.end),
+        }
+    }
+    Ok(ends)
 }
 
 /// `listing` is the source's, from no later than when `offset` was found.

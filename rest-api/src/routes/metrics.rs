@@ -24,6 +24,8 @@ const PARTITIONS: Metric = Metric::gauge("tain_partitions", "The connector's par
 const BLOCKED: Metric = Metric::gauge("tain_blocked_partitions", "Partitions that are blocked, by reason.");
 const RATE_LIMITED: Metric =
     Metric::gauge("tain_rate_limited_partitions", "Partitions that tain.rate.limit.bytes keeps behind.");
+const PADDING: Metric =
+    Metric::gauge("tain_padding_remaining_offsets", "Offsets of the copy that are still to be padded.");
 const BUILD: Metric = Metric::gauge("tain_build_info", "Always 1, with Tain's version.");
 
 pub fn routes() -> OpenApiRouter {
@@ -90,6 +92,7 @@ fn measure_lag(lag: &ConnectorLag, scrape: &mut Scrape) {
             value.into_iter().for_each(|value| scrape.add(&metric, &labels, value));
         }
         partition.lag_seconds.into_iter().for_each(|seconds| scrape.add(&LAG_SECONDS, &labels, seconds));
+        partition.padding.into_iter().for_each(|it| scrape.add(&PADDING, &labels, it.to.saturating_sub(it.at)));
         *states.entry(&partition.state).or_default() += 1;
         if let Some(problem) = &partition.problem {
             *reasons.entry(&problem.kind).or_default() += 1;

@@ -62,11 +62,14 @@ pub struct PartitionLag {
     pub topic: String,
     pub partition: i32,
     pub target_topic: Option<String>,
-    /// `copying`, `merging`, `opening`, `blocked`, `paused`, `stopped`, `down`, or in the exporter `unknown`.
+    /// `copying`, `merging`, `opening`, `padding`, `blocked`, `paused`, `stopped`, `down`, or in the exporter `unknown`.
     pub state: String,
     /// Whether `tain.rate.limit.bytes` is what keeps it behind.
     #[serde(default)]
     pub rate_limited: bool,
+    /// While the copy is brought to the source's first offset, under `tain.offsets=same`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub padding: Option<PaddingProgress>,
     pub task: Option<u32>,
     pub worker_id: Option<String>,
     /// The next source offset to copy.
@@ -84,4 +87,12 @@ pub struct PartitionLag {
     pub bytes: Option<u64>,
     /// What blocks it.
     pub problem: Option<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct PaddingProgress {
+    /// The copy's end.
+    pub at: i64,
+    /// The offset of the next record to copy.
+    pub to: i64,
 }

@@ -1,5 +1,6 @@
 //! `tain check`: what a file means, what is wrong with it, and whether its clusters agree.
 
+mod equal_offsets;
 mod online;
 mod probe;
 mod report;
@@ -16,6 +17,7 @@ use tain_kafka::ClientSettings;
 use tain_kafka::settings::connection_definitions;
 use tain_mirror::flow::Side;
 
+use self::equal_offsets::EqualOffsetsCheck;
 use self::online::OnlineCheck;
 use self::probe::Probe;
 use self::report::{FlowReport, Level, Report, ShownLists, shown};
@@ -135,7 +137,24 @@ impl Check {
             if self.goes_online() {
                 self.online_check(flow, &mut report).await;
             }
+            // The long lists are costly, and most flows have no such key.
+            if flow.enabled && report.connector.contains_key("tain.offsets") {
+                let connector = resolved(flow.connector(tain_mirror_source::CLASS));
+                self.equal_offsets(&connector, Some(&flow.worker), &mut report).await;
+            }
             self.report.flows.push(report);
+        }
+    }
+
+    /// By the topics that the source has, or else by the file alone.
+    async fn equal_offsets(&mut self, connector: &Props, worker: Option<&Props>, report: &mut FlowReport) {
+        let Some(check) = EqualOffsetsCheck::of(connector, worker) else { return };
+        let probe = &mut self.probe;
+        match &mut report.topics {
+            Some(topics) => {
+                report.padding = OnlineCheck { probe, connector, worker }.equal_offsets(&check, topics).await
+            }
+            None => check.offline(probe, connector),
         }
     }
 
@@ -215,6 +234,7 @@ impl Check {
         let sides: &[_] =
             if class == Some(tain_mirror_heartbeat::CLASS) { &[Side::Target] } else { &[Side::Source, Side::Target] };
         self.report.add(Level::Error, stores::of_connector(&config, sides).into_iter().map(|error| file.locate(error)));
+        let is_source = class == Some(tain_mirror_source::CLASS);
         let class = class.filter(|_| self.goes_online());
         let mut online_check = OnlineCheck { probe: &mut self.probe, connector: &config, worker: None };
         match class {
@@ -222,6 +242,9 @@ impl Check {
             Some(tain_mirror_checkpoint::CLASS) => report.groups = online_check.checkpoint().await,
             Some(tain_mirror_heartbeat::CLASS) => drop(online_check.heartbeat().await),
             _ => {}
+        }
+        if is_source {
+            self.equal_offsets(&config, None, &mut report).await;
         }
         if matches!(class, Some(tain_mirror_source::CLASS | tain_mirror_schemas::CLASS)) {
             report.schemas = schemas::check(&mut self.probe, &config, None).await;

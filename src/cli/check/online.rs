@@ -13,19 +13,21 @@ use tain_mirror::flow::{
     CheckpointSettings, ClientKind, FlowSettings, HEARTBEATS_TOPIC, ReplicationFactor, Side, SourceSettings,
     weaker_guarantees,
 };
+use tain_mirror::operations::equal_offsets::Readers;
 use tain_mirror::state::map::MapTopic;
 use tain_mirror::topics::is_worth_telling;
 use tain_mirror_heartbeat::HeartbeatSettings;
 
+use super::equal_offsets::{EqualOffsetsCheck, Logins};
 use super::probe::{Need, Probe, Reached};
-use super::report::{Level, MirroredTopic, some_of};
+use super::report::{Level, MirroredTopic, PaddingEstimate, some_of};
 use super::selection;
 use crate::lag::exporter;
 use crate::operations::trial::unlisted_names;
 use crate::worker::clients::{ConnectorClients, OVERRIDDEN_SERVERS};
 use crate::worker::{WorkerSettings, is_one_cluster};
 
-fn need<'a>(operations: &'a [Operation], purpose: &'a str) -> Need<'a> {
+pub(super) fn need<'a>(operations: &'a [Operation], purpose: &'a str) -> Need<'a> {
     Need { operations, purpose, level: Level::Error }
 }
 
@@ -72,6 +74,14 @@ async fn own_topic(probe: &mut Probe, cluster: &Reached, topic: NewTopic, purpos
     probe.on_creation(cluster, [topic]).await;
 }
 
+pub(super) fn producer_settings(connector: &Props, worker: Option<&Props>) -> Option<ClientSettings> {
+    let clients = match worker {
+        Some(worker) => ConnectorClients::parse(&WorkerSettings::parse(worker).ok()?, connector),
+        None => ConnectorClients::without_worker(connector),
+    };
+    Some(clients.ok()?.producer)
+}
+
 /// One connector of a flow.
 pub(super) struct OnlineCheck<'a> {
     pub probe: &'a mut Probe,
@@ -90,7 +100,7 @@ impl OnlineCheck<'_> {
             source.metadata.topics.keys().filter(|topic| settings.select(topic).is_ok()).cloned().collect();
         self.explain_absences(&settings, &source, &selected);
         let pipeline = tain_transforms::build(self.connector, self.worker.unwrap_or(&Props::new())).ok()?;
-        let idempotent = self.producer_settings().is_none_or(|it| it.producer.is_idempotent());
+        let idempotent = producer_settings(self.connector, self.worker).is_none_or(|it| it.producer.is_idempotent());
         let offsets_topic = self.worker.and_then(|worker| worker.get("offset.storage.topic")).map(String::as_str);
         let (copies, to_create) =
             selection::copies(self.probe, &settings, &*pipeline, &source, target.as_deref(), idempotent, offsets_topic)
@@ -110,6 +120,26 @@ impl OnlineCheck<'_> {
         }
         self.offset_syncs(&settings).await;
         Some(copies)
+    }
+
+    /// Marks those of the mirrored `topics` that would keep their offsets.
+    pub async fn equal_offsets(
+        &mut self,
+        check: &EqualOffsetsCheck,
+        topics: &mut [MirroredTopic],
+    ) -> Option<PaddingEstimate> {
+        check.select(self.probe, topics);
+        let flow = &FlowSettings::parse(self.connector).ok()?;
+        let source = self.reach(flow, Side::Source, ClientKind::Admin).await?;
+        let reader = self.reach(flow, Side::Source, ClientKind::Consumer).await?;
+        let logins = Logins {
+            source: Readers { admin: &source.client, consumer: &reader.client },
+            source_topics: &source.metadata,
+            admin: &*self.reach(flow, Side::Target, ClientKind::Admin).await?,
+            consumer: &*self.reach(flow, Side::Target, ClientKind::Consumer).await?,
+            producer: &*self.reach_producer(flow).await?,
+        };
+        check.online(self.probe, topics, logins).await
     }
 
     /// The groups whose offsets would be translated, if the source can be asked.
@@ -144,7 +174,7 @@ impl OnlineCheck<'_> {
     }
 
     async fn reach_producer(&mut self, flow: &FlowSettings) -> Option<Arc<Reached>> {
-        let producer = self.probe.reach(&flow.target_alias, self.producer_settings()?).await?;
+        let producer = self.probe.reach(&flow.target_alias, producer_settings(self.connector, self.worker)?).await?;
         let target = self.reach(flow, Side::Target, ClientKind::Admin).await?;
         if !self.probe.ask(&producer.client, is_one_cluster(&target.client, &producer.client)).await? {
             let (alias, servers) = (&flow.target_alias, producer.client.settings().bootstrap_servers.join(","));
@@ -153,14 +183,6 @@ impl OnlineCheck<'_> {
             return None;
         }
         Some(producer)
-    }
-
-    fn producer_settings(&self) -> Option<ClientSettings> {
-        let clients = match self.worker {
-            Some(worker) => ConnectorClients::parse(&WorkerSettings::parse(worker).ok()?, self.connector),
-            None => ConnectorClients::without_worker(self.connector),
-        };
-        Some(clients.ok()?.producer)
     }
 
     /// A topic that we may not describe is not listed, and looks just like one that does not exist.

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tain_connector::Props;
+use tain_connector::problems::Diagnosis;
 
-use crate::cli::output::counted;
+use crate::cli::output::{age, counted};
 use crate::settings::{HIDDEN, LongList, SettingsError, holds_secret, looks_like_a_setting, printable};
 
 #[derive(Default, Serialize)]
@@ -35,6 +36,9 @@ pub(super) struct FlowReport {
     pub topics: Option<Vec<MirroredTopic>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<Arc<str>>>,
+    /// Only where some topic keeps its offsets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub padding: Option<PaddingEstimate>,
     /// Known only once both schema registries have answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schemas: Option<MirroredSchemas>,
@@ -61,6 +65,19 @@ pub(super) struct MirroredTopic {
     pub target: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub two_way: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_offsets: bool,
+}
+
+/// What it takes to bring the copies that keep their offsets to their sources' first ones.
+#[derive(Serialize)]
+pub(super) struct PaddingEstimate {
+    pub partitions: u64,
+    pub offsets: u64,
+    pub bytes: u64,
+    pub seconds: u64,
+    /// Whether `tain.rate.limit.bytes` sets the time.
+    pub rate_limited: bool,
 }
 
 /// Sorts the errors last, where a terminal leaves them in view.
@@ -135,6 +152,22 @@ pub(super) fn some_of(kind: &str, names: &[impl AsRef<str>]) -> String {
     }
 }
 
+pub(super) fn told(Diagnosis { cause, remedy, .. }: &Diagnosis) -> String {
+    remedy.iter().fold(cause.clone(), |cause, remedy| format!("{cause}; {remedy}"))
+}
+
+impl Display for PaddingEstimate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.offsets == 0 {
+            return write!(f, "No copy has to be padded.");
+        }
+        let (offsets, partitions) = (counted(self.offsets, "offset"), counted(self.partitions, "partition"));
+        let pace = if self.rate_limited { "under tain.rate.limit.bytes" } else { "for one task on a fast link" };
+        let (megabytes, time) = (self.bytes.div_ceil(1_000_000), age(self.seconds));
+        write!(f, "To pad first: {offsets} in {partitions}, which is about {megabytes} MB, and {time} {pace}.")
+    }
+}
+
 impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(worker) = &self.worker {
@@ -162,10 +195,16 @@ impl Display for FlowReport {
         writeln!(f, "Flow {name}")?;
         section(f, "Worker settings", settings(&self.worker))?;
         section(f, "Connector settings", settings(&self.connector))?;
-        let copy = |MirroredTopic { source, target, two_way }: &MirroredTopic| {
-            format!("{source} {} {}", if *two_way { "<->" } else { "->" }, target.as_deref().unwrap_or("(per record)"))
+        let copy = |MirroredTopic { source, target, two_way, keeps_offsets }: &MirroredTopic| {
+            let offsets = if *keeps_offsets { " (same offsets)" } else { "" };
+            format!(
+                "{source} {} {}{offsets}",
+                if *two_way { "<->" } else { "->" },
+                target.as_deref().unwrap_or("(per record)")
+            )
         };
         section(f, "Topics to mirror", self.topics.iter().flatten().map(copy).collect())?;
+        self.padding.iter().try_for_each(|padding| writeln!(f, "  {padding}\n"))?;
         if let Some(MirroredSchemas { keeps_ids, context, subjects }) = &self.schemas {
             let verdict = if *keeps_ids { "has IMPORT mode, so ids are kept" } else { "CANNOT KEEP IDS" };
             let place = if context == "." { "its default context" } else { &format!("the context {context}") };

@@ -1,12 +1,12 @@
 //! Whether both schema registries answer, whether the target's can keep ids, and what would be copied. It only reads.
 
 use tain_connector::Props;
-use tain_connector::problems::{Diagnose, Diagnosis};
+use tain_connector::problems::Diagnose;
 use tain_mirror::flow::Side;
 use tain_mirror::schemas::{Comparison, CopyState, RegistryError, Role, SchemaSettings, probe_import};
 
 use super::probe::Probe;
-use super::report::{Level, MirroredSchemas, MirroredSubject, some_of};
+use super::report::{Level, MirroredSchemas, MirroredSubject, some_of, told};
 
 /// `worker` is unknown for a connector's own file.
 pub(super) async fn check(probe: &mut Probe, connector: &Props, worker: Option<&Props>) -> Option<MirroredSchemas> {
@@ -24,7 +24,7 @@ pub(super) async fn check(probe: &mut Probe, connector: &Props, worker: Option<&
     let (plan, context) = (noted(probe, registries.plan().await)?, registries.naming().context().to_string());
     for (copy, subject) in plan.incomplete() {
         if let CopyState::Stopped(clash) = &subject.state {
-            probe.note(Level::Error, format!("subject {}: {}", subject.source, told(clash.diagnosis(copy, &name))));
+            probe.note(Level::Error, format!("subject {}: {}", subject.source, told(&clash.diagnosis(copy, &name))));
         }
     }
     let shared =
@@ -47,9 +47,5 @@ pub(super) async fn check(probe: &mut Probe, connector: &Props, worker: Option<&
 }
 
 fn noted<T>(probe: &mut Probe, outcome: Result<T, RegistryError>) -> Option<T> {
-    outcome.map_err(|error| probe.note(Level::Error, told(error.diagnosis()))).ok()
-}
-
-fn told(Diagnosis { cause, remedy, .. }: Diagnosis) -> String {
-    remedy.into_iter().fold(cause, |cause, remedy| format!("{cause}; {remedy}"))
+    outcome.map_err(|error| probe.note(Level::Error, told(&error.diagnosis()))).ok()
 }

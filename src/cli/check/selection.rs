@@ -79,6 +79,7 @@ pub(super) async fn copies(
         source,
         target: it.target.map(|target| target.to_string()),
         two_way: it.two_way,
+        keeps_offsets: false,
     };
     Some((mirrored.into_iter().map(copy).collect(), to_create))
 }

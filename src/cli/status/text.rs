@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::Deserialize;
+use tain_connector::Padding;
 use tain_connector::problems::ProblemKind;
 use tain_mirror::flow::some_of;
 use tain_rest_api::types::{
@@ -113,7 +115,15 @@ fn findings(status: &ClusterStatus, now: i64) -> String {
 /// What the operator should know, and need not act on.
 fn notes(report: &InstanceReport) -> impl Iterator<Item = String> {
     let notes = report.details.iter().filter_map(|details| details["notes"].as_array()).flatten();
-    notes.filter_map(|note| Some(format!("Note: {}", note.as_str()?)))
+    notes.filter_map(|note| Some(format!("Note: {}", note.as_str()?))).chain(padding(report))
+}
+
+fn padding(report: &InstanceReport) -> Option<String> {
+    let partitions = report.details.as_ref()?["partitions"].as_array()?.iter().filter(|it| it["state"] == "padding");
+    let listed = some_of(partitions.filter_map(|it| {
+        Some(format!("{}-{} ({})", it["topic"].as_str()?, it["partition"], Padding::deserialize(&it["padding"]).ok()?))
+    }));
+    (!listed.is_empty()).then(|| format!("{} is padding {listed}", instance_name(&report.connector, report.task)))
 }
 
 fn problems(report: &InstanceReport, now: i64) -> Vec<String> {

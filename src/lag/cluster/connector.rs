@@ -12,7 +12,7 @@ use tain_mirror::flow::formats::assigned_partitions;
 use tain_mirror::flow::{ClientKind, Side, SourceSettings};
 use tain_mirror::lag::{self, Copied, CopyPosition, EchoCounter, IdlePartitions, LagMeter, PATIENCE};
 use tain_mirror::topics::DISCOVERY;
-use tain_rest_api::types::{Clusters, ConnectorLag, PartitionLag, Problem, State};
+use tain_rest_api::types::{Clusters, ConnectorLag, PaddingProgress, PartitionLag, Problem, State};
 use tokio::time::timeout;
 
 use crate::lag::partition_lag;
@@ -175,6 +175,7 @@ impl ConnectorWatch {
             target_topic: Some(progress.target.to_string()).filter(|topic| !topic.is_empty()),
             state: progress.state.to_string(),
             rate_limited: progress.rate_limited,
+            padding: progress.padding.map(|it| PaddingProgress { at: it.at, to: it.to }),
             task: job.task,
             worker_id: Some(job.worker_id.clone()),
             records: Some(progress.records),

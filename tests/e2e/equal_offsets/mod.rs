@@ -1,5 +1,6 @@
 //! `tain.offsets=same`: every record has its source offset, or its partition blocks.
 
+mod commands;
 mod failback;
 mod faults;
 mod logs;

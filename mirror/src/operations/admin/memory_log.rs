@@ -7,6 +7,7 @@ use tain_kafka::Error;
 use tain_kafka::batch::{RawRecord, varint};
 
 use super::cursor::{RecordAuthor, RecordSource};
+use crate::state::map::FILLER_HEADER;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct MemoryLog {
@@ -31,6 +32,12 @@ impl MemoryLog {
     pub fn put(&mut self, key: u8, value: Option<u8>, author: RecordAuthor) -> i64 {
         // As a varint, a length of 1 is 2, and that of a null is 1.
         self.push_body(value.map_or(vec![2, key, 1, 0], |value| vec![2, key, 2, value, 0]), author)
+    }
+
+    /// A filler tombstone of a one-byte key.
+    pub fn fill(&mut self, key: u8) -> i64 {
+        let name = FILLER_HEADER.as_bytes();
+        self.push_body([&[2, key, 1, 2, 2 * name.len() as u8], name, &[1]].concat(), RecordAuthor::Counterpart)
     }
 
     /// The last value that was [put](Self::put) for each key.

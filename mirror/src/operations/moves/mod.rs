@@ -28,7 +28,7 @@ pub(crate) use self::gaps::known_ends;
 pub(crate) use self::inventory::{CommitsByGroup, FlowInventory};
 pub(crate) use self::move_log::MoveLog;
 pub(crate) use self::pairs::{PartitionPair, divergences, pairs, routes_of};
-pub use self::readiness::{Finding, FindingKind, GroupReadiness, MAX_AGE, Readiness, TopicLoss, Verdict};
+pub use self::readiness::{Finding, FindingKind, GroupReadiness, MAX_AGE, Readiness, TopicLoss, TopicOffsets, Verdict};
 pub use self::report::{
     CleanedUp, Gap, GroupReport, GroupState, MoveReport, PartitionMove, RightsReport, Translated, Unshared,
 };

@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::applications::ApplicationReport;
-use crate::flow::{FlowSettings, ago, counted};
+use crate::flow::{FlowSettings, ago, counted, some_of};
 use crate::operations::admin::{Orphan, now};
+use crate::operations::equal_offsets::Equality;
 
 /// Leaves room for the `offset.flush.interval.ms` and `emit.checkpoints.interval.seconds` that Java has, a minute each.
 pub const MAX_AGE: Duration = Duration::from_mins(2);
@@ -56,6 +57,17 @@ pub struct TopicLoss {
     /// Records that were copied, and that the target has deleted sooner than the source.
     #[serde(default)]
     pub deleted: u64,
+    /// Only of a topic under `tain.offsets=same`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offsets: Option<TopicOffsets>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicOffsets {
+    /// The worst of its partitions'.
+    pub state: Equality,
+    /// Whether a consumer of the copy can see records that only fill an offset. `None` if that is not known.
+    pub filler_visible: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,7 +102,9 @@ pub enum FindingKind {
     MirrorDown,
     NothingMirrored,
     Blocked,
+    UnequalOffsets,
     Paused,
+    Padding,
     Behind,
     DeletedOnTarget,
     SchemasMissing,
@@ -108,6 +122,7 @@ pub enum FindingKind {
     CommitsStale,
     Interleaved,
     KeptLess,
+    FillerVisible,
     AclsToGrant,
     GroupsLeftOut,
 }
@@ -206,6 +221,28 @@ impl Readiness {
         }
     }
 
+    /// Whether offsets are equal, in one line, if any topic is to keep them.
+    pub fn equal_offsets(&self) -> Option<String> {
+        let kept = Vec::from_iter(self.topics.iter().filter_map(|it| Some((&it.topic, it.offsets?))));
+        let named = |picks: fn(TopicOffsets) -> bool| {
+            Some(some_of(kept.iter().filter(|it| picks(it.1)).map(|it| it.0))).filter(|names| !names.is_empty())
+        };
+        let all = counted(kept.len() as u64, "topic");
+        let offsets = match (
+            kept.iter().filter(|it| it.1.state == Equality::Equal).count(),
+            named(|it| it.state != Equality::Equal),
+        ) {
+            (0, None) => return None,
+            (_, None) => format!("Offsets are equal in {all}."),
+            (equal, Some(others)) => format!("Offsets are equal in {equal} of {all}: not in {others}."),
+        };
+        Some(match (named(|it| it.filler_visible == Some(true)), named(|it| it.filler_visible.is_none())) {
+            (Some(topics), _) => format!("{offsets} Filler is visible in {topics}."),
+            (None, Some(topics)) => format!("{offsets} Filler may be visible in {topics}."),
+            (None, None) => format!("{offsets} No filler is visible."),
+        })
+    }
+
     /// What the target lacks, in one sentence.
     pub fn loss(&self) -> String {
         let Self { source, target, at, .. } = self;
@@ -244,6 +281,7 @@ mod tests {
             seen_at: None,
             waiting,
             deleted: 0,
+            offsets: None,
         };
         let findings = kinds.iter().map(|kind| Finding::new(*kind, format!("{kind:?}"))).collect();
         let flow = FlowSettings::parse(&flow_config(&[])).unwrap();

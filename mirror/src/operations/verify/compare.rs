@@ -7,9 +7,12 @@
 use std::ops::Range;
 
 use tain_kafka::Error;
+use tain_kafka::batch::RawRecord;
 
+use super::equal_offsets::EqualOffsets;
 use super::report::{Difference, Tally};
 use crate::operations::admin::{Expected, RecordAuthor, RecordSource, TopicKind, Transforms};
+use crate::operations::equal_offsets::is_filler;
 use crate::state::map::Run;
 
 #[derive(Clone, Default)]
@@ -19,6 +22,20 @@ pub(super) struct ComparisonRules {
     /// The flow drops every copy, and not only those that came from its target.
     pub local_only: bool,
     pub transforms: Option<Transforms>,
+    pub equal_offsets: Option<EqualOffsets>,
+    /// The source is the flow's target, whose filler is not copied back.
+    pub is_reverse: bool,
+}
+
+impl ComparisonRules {
+    /// Filler outlasts `tain.offsets=same`, so it is looked for in any copy.
+    fn is_filler(&self, on_target: &RawRecord<'_>) -> bool {
+        is_filler(on_target, self.target.restamps && self.equal_offsets.is_some())
+    }
+
+    fn is_left_behind(&self, on_source: &RawRecord<'_>) -> bool {
+        self.is_reverse && is_filler(on_source, false)
+    }
 }
 
 pub(super) struct Comparison<'a, L> {
@@ -34,8 +51,8 @@ pub(super) struct Comparison<'a, L> {
 enum Search {
     Found {
         at: i64,
-        local: u64,
-        others: u64,
+        /// Of the records before it.
+        passed: Tally,
     },
     /// With how many of them may be copies.
     NotAmong(u64),
@@ -61,7 +78,10 @@ impl<L: RecordSource> Comparison<'_, L> {
             self.mapped(Run { len, ..run }).await?;
             (source, target) = (run.source_end(), run.target_end());
         }
-        target = self.unmapped(source..source_end, target..i64::MAX, true).await?;
+        // Padding grows faster than it can be searched, and no copy lies in it.
+        let is_padding = self.rules.equal_offsets.is_some_and(|it| it.unmapped_from.max(target_end) < offsets.start);
+        let search_end = if is_padding { target_end } else { i64::MAX };
+        target = self.unmapped(source..source_end, target..search_end, true).await?;
         self.count_only_on_target(target..target_end).await
     }
 
@@ -74,13 +94,24 @@ impl<L: RecordSource> Comparison<'_, L> {
             let places = original.iter().map(|it| it.offset).chain(copy.map(|it| it.offset - shift));
             let Some(source_offset) = places.min() else { return Ok(()) };
             let target_offset = source_offset + shift;
-            match (original.filter(|it| it.offset == source_offset), copy.filter(|it| it.offset == target_offset)) {
+            let original = original.filter(|it| it.offset == source_offset);
+            let copy = copy.filter(|it| it.offset == target_offset);
+            if let Some(equal_offsets) = rules.equal_offsets.filter(|_| copy.is_some()) {
+                equal_offsets.note_copy(tally, source_offset, target_offset);
+            }
+            match (original, copy) {
                 (Some(original), Some(copy)) => {
                     match Expected::of(original, rules.transforms.as_ref()).mismatch(&copy, !rules.target.restamps) {
                         None => tally.matched += 1,
+                        Some(_) if rules.is_filler(&copy) => {
+                            tally.filler += 1;
+                            tally.note(Difference::Missing { source_offset, target_offset: None });
+                        }
                         Some(field) => tally.note(Difference::Changed { source_offset, target_offset, field }),
                     }
                 }
+                (Some(original), None) if rules.is_left_behind(&original) => {}
+                (None, Some(copy)) if rules.is_filler(&copy) => tally.filler += 1,
                 (Some(_), None) => {
                     let compacted = rules.target.is_compacted && target_offset < target.log_end();
                     if compacted || target_offset < target.log_start() {
@@ -113,10 +144,12 @@ impl<L: RecordSource> Comparison<'_, L> {
         let mut lost_its_start = target.start < self.target.log_start().min(target.end);
         while let Some((offset, search)) = self.find_next(source.clone(), target.clone()).await? {
             match search {
-                Some(Search::Found { at, local, others }) => {
+                Some(Search::Found { at, passed }) => {
                     self.tally.matched += 1;
-                    self.tally.local += local;
-                    self.tally.only_on_target += others;
+                    self.tally.local += passed.local;
+                    self.tally.only_on_target += passed.only_on_target;
+                    self.tally.filler += passed.filler;
+                    self.rules.equal_offsets.inspect(|it| it.note_copy(self.tally, offset, at));
                     (target.start, lost_its_start) = (at + 1, false);
                 }
                 Some(Search::NotAmong(others)) => {
@@ -168,15 +201,30 @@ impl<L: RecordSource> Comparison<'_, L> {
         if matches!(expected, Expected::Nothing) {
             return Ok(Some((original.offset, None)));
         }
-        let (mut local, mut others) = (0, 0);
+        let (rules, own, mut passed) = (self.rules, original.offset, Tally::default());
+        let is_copy = |copy: &RawRecord<'_>| expected.mismatch(copy, !rules.target.restamps).is_none();
+        let mut may_be_later = rules.equal_offsets.is_some() && self.tally.first_unequal.is_none();
+        let mut not_before = 0;
         while let Some(copy) = self.target.first_in(target.clone()).await? {
-            if expected.mismatch(&copy, !self.rules.target.restamps).is_none() {
-                return Ok(Some((original.offset, Some(Search::Found { at: copy.offset, local, others }))));
+            let (at, mut is_found) = (copy.offset, copy.offset >= not_before && is_copy(&copy));
+            let is_filler = !is_found && rules.is_filler(&copy);
+            let author = self.target.author(at);
+            // The source may have shed an earlier record that is just like this one.
+            if is_found
+                && at < own
+                && target.contains(&own)
+                && std::mem::take(&mut may_be_later)
+                && self.target.first_in(own..own + 1).await?.is_some_and(|it| is_copy(&it))
+            {
+                (is_found, not_before) = (false, own);
             }
-            target.start = copy.offset + 1;
-            *if self.target.author(target.start - 1) == RecordAuthor::Local { &mut local } else { &mut others } += 1;
+            if is_found {
+                return Ok(Some((own, Some(Search::Found { at, passed }))));
+            }
+            passed.count_unmatched(author, is_filler);
+            target.start = at + 1;
         }
-        Ok(Some((original.offset, Some(Search::NotAmong(others)))))
+        Ok(Some((own, Some(Search::NotAmong(passed.only_on_target)))))
     }
 
     /// Lines the logs up where the target's retention is ahead of the source's.
@@ -185,8 +233,10 @@ impl<L: RecordSource> Comparison<'_, L> {
         mut source: Range<i64>,
         mut target: Range<i64>,
     ) -> Result<Option<i64>, Error> {
-        while let Some(offset) = self.target.first_in(target.clone()).await?.map(|record| record.offset)
-            && self.target.author(offset) == RecordAuthor::Local
+        let rules = self.rules;
+        while let Some((offset, is_filler)) =
+            self.target.first_in(target.clone()).await?.map(|it| (it.offset, rules.is_filler(&it)))
+            && (is_filler || self.target.author(offset) == RecordAuthor::Local)
         {
             target.start = offset + 1;
         }
@@ -222,21 +272,29 @@ impl<L: RecordSource> Comparison<'_, L> {
     /// Moves the start of `offsets` past the copies that the flow drops, and says how many there were.
     async fn pass_echoes(&mut self, offsets: &mut Range<i64>) -> Result<u64, Error> {
         let mut echoes = 0;
-        while let Some(offset) = self.source.first_in(offsets.clone()).await?.map(|record| record.offset) {
+        while let Some(record) = self.source.first_in(offsets.clone()).await? {
+            let (offset, is_filler) = (record.offset, self.rules.is_left_behind(&record));
             let author = self.source.author(offset);
-            if author != RecordAuthor::Counterpart && !(self.rules.local_only && author == RecordAuthor::Elsewhere) {
+            if !is_filler
+                && author != RecordAuthor::Counterpart
+                && !(self.rules.local_only && author == RecordAuthor::Elsewhere)
+            {
                 break;
             }
-            (offsets.start, echoes) = (offset + 1, echoes + 1);
+            (offsets.start, echoes) = (offset + 1, echoes + u64::from(!is_filler));
             (self.reached)(offsets.start);
         }
         Ok(echoes)
     }
 
     async fn count_only_on_target(&mut self, mut offsets: Range<i64>) -> Result<(), Error> {
-        while let Some(offset) = self.target.first_in(offsets.clone()).await?.map(|record| record.offset) {
-            let is_local = self.target.author(offset) == RecordAuthor::Local;
-            *if is_local { &mut self.tally.local } else { &mut self.tally.only_on_target } += 1;
+        while let Some(record) = self.target.first_in(offsets.clone()).await? {
+            let (offset, is_filler) = (record.offset, self.rules.is_filler(&record));
+            let author = self.target.author(offset);
+            self.tally.count_unmatched(author, is_filler);
+            if let Some(equal_offsets) = self.rules.equal_offsets.filter(|_| !is_filler) {
+                equal_offsets.note_other(self.tally, offset, author);
+            }
             offsets.start = offset + 1;
         }
         Ok(())

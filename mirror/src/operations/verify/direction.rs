@@ -47,9 +47,11 @@ impl VerifiedDirection {
             let _permit = tables.acquire().await;
             let (runs, transforms) = (&map.runs, rules.transforms.as_ref());
             let mut last_values = LastValues { source: &mut source, target: &mut target, runs, transforms };
-            error = last_values.compare(offsets, target_end, &mut tally).await.err();
+            error = last_values.compare(offsets.clone(), target_end, &mut tally).await.err();
         }
         reached(end);
-        VerifiedPartition { source: partition, target_topic: Some(topic), tally, error: error.map(|it| it.to_string()) }
+        let offsets = rules.equal_offsets.map(|it| it.conclude(&mut tally, offsets, target_end, error.is_none()));
+        let error = error.map(|it| it.to_string());
+        VerifiedPartition { source: partition, target_topic: Some(topic), tally, error, offsets }
     }
 }

@@ -179,6 +179,20 @@ mod tests {
     }
 
     #[test]
+    fn filler_is_a_difference_only_if_no_record_supersedes_it() {
+        let differences = |filled_key| {
+            let (mut source, mut target, mut runs) = mirrored(&[(1, Some(1))]);
+            source.end += 1;
+            target.fill(filled_key);
+            source.put(2, Some(1), RecordAuthor::Local);
+            target.put(2, Some(1), RecordAuthor::Counterpart);
+            runs.copy(Run { scanned_from: 1, source: 1, target: 1, len: 2 });
+            compared(&source, &target, &runs, (3, 3)).differences
+        };
+        assert_eq!([differences(2), differences(1)], [0, 1]);
+    }
+
+    #[test]
     fn compaction_excuses_neither_a_lost_key_nor_one_that_outlived_its_tombstone() {
         let first = |source_offset, target_offset| Some(Difference::LastValue { source_offset, target_offset });
         let (source, mut target, runs) = mirrored(&[(1, Some(1)), (2, Some(1))]);

@@ -3,6 +3,7 @@
 
 mod compare;
 mod direction;
+mod equal_offsets;
 mod last_values;
 mod report;
 mod start;
@@ -18,7 +19,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use self::direction::VerifiedDirection;
-pub use self::report::{Difference, Tally, VerifiedPartition, VerifyReport};
+pub use self::report::{Difference, Tally, VerifiedOffsets, VerifiedPartition, VerifyReport};
 use self::start::Start;
 use super::admin::{CommandError, FlowAdmin, find_orphans};
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tain_kafka::TopicPartition;
 
-use crate::operations::admin::{Field, Orphan};
+use crate::operations::admin::{Field, Orphan, RecordAuthor};
+use crate::operations::equal_offsets::Equality;
 use crate::operations::moves::SchemaReport;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,11 +40,24 @@ pub struct VerifiedPartition {
     pub tally: Tally,
     /// Why the comparison did not reach the partition's end.
     pub error: Option<String>,
+    /// Only under `tain.offsets=same`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offsets: Option<VerifiedOffsets>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VerifiedOffsets {
+    pub state: Equality,
+    /// The target offset at which equality ends, or which padding has reached.
+    pub until: Option<i64>,
 }
 
 impl VerifiedPartition {
     pub fn is_clean(&self) -> bool {
-        self.error.is_none() && self.tally.differences + self.tally.unchecked == 0 && !self.tally.is_all_removed()
+        self.error.is_none()
+            && self.tally.differences + self.tally.unchecked == 0
+            && !self.tally.is_all_removed()
+            && self.offsets.is_none_or(|it| it.state <= Equality::EndedAtFailback)
     }
 }
 
@@ -65,6 +79,16 @@ pub struct Tally {
     pub only_on_target: u64,
     /// On the source, in a range that the map does not cover and where the logs could not be lined up.
     pub unchecked: u64,
+    /// On the target only to fill an offset, and not deleted or compacted away yet.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub filler: u64,
+    /// The first target offset whose record has another on the source, or none, although offsets are to be equal.
+    #[serde(skip)]
+    pub(super) first_unequal: Option<i64>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Tally {
@@ -74,12 +98,22 @@ impl Tally {
 
     /// No record differs, but the two logs are not one sequence of records either.
     pub(super) fn may_hide_last_values(&self) -> bool {
-        self.differences == 0 && self.removed_on_target + self.echoes + self.local + self.only_on_target > 0
+        self.differences == 0
+            && self.removed_on_target + self.echoes + self.local + self.only_on_target + self.filler > 0
     }
 
     /// The source has records, and the target has kept the copy of none.
     pub fn is_all_removed(&self) -> bool {
         self.removed_on_target > 0 && self.matched + self.differences == 0
+    }
+
+    /// Counts a record on the target that is the copy of none that was compared.
+    pub(super) fn count_unmatched(&mut self, author: RecordAuthor, is_filler: bool) {
+        *match author {
+            _ if is_filler => &mut self.filler,
+            RecordAuthor::Local => &mut self.local,
+            _ => &mut self.only_on_target,
+        } += 1;
     }
 
     pub(super) fn note(&mut self, difference: Difference) {

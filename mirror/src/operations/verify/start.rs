@@ -9,12 +9,14 @@ use tokio::time::{Instant, sleep};
 
 use super::compare::ComparisonRules;
 use super::direction::VerifiedDirection;
-use super::report::{Tally, VerifiedPartition};
+use super::equal_offsets::EqualOffsets;
+use super::report::{Tally, VerifiedOffsets, VerifiedPartition};
 use crate::flow::Side;
 use crate::operations::admin::{
     CommandError, FlowAdmin, POLL, PartitionLog, PartitionLogs, RecordCursor, TopicKinds, describe_logs, is_copied,
     partitions_of, pick, topic_kinds,
 };
+use crate::operations::equal_offsets::{Equality, keeps_offsets};
 use crate::state::map::{PartitionMap, Route};
 use crate::state::origins::Origins;
 
@@ -155,8 +157,10 @@ impl Start {
         let target = self.routes[&source.topic].clone();
         let route = target.clone().map(|target| Route { source: source.clone(), target });
         route.and_then(|route| self.ways_on(mirror, route).map_err(|error| error.to_string())).map_err(|error| {
+            let unknown = VerifiedOffsets { state: Equality::Unknown, until: None };
+            let offsets = mirror.settings.keeps_offsets(&source.topic).then_some(unknown);
             let (source, target_topic) = (source.clone(), target.ok());
-            Box::new(VerifiedPartition { source, target_topic, tally: Tally::default(), error: Some(error) })
+            Box::new(VerifiedPartition { source, target_topic, tally: Tally::default(), error: Some(error), offsets })
         })
     }
 
@@ -177,6 +181,8 @@ impl Start {
         let plain = || RecordCursor::new(&mirror.target, &copy, Isolation::ReadCommitted, target.start);
         let on_target = || plain().recognising(self.target.origins.authors_of(&copy, target.id), source.id);
         let local_only = mirror.settings.local_only;
+        let equal_offsets = keeps_offsets(&mirror.settings, &original.topic, map.as_ref())
+            .then(|| EqualOffsets::of(&mirror.map.state(), &route, map.as_ref(), target.id));
         let there = VerifiedDirection {
             route,
             source: on_source(),
@@ -190,6 +196,8 @@ impl Start {
                 target: kinds.1,
                 local_only,
                 transforms: mirror.transforms(&original),
+                equal_offsets,
+                is_reverse: false,
             },
         };
         // Only the opposite flow's own settings say what its transforms make of a record.
@@ -197,7 +205,14 @@ impl Start {
         let back = back.map(|ReverseMap { route, map, is_flow }| {
             let mapped = map.runs.first().zip(map.runs.last()).map_or(0..0, |(a, b)| a.scanned_from..b.source_end());
             let offsets = if is_flow { target.start..target.end } else { mapped.start.max(target.start)..mapped.end };
-            let rules = ComparisonRules { source: kinds.1, target: kinds.0, local_only, transforms: None };
+            let rules = ComparisonRules {
+                source: kinds.1,
+                target: kinds.0,
+                local_only,
+                transforms: None,
+                equal_offsets: None,
+                is_reverse: true,
+            };
             VerifiedDirection {
                 route,
                 source: on_target(),

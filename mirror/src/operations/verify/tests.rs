@@ -6,9 +6,11 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::compare::{Comparison, ComparisonRules};
-use super::report::{Difference, Tally};
+use super::equal_offsets::EqualOffsets;
+use super::report::{Difference, Tally, VerifiedOffsets};
 use crate::operations::admin::memory_log::MemoryLog;
 use crate::operations::admin::{Field, RecordAuthor, TopicKind};
+use crate::operations::equal_offsets::Equality;
 use crate::state::map::{PartitionMap, Run};
 
 const COMPACTED: TopicKind = TopicKind { is_compacted: true, restamps: false };
@@ -170,4 +172,62 @@ fn compaction_does_not_excuse_a_truncated_target() {
     model.target.end = 2;
     let tally = model.compare(&ComparisonRules { target: COMPACTED, ..ComparisonRules::default() });
     assert_eq!(tally.first_difference, Some(Difference::Missing { source_offset: 2, target_offset: Some(2) }));
+}
+
+/// A copy with its original's offsets, mapped up to `mapped`. Where `kept` is false the source has no record.
+fn with_equal_offsets(kept: &[bool], mapped: i64) -> Model {
+    let mut model = Model::default();
+    for &is_kept in kept {
+        // Every record is like every other.
+        model.source.push("v", RecordAuthor::Local);
+        if is_kept {
+            model.target.push("v", RecordAuthor::Counterpart);
+        } else {
+            model.source.bodies.remove(&model.target.fill(1));
+        }
+    }
+    model.map.runs.copy(Run { len: mapped, ..Run::default() });
+    model
+}
+
+fn offsets_of(model: &Model, equal_offsets: EqualOffsets) -> (Tally, VerifiedOffsets) {
+    let mut tally =
+        model.compare(&ComparisonRules { equal_offsets: Some(equal_offsets), ..ComparisonRules::default() });
+    let offsets = equal_offsets.conclude(&mut tally, model.source.start..model.source.end, model.target.end, true);
+    (tally, offsets)
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn filler_is_counted_apart_in_either_direction(kept in vec(any::<bool>(), 1..40), mapped: Index, start: Index) {
+        let mut model = with_equal_offsets(&kept, mapped.index(kept.len() + 1) as i64);
+        let filler = kept.iter().filter(|it| !**it).count() as u64;
+        let (source, target, mut back) = (&model.target, &model.source, Tally::default());
+        let rules = &ComparisonRules { is_reverse: true, ..ComparisonRules::default() };
+        let mut comparison = Comparison { source, target, rules, tally: &mut back, reached: &mut |_| {} };
+        comparison.run(model.map.each_run(), 0..source.end, target.end).now_or_never().unwrap().unwrap();
+        prop_assert_eq!(back.matched + back.echoes + back.differences, kept.len() as u64 - filler);
+
+        model.source.expire(start.index(kept.len()) as i64);
+        let (tally, offsets) = offsets_of(&model, EqualOffsets::default());
+        prop_assert_eq!((tally.filler, tally.matched, offsets.state), (filler, model.source.bodies.len() as u64, Equality::Equal));
+    }
+}
+
+#[test]
+fn equality_ends_at_a_shifted_copy_or_a_foreign_record_unless_a_move_explains_it() {
+    let judged =
+        |model: &Model, equal_offsets| Some(offsets_of(model, equal_offsets).1).map(|it| (it.state, it.until)).unwrap();
+    let (asked, ended) = (EqualOffsets::default(), |at| EqualOffsets { ended_at: Some(at), ..EqualOffsets::default() });
+    for step in [Step::Copy, Step::CopyUnmapped] {
+        let shifted = Model::new(&[Step::Copy, Step::Marker, step]);
+        assert_eq!(judged(&shifted, asked), (Equality::Unequal, Some(1)));
+        assert_eq!(judged(&shifted, ended(1)), (Equality::EndedAtFailback, Some(1)));
+        assert_eq!(judged(&shifted, ended(2)), (Equality::Unequal, Some(1)));
+    }
+    let written = Model::new(&[Step::Copy, Step::Local]);
+    assert_eq!(judged(&written, asked), (Equality::Unequal, Some(1)));
+    assert_eq!(judged(&written, EqualOffsets { is_failed_over: true, ..asked }), (Equality::Equal, None));
 }

@@ -60,8 +60,8 @@ pub use self::orders::{OrderRecord, OrderState};
 pub use self::owners::Owner;
 pub(crate) use self::owners::{Ownership, Probe};
 pub(crate) use self::provenance::{Landmark, LastWrite, Provenance};
-pub(crate) use self::records::{Claim, MovedCommit, Restored, Route, Seek};
-pub use self::records::{Direction, Key, Mark, Move, Scope};
+pub(crate) use self::records::{Claim, MovedCommit, Restored, Seek};
+pub use self::records::{Direction, Key, Mark, Move, Route, Scope};
 pub(crate) use self::run::Run;
 pub(crate) use self::runs::Runs;
 #[cfg(test)]

@@ -4,7 +4,7 @@ import { get } from '../core/api.js';
 import { record } from './history.js';
 import { flowIdOf, isStarting } from './mount.js';
 import { RateMeter } from './rates.js';
-import { FAILED_OVER, NOT_KNOWN, RATE_LIMITED, toneOf } from './states.js';
+import { FAILED_OVER, NOT_KNOWN, PADDING, RATE_LIMITED, toneOf } from './states.js';
 import { total } from './totals.js';
 
 /**
@@ -99,6 +99,7 @@ export class LagReader {
     const partitions = report.partitions.map((facts) => {
       const { topic, state, problem, lag, lag_seconds: lagSeconds } = facts;
       const rates = IDLE_STATES.includes(state) ? { records: 0, bytes: 0 } : meter?.rate(keyOf(facts));
+      const isLimited = facts.rate_limited && state !== PADDING;
       return {
         id: `${flowId} ${connector} ${keyOf(facts)}`,
         flowId,
@@ -108,7 +109,7 @@ export class LagReader {
         facts,
         lag,
         lagSeconds,
-        state: problem?.kind === 'failed_over' ? FAILED_OVER : facts.rate_limited ? RATE_LIMITED : state,
+        state: problem?.kind === 'failed_over' ? FAILED_OVER : isLimited ? RATE_LIMITED : state,
         rate: rates?.records ?? null,
         byteRate: rates?.bytes ?? null,
       };

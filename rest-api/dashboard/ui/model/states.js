@@ -8,17 +8,29 @@ export const LEFT_OUT = 'left out';
 export const NOT_READY = 'not ready';
 export const NOT_KNOWN = 'unknown';
 export const RATE_LIMITED = 'rate-limited';
+export const PADDING = 'padding';
 
 /** @type {[Tone, string[]][]} */
 const TONES = [
   ['bad', ['blocked', 'failed', 'down', 'silent', 'abandoned', NOT_MOVED, NOT_READY]],
-  ['warn', [LEFT_OUT, RATE_LIMITED, 'unassigned', 'skipped', 'inexact', 'incomplete', 'refused']],
+  ['warn', [LEFT_OUT, RATE_LIMITED, PADDING, 'unassigned', 'skipped', 'inexact', 'incomplete', 'refused']],
   ['mark', [FAILED_OVER]],
   ['good', ['copying', 'merging', 'running', 'exact']],
 ];
 const TONE_OF = new Map(TONES.flatMap(([tone, states]) => states.map((state) => [state, tone])));
 
-const URGENT = ['blocked', 'down', NOT_MOVED, NOT_READY, LEFT_OUT, 'skipped', FAILED_OVER, 'paused', RATE_LIMITED];
+const URGENT = [
+  'blocked',
+  'down',
+  NOT_MOVED,
+  NOT_READY,
+  LEFT_OUT,
+  'skipped',
+  FAILED_OVER,
+  'paused',
+  RATE_LIMITED,
+  PADDING,
+];
 
 /** @param {string} state */
 export const toneOf = (state) => TONE_OF.get(state) ?? 'quiet';

@@ -4,9 +4,10 @@ import { h } from '../core/dom.js';
 import { age, count } from '../core/format.js';
 import { Memo } from '../core/memo.js';
 import { adjust } from '../core/route.js';
+import { PADDING } from '../model/states.js';
 import { doubts, figure, FIGURES, REASON, STATE, toolbar, withFlow } from '../parts/columns.js';
 import { Grid } from '../parts/grid.js';
-import { button, facts, flowName } from '../parts/labels.js';
+import { badge, button, facts, flowName } from '../parts/labels.js';
 import { problemNote } from '../parts/problems.js';
 
 /** @typedef {import('../model/lag.js').Partition} Partition */
@@ -14,12 +15,19 @@ import { problemNote } from '../parts/problems.js';
 /** @param {Partition} row */
 const nameOf = ({ topic, facts }) => `${topic}-${facts.partition}`;
 
+/** @param {NonNullable<Api.PartitionLag['padding']>} padding */
+const percentOf = ({ at, to }) => `${Math.floor((100 * at) / to)}%`;
+
+/** @param {Partition} row */
+const stateOf = ({ state, facts: { padding } }) =>
+  badge(state, state === PADDING && padding ? `${state} ${percentOf(padding)}` : state);
+
 /** @type {Grid<Partition>} */
 const grid = new Grid('partitions');
 
 /** @type {import('../parts/grid.js').Column<Partition>[]} */
 const COLUMNS = [
-  STATE,
+  { ...STATE, width: '8rem', cell: stateOf },
   {
     title: 'Partition',
     width: 'minmax(12rem, 2fr)',
@@ -60,7 +68,7 @@ export const partitionsPage = {
  * @param {number} now
  */
 function details(row, now) {
-  const { target_topic: target, position, end, end_at: endAt, task, worker_id: workerId } = row.facts;
+  const { target_topic: target, padding, position, end, end_at: endAt, task, worker_id: workerId } = row.facts;
   return h(
     'aside.details',
     {},
@@ -68,6 +76,7 @@ function details(row, now) {
     facts([
       ['Flow', flowName(row.flowId)],
       ['Copied to', target],
+      ['Padded', padding && `${count(padding.at)} of ${count(padding.to)} offsets`],
       ['Next to copy', count(position)],
       ['Source ends at', count(end)],
       ['Measured', endAt === null ? 'never' : `${age(now - endAt)} ago`],

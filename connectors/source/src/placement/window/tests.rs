@@ -32,6 +32,7 @@ impl Cluster {
             let times = i64::from(&*source.topic == "busy");
             PartitionProgress {
                 rate_limited: false,
+                padding: None,
                 source_id: None,
                 target: source.topic.clone(),
                 state: PartitionState::Copying,

@@ -1,6 +1,7 @@
 //! Judges a failover, dry or real. Everything that tells of readiness shows this one judgement.
 
 mod deleted_copies;
+mod equal_offsets;
 mod groups;
 mod rights;
 mod skips;
@@ -46,6 +47,7 @@ pub(super) async fn judge(
     findings.extend(report.unlisted.iter().map(|why| Finding::new(FindingKind::GroupsUnlisted, why)));
     let mut losses = topics::judge(mirror, &survey, max_age, &mut findings).await;
     findings.extend(deleted_copies::judge(mirror, &survey, request.dry_run, &mut losses).await);
+    findings.extend(equal_offsets::judge(mirror, &survey, &mut losses).await);
     findings.extend(rights::judge(mirror, report).await);
     if request.dry_run {
         let topics = losses.iter().map(|loss| loss.topic.clone());

@@ -59,6 +59,7 @@ pub(super) async fn judge(
                 seen_at: None,
                 waiting: None,
                 deleted: 0,
+                offsets: None,
             });
         }
     }
@@ -139,6 +140,7 @@ fn loss(pairs: &[PartitionPair], at: u64, stored: Option<(&Watermarks, u64)>) ->
         seen_at: is_seen.then_some(at).or(stored.map(|(_, at)| at)),
         waiting: None,
         deleted: 0,
+        offsets: None,
     }
 }
 
