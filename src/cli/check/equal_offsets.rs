@@ -18,7 +18,7 @@ use super::report::{Level, MirroredTopic, PaddingEstimate, some_of, told};
 use crate::operations::trial::read_map;
 use crate::worker::WorkerSettings;
 
-/// Of one task and one broker on loopback, as docs/reference/equal-offsets.md has them.
+/// Of one task and one broker on loopback, as docs/reference/performance.md has it.
 const OFFSETS_PER_SECOND: f64 = 10e6;
 /// As the rate limit counts them.
 const PADDING_BYTES: f64 = 0.7;
@@ -104,11 +104,11 @@ impl EqualOffsetsCheck {
         self.settings.check_equal_offsets(TopicCopying { plan, is_two_way, is_idempotent, is_exactly_once }).err()
     }
 
-    /// Judges the target and the copies of the `topics` that were [selected](Self::select).
+    /// Judges the target and the copies of the `topics` that were [selected](Self::select), and unmarks those that fail.
     pub async fn online(
         &self,
         probe: &mut Probe,
-        topics: &[MirroredTopic],
+        topics: &mut [MirroredTopic],
         logins: Logins<'_>,
     ) -> Option<PaddingEstimate> {
         let (flow, Logins { source, source_topics, admin, consumer, producer }) = (&self.settings.flow, logins);
@@ -122,9 +122,10 @@ impl EqualOffsetsCheck {
             topics
                 .iter()
                 .filter(|it| it.keeps_offsets)
-                .filter_map(|it| Some((&it.source, Arc::from(it.target.as_deref()?)))),
+                .filter_map(|it| Some((it.source.clone(), Arc::from(it.target.as_deref()?)))),
         );
         if kept.is_empty() || !is_recent(probe, admin).await? {
+            topics.iter_mut().for_each(|topic| topic.keeps_offsets = false);
             return None;
         }
         let copies = Vec::from_iter(kept.iter().map(|(_, copy)| Arc::clone(copy)));
@@ -133,7 +134,7 @@ impl EqualOffsetsCheck {
         may_write_markers(probe, producer).await;
 
         let routes = Vec::from_iter(kept.iter().flat_map(|(topic, copy)| {
-            let numbers = (0..).take(source_topics.topics.get(*topic).map_or(0, |it| it.partitions.len()));
+            let numbers = (0..).take(source_topics.topics.get(topic).map_or(0, |it| it.partitions.len()));
             numbers.map(|number| Route {
                 source: TopicPartition::new(Arc::clone(topic), number),
                 target: Arc::clone(copy),
@@ -148,6 +149,9 @@ impl EqualOffsetsCheck {
         for of_topic in partitions.chunk_by(|one, next| one.route.target == next.route.target) {
             self.note_obstacles(probe, of_topic);
         }
+        let unequal =
+            BTreeSet::from_iter(partitions.iter().filter(|it| it.obstacle.is_some()).map(|it| &it.route.source.topic));
+        topics.iter_mut().for_each(|topic| topic.keeps_offsets &= !unequal.contains(&topic.source));
         partitions.retain(|partition| partition.to_pad > 0);
         let deleted = padding_to_delete(probe, source.admin, admin, &partitions).await;
         probe.on_topics(admin, &deleted, need(&[Delete], "remove the padding before the source's first offset")).await;

@@ -56,7 +56,8 @@ impl Unequal {
     }
 
     pub fn remedy(&self) -> String {
-        let ways_out = format!("delete the copy, which is then made afresh, or {GIVE_UP_EQUAL_OFFSETS}");
+        let ways_out =
+            format!("delete the copy, which is then made afresh from what the source has, or {GIVE_UP_EQUAL_OFFSETS}");
         match self {
             Self::Padding(_) => "wait for it; `tain lag` shows how far it is".to_owned(),
             Self::Unknown(_) => "see `tain status`".to_owned(),
