@@ -39,7 +39,7 @@ pub fn run([source, target]: &[Cluster; 2], compacted: &str, options: &Options) 
             write(source, Workload::Single, partitions, |it| (0..each).try_for_each(|_| it.commit_one()))?;
         // A record and its marker take two offsets.
         let (copied, written) = (fill(&topic)? / 2.0, (each * partitions) as f64 / took.as_secs_f64());
-        rows.push(row(format!("One-record transactions, over {partitions} partitions"), copied, written));
+        rows.push(row(format!("One-record transactions, {partitions} x {each}"), copied, written));
     }
 
     eprintln!("Filling an aborted transaction and a compacted gap");

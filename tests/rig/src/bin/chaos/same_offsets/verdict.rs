@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{iter, thread};
 
-use tain_rig::{DEADLINE, Flow, Record, retry, wait_for_eq};
+use tain_rig::{Batch, DEADLINE, Flow, Record, retry, wait_for_eq};
 
 use super::blocks::{self, Block};
 use super::records::{Log, compare};
@@ -131,9 +131,18 @@ fn unequal_ends(flow: &Flow) -> Vec<String> {
 }
 
 fn padding_left(stage: &Stage, flow: &Flow, topic: Topic) -> Vec<String> {
-    let starts = flow.target.start_offsets(topic.name()).into_iter().zip(stage.heads.of(topic)).enumerate();
+    let starts = match topic {
+        // Its padding is tombstones, which the cleaner takes without moving the log's start.
+        Topic::Compacted => Vec::from_iter((0..PARTITIONS).map(|partition| {
+            let batches = flow.target.batches(topic.name(), partition);
+            let first = batches.iter().find(|batch| !batch.is_control() && batch.record_count() > 0);
+            first.map_or(i64::MAX, Batch::last_offset)
+        })),
+        _ => flow.target.start_offsets(topic.name()),
+    };
+    let starts = starts.into_iter().zip(stage.heads.of(topic)).enumerate();
     let describe = |(partition, (start, head))| {
-        format!("{}-{partition} starts at {start} on B, and not at {head}, so the topic was not read", topic.name())
+        format!("{}-{partition} has padding at {start} on B, below {head}, so the topic was not read", topic.name())
     };
     starts.filter(|(_, (start, head))| start < head).map(describe).collect()
 }
