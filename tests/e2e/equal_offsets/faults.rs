@@ -1,11 +1,28 @@
 //! Nothing is written twice, whatever becomes of a worker or of a reply.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use super::*;
 
 const WRITE_TXN_MARKERS: i16 = 27;
+
+/// Strikes each time that more transactions have been copied.
+fn strike_under_transactions(flow: &Flow, topic: &str, times: usize, strike: impl Fn() + Sync) {
+    let producer = flow.source.producer(&[("transactional.id", topic)]);
+    let end = || flow.target.end_offsets(&flow.remote(topic)).iter().sum::<i64>();
+    thread::scope(|scope| {
+        let striking = scope.spawn(|| {
+            for _ in 0..times {
+                let before = end().max(2 * SHIFT);
+                wait_until("transactions to be copied", || end() > before);
+                strike();
+            }
+        });
+        (0..)
+            .take_while(|_| !striking.is_finished())
+            .for_each(|number| transact(&producer, topic, 2, number..number + 1));
+    });
+}
 
 #[test]
 fn twelve_kills_leave_every_record_at_its_offset() {
@@ -14,26 +31,14 @@ fn twelve_kills_leave_every_record_at_its_offset() {
         (flow.topic("plain", 2, &[]), shifted_topic(&flow, "txn", 2), flow.topic("head", 1, &[]));
     flow.source.produce_batches(&head, Codec::Zstd, 10_000, std::iter::repeat_n(Record::new("gone"), 200_000));
     flow.source.delete_records(&head, 0, 199_990);
-    let (traffic, is_done) = (Traffic::start(flow.source, &plain), AtomicBool::new(false));
+    let traffic = Traffic::start(flow.source, &plain);
     // The limit has the head take many steps, and nothing is committed but at a start.
     let settings = same(&flow).with(flow.target_key("offset.flush.interval.ms"), 3_600_000);
     let tain = Tain.mirror(&settings.clone().with("tain.rate.limit.bytes", 60_000));
 
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            let producer = flow.source.producer(&[("transactional.id", &transactional)]);
-            for number in (0..).take_while(|_| !is_done.load(Ordering::Relaxed)) {
-                transact(&producer, &transactional, 2, number..number + 1);
-            }
-        });
-        let _stop = Finally(|| is_done.store(true, Ordering::Relaxed));
-        for _ in 0..12 {
-            let ends = || flow.target.end_offsets(&flow.remote(&transactional)).iter().sum::<i64>();
-            let before = ends().max(2 * SHIFT);
-            wait_until("transactions to be copied", || ends() > before);
-            tain.kill();
-            tain.start_again();
-        }
+    strike_under_transactions(&flow, &transactional, 12, || {
+        tain.kill();
+        tain.start_again();
     });
 
     traffic.stop();
@@ -43,12 +48,17 @@ fn twelve_kills_leave_every_record_at_its_offset() {
     [plain, transactional, head].iter().for_each(|topic| assert_equal(&flow, topic));
 }
 
-struct Finally<F: FnMut()>(F);
-
-impl<F: FnMut()> Drop for Finally<F> {
-    fn drop(&mut self) {
-        self.0();
-    }
+#[test]
+fn crashes_of_the_target_repeat_no_marker() {
+    let target = Cluster::start();
+    let flow = Flow::between(shared::a(), &target);
+    let topic = shifted_topic(&flow, "txn", 2);
+    let _tain = Tain.mirror(&same(&flow));
+    strike_under_transactions(&flow, &topic, 2, || {
+        target.broker(0).kill();
+        target.start_broker(0);
+    });
+    assert_equal(&flow, &topic);
 }
 
 #[test]
@@ -85,4 +95,34 @@ fn records_that_the_source_deletes_before_they_are_copied_shift_no_other() {
     let copies = flow.target.wait_for_records(&flow.remote(&topic), 20);
     assert_eq!(copies[10..], flow.source.read(&topic));
     assert!(wait_for_problem(&tain, "data_lost")["cause"].as_str().unwrap().contains("offsets 10 to 1989"));
+}
+
+#[test]
+fn zz_experiment() {
+    let cluster = Cluster::start();
+    cluster.create_topic("t", 1, &[]);
+    let producer = cluster.producer(&[("transactional.id", "t"), ("linger.ms", "0"), ("retry.backoff.ms", "1")]);
+    thread::scope(|scope| {
+        let striking = scope.spawn(|| {
+            for _ in 0..12 {
+                let before = cluster.end_offsets("t")[0];
+                wait_until("more", || cluster.end_offsets("t")[0] > before + 40);
+                cluster.broker(0).kill();
+                cluster.start_broker(0);
+            }
+        });
+        while !striking.is_finished() {
+            producer.begin();
+            producer.send("t", [Record::new("x")]);
+            producer.commit();
+        }
+    });
+    let batches = cluster.batches("t", 0);
+    let doubles = Vec::from_iter(
+        batches
+            .windows(2)
+            .filter(|w| w[0].is_control() && w[1].is_control())
+            .map(|w| (w[1].base_offset(), w[0].payload()[5..9].to_vec(), w[1].payload()[5..9].to_vec())),
+    );
+    panic!("RESULT {} batches, doubles {doubles:?}", batches.len());
 }

@@ -15,6 +15,8 @@ mod comparison;
 mod fillers;
 mod filling;
 mod gaps;
+#[cfg(test)]
+mod tests;
 
 pub(super) use self::aligning::align;
 pub(super) use self::alignment::Alignment;

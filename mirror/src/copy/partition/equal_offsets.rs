@@ -236,12 +236,8 @@ impl PartitionCopy {
         let Gap { offsets, filler } = fill.gap;
         let (mut gap, after) = match (outcome, equal.gap.take()) {
             (Ok(end), Some(gap)) if end == offsets.end => gap,
-            // Nothing was written, and no claim need be spent on each retry.
-            (Err(blockage), _) if fill.looks_first && blockage.kind == ProblemKind::NotAuthorized => {
-                return self.close(Closing::Blocked(blockage), task, now);
-            }
-            (Err(blockage), _) if blockage.remedy.is_some() && blockage.kind != ProblemKind::Unreachable => {
-                self.writes.doubt();
+            // A refusal has written nothing, so its retries need no new claim.
+            (Err(blockage), _) if matches!(blockage.kind, ProblemKind::NotAuthorized | ProblemKind::UnequalOffsets) => {
                 return self.close(Closing::Blocked(blockage), task, now);
             }
             (Err(blockage), _) => return self.on_doubt(blockage.cause, task, now),
