@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tain_connector::metrics::{Labels, Metric, Scrape, TimesMetrics};
 use tain_connector::problems::Subject;
-use tain_connector::{Measure, Padding, PartitionProgress, PartitionState, TaskContext, times_metrics};
+use tain_connector::{Measure, PartitionProgress, PartitionState, TaskContext, times_metrics};
 use tain_kafka::epoch_millis;
 use tain_mirror::copy::{CopySnapshot, CopyStatus, PartitionStatus};
 use tain_mirror::flow::{
@@ -121,7 +121,7 @@ fn progress(report: &PartitionStatus, snapshot: &CopySnapshot, now: i64) -> Part
         state: if problem.is_some() { PartitionState::Blocked } else { report.state },
         problem,
         rate_limited: report.rate_limited && (report.state.is_moving() || report.state == PartitionState::Padding),
-        padding: report.padding.map(|it| Padding { at: it.at, to: it.to }),
+        padding: report.padding,
         position: report.position,
         recent_timestamp: meter.newest_timestamp.filter(|_| is_moving),
         seen_end: report.source_end.map(|end| (end, meter.fetched_at)),

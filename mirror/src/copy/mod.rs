@@ -27,12 +27,11 @@ mod status;
 mod task;
 
 pub use self::engine::{CopyControls, CopyEngine};
-pub(crate) use self::equal_offsets::Terms;
 #[cfg(test)]
 pub(crate) use self::open::{LeaderLog, NewRegistration};
 pub use self::options::{CopyOptions, Share};
-pub use self::partition::{PaddingProgress, PartitionStatus};
+pub use self::partition::PartitionStatus;
 pub(crate) use self::progress::CopyProgress;
 pub use self::purpose::Mirroring;
-pub(crate) use self::purpose::Purpose;
+pub(crate) use self::purpose::{Purpose, Terms};
 pub use self::status::{CopySnapshot, CopyStatus};

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use tain_connector::problems::Diagnosis;
 
-use super::equal_offsets::Terms;
 use super::progress::CopyProgress;
 use crate::flow::SourceSettings;
 use crate::state::loops::EchoRules;
@@ -38,6 +37,17 @@ pub trait Purpose: Send + Sync {
         route: &Route,
         failback: Option<EqualAtFailback>,
     ) -> Option<Terms>;
+}
+
+/// What is known from elsewhere of the two logs of a route that keeps its offsets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Terms {
+    /// Below it they need not be compared.
+    pub equal_below: i64,
+    /// Below it the target may hold others' records, since a restore has brought those to the source.
+    pub shared_below: i64,
+    /// The flow the other way is stopped for it, so the topic does not count as two-way.
+    pub is_restore: bool,
 }
 
 /// What a source connector copies for.

@@ -21,7 +21,7 @@ use crate::worker::WorkerSettings;
 /// Of one task and one broker on loopback, as docs/reference/performance.md has it.
 const OFFSETS_PER_SECOND: f64 = 10e6;
 /// As the rate limit counts them.
-const PADDING_BYTES: f64 = 0.7;
+const PADDING_BYTES: f64 = 0.9;
 const TOMBSTONE_BYTES: f64 = 4.0;
 /// So that a question ends in time even if each partition has to be read.
 const PARTITIONS_PER_QUESTION: usize = 200;

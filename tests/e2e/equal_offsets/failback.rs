@@ -40,4 +40,7 @@ fn a_restore_keeps_offsets_unless_both_clusters_were_written() {
     let values = |records: Vec<Record>| std::collections::BTreeSet::from_iter(records.iter().map(Record::value_text));
     wait_for_eq("the rest", values(flow.source.read(both)), || values(flow.target.read(&flow.remote(both))));
     assert_eq!(flow.target.read(&flow.remote(both)).len(), flow.source.read(both).len());
+    let verified = operator.verify_clean();
+    assert_eq!(column(&column(&verified["partitions"], "offsets"), "until"), json!([end, null, null, null]));
+    operator.says("ready", &[], 1, &[both, &format!("equal only below {end}")]);
 }

@@ -49,12 +49,12 @@ fn twelve_kills_leave_every_record_at_its_offset() {
 }
 
 #[test]
-fn crashes_of_the_target_repeat_no_marker() {
+fn a_crash_of_the_target_repeats_no_marker_and_brings_no_padding_back() {
     let target = Cluster::start();
     let flow = Flow::between(shared::a(), &target);
     let topic = shifted_topic(&flow, "txn", 2);
     let _tain = Tain.mirror(&same(&flow));
-    strike_under_transactions(&flow, &topic, 2, || {
+    strike_under_transactions(&flow, &topic, 1, || {
         target.broker(0).kill();
         target.start_broker(0);
     });
@@ -95,34 +95,4 @@ fn records_that_the_source_deletes_before_they_are_copied_shift_no_other() {
     let copies = flow.target.wait_for_records(&flow.remote(&topic), 20);
     assert_eq!(copies[10..], flow.source.read(&topic));
     assert!(wait_for_problem(&tain, "data_lost")["cause"].as_str().unwrap().contains("offsets 10 to 1989"));
-}
-
-#[test]
-fn zz_experiment() {
-    let cluster = Cluster::start();
-    cluster.create_topic("t", 1, &[]);
-    let producer = cluster.producer(&[("transactional.id", "t"), ("linger.ms", "0"), ("retry.backoff.ms", "1")]);
-    thread::scope(|scope| {
-        let striking = scope.spawn(|| {
-            for _ in 0..12 {
-                let before = cluster.end_offsets("t")[0];
-                wait_until("more", || cluster.end_offsets("t")[0] > before + 40);
-                cluster.broker(0).kill();
-                cluster.start_broker(0);
-            }
-        });
-        while !striking.is_finished() {
-            producer.begin();
-            producer.send("t", [Record::new("x")]);
-            producer.commit();
-        }
-    });
-    let batches = cluster.batches("t", 0);
-    let doubles = Vec::from_iter(
-        batches
-            .windows(2)
-            .filter(|w| w[0].is_control() && w[1].is_control())
-            .map(|w| (w[1].base_offset(), w[0].payload()[5..9].to_vec(), w[1].payload()[5..9].to_vec())),
-    );
-    panic!("RESULT {} batches, doubles {doubles:?}", batches.len());
 }

@@ -95,3 +95,20 @@ fn a_source_that_is_made_again_blocks_rather_than_pass_over_its_first_records() 
     wait_for_refusal(&tain, &topic, "equal only below 0: the source no longer has what was copied");
     assert_eq!(flow.target.end_offsets(&flow.remote(&topic)), [5]);
 }
+
+#[test]
+fn two_topics_that_a_transform_sends_to_one_are_refused() {
+    let flow = Flow::shared();
+    let (topics, merged) = (["east", "west"].map(|stem| flow.topic(stem, 1, &[])), flow.remote(&flow.name("all")));
+    topics.iter().for_each(|topic| flow.source.produce(topic, numbered(0..5, 1)));
+    let router = [
+        ("type", "org.apache.kafka.connect.transforms.RegexRouter"),
+        ("regex", ".*(east|west)"),
+        ("replacement", &merged),
+    ];
+    let settings = same(&flow).with(flow.key("transforms"), "r").with(flow.key("tasks.max"), 1);
+    let tain =
+        Tain.mirror(&settings.with_all(router.map(|(key, value)| (flow.key(&format!("transforms.r.{key}")), value))));
+    topics.iter().for_each(|topic| wait_for_refusal(&tain, &format!("partition {topic}"), "is copied to"));
+    assert_eq!(flow.target.end_offsets(&merged), [0]);
+}

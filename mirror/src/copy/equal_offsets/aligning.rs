@@ -1,6 +1,7 @@
 //! Asks the two clusters what an [`Aligner`] needs.
 
 use std::slice::from_ref;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tain_connector::config::split_list;
@@ -9,14 +10,15 @@ use tain_kafka::admin::OffsetAt;
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, LogReader, Metadata, TopicPartition};
 
-use super::alignment::{Aligner, Alignment, TargetFacts, Terms};
+use super::alignment::{Aligner, Alignment, TargetFacts};
 use crate::copy::batches::{BatchRules, FetchedBatches};
 use crate::copy::blockage::Blockage;
 use crate::copy::context::CopyContext;
 use crate::copy::open::{OpenedPartition, find_epoch, leader_logs};
+use crate::copy::purpose::Terms;
 use crate::copy::spawn::off_the_io_threads;
 use crate::flow::{GIVE_UP_EQUAL_OFFSETS, Side, TopicCopying};
-use crate::state::map::Route;
+use crate::state::map::{MapState, Route};
 
 /// How long a log may serve nothing below its end, as when replicas lag behind the leader.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -41,8 +43,20 @@ pub async fn align(
         let remedy = format!("let Tain create, read and write {}", context.map.name());
         return Err(Blockage::new(ProblemKind::UnequalOffsets, cause).remedy(remedy));
     }
+    if route.target != rules.remote
+        && let Some(other) = other_feeder(&context.map.state(), route)
+    {
+        let cause = format!("tain.offsets=same cannot hold, since {other} is copied to {} too", route.target);
+        return Err(Blockage::new(ProblemKind::UnequalOffsets, cause)
+            .remedy(format!("give each its own copy, or {GIVE_UP_EQUAL_OFFSETS}")));
+    }
     let _turn = context.comparisons.acquire().await;
-    let facts = target_facts(context, route, opened.producer.id, target).await?;
+    let mut facts = target_facts(context, route, opened.producer.id, target).await?;
+    let padded_to = opened.progress.map.kept_offsets.and_then(|it| it.padded_to);
+    if let Some(offset) = padded_to.filter(|offset| facts.log.start < *offset && *offset <= facts.log.end) {
+        context.target.delete_records(&facts.partition, offset).await?;
+        facts.log.start = offset;
+    }
     let partitions = [route.source.clone(), facts.partition.clone()];
     let mut ends = context.source.list_offsets(&partitions[..1], OffsetAt::Latest, Isolation::ReadUncommitted).await;
     let source_end = ends.remove(&route.source).transpose()?.map_or(0, |end| end.offset);
@@ -62,6 +76,14 @@ pub async fn align(
     let (mut opened, alignment) = aligner.finish()?;
     find_epoch(&context.source, source, route, &mut opened).await;
     Ok((opened, alignment))
+}
+
+/// Only a transform can send two topics to one.
+fn other_feeder(state: &MapState, route: &Route) -> Option<Arc<str>> {
+    let mut routes = state.claims().filter(|(_, claim)| !claim.released).map(|(route, _)| route);
+    routes
+        .find(|it| it.target == route.target && it.source.topic != route.source.topic)
+        .map(|it| it.source.topic.clone())
 }
 
 async fn target_facts(

@@ -15,19 +15,9 @@ use crate::copy::batches::{BatchRules, FetchedBatches};
 use crate::copy::blockage::Blockage;
 use crate::copy::open::OpenedPartition;
 use crate::copy::progress::CopyProgress;
+use crate::copy::purpose::Terms;
 use crate::flow::{GIVE_UP_EQUAL_OFFSETS, Side};
 use crate::state::map::{LastWrite, Run};
-
-/// What is known of the two logs from elsewhere.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Terms {
-    /// Below it they need not be compared.
-    pub equal_below: i64,
-    /// Below it the target may hold others' records, since a restore has brought those to the source.
-    pub shared_below: i64,
-    /// The flow the other way is stopped for it, so the topic does not count as two-way.
-    pub is_restore: bool,
-}
 
 #[derive(Clone, Debug)]
 pub struct TargetFacts {
@@ -159,6 +149,7 @@ impl Aligner {
         let last_write = target.last_write.filter(|it| it.producer_epoch == producer.epoch && it.last_sequence >= 0);
         let kept = progress.map.kept_offsets.get_or_insert_default();
         kept.last_tombstone = last_tombstone.or(kept.last_tombstone.filter(|offset| *offset < end));
+        kept.padded_to.take_if(|offset| *offset < target.log.start || *offset > end);
         if gap.is_none() && blockage.is_none() {
             progress.map.runs.end_level_at(end);
         }

@@ -81,8 +81,8 @@ pub struct LogComparison {
     findings: Findings,
 }
 
-fn digest(Fields { key, value, .. }: &Fields<'_>) -> u64 {
-    FixedState::default().hash_one((key, value))
+fn digest(Fields { key, value, headers }: &Fields<'_>) -> u64 {
+    FixedState::default().hash_one((key, value, headers))
 }
 
 fn is_filler(fields: &Fields<'_>) -> bool {
@@ -168,6 +168,15 @@ impl LogComparison {
         if !is_shown {
             let end = if header.count > 0 { header.end_offset() } else { header.base_offset };
             self.push(header.base_offset..end, Content::Hidden, is_ours);
+            return Ok(());
+        }
+        // Only padding takes less than a byte a record, and there may be a great deal of it.
+        if is_ours
+            && header.end_offset() <= self.allowances.position
+            && batch.size() < header.count as usize
+            && header.max_timestamp < 0
+        {
+            self.push(header.base_offset..header.end_offset(), Content::Padding, is_ours);
             return Ok(());
         }
         for record in batch.open(scratch)? {

@@ -84,14 +84,15 @@ impl Filler {
         }
         // A compacted topic wants a key. A timestamp would mislead look-ups by time for as long as the segment lasts.
         (0..records).for_each(|_| builder.push_fields(-1, Some(&[]), None, std::iter::empty()));
-        builder.build(Codec::Zstd, None)
+        // Lower and higher levels both take twice the room for such records.
+        builder.build(Codec::Zstd, Some(5))
     }
 
-    /// Tenths of a byte, as stored.
+    /// Tenths of a byte, in the small batches that a rate limit makes.
     fn cost_per_offset(&self) -> i64 {
         match self {
             Self::Markers => MARKER_BYTES * 10,
-            Self::Padding => 7,
+            Self::Padding => 9,
             Self::Tombstones { .. } => 40,
         }
     }

@@ -20,7 +20,6 @@ mod tests;
 
 pub(super) use self::aligning::align;
 pub(super) use self::alignment::Alignment;
-pub(crate) use self::alignment::Terms;
 #[cfg(test)]
 pub(super) use self::alignment::{Aligner, TargetFacts};
 pub(super) use self::fillers::{Fill, Filler, FillerQueue, Gap};

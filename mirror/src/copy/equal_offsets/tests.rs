@@ -69,7 +69,12 @@ fn filled(fetches: &[String], is_compacted: bool, max_bytes: usize) -> String {
             match &first {
                 Stretch::Records { batches, .. } => {
                     for batch in Batches::new(&batches.bytes).map(Result::unwrap) {
-                        for record in batch.open(&mut Vec::new()).unwrap().map(Result::unwrap) {
+                        for record in batch
+                            .open(&mut Vec::new())
+                            .unwrap()
+                            .map(Result::unwrap)
+                            .filter(|it| it.offset >= batches.from())
+                        {
                             assert_eq!(record.offset, written.len() as i64);
                             let fields = record.fields().unwrap();
                             let key = char::from(fields.key.unwrap()[0]);
@@ -111,7 +116,7 @@ fn a_gap_of_no_batches_is_too_long_for_markers_at_some_point() {
 #[test]
 fn a_step_is_bounded_by_its_kind_and_by_the_rate_limit() {
     let step = |filler, step_bytes| Gap { offsets: 5..1 << 40, filler }.first_step(1 << 20, step_bytes).offsets;
-    assert_eq!([step(Filler::Padding, usize::MAX), step(Filler::Padding, 700)], [5..2_000_005, 5..1005]);
+    assert_eq!([step(Filler::Padding, usize::MAX), step(Filler::Padding, 900)], [5..2_000_005, 5..1005]);
     assert_eq!([step(Filler::Markers, usize::MAX), step(Filler::Markers, 1)], [5..505, 5..6]);
     let padding = Filler::Padding.batch(100_000).unwrap();
     assert!(padding.size() <= Gap { offsets: 0..100_000, filler: Filler::Padding }.bytes(), "{}", padding.size());

@@ -58,9 +58,9 @@ pub(crate) use self::validate::StoredPosition;
 pub(crate) use self::validate::{LeaderLog, PositionFacts};
 use super::blockage::{Blockage, Reach};
 use super::context::CopyContext;
-use super::equal_offsets::Terms;
 use super::incident::Incident;
 use super::progress::CopyProgress;
+use super::purpose::Terms;
 use crate::flow::{Side, differ};
 use crate::state::map::{Claim, Route};
 use crate::state::origins::Echoes;
@@ -269,7 +269,7 @@ pub(super) fn decide(
     {
         progress.map.note_tail(from..end);
     }
-    progress.map.kept_offsets.take_if(|_| equal_offsets.is_none());
+    progress.map.kept_offsets.take_if(|_| equal_offsets.is_none() || facts.map.target_id != progress.map.target_id);
     let compare_until = target_end.filter(|end| progress.target_offset < Some(*end) && inherited);
     if compare_until.is_none() {
         progress.target_offset = target_end;

@@ -23,6 +23,8 @@ pub(super) struct TargetLog {
     leader_epoch: i32,
     /// The latest leader epoch in which the log is known to hold every copy.
     sound_in: i32,
+    /// The one in which the partition was opened.
+    opened_in: i32,
     /// Since when a later one has been known of.
     doubted_since: Option<Instant>,
     acknowledged_at: Option<Instant>,
@@ -37,7 +39,8 @@ pub(super) struct TargetLog {
 impl TargetLog {
     /// Opening has held the log of the latest epoch against the landmark.
     pub fn validated(&mut self) {
-        *self = Self { leader_epoch: self.leader_epoch, sound_in: self.leader_epoch, cut: self.cut, ..Self::default() };
+        let Self { leader_epoch, cut, .. } = *self;
+        *self = Self { leader_epoch, sound_in: leader_epoch, opened_in: leader_epoch, cut, ..Self::default() };
     }
 
     /// A busy log's end may be out of date by the time that it is known, and is then another at the next look.
@@ -107,7 +110,9 @@ impl PartitionCopy {
         }
         log.doubted_since = doubted.then(|| log.doubted_since.unwrap_or(now));
         let is_calm = matches!(&self.phase, Phase::Copying(state) if state.write_trouble.is_none() && !state.stalled);
-        is_calm && log.doubted_since.is_some_and(|since| now - since >= STALL)
+        let padded_to = self.progress.as_ref().and_then(|it| it.map.kept_offsets?.padded_to);
+        let may_show_padding = padded_to.is_some() && log.leader_epoch > log.opened_in;
+        is_calm && (may_show_padding || log.doubted_since.is_some_and(|since| now - since >= STALL))
     }
 
     pub fn revalidate(&mut self, task: &mut TaskState, now: Instant) {

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use tain_connector::Padding;
 use tain_connector::problems::ProblemKind;
 use tain_kafka::batch::{Producer, sequence_after};
 use tain_kafka::reader::Position;
@@ -18,19 +18,12 @@ use crate::copy::blockage::Blockage;
 use crate::copy::equal_offsets::{Alignment, Cut, Fill, Filler, Gap, GapRules, Stretch, cut_unopened};
 use crate::copy::task::{Command, Demand, TaskState};
 use crate::flow::GIVE_UP_EQUAL_OFFSETS;
-use crate::state::map::{KeptOffsets, LastWrite};
+use crate::state::map::LastWrite;
 
 /// After so long without a filler, the log may have moved unseen.
 const PAUSE: Duration = Duration::from_secs(1);
 /// However low a rate limit is, a batch of tombstones is worth its header.
 const LEAST_FILLED_BYTES: usize = 16 << 10;
-
-/// How far the offsets before the first record to copy are filled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct PaddingProgress {
-    pub at: i64,
-    pub to: i64,
-}
 
 /// What an open partition that keeps its offsets has besides.
 pub(super) struct EqualOffsets {
@@ -115,10 +108,10 @@ impl PartitionCopy {
             Some(EqualOffsets { producer, sequence, is_compacted, cut_to, open_gap_to, gap, job, filled_at });
     }
 
-    pub(super) fn padding(&self) -> Option<PaddingProgress> {
+    pub(super) fn padding(&self) -> Option<Padding> {
         let state = self.phase.open()?;
         let (Gap { offsets, .. }, _) = state.equal_offsets.as_ref()?.gap.as_ref()?;
-        (offsets.end <= state.prepared.offset).then_some(PaddingProgress { at: offsets.start, to: offsets.end })
+        (offsets.end <= state.prepared.offset).then_some(Padding { at: offsets.start, to: offsets.end })
     }
 
     /// Takes the first stretch off the input.
@@ -166,9 +159,8 @@ impl PartitionCopy {
             Stretch::Records { batches, last_tombstone } => {
                 state.input.push_front(batches);
                 equal.cut_to = end.offset;
-                if last_tombstone.is_some() {
-                    progress.map.kept_offsets = Some(KeptOffsets { last_tombstone });
-                }
+                let kept = progress.map.kept_offsets.get_or_insert_default();
+                kept.last_tombstone = last_tombstone.or(kept.last_tombstone);
             }
             Stretch::Gap(gap) => equal.gap = Some((gap, end)),
             Stretch::OpenGap => equal.open_gap_to = Some(end.offset),
@@ -253,8 +245,11 @@ impl PartitionCopy {
             equal.sequence = sequence_after(equal.sequence, records);
             task.writer.continue_at(&self.route.source, fill.destination, equal.sequence);
         }
-        if let Filler::Tombstones { .. } = filler {
-            progress.map.kept_offsets = Some(KeptOffsets { last_tombstone: Some(offsets.end - 1) });
+        let kept = progress.map.kept_offsets.get_or_insert_default();
+        match filler {
+            Filler::Tombstones { .. } => kept.last_tombstone = Some(offsets.end - 1),
+            Filler::Padding => kept.padded_to = Some(offsets.end),
+            Filler::Markers => {}
         }
         if offsets.end > state.prepared.offset {
             state.prepared = Position { offset: offsets.end, ..after };

@@ -39,7 +39,6 @@ use uuid::Uuid;
 use self::echo_filter::EchoFilter;
 use self::elections::TargetLog;
 use self::equal_offsets::EqualOffsets;
-pub use self::equal_offsets::PaddingProgress;
 use self::invariants::Invariants;
 use self::limits::BatchLimits;
 pub use self::status::PartitionStatus;

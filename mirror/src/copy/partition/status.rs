@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use tain_connector::PartitionState;
 use tain_connector::problems::ProblemKind;
+use tain_connector::{Padding, PartitionState};
 use tain_kafka::{TopicId, TopicPartition};
 
-use super::{PaddingProgress, PartitionCopy, Phase};
+use super::{PartitionCopy, Phase};
 use crate::copy::blockage::{Blockage, Reach};
 use crate::copy::meter::Meter;
 use crate::copy::progress::CopyProgress;
@@ -32,7 +32,7 @@ pub struct PartitionStatus {
     /// Whether `tain.rate.limit.bytes` is what keeps it behind.
     pub rate_limited: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub padding: Option<PaddingProgress>,
+    pub padding: Option<Padding>,
     #[serde(flatten)]
     pub meter: Meter,
     #[serde(skip)]

@@ -9,8 +9,9 @@ use super::dice::Dice;
 use super::target::TargetPartition;
 use crate::copy::batches::{BatchRules, FetchedBatches};
 use crate::copy::blockage::Blockage;
-use crate::copy::equal_offsets::{Aligner, Alignment, Fill, Filler, TargetFacts, Terms, batches_of};
+use crate::copy::equal_offsets::{Aligner, Alignment, Fill, Filler, TargetFacts, batches_of};
 use crate::copy::open::OpenedPartition;
+use crate::copy::purpose::Terms;
 use crate::flow::Side;
 use crate::state::map::Route;
 

@@ -13,11 +13,11 @@ use super::target::MAX_MESSAGE_BYTES;
 use crate::copy::batches::{BatchRules, FetchedBatches};
 use crate::copy::blockage::Blockage;
 use crate::copy::commit::{self, PartitionCommit};
-use crate::copy::equal_offsets::Terms;
 use crate::copy::open::{
     self, Agreement, Claimed, LeaderLog, NotOpened, OpenRequest, OpenedPartition, OpeningFacts, PositionFacts,
     StoredPosition, UncommittedCopies,
 };
+use crate::copy::purpose::Terms;
 use crate::flow::{OnDataLoss, OnTopicRecreated, Side};
 use crate::state::map::{Claim, EpochStart, MapState, Route, Seek};
 

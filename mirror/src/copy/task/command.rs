@@ -11,8 +11,9 @@ use tain_kafka::{BrokerId, Error, ErrorCode, Metadata, Reservation, TopicPartiti
 use crate::copy::batches::{BatchRules, FetchedBatches, PreparedBatches};
 use crate::copy::blockage::Blockage;
 use crate::copy::commit::PartitionCommit;
-use crate::copy::equal_offsets::{Alignment, Cut, Fill, GapRules, Terms};
+use crate::copy::equal_offsets::{Alignment, Cut, Fill, GapRules};
 use crate::copy::open::{NotOpened, OpenRequest, OpenResults, OpenedPartition};
+use crate::copy::purpose::Terms;
 use crate::flow::Side;
 use crate::flow::formats::OffsetSync;
 use crate::schemas::Clearance;

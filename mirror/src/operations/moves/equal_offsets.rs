@@ -11,6 +11,19 @@ use crate::operations::admin::{
 use crate::state::map::{PartitionMap, Route};
 use crate::state::origins::Authors;
 
+/// Whether a copy has its original's offsets. The worst last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Equality {
+    Equal,
+    /// They are equal below the offset at which a failback found the logs to differ.
+    EndedAtFailback,
+    /// The copy has yet to reach the source's first offset.
+    Padding,
+    Unknown,
+    Unequal,
+}
+
 /// What a failback says of a source partition that has kept its offsets.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EqualOffsetsReport {

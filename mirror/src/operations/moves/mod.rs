@@ -22,8 +22,8 @@ use std::time::Duration;
 
 pub use self::applications::{ApplicationReport, StateDoubt};
 pub(crate) use self::drain::{DrainProgress, Growth, QUIET, active, drain, yet_to_leave};
-pub use self::equal_offsets::EqualOffsetsReport;
 pub(crate) use self::equal_offsets::agreement;
+pub use self::equal_offsets::{EqualOffsetsReport, Equality};
 pub(crate) use self::gaps::known_ends;
 pub(crate) use self::inventory::{CommitsByGroup, FlowInventory};
 pub(crate) use self::move_log::MoveLog;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::applications::ApplicationReport;
+use super::equal_offsets::Equality;
 use crate::flow::{FlowSettings, ago, counted, some_of};
 use crate::operations::admin::{Orphan, now};
-use crate::operations::equal_offsets::Equality;
 
 /// Leaves room for the `offset.flush.interval.ms` and `emit.checkpoints.interval.seconds` that Java has, a minute each.
 pub const MAX_AGE: Duration = Duration::from_mins(2);

@@ -16,6 +16,9 @@ pub struct KeptOffsets {
     /// The offset of the newest filler tombstone. Once the cleaner has taken that one, it has taken all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_tombstone: Option<i64>,
+    /// All below it is padding, and has been deleted. A broker that crashes within a minute may bring it back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub padded_to: Option<i64>,
 }
 
 /// How the latest failback left the two logs of a route that kept its offsets.
@@ -61,11 +64,11 @@ mod tests {
         const KEY: &str = r#"{"head":{"topic":"t","partition":0,"target":"A.t","round":1}}"#;
         const VALUE: &str = concat!(
             r#"{"version":1,"round":1,"source_id":null,"target_id":null,"next_chunk":0,"runs":[[0,300,300,50]],"#,
-            r#""repeats":[],"seek":null,"kept_offsets":{"last_tombstone":320}}"#
+            r#""repeats":[],"seek":null,"kept_offsets":{"last_tombstone":320,"padded_to":300}}"#
         );
         let (route, mut state) =
             (Route { source: TopicPartition::new("t", 0), target: "A.t".into() }, MapState::default());
-        let kept_offsets = Some(KeptOffsets { last_tombstone: Some(320) });
+        let kept_offsets = Some(KeptOffsets { last_tombstone: Some(320), padded_to: Some(300) });
         let mut map = PartitionMap { kept_offsets, ..PartitionMap::default() };
         map.runs.copy(Run { scanned_from: 0, source: 300, target: 300, len: 50 });
         assert_eq!(state.changes(&route, 1, &map), [LogRecord::new(KEY, VALUE)]);
