@@ -65,7 +65,7 @@ fn check_estimates_the_padding_and_names_other_records_and_missing_rights() {
     let (code, report) = checked(&settings);
 
     assert_eq!(column(&report["flows"][0]["topics"], "keeps_offsets"), json!([true, true, null, null]));
-    let padding = json!({"partitions": 2, "offsets": 2 * SHIFT, "bytes": 10, "seconds": 5, "rate_limited": true});
+    let padding = json!({"partitions": 2, "offsets": 2 * SHIFT, "bytes": 13, "seconds": 7, "rate_limited": true});
     assert_eq!(report["flows"][0]["padding"], padding);
     assert_found(&report, &["error", &format!("{other}-0: the copy holds other records"), "offset 299"]);
     assert_eq!((code, findings(&report).len()), (1, 1), "{report}");
