@@ -17,8 +17,9 @@ const OFFSETS: Setting<String> = Setting::new(
 .one_of(&["translated", "same"]);
 const TOPICS: Setting<String> = patterns(
     "tain.offsets.topics",
-    ".*",
-    "The source topics for which `tain.offsets=same` holds, as Java regular expressions that match a whole name.",
+    ".*(?<!-changelog)",
+    "The source topics for which `tain.offsets=same` holds, as Java regular expressions that match a whole name. The default \
+     leaves out Kafka Streams' changelogs, which every failover writes.",
 )
 .importance(Importance::Low);
 
@@ -96,6 +97,8 @@ mod tests {
         let (same, orders) = (("tain.offsets", "same"), ("tain.offsets.topics", "ord.*"));
         assert_eq!([kept(&[]), kept(&[orders])], [[false; 4]; 2]);
         assert_eq!(kept(&[same]), [true, true, false, false]);
+        let changelog = |entries: &[_]| settings(entries).keeps_offsets("app-x-changelog");
+        assert_eq!([changelog(&[same]), changelog(&[same, ("tain.offsets.topics", ".*")])], [false, true]);
         assert_eq!(kept(&[same, orders]), [true, false, false, false]);
     }
 

@@ -11,13 +11,14 @@ use tain_kafka::reader::Position;
 
 use super::comparison::{Allowances, Findings, LogComparison, Mismatch, Original, originals};
 use super::fillers::{Filler, Gap};
+use super::gaps::epochs;
 use crate::copy::batches::{BatchRules, FetchedBatches};
 use crate::copy::blockage::Blockage;
 use crate::copy::open::OpenedPartition;
 use crate::copy::progress::CopyProgress;
 use crate::copy::purpose::Terms;
 use crate::flow::{GIVE_UP_EQUAL_OFFSETS, Side};
-use crate::state::map::{LastWrite, Run};
+use crate::state::map::{EpochStart, LastWrite, Run};
 
 #[derive(Clone, Debug)]
 pub struct TargetFacts {
@@ -54,6 +55,8 @@ pub struct Aligner {
     /// Where the source has been searched to, from the position on.
     searched_to: i64,
     first_original: Option<Original>,
+    /// Of the source's batches that were compared. Groups' commits are held against them.
+    epochs: Vec<EpochStart>,
 }
 
 impl Aligner {
@@ -93,6 +96,7 @@ impl Aligner {
             comparison,
             searched_to: position,
             first_original: None,
+            epochs: Vec::new(),
         })
     }
 
@@ -116,6 +120,7 @@ impl Aligner {
                 )
             });
         }
+        self.epochs.extend(epochs(&fetched, self.target.log.end));
         let originals = if fetched.size() > 0 { originals(fetched, &self.rules)? } else { Vec::new() };
         match self.comparison.wants() {
             Some(_) => self.comparison.on_source(originals, to),
@@ -177,6 +182,7 @@ impl Aligner {
             progress.map.runs.cut_source(start);
             progress.map.runs.copy(Run { scanned_from: start, source: start, target: start, len: end - start });
         }
+        self.epochs.iter().filter(|it| it.1 < end).for_each(|epoch| progress.map.runs.note_epoch(*epoch));
         progress.map.foreign.retain(|range| range.end <= self.from);
         if position < end {
             progress.move_to(Position::at(end));

@@ -4,6 +4,7 @@
 //! batches are built again with tombstones in the gaps, and then look to the engine as if the source had them so.
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 use tain_kafka::Budget;
 use tain_kafka::batch::{Batch, BatchBuilder, BatchError, Batches, Codec, Header, Producer};
 use tain_kafka::reader::{Position, Visibility};
@@ -11,9 +12,12 @@ use tain_kafka::reader::{Position, Visibility};
 use super::fillers::{Filler, Gap, MOST_MARKERS};
 use crate::copy::batches::FetchedBatches;
 use crate::copy::blockage::Blockage;
+use crate::state::map::EpochStart;
 
 /// With more tombstones than this, uncompressed records are compressed, in the one codec that every client reads.
 const FEW_TOMBSTONES: i64 = 100;
+
+type Epochs = SmallVec<[EpochStart; 1]>;
 
 #[derive(Clone)]
 pub struct GapRules {
@@ -31,6 +35,8 @@ pub struct Cut {
     pub first: Stretch,
     /// Where that ends.
     pub end: Position,
+    /// The source's, which a filler does not bear.
+    pub epochs: Epochs,
     pub rest: Option<FetchedBatches>,
 }
 
@@ -121,7 +127,12 @@ pub fn cut(fetched: &FetchedBatches, rules: &GapRules) -> Result<Cut, Blockage> 
     if filled.builder.count() > 0 {
         let (end, last_tombstone) = (filled.end, filled.last_tombstone);
         let batches = filled.finish(fetched.from.offset).map_err(corrupt)?;
-        return Ok(Cut { first: Stretch::Records { batches, last_tombstone }, end, rest: rest(fetched, end) });
+        return Ok(Cut {
+            first: Stretch::Records { batches, last_tombstone },
+            end,
+            epochs: epochs(fetched, end.offset),
+            rest: rest(fetched, end),
+        });
     }
     match stopped.map_err(corrupt)? {
         Stop::AtRecord(skipped) => gap(fetched, &skipped),
@@ -141,13 +152,13 @@ fn dense(fetched: &FetchedBatches, mut walk: Walk<'_>, first: &Batch<'_>) -> Cut
     }
     let batches = FetchedBatches { bytes: fetched.bytes.slice(..fetched.bytes.len() - unread), ..fetched.clone() };
     let rest = if unread == 0 { None } else { rest(fetched, end) };
-    Cut { first: Stretch::Records { batches, last_tombstone: None }, end, rest }
+    Cut { first: Stretch::Records { batches, last_tombstone: None }, end, epochs: epochs(fetched, end.offset), rest }
 }
 
 fn gap(fetched: &FetchedBatches, &Skipped { end, was_cleaned }: &Skipped) -> Result<Cut, Blockage> {
     let offsets = fetched.from.offset..end.offset;
     let gap = if was_cleaned { Gap::of_markers(offsets)? } else { Gap { offsets, filler: Filler::Markers } };
-    Ok(Cut { first: Stretch::Gap(gap), end, rest: rest(fetched, end) })
+    Ok(Cut { first: Stretch::Gap(gap), end, epochs: epochs(fetched, end.offset), rest: rest(fetched, end) })
 }
 
 /// At the log's end no key is known, but a consumer's position is past the gap, so it is filled if that is cheap.
@@ -159,9 +170,20 @@ fn last_gap(fetched: &FetchedBatches, skipped: &Skipped, rules: &GapRules) -> Re
     }
     let waits = end.offset < rules.source_end || end.offset - from > MOST_MARKERS;
     match skipped.was_cleaned && rules.is_compacted && waits {
-        true => Ok(Cut { first: Stretch::OpenGap, end, rest: None }),
+        true => Ok(Cut { first: Stretch::OpenGap, end, epochs: epochs(fetched, end.offset), rest: None }),
         false => gap(fetched, skipped),
     }
+}
+
+/// Of the batches from the input's start up to `end`: the first one's, and each change.
+pub(super) fn epochs(fetched: &FetchedBatches, end: i64) -> Epochs {
+    let (mut epochs, headers) = (Epochs::new(), fetched.headers().take_while(|header| header.base_offset < end));
+    for header in headers.filter(|header| header.end_offset() > fetched.from.offset) {
+        if epochs.last().is_none_or(|last| last.0 != header.leader_epoch) {
+            epochs.push(EpochStart(header.leader_epoch, header.base_offset));
+        }
+    }
+    epochs
 }
 
 /// The batches that reach past `from`.

@@ -64,7 +64,7 @@ fn filled(fetches: &[String], is_compacted: bool, max_bytes: usize) -> String {
     for fetch in fetches {
         let mut input = Some(FetchedBatches { from: Position::at(written.len() as i64), ..fetched(fetch, base) });
         while let Some(fetched) = input {
-            let Cut { first, end, rest } =
+            let Cut { first, end, rest, .. } =
                 cut_unopened(&fetched, &rules).unwrap().unwrap_or_else(|| cut(&fetched, &rules).unwrap());
             match &first {
                 Stretch::Records { batches, .. } => {

@@ -148,12 +148,13 @@ impl PartitionCopy {
     }
 
     fn take_cut(&mut self, cut: Result<Cut, Blockage>, task: &mut TaskState, now: Instant) {
-        let Cut { first, end, rest } = match cut {
+        let Cut { first, end, epochs, rest } = match cut {
             Ok(cut) => cut,
             Err(blockage) => return self.run_dry(Some(blockage), task, now),
         };
         let (Phase::Copying(state), Some(progress)) = (&mut self.phase, &mut self.progress) else { return };
         let Some(equal) = &mut state.equal_offsets else { return };
+        epochs.into_iter().for_each(|epoch| progress.map.runs.note_epoch(epoch));
         rest.into_iter().for_each(|rest| state.input.push_front(rest));
         match first {
             Stretch::Records { batches, last_tombstone } => {

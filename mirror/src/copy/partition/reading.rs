@@ -151,7 +151,10 @@ impl PartitionCopy {
         if let Err(blockage) = state.check_whole(&batches, end.offset) {
             return self.run_dry(Some(blockage), task, now);
         }
-        epochs.into_iter().for_each(|epoch| progress.map.runs.note_epoch(epoch));
+        // A cut has noted them already, and knows where they begin among the fillers.
+        if state.equal_offsets.is_none() {
+            epochs.into_iter().for_each(|epoch| progress.map.runs.note_epoch(epoch));
+        }
         if let Err(violation) = self.invariants.sending(&batches, progress) {
             return self.on_violation(&violation, task, now);
         }

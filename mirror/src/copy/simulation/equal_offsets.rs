@@ -1,9 +1,10 @@
 //! Stands in for the I/O of `tain.offsets=same`, and judges its promise.
 
 use tain_kafka::batch::{Batches, sequence_after};
+use tain_kafka::reader::Position;
 use tain_kafka::{BrokerId, TopicPartition};
 
-use super::clusters::{Clusters, number};
+use super::clusters::{Clusters, number, route};
 use super::connections::broken;
 use super::dice::Dice;
 use super::target::TargetPartition;
@@ -78,7 +79,15 @@ pub fn fill(target: &mut TargetPartition, leader: BrokerId, fill: &Fill, dice: &
 
 /// Every record is at its own offset, the logs end together, and only a compacted copy shows filler.
 pub fn assert_equal(clusters: &Clusters) {
-    for (source, target) in clusters.source.iter().zip(&clusters.target) {
+    for (partition, (source, target)) in clusters.source.iter().zip(&clusters.target).enumerate() {
+        // A commit of an epoch that the map has missed would pass for one on a lost tail.
+        let runs = &clusters.map.state().map(&route(partition)).unwrap().runs;
+        for copy in
+            target.copies().iter().filter(|it| it.offset >= source.log().start() && source.records().contains(it))
+        {
+            let Position { offset, epoch } = runs.position_after(copy.offset);
+            assert!(epoch < 0 || Some(epoch) == source.log().epoch_before(offset), "{copy:?} is not of epoch {epoch}");
+        }
         let offset_of = |id| source.records().iter().find(|it| it.id == id).map(|it| it.offset);
         let misplaced = target.copies().iter().find(|copy| offset_of(copy.id).is_some_and(|it| it != copy.offset));
         assert_eq!(misplaced, None);
