@@ -1,5 +1,7 @@
 //! Which topics keep their offsets, and what rules that out.
 
+use std::ops::Range;
+
 use tain_connector::config::{ConfigError, Definition, Importance, Setting};
 use tain_connector::problems::{Diagnosis, ProblemKind};
 use tain_connector::regex::PatternList;
@@ -26,6 +28,12 @@ const TOPICS: Setting<String> = patterns(
 /// The way out of every refusal.
 pub const GIVE_UP_EQUAL_OFFSETS: &str = "take the topic out of tain.offsets.topics, and have its offsets translated";
 
+/// The other way out. What only the copy has would go with it.
+pub const COPY_AFRESH: &str =
+    "restore or save any records that only the copy has, and delete it, so that it is made afresh";
+/// They take 78 MB.
+const MOST_MARKERS: i64 = 1_000_000;
+
 /// How a topic is copied, beyond what its connector's settings say.
 #[derive(Clone, Copy, Debug)]
 pub struct TopicCopying<'a> {
@@ -33,6 +41,17 @@ pub struct TopicCopying<'a> {
     pub is_two_way: bool,
     pub is_idempotent: bool,
     pub is_exactly_once: bool,
+}
+
+/// Refuses to fill `offsets`, for which the source has no batches, with more markers than a copy should bear.
+pub fn check_markers(offsets: &Range<i64>) -> Result<(), Diagnosis> {
+    if offsets.end - offsets.start <= MOST_MARKERS {
+        return Ok(());
+    }
+    let (first, last) = (offsets.start, offsets.end - 1);
+    let cause =
+        format!("there is nothing to copy at offsets {first} to {last}, and they are too many to fill behind copies");
+    Err(Diagnosis::new(ProblemKind::UnequalOffsets, cause).remedy(format!("{COPY_AFRESH}; or {GIVE_UP_EQUAL_OFFSETS}")))
 }
 
 pub(super) fn definitions() -> [Definition; 2] {

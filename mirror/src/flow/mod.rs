@@ -29,7 +29,7 @@ use tain_kafka::{Client, ClientSettings};
 
 pub use self::checkpoint_settings::{CheckpointSettings, GROUPS_EXCLUDE};
 pub use self::clients::{ClientKind, Side, spelling, target};
-pub use self::equal_offsets::{GIVE_UP_EQUAL_OFFSETS, TopicCopying};
+pub use self::equal_offsets::{COPY_AFRESH, GIVE_UP_EQUAL_OFFSETS, TopicCopying, check_markers};
 pub use self::filter::TOPICS_EXCLUDE;
 use self::formats::TASK_INDEX;
 pub use self::guarantees::weaker_guarantees;

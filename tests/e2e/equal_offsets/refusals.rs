@@ -81,19 +81,24 @@ fn a_foreign_write_blocks_its_partition_and_both_ways_out_work() {
 #[test]
 fn a_source_that_is_made_again_blocks_rather_than_pass_over_its_first_records() {
     let flow = Flow::shared();
-    let topic = flow.topic("orders", 1, &[]);
-    flow.source.produce(&topic, numbered(0..5, 1));
+    let topics @ [_, headless] = &["whole", "headless"].map(|stem| flow.topic(stem, 1, &[]));
+    topics.iter().for_each(|topic| flow.source.produce(topic, numbered(0..5, 1)));
     let tain = Tain.mirror(&same(&flow));
-    assert_equal(&flow, &topic);
+    topics.iter().for_each(|topic| assert_equal(&flow, topic));
     tain.kill();
 
-    flow.source.delete_topic(&topic);
-    flow.source.create_topic(&topic, 1, &[]);
-    flow.source.produce(&topic, numbered(100..120, 1));
+    for topic in topics {
+        flow.source.delete_topic(topic);
+        flow.source.create_topic(topic, 1, &[]);
+        flow.source.produce(topic, numbered(100..120, 1));
+    }
+    flow.source.delete_records(headless, 0, 10);
     tain.start_again();
 
-    wait_for_refusal(&tain, &topic, "equal only below 0: the source no longer has what was copied");
-    assert_eq!(flow.target.end_offsets(&flow.remote(&topic)), [5]);
+    for topic in topics {
+        wait_for_refusal(&tain, topic, "equal only below 0: the source no longer has what was copied");
+        assert_eq!(flow.target.end_offsets(&flow.remote(topic)), [5]);
+    }
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::copy::context::CopyContext;
 use crate::copy::open::{OpenedPartition, find_epoch, leader_logs};
 use crate::copy::purpose::Terms;
 use crate::copy::spawn::off_the_io_threads;
-use crate::flow::{GIVE_UP_EQUAL_OFFSETS, Side, TopicCopying};
+use crate::flow::{GIVE_UP_EQUAL_OFFSETS, Side, TopicCopying, differ};
 use crate::state::map::{MapState, Route};
 
 /// How long a log may serve nothing below its end, as when replicas lag behind the leader.
@@ -51,7 +51,7 @@ pub async fn align(
             .remedy(format!("give each its own copy, or {GIVE_UP_EQUAL_OFFSETS}")));
     }
     let _turn = context.comparisons.acquire().await;
-    let mut facts = target_facts(context, route, opened.producer.id, target).await?;
+    let mut facts = target_facts(context, route, &opened, target).await?;
     let padded_to = opened.progress.map.kept_offsets.and_then(|it| it.padded_to);
     if let Some(offset) = padded_to.filter(|offset| facts.log.start < *offset && *offset <= facts.log.end) {
         context.target.delete_records(&facts.partition, offset).await?;
@@ -89,7 +89,7 @@ fn other_feeder(state: &MapState, route: &Route) -> Option<Arc<str>> {
 async fn target_facts(
     context: &CopyContext,
     route: &Route,
-    producer_id: i64,
+    opened: &OpenedPartition,
     target: &Metadata,
 ) -> Result<TargetFacts, Blockage> {
     let partition = route.target_partition();
@@ -105,14 +105,25 @@ async fn target_facts(
         .remedy(GIVE_UP_EQUAL_OFFSETS),
         error => error.into(),
     })?;
-    let last_write = states.into_iter().flatten().find(|it| it.producer_id == producer_id);
+    let last_write = states.into_iter().flatten().find(|it| it.producer_id == opened.producer.id);
     let log = leader_logs(&context.target, target, from_ref(&partition)).await.remove(&partition).transpose()?;
     let policy = configs.remove(&route.target).transpose()?.and_then(|mut it| it.remove("cleanup.policy")?.value);
     let has = |wanted| split_list(policy.as_deref().unwrap_or("delete")).any(|policy| policy == wanted);
-    let producers =
-        context.map.state().origins().writers_on(route).map(|it| it.producer.id).filter(|id| *id >= 0).collect();
+    let state = context.map.state();
+    let writers = || state.origins().writers_on(route);
+    let producers = writers().map(|it| it.producer.id).filter(|id| *id >= 0).collect();
+    let current = writers().filter(|it| !differ(it.registration.origin.id, opened.progress.map.source_id));
+    let own_from = current.map(|it| it.registration.from.unwrap_or(0)).min().unwrap_or(0);
     let log = log.map_or(0..0, |log| log.start..log.end);
-    Ok(TargetFacts { partition, last_write, log, producers, is_compacted: has("compact"), may_delete: has("delete") })
+    Ok(TargetFacts {
+        partition,
+        last_write,
+        log,
+        producers,
+        own_from,
+        is_compacted: has("compact"),
+        may_delete: has("delete"),
+    })
 }
 
 async fn read(

@@ -17,7 +17,7 @@ use crate::copy::blockage::Blockage;
 use crate::copy::open::OpenedPartition;
 use crate::copy::progress::CopyProgress;
 use crate::copy::purpose::Terms;
-use crate::flow::{GIVE_UP_EQUAL_OFFSETS, Side};
+use crate::flow::{COPY_AFRESH, GIVE_UP_EQUAL_OFFSETS, Side};
 use crate::state::map::{EpochStart, LastWrite, Run};
 
 #[derive(Clone, Debug)]
@@ -29,6 +29,8 @@ pub struct TargetFacts {
     pub log: Range<i64>,
     /// Those that are registered for the route.
     pub producers: Vec<i64>,
+    /// Below it, their copies are of an earlier source topic.
+    pub own_from: i64,
     pub is_compacted: bool,
     pub may_delete: bool,
 }
@@ -50,7 +52,7 @@ pub struct Aligner {
     rules: BatchRules,
     /// Where the comparison began.
     from: i64,
-    shared_below: i64,
+    terms: Terms,
     comparison: LogComparison,
     /// Where the source has been searched to, from the position on.
     searched_to: i64,
@@ -75,7 +77,7 @@ impl Aligner {
                 "{} holds copies at other offsets than their originals', from offset {offset} on",
                 target.partition
             );
-            return Err(unequal(cause, &target.partition));
+            return Err(unequal(cause));
         }
         let mapped = map.runs.last().filter(|run| run.source == run.target).map(|run| run.target_end());
         let from = known_to.max(mapped.or(map.copies_end()).unwrap_or(0));
@@ -84,7 +86,13 @@ impl Aligner {
         }
         target.producers.push(opened.producer.id);
         let (producers, is_compacted) = (std::mem::take(&mut target.producers), target.is_compacted);
-        let allowances = Allowances { producers, shared_below: terms.shared_below, position, is_compacted };
+        let allowances = Allowances {
+            producers,
+            own_from: target.own_from,
+            shared_below: terms.shared_below,
+            position,
+            is_compacted,
+        };
         opened.bounds.end = source_end.max(opened.bounds.end);
         let comparison = LogComparison::new(from..target.log.end, opened.bounds.start..opened.bounds.end, allowances);
         Ok(Self {
@@ -92,7 +100,7 @@ impl Aligner {
             target,
             rules,
             from,
-            shared_below: terms.shared_below,
+            terms,
             comparison,
             searched_to: position,
             first_original: None,
@@ -135,7 +143,7 @@ impl Aligner {
         let (before, end) = (self.opened.progress.clone(), mismatch.map_or(self.target.log.end, |it| it.offset));
         let has_news = self.take_over(findings, end);
         let blockage = mismatch.map(|mismatch| self.describe(mismatch));
-        if let Some(blockage) = blockage.clone().filter(|_| !has_news || end < self.shared_below) {
+        if let Some(blockage) = blockage.clone().filter(|_| !has_news || end < self.terms.shared_below) {
             return Err(blockage);
         }
         let gap = match (self.gap(), self.first_original.take()) {
@@ -149,12 +157,18 @@ impl Aligner {
             }
             (offsets, None) => Some(Gap::of_markers(offsets)?),
         };
-        let Self { mut opened, target, .. } = self;
+        let Self { mut opened, target, terms, .. } = self;
         let (progress, producer) = (&mut opened.progress, opened.producer);
         let last_write = target.last_write.filter(|it| it.producer_epoch == producer.epoch && it.last_sequence >= 0);
         let kept = progress.map.kept_offsets.get_or_insert_default();
         kept.last_tombstone = last_tombstone.or(kept.last_tombstone.filter(|offset| *offset < end));
         kept.padded_to.take_if(|offset| *offset < target.log.start || *offset > end);
+        if let Some(Gap { offsets, .. }) = gap.as_ref().filter(|it| terms.is_restore && it.filler != Filler::Padding) {
+            // Unmapped, the filler would pass for stranded records. A crash cuts the run to what was written.
+            let Range { start, end } = *offsets;
+            progress.map.runs.cut_source(start);
+            progress.map.runs.copy(Run { scanned_from: start, source: start, target: start, len: end - start });
+        }
         if gap.is_none() && blockage.is_none() {
             progress.map.runs.end_level_at(end);
         }
@@ -214,14 +228,11 @@ impl Aligner {
                 format!("{target} already holds other records than the source's, from offset {offset} on")
             }
         };
-        unequal(cause, target)
+        unequal(cause)
     }
 }
 
-fn unequal(cause: String, target: &TopicPartition) -> Blockage {
-    let remedy = format!(
-        "stop any other writer and delete {}, which is then copied afresh; or {GIVE_UP_EQUAL_OFFSETS}",
-        target.topic
-    );
+fn unequal(cause: String) -> Blockage {
+    let remedy = format!("stop any other writer, {COPY_AFRESH}; or {GIVE_UP_EQUAL_OFFSETS}");
     Blockage::new(ProblemKind::UnequalOffsets, cause).remedy(remedy)
 }

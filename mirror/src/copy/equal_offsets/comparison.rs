@@ -18,7 +18,9 @@ use crate::state::map::FILLER_HEADER;
 pub struct Allowances {
     /// Ours. The source may have deleted the originals of their records since.
     pub producers: Vec<i64>,
-    /// Below it, so it may of anyone's.
+    /// Below it, their copies are of an earlier source topic.
+    pub own_from: i64,
+    /// Below it, the source may have deleted those of anyone's.
     pub shared_below: i64,
     /// Records below it may have been passed over.
     pub position: i64,
@@ -234,16 +236,15 @@ impl LogComparison {
     }
 
     fn judge(&mut self, Stored { offsets, content, is_ours }: &Stored, original: Option<Original>) {
-        let (offset, Allowances { position, shared_below, .. }) = (offsets.start, &self.allowances);
+        let (offset, Allowances { position, own_from, shared_below, .. }) = (offsets.start, &self.allowances);
         let agrees = match (content, &original) {
             _ if offset >= self.source_end => false,
             (Content::Record { digest, timestamp }, Some(it)) => {
                 *digest == it.digest && timestamp.is_none_or(|timestamp| timestamp == it.timestamp)
             }
-            (Content::Record { .. }, None) => *is_ours || offset < *shared_below,
-            // The source may be a copy itself, with the same tombstones.
-            (Content::Tombstones, Some(it)) => offset < *position || it.is_filler,
-            (_, original) => original.is_none() || offset < *position,
+            (Content::Record { .. }, None) => (*is_ours && offset >= *own_from) || offset < *shared_below,
+            // A restore fills the source's gaps too.
+            (_, original) => offset < *position || original.as_ref().is_none_or(|it| it.is_filler),
         };
         match content {
             _ if !agrees => self.findings.mismatch = Some(Mismatch { offset, is_ours: *is_ours }),

@@ -4,17 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use bytes::Bytes;
-use tain_connector::problems::ProblemKind;
 use tain_kafka::batch::{BatchBuilder, BatchError, Codec, NewBatch, Producer};
 use tain_kafka::writer::Destination;
 use tain_kafka::{BrokerId, TopicPartition};
 
 use crate::copy::blockage::Blockage;
-use crate::flow::GIVE_UP_EQUAL_OFFSETS;
+use crate::flow::check_markers;
 use crate::state::map::FILLER_HEADER;
 
-/// A gap that the source keeps no batches for takes up to 78 MB of markers.
-pub(super) const MOST_MARKERS: i64 = 1_000_000;
 const MARKER_BYTES: i64 = 78;
 /// A broker appends each by itself, and the other partitions' markers wait meanwhile.
 const MARKERS_PER_STEP: i64 = 500;
@@ -101,15 +98,8 @@ impl Filler {
 impl Gap {
     /// For offsets of which the source has no trace.
     pub(super) fn of_markers(offsets: Range<i64>) -> Result<Self, Blockage> {
-        if offsets.end - offsets.start <= MOST_MARKERS {
-            return Ok(Self { offsets, filler: Filler::Markers });
-        }
-        let (first, last) = (offsets.start, offsets.end - 1);
-        let cause = format!(
-            "there is nothing to copy at offsets {first} to {last}, and they are too many to fill behind copies"
-        );
-        let remedy = format!("delete the copy, so that it is made again and padded; or {GIVE_UP_EQUAL_OFFSETS}");
-        Err(Blockage::new(ProblemKind::UnequalOffsets, cause).remedy(remedy))
+        check_markers(&offsets)?;
+        Ok(Self { offsets, filler: Filler::Markers })
     }
 
     /// An estimate.

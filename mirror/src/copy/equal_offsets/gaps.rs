@@ -9,9 +9,10 @@ use tain_kafka::Budget;
 use tain_kafka::batch::{Batch, BatchBuilder, BatchError, Batches, Codec, Header, Producer};
 use tain_kafka::reader::{Position, Visibility};
 
-use super::fillers::{Filler, Gap, MOST_MARKERS};
+use super::fillers::{Filler, Gap};
 use crate::copy::batches::FetchedBatches;
 use crate::copy::blockage::Blockage;
+use crate::flow::check_markers;
 use crate::state::map::EpochStart;
 
 /// With more tombstones than this, uncompressed records are compressed, in the one codec that every client reads.
@@ -168,7 +169,7 @@ fn last_gap(fetched: &FetchedBatches, skipped: &Skipped, rules: &GapRules) -> Re
         // A broker never cuts the first batch short, so fetching it again would loop for ever.
         return Err(Blockage::corrupt(from, &BatchError::OutOfRange("length")));
     }
-    let waits = end.offset < rules.source_end || end.offset - from > MOST_MARKERS;
+    let waits = end.offset < rules.source_end || check_markers(&(from..end.offset)).is_err();
     match skipped.was_cleaned && rules.is_compacted && waits {
         true => Ok(Cut { first: Stretch::OpenGap, end, epochs: epochs(fetched, end.offset), rest: None }),
         false => gap(fetched, skipped),

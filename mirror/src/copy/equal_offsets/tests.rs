@@ -11,7 +11,6 @@ use tain_kafka::batch::{BatchBuilder, Batches, Codec, Header, Producer, varint};
 use tain_kafka::reader::{AbortedTransaction, Position};
 
 use super::comparison::{Allowances, LogComparison, originals};
-use super::fillers::MOST_MARKERS;
 use super::*;
 use crate::copy::batches::{BatchRules, FetchedBatches};
 use crate::flow::Side;
@@ -110,7 +109,7 @@ fn a_gap_of_no_batches_is_too_long_for_markers_at_some_point() {
     let rules = GapRules { is_compacted: false, source_end: i64::MAX, max_bytes: 999, budget: Budget::new(1 << 20) };
     let is_filled =
         |base| cut_unopened(&FetchedBatches { from: Position::at(0), ..fetched("a", base) }, &rules).is_ok();
-    assert_eq!([MOST_MARKERS, MOST_MARKERS + 1].map(is_filled), [true, false]);
+    assert_eq!([1_000_000, 1_000_001].map(is_filled), [true, false]);
 }
 
 #[test]
@@ -124,7 +123,8 @@ fn a_step_is_bounded_by_its_kind_and_by_the_rate_limit() {
 
 /// The first offset that differs, and whether we wrote it.
 fn mismatch(source: &str, target: &str, allow: impl FnOnce(&mut Allowances)) -> Option<(i64, bool)> {
-    let mut allowances = Allowances { producers: vec![OURS], shared_below: 0, position: 0, is_compacted: false };
+    let mut allowances =
+        Allowances { producers: vec![OURS], own_from: 0, shared_below: 0, position: 0, is_compacted: false };
     allow(&mut allowances);
     let rules = BatchRules {
         remote: "t".into(),
@@ -167,6 +167,8 @@ fn only_what_equals_the_source_or_fills_its_gaps_is_taken_over() {
     assert_eq!(plain("a. .b c", "a----"), Some((3, true)));
     assert_eq!(mismatch("ab", "a #", |it| it.is_compacted = true), Some((1, false)));
     assert_eq!([plain("abc", "a.c"), mismatch("abc", "a.c", |it| it.is_compacted = true)], [Some((1, false)), None]);
+    assert_eq!(mismatch("..c", "ab", |it| it.own_from = 2), Some((0, true)), "they are of an earlier topic");
+    assert_eq!(plain("a--b", "a | # b"), None, "a restore has filled the source");
     assert_eq!(mismatch("abc", "a | c", |it| it.position = 2), None, "a seek has passed it");
     assert_eq!(mismatch("a.c", "a X c", |it| it.shared_below = 2), None, "it was restored, and cleaned away");
 }

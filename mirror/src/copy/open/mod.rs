@@ -210,6 +210,8 @@ async fn try_open(
     let mut terms = BTreeMap::new();
     for OpenRequest { route, may_keep_epoch, .. } in requests.iter_mut() {
         let failback = context.map.state().equal_at_failback(route, target.topic_id(&route.target));
+        // A source that is made again is not the one that was equal, but does not make it so again either.
+        let failback = failback.filter(|it| !it.goes_on || !differ(it.source_id, source.topic_id(&route.source.topic)));
         terms.extend(
             context.purpose.equal_offsets(&context.settings, route, failback).map(|it| (route.source.clone(), it)),
         );

@@ -29,6 +29,7 @@ pub fn align(
         last_write: target.describe_producer(opened.producer.id),
         log: target.log().start()..target.log().end(),
         producers: Vec::new(),
+        own_from: 0,
         is_compacted: source.is_keyed(),
         // One of the compacted topics has no `delete` in its policy.
         may_delete: !source.is_keyed() || route.source.partition > 0,

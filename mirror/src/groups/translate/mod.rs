@@ -1,5 +1,6 @@
 //! Says where commits on the source land on the target. It needs only the target.
 
+mod equal_offsets;
 mod local_records;
 mod lost_copies;
 pub(crate) mod positions;
@@ -32,6 +33,7 @@ pub struct Translator {
     context: Arc<GroupContext>,
     pub(super) local_records: Arc<LocalRecords>,
     pub(crate) lost_copies: LostCopies,
+    gaps: GapSearch,
 }
 
 impl Translator {
@@ -42,7 +44,7 @@ impl Translator {
         gaps: GapSearch,
     ) -> Result<Self, ConfigError> {
         let local_records = Arc::new(LocalRecords::new(context, maps, gaps)?);
-        Ok(Self { context: context.clone(), local_records, lost_copies: LostCopies::new(context, found_whole) })
+        Ok(Self { context: context.clone(), local_records, lost_copies: LostCopies::new(context, found_whole), gaps })
     }
 
     /// Where each of the groups' commits lands on the target.
@@ -70,6 +72,10 @@ impl Translator {
             self.local_records.hold_back(&mut positions).await;
         }
         self.keep_within_logs(&mut positions, &listing).await;
+        // A task's next round will find the map further on.
+        if self.gaps == GapSearch::ToTheEnd {
+            equal_offsets::follow_copies(&self.context, &mut positions).await;
+        }
         Ok(positions)
     }
 

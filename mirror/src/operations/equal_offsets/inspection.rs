@@ -9,7 +9,7 @@ use tain_kafka::batch::{BatchError, Batches};
 use tain_kafka::{Client, TopicId, TopicPartition};
 
 use super::{Equality, is_filler};
-use crate::flow::{GIVE_UP_EQUAL_OFFSETS, SourceSettings};
+use crate::flow::{COPY_AFRESH, GIVE_UP_EQUAL_OFFSETS, SourceSettings};
 use crate::operations::moves::PartitionPair;
 use crate::state::map::{MapState, MapTopic, PartitionMap, Route};
 
@@ -56,8 +56,7 @@ impl Unequal {
     }
 
     pub fn remedy(&self) -> String {
-        let ways_out =
-            format!("delete the copy, which is then made afresh from what the source has, or {GIVE_UP_EQUAL_OFFSETS}");
+        let ways_out = format!("{COPY_AFRESH}; or {GIVE_UP_EQUAL_OFFSETS}");
         match self {
             Self::Padding(_) => "wait for it; `tain lag` shows how far it is".to_owned(),
             Self::Unknown(_) => "see `tain status`".to_owned(),
@@ -165,6 +164,10 @@ fn by_map(state: &MapState, pair: &PartitionPair) -> (Inspected, ToFetch) {
     let position = map.and_then(|map| map.runs.last()).filter(|_| copies_end.is_none()).map(|run| run.source);
     let first = pair.source_start(state).max(position);
     if let Some(to) = first.filter(|first| log.end < *first) {
+        // A task deletes its padding before it stops.
+        if copies_end.is_none() && log.start < log.end && state.is_stopped(&pair.source.topic) && pair.is_final {
+            return settled(Unequal::Foreign(log.start), Some(false));
+        }
         let shows_filler = (log.start == log.end || copies_end.is_none()).then_some(log.start < log.end);
         return settled(Unequal::Padding(Padding { at: log.end, to }), shows_filler);
     }
@@ -290,7 +293,7 @@ mod tests {
     fn a_failback_vouches_for_what_lies_below_its_offset() {
         let after = |goes_on| {
             let (mut state, pair) = (MapState::default(), pair(50, 300, 300..380));
-            let failback = EqualAtFailback { target_id: None, until: 370, goes_on };
+            let failback = EqualAtFailback { source_id: None, target_id: None, until: 370, goes_on };
             state.apply(&Key::EqualAtFailback(route_of(&pair)).with(&failback)).unwrap();
             judged(&state, &pair)
         };

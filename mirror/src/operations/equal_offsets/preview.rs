@@ -11,7 +11,7 @@ use tain_kafka::settings::Isolation;
 use tain_kafka::{Client, Error, TopicPartition};
 
 use super::{Unequal, inspect, is_filler};
-use crate::flow::{GIVE_UP_EQUAL_OFFSETS, SourceSettings};
+use crate::flow::{COPY_AFRESH, GIVE_UP_EQUAL_OFFSETS, SourceSettings, check_markers};
 use crate::operations::admin::{Expected, RecordCursor, RecordSource, Transforms, describe_logs, topic_kinds};
 use crate::operations::moves::PartitionPair;
 use crate::state::map::{MapTopic, PartitionMap, Route};
@@ -63,11 +63,11 @@ pub async fn preview(
         let copy = if pair.has_no_target() { Default::default() } else { pair.target_log.clone()? };
         let is_failed_over = map.is_some_and(|map| map.state().is_stopped(&route.source.topic));
         let other_records = |cause: String| {
-            let remedy = format!("delete the copy, or {GIVE_UP_EQUAL_OFFSETS}");
+            let remedy = format!("{COPY_AFRESH}; or {GIVE_UP_EQUAL_OFFSETS}");
             Diagnosis::new(ProblemKind::UnequalOffsets, cause).remedy(remedy)
         };
         let has_ended = matches!(inspected.unequal, Some(Unequal::EndedAtFailback(_)));
-        let obstacle = match inspected.unequal {
+        let mut obstacle = match inspected.unequal {
             None | Some(Unequal::Padding(_) | Unequal::Unknown(_) | Unequal::NotTakenOver(_))
                 if copy.end > original.end && !is_failed_over =>
             {
@@ -86,6 +86,14 @@ pub async fn preview(
             Some(unequal) => Some(Diagnosis::new(ProblemKind::UnequalOffsets, &unequal).remedy(unequal.remedy())),
         };
         let holds_copies = pair.map.as_ref().and_then(PartitionMap::copies_end).is_some_and(|end| end > copy.start);
+        if let Err(refusal) = check_markers(&(copy.end..original.start))
+            && obstacle.is_none()
+            && holds_copies
+            && pair.last_run().is_some()
+        {
+            let kinds = topic_kinds(target.admin, BTreeSet::from([route.target.clone()])).await;
+            obstacle = (!kinds[&route.target].clone()?.is_compacted).then_some(refusal);
+        }
         let has_head = obstacle.is_none() && !(holds_copies && pair.last_run().is_some());
         let to_pad = if has_head { (original.start - copy.end).max(0).unsigned_abs() } else { 0 };
         Ok(PreviewedPartition { route: route.clone(), to_pad, obstacle, has_ended })

@@ -1,13 +1,16 @@
 //! Tells the mirror, before it resumes, which partitions can go on keeping their offsets.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use tain_kafka::TopicPartition;
 
 use crate::operations::admin::{CommandError, topic_kinds};
-use crate::operations::moves::{EqualOffsetsReport, MoveLog, PartitionPair, agreement, divergences, pairs};
+use crate::operations::moves::{
+    EqualOffsetsReport, MoveLog, PartitionPair, agreement, divergences, has_kept_offsets, pairs,
+};
 use crate::operations::restore::RestorePlan;
-use crate::state::map::{EqualAtFailback, Key, Route};
+use crate::state::map::{EqualAtFailback, Key, Route, Run};
 
 const PARTITIONS_AT_ONCE: usize = 8;
 
@@ -17,8 +20,7 @@ pub(super) async fn settle(
     resuming: &BTreeSet<Route>,
     restore: &RestorePlan<'_>,
 ) -> Result<Vec<EqualOffsetsReport>, CommandError> {
-    let has_kept_them = |route: &&Route| mirror.map.state().map(route).is_some_and(|map| map.kept_offsets.is_some());
-    let routes = BTreeSet::from_iter(resuming.iter().filter(has_kept_them).cloned());
+    let routes = BTreeSet::from_iter(resuming.iter().filter(|route| has_kept_offsets(mirror, route)).cloned());
     if routes.is_empty() {
         return Ok(Vec::new());
     }
@@ -29,6 +31,7 @@ pub(super) async fn settle(
         let (kind, back) = (kinds[&route.target].clone().unwrap_or_default(), restore.reverse_map(pair));
         let found = agreement(mirror, pair, kind, diverged.get(&pair.source).copied(), back.as_ref()).await?;
         let verdict = found.map(|it| EqualAtFailback {
+            source_id: pair.source_log.as_ref().ok().and_then(|log| log.id),
             target_id: pair.target_log.as_ref().ok().and_then(|log| log.id),
             until: it.until,
             goes_on: it.is_target_behind || (*dry_run && it.is_source_behind && restore.keeps_offsets(&pair.target)),
@@ -47,4 +50,15 @@ pub(super) async fn settle(
         ends_at: (!verdict.goes_on).then_some(verdict.until),
     };
     Ok(verdicts.into_iter().map(report).collect())
+}
+
+/// Has the maps reach as far as the logs were seen to be equal, which may be past what a worker that died had stored.
+pub(super) fn extend_maps(pairs: &mut [PartitionPair], equal_until: &BTreeMap<TopicPartition, i64>) {
+    for pair in pairs {
+        let last = pair.last_run().filter(|last| last.source == last.target);
+        if let (Some(last), Some(map), Some(&until)) = (last, &mut pair.map, equal_until.get(&pair.target)) {
+            let start = last.source_end();
+            map.runs.copy(Run { scanned_from: start, source: start, target: start, len: (until - start).max(0) });
+        }
+    }
 }

@@ -45,6 +45,8 @@ struct Failback<'a> {
     movers: Vec<String>,
     /// By the partition on the target, once a comparison has found them.
     unmapped_copies: BTreeMap<TopicPartition, Vec<Run>>,
+    /// Likewise, where offsets are kept.
+    equal_until: BTreeMap<TopicPartition, i64>,
     ignore_local: bool,
 }
 
@@ -131,6 +133,7 @@ async fn move_to_source(
         report.unlisted = original.restore(request.dry_run).await?;
     }
     original.describe(&mut report);
+    plan.equal_until = original.equal_until();
     let exchange = options.restore.as_ref().filter(|it| it.copy_only && options.stranded == Some(Stranded::Copy));
     if let Some(restore) = exchange.filter(|_| report.unlisted.is_none()) {
         report.rewritten_keys = original.resolve_conflicts(request.dry_run).await?;
@@ -175,7 +178,9 @@ async fn move_to_source(
     report.set_applications(states.reports(), "");
     let is_marked =
         |route: &Route| marks.contains(&Scope::Flow) || marks.contains(&Scope::Topic(route.source.topic.clone()));
-    let resumed = plan.resuming.iter().filter(|route| !is_marked(route)).cloned().collect();
+    // The restore may have added partitions.
+    let restored = original.restored_routes().filter(|route| scope.resuming.contains(&route.source.topic));
+    let resumed = plan.resuming.iter().chain(restored).filter(|route| !is_marked(route)).cloned().collect();
     report.equal_offsets = equal_offsets::settle(&plan.moves_log, &resumed, &original).await?;
     if !request.dry_run {
         plan.moves_log.lock.hold().await?;
@@ -223,7 +228,10 @@ impl<'a> Failback<'a> {
         };
         let (moved, movers) = taken.into_iter().partition(stays_on_source);
         let (unmapped_copies, ignore_local) = (BTreeMap::new(), selection.ignore_local);
-        (Self { moves_log, routes, resuming, movers, unmapped_copies, ignore_local }, moved)
+        (
+            Self { moves_log, routes, resuming, movers, unmapped_copies, equal_until: BTreeMap::new(), ignore_local },
+            moved,
+        )
     }
 
     /// A deleted topic that is restored by name may have no mark, and the mirror must wait until it is whole.
@@ -347,6 +355,7 @@ impl<'a> Failback<'a> {
         }
         let on_the_source = source.fetch_group_offsets(groups).await;
         let truncations = Truncations::find(self.moves_log.mirror, &pairs, &on_the_source, &there).await?;
+        equal_offsets::extend_maps(&mut pairs, &self.equal_until);
         let mut plans = Vec::new();
         for group in groups {
             let obstacle = running.remove(group).map(|who| format!("it is still active on {} ({who})", target.alias()));

@@ -1,14 +1,17 @@
 //! How far the two logs of a route that has kept its offsets are still equal, once applications have run on the target.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Error, TopicPartition};
 
 use super::pairs::PartitionPair;
+use crate::flow::check_markers;
 use crate::operations::admin::{
-    Expected, FlowAdmin, PartitionLog, RecordAuthor, RecordCursor, RecordSource, TopicKind,
+    Expected, FlowAdmin, PartitionLog, RecordAuthor, RecordCursor, RecordSource, TopicKind, describe_logs,
 };
-use crate::state::map::{PartitionMap, Route};
+use crate::state::map::{FILLER_HEADER, PartitionMap, Route};
 use crate::state::origins::Authors;
 
 /// Whether a copy has its original's offsets. The worst last.
@@ -43,8 +46,15 @@ pub(crate) struct Agreement {
     pub is_target_behind: bool,
 }
 
-/// `None` unless the route has kept its offsets so far. `diverged` is where the source has lost what was copied, and
-/// `back` is the map of a restore.
+/// Whether the route keeps its offsets, or did until a failback. A command's file may be older than the connector's config.
+pub(crate) fn has_kept_offsets(mirror: &FlowAdmin, route: &Route) -> bool {
+    let state = mirror.map.state();
+    let by_map =
+        |map: &PartitionMap| map.kept_offsets.is_some() || state.equal_at_failback(route, map.target_id).is_some();
+    mirror.settings.keeps_offsets(&route.source.topic) || state.map(route).is_some_and(by_map)
+}
+
+/// `None` if there is no copy. `diverged` is where the source has lost what was copied, and `back` is the map of a restore.
 pub(crate) async fn agreement(
     mirror: &FlowAdmin,
     pair: &PartitionPair,
@@ -54,40 +64,49 @@ pub(crate) async fn agreement(
 ) -> Result<Option<Agreement>, Error> {
     let route = Route { source: pair.source.clone(), target: pair.target.topic.clone() };
     let Ok(target) = pair.target_log.clone() else { return Ok(None) };
-    let has_ended = mirror.map.state().equal_at_failback(&route, target.id).is_some_and(|it| !it.goes_on);
-    if has_ended || !pair.map.as_ref().is_some_and(|map| map.kept_offsets.is_some() && target.is_of(map.target_id)) {
-        return Ok(None);
-    }
     let source = pair.source_log.clone().unwrap_or_default();
-    let mirrored = pair.last_run().filter(|_| pair.source_log.is_ok()).map(|run| run.target_end());
-    let is_current = |back: &&PartitionMap| source.is_of(back.target_id) && target.is_of(back.source_id);
-    let restored = back.filter(is_current).filter(|it| it.kept_offsets.is_some()).and_then(|it| it.runs.last());
-    let known_to = mirrored.map(|end| end.min(diverged.unwrap_or(end))).max(restored.map(|run| run.target_end()));
-    let from = known_to.unwrap_or(0).max(target.start).min(source.end);
-    let until = first_difference(mirror, pair, [&source, &target], kind, from).await?;
-    // A restore pads an empty log, but has no cheap filler for what the target has deleted behind records.
-    let can_be_filled = source.start == source.end || target.start <= source.end;
+    // A source that has lost its topic starts afresh, whatever became of the old one.
+    let forward = pair.map.as_ref().filter(|_| pair.source_log.is_ok() && pair.last_run().is_some());
+    let back = back.filter(|back| source.is_of(back.target_id) && target.is_of(back.source_id));
+    let earlier = mirror.map.state().equal_at_failback(&route, target.id).filter(|it| source.is_of(it.source_id));
+    let ended = earlier.filter(|it| !it.goes_on && pair.source_log.is_ok()).map(|it| it.until);
+    let shifted = forward.into_iter().chain(back).filter_map(PartitionMap::lowest_shifted).chain(ended).min();
+
+    let mirrored = forward.and_then(PartitionMap::copies_end).map(|end| end.min(diverged.unwrap_or(end)));
+    let restored =
+        back.filter(|it| it.kept_offsets.is_some()).and_then(|it| it.runs.last()).map(|run| run.target_end());
+    let from = mirrored.max(restored).unwrap_or(0).max(target.start).min(source.end);
+    let found = first_difference(mirror, pair, [&source, &target], kind, from..shifted.unwrap_or(i64::MAX)).await?;
+    let can_be_filled =
+        source.start == source.end || kind.is_compacted || check_markers(&(source.end..target.start)).is_ok();
     Ok(Some(Agreement {
-        until,
-        is_source_behind: until >= source.end && can_be_filled,
-        is_target_behind: until >= target.end,
+        until: found,
+        is_source_behind: shifted.is_none() && found >= source.end && can_be_filled,
+        is_target_behind: shifted.is_none() && found >= target.end,
     }))
 }
 
-/// Or else where the shorter log ends. Past the maps lie only the copies of a worker that died, so it is soon found.
+/// Or else where the range or the shorter log ends. Past the maps lie only the copies of a worker that died, so it is soon found.
 async fn first_difference(
     mirror: &FlowAdmin,
     pair: &PartitionPair,
     [source, target]: [&PartitionLog; 2],
     kind: TopicKind,
-    mut from: i64,
+    Range { start: mut from, end }: Range<i64>,
 ) -> Result<i64, Error> {
-    let (end, transforms, mut authors) =
-        (source.end.min(target.end), mirror.transforms(&pair.source), Authors::default());
+    let mut end = end.min(source.end).min(target.end);
+    // What an open transaction holds has not been copied, so the other log cannot have it.
+    for (client, partition) in [(&mirror.source, &pair.source), (&mirror.target, &pair.target)] {
+        if from < end {
+            let mut stable = describe_logs(client, [partition.clone()], Isolation::ReadCommitted).await?;
+            end = stable.remove(partition).transpose()?.map_or(end, |log| end.min(log.end.max(from)));
+        }
+    }
+    let (transforms, mut authors) = (mirror.transforms(&pair.source), Authors::default());
     authors.learn(mirror.map.state().origins(), &pair.target, target.id);
     let mut originals = RecordCursor::new(&mirror.source_reader, &pair.source, mirror.isolation(), source.start);
     let copies = RecordCursor::new(&mirror.target, &pair.target, Isolation::ReadCommitted, target.start);
-    let mut copies = copies.recognising(authors, pair.map.as_ref().and_then(|map| map.source_id));
+    let mut copies = copies.recognising(authors, source.id);
     while from < end {
         let (original, copy) = (originals.first_in(from..end).await?, copies.first_in(from..end).await?);
         let Some(offset) = original.iter().chain(&copy).map(|record| record.offset).min() else { break };
@@ -95,7 +114,9 @@ async fn first_difference(
             [Some(original), Some(copy)] => {
                 Expected::of(original, transforms.as_ref()).mismatch(&copy, !kind.restamps).is_none()
             }
-            [Some(_), None] => false,
+            [Some(original), None] => {
+                original.fields().is_ok_and(|it| it.headers == [(FILLER_HEADER.as_bytes(), None)])
+            }
             // Filler, or the source has deleted its original since.
             [None, _] => copies.author(offset) == RecordAuthor::Counterpart,
         };

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 pub use self::applications::{ApplicationReport, StateDoubt};
 pub(crate) use self::drain::{DrainProgress, Growth, QUIET, active, drain, yet_to_leave};
-pub(crate) use self::equal_offsets::agreement;
+pub(crate) use self::equal_offsets::{Agreement, agreement, has_kept_offsets};
 pub use self::equal_offsets::{EqualOffsetsReport, Equality};
 pub(crate) use self::gaps::known_ends;
 pub(crate) use self::inventory::{CommitsByGroup, FlowInventory};

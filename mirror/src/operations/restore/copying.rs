@@ -93,8 +93,8 @@ impl<'a> PartitionRestore<'a> {
         let last = map.filter(|map| Some(ids(map)) != self.stale).and_then(|map| map.runs.last());
         let (from, to) = self.diff.pending.as_ref().map_or((0, 0), |it| (it.gap.from, it.gap.to));
         // The logs are to end at one offset, so the markers behind the last record count too.
-        let to = self.diff.equal_below.and(self.diff.pair.target_log.as_ref().ok()).map_or(to, |log| log.end.max(to));
-        let last = last.filter(|last| self.diff.equal_below.is_none() || last.source == last.target);
+        let to = self.diff.equal_below().and(self.diff.pair.target_log.as_ref().ok()).map_or(to, |log| log.end.max(to));
+        let last = last.filter(|last| self.diff.equal_below().is_none() || last.source == last.target);
         last.map_or(to.abs_diff(from) + 1, |last| to.abs_diff(last.source_end().clamp(from, to)))
     }
 
@@ -103,7 +103,7 @@ impl<'a> PartitionRestore<'a> {
         let PartitionDiff { pair, pending, back, earlier, .. } = self.diff;
         let PartitionLog { start, end, .. } = *pair.target_log.as_ref().ok()?;
         // Markers before the first record must be mapped too, or they would pass for stranded records.
-        if let Some(equal_below) = self.diff.equal_below {
+        if let Some(equal_below) = self.diff.equal_below() {
             return Some(equal_below.max(start));
         }
         let has_start = self.diff.forward().is_some() || back.is_some() || earlier.deleted_to.is_some();
@@ -144,7 +144,7 @@ impl RestoreWatch<'_> {
                     .collect(),
                 equal_below: ours
                     .iter()
-                    .filter_map(|part| Some((part.route.source.clone(), part.diff.equal_below?)))
+                    .filter_map(|part| Some((part.route.source.clone(), part.diff.equal_below()?)))
                     .collect(),
             },
             assignment: AssignmentStamp { cluster: RESTORER, generation: 0, epoch },

@@ -10,7 +10,7 @@ use super::scope::RestoreScope;
 use super::unmapped::line_up;
 use crate::flow::Side;
 use crate::operations::admin::{FlowAdmin, PartitionLog, RecordCursor, TopicKind};
-use crate::operations::moves::{Gap, PartitionPair, Unshared, agreement};
+use crate::operations::moves::{Agreement, Gap, PartitionPair, Unshared, agreement};
 use crate::state::map::{EarlierCopies, PartitionMap, Route, Run};
 use crate::state::origins::{Authors, Origins, Scan, Stretch};
 
@@ -37,8 +37,8 @@ pub(super) struct PartitionDiff {
     pub passed: Option<Unshared>,
     /// Copies of a topic that the source has lost, which a way back under `tain.copy=local` has dropped.
     pub dropped: Option<Unshared>,
-    /// Set where a restore can keep offsets: below it the two logs are equal, and the source has no more.
-    pub equal_below: Option<i64>,
+    /// Under `tain.offsets=same`.
+    pub agreement: Option<Agreement>,
     /// Why the comparison may be incomplete.
     pub doubt: Option<Error>,
 }
@@ -77,7 +77,7 @@ impl PartitionDiff {
             pending,
             passed,
             dropped,
-            equal_below: None,
+            agreement: None,
             doubt,
         };
         diff.back = flows.opposite.map.state().map(&diff.reverse_route()).filter(|back| diff.is_current(back)).cloned();
@@ -101,10 +101,15 @@ impl PartitionDiff {
     async fn find_agreement(&mut self, mirror: &FlowAdmin, diverged: Option<i64>) {
         if mirror.settings.keeps_offsets(&self.pair.source.topic) {
             match agreement(mirror, &self.pair, self.kind, diverged, self.back.as_ref()).await {
-                Ok(found) => self.equal_below = found.filter(|it| it.is_source_behind).map(|it| it.until),
+                Ok(found) => self.agreement = found,
                 Err(error) => self.doubt = Some(error),
             }
         }
+    }
+
+    /// Where a restore can keep offsets, the one below which the two logs are equal, and past which the source has nothing.
+    pub fn equal_below(&self) -> Option<i64> {
+        self.agreement.filter(|it| it.is_source_behind).map(|it| it.until)
     }
 
     pub fn reverse_route(&self) -> Route {

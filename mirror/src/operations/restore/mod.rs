@@ -307,7 +307,12 @@ impl<'a> RestorePlan<'a> {
 
     /// Whether it restores the target's partition, each record at its own offset.
     pub fn keeps_offsets(&self, copy: &TopicPartition) -> bool {
-        self.restores(copy) && self.diffs.iter().any(|diff| diff.pair.target == *copy && diff.equal_below.is_some())
+        self.restores(copy) && self.diffs.iter().any(|diff| diff.pair.target == *copy && diff.equal_below().is_some())
+    }
+
+    /// By the target's partition, the offset below which its log is seen to equal the source's.
+    pub fn equal_until(&self) -> BTreeMap<TopicPartition, i64> {
+        self.diffs.iter().filter_map(|diff| Some((diff.pair.target.clone(), diff.agreement?.until))).collect()
     }
 
     pub fn reverse_map(&self, pair: &PartitionPair) -> Option<PartitionMap> {
@@ -364,5 +369,5 @@ fn newly_restored(diff: &PartitionDiff, pending: &Unshared) -> Option<Unshared> 
     });
     let restored = copies.reduce(Unshared::and)?;
     // Such runs span the filler too, so the count from before is the better one.
-    Some(if diff.equal_below.is_some() && restored.gap.to >= pending.gap.to { pending.clone() } else { restored })
+    Some(if diff.equal_below().is_some() && restored.gap.to >= pending.gap.to { pending.clone() } else { restored })
 }

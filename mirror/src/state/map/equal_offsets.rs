@@ -24,6 +24,7 @@ pub struct KeptOffsets {
 /// How the latest failback left the two logs of a route that kept its offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EqualAtFailback {
+    pub source_id: Option<TopicId>,
     pub target_id: Option<TopicId>,
     /// Below it, both logs have the same record at each offset, whoever wrote it.
     pub until: i64,
@@ -36,6 +37,11 @@ impl PartitionMap {
     pub fn first_shifted(&self, from: i64) -> Option<i64> {
         let mut shifted = self.each_run().filter(|run| run.len > 0 && run.source != run.target);
         shifted.find(|run| run.target_end() > from).map(|run| run.target.max(from))
+    }
+
+    /// The lowest offset, in either log, of a record whose copy has another.
+    pub fn lowest_shifted(&self) -> Option<i64> {
+        self.each_run().find(|run| run.len > 0 && run.source != run.target).map(|run| run.source.min(run.target))
     }
 
     /// The target offset after the newest copy.

@@ -305,9 +305,14 @@ fn fixed_records() -> Vec<(LogRecord, &'static str, &'static str)> {
             r#"{"version":1,"map":"mm2-offset-map.B.internal"}"#,
         ),
         (
-            Key::EqualAtFailback(route()).with(&super::EqualAtFailback { target_id: None, until: 70, goes_on: true }),
+            Key::EqualAtFailback(route()).with(&super::EqualAtFailback {
+                source_id: None,
+                target_id: None,
+                until: 70,
+                goes_on: true,
+            }),
             r#"{"equal_at_failback":{"topic":"t","partition":2,"target":"A.t"}}"#,
-            r#"{"version":1,"target_id":null,"until":70,"goes_on":true}"#,
+            r#"{"version":1,"source_id":null,"target_id":null,"until":70,"goes_on":true}"#,
         ),
     ]
 }

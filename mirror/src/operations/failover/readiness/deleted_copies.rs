@@ -162,7 +162,7 @@ fn finding(mirror: &FlowAdmin, cause: Cause, records: u64) -> Finding {
         Cause::Purge => Finding::new(FindingKind::DeletedOnTarget, format!("{deleted} that {source} still has"))
             .remedy(format!(
                 "find what deletes from the copy; then copy the topic again with `tain seek --to earliest`, which \
-                 repeats the rest, or delete those records on {source} too"
+                 repeats the rest (under tain.offsets=same, delete the copy instead), or delete those records on {source} too"
             )),
         Cause::Retention => {
             let cause = format!("{deleted} that {source} still has, as the copy's retention allows");

@@ -31,8 +31,10 @@ pub fn judge(mirror: &FlowAdmin, pairs: &[PartitionPair], groups: &mut [GroupRep
         }
         let Some(unread) = first_of(unread.into_iter()) else { continue };
         let cause = format!("{target} will never get records that it has not read, since the mirror skipped {unread}");
-        let remedy =
-            format!("let it read past them on {}, or have them copied with `tain seek`", mirror.source.alias());
+        // Where offsets are kept, a seek cannot go back.
+        let may_seek = !partitions.iter().any(|row| mirror.settings.keeps_offsets(&row.from.topic));
+        let otherwise = if may_seek { ", or have them copied with `tain seek`" } else { "" };
+        let remedy = format!("let it read past them on {}{otherwise}", mirror.source.alias());
         found.insert(group.clone(), Finding::new(FindingKind::Skipped, cause).of_group(group).remedy(remedy));
     }
     // A commit inside a skip has no detail in the map, and the new finding says why.
