@@ -155,7 +155,8 @@ impl Copier {
     /// How long the replies of a side's broker may lie unread: while the flow is caught up and nothing waits for them, or
     /// while that broker has a queue to work on.
     pub fn slack(&mut self) -> impl Fn(Side, BrokerId) -> Option<Duration> {
-        let is_calm = !self.task.writer.take_held_back() && self.task.reader.is_caught_up();
+        let is_calm =
+            !self.task.writer.take_held_back() && !self.task.fillers.is_held_back() && self.task.reader.is_caught_up();
         let (task, linger) = (&self.task, self.task.settings.producer.linger);
         move |side, broker| {
             let slack =

@@ -1,6 +1,6 @@
 //! What fills the offsets that have no record to copy, and the order in which partitions get to write it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -128,10 +128,22 @@ pub struct FillerQueue {
     waiting: BTreeMap<LineKey, VecDeque<Fill>>,
     /// By source partition.
     running: BTreeMap<LineKey, Vec<TopicPartition>>,
+    /// Those that cannot line up before the target has acknowledged their batches.
+    held_back: BTreeSet<TopicPartition>,
 }
 
 impl FillerQueue {
+    pub fn hold_back(&mut self, source: &TopicPartition) {
+        self.held_back.insert(source.clone());
+    }
+
+    /// Whether a filler waits for an acknowledgement, which must then not lie unread.
+    pub fn is_held_back(&self) -> bool {
+        !self.held_back.is_empty()
+    }
+
     pub fn push(&mut self, leader: BrokerId, fill: Fill) {
+        self.held_back.remove(&fill.source);
         self.waiting.entry((leader, fill.gap.filler == Filler::Markers)).or_default().push_back(fill);
     }
 
@@ -152,6 +164,7 @@ impl FillerQueue {
 
     /// Drops its step, unless that has been sent.
     pub fn forget(&mut self, source: &TopicPartition) {
+        self.held_back.remove(source);
         self.waiting.values_mut().for_each(|line| line.retain(|fill| fill.source != *source));
     }
 

@@ -11,9 +11,10 @@ use tain_kafka::writer::Destination;
 
 use super::closing::Closing;
 use super::invariants::Invariants;
+use super::limits::MERGED_BYTES;
 use super::reading::Intake;
 use super::{CopyState, PartitionCopy, Phase};
-use crate::copy::batches::{BatchRules, OutgoingBatch};
+use crate::copy::batches::OutgoingBatch;
 use crate::copy::blockage::Blockage;
 use crate::copy::equal_offsets::{Alignment, Cut, Fill, Filler, Gap, GapRules, Stretch, cut_unopened};
 use crate::copy::task::{Command, Demand, TaskState};
@@ -116,7 +117,6 @@ impl PartitionCopy {
 
     /// Takes the first stretch off the input.
     pub(super) fn cut_input(&mut self, task: &mut TaskState, now: Instant) {
-        let BatchRules { max_bytes, merged_bytes, budget, .. } = self.rules(task, usize::MAX);
         let Phase::Copying(state) = &mut self.phase else { return };
         let (Some(equal), Some(mut fetched)) = (&mut state.equal_offsets, state.input.pop_front()) else { return };
         if let Err(violation) =
@@ -128,8 +128,8 @@ impl PartitionCopy {
         let rules = GapRules {
             is_compacted: equal.is_compacted,
             source_end: self.bounds.map_or(0, |bounds| bounds.stable),
-            max_bytes: max_bytes.min(merged_bytes).min(task.step_bytes().max(LEAST_FILLED_BYTES)),
-            budget,
+            max_bytes: self.limits.max_bytes(task).min(task.step_bytes().clamp(LEAST_FILLED_BYTES, MERGED_BYTES)),
+            budget: task.settings.budget.clone(),
         };
         match cut_unopened(&fetched, &rules).transpose() {
             Some(cut) => self.take_cut(cut, task, now),
@@ -180,6 +180,9 @@ impl PartitionCopy {
             None => Intake::Open,
         };
         let is_due = equal.job.is_none() && task.writer.is_idle(&self.route.source);
+        if equal.job.is_none() && !is_due {
+            task.fillers.hold_back(&self.route.source);
+        }
         match &mut task.rate_limiter {
             Some(limiter) if is_due => {
                 let demand = Demand { owed_bytes: gap.bytes() + state.input_bytes(), fetched_bytes: 0, batch_bytes: 0 };
@@ -195,7 +198,7 @@ impl PartitionCopy {
     /// Lines up the next step of the gap, if there is one, and gives its bytes.
     pub(super) fn fill_gap(&mut self, task: &mut TaskState, now: Instant) -> Option<usize> {
         self.phase.open()?.equal_offsets.as_ref()?.gap.as_ref()?;
-        let (max_bytes, destination) = (self.rules(task, usize::MAX).max_bytes, self.destination());
+        let (max_bytes, destination) = (self.limits.max_bytes(task), self.destination());
         let Ok(leader) = task.target.leader(&destination.partition) else {
             self.close(Closing::Upset(format!("{} has no leader", destination.partition)), task, now);
             return Some(0);

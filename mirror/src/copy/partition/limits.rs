@@ -13,7 +13,7 @@ use crate::state::origins::Echoes;
 /// A broker's default `message.max.bytes`, for a target that will not tell us its own.
 const DEFAULT_MAX_BYTES: usize = 1_048_588;
 /// Five of these in flight fill 500 Mbit/s over an 80 ms round trip.
-const MERGED_BYTES: usize = 1 << 20;
+pub(super) const MERGED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct BatchLimits {
@@ -30,6 +30,12 @@ impl BatchLimits {
         if self.described != max_bytes {
             (self.described, self.learned) = (max_bytes, None);
         }
+    }
+
+    /// The largest batch that the target is thought to take.
+    pub fn max_bytes(&self, task: &TaskState) -> usize {
+        let lower = [self.learned, task.settings.producer.max_request_size, task.writer.request_limit()];
+        lower.into_iter().flatten().fold(self.described.unwrap_or(DEFAULT_MAX_BYTES), usize::min)
     }
 
     /// Whether the batch is worth sending again: in another codec, or in halves, since one of its records may be at fault.
@@ -56,9 +62,8 @@ impl BatchLimits {
 impl PartitionCopy {
     /// `step_bytes` is the most that a rate limit lets it prepare at once.
     pub(super) fn rules(&self, task: &TaskState, step_bytes: usize) -> BatchRules {
-        let (BatchLimits { described, learned, bisection, refused_codecs }, settings) = (self.limits, &task.settings);
+        let (BatchLimits { bisection, refused_codecs, .. }, settings) = (self.limits, &task.settings);
         let producer = &settings.producer;
-        let lower = [learned, producer.max_request_size, task.writer.request_limit()].into_iter().flatten();
         BatchRules {
             remote: Arc::clone(&self.remote),
             partition: self.route.source.partition,
@@ -67,7 +72,7 @@ impl PartitionCopy {
             codec: producer.compression,
             level: producer.compression_level,
             refused_codecs,
-            max_bytes: lower.fold(described.unwrap_or(DEFAULT_MAX_BYTES), usize::min),
+            max_bytes: self.limits.max_bytes(task),
             hard_max_bytes: producer.max_request_size,
             merged_bytes: MERGED_BYTES,
             step_bytes,
