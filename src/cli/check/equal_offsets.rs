@@ -19,7 +19,7 @@ use crate::operations::trial::read_map;
 use crate::worker::WorkerSettings;
 
 /// Of one task and one broker on loopback, as docs/reference/performance.md has it.
-const OFFSETS_PER_SECOND: f64 = 15e6;
+const OFFSETS_PER_SECOND: f64 = 10e6;
 /// As the rate limit counts them.
 const PADDING_BYTES: f64 = 0.9;
 const TOMBSTONE_BYTES: f64 = 4.0;
