@@ -110,7 +110,11 @@ function consequences(report, { source, target }) {
     [`Left only on ${target}`, records(report.left_on_target)],
     [
       'Equal offsets end',
-      names(report.equal_offsets.filter((it) => it.ends_at !== null).map((it) => `${it.topic}-${it.partition} at ${it.ends_at}`)),
+      names(
+        report.equal_offsets
+          .filter((it) => it.ends_at !== null)
+          .map((it) => `${it.topic}-${it.partition} at ${it.ends_at}`),
+      ),
     ],
     [`Groups still running on ${source}`, names(Object.keys(report.active_on_source))],
     ['Groups with no stored commits', names(report.unfollowed)],
