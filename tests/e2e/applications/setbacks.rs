@@ -33,7 +33,8 @@ fn rights_that_the_source_withholds_are_named_until_they_are_granted() {
     estate.await_finding("Tain may not see whether it has internal topics");
 
     // Only the coordinator can say that this transaction is not ending.
-    let producer = source.producer(&[("transactional.id", &format!("{}-0", app.group))]);
+    let producer =
+        source.producer(&[("transactional.id", &format!("{}-0", app.group)), ("transaction.timeout.ms", "900000")]);
     producer.begin();
     producer.send(&app.repartition, numbered(4..5, 1));
     let (flow, open_end) = (&estate.flow, source.end_offsets(&app.repartition));

@@ -172,6 +172,6 @@ fn a_copy_that_was_made_with_translated_offsets_is_not_called_equal() {
 
     let shifted = "the copy at 0 has its original elsewhere";
     assert_found(&check("mm2.properties", same(&flow).to_string(), &[]).1, &["error", shifted]);
-    operator.says("ready", &[], 1, &[shifted, "delete the copy", "tain.offsets.topics"]);
+    operator.says("ready", &[], 1, &[shifted, "delete it", "tain.offsets.topics"]);
     assert_eq!(operator.json("verify", &[], 1)["partitions"][0]["offsets"], json!({"state": "unequal", "until": 0}));
 }
