@@ -167,7 +167,7 @@ impl Aligner {
             // Unmapped, the filler would pass for stranded records. A crash cuts the run to what was written.
             let Range { start, end } = *offsets;
             progress.map.runs.cut_source(start);
-            progress.map.runs.copy(Run { scanned_from: start, source: start, target: start, len: end - start });
+            progress.map.runs.copy(Run::in_place(start, end));
         }
         if gap.is_none() && blockage.is_none() {
             progress.map.runs.end_level_at(end);
@@ -194,7 +194,7 @@ impl Aligner {
         let has_news = start < end && self.from < end;
         if start < end {
             progress.map.runs.cut_source(start);
-            progress.map.runs.copy(Run { scanned_from: start, source: start, target: start, len: end - start });
+            progress.map.runs.copy(Run::in_place(start, end));
         }
         self.epochs.iter().filter(|it| it.1 < end).for_each(|epoch| progress.map.runs.note_epoch(*epoch));
         progress.map.foreign.retain(|range| range.end <= self.from);

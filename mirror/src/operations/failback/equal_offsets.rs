@@ -57,8 +57,7 @@ pub(super) fn extend_maps(pairs: &mut [PartitionPair], equal_until: &BTreeMap<To
     for pair in pairs {
         let last = pair.last_run().filter(|last| last.source == last.target);
         if let (Some(last), Some(map), Some(&until)) = (last, &mut pair.map, equal_until.get(&pair.target)) {
-            let start = last.source_end();
-            map.runs.copy(Run { scanned_from: start, source: start, target: start, len: (until - start).max(0) });
+            map.runs.copy(Run::in_place(last.source_end(), until));
         }
     }
 }

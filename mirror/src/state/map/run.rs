@@ -15,6 +15,11 @@ pub struct Run {
 }
 
 impl Run {
+    /// Of copies that have their originals' offsets.
+    pub fn in_place(start: i64, end: i64) -> Self {
+        Self { scanned_from: start, source: start, target: start, len: (end - start).max(0) }
+    }
+
     pub fn source_end(&self) -> i64 {
         self.source + self.len
     }

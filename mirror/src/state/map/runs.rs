@@ -134,7 +134,7 @@ impl Runs {
         match self.tail.last_mut() {
             Some(last) if last.len == 0 && last.source == offset => last.target = offset,
             Some(last) if last.source_end() >= offset => {}
-            _ => self.push(Run { scanned_from: offset, source: offset, target: offset, len: 0 }),
+            _ => self.push(Run::in_place(offset, offset)),
         }
     }
 
