@@ -44,7 +44,13 @@ fn rights_that_the_source_withholds_are_named_until_they_are_granted() {
     });
 
     allow("reader", TransactionalId, &prefix, &[Describe]);
-    assert_eq!(estate.await_point()["guarantee"], "exactly_once");
+    // The flow itself need not be ready, since a transaction that stays open comes to block its partition.
+    let now = tain_kafka::epoch_millis();
+    wait_for_eq("a new point with no doubt", json!([true, "exactly_once", null]), || {
+        let report: Value = serde_json::from_str(&estate.operator.run("ready", &["--json"]).stdout).unwrap_or_default();
+        let application = &report["applications"][0];
+        json!([application["point_at"].as_i64() > Some(now), application["guarantee"], application["doubt"]])
+    });
     assert_eq!(source.end_offsets(&app.repartition), open_end);
 }
 

@@ -106,10 +106,8 @@ impl<'a> PointKeeper<'a> {
         let (context, stored) = (&self.groups.context, state.applications().points(group));
         let age = |other: &RecoveryPoint| point.at.saturating_sub(other.at);
         let is_same = |other: &RecoveryPoint| RecoveryPoint { at: other.at, ..point.clone() } == *other;
-        let is_better =
-            |other: &RecoveryPoint| other.doubt.is_none() && point.doubt.is_some() && age(other) < PREFERENCE_MILLIS;
         let is_current = |other| is_same(other) && (age(other) < RENEWAL_MILLIS || point.is_stateless());
-        if stored.first().is_some_and(|(_, newest)| is_better(newest) || is_current(newest)) {
+        if stored.first().is_some_and(|(_, newest)| is_preferred(newest, &point) || is_current(newest)) {
             return Vec::new();
         }
         let application = Application { group: group.to_owned(), roles: point.roles(), is_hidden: point.is_hidden };
@@ -122,6 +120,13 @@ impl<'a> PointKeeper<'a> {
         let dropped = stored.iter().map(|(it, _)| *it).filter(|it| *it != slot && !kept.contains(it));
         [key(slot).with(&point)].into_iter().chain(dropped.map(|it| key(it).tombstone())).collect()
     }
+}
+
+/// A point of other topics is of no use to the application as it is now, however exact.
+fn is_preferred(stored: &RecoveryPoint, new: &RecoveryPoint) -> bool {
+    let is_recent = new.at.saturating_sub(stored.at) < PREFERENCE_MILLIS;
+    let is_alike = (stored.roles(), stored.is_hidden) == (new.roles(), new.is_hidden);
+    stored.doubt.is_none() && new.doubt.is_some() && is_recent && is_alike
 }
 
 fn lacks_topics(state: &MapState, group: &str, listing: &Metadata) -> bool {
@@ -190,6 +195,18 @@ fn of_gone_groups(state: &MapState) -> Vec<LogRecord> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::state::map::PointTopic;
+
+    #[test]
+    fn an_exact_point_outlives_one_in_doubt_only_if_it_is_recent_and_of_the_same_topics() {
+        let exact = RecoveryPoint::default();
+        let in_doubt = RecoveryPoint { at: 1, doubt: Some("why".into()), ..exact.clone() };
+        assert!(is_preferred(&exact, &in_doubt));
+        let store = PointTopic { role: TopicRole::Changelog, topic_id: None, partitions: Vec::new() };
+        assert!(!is_preferred(&exact, &RecoveryPoint { topics: [("new".into(), store)].into(), ..in_doubt.clone() }));
+        assert!(!is_preferred(&RecoveryPoint { is_hidden: true, ..exact.clone() }, &in_doubt));
+        assert!(!is_preferred(&exact, &RecoveryPoint { at: PREFERENCE_MILLIS, ..in_doubt }));
+    }
 
     #[test]
     fn a_copy_that_is_steadily_behind_always_has_a_point_not_much_older_than_its_lag() {
