@@ -5,7 +5,7 @@ use std::fmt::{self, Debug};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::{Cluster, eventually};
+use crate::{Cluster, eventually, wait_for_eq};
 
 /// The offset and the length come before the bytes that the length counts.
 const LOG_OVERHEAD: usize = 12;
@@ -121,6 +121,10 @@ impl Cluster {
                 let kept: usize = batches.iter().filter(|it| it.last_offset() < *cut).map(|it| it.bytes.len()).sum();
                 let file = fs::OpenOptions::new().write(true).open(self.first_segment(broker, topic));
                 file.and_then(|file| file.set_len(kept as u64)).expect("cut a segment");
+                // A new controller that never saw the broker dead would hold no election.
+                if self.version().has_zookeeper() && self.size() > 1 {
+                    wait_for_eq("the leader to be missed", Some(-1), || self.leaders(topic).first().copied());
+                }
             }
             self.start_broker(broker);
         }
