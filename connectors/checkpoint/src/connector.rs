@@ -1,29 +1,24 @@
-//! Finds the groups that read mirrored topics, and hands them to tasks.
+//! The connector's jobs: it has the groups found and dealt to tasks, and clears away what is stored of those that are gone.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::OptionFuture;
-use tain_connector::problems::{Diagnosis, ProblemKind, ProblemSet, RetriedJob, Subject};
+use tain_connector::problems::{Diagnosis, ProblemSet, RetriedJob, Subject};
 use tain_connector::{Connector, ConnectorContext, Failure, Props};
 use tain_kafka::epoch_millis;
 use tain_mirror::flow::{CheckpointSettings, Dealing, Side, Work, keep_dealt, log_warnings};
 use tain_mirror::groups::Groups;
 use tain_mirror::state::MapLocator;
-use tain_mirror::state::map::{GroupTopic, Key, MapError, MapTopic, Scope, ShareGroup};
+use tain_mirror::state::map::{GroupTopic, Key, MapError, MapTopic, Scope};
 use tain_mirror::state::origins::MapTopics;
 use tain_mirror::topics::InternalTopic;
 use tokio::sync::watch;
 
+use super::discovery::{Followed, discover};
 use super::marks::MarkedGroup;
 use super::orphans::Orphans;
-
-/// Each batch that finds a group rewrites the task configs, so these are larger than a task's.
-const GROUPS_PER_LOOK: usize = 1000;
-
-type Followed = watch::Sender<Option<BTreeSet<String>>>;
 
 pub(super) struct CheckpointConnector {
     pub config: Props,
@@ -51,7 +46,8 @@ impl Connector for CheckpointConnector {
 
         let (followed, followed_seen) = watch::channel(None);
         let locator = MapLocator::new(flow, &MapTopics::of_process())?;
-        let work = |flow| keep_groups(CheckpointSettings { flow, ..self.settings.clone() }, &context, &followed);
+        let name = self.config.get("name").map_or("", String::as_str);
+        let work = |flow| keep_groups(name, CheckpointSettings { flow, ..self.settings.clone() }, &context, &followed);
         tokio::try_join!(
             locator.follow(flow, (&context.deployment, &context.reporter), work),
             keep_dealt(followed_seen, &context, Dealing::default()).map(Ok),
@@ -62,13 +58,14 @@ impl Connector for CheckpointConnector {
 }
 
 async fn keep_groups(
+    name: &str,
     settings: CheckpointSettings,
     context: &ConnectorContext,
     followed: &Followed,
 ) -> Result<(), Failure> {
     let groups = Groups::in_worker(settings)?;
     tokio::join!(
-        discover(&groups, context, followed),
+        discover(name, &groups, context, followed),
         report_marks(&groups, context),
         clear_orphans(&groups, context),
         forget_deselected(&groups, context),
@@ -137,86 +134,4 @@ async fn forget(groups: &Groups, names: &[String]) -> Result<(), MapError> {
         }
     }
     groups.context.map.write(&tombstones).await
-}
-
-async fn discover(groups: &Groups, context: &ConnectorContext, followed: &Followed) {
-    let mut job = RetriedJob::new(
-        Subject::job("finding the groups"),
-        groups.context.settings.flow.admin_timeout,
-        &context.reporter,
-    );
-    let mut discovery = GroupDiscovery {
-        groups,
-        known: context.previous_tasks.iter().flat_map(String::listed_in).collect(),
-        followed,
-        problems: ProblemSet::new(&context.reporter),
-    };
-    loop {
-        if job.attempt(discovery.round()).await.is_some() {
-            let Some(interval) = groups.context.settings.refresh_groups else { return };
-            tokio::time::sleep(interval).await;
-        }
-    }
-}
-
-struct GroupDiscovery<'a> {
-    groups: &'a Groups,
-    /// The groups that tasks have.
-    known: BTreeSet<String>,
-    followed: &'a Followed,
-    problems: ProblemSet,
-}
-
-impl GroupDiscovery<'_> {
-    /// A broker that does not answer fails the round, but only after the other brokers' groups are handed out.
-    async fn round(&mut self) -> Result<(), MapError> {
-        let listing = self.groups.reader.list().await;
-        // A group that has left the source stays with a task until that has cleared its stored commits.
-        let stored = self.selected(self.groups.reader.stored_groups());
-        let listed = self.selected(listing.groups);
-        self.problems.end_round(|_| false);
-        let mut known = self.selected(self.known.clone());
-        known.retain(|group| listing.failure.is_some() || listed.contains(group));
-        self.known = &known | &stored;
-
-        let newcomers: Vec<_> = listed.difference(&self.known).cloned().collect();
-        for batch in newcomers.chunks(GROUPS_PER_LOOK) {
-            let fetched = self
-                .groups
-                .context
-                .patiently(async { Ok(self.groups.reader.fetch_commits(batch).await) })
-                .await
-                .unwrap_or_default();
-            // One that cannot be read goes to a task too, which says why.
-            let is_idle = |group: &String| matches!(fetched.get(group), Some(Ok(commits)) if commits.is_empty());
-            self.known.extend(batch.iter().filter(|group| !is_idle(group)).cloned());
-            self.followed.send_replace(Some(self.known.clone()));
-        }
-        self.followed.send_replace(Some(self.known.clone()));
-        self.store_share_groups(listing.share_groups, listing.failure.is_none()).await?;
-        Ok(listing.failure.map_or(Ok(()), Err)?)
-    }
-
-    /// They cannot be moved, and a failover must say so with the source dead too.
-    async fn store_share_groups(&mut self, listed: BTreeSet<String>, are_all: bool) -> Result<(), MapError> {
-        let (listed, map) = (self.selected(listed), &self.groups.context.map);
-        let stored = BTreeSet::from_iter(map.state().observations().share_groups().cloned());
-        let gone = self.selected(stored.difference(&listed).filter(|_| are_all).cloned());
-        let new = listed.difference(&stored).map(|group| Key::ShareGroup(group.clone()).with(&ShareGroup {}));
-        let changes = Vec::from_iter(new.chain(gone.into_iter().map(|group| Key::ShareGroup(group).tombstone())));
-        if map.is_present() && map.is_fresh() { map.write(&changes).await } else { Ok(()) }
-    }
-
-    fn selected(&mut self, groups: impl IntoIterator<Item = String>) -> BTreeSet<String> {
-        let is_selected = |group: &String| {
-            let verdict = self.groups.context.settings.groups.accepts(group);
-            verdict
-                .inspect_err(|error| {
-                    self.problems.raise(Subject::Group(group.clone()), Diagnosis::new(ProblemKind::Filter, error))
-                })
-                .unwrap_or(false)
-        };
-        // A task config cannot list a group with no name.
-        groups.into_iter().filter(|group| !group.is_empty()).filter(is_selected).collect()
-    }
 }

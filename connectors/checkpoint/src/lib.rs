@@ -1,6 +1,7 @@
 //! MirrorCheckpointConnector, which tells the target where each consumer group would resume.
 
 mod connector;
+mod discovery;
 mod emitter;
 mod exactness;
 mod marks;

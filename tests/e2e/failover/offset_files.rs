@@ -38,6 +38,11 @@ fn a_consumer_that_stores_its_own_offsets_resumes_at_the_very_record() {
     let malformed = scratch_file("offsets.csv", format!("{topic},0,1\n{topic},1,x"));
     operator.says("translate", &["--offsets", malformed.to_str().unwrap()], 2, &["line 2", "the offset 'x'"]);
 
+    flow.target.read_until(&map_topic(&flow), "what was seen of the source", |records| {
+        ["no_groups", "watermarks", "observer"]
+            .iter()
+            .all(|kind| records.iter().any(|it| it.key_text()[2..].starts_with(kind)))
+    });
     for is_dead in [false, true] {
         if is_dead {
             link.cut();
@@ -52,4 +57,7 @@ fn a_consumer_that_stores_its_own_offsets_resumes_at_the_very_record() {
     }
     let ahead = translate(&format!("{topic},0,9999"), source, 0);
     assert_eq!(ahead, (Some(format!("{copy},0,10\n")), json!([false])));
+
+    // Such an application has no group, and that is no reason to doubt the failover.
+    operator.says("failover", &[], 0, &["Moved 0 groups"]);
 }

@@ -42,11 +42,11 @@ impl<'a> FlowInventory<'a> {
             return Err(CommandError::Failed(format!("{}, and {error}", mirror.no_map())));
         }
         let unlisted = match (&outage, listed.failure) {
-            // The stored commits stand in for the list, unless nothing stores any.
+            // The stored commits stand in for the list, unless nothing would have stored any.
             (Some(outage), _) => {
-                let are_stored =
-                    mirror.groups.context.settings.has_work() && !mirror.groups.reader.stored_groups().is_empty();
-                (!are_stored).then(|| outage.clone())
+                let are_stored = !mirror.groups.reader.stored_groups().is_empty();
+                let are_known = are_stored || mirror.map.state().observations().had_no_groups();
+                (!(are_known && mirror.groups.context.settings.has_work())).then(|| outage.clone())
             }
             (None, Some(failure)) => Some(failure),
             (None, None) => {

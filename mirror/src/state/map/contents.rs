@@ -365,6 +365,7 @@ impl MapState {
             Key::Watermarks(topic) => self.observations.put_topic(topic, parse(value)?),
             Key::Group(group) => self.observations.put_group(group, parse(value)?),
             Key::ShareGroup(group) => self.observations.put_share_group(group, parse(value)?),
+            Key::NoGroups(connector) => self.observations.put_no_groups(connector, parse(value)?),
             Key::Order(id) => put(&mut self.order_log, id, parse(value)?),
             Key::Point(slot) => self.applications.put_point(slot, parse(value)?),
             Key::StateMove(group) => self.applications.put_move(group, parse(value)?),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tain_kafka::TopicId;
+use tain_kafka::batch::Fields;
 
 use super::contents::{MapState, PartitionMap};
 use super::records::Route;
@@ -9,6 +10,11 @@ use crate::flow::differ;
 
 /// The header on each tombstone that only fills an offset. It has no value.
 pub const FILLER_HEADER: &str = "tain.filler";
+
+/// A transform may have given it other headers too.
+pub fn is_filler_tombstone(fields: &Fields<'_>) -> bool {
+    fields.value.is_none() && fields.headers.iter().any(|(name, _)| *name == FILLER_HEADER.as_bytes())
+}
 
 /// In the map of a route that keeps its offsets. Its runs span the filler too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +86,16 @@ mod tests {
         assert_eq!(state.changes(&route, 1, &map), [LogRecord::new(KEY, VALUE)]);
         state.apply(&LogRecord::new(KEY, VALUE)).unwrap();
         assert_eq!(state.map(&route), Some(&map));
+    }
+
+    #[test]
+    fn a_filler_is_known_also_where_a_transform_has_added_a_header() {
+        let is_filler = |value, names: &[&'static str]| {
+            let headers = names.iter().map(|name| (name.as_bytes(), None)).collect();
+            is_filler_tombstone(&Fields { key: Some(b"k"), value, headers })
+        };
+        assert!(is_filler(None, &[FILLER_HEADER]) && is_filler(None, &[FILLER_HEADER, "origin"]));
+        assert!(!is_filler(None, &["origin"]) && !is_filler(Some(b"v"), &[FILLER_HEADER]));
     }
 
     #[test]

@@ -46,7 +46,7 @@ pub(crate) use self::configs::AppliedConfigs;
 pub use self::contents::MapState;
 pub(crate) use self::contents::PartitionMap;
 pub(crate) use self::deletions::{Deletions, EarlierCopies};
-pub use self::equal_offsets::{EqualAtFailback, FILLER_HEADER, KeptOffsets};
+pub use self::equal_offsets::{EqualAtFailback, FILLER_HEADER, KeptOffsets, is_filler_tombstone};
 pub(crate) use self::foreign::Marker;
 pub(crate) use self::groups::{
     GroupCommits, OwnCommit, Placed, PlacedOffset, SyncedCommit, SyncedCommits, TopicCommits,
@@ -54,8 +54,8 @@ pub(crate) use self::groups::{
 pub use self::groups::{GroupTopic, Inexact, SourceCommit};
 pub(crate) use self::history::{Divergence, EpochStart};
 pub(crate) use self::lineages::{Feed, Lineage, Origin, OriginRecords, Registered, Registration};
-pub use self::observations::ShareGroup;
 pub(crate) use self::observations::{Blocked, EarlierEnds, GroupObservation, Round, Seen, SourceCut, Watermarks};
+pub use self::observations::{NoGroups, ShareGroup};
 pub use self::orders::{OrderRecord, OrderState};
 pub use self::owners::Owner;
 pub(crate) use self::owners::{Ownership, Probe};

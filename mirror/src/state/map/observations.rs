@@ -82,12 +82,21 @@ pub struct GroupObservation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ShareGroup {}
 
+/// A checkpoint connector has listed the source's groups, and found none to follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NoGroups {
+    /// By then it will have looked again, if it still runs.
+    pub until: u64,
+}
+
 #[derive(Debug, Default)]
 pub struct Observations {
     rounds: BTreeMap<Arc<str>, Round>,
     topics: BTreeMap<Arc<str>, Watermarks>,
     groups: BTreeMap<String, GroupObservation>,
     share_groups: BTreeMap<String, ShareGroup>,
+    /// By connector.
+    no_groups: BTreeMap<String, NoGroups>,
 }
 
 impl Observations {
@@ -120,6 +129,16 @@ impl Observations {
         self.share_groups.keys()
     }
 
+    pub fn no_groups(&self, connector: &str) -> Option<NoGroups> {
+        self.no_groups.get(connector).copied()
+    }
+
+    /// Whether the source was known to have no group to move when its topics were last seen.
+    pub fn had_no_groups(&self) -> bool {
+        let last_seen = self.topics.values().filter_map(|it| self.time_of(&it.seen)).max();
+        last_seen.is_some_and(|at| self.no_groups.values().any(|it| at <= it.until))
+    }
+
     pub(super) fn put_round(&mut self, observer: Arc<str>, round: Option<Round>) {
         put(&mut self.rounds, observer, round);
     }
@@ -134,6 +153,10 @@ impl Observations {
 
     pub(super) fn put_share_group(&mut self, group: String, record: Option<ShareGroup>) {
         put(&mut self.share_groups, group, record);
+    }
+
+    pub(super) fn put_no_groups(&mut self, connector: String, record: Option<NoGroups>) {
+        put(&mut self.no_groups, connector, record);
     }
 }
 
@@ -175,6 +198,11 @@ mod tests {
                 r#"{"version":1,"seen":{"at":500},"unmirrored":["u"]}"#,
             ),
             (Key::ShareGroup("s".into()).with(&ShareGroup {}), r#"{"share_group":"s"}"#, r#"{"version":1}"#),
+            (
+                Key::NoGroups("k".into()).with(&NoGroups { until: 2000 }),
+                r#"{"no_groups":"k"}"#,
+                r#"{"version":1,"until":2000}"#,
+            ),
             (Key::Pause("t".into()).with(&Mark { at: 3 }), r#"{"pause":"t"}"#, r#"{"version":1,"at":3}"#),
         ];
         let mut state = MapState::default();
@@ -186,6 +214,10 @@ mod tests {
         let seen = state.observations();
         assert_eq!((&seen.topics()["t"], &seen.groups()["g"]), (&watermarks, &group));
         assert_eq!([&watermarks.seen, &group.seen].map(|it| seen.time_of(it)), [Some(2000), Some(500)]);
-        assert!(seen.share_groups().eq(["s"]) && state.is_paused("t"));
+        assert!(seen.share_groups().eq(["s"]) && state.is_paused("t") && seen.had_no_groups());
+
+        // The checkpoint connector has stopped looking before the source was lost.
+        state.apply(&Key::Observer("c".into()).with(&Round { at: 2001, ..round })).unwrap();
+        assert!(!state.observations().had_no_groups());
     }
 }

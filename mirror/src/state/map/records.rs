@@ -97,6 +97,8 @@ pub enum Key {
     Watermarks(Arc<str>),
     Group(String),
     ShareGroup(String),
+    /// By checkpoint connector.
+    NoGroups(String),
     /// By the topic's name on the source. Its value is a [`Mark`].
     Pause(Arc<str>),
     /// By the order's id.
