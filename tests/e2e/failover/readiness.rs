@@ -177,6 +177,10 @@ fn records_that_the_target_has_deleted_or_was_never_sent_are_not_called_copied()
     assert_eq!(column(&report["topics"], "deleted"), json!([4, 0, 4, 0]), "{report}");
     assert_eq!((&report["complete_at"], &report["waiting"]), (&Value::Null, &json!(4)));
     assert_eq!(column(&report["groups"], "exact"), json!([false, false, true]));
+    let translated = |arguments: &[&str]| column(&operator.json("translate", arguments, 0)["partitions"], "exact");
+    assert_eq!([&before, &past].map(|group| translated(&["--group", group])), [json!([false]), json!([true])]);
+    let file = scratch_file("offsets.csv", format!("before,{skipped},0,5\npast,{skipped},0,20"));
+    assert_eq!(translated(&["--offsets", file.to_str().unwrap()]), json!([false, true]));
     let unnamed = Operator { file: operator.file.clone(), flow: None };
     unnamed.says("ready", &[], 1, &["is not complete", "offsets 10 to 19", "offsets 15 to 19"]);
     operator.says("ready", &["--topics", &brief], 0, &["but for 4 records that it has deleted", "retention allows"]);

@@ -17,6 +17,7 @@ mod readiness;
 mod report;
 mod schema_report;
 mod scope;
+mod skips;
 
 use std::time::Duration;
 
@@ -34,6 +35,7 @@ pub use self::report::{
 };
 pub use self::schema_report::{SchemaReport, SubjectDifference};
 pub(crate) use self::scope::{MoveScope, TopicNames};
+pub(crate) use self::skips::{Skips, note_skips};
 
 #[derive(Clone, Default)]
 pub struct MoveRequest {

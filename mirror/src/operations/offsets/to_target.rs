@@ -10,7 +10,7 @@ use super::file::Entry;
 use super::{Place, check_within, row};
 use crate::groups::{GroupPosition, SourceCommits};
 use crate::operations::admin::{CommandError, FlowAdmin, PartitionLogs, describe_logs};
-use crate::operations::moves::{CommitsByGroup, FlowInventory, PartitionMove};
+use crate::operations::moves::{CommitsByGroup, FlowInventory, PartitionMove, note_skips};
 use crate::state::map::{GroupCommits, SourceCommit, TopicCommits};
 
 pub(super) async fn translate(
@@ -62,7 +62,9 @@ pub(super) async fn translate(
         let translated = translated.as_ref().map_err(ToString::to_string)?;
         Ok((translated.partition.clone(), translated.offset, translated.inexact.map(|why| why.to_string())))
     };
-    Ok(entries.iter().map(|entry| row(entry, place(entry))).collect())
+    let mut rows = Vec::from_iter(entries.iter().map(|entry| row(entry, place(entry))));
+    note_skips(inventory, &mut rows).await?;
+    Ok(rows)
 }
 
 /// No real group's commits or notes may have a say.

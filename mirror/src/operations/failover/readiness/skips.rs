@@ -3,33 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::first_of;
-use crate::flow::{differ, streams};
 use crate::operations::admin::FlowAdmin;
-use crate::operations::moves::{Finding, FindingKind, GroupReport, PartitionPair};
+use crate::operations::moves::{Finding, FindingKind, GroupReport, PartitionPair, Skips};
 use crate::state::map::Inexact;
 
 /// Their placement stands, but is no longer called exact. `findings` holds those of the placements.
 pub fn judge(mirror: &FlowAdmin, pairs: &[PartitionPair], groups: &mut [GroupReport], findings: &mut Vec<Finding>) {
-    let state = mirror.map.state();
-    let current = pairs.iter().filter(|it| it.last_run().is_some() && !streams::is_repartition(&it.source.topic));
-    let skipped = BTreeMap::from_iter(current.filter_map(|pair| {
-        let map = pair.map.as_ref()?;
-        let seek = state.seek(&pair.source).filter(|it| !differ(it.topic_id, map.source_id)).map(|it| it.offset);
-        Some((&pair.source, map.skipped(pair.source_start(&state).unwrap_or(0), seek)))
-    }));
+    let skips = Skips::of(&mirror.map.state(), pairs);
     let (target, coarse) = (mirror.target.alias(), Inexact::Coarse.to_string());
     let mut found = BTreeMap::new();
     for GroupReport { group, partitions, .. } in groups {
-        let mut unread = Vec::new();
-        for row in partitions.iter_mut().filter(|row| row.new_offset.is_some()) {
-            let Some(skip) = skipped.get(&row.from).into_iter().flatten().find(|it| it.end > row.offset) else {
-                continue;
-            };
-            let offsets = format!("offsets {} to {}", skip.start.max(row.offset), skip.end - 1);
-            (row.exact, row.note) = (false, Some(format!("it has not read {offsets}, which the mirror has skipped")));
-            unread.push(format!("{offsets} of {}", row.from));
-        }
-        let Some(unread) = first_of(unread.into_iter()) else { continue };
+        let unread = partitions.iter_mut().filter_map(|row| Some(format!("{} of {}", skips.qualify(row)?, row.from)));
+        let Some(unread) = first_of(unread) else { continue };
         let cause = format!("{target} will never get records that it has not read, since the mirror skipped {unread}");
         // Where offsets are kept, a seek cannot go back.
         let may_seek = !partitions.iter().any(|row| mirror.settings.keeps_offsets(&row.from.topic));
