@@ -105,6 +105,13 @@ fn padding_shows_with_its_progress_and_is_not_called_equal() {
     let browser = Browser::start();
     browser.open(&format!("{}/ui/#partitions", worker.url()));
     browser.wait_for_text(".grid .rows .row", &["padding ", "%", &topic]);
+
+    // A failover cannot wait for it, and its applications must not find any.
+    operator.json("failover", &[], 0);
+    flow.target.produce(&flow.remote(&topic), [Record::new("own")]);
+    assert_eq!(Vec::from_iter(flow.target.read(&flow.remote(&topic)).iter().map(Record::value_text)), ["own"]);
+    let report: Value = serde_json::from_str(&operator.run("ready", &["--json"]).stdout).unwrap();
+    assert_eq!(report["topics"][0]["offsets"], json!({"state": "unequal", "filler_visible": false}));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::thread;
 
 use super::*;
+use crate::files::{assert_found, check};
 
 const WRITE_TXN_MARKERS: i16 = 27;
 
@@ -80,7 +81,7 @@ fn a_lost_reply_repeats_no_record_padding_or_marker() {
 }
 
 #[test]
-fn records_that_the_source_deletes_before_they_are_copied_shift_no_other() {
+fn records_that_the_source_deletes_before_they_are_copied_shift_no_other_and_too_many_block() {
     let flow = Flow::shared();
     let topic = flow.topic("orders", 1, &[]);
     flow.source.produce(&topic, numbered(0..10, 1));
@@ -95,4 +96,13 @@ fn records_that_the_source_deletes_before_they_are_copied_shift_no_other() {
     let copies = flow.target.wait_for_records(&flow.remote(&topic), 20);
     assert_eq!(copies[10..], flow.source.read(&topic));
     assert!(wait_for_problem(&tain, "data_lost")["cause"].as_str().unwrap().contains("offsets 10 to 1989"));
+
+    tain.kill();
+    flow.source.produce_batches(&topic, Codec::Zstd, 50_000, std::iter::repeat_n(Record::new(""), 1_000_002));
+    flow.source.delete_records(&topic, 0, 1_002_001);
+    let too_many = "offsets 2000 to 1002000, and they are too many to fill";
+    assert_found(&check("mm2.properties", same(&flow).to_string(), &[]).1, &["error", too_many]);
+    tain.start_again();
+    tain.wait_for_log(&[too_many]);
+    assert_eq!(flow.target.end_offsets(&flow.remote(&topic)), [2000]);
 }

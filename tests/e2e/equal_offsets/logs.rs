@@ -84,7 +84,18 @@ fn a_compacted_copy_has_the_right_table_at_once_and_equals_its_source_after_clea
     for topic in &topics {
         flow.target.create_topic(&flow.remote(topic), 1, &[("cleanup.policy", "compact")]);
     }
-    let _tain = Tain.mirror(&same(&flow).with("sync.topic.configs.enabled", false));
+    // The commands must know of the filler long before the next commit.
+    let settings = same(&flow).with(flow.target_key("offset.flush.interval.ms"), 3_600_000);
+    let _tain = Tain.mirror(&settings.clone().with("sync.topic.configs.enabled", false));
+    let operator = Operator::new(&flow, &settings);
+    wait_for_eq("the filler to be reported", json!([true, true]), || {
+        let report: Value = serde_json::from_str(&operator.run("ready", &["--json"]).stdout).unwrap_or_default();
+        json!([0, 1].map(|topic| &report["topics"][topic]["offsets"]["filler_visible"]))
+    });
+    let in_the_head = scratch_file("offsets.csv", format!("{},0,50", flow.remote(&topics[1])));
+    let back =
+        operator.json("translate", &["--from", &flow.target_alias, "--offsets", in_the_head.to_str().unwrap()], 0);
+    assert_eq!(back["partitions"][0]["new_offset"], 100);
 
     for topic in &topics {
         let (copy, originals) = (flow.remote(topic), flow.source.read(topic));

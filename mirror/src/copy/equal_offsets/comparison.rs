@@ -11,7 +11,7 @@ use tain_kafka::batch::{Batch, BatchError, Batches, Fields};
 use crate::copy::batches::{BatchRules, FetchedBatches, OutgoingBatch};
 use crate::copy::blockage::Blockage;
 use crate::flow::Side;
-use crate::state::map::FILLER_HEADER;
+use crate::state::map::is_filler_tombstone;
 
 /// What may differ.
 #[derive(Clone, Debug)]
@@ -87,10 +87,6 @@ fn digest(Fields { key, value, headers }: &Fields<'_>) -> u64 {
     FixedState::default().hash_one((key, value, headers))
 }
 
-fn is_filler(fields: &Fields<'_>) -> bool {
-    fields.value.is_none() && fields.headers.iter().any(|(name, _)| *name == FILLER_HEADER.as_bytes())
-}
-
 /// Those that a consumer sees, after any transforms.
 pub fn originals(fetched: FetchedBatches, rules: &BatchRules) -> Result<Vec<Original>, Blockage> {
     let (mut found, mut scratch, mut rest) = (Vec::new(), Vec::new(), Some(fetched));
@@ -108,7 +104,7 @@ pub fn originals(fetched: FetchedBatches, rules: &BatchRules) -> Result<Vec<Orig
                     timestamp: record.timestamp,
                     key,
                     digest: digest(&fields),
-                    is_filler: is_filler(&fields),
+                    is_filler: is_filler_tombstone(&fields),
                 });
             }
         }
@@ -187,7 +183,7 @@ impl LogComparison {
             let is_empty = (fields.key, fields.value) == (Some(&[][..]), None);
             let content = if is_ours && is_empty && record.offset < self.allowances.position {
                 Content::Padding
-            } else if is_ours && is_filler(&fields) {
+            } else if is_ours && is_filler_tombstone(&fields) {
                 Content::Tombstones
             } else {
                 let timestamp = (!header.has_log_append_time()).then_some(record.timestamp);

@@ -41,6 +41,7 @@ pub(super) struct EqualOffsets {
     /// The step of it that is being written.
     job: Option<u64>,
     filled_at: Option<Instant>,
+    has_tombstones: bool,
 }
 
 impl EqualOffsets {
@@ -104,9 +105,19 @@ impl PartitionCopy {
                 offsets.end - 1
             );
         }
-        let (gap, (cut_to, open_gap_to, job, filled_at)) = (gap.map(|gap| (gap, state.prepared)), Default::default());
-        state.equal_offsets =
-            Some(EqualOffsets { producer, sequence, is_compacted, cut_to, open_gap_to, gap, job, filled_at });
+        let (gap, (cut_to, open_gap_to, job, filled_at, has_tombstones)) =
+            (gap.map(|gap| (gap, state.prepared)), Default::default());
+        state.equal_offsets = Some(EqualOffsets {
+            producer,
+            sequence,
+            is_compacted,
+            cut_to,
+            open_gap_to,
+            gap,
+            job,
+            filled_at,
+            has_tombstones,
+        });
     }
 
     pub(super) fn padding(&self) -> Option<Padding> {
@@ -160,8 +171,7 @@ impl PartitionCopy {
             Stretch::Records { batches, last_tombstone } => {
                 state.input.push_front(batches);
                 equal.cut_to = end.offset;
-                let kept = progress.map.kept_offsets.get_or_insert_default();
-                kept.last_tombstone = last_tombstone.or(kept.last_tombstone);
+                last_tombstone.into_iter().for_each(|offset| self.note_tombstone(offset, task));
             }
             Stretch::Gap(gap) => equal.gap = Some((gap, end)),
             Stretch::OpenGap => equal.open_gap_to = Some(end.offset),
@@ -249,11 +259,8 @@ impl PartitionCopy {
             equal.sequence = sequence_after(equal.sequence, records);
             task.writer.continue_at(&self.route.source, fill.destination, equal.sequence);
         }
-        let kept = progress.map.kept_offsets.get_or_insert_default();
-        match filler {
-            Filler::Tombstones { .. } => kept.last_tombstone = Some(offsets.end - 1),
-            Filler::Padding => kept.padded_to = Some(offsets.end),
-            Filler::Markers => {}
+        if filler == Filler::Padding {
+            progress.map.kept_offsets.get_or_insert_default().padded_to = Some(offsets.end);
         }
         if offsets.end > state.prepared.offset {
             state.prepared = Position { offset: offsets.end, ..after };
@@ -264,8 +271,22 @@ impl PartitionCopy {
         }
         progress.target_offset = Some(offsets.end);
         equal.gap = (!gap.offsets.is_empty()).then_some((gap, after));
+        if matches!(filler, Filler::Tombstones { .. }) {
+            self.note_tombstone(offsets.end - 1, task);
+        }
         self.on_progress();
         self.after_writes(task, now);
+    }
+
+    /// Only the stored map tells `ready` of tombstones, so the first does not wait for the next commit.
+    fn note_tombstone(&mut self, offset: i64, task: &mut TaskState) {
+        let equal = self.phase.open_mut().and_then(|state| state.equal_offsets.as_mut());
+        let (Some(equal), Some(progress)) = (equal, &mut self.progress) else { return };
+        progress.map.kept_offsets.get_or_insert_default().last_tombstone = Some(offset);
+        if !std::mem::replace(&mut equal.has_tombstones, true) {
+            self.commit.changed = true;
+            task.schedule.committing.want();
+        }
     }
 
     /// What the log holds is for the next opening to find.

@@ -2,16 +2,12 @@
 
 use tain_kafka::batch::RawRecord;
 
-use crate::state::map::FILLER_HEADER;
+use crate::state::map::is_filler_tombstone;
 
 /// A filler tombstone, or a record of padding. A topic that `restamps` gives padding a timestamp.
 pub(crate) fn is_filler(record: &RawRecord<'_>, restamps: bool) -> bool {
     record.fields().is_ok_and(|fields| {
-        fields.value.is_none()
-            && match fields.headers[..] {
-                [] => fields.key == Some(&[]) && (restamps || record.timestamp < 0),
-                [(name, _)] => name == FILLER_HEADER.as_bytes(),
-                _ => false,
-            }
+        let is_empty = (fields.key, fields.value) == (Some(&[][..]), None) && fields.headers.is_empty();
+        is_filler_tombstone(&fields) || (is_empty && (restamps || record.timestamp < 0))
     })
 }

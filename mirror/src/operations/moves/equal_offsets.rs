@@ -11,7 +11,7 @@ use crate::flow::check_markers;
 use crate::operations::admin::{
     Expected, FlowAdmin, PartitionLog, RecordAuthor, RecordCursor, RecordSource, TopicKind, describe_logs,
 };
-use crate::state::map::{FILLER_HEADER, PartitionMap, Route};
+use crate::state::map::{PartitionMap, Route, is_filler_tombstone};
 use crate::state::origins::Authors;
 
 /// Whether a copy has its original's offsets. The worst last.
@@ -114,9 +114,7 @@ async fn first_difference(
             [Some(original), Some(copy)] => {
                 Expected::of(original, transforms.as_ref()).mismatch(&copy, !kind.restamps).is_none()
             }
-            [Some(original), None] => {
-                original.fields().is_ok_and(|it| it.headers == [(FILLER_HEADER.as_bytes(), None)])
-            }
+            [Some(original), None] => original.fields().is_ok_and(|it| is_filler_tombstone(&it)),
             // Filler, or the source has deleted its original since.
             [None, _] => copies.author(offset) == RecordAuthor::Counterpart,
         };

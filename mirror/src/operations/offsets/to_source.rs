@@ -48,11 +48,14 @@ fn place(
     ignore_local: bool,
     is_dead: bool,
 ) -> Result<Place, String> {
-    check_within(entry, pair.target_log.as_ref().map_err(ToString::to_string)?)?;
+    let target = pair.target_log.as_ref().map_err(ToString::to_string)?;
+    check_within(entry, target)?;
     let source = if is_dead { None } else { Some(pair.source_log.clone().map_err(|error| error.to_string())?) };
     let ours = pair.map.as_ref().filter(|_| pair.last_run().is_some());
     let first = ours.and_then(|map| map.runs.first()).filter(|first| entry.offset < first.target && back.is_none());
-    if let Some(first) = first {
+    // Where offsets are kept, the log before the first copy holds only filler.
+    let keeps_offsets = ours.is_some_and(|map| map.kept_offsets.is_some()) && entry.offset >= target.start;
+    if let Some(first) = first.filter(|first| !keeps_offsets || first.source != first.target) {
         return Err(format!("Tain's copies begin at offset {}", first.target));
     }
     let cut = ours.and_then(|map| map.runs.target_cut_under(entry.offset));
@@ -67,15 +70,20 @@ fn place(
         ignore_local,
         ..PlacementFacts::default()
     };
-    let answer = rule::place(&facts).map_err(|_| "the map has nothing of today's two topics")?;
+    let (offset, inexact) = match first {
+        Some(_) => (entry.offset, None),
+        None => rule::place(&facts)
+            .map(|it| (it.offset, it.inexact))
+            .or(Err("the map has nothing of today's two topics"))?,
+    };
     let has_way_back =
         ours.is_some_and(|map| map.may_be_two_way) || mirror.map.state().restores().contains_key(&pair.source.topic);
     let start = source.map_or(0, |log| log.start);
     let doubts = [
         (cut.is_some(), "the target has lost records that may lie before this offset"),
-        (answer.offset < start, "the source has deleted records from here on"),
+        (offset < start, "the source has deleted records from here on"),
         (is_dead && has_way_back, "records have also gone the other way, and their map is on the source"),
     ];
     let doubt = doubts.into_iter().find_map(|(holds, why)| holds.then(|| why.to_owned()));
-    Ok((pair.source.clone(), answer.offset.max(start), doubt.or(answer.inexact.map(|why| why.to_string()))))
+    Ok((pair.source.clone(), offset.max(start), doubt.or(inexact.map(|why| why.to_string()))))
 }

@@ -13,7 +13,7 @@ use super::equal_offsets::EqualOffsets;
 use super::report::{Difference, Tally};
 use crate::operations::admin::{Expected, RecordAuthor, RecordSource, TopicKind, Transforms};
 use crate::operations::equal_offsets::is_filler;
-use crate::state::map::Run;
+use crate::state::map::{Run, is_filler_tombstone};
 
 #[derive(Clone, Default)]
 pub(super) struct ComparisonRules {
@@ -36,6 +36,11 @@ impl ComparisonRules {
     fn is_left_behind(&self, on_source: &RawRecord<'_>) -> bool {
         self.is_reverse && is_filler(on_source, false)
     }
+}
+
+/// The source may have filler too, from a restore or from a flow before this one. Its copy matches, and still shows.
+fn filler_count(copy: &RawRecord<'_>) -> u64 {
+    u64::from(copy.fields().is_ok_and(|fields| is_filler_tombstone(&fields)))
 }
 
 pub(super) struct Comparison<'a, L> {
@@ -102,7 +107,7 @@ impl<L: RecordSource> Comparison<'_, L> {
             match (original, copy) {
                 (Some(original), Some(copy)) => {
                     match Expected::of(original, rules.transforms.as_ref()).mismatch(&copy, !rules.target.restamps) {
-                        None => tally.matched += 1,
+                        None => (tally.matched, tally.filler) = (tally.matched + 1, tally.filler + filler_count(&copy)),
                         Some(_) if rules.is_filler(&copy) => {
                             tally.filler += 1;
                             tally.note(Difference::Missing { source_offset, target_offset: None });
@@ -207,7 +212,8 @@ impl<L: RecordSource> Comparison<'_, L> {
         let mut not_before = 0;
         while let Some(copy) = self.target.first_in(target.clone()).await? {
             let (at, mut is_found) = (copy.offset, copy.offset >= not_before && is_copy(&copy));
-            let is_filler = !is_found && rules.is_filler(&copy);
+            let (is_filler, found_filler) =
+                if is_found { (false, filler_count(&copy)) } else { (rules.is_filler(&copy), 0) };
             let author = self.target.author(at);
             // The source may have shed an earlier record that is just like this one.
             if is_found
@@ -219,6 +225,7 @@ impl<L: RecordSource> Comparison<'_, L> {
                 (is_found, not_before) = (false, own);
             }
             if is_found {
+                passed.filler += found_filler;
                 return Ok(Some((own, Some(Search::Found { at, passed }))));
             }
             passed.count_unmatched(author, is_filler);

@@ -217,6 +217,16 @@ proptest! {
 }
 
 #[test]
+fn filler_shows_also_where_the_source_has_it_too() {
+    for mapped in [0, 3] {
+        let mut model = with_equal_offsets(&[true, false, true], mapped);
+        model.source.bodies.insert(1, model.target.bodies[&1].clone());
+        let (tally, offsets) = offsets_of(&model, EqualOffsets::default());
+        assert_eq!((tally.matched, tally.filler, offsets.state), (3, 1, Equality::Equal));
+    }
+}
+
+#[test]
 fn equality_ends_at_a_shifted_copy_or_a_foreign_record_unless_a_move_explains_it() {
     let judged =
         |model: &Model, equal_offsets| Some(offsets_of(model, equal_offsets).1).map(|it| (it.state, it.until)).unwrap();
