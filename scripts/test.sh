@@ -5,23 +5,14 @@
 set -euo pipefail
 source "$(dirname "$0")/lib/setup.sh"
 
-need binutils dpkg iproute2 perl python3-venv prometheus chromium chromium-driver curl faketime
-set_up all
+set_up_tests
 case ${1:-} in
     "") ;;
     --compat) set -- --ignored "${@:2}" ;;
     --*) ;;
     *) set -- --include-ignored "$@" ;;
 esac
-if [[ ${1:-} == *-ignored ]]; then
-    need krb5-kdc krb5-admin-server krb5-user
-    tests/clients/install.sh >/dev/null
-    tests/clients/install.sh serializers >/dev/null
-    tests/apicurio/install.sh >/dev/null
-    tests/kubernetes/install.sh >/dev/null || echo "The tests that need Kubernetes' API will be skipped." >&2
-    # It fetches the crates of a packaged build, whose licences the test of the packages needs.
-    scripts/licences.sh >/dev/null
-fi
+[[ ${1:-} != *-ignored ]] || set_up_compat
 if [[ -z ${TAIN_BIN:-} ]]; then
     cargo build --locked --profile e2e --bin tain
     TAIN_BIN=$(realpath "${CARGO_TARGET_DIR:-target}/e2e/tain")

@@ -62,14 +62,37 @@ need() {
     done
 }
 
-# Makes the machine ready to build Tain, and fetches the named sets of jars.
-set_up() {
+# Makes the machine ready to build Tain.
+set_up_build() {
     [[ $(uname) == Linux ]] || fail "The rig that runs Kafka needs Linux."
     has cargo || fail "Install Rust 1.95 or later, and run this again."
-    need build-essential pkg-config libssl-dev zlib1g-dev default-jdk-headless maven util-linux
+    need build-essential pkg-config libssl-dev zlib1g-dev
+}
+
+# Also makes it ready to run Kafka, and fetches the named sets of jars.
+set_up() {
+    set_up_build
+    need default-jdk-headless maven util-linux
     tests/kafka/fetch.sh "$@" >/dev/null
     # Every client and child holds a few files open, and the usual soft limit is 1024.
     (($(ulimit -Sn) >= 4096)) || ulimit -Sn 4096
+}
+
+# Installs what the tests need.
+set_up_tests() {
+    need binutils dpkg iproute2 perl python3-venv prometheus chromium chromium-driver curl faketime
+    set_up all
+}
+
+# Installs what the tests under --compat need besides.
+set_up_compat() {
+    need krb5-kdc krb5-admin-server krb5-user
+    tests/clients/install.sh >/dev/null
+    tests/clients/install.sh serializers >/dev/null
+    tests/apicurio/install.sh >/dev/null
+    tests/kubernetes/install.sh >/dev/null || echo "The tests that need Kubernetes' API will be skipped." >&2
+    # It fetches the crates of a packaged build, whose licences the test of the packages needs.
+    scripts/licences.sh >/dev/null
 }
 
 # Builds one of the rig's programs under a Cargo profile, with Tain unless TAIN_BIN names one, and runs it.
