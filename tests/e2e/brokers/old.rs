@@ -69,7 +69,8 @@ fn a_lost_tail_is_found_on_either_side_though_no_request_asks_for_an_epoch() {
         let old = Cluster::builder().version(version).brokers(2).start();
         let (outward, inward) = (Flow::between(&old, shared::b()), Flow::between(shared::a(), &old));
         let [leaving, arriving] = [&outward, &inward].map(|flow| {
-            let topic = flow.topic("orders", 1, &[]);
+            let topic = flow.name("orders");
+            flow.source.create_topic_with_replicas(&topic, 1, 1, &[]);
             flow.source.produce(&topic, named("kept", 3));
             let worker = Tain.mirror(&flow.settings());
             flow.assert_mirrored(&topic);
