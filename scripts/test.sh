@@ -14,7 +14,10 @@ case ${1:-} in
 esac
 [[ ${1:-} != *-ignored ]] || set_up_compat
 if [[ -z ${TAIN_BIN:-} ]]; then
-    cargo build --locked --profile e2e --bin tain
+    # Neither build keeps two cores busy by itself.
+    cargo build --locked --profile e2e --bin tain &
+    cargo test --workspace --locked --no-run || { wait; exit 1; }
+    wait $!
     TAIN_BIN=$(realpath "${CARGO_TARGET_DIR:-target}/e2e/tain")
 fi
 export TAIN_BIN
