@@ -71,15 +71,27 @@ impl<'a> SchemaRounds<'a> {
                 sleep(CHECK_EVERY).await;
                 continue;
             }
+            self.registries.recall(&self.permit.map.state());
             // What was read from a source that has died since is still imported.
             let read = self.read(Side::Source).await;
             let written = self.write().await;
             failures = if written.is_ok() { 0 } else { failures + 1 };
+            self.store_context().await;
             self.report(began, read.err(), written.err());
             sleep_until(began + ROUND).await;
             if failures > 0 {
                 sleep(pause_after(failures)).await;
             }
+        }
+    }
+
+    async fn store_context(&mut self) {
+        let map = &self.permit.map;
+        let change = self.registries.context_change(&map.state()).filter(|_| map.is_present() && self.permit.is_held());
+        if let Some(record) = change
+            && let Err(error) = map.write(&[record]).await
+        {
+            self.problems.raise(Subject::job("storing the schemas' context"), error.diagnosis());
         }
     }
 

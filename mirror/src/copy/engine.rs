@@ -22,7 +22,7 @@ use super::status::{CopyStatus, StatusUpdater};
 use super::task::{Command, CopySettings, Event};
 use super::{commit, equal_offsets, open, probes};
 use crate::flow::Side;
-use crate::schemas::SchemaGate;
+use crate::schemas::Gate;
 use crate::state::origins::MapTopics;
 
 /// How long a stop waits for a lost lease to return, or for the last offset syncs, whose cluster may
@@ -39,7 +39,7 @@ pub struct CopyEngine {
     /// When to read the connections whose replies do not wake the loop.
     next_look: Option<Instant>,
     status: StatusUpdater,
-    schema_gate: Option<Arc<SchemaGate>>,
+    schema_gate: Option<Arc<dyn Gate>>,
     /// The map topic's count of orders when the copier last saw them.
     reviewed: Option<u64>,
 }
@@ -86,7 +86,7 @@ impl CopyEngine {
     }
 
     /// Has every record wait until the target's registry has its schema.
-    pub fn wait_at(&mut self, gate: Arc<SchemaGate>) {
+    pub fn wait_at(&mut self, gate: Arc<dyn Gate>) {
         self.copier.order_by_schemas(Instant::now());
         self.schema_gate = Some(gate);
     }

@@ -4,16 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tain_connector::Pipeline;
+use tain_kafka::LogRecord;
 
 use super::catalog::Catalog;
 use super::follower::{Follower, Look};
 use super::loss::{Finding, KnownCopies, LossCheck};
-use super::naming::Outward;
+use super::naming::{Outward, context_in_use};
 use super::plan::{Doubt, Naming, Plan, Purpose, Step, Verdicts};
 use super::registry::{Registry, RegistryError};
 use super::reservation::Reservation;
 use super::settings::SchemaSettings;
 use crate::flow::Side;
+use crate::state::map::{Key, MapState, SchemaContext};
 
 /// The registry that is written: what it holds, and what it has said of texts that differ from the source's.
 pub struct Target {
@@ -124,6 +126,19 @@ impl Comparison {
             self.target.follower.forget();
         }
         Ok(is_lost)
+    }
+
+    /// A target that was emptied no longer shows that the flow has a context of its own, which consumers' URLs name.
+    pub fn recall(&mut self, state: &MapState) {
+        self.settings.shares_target |= state.schema_context().is_some();
+    }
+
+    /// What the map topic is to say for [`Self::recall`], unless it does already.
+    pub fn context_change(&self, state: &MapState) -> Option<LogRecord> {
+        let used = context_in_use(&self.settings, self.target.catalog())?;
+        let used = (!used.is_empty()).then_some(SchemaContext { name: used });
+        let record = || used.as_ref().map_or(Key::SchemaContext.tombstone(), |it| Key::SchemaContext.with(it));
+        (used.as_ref() != state.schema_context()).then(record)
     }
 
     pub fn naming(&self) -> Outward {

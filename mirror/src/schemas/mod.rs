@@ -5,8 +5,8 @@
 //!                                        └──▶ gate: which topics' records must wait
 //! ```
 //!
-//! Nothing is stored in Kafka. The two registries are the whole state, so the task that imports, the tasks that copy
-//! records and the commands each work out the same plan, wherever they run.
+//! The two registries are the whole state, so the task that imports, the tasks that copy records and the commands each
+//! work out the same plan, wherever they run. The map topic only recalls the flow's context, for a target that is emptied.
 
 mod catalog;
 mod comparison;
@@ -28,7 +28,7 @@ pub use self::catalog::SubjectName;
 pub use self::comparison::{Comparison, Target};
 pub use self::configs::ConfigSync;
 pub(crate) use self::follower::Follower;
-pub use self::gate::{Clearance, HeldTopics, SchemaGate};
+pub use self::gate::{Clearance, Gate, HeldTopics, SchemaGate};
 pub use self::importer::Importer;
 pub use self::modes::{make_writable, probe_import};
 pub use self::naming::{Homeward, Outward, topic_of};

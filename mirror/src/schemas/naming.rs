@@ -29,10 +29,15 @@ fn context_of_alias(alias: &str) -> Arc<str> {
     Some(context_named(alias)).filter(|context| !context.is_empty()).unwrap_or_else(|| ".source".into())
 }
 
-/// The context in which an earlier import of the flow has left its reservation.
-fn context_in_use(settings: &SchemaSettings, target: &Catalog) -> Option<Arc<str>> {
+fn reserved_contexts<'a>(alias: &'a str, target: &'a Catalog) -> impl Iterator<Item = &'a Arc<str>> {
+    let reserved = target.subjects.keys().filter(|it| is_reservation(it) && **it == reservation_of(alias, &it.context));
+    reserved.map(|it| &it.context)
+}
+
+/// The context in or below which an earlier import of the flow has left its reservation.
+pub(super) fn context_in_use(settings: &SchemaSettings, target: &Catalog) -> Option<Arc<str>> {
     let alias = &settings.topics.flow.source_alias;
-    let is_used = |context: &Arc<str>| target.subjects.contains_key(&reservation_of(alias, context));
+    let is_used = |context: &Arc<str>| reserved_contexts(alias, target).any(|it| below(it, context).is_some());
     settings.context.clone().or_else(|| [context_of_alias(alias), "".into()].into_iter().find(is_used))
 }
 
@@ -70,9 +75,8 @@ impl Outward {
     /// The target's contexts that the flow has imported into.
     pub fn contexts_in(&self, target: &Catalog) -> BTreeSet<Arc<str>> {
         let alias = &self.settings.topics.flow.source_alias;
-        let reserved = target.subjects.keys().filter(|it| **it == reservation_of(alias, &it.context));
-        let reserved = reserved.map(|it| it.context.clone()).filter(|it| below(it, &self.context).is_some());
-        let contexts = BTreeSet::from_iter(reserved);
+        let reserved = reserved_contexts(alias, target).filter(|it| below(it, &self.context).is_some());
+        let contexts = BTreeSet::from_iter(reserved.cloned());
         if !contexts.is_empty() {
             return contexts;
         }
@@ -143,6 +147,8 @@ pub struct Homeward {
     context: Arc<str>,
     /// By context of the target, the lowest id that was reserved there. Higher ones were issued since the mirror began.
     floors: BTreeMap<Arc<str>, i32>,
+    /// The target's contexts that a flow imports into, ours or another.
+    claimed: BTreeSet<Arc<str>>,
     source: Arc<Catalog>,
 }
 
@@ -157,7 +163,8 @@ impl Homeward {
         let reservations = target.subjects.iter().filter(|(it, _)| **it == reservation_of(alias, &it.context));
         let floors = reservations.filter_map(|(it, all)| Some((it.context.clone(), all.values().next()?.id))).collect();
         let context = context_in_use(settings, target).unwrap_or_default();
-        Self { settings: settings.clone(), originals, context, floors, source: Arc::clone(source) }
+        let claimed = target.subjects.keys().filter(|it| is_claim(it)).map(|it| it.context.clone()).collect();
+        Self { settings: settings.clone(), originals, context, floors, claimed, source: Arc::clone(source) }
     }
 }
 
@@ -174,11 +181,12 @@ impl Naming for Homeward {
         let original = below(&subject.context, &self.context).map(|context| SubjectName::new(context, &subject.name));
         let is_lost = || original.as_ref().is_some_and(|original| !self.source.subjects.contains_key(original));
         let (name, role): (Arc<str>, _) = match topic_of(&subject.name) {
-            _ if is_reservation(subject) || !is_ours => return None,
+            // A context that no flow imports into may have been opened by the producers of a failed-over topic.
+            _ if is_reservation(subject) || (!is_ours && self.claimed.contains(&subject.context)) => return None,
             Some((copy, suffix)) => {
                 (format!("{}{suffix}", self.originals.get(copy)?).into(), Role::OfTopic(copy.into()))
             }
-            None if is_new() || is_lost() => (subject.name.clone(), Role::Shared),
+            None if is_ours && (is_new() || is_lost()) => (subject.name.clone(), Role::Shared),
             None => return None,
         };
         (self.settings.excluded.matches(&name) != Ok(true)).then_some((name, role))
@@ -224,6 +232,7 @@ mod tests {
         assert_eq!(["own 1 1 other", "own 1 2", "_tain.C.reserved-ids 1 900000"].map(|it| context(&[], it)), [".A"; 3]);
         assert_eq!(["", "_tain.A.reserved-ids 1 9"].map(|target| context(&two_way, target)), [".A", ""]);
         assert_eq!(context(&[], ":.A:_tain.A.reserved-ids 1 9"), ".A");
+        assert_eq!(context(&[], ":.A.team:_tain.A.reserved-ids 1 9; _tain.A.reserved-ids 1 99"), ".A");
     }
 
     #[test]
@@ -249,8 +258,11 @@ mod tests {
             ["t-value", "Lost", "New"]
         );
         assert_eq!(
-            home(":.A:_tain.A.reserved-ids 1 9; :.A:A.t-value 1 1; A.t-value 1 1; :.C:A.t-value 1 1"),
+            home(
+                ":.A:_tain.A.reserved-ids 1 9; :.A:A.t-value 1 1; A.t-value 1 1; :.C:A.t-value 1 1; :.C:_tain.C.reserved-ids 1 9"
+            ),
             [":.B:t-value", "t-value"]
         );
+        assert_eq!(home("_tain.A.reserved-ids 1 9; :.team:A.t-value 1 1; :.team:Own 1 2"), [":.team:t-value"]);
     }
 }

@@ -24,7 +24,7 @@ pub struct Reissue {
 }
 
 impl Reissue {
-    /// `copies` are topics' subjects in the flow's own context.
+    /// `copies` are topics' subjects in other contexts.
     pub fn due<'a>(alias: &str, target: &Catalog, copies: impl Iterator<Item = &'a SubjectName>) -> Vec<Self> {
         let reservation = reservation_of(alias, "");
         let Some(reserved) = target.subjects.get(&reservation) else { return Vec::new() };

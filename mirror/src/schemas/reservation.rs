@@ -70,9 +70,10 @@ impl Reservation {
         Self { subject: SubjectName::new(to, RESTORED), above: highest(target, from, |_| true) }
     }
 
-    /// In the target's default context, for all that its context `from` holds or has reserved.
-    pub fn of_failover(alias: &str, (target, from): (&Catalog, &str)) -> Self {
-        Self { subject: reservation_of(alias, ""), above: highest(target, from, |_| true) }
+    /// In the target's default context, for all that its other contexts `from` hold or have reserved.
+    pub fn of_failover<'a>(alias: &str, target: &Catalog, from: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let above = from.map(|context| highest(target, context, |_| true)).max()?;
+        Some(Self { subject: reservation_of(alias, ""), above })
     }
 
     /// In the target's default context, if the flow has reserved nothing. Its records may be there all the same.

@@ -71,3 +71,56 @@ fn a_subject_that_never_got_a_version_is_reported_and_writable() {
     operator.json("failover", &[], 0);
     assert!(target.register(&sites.copy(&cut_off), "Newer") > 100_000);
 }
+
+#[test]
+fn contexts_of_either_side_keep_their_ids_through_a_failover_and_a_restore() {
+    let sites = Sites::new();
+    let Sites { flow, source, target } = &sites;
+    let [old, new] = ["old", "new"].map(|stem| flow.topic(stem, 1, &[]));
+    let id = source.register(&format!(":.team:{old}-value"), "Old");
+    let _tain = Tain.mirror(&sites.settings());
+    sites.assert_readable(&old, id);
+    flow.target.wait_for_topic(&flow.remote(&new));
+
+    let operator = Operator::new(flow, &sites.settings());
+    operator.json("failover", &[], 0);
+    assert!(target.register(&sites.copy(&old), "Plain") > 100_000, "the default context has issued a mirrored id");
+    let opened = target.register(&format!(":.opened:{}", sites.copy(&new)), "Opened");
+    flow.target.produce(&flow.remote(&new), [framed(opened)]);
+
+    operator.json("failback", &["--restore"], 0);
+    for (topic, id) in [(&old, id), (&new, opened)] {
+        assert_eq!(
+            source.resolve(id, &format!("{topic}-value")),
+            Some(target.resolve(id, &sites.copy(topic)).unwrap())
+        );
+    }
+}
+
+#[test]
+fn a_restore_beside_running_producers_brings_each_schema_before_its_record() {
+    let sites = Sites::new();
+    let Sites { flow, source, target } = &sites;
+    let (topic, id) = sites.topic("orders", 1);
+    let _tain = Tain.mirror(&sites.settings());
+    sites.assert_readable(&topic, id);
+    let (operator, producer) = (Operator::new(flow, &sites.settings()), flow.target.producer(&[]));
+    operator.json("failover", &[], 0);
+    let write = |record| producer.send(&flow.remote(&topic), [framed(target.register(&sites.copy(&topic), record))]);
+    write("Early");
+
+    // The records have to wait for the source, and one more comes meanwhile.
+    let link = Proxy::to_cluster(flow.source);
+    link.intercept(|exchange| if exchange.api_key == PRODUCE { Verdict::Swallow } else { Verdict::Deliver });
+    let slowed = Operator::new(flow, &sites.settings().with(flow.source_key("bootstrap.servers"), link.bootstrap()));
+    let restore = Process::start("restore", slowed.command("failback", &["--restore", "--copy-only"]));
+    restore.wait_for_log(&["Copying records back"]);
+    source.spoil("POST", Mischief::Status(503));
+    write("Late");
+    source.take_calls();
+    link.cut();
+    link.heal();
+
+    wait_until("the late schema to be tried", || source.take_calls().iter().any(|call| is_write(call)));
+    assert!(flow.source.end_offsets(&topic)[0] <= 2, "a record has come before its schema");
+}

@@ -43,3 +43,19 @@ fn records_wait_for_an_emptied_target_that_has_no_bulk_list() {
     let (topics, _tain) = copied(&sites);
     assert_imported_again(&sites, &topics, || sites.target.replace_with(&SchemaRegistry::start()));
 }
+
+#[test]
+fn an_emptied_target_gets_the_copies_back_in_the_flows_context() {
+    let sites = Sites::new();
+    sites.target.register("own-value", "Own");
+    let ([(topic, id), _], tain) = copied(&sites);
+    sites.flow.target.read_until(&crate::operator::map_topic(&sites.flow), "the context", |records| {
+        records.iter().any(|it| it.key_text().contains("schema_context"))
+    });
+    tain.kill();
+    sites.target.replace_with(&SchemaRegistry::start());
+    tain.start_again();
+    sites.assert_readable(&topic, id);
+    let copy = format!(":.{}:{} 1 {id}", sites.flow.source_alias, sites.copy(&topic));
+    assert!(sites.target.versions().contains(&copy), "{:?}", sites.target.versions());
+}

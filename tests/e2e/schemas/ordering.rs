@@ -191,3 +191,28 @@ fn a_look_finds_a_source_that_was_rebuilt_with_the_same_ids() {
 fn a_review_finds_one_id_that_stands_for_another_schema() {
     assert_held_after_rebuild(1, ["a", "other", "z"]);
 }
+
+#[test]
+fn a_record_does_not_wait_for_schemas_that_came_after_it() {
+    let sites = Sites::new();
+    let (topic, id) = &sites.topic("orders", 1);
+    // At the default rate, the source is looked at far more often than the target is read.
+    let _tain =
+        Tain.mirror(&sites.settings().with(sites.flow.target_key("schema.registry.tain.requests.per.second"), 20));
+    sites.assert_readable(topic, *id);
+    let mut numbers = 0..;
+    let mut keep_some_pending = || {
+        while sites.source.subjects() < sites.target.subjects() + 3 {
+            sites.source.register(&format!("shop.Record{}", numbers.next().unwrap()), "Any");
+        }
+    };
+    keep_some_pending();
+    sites.flow.source.produce(topic, [framed(*id)]);
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| sites.wait_until_copied(topic));
+        while !waiting.is_finished() {
+            keep_some_pending();
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    });
+}

@@ -1,6 +1,6 @@
 //! Holds fetched records back until the target's registry has their schemas.
 //!
-//! One question to the [gate](crate::schemas::SchemaGate) serves all partitions that wait. Its answer covers all that
+//! One question to the [gate](crate::schemas::Gate) serves all partitions that wait. Its answer covers all that
 //! their logs were known to hold when it was put, so a backlog waits once, and not once for each fetch.
 
 use std::collections::BTreeMap;
@@ -16,12 +16,20 @@ use crate::schemas::{Clearance, HeldTopics};
 const HELD_BEFORE_BLOCKED: Duration = Duration::from_secs(5);
 
 pub struct SchemaOrder {
-    /// Each with since when its topic has been held.
-    waiting: BTreeMap<TopicPartition, Option<Instant>>,
+    waiting: BTreeMap<TopicPartition, Option<FirstHeld>>,
     /// The partitions that the question under way speaks for, each with the offset up to which it does.
     asked: Option<Vec<(TopicPartition, i64)>>,
     ask_again_at: Instant,
     problem: Option<Diagnosis>,
+}
+
+/// The first answer that held a partition.
+#[derive(Clone, Copy)]
+struct FirstHeld {
+    at: Instant,
+    /// The records below it bear only schemas that the source had at `revision`.
+    end: i64,
+    revision: u64,
 }
 
 /// What an answer means for one partition.
@@ -88,11 +96,13 @@ impl SchemaOrder {
         held: &Arc<HeldTopics>,
         now: Instant,
     ) -> Option<(TopicPartition, SchemaVerdict)> {
-        let held_since = self.waiting.get_mut(&partition)?;
-        let verdict = match held.reason(&partition.topic) {
-            None => SchemaVerdict::ClearedTo(end),
-            Some(_) if now - *held_since.get_or_insert(now) < HELD_BEFORE_BLOCKED => return None,
-            Some(reason) => SchemaVerdict::Blocked(reason.clone()),
+        let revision = held.revision();
+        let first = *self.waiting.get_mut(&partition)?.get_or_insert(FirstHeld { at: now, end, revision });
+        let verdict = match [revision, first.revision].map(|revision| held.reason(&partition.topic, revision)) {
+            [None, _] => SchemaVerdict::ClearedTo(end),
+            [_, None] => SchemaVerdict::ClearedTo(first.end),
+            _ if now - first.at < HELD_BEFORE_BLOCKED => return None,
+            [_, Some(reason)] => SchemaVerdict::Blocked(reason.clone()),
         };
         self.waiting.remove(&partition);
         Some((partition, verdict))

@@ -18,6 +18,7 @@ use super::runner::RestoreRunner;
 use crate::flow::formats::positions;
 use crate::flow::some_of;
 use crate::operations::admin::{CommandError, FlowAdmin, POLL, PartitionLog, RESTORER};
+use crate::schemas::Gate;
 use crate::state::map::{PartitionMap, Route};
 
 type Topics = BTreeSet<Arc<str>>;
@@ -50,6 +51,7 @@ pub(super) async fn copy_back(
     flows: BothFlows<'_>,
     diffs: &[&PartitionDiff],
     restore: &RestoreOptions,
+    gate: Option<Arc<dyn Gate>>,
 ) -> Result<(), CommandError> {
     let parts: Vec<_> = diffs.iter().map(|diff| PartitionRestore::new(flows.opposite, diff)).collect();
     let total = parts.iter().map(|part| part.to_go(None)).sum();
@@ -62,7 +64,7 @@ pub(super) async fn copy_back(
         let copying = async {
             let _stop_watching = stop.clone().drop_guard();
             match copying {
-                Some(once) => once.run(stop.clone()).await,
+                Some(once) => once.run(gate.clone(), stop.clone()).await,
                 None => stop.cancelled().map(Ok).await,
             }
         };

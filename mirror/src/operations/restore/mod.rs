@@ -30,9 +30,10 @@ use self::refusals::{dropped_records, refused, require_choice, require_restorabl
 pub(crate) use self::scope::RestoreScope;
 use super::admin::{CommandError, FlowAdmin, SourceNames, describe_logs, partitions_of, topic_kinds};
 use super::moves::{Gap, MoveReport, PartitionPair, QUIET, SchemaReport, Unshared, divergences, pairs};
-use super::schemas::bring_home;
+use super::schemas::SchemaRestore;
 use super::seek::order_record;
 use crate::flow::{Side, flow_of_map_topic, some_of};
+use crate::schemas::Gate;
 use crate::state::map::{Key, PartitionMap, Restored, Route, Run, Scope};
 
 /// Each holds a fetch of 1 MiB and one opened batch of either log.
@@ -224,25 +225,25 @@ impl<'a> RestorePlan<'a> {
 
     /// Copies back what only the target has, if that was asked for. Says why the groups must wait, if they must.
     pub async fn restore(&mut self, dry_run: bool) -> Result<Option<String>, CommandError> {
-        self.restore_schemas(dry_run).await?;
-        let growing = self.restore_records(dry_run).await?;
-        // A producer that still runs on the target may have registered one more meanwhile.
-        if !dry_run && !self.restored_topics.is_empty() {
-            self.restore_schemas(dry_run).await?;
+        let routes = self.routes.iter().filter(|_| self.options.restore.is_some());
+        let originals = routes.map(|route| (route.target.clone(), route.source.topic.clone())).collect();
+        let schemas = SchemaRestore::of(self.mirror, originals);
+        if let Some(schemas) = &schemas {
+            self.schemas = Some(schemas.run(self.mirror, dry_run).await?);
+        }
+        let growing = self.restore_records(dry_run, schemas.as_ref().and_then(SchemaRestore::gate)).await?;
+        // The gate may have been stopped amid an import, with a subject left in that mode.
+        if let Some(schemas) = schemas.filter(|_| !dry_run && !self.restored_topics.is_empty()) {
+            self.schemas = Some(schemas.run(self.mirror, dry_run).await?);
         }
         Ok(self.options.restore.as_ref().and_then(|_| dropped_records(self.flows(), &self.diffs)).or(growing))
     }
 
-    async fn restore_schemas(&mut self, dry_run: bool) -> Result<(), CommandError> {
-        let routes = self.routes.iter().filter(|_| self.options.restore.is_some());
-        let originals = routes.map(|route| (route.target.clone(), route.source.topic.clone())).collect();
-        let (report, before) = (bring_home(self.mirror, originals, dry_run).await?, self.schemas.take());
-        self.schemas =
-            report.map(|it| SchemaReport { imported: it.imported + before.map_or(0, |it| it.imported), ..it });
-        Ok(())
-    }
-
-    async fn restore_records(&mut self, dry_run: bool) -> Result<Option<String>, CommandError> {
+    async fn restore_records(
+        &mut self,
+        dry_run: bool,
+        gate: Option<Arc<dyn Gate>>,
+    ) -> Result<Option<String>, CommandError> {
         let (options, due) = (self.options, self.due());
         let Some(restore) = options.restore.as_ref().filter(|_| !due.is_empty()) else { return Ok(None) };
         let topics = due.iter().map(|diff| diff.pair.target.topic.clone()).collect();
@@ -257,7 +258,7 @@ impl<'a> RestorePlan<'a> {
             self.opposite.map.create(self.opposite.settings.map_replication_factor).await?;
         }
         self.note_restore(&due).await?;
-        copy_back(self.flows(), &due, restore).await?;
+        copy_back(self.flows(), &due, restore, gate).await?;
         let before: BTreeMap<_, _> =
             due.iter().filter_map(|it| Some((it.reverse_route(), it.pending.clone()?))).collect();
         if !restore.copy_only {

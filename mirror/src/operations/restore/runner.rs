@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::purpose::Restoring;
 use crate::copy::{CopyControls, CopyEngine, CopyOptions, Share};
 use crate::flow::{ClientKind, Side, SourceSettings};
+use crate::schemas::Gate;
 use crate::state::origins::MapTopics;
 use crate::topics::{ReadyPartitions, TopicOptions, keep_topics};
 
@@ -34,7 +35,7 @@ pub(super) struct RestoreRunner {
 
 impl RestoreRunner {
     /// Copies until `stop`, and then drains, commits and releases its claims.
-    pub async fn run(self, stop: CancellationToken) -> Result<(), Failure> {
+    pub async fn run(self, gate: Option<Arc<dyn Gate>>, stop: CancellationToken) -> Result<(), Failure> {
         let Self { settings, pipeline, purpose, assignment, offsets, buffer_bytes, reporter } = self;
         // No leader gives this work to another. Claims alone keep two writers apart.
         let (lease, maps) = (Lease::permanent(assignment), MapTopics::default());
@@ -77,8 +78,10 @@ impl RestoreRunner {
             }
         };
         let overdue = stop.cancelled().then(|()| tokio::time::sleep(STOP_TIMEOUT));
+        let mut engine = CopyEngine::new(options, &maps)?;
+        gate.into_iter().for_each(|gate| engine.wait_at(gate));
         tokio::select! {
-            outcome = CopyEngine::new(options, &maps)?.run(controls) => outcome,
+            outcome = engine.run(controls) => outcome,
             (Err(error), ()) = join(keep_topics(topics, &maps, ready), passing_on) => Err(error.into()),
             () = overdue => Err(Failure::new(format!("its last position was not stored within {STOP_TIMEOUT:?}"))),
         }

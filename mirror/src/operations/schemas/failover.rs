@@ -30,6 +30,7 @@ pub async fn hand_over(mirror: &FlowAdmin, topics: &TopicNames) -> Option<Schema
         importer: Importer::default(),
         report: SchemaReport::default(),
     };
+    handover.registries.recall(&mirror.map.state());
     let outcome = handover.run(&mirror.flow().source_alias, topics, is_whole).await;
     Some(SchemaReport { error: outcome.err().map(|error| error.to_string()), ..handover.report })
 }
@@ -72,12 +73,11 @@ impl Handover {
         };
         let subjects = BTreeSet::from_iter(target.subjects.keys().chain(&unlisted).filter(has_moved).cloned());
         // Producers register in the default context, wherever the copies are, and consumers look there first.
-        if contexts.contains(context) && !context.is_empty() {
-            self.reserve(Some(Reservation::of_failover(alias, (&target, context)))).await?;
-            let of_topics = subjects.iter().filter(|it| it.context == *context && topic_of(&it.name).is_some());
-            let reissues = Reissue::due(alias, self.registries.target.catalog(), of_topics);
-            self.reissue(reissues).await?;
-        }
+        let others = contexts.iter().map(|it| &**it).filter(|it| !it.is_empty());
+        self.reserve(Reservation::of_failover(alias, &target, others)).await?;
+        let of_topics = subjects.iter().filter(|it| !it.context.is_empty() && topic_of(&it.name).is_some());
+        let reissues = Reissue::due(alias, self.registries.target.catalog(), of_topics);
+        self.reissue(reissues).await?;
         let whole = contexts.iter().filter(|_| is_whole).map(|context| SubjectName::new(context, "")).collect();
         let registry = self.registries.target.registry();
         self.report.made_writable = make_writable(registry, whole, Vec::from_iter(subjects)).await?;

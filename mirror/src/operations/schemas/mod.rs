@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 pub(super) use self::failover::hand_over;
 pub(super) use self::readiness::findings;
-pub(super) use self::restore::bring_home;
+pub(super) use self::restore::SchemaRestore;
 pub(super) use self::verify::compare;
 use super::admin::POLL;
 use super::moves::{SchemaReport, SubjectDifference};

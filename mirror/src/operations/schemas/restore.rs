@@ -1,30 +1,78 @@
 //! Imports into the source's registry what the target's has got since the failover.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use tain_connector::problems::{Diagnosis, ProblemKind};
 
 use super::{SchemaReport, missing};
 use crate::flow::{Side, some_of};
 use crate::operations::admin::{CommandError, FlowAdmin, SourceNames};
 use crate::schemas::{
-    CopyState, Follower, Homeward, Importer, Plan, Purpose, RegistryError, Reservation, SchemaSettings, Step, Target,
+    Clearance, CopyState, Follower, Gate, Homeward, Importer, Plan, Purpose, RegistryError, Reservation,
+    SchemaSettings, Step, Target,
 };
 
-/// `originals` are the topics to restore. Running it again does only what is left.
-pub async fn bring_home(
-    mirror: &FlowAdmin,
+/// Each answer reads both registries whole.
+const BETWEEN_ANSWERS: Duration = Duration::from_secs(1);
+
+/// Running it again does only what is left.
+pub struct SchemaRestore {
+    settings: SchemaSettings,
+    /// The topics to restore.
     originals: SourceNames,
-    dry_run: bool,
-) -> Result<Option<SchemaReport>, CommandError> {
-    let Some(settings) = mirror.schemas.as_ref().filter(|_| !originals.is_empty()) else { return Ok(None) };
-    mirror.progress.begin(&format!("Copying schemas back to {}", mirror.source.alias()), None);
-    let stopped =
-        |cause| CommandError::Failed(format!("the restore stopped, since records need their schemas: {cause}"));
-    let report = import(settings, originals, dry_run).await.map_err(|error| stopped(error.to_string()))?;
-    if report.differences.is_empty() {
-        return Ok(Some(report));
+    imported: AtomicUsize,
+}
+
+impl SchemaRestore {
+    pub fn of(mirror: &FlowAdmin, originals: SourceNames) -> Option<Arc<Self>> {
+        let settings = mirror.schemas.clone().filter(|_| !originals.is_empty())?;
+        Some(Arc::new(Self { settings, originals, imported: AtomicUsize::new(0) }))
     }
-    let clashes = some_of(report.differences.iter().map(|it| format!("subject {}: {}", it.subject, it.cause)));
-    Err(stopped(format!("{clashes}. Mend that, or leave a subject out with tain.schemas.subjects.exclude")))
+
+    /// Its report counts the imports of the earlier runs too.
+    pub async fn run(&self, mirror: &FlowAdmin, dry_run: bool) -> Result<SchemaReport, CommandError> {
+        mirror.progress.begin(&format!("Copying schemas back to {}", mirror.source.alias()), None);
+        let stopped =
+            |cause| CommandError::Failed(format!("the restore stopped, since records need their schemas: {cause}"));
+        self.pass(dry_run).await.map_err(stopped)
+    }
+
+    /// For the records, since producers that still run on the target go on registering schemas.
+    pub fn gate(self: &Arc<Self>) -> Option<Arc<dyn Gate>> {
+        self.settings.is_ordered.then(|| Arc::clone(self) as _)
+    }
+
+    async fn pass(&self, dry_run: bool) -> Result<SchemaReport, String> {
+        let report =
+            import(&self.settings, self.originals.clone(), dry_run).await.map_err(|error| error.to_string())?;
+        if report.differences.is_empty() {
+            let before = self.imported.fetch_add(if dry_run { 0 } else { report.imported }, Ordering::Relaxed);
+            return Ok(SchemaReport { imported: report.imported + if dry_run { 0 } else { before }, ..report });
+        }
+        let clashes = some_of(report.differences.iter().map(|it| format!("subject {}: {}", it.subject, it.cause)));
+        Err(format!("{clashes}. Mend that, or leave a subject out with tain.schemas.subjects.exclude"))
+    }
+}
+
+#[async_trait]
+impl Gate for SchemaRestore {
+    async fn ask(&self) -> Clearance {
+        // A real pass also asks for the mode of every subject.
+        let outcome = match self.pass(true).await {
+            Ok(report) if report.imported > 0 => self.pass(false).await,
+            outcome => outcome,
+        };
+        let problem = outcome.err().map(|cause| Diagnosis::new(ProblemKind::SchemaMissing, cause));
+        Clearance {
+            held: problem.is_none().then(Arc::default),
+            problem,
+            ask_again_at: Instant::now() + BETWEEN_ANSWERS,
+        }
+    }
 }
 
 async fn import(

@@ -8,6 +8,7 @@ use tain_connector::problems::Diagnose;
 use tokio::sync::watch;
 
 use super::held::HeldTopics;
+use super::news::News;
 use super::sight::Sight;
 use crate::schemas::catalog::Catalog;
 use crate::schemas::comparison::Target;
@@ -25,6 +26,7 @@ pub(super) struct Known {
     seen: watch::Sender<Sight>,
     source: Arc<Catalog>,
     target: Arc<Catalog>,
+    news: News,
     verdicts: Verdicts,
     target_failure: Option<RegistryError>,
     /// The target has lost something, and no reading of it has begun since.
@@ -59,6 +61,7 @@ impl Known {
             seen,
             source,
             target,
+            news: News::default(),
             verdicts,
             target_failure,
             has_loss: false,
@@ -78,6 +81,7 @@ impl Known {
     pub fn on_source(&mut self, source: &Arc<Catalog>) -> bool {
         let is_changed = self.source.revision != source.revision;
         if is_changed {
+            self.news.on_source(&self.source, source);
             self.source = Arc::clone(source);
             self.judge();
         }
@@ -114,11 +118,12 @@ impl Known {
     }
 
     fn judge(&mut self) {
-        let Self { settings, source, target, .. } = &*self;
+        let Self { settings, source, target, news, .. } = self;
         let naming = Outward::new(settings, &self.pipeline, source, target);
         let plan = Plan::new(source, target, &naming, &self.verdicts, Purpose::Mirror);
         let unread = self.target_failure.as_ref().map(Diagnose::diagnosis);
-        let held = HeldTopics::new(&plan, &settings.topics.flow.policy, &self.target_name, unread.as_ref());
+        news.on_plan(&plan, source, target);
+        let held = HeldTopics::new(&plan, news, &settings.topics.flow.policy, &self.target_name, unread.as_ref());
         let copied = plan.copies.values().flat_map(|copy| source.subjects[&copy.source].values());
         let copied = BTreeSet::from_iter(copied.map(|version| version.id));
         // A reservation is not copied, and rightly counts against this: ids come in below it, and the highest stays.

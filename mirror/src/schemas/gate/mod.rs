@@ -9,12 +9,14 @@
 
 mod held;
 mod known;
+mod news;
 mod sight;
 mod watchers;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use async_trait::async_trait;
 use tain_connector::problems::Diagnosis;
 use tain_connector::{Pipeline, Props};
 use tokio::sync::watch;
@@ -26,6 +28,12 @@ pub use self::held::HeldTopics;
 use self::sight::Sight;
 use super::per_process::PerProcess;
 use super::settings::SchemaSettings;
+
+/// What a copy engine asks before it sends the records that it has fetched.
+#[async_trait]
+pub trait Gate: Send + Sync {
+    async fn ask(&self) -> Clearance;
+}
 
 pub struct SchemaGate {
     /// When someone last asked.
@@ -56,8 +64,11 @@ impl SchemaGate {
             Self { asked, sight, patience: settings.patience, _watchers: watchers }
         })
     }
+}
 
-    pub async fn ask(&self) -> Clearance {
+#[async_trait]
+impl Gate for SchemaGate {
+    async fn ask(&self) -> Clearance {
         let (asked_at, mut sight) = (Instant::now(), self.sight.clone());
         self.asked.send_modify(|last| *last = Some(asked_at).max(*last));
         loop {

@@ -21,21 +21,25 @@ pub(super) struct Looks {
     pub began: Option<Instant>,
     /// Since when they have failed, and why the last one did.
     failure: Option<(Instant, RegistryError)>,
+    /// When the last that failed began.
+    tried: Option<Instant>,
     pub next: Instant,
 }
 
 impl Looks {
     pub fn succeed(&mut self, began: Instant, next: Instant) {
-        *self = Self { began: Some(began), failure: None, next };
+        *self = Self { began: Some(began), failure: None, tried: None, next };
     }
 
-    pub fn fail(&mut self, at: Instant, error: RegistryError, next: Instant) {
+    pub fn fail(&mut self, (began, at): (Instant, Instant), error: RegistryError, next: Instant) {
         self.failure = Some((self.failure.take().map_or(at, |(since, _)| since), error));
-        self.next = next;
+        (self.tried, self.next) = (Some(began), next);
     }
 
-    fn gives_up_at(&self, patience: Duration) -> Option<Instant> {
-        self.failure.as_ref().map(|(since, _)| *since + patience)
+    /// The registry may be back, so even after a long failure a question waits a little for a look of its own.
+    fn gives_up_at(&self, asked_at: Instant, patience: Duration) -> Option<Instant> {
+        let retried = if self.tried > Some(asked_at) { asked_at } else { asked_at + patience.min(SLOW_LOOK) };
+        self.failure.as_ref().map(|(since, _)| retried.max(*since + patience))
     }
 }
 
@@ -50,7 +54,7 @@ pub(super) struct Sight {
 
 impl Sight {
     pub fn new(now: Instant) -> Self {
-        let none = Looks { began: None, failure: None, next: now };
+        let none = Looks { began: None, failure: None, tried: None, next: now };
         Self { source: none.clone(), target: none, held: Arc::default() }
     }
 
@@ -76,7 +80,8 @@ impl Sight {
         } else {
             return Ok(Clearance { held: Some(Arc::clone(&self.held)), problem: None, ask_again_at });
         };
-        let (gives_up_at, cause) = (awaited.gives_up_at(patience), awaited.failure.as_ref().map(|it| it.1.diagnosis()));
+        let (gives_up_at, cause) =
+            (awaited.gives_up_at(asked_at, patience), awaited.failure.as_ref().map(|it| it.1.diagnosis()));
         if let Some(cause) = cause.clone().filter(|_| gives_up_at.is_some_and(|at| at <= now)) {
             let problem = Diagnosis {
                 kind: ProblemKind::SchemasUnordered,
@@ -114,10 +119,12 @@ mod tests {
             for (looks, (began, fails)) in [&mut sight.source, &mut sight.target].into_iter().zip(registries) {
                 looks.succeed(at(began), start);
                 let error = || RegistryError::Unavailable { registry: "R".into(), cause: "down".into() };
-                fails.into_iter().for_each(|since| looks.fail(at(since), error(), start));
+                fails.into_iter().for_each(|since| looks.fail((at(since), at(since)), error(), start));
             }
             let (now, awaited) = (asked + waited, registries.into_iter().find(|(began, _)| *began <= asked));
-            let is_given_up = awaited.and_then(|(_, fails)| fails).is_some_and(|since| since + patience <= now);
+            let is_given_up = awaited.and_then(|(_, fails)| fails).is_some_and(|since| {
+                since + patience <= now && (since > asked || waited >= patience.min(SLOW_LOOK.as_secs()))
+            });
             match sight.answer(at(asked), at(now), Duration::from_secs(patience)) {
                 Ok(Clearance { held, problem, .. }) => {
                     prop_assert_eq!((held.is_some(), problem.is_none()), (awaited.is_none() || is_given_up, awaited.is_none()));

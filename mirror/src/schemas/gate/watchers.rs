@@ -61,8 +61,8 @@ impl Watchers {
             let (now, requests, look) = (Instant::now(), source.registry.requests(), self.known().look_at_source());
             if let Err(error) = source.look_or_review(look, self.settings.interval).await {
                 failures += 1;
-                let now = Instant::now();
-                self.seen.send_modify(|sight| sight.source.fail(now, error, now + AGAIN.after(failures)));
+                let ended = Instant::now();
+                self.seen.send_modify(|sight| sight.source.fail((now, ended), error, ended + AGAIN.after(failures)));
                 continue;
             }
             (began, failures) = (Some(now), 0);
@@ -98,9 +98,9 @@ impl Watchers {
             match finding {
                 Ok(finding) => self.on_finding(finding, &judged, began, next),
                 // From its start, or a call that hangs would hold the records for its own timeout and for ours.
-                Err(error) => {
-                    self.seen.send_modify(|it| it.target.fail(began, error, Instant::now() + AGAIN.after(failures)))
-                }
+                Err(error) => self
+                    .seen
+                    .send_modify(|it| it.target.fail((began, began), error, Instant::now() + AGAIN.after(failures))),
             }
         }
     }
@@ -125,7 +125,7 @@ impl Watchers {
         self.reading_due.notified().await;
         let (mut reviewed, mut looks) = (Instant::now(), 0);
         loop {
-            let began = Instant::now();
+            let (began, requests) = (Instant::now(), target.registry().requests());
             if self.known().take_loss() {
                 target.follower.forget();
             }
@@ -147,9 +147,12 @@ impl Watchers {
             looks += 1;
             let Judged { is_pending, is_stopped, .. } = self.known().judged();
             // A long import changes the target all the time, and reading it again must not take all its reads.
+            // Time spent on a call that hung, or in a pause that the registry asked for, took none of them.
+            let requests = u32::try_from(target.registry().requests() - requests).unwrap_or(u32::MAX);
+            let busy = began.elapsed().min(target.registry().look_spacing().saturating_mul(requests));
             let pause = match (is_pending, is_stopped) {
-                (true, _) => AGAIN.after(looks / 4).max(began.elapsed() * 2),
-                (false, true) => (AGAIN.longest * 2).max(began.elapsed() * 10),
+                (true, _) => AGAIN.after(looks / 4).max(busy * 2),
+                (false, true) => (AGAIN.longest * 2).max(busy * 10),
                 (false, false) => self.settings.interval,
             };
             tokio::select! {

@@ -83,6 +83,7 @@ pub struct MapState {
     pauses: BTreeMap<Arc<str>, Mark>,
     stranded: BTreeMap<Arc<str>, Mark>,
     equal_at_failbacks: BTreeMap<Route, EqualAtFailback>,
+    schema_context: Option<super::SchemaContext>,
     applications: ApplicationRecords,
     order_log: BTreeMap<String, OrderRecord>,
     /// Counts the records that may change who copies what.
@@ -115,6 +116,10 @@ impl MapState {
     pub(crate) fn copied_to(&self, source: &TopicPartition, id: Option<TopicId>) -> Option<i64> {
         let current = self.maps_from(source).filter(|(_, map)| !differ(map.source_id, id));
         current.filter_map(|(_, map)| Some(map.runs.last()?.source_end())).max()
+    }
+
+    pub fn schema_context(&self) -> Option<&super::SchemaContext> {
+        self.schema_context.as_ref()
     }
 
     pub fn claim(&self, route: &Route) -> Option<&Claim> {
@@ -354,6 +359,7 @@ impl MapState {
             Key::Restored(topic) => put(&mut self.restores, topic, parse(value)?),
             Key::Deletion(topic) => put(&mut self.deletions, topic, parse(value)?),
             Key::Acl(acl) => self.acls.put_kept(acl, parse(value)?),
+            Key::SchemaContext => self.schema_context = parse(value)?,
             Key::AclSource => self.acls.put_source(parse(value)?),
             Key::MadeAcl(acl) => self.acls.put_made(acl, parse(value)?),
             Key::Move(group) => put(&mut self.moves, group, parse(value)?),

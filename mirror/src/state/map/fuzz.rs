@@ -37,6 +37,7 @@ const OPERATED: &str = r#"{"watermarks":"t"} {"version":1,"seen":{"by":"c"},"top
 {"observer":"c"} {"version":1,"at":2}
 {"share_group":"s"} {"version":1}
 {"no_groups":"k"} {"version":1,"until":2}
+"schema_context" {"version":1,"name":".A"}
 {"pause":"t"} {"version":1,"at":3}
 {"order":"o"} {"version":1,"command":"seek","options":"{}","only_reads":false,"caller":"c","worker":null,"at":1,"updated_at":2,"state":"done","summary":""}"#;
 const APPLICATIONS: &str = r#"{"point":{"group":"g","slot":1}} {"version":1,"at":8,"guarantee":"exactly_once","commits":{},"topics":{"t":{"role":"repartition","topic_id":null,"partitions":[{"end":9,"except":[{"start":3,"end":4}]}]}}}
@@ -84,9 +85,10 @@ fn the_seeds_hold_a_sound_record_of_every_kind() {
             Key::Stranded(_) => 28,
             Key::EqualAtFailback(_) => 29,
             Key::NoGroups(_) => 30,
+            Key::SchemaContext => 31,
         });
     }
-    assert_eq!(kinds, BTreeSet::from_iter(0..31));
+    assert_eq!(kinds, BTreeSet::from_iter(0..32));
 }
 
 #[test]

@@ -30,6 +30,7 @@ mod provenance;
 mod records;
 mod run;
 mod runs;
+mod schemas;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -66,5 +67,6 @@ pub(crate) use self::run::Run;
 pub(crate) use self::runs::Runs;
 #[cfg(test)]
 pub(crate) use self::runs::Translation;
+pub use self::schemas::SchemaContext;
 pub(crate) use self::sources::{MapChoice, SourceCluster, SourceConnector, Sources};
 pub use self::topic::{MapError, MapTopic};

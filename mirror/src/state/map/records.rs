@@ -111,6 +111,7 @@ pub enum Key {
     /// By the topic's name on the source. While it stands, the topic is copied in spite of its mark. Its value is a [`Mark`].
     Stranded(Arc<str>),
     EqualAtFailback(Route),
+    SchemaContext,
 }
 
 /// A task's right to write a partition. The first claim of a round wins.
