@@ -66,3 +66,55 @@ fn verify_finds_a_key_whose_records_the_two_logs_hold_in_different_orders() {
     flow.source.produce(&topic, [row("tea", "agreed")]);
     operator.verify_clean();
 }
+
+#[test]
+fn copies_that_a_dead_worker_never_stored_and_the_cleaner_has_thinned_bring_no_old_value_back() {
+    let flow = Flow::shared();
+    let (source, target) = (flow.source, flow.target);
+    // Each is named for the key whose copy is cleaned away.
+    let topics = ["w", "x", "z"].map(|key| (key, flow.topic(key, 1, &[("cleanup.policy", "compact")])));
+    let settings = brisk(&flow).with(flow.target_key("offset.flush.interval.ms"), 3_600_000);
+    let settings = settings.with("sync.topic.configs.enabled", false);
+    for (_, topic) in &topics {
+        let eager = [("cleanup.policy", "compact"), ("segment.ms", "100"), ("min.cleanable.dirty.ratio", "0.01")];
+        target.create_topic(&flow.remote(topic), 1, &eager);
+    }
+    let (worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    let copy_all = |keys: &[&str]| {
+        topics.iter().for_each(|(_, topic)| source.produce(topic, keys.iter().map(|key| row(key, "old"))));
+        topics.iter().for_each(|(_, topic)| _ = flow.assert_mirrored(topic));
+    };
+    copy_all(&["a"]);
+    assert_eq!(worker.terminate(), 0);
+    worker.start_again();
+    copy_all(&["w", "x", "y", "z"]);
+    worker.kill();
+    topics.iter().for_each(|(_, topic)| source.produce(topic, [row("x", "stranded")]));
+
+    operator.json("failover", &[], 0);
+    let expected = topics.each_ref().map(|(key, topic)| {
+        let copy = flow.remote(topic);
+        wait_until("the old copy to be cleaned away", || {
+            target.produce(&copy, [row(key, "new")]);
+            !target.read(&copy).iter().any(|it| it.key_text() == *key && it.value_text() == "old")
+        });
+        target.set_topic_config(&copy, "min.compaction.lag.ms", Some("86400000"));
+        target.produce(&copy, [row("y", "new")]);
+        let table = [("a", "old"), ("w", "old"), ("x", "stranded"), ("z", "old"), ("y", "new"), (key, "new")];
+        table.iter().chain(&[("last", "old")]).map(|(key, value)| (key.to_string(), value.to_string())).collect()
+    });
+    worker.start_again();
+    operator.json("failback", &["--restore", "--stranded", "copy"], 0);
+
+    for ((_, topic), expected) in topics.iter().zip::<[BTreeMap<_, _>; 3]>(expected) {
+        source.produce(topic, [row("last", "old")]);
+        wait_until("the mirror to catch up", || table(target, &flow.remote(topic)).contains_key("last"));
+        for table in [table(source, topic), table(target, &flow.remote(topic))] {
+            assert_eq!(
+                BTreeMap::from_iter(table.into_iter().map(|(key, it)| (key, it.value_text()))),
+                expected,
+                "{topic}"
+            );
+        }
+    }
+}

@@ -23,6 +23,8 @@ struct LogTails<L> {
     source: L,
     /// What the mirror has yet to read.
     tail: Range<i64>,
+    /// Below it, the tail has been copied before, and may be so again whatever is to become of stranded records.
+    stranded_from: i64,
     target: L,
     /// From the first record that the source lacked, or has got out of order.
     since: Range<i64>,
@@ -94,16 +96,20 @@ pub(super) fn obstacle(flows: BothFlows<'_>, diff: &PartitionDiff) -> Option<Str
 /// `None` where the logs hold their records in one order, or nothing can be done about it.
 fn logs_of(flows: BothFlows<'_>, diff: &PartitionDiff, copies_stranded: bool) -> Option<LogTails<impl RecordSource>> {
     let (mapped_to, end) = (diff.forward()?.runs.last()?.target_end(), diff.pair.target_log.as_ref().ok()?.end);
-    let (tail, lost_from) = (diff.tail.clone(), diff.lost_from.unwrap_or(i64::MAX));
+    // Where offsets stay equal, nothing is copied twice.
+    let repeats_from = diff.repeats_from.filter(|_| diff.equal_below().is_none());
+    let (tail, lost_from) =
+        (repeats_from.unwrap_or(diff.tail.start)..diff.tail.end, diff.lost_from.unwrap_or(i64::MAX));
     let restored =
         diff.back.iter().flat_map(|back| back.each_run()).filter(|it| it.len > 0 && it.target_end() > tail.start);
     let start =
         restored.map(|run| run.source + (tail.start - run.target).max(0)).fold(mapped_to.min(lost_from), i64::min);
-    let is_crossed = (copies_stranded && diff.stranded.is_some()) || start < mapped_to;
+    let is_crossed = (copies_stranded && diff.stranded.is_some()) || repeats_from.is_some() || start < mapped_to;
     let may_differ = diff.kind.is_compacted && is_crossed && !tail.is_empty() && start < end;
     (may_differ && obstacle(flows, diff).is_none()).then(|| LogTails {
         source: diff.source_side(flows).cursor(flows.mirror.isolation()),
         tail,
+        stranded_from: diff.tail.start,
         target: diff.target_side(flows).cursor(Isolation::ReadCommitted),
         since: start.max(diff.pair.target_log.as_ref().map_or(0, |log| log.start))..end,
         lost_from,
@@ -123,7 +129,7 @@ impl<L: RecordSource> LogTails<L> {
             versions.restored = version.filter(|_| author == RecordAuthor::Counterpart);
             let is_dropped =
                 author == RecordAuthor::Counterpart || (author == RecordAuthor::Elsewhere && self.local_only);
-            if self.copies_stranded && !is_dropped {
+            if (self.copies_stranded || record.offset < self.stranded_from) && !is_dropped {
                 versions.stranded = version;
             }
         })
@@ -180,8 +186,16 @@ mod tests {
 
     fn bodies_to_append(source: &MemoryLog, tail: i64, target: &MemoryLog) -> Vec<Vec<u8>> {
         let (tail, since) = (tail..source.end, 0..target.end);
-        let mut logs =
-            LogTails { source, tail, target, since, lost_from: i64::MAX, copies_stranded: true, local_only: false };
+        let mut logs = LogTails {
+            source,
+            tail,
+            stranded_from: 0,
+            target,
+            since,
+            lost_from: i64::MAX,
+            copies_stranded: true,
+            local_only: false,
+        };
         let (mut table, mut bodies) = (KeyTable::new(), Vec::new());
         loop {
             let winners = logs.winners(&mut table).now_or_never().unwrap().unwrap();

@@ -30,6 +30,8 @@ pub(super) struct PartitionDiff {
     pub earlier: EarlierCopies,
     /// The source offsets that the mirror is to read when it resumes.
     pub tail: Range<i64>,
+    /// From here up to the tail, the mirror may copy again what the target has. Only a compacted copy gives it cause.
+    pub repeats_from: Option<i64>,
     pub stranded: Option<Unshared>,
     /// Only on the target, and ahead of the reverse flow.
     pub pending: Option<Unshared>,
@@ -73,6 +75,7 @@ impl PartitionDiff {
             lost_from,
             unmapped: None,
             tail: 0..0,
+            repeats_from: None,
             stranded,
             pending,
             passed,
@@ -150,6 +153,7 @@ impl PartitionDiff {
             line_up(originals, copies, transforms.as_ref(), self.kind, flows.mirror.settings.local_only).await;
         let lined_up = outcome.map_err(|error| self.doubt = Some(error)).ok()?;
         (self.lost_from, self.unmapped) = (lined_up.lost_from, lined_up.runs);
+        self.repeats_from = (lined_up.was_cleaned && original < lined_up.copied_to).then_some(original);
         Some(lined_up.copied_to)
     }
 
