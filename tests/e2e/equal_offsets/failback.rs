@@ -99,3 +99,24 @@ fn after_a_disaster_positions_past_the_stored_map_are_exact_there_and_back() {
     assert_eq!(ends(&operator.json("failback", &["--restore"], 0), &flow), json!({"orders-0": null}));
     assert_eq!(flow.source.committed(&group, &topic), [Some(end + 2)]);
 }
+
+#[test]
+fn restored_records_need_not_bear_what_a_transform_adds() {
+    let flow = Flow::shared();
+    let topic = shifted_topic(&flow, "orders", 1);
+    let insert =
+        [("type", "org.apache.kafka.connect.transforms.InsertHeader"), ("header", "by"), ("value.literal", "a")];
+    let settings = same(&flow).with(flow.key("transforms"), "h");
+    let settings = settings.with_all(insert.map(|(key, value)| (flow.key(&format!("transforms.h.{key}")), value)));
+    flow.source.produce(&topic, numbered(0..3, 1));
+    let (_tain, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    operator.verify_clean();
+    operator.json("failover", &[], 0);
+    flow.target.produce(&flow.remote(&topic), numbered(3..6, 1));
+
+    assert_eq!(ends(&operator.json("failback", &["--restore"], 0), &flow), json!({"orders-0": null}));
+
+    flow.source.produce(&topic, numbered(6..9, 1));
+    assert_eq!(flow.target.wait_for_records(&flow.remote(&topic), 9)[8].offset, SHIFT + 8);
+    assert_eq!(operator.verify_clean()["partitions"][0]["offsets"]["state"], "equal");
+}

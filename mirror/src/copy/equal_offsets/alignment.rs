@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use tain_connector::Plan;
 use tain_connector::problems::ProblemKind;
 use tain_kafka::TopicPartition;
 use tain_kafka::admin::ProducerState;
@@ -90,6 +91,7 @@ impl Aligner {
             producers,
             own_from: target.own_from,
             shared_below: terms.shared_below,
+            is_transformed: !matches!(*rules.plan, Plan::Unchanged { .. }),
             position,
             is_compacted,
         };

@@ -22,6 +22,8 @@ pub struct Allowances {
     pub own_from: i64,
     /// Below it, the source may have deleted those of anyone's.
     pub shared_below: i64,
+    /// Whether transforms change the source's records. They have not changed those of others.
+    pub is_transformed: bool,
     /// Records below it may have been passed over.
     pub position: i64,
     /// Whether the target may have cleaned a copy away.
@@ -236,7 +238,8 @@ impl LogComparison {
         let agrees = match (content, &original) {
             _ if offset >= self.source_end => false,
             (Content::Record { digest, timestamp }, Some(it)) => {
-                *digest == it.digest && timestamp.is_none_or(|timestamp| timestamp == it.timestamp)
+                let is_restored = self.allowances.is_transformed && !*is_ours && offset < *shared_below;
+                (*digest == it.digest || is_restored) && timestamp.is_none_or(|timestamp| timestamp == it.timestamp)
             }
             (Content::Record { .. }, None) => (*is_ours && offset >= *own_from) || offset < *shared_below,
             // A restore fills the source's gaps too.

@@ -123,8 +123,14 @@ fn a_step_is_bounded_by_its_kind_and_by_the_rate_limit() {
 
 /// The first offset that differs, and whether we wrote it.
 fn mismatch(source: &str, target: &str, allow: impl FnOnce(&mut Allowances)) -> Option<(i64, bool)> {
-    let mut allowances =
-        Allowances { producers: vec![OURS], own_from: 0, shared_below: 0, position: 0, is_compacted: false };
+    let mut allowances = Allowances {
+        producers: vec![OURS],
+        own_from: 0,
+        shared_below: 0,
+        is_transformed: false,
+        position: 0,
+        is_compacted: false,
+    };
     allow(&mut allowances);
     let rules = BatchRules {
         remote: "t".into(),

@@ -108,6 +108,13 @@ impl<L: RecordSource> Comparison<'_, L> {
                 (Some(original), Some(copy)) => {
                     match Expected::of(original, rules.transforms.as_ref()).mismatch(&copy, !rules.target.restamps) {
                         None => (tally.matched, tally.filler) = (tally.matched + 1, tally.filler + filler_count(&copy)),
+                        // Where offsets are kept, the map also covers what a restore has taken the other way, as it was.
+                        Some(_)
+                            if rules.equal_offsets.is_some_and(|it| target_offset < it.restored_to)
+                                && Expected::Same(original).mismatch(&copy, !rules.target.restamps).is_none() =>
+                        {
+                            tally.matched += 1
+                        }
                         Some(_) if rules.is_filler(&copy) => {
                             tally.filler += 1;
                             tally.note(Difference::Missing { source_offset, target_offset: None });

@@ -13,6 +13,8 @@ use tain_kafka::TopicId;
 pub(super) struct EqualOffsets {
     /// The offset at which a failback has ended equality.
     pub ended_at: Option<i64>,
+    /// Below it, records may have come from the target.
+    pub restored_to: i64,
     /// From here on the map does not say who wrote the copy.
     pub unmapped_from: i64,
     /// Applications own a copy while it is failed over.
@@ -24,6 +26,7 @@ impl EqualOffsets {
         let restored_to = state.equal_at_failback(route, target_id).map(|it| it.until);
         Self {
             ended_at: failback_end(state, route, target_id),
+            restored_to: restored_to.unwrap_or(0),
             unmapped_from: map.and_then(PartitionMap::copies_end).max(restored_to).unwrap_or(0),
             is_failed_over: state.is_stopped(&route.source.topic),
         }
