@@ -61,3 +61,38 @@ fn a_consumer_that_stores_its_own_offsets_resumes_at_the_very_record() {
     // Such an application has no group, and that is no reason to doubt the failover.
     operator.says("failover", &[], 0, &["Moved 0 groups"]);
 }
+
+#[test]
+fn no_position_is_too_high_after_a_restore_or_a_lost_tail() {
+    let source = Cluster::start();
+    let flow = Flow::between(&source, shared::b());
+    let (topic, link) = (flow.topic("orders", 1, &[]), Proxy::to_cluster(flow.source));
+    let (copy, settings) = (flow.remote(&topic), brisk(&flow));
+    let through = settings.clone().with(flow.source_key("bootstrap.servers"), link.bootstrap());
+    source.produce(&topic, numbered(0..10, 1));
+    let (worker, operator) = (Tain.mirror(&settings), Operator::new(&flow, &through));
+    operator.verify_clean();
+    operator.json("failover", &[], 0);
+    flow.target.produce(&copy, numbered(10..20, 1));
+    operator.json("failback", &["--restore"], 0);
+    [20..25, 25..30].into_iter().for_each(|numbers| source.produce(&topic, numbered(numbers, 1)));
+    flow.target.wait_for_records(&copy, 30);
+    assert_eq!(worker.terminate(), 0);
+    let translate = |from: &str, topic: &str, offsets: &[i64]| {
+        let rows: String = offsets.iter().map(|offset| format!("at{offset},{topic},0,{offset}\n")).collect();
+        let file = scratch_file("offsets.csv", rows);
+        let rows = &operator.json("translate", &["--offsets", file.to_str().unwrap(), "--from", from], 0)["partitions"];
+        json!([column(rows, "new_offset"), column(rows, "exact")])
+    };
+    let (a, b) = (&*flow.source_alias, &*flow.target_alias);
+    assert_eq!(translate(b, &copy, &[5, 12, 22]), json!([[5, 12, 22], [true, true, true]]));
+
+    // No task runs that would take the cut into the map.
+    source.crash_and_cut(&[(&topic, 25)]);
+    source.produce(&topic, numbered(100..110, 1));
+    assert_eq!(translate(a, &topic, &[22, 28]), json!([[22, 25], [true, false]]));
+
+    link.cut();
+    assert_eq!(translate(b, &copy, &[5, 12, 22]), json!([[5, 10, 22], [false, false, false]]));
+    assert_eq!(translate(a, &topic, &[15]), json!([[10], [false]]));
+}

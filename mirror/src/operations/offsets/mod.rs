@@ -6,12 +6,14 @@ mod spark;
 mod to_source;
 mod to_target;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
-use tain_kafka::TopicPartition;
+use tain_kafka::{Error, TopicPartition};
 
 use self::file::{Entry, OffsetsFile};
 use super::admin::{CommandError, FlowAdmin, PartitionLog};
-use super::moves::{FlowInventory, PartitionMove};
+use super::moves::{FlowInventory, PartitionMove, PartitionPair, divergences};
 
 #[derive(Clone, Debug, Default)]
 pub struct OffsetsRequest {
@@ -89,4 +91,30 @@ fn check_within(entry: &Entry, log: &PartitionLog) -> Result<(), String> {
     } else {
         Err(format!("the log ends at {}, so this offset is of another", log.end))
     }
+}
+
+/// Why a position is not exact while the source is dead, if records have also gone from the target to the source.
+/// Where they go both ways all the time, not even a safe place is known.
+fn way_back(inventory: &FlowInventory<'_>, pair: &PartitionPair) -> Result<Option<String>, String> {
+    let (mirror, Some(map)) = (inventory.mirror(), pair.map.as_ref().filter(|_| inventory.outage.is_some())) else {
+        return Ok(None);
+    };
+    let (source, target) = (mirror.source.alias(), mirror.target.alias());
+    let cause = format!("records have also gone from {target} to {source}, and their map is on {source}");
+    let is_equal = map.kept_offsets.is_some() && map.lowest_shifted().is_none();
+    let was_restored = mirror.map.state().restores().contains_key(&pair.source.topic);
+    if map.may_be_two_way { Err(cause) } else { Ok((was_restored && !is_equal).then_some(cause)) }
+}
+
+/// Where the source has lost what was copied, as far as that can be told, unless a task has taken that into the map.
+async fn source_cuts(
+    inventory: &FlowInventory<'_>,
+    pairs: &[PartitionPair],
+) -> Result<BTreeMap<TopicPartition, i64>, Error> {
+    let mirror = inventory.mirror();
+    if inventory.outage.is_none() {
+        return divergences(mirror, pairs).await;
+    }
+    let state = mirror.map.state();
+    Ok(pairs.iter().filter_map(|pair| Some((pair.source.clone(), pair.stored_cut(&state)?))).collect())
 }

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::file::Entry;
-use super::{Place, check_within, row};
+use super::{Place, check_within, row, source_cuts, way_back};
 use crate::groups::translate::rule;
-use crate::groups::{OppositeMap, OppositeMaps, PlacementFacts};
-use crate::operations::admin::{CommandError, FlowAdmin};
-use crate::operations::moves::{FlowInventory, PartitionMove, PartitionPair, divergences, pairs, routes_of};
+use crate::groups::{OppositeMap, OppositeMaps, PlacementFacts, Untranslated};
+use crate::operations::admin::CommandError;
+use crate::operations::moves::{FlowInventory, PartitionMove, PartitionPair, pairs, routes_of};
+use crate::state::map::Inexact;
 
 pub(super) async fn translate(
     inventory: &FlowInventory<'_>,
@@ -18,14 +19,12 @@ pub(super) async fn translate(
     let mut routes = routes_of(mirror, inventory, &inventory.topics);
     routes.retain(|route| wanted.contains(&route.target_partition()));
     let mut pairs = pairs(mirror, inventory.outage.as_ref(), &routes).await?;
-    let (diverged, back) = match inventory.outage {
-        Some(_) => (BTreeMap::new(), OppositeMaps::new()),
-        None => (divergences(mirror, &pairs).await?, mirror.groups.reader.opposite.all().await?),
-    };
+    let cuts = source_cuts(inventory, &pairs).await?;
+    let back =
+        if inventory.outage.is_some() { OppositeMaps::new() } else { mirror.groups.reader.opposite.all().await? };
     let mut by_copy = BTreeMap::<_, Vec<&PartitionPair>>::new();
     for pair in &mut pairs {
-        let stored = pair.stored_cut(&mirror.map.state()).filter(|_| inventory.outage.is_some());
-        diverged.get(&pair.source).copied().or(stored).into_iter().for_each(|offset| pair.cut_source(offset));
+        cuts.get(&pair.source).into_iter().for_each(|offset| pair.cut_source(*offset));
         by_copy.entry(pair.target.clone()).or_default().push(pair);
     }
     let place = |entry: &Entry| match by_copy.get(&entry.partition).map_or(&[][..], Vec::as_slice) {
@@ -33,7 +32,7 @@ pub(super) async fn translate(
         [pair] if !entry.is_position() => Ok((pair.source.clone(), entry.offset, None)),
         [pair] => {
             let back = back.get(&pair.source).filter(|it| it.origin == pair.target);
-            place(mirror, entry, pair, back, ignore_local, inventory.outage.is_some())
+            place(inventory, entry, pair, back, ignore_local)
         }
         _ => Err("transforms feed it from several topics".to_owned()),
     };
@@ -41,13 +40,13 @@ pub(super) async fn translate(
 }
 
 fn place(
-    mirror: &FlowAdmin,
+    inventory: &FlowInventory<'_>,
     entry: &Entry,
     pair: &PartitionPair,
     back: Option<&OppositeMap>,
     ignore_local: bool,
-    is_dead: bool,
 ) -> Result<Place, String> {
+    let (mirror, is_dead, way_back) = (inventory.mirror(), inventory.outage.is_some(), way_back(inventory, pair)?);
     let target = pair.target_log.as_ref().map_err(ToString::to_string)?;
     check_within(entry, target)?;
     let source = if is_dead { None } else { Some(pair.source_log.clone().map_err(|error| error.to_string())?) };
@@ -70,20 +69,36 @@ fn place(
         ignore_local,
         ..PlacementFacts::default()
     };
-    let (offset, inexact) = match first {
+    let (mut offset, inexact) = match first {
         Some(_) => (entry.offset, None),
-        None => rule::place(&facts)
-            .map(|it| (it.offset, it.inexact))
-            .or(Err("the map has nothing of today's two topics"))?,
+        None => by_the_rule(&facts).ok_or("the map has nothing of today's two topics")?,
     };
-    let has_way_back =
-        ours.is_some_and(|map| map.may_be_two_way) || mirror.map.state().restores().contains_key(&pair.source.topic);
+    // The restored records lie somewhere behind the original of the last copy that has been read.
+    if let Some(map) = ours.filter(|_| way_back.is_some()) {
+        let first = map.runs.first().map(|first| first.scanned_from);
+        offset = offset.min(map.runs.source_after_copies_before(facts.commit).or(first).unwrap_or(0));
+    }
     let start = source.map_or(0, |log| log.start);
     let doubts = [
         (cut.is_some(), "the target has lost records that may lie before this offset"),
         (offset < start, "the source has deleted records from here on"),
-        (is_dead && has_way_back, "records have also gone the other way, and their map is on the source"),
     ];
     let doubt = doubts.into_iter().find_map(|(holds, why)| holds.then(|| why.to_owned()));
-    Ok((pair.source.clone(), offset.max(start), doubt.or(inexact.map(|why| why.to_string()))))
+    Ok((pair.source.clone(), offset.max(start), doubt.or(way_back).or(inexact.map(|why| why.to_string()))))
+}
+
+/// What lies before a restore's map has come from the source, and stands there before all that was restored.
+fn by_the_rule(facts: &PlacementFacts<'_>) -> Option<(i64, Option<Inexact>)> {
+    match rule::place(facts) {
+        Err(Untranslated::BeforeCopy(_)) => {
+            let restored_at = facts.forward?.runs.first()?.target;
+            let answer = rule::place(&PlacementFacts { forward: None, ..*facts }).ok()?;
+            Some(if answer.offset <= restored_at {
+                (answer.offset, answer.inexact)
+            } else {
+                (restored_at, Some(Inexact::Coarse))
+            })
+        }
+        answer => answer.ok().map(|it| (it.offset, it.inexact)),
+    }
 }

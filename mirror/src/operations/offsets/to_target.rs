@@ -1,17 +1,16 @@
 //! Takes the source's offsets through the steps that a group's commits take.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use tain_kafka::admin::Commit;
-use tain_kafka::settings::Isolation;
 use tain_kafka::{Error, TopicPartition};
 
 use super::file::Entry;
-use super::{Place, check_within, row};
+use super::{Place, check_within, row, source_cuts, way_back};
 use crate::groups::{GroupPosition, SourceCommits};
-use crate::operations::admin::{CommandError, FlowAdmin, PartitionLogs, describe_logs};
-use crate::operations::moves::{CommitsByGroup, FlowInventory, PartitionMove, note_skips};
-use crate::state::map::{GroupCommits, SourceCommit, TopicCommits};
+use crate::operations::admin::{CommandError, FlowAdmin};
+use crate::operations::moves::{CommitsByGroup, FlowInventory, PartitionMove, Skips, pairs, routes_of};
+use crate::state::map::{GroupCommits, Inexact, SourceCommit, TopicCommits};
 
 pub(super) async fn translate(
     inventory: &FlowInventory<'_>,
@@ -19,22 +18,24 @@ pub(super) async fn translate(
     ignore_local: bool,
 ) -> Result<Vec<PartitionMove>, CommandError> {
     let mirror = inventory.mirror();
-    let mirrored = entries.iter().map(|it| &it.partition).filter(|it| inventory.topics.contains(&it.topic));
-    let logs = match inventory.outage {
-        Some(_) => PartitionLogs::new(),
-        None => {
-            describe_logs(&mirror.source, BTreeSet::from_iter(mirrored.cloned()), Isolation::ReadUncommitted).await?
-        }
-    };
-    let check = |entry: &Entry| match logs.get(&entry.partition) {
+    let topics = entries.iter().map(|it| &it.partition.topic).filter(|topic| inventory.topics.contains(*topic));
+    let pairs =
+        pairs(mirror, inventory.outage.as_ref(), &routes_of(mirror, inventory, &topics.cloned().collect())).await?;
+    let by_source = BTreeMap::from_iter(pairs.iter().map(|pair| (&pair.source, pair)));
+    // A position bears no leader epoch, so one past a cut may be of either log.
+    let cuts = source_cuts(inventory, &pairs).await?;
+    let intact_to = |entry: &Entry| cuts.get(&entry.partition).map_or(entry.offset, |cut| entry.offset.min(*cut));
+    let check = |entry: &Entry| match by_source.get(&entry.partition) {
         _ if !inventory.topics.contains(&entry.partition.topic) => {
             Err(format!("the flow copies no such topic from {}", mirror.source.alias()))
         }
-        log => log.map_or(Ok(()), |log| check_within(entry, log.as_ref().map_err(Error::to_string)?)),
+        _ if inventory.outage.is_some() => Ok(()),
+        Some(pair) => check_within(entry, pair.source_log.as_ref().map_err(Error::to_string)?),
+        None => Err(format!("the flow copies no such partition from {} to a topic of its own", mirror.source.alias())),
     };
     let mut offsets = BTreeMap::<_, BTreeMap<_, _>>::new();
     for entry in entries.iter().filter(|entry| entry.is_position() && check(entry).is_ok()) {
-        offsets.entry(name_of(entry)).or_default().insert(entry.partition.clone(), entry.offset);
+        offsets.entry(name_of(entry)).or_default().insert(entry.partition.clone(), intact_to(entry));
     }
     let mut all = CommitsByGroup::new();
     for (name, offsets) in offsets {
@@ -60,10 +61,13 @@ pub(super) async fn translate(
         let found = all.binary_search_by_key(&&entry.partition, |it| &it.source).map(|index| &all[index]);
         let GroupPosition { translated, .. } = found.map_err(|_| "the map has nothing of this partition")?;
         let translated = translated.as_ref().map_err(ToString::to_string)?;
-        Ok((translated.partition.clone(), translated.offset, translated.inexact.map(|why| why.to_string())))
+        let way_back = by_source.get(&entry.partition).map(|pair| way_back(inventory, pair)).transpose()?.flatten();
+        let inexact = (intact_to(entry) < entry.offset).then_some(Inexact::Truncated).or(translated.inexact);
+        Ok((translated.partition.clone(), translated.offset, way_back.or(inexact.map(|why| why.to_string()))))
     };
     let mut rows = Vec::from_iter(entries.iter().map(|entry| row(entry, place(entry))));
-    note_skips(inventory, &mut rows).await?;
+    let skips = Skips::of(&mirror.map.state(), &pairs);
+    rows.iter_mut().for_each(|row| _ = skips.qualify(row));
     Ok(rows)
 }
 

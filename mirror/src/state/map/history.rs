@@ -211,6 +211,20 @@ impl Runs {
 
     /// `None` if the commit is known, or has no reason to be doubted, as an offset of the log that the map shows.
     pub fn divergence(&self, commit: &SourceCommit) -> Option<Divergence> {
+        let divergence = self.divergence_at(commit);
+        // With only markers between it and a cut, the group's next record on the target is the first lost copy too.
+        let copies_before = |offset| self.copies_before(Side::Source, offset);
+        let is_next = |cut: &i64| commit.offset < *cut && copies_before(commit.offset) == copies_before(*cut);
+        let cuts = self.history.source_truncations.iter().map(|it| it.offset);
+        divergence.or_else(|| {
+            let cut =
+                cuts.filter(is_next).min().filter(|_| self.translate(commit.offset).is_some_and(|it| it.exact))?;
+            let copies = self.divergence_at(&SourceCommit { offset: cut, ..commit.clone() })?.copies?;
+            Some(Divergence { offset: commit.offset, copies: Some(copies) })
+        })
+    }
+
+    fn divergence_at(&self, commit: &SourceCommit) -> Option<Divergence> {
         let History { source_truncations, .. } = &self.history;
         let is_mapped = self.last().is_some_and(|last| commit.offset <= last.source_end());
         // Two logs that have a record of one epoch at one offset are the same up to it.

@@ -271,3 +271,19 @@ fn a_lost_epoch_is_noticed_where_the_deposed_leaders_log_ends_at_the_very_commit
     let commit = SourceCommit { offset: 15, leader_epoch: Some(1), ..SourceCommit::default() };
     assert!(logs.map.runs.read_to(&commit) <= 10);
 }
+
+#[test]
+fn a_commit_before_the_marker_at_a_cut_resumes_at_the_lost_copies() {
+    let mut runs = Runs::default();
+    runs.note_epoch(EpochStart(0, 0));
+    runs.copy(Run { scanned_from: 0, source: 0, target: 0, len: 3 });
+    runs.copy(Run { scanned_from: 3, source: 4, target: 3, len: 3 });
+    runs.truncate_source(4, 9);
+    runs.note_epoch(EpochStart(1, 4));
+    runs.copy(Run { scanned_from: 4, source: 4, target: 6, len: 5 });
+    let placed = |offset| {
+        let commit = SourceCommit { offset, leader_epoch: Some(0), ..SourceCommit::default() };
+        runs.divergence(&commit).and_then(|it| Some(it.copies?.offset))
+    };
+    assert_eq!([2, 3, 4].map(placed), [None, Some(3), Some(3)]);
+}
