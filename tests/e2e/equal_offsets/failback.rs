@@ -120,3 +120,34 @@ fn restored_records_need_not_bear_what_a_transform_adds() {
     assert_eq!(flow.target.wait_for_records(&flow.remote(&topic), 9)[8].offset, SHIFT + 8);
     assert_eq!(operator.verify_clean()["partitions"][0]["offsets"]["state"], "equal");
 }
+
+#[test]
+fn a_dead_workers_copy_that_the_target_has_cleaned_away_ends_no_equality() {
+    let flow = Flow::shared();
+    let topic = flow.topic("prices", 1, &[("cleanup.policy", "compact")]);
+    let (copy, row) = (flow.remote(&topic), |key: &str| Record::new("v").with_key(key));
+    let eager = [("cleanup.policy", "compact"), ("segment.ms", "100"), ("min.cleanable.dirty.ratio", "0.01")];
+    flow.target.create_topic(&copy, 1, &eager);
+    let settings = same(&flow).with(flow.target_key("offset.flush.interval.ms"), 3_600_000);
+    let settings = settings.with("sync.topic.configs.enabled", false);
+    flow.source.produce(&topic, [row("stored")]);
+    let (tain, operator) = (Tain.mirror(&settings), Operator::new(&flow, &settings));
+    assert_equal(&flow, &topic);
+    assert_eq!(tain.terminate(), 0);
+    tain.start_again();
+    flow.source.produce(&topic, ["cleaned", "kept"].map(row));
+    assert_equal(&flow, &topic);
+    tain.kill();
+    operator.json("failover", &[], 0);
+    wait_until("the copy to be cleaned away", || {
+        flow.target.produce(&copy, [row("cleaned")]);
+        flow.target.read(&copy)[1].offset == 2
+    });
+
+    assert_eq!(ends(&operator.json("failback", &["--restore"], 0), &flow), json!({"prices-0": null}));
+
+    tain.start_again();
+    flow.source.produce(&topic, [row("last")]);
+    let last = |cluster: &Cluster, topic: &str| cluster.read(topic).pop();
+    wait_for_eq("the last record", last(flow.source, &topic), || last(flow.target, &copy));
+}

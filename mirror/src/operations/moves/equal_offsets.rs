@@ -110,11 +110,16 @@ async fn first_difference(
     while from < end {
         let (original, copy) = (originals.first_in(from..end).await?, copies.first_in(from..end).await?);
         let Some(offset) = original.iter().chain(&copy).map(|record| record.offset).min() else { break };
+        let next_copy = copy.map(|record| record.offset).filter(|_| kind.is_compacted);
         let agrees = match [original, copy].map(|record| record.filter(|it| it.offset == offset)) {
             [Some(original), Some(copy)] => {
                 Expected::of(original, transforms.as_ref()).mismatch(&copy, !kind.restamps).is_none()
             }
-            [Some(original), None] => original.fields().is_ok_and(|it| is_filler_tombstone(&it)),
+            // Copies are made in order, so before one of them only the target's cleaner leaves an offset empty.
+            [Some(original), None] => {
+                original.fields().is_ok_and(|it| is_filler_tombstone(&it))
+                    || next_copy.is_some_and(|offset| copies.author(offset) == RecordAuthor::Counterpart)
+            }
             // Filler, or the source has deleted its original since.
             [None, _] => copies.author(offset) == RecordAuthor::Counterpart,
         };
