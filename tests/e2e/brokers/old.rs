@@ -79,8 +79,16 @@ fn a_lost_tail_is_found_on_either_side_though_no_request_asks_for_an_epoch() {
             assert_eq!(worker.terminate(), 0);
             (topic, worker)
         });
-        old.crash_and_cut(&[(&leaving.0, 3), (&inward.remote(&arriving.0), 3)]);
-        old.produce(&leaving.0, named("new", 5));
+        let copy = inward.remote(&arriving.0);
+        let mut cuts = vec![(&*leaving.0, 3), (&*copy, 3)];
+        // A broker that died as the controller leads in its old epoch for a moment, and records of that show no loss.
+        wait_until("the lost offsets to be refilled in a new epoch", || {
+            old.crash_and_cut(&cuts);
+            cuts.truncate(1);
+            old.produce(&leaving.0, named("new", 5));
+            let batches = old.batches(&leaving.0, 0);
+            batches.iter().all(|it| (it.base_offset() < 3) == (it.leader_epoch() == batches[0].leader_epoch()))
+        });
         inward.source.produce(&arriving.0, named("new", 5));
         [&leaving.1, &arriving.1].iter().for_each(|worker| worker.start_again());
 

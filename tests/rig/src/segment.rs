@@ -53,6 +53,10 @@ impl Batch {
         self.base_offset() + i64::from(i32::from_be_bytes(self.field(23)))
     }
 
+    pub fn leader_epoch(&self) -> i32 {
+        i32::from_be_bytes(self.field(12))
+    }
+
     pub fn max_timestamp(&self) -> i64 {
         i64::from_be_bytes(self.field(35))
     }
