@@ -10,6 +10,8 @@ use crate::support::*;
 
 const JOIN: i32 = 0;
 const LEAVE: i32 = -1;
+/// The answer to a member that leaves after its session has ended.
+const UNKNOWN_MEMBER_ID: u8 = 25;
 
 /// A request's key, version and body, from its group, its topic and the member's epoch.
 type Heartbeat = fn(&str, &str, i32) -> (u8, u8, Vec<u8>);
@@ -42,7 +44,7 @@ fn send(port: u16, (key, version, body): (u8, u8, Vec<u8>)) {
         socket.write_all(&[&(frame.len() as u32).to_be_bytes(), &frame[..]].concat()).unwrap();
         let mut reply = [0; 15];
         socket.read_exact(&mut reply).unwrap();
-        if reply[13..] == [0, 0] { Ok(()) } else { Err(format!("error code {}", reply[14])) }
+        if matches!(reply[13..], [0, 0 | UNKNOWN_MEMBER_ID]) { Ok(()) } else { Err(format!("error code {}", reply[14])) }
     });
 }
 
@@ -55,7 +57,8 @@ impl Member {
         send(port, heartbeat(&group, &topic, JOIN));
         let (stay, stays) = mpsc::channel();
         let heartbeats = thread::spawn(move || {
-            while stays.recv_timeout(Duration::from_secs(10)) == Err(RecvTimeoutError::Timeout) {
+            // The rig's brokers end a Streams session after six seconds.
+            while stays.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
                 send(port, heartbeat(&group, &topic, JOIN));
             }
             send(port, heartbeat(&group, &topic, LEAVE));
