@@ -44,7 +44,11 @@ fn send(port: u16, (key, version, body): (u8, u8, Vec<u8>)) {
         socket.write_all(&[&(frame.len() as u32).to_be_bytes(), &frame[..]].concat()).unwrap();
         let mut reply = [0; 15];
         socket.read_exact(&mut reply).unwrap();
-        if matches!(reply[13..], [0, 0 | UNKNOWN_MEMBER_ID]) { Ok(()) } else { Err(format!("error code {}", reply[14])) }
+        if matches!(reply[13..], [0, 0 | UNKNOWN_MEMBER_ID]) {
+            Ok(())
+        } else {
+            Err(format!("error code {}", reply[14]))
+        }
     });
 }
 

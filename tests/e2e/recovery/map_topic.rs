@@ -95,9 +95,10 @@ fn blocked_partitions_are_retried_without_a_write_to_the_map_topic() {
     wait_for_problem(&tain, "data_lost");
     await_retries(5);
 
-    // The connector's watermarks go by the clock, however many partitions are retried.
-    let is_timed =
-        |record: &Record| [r#"{"observer""#, r#"{"watermarks""#].iter().any(|it| record.key_text().starts_with(it));
+    // The connectors' observations go by the clock, however many partitions are retried.
+    let is_timed = |record: &Record| {
+        [r#"{"observer""#, r#"{"watermarks""#, r#"{"no_groups""#].iter().any(|it| record.key_text().starts_with(it))
+    };
     let last_of_tasks = || flow.target.read(&map).into_iter().rfind(|record| !is_timed(record)).map(|it| it.offset);
     let before = last_of_tasks();
     flow.target.produce(&remote, in_each(Record::new("local")));
