@@ -24,7 +24,7 @@ export TAIN_BIN
 
 # An end-to-end test mostly waits for other processes, so the cores can serve more tests than their number. The cap
 # bounds the memory that the tests' JVMs take together.
-threads=$((6 * $(nproc)))
+threads=$((5 * $(nproc)))
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((threads < 16 ? threads : 16))}
 # The test programs give times only as an unstable option. The variable is theirs alone, and changes no build.
 runner='target."cfg(all())".runner = ["env", "RUSTC_BOOTSTRAP=1"]'
