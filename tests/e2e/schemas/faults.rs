@@ -1,5 +1,7 @@
 //! Registries that misbehave.
 
+use std::time::Instant;
+
 use serde_json::json;
 
 use super::*;
@@ -42,6 +44,26 @@ fn a_registry_that_fails_hangs_or_floods_loses_nothing_and_is_reported() {
     sites.assert_readable(&topic, id);
     wait_until_untroubled(&tain);
     assert_eq!((target.versions().len(), target.harm()), (14, vec![]));
+}
+
+#[test]
+fn a_registry_that_asks_for_a_pause_gets_it() {
+    let sites = Sites::new();
+    let (topic, id) = sites.topic("orders", 1);
+    let _tain = Tain.mirror(&sites.settings());
+    sites.assert_readable(&topic, id);
+
+    sites.source.spoil("", Mischief::Status(429));
+    let (began, _, mut calls) = (Instant::now(), sites.source.take_calls(), 0);
+    sites.flow.source.produce(&topic, [framed(id)]);
+    wait_until("some refused calls", || {
+        calls += sites.source.take_calls().len();
+        calls >= 10
+    });
+    // The task that imports and the gate may each ask once in every pause of a second.
+    assert!(calls as u64 <= 2 * (began.elapsed().as_secs() + 1), "{calls} in {:?}", began.elapsed());
+    sites.source.mend();
+    sites.wait_until_copied(&topic);
 }
 
 #[test]
