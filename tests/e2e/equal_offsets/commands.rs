@@ -149,6 +149,7 @@ fn ready_and_verify_see_filler_and_a_foreign_record_and_a_seek_goes_only_forward
         flow.source.produce(&table, [Record::new("roll").with_key(unique("roll"))]);
         flow.target.read(&flow.remote(&table))[3].offset == 6
     });
+    wait_for_eq("the last copy", flow.source.end_offsets(&table), || flow.target.end_offsets(&flow.remote(&table)));
     ready_with(&operator, &[]);
 
     assert_eq!(worker.terminate(), 0);
