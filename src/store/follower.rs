@@ -12,7 +12,7 @@ use super::entry::{Entry, Malformed, PROVENANCE_HEADER};
 pub(super) struct Progress {
     /// By partition, the offset below which every record has been applied.
     pub positions: Vec<i64>,
-    /// What has gone wrong since a position last moved.
+    /// What has gone wrong since a position last moved, or every partition last answered.
     pub trouble: Option<tain_kafka::Error>,
 }
 
@@ -49,7 +49,7 @@ impl Follower {
                 if has_moved {
                     *progress = Progress { positions: reader.positions().collect(), trouble: None };
                 }
-                progress.trouble = trouble.or(progress.trouble.take());
+                progress.trouble = trouble.or(progress.trouble.take().filter(|_| !reader.is_reading()));
                 has_moved
             });
         }

@@ -1,5 +1,6 @@
 //! A compacted topic used as a log: followed from its start, and appended to.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -77,8 +78,8 @@ impl Log {
             let behind = progress.borrow_and_update().positions.iter().zip(ends).position(|(at, end)| at < end);
             let Some(partition) = behind else { return Ok(()) };
             if !matches!(timeout(STALL_TIMEOUT, progress.changed()).await, Ok(Ok(()))) {
-                let trouble = progress.borrow().trouble.clone();
-                let reason = trouble.as_ref().map_or("a transaction may be open there".to_owned(), ToString::to_string);
+                let (trouble, at) = (progress.borrow().trouble.clone(), progress.borrow().positions[partition]);
+                let reason = trouble.as_ref().map_or_else(|| self.open_transaction(partition, at), ToString::to_string);
                 return Err(StoreError::Read {
                     cluster: self.access.reader.alias().to_owned(),
                     topic: self.topic.to_string(),
@@ -87,6 +88,18 @@ impl Log {
                 });
             }
         }
+    }
+
+    fn open_transaction(&self, partition: usize, start: i64) -> String {
+        format!(
+            "a transaction may be open there; if it outlasts transaction.timeout.ms, run `kafka-transactions.sh abort \
+             --topic {} --partition {partition} --start-offset {start}`",
+            self.topic
+        )
+    }
+
+    pub async fn transaction_starts(&self, producer_id: i64) -> tain_kafka::Result<BTreeMap<TopicPartition, i64>> {
+        self.access.reader.transaction_starts(&self.partitions, producer_id).await
     }
 
     /// Returns once Kafka has acknowledged every entry. With a `transactor` they are one transaction.

@@ -148,6 +148,11 @@ impl TransactionHost for TaskTransactions {
         Ok(topic.placed_record(&self.task.connector, partition, offset))
     }
 
+    async fn transaction_starts(&self, producer_id: i64) -> tain_kafka::Result<BTreeMap<TopicPartition, i64>> {
+        let Some(topic) = self.offsets.primary() else { return Ok(BTreeMap::new()) };
+        topic.transaction_starts(producer_id).await
+    }
+
     fn committed(&self, offsets: Vec<(SourcePartition, StoredOffset)>) {
         if self.offsets.has_own_topic() {
             let entry = |(partition, offset): (SourcePartition, _)| {

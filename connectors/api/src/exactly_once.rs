@@ -1,5 +1,6 @@
 //! What a task needs to write its records and its offsets in one transaction (KIP-618).
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,6 +40,9 @@ pub trait TransactionHost: Send + Sync {
         partition: &SourcePartition,
         offset: &StoredOffset,
     ) -> Result<(TopicPartition, LogRecord), Failure>;
+
+    /// Where the producer's open transaction starts, in each partition of the offsets topic that has one.
+    async fn transaction_starts(&self, producer_id: i64) -> tain_kafka::Result<BTreeMap<TopicPartition, i64>>;
 
     /// Says that a transaction has stored these, so that a second offsets topic can follow.
     fn committed(&self, offsets: Vec<(SourcePartition, StoredOffset)>);

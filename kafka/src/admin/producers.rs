@@ -50,6 +50,20 @@ impl Client {
         self.routed(Leader, partitions.iter().cloned(), producers).await
     }
 
+    /// Where the producer's open transaction starts, in those of `partitions` that have one.
+    pub async fn transaction_starts(
+        &self,
+        partitions: &[TopicPartition],
+        producer_id: i64,
+    ) -> Result<BTreeMap<TopicPartition, i64>> {
+        let mut starts = BTreeMap::new();
+        for (partition, producers) in self.describe_producers(partitions).await {
+            let start = producers?.iter().find(|it| it.producer_id == producer_id).and_then(|it| it.transaction_start);
+            starts.extend(start.map(|start| (partition, start)));
+        }
+        Ok(starts)
+    }
+
     /// The transactional ids that hold these producer ids, among those we may describe. Unsupported before
     /// Kafka 3.0.
     pub async fn list_transactions(&self, producer_ids: &[i64]) -> Result<BTreeMap<i64, String>> {

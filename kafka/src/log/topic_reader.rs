@@ -81,6 +81,11 @@ impl TopicReader {
         self.cursors.iter().map(|cursor| cursor.position.offset)
     }
 
+    /// Whether each partition's leader has served a fetch since that partition last failed.
+    pub fn is_reading(&self) -> bool {
+        self.cursors.iter().all(|cursor| cursor.stable_end.is_some())
+    }
+
     /// Waits for one reply, and gives `visit` its records. Other partitions may have moved despite an error. Call again
     /// after one, but not after dropping a call.
     pub async fn next(&mut self, visit: &mut impl RecordVisitor) -> Result<()> {
@@ -106,7 +111,7 @@ impl TopicReader {
                 let pause = self.client.settings().reconnect_backoff.after(self.retries).max(LEAST_PAUSE);
                 self.metadata = describe(&self.client, &self.topic, pause);
             }
-            Ok(()) if self.cursors.iter().all(|cursor| cursor.stable_end.is_some()) => self.retries = 0,
+            Ok(()) if self.is_reading() => self.retries = 0,
             _ => {}
         }
         outcome

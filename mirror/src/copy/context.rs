@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::blockage::Blockage;
+use super::hanging::HangingTransactions;
 use super::options::CopyOptions;
 use super::purpose::Purpose;
 use super::standby::Standby;
@@ -52,8 +53,7 @@ pub(super) struct CopyContext {
     pub comparisons: Semaphore,
     pub exactly_once: Option<ExactlyOnce>,
     transactions: Mutex<Option<Arc<TransactionalProducer>>>,
-    /// Target partitions with a transaction of ours that its coordinator takes for ended.
-    hanging: Mutex<BTreeSet<TopicPartition>>,
+    pub hanging: HangingTransactions,
     syncs: Client,
     reporter: Reporter,
 }
@@ -90,7 +90,7 @@ impl CopyContext {
             )?,
             exactly_once: options.exactly_once.clone(),
             transactions: Mutex::default(),
-            hanging: Mutex::default(),
+            hanging: HangingTransactions::default(),
             reporter: options.reporter.clone(),
         })
     }
@@ -130,7 +130,7 @@ impl CopyContext {
         let start = || TransactionalProducer::start(self.target.clone(), transactional_id);
         let mut producer = start().await?;
         // An abort reaches only the partitions that were added. Opening finds again whatever this fails to end.
-        let hanging = std::mem::take(&mut *self.hanging.lock().unwrap_or_else(PoisonError::into_inner));
+        let hanging = self.hanging.take();
         if !hanging.is_empty() && producer.add(&hanging).await?.is_empty() {
             worker.confirm().await?;
             producer = start().await?;
@@ -138,10 +138,6 @@ impl CopyContext {
         worker.confirm().await?;
         *self.transactions.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(producer));
         Ok(())
-    }
-
-    pub fn abort_at_next_start(&self, partition: TopicPartition) {
-        self.hanging.lock().unwrap_or_else(PoisonError::into_inner).insert(partition);
     }
 
     /// Gives the partitions that the target will not add to the transaction.

@@ -11,6 +11,7 @@ mod context;
 mod copier;
 mod engine;
 mod equal_offsets;
+mod hanging;
 mod incident;
 mod meter;
 mod open;

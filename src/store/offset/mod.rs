@@ -53,6 +53,10 @@ impl OffsetTopic {
         self.log.read_to_end().await
     }
 
+    pub async fn transaction_starts(&self, producer_id: i64) -> tain_kafka::Result<BTreeMap<TopicPartition, i64>> {
+        self.log.transaction_starts(producer_id).await
+    }
+
     pub fn get(&self, connector: &str, partition: &SourcePartition) -> Option<StoredOffset> {
         record::decode(self.latest.borrow().get(&record::key(connector, partition))?).ok()?.offset
     }

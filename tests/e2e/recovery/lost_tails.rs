@@ -1,61 +1,6 @@
-//! Tails that are lost where no batch shows it: a transaction's marker, copies behind the landmark, and records
-//! before a position that was set.
+//! Tails that are lost where no batch shows it: copies behind the landmark, and records before a position that was set.
 
 use super::*;
-
-#[test]
-fn a_transaction_whose_marker_the_target_lost_is_copied_again() {
-    let target = Cluster::start();
-    let flow = Flow::between(shared::a(), &target);
-    let topic = flow.topic("orders", 1, &[]);
-    let remote = flow.remote(&topic);
-    flow.source.produce(&topic, named("a", 5));
-    let tain = Tain.mirror(&exactly_once(&flow));
-    flow.assert_mirrored(&topic);
-    assert_eq!(tain.terminate(), 0);
-    let marker = target.batches(&remote, 0).pop().unwrap();
-    assert!(marker.is_control());
-    target.crash_and_cut(&[(&remote, marker.base_offset())]);
-
-    // The next transaction there is aborted, and takes the one that lacks its marker with it.
-    flow.source.produce(&topic, named("b", 5));
-    let slow = exactly_once(&flow)
-        .with(flow.key("transaction.boundary"), "interval")
-        .with(flow.key("transaction.boundary.interval.ms"), 900_000)
-        .with(flow.target_key("producer.transaction.timeout.ms"), 900_000);
-    let crashing = Tain.mirror(&slow);
-    wait_until("uncommitted copies", || values(&target.read_uncommitted(&remote)).contains(&"b4".to_owned()));
-    crashing.kill();
-
-    tain.start_again();
-    assert_same_records(
-        &flow.source.read(&topic),
-        &target.read_until(&remote, "b4", |copies| copies.last().is_some_and(|copy| copy.value_text() == "b4")),
-    );
-}
-
-#[test]
-fn the_very_first_transaction_stays_aborted_though_the_target_lost_its_marker() {
-    let target = Cluster::start();
-    let flow = Flow::between(shared::a(), &target);
-    let topic = flow.topic("orders", 1, &[]);
-    let remote = flow.remote(&topic);
-    flow.source.produce(&topic, named("a", 5));
-    let slow = exactly_once(&flow)
-        .with(flow.key("transaction.boundary"), "interval")
-        .with(flow.key("transaction.boundary.interval.ms"), 900_000)
-        .with(flow.target_key("producer.transaction.timeout.ms"), 900_000);
-    let crashing = Tain.mirror(&slow);
-    wait_until("uncommitted copies", || target.read_uncommitted(&remote).len() == 5);
-    crashing.kill();
-    let task = format!("{}-mm2-MirrorSourceConnector-0", flow.source_alias);
-    drop(target.producer(&[("transactional.id", &task)]));
-    let marker = wait_for("the abort", || target.batches(&remote, 0).pop().filter(|it| it.is_control()));
-    target.crash_and_cut(&[(&remote, marker.base_offset())]);
-
-    let _tain = Tain.mirror(&exactly_once(&flow));
-    assert_eq!(values(&target.wait_for_records(&remote, 5)), values(&named("a", 5)));
-}
 
 #[test]
 fn records_that_take_the_offsets_before_a_position_with_no_batch_behind_it_are_copied() {

@@ -5,6 +5,7 @@ mod brokers;
 mod changed_logs;
 mod crashes;
 mod internal_topics;
+mod lost_markers;
 mod lost_tails;
 mod map_topic;
 mod missing_epochs;

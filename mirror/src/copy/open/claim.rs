@@ -21,7 +21,7 @@ const IDS_AT_ONCE: usize = 64;
 pub struct Claimed {
     pub claim: Option<Claim>,
     pub producer: Producer,
-    /// Whether earlier owners wrote under the same producer id.
+    /// Whether copies under the same producer id may lie past the stored position.
     pub inherited: bool,
 }
 
@@ -137,8 +137,11 @@ async fn producers(
     has_map: bool,
 ) -> Result<BTreeMap<TopicPartition, Claimed>, Blockage> {
     if let Some(transactions) = context.transactions() {
-        let claimed = || Claimed { claim: None, producer: transactions.producer(), inherited: false };
-        return Ok(requests.iter().map(|request| (request.route.source.clone(), claimed())).collect());
+        let claimed = |request: &OpenRequest| {
+            let inherited = request.may_lack_progress(context);
+            (request.route.source.clone(), Claimed { claim: None, producer: transactions.producer(), inherited })
+        };
+        return Ok(requests.iter().map(claimed).collect());
     }
     let next_epoch = |request: &OpenRequest| {
         let state = context.map.state();

@@ -10,6 +10,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use bytes::Bytes;
 use tain_kafka::batch::{BatchError, Batches, NewBatch, RawRecord};
+use tain_kafka::reader::{AbortedTransaction, Visibility};
 
 use super::OpenedPartition;
 use crate::copy::batches::{BatchRules, FetchedBatches, OutgoingBatch};
@@ -135,14 +136,23 @@ impl UncommittedCopies {
         }
     }
 
-    pub fn on_target(&mut self, bytes: &Bytes) {
+    /// Under exactly-once, the copies that count are the committed ones.
+    pub fn is_transactional(&self) -> bool {
+        self.opened.progress.claim.as_ref().is_some_and(|claim| claim.transactional)
+    }
+
+    pub fn on_target(&mut self, bytes: &Bytes, aborted: Vec<AbortedTransaction>) {
+        let mut visibility = Visibility::new(aborted);
         for batch in Batches::new(bytes) {
-            let Some(batch) = batch.ok().filter(|batch| batch.verify().is_ok()) else {
+            let Ok((is_shown, batch)) =
+                batch.and_then(|it| Ok((it.verify().and_then(|()| visibility.shows(&it))?, it)))
+            else {
                 self.mismatch = true;
                 return;
             };
             let header = batch.header;
-            if header.producer.id == self.opened.producer.id && !header.is_transactional() && header.count > 0 {
+            let is_ours = header.producer.id == self.opened.producer.id;
+            if is_ours && is_shown && header.is_transactional() == self.is_transactional() {
                 // A batch that the target has compacted no longer shows what we wrote.
                 if header.count - 1 != header.last_offset_delta || header.has_delete_horizon() {
                     self.mismatch = true;

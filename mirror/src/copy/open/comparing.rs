@@ -27,19 +27,15 @@ pub async fn compare(
     rules: BatchRules,
 ) -> Result<OpenedPartition, NotOpened> {
     let _turn = context.comparisons.acquire().await;
-    let (progress, target) = (&opened.progress, route.target_partition());
-    let isolation = context.source.settings().consumer.isolation.unwrap_or(Isolation::ReadCommitted);
-    let mut readers = [
-        LogReader::new(context.source.clone(), route.source.clone(), progress.position.offset, isolation),
-        LogReader::new(
-            context.target_reader.clone(),
-            target,
-            progress.target_offset.unwrap_or_default(),
-            Isolation::ReadUncommitted,
-        ),
-    ];
-    let source_end = opened.bounds.stable;
+    let (source_end, source_from) = (opened.bounds.stable, opened.progress.position.offset);
+    let target_from = opened.progress.target_offset.unwrap_or_default();
     let mut comparison = UncommittedCopies::new(opened, rules);
+    let of_source = context.source.settings().consumer.isolation.unwrap_or(Isolation::ReadCommitted);
+    let of_target = if comparison.is_transactional() { Isolation::ReadCommitted } else { Isolation::ReadUncommitted };
+    let mut readers = [
+        LogReader::new(context.source.clone(), route.source.clone(), source_from, of_source),
+        LogReader::new(context.target_reader.clone(), route.target_partition(), target_from, of_target),
+    ];
     let (mut doubt, mut idle) = (None, Duration::ZERO);
     while let Some(side) = comparison.wants().filter(|_| doubt.is_none()) {
         let reader = &mut readers[side as usize];
@@ -50,7 +46,7 @@ pub async fn compare(
                 let step = move || {
                     match side {
                         Side::Source => comparison.on_source(FetchedBatches::new(reply.batches, from, reply.aborted)),
-                        Side::Target => comparison.on_target(&reply.batches),
+                        Side::Target => comparison.on_target(&reply.batches, reply.aborted),
                     }
                     comparison
                 };

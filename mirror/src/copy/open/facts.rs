@@ -44,9 +44,12 @@ pub(super) async fn gather(
     let offsets = context.offsets.read(&keys).await?;
     let maps: Vec<_> =
         requests.iter().map(|it| context.map.state().map(&it.route).cloned().unwrap_or_default()).collect();
-    let position = |((OpenRequest { route, .. }, offset), map): ((&OpenRequest, Option<StoredOffset>), _)| {
-        let stored = offset.as_ref().map_or(Ok(None), parse)?;
+    let position = |((request, offset), map): ((&OpenRequest, Option<StoredOffset>), _)| {
+        let (route, mut stored) = (&request.route, offset.as_ref().map_or(Ok(None), parse)?);
         let ids = [source.topic_id(&route.source.topic), target.topic_id(&route.target)];
+        if request.may_lack_progress(context) {
+            stored = takeover::before_unmapped_copies(stored, map, ids);
+        }
         let is_newcomer = context.map.state().claim(route).is_some_and(|claim| claim.ownership.is_newcomer());
         Ok(if context.purpose.takes_over() { takeover::position(stored, map, ids, is_newcomer) } else { stored })
     };

@@ -1,8 +1,11 @@
 //! Under exactly-once, finds the copies that the target has lost with a transaction's marker.
 //!
-//! An election that cuts a log between a transaction's records and its marker opens that transaction again, unknown to
-//! its coordinator. The producer's next marker there then decides it: a commit would show aborted records, and an abort
-//! hides committed ones. So it is aborted before anything else is written, and the log counts as cut where it began.
+//! An election may cut a log between a transaction's records and its marker, and a coordinator may skip a partition that
+//! has no leader (KAFKA-20734). The transaction is then open there, unknown to its coordinator, and the producer's next
+//! marker decides it: a commit would show aborted records, and an abort hides committed ones. So it is aborted before
+//! anything else is written, and the log counts as cut where it began.
+//!
+//! The map and the offsets can lose their marker too. Opening then compares the committed copies that they lack.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,9 +13,11 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use tain_connector::problems::ProblemKind;
 use tain_kafka::admin::ProducerState;
-use tain_kafka::batch::Batches;
+use tain_kafka::batch::{Batch, Batches};
 use tain_kafka::settings::Isolation;
 use tain_kafka::{Error, LogReader, Metadata, TopicPartition};
+use tokio::join;
+use tokio::time::sleep;
 
 use super::facts::OpeningFacts;
 use super::{NotOpened, OpenRequest};
@@ -23,8 +28,30 @@ use crate::state::map::Landmark;
 /// Each read takes a connection, and up to a megabyte.
 const READS_AT_ONCE: usize = 16;
 const READ_WAIT: Duration = Duration::from_secs(1);
+/// The map and the offsets are written last, so a transaction that is open there for this long counts as hanging.
+const LONGEST_COMMIT: Duration = Duration::from_secs(5);
 
 type Gathered = (TopicPartition, Result<OpeningFacts, Blockage>);
+
+/// Returns only if a transaction of ours hangs in the map or the offsets topic, which opening would wait for in vain.
+pub(super) async fn await_hanging_progress(context: &CopyContext) {
+    let Some((exactly_once, transactions)) = context.exactly_once.as_ref().zip(context.transactions()) else {
+        return std::future::pending().await;
+    };
+    let (ours, mut earlier) = (transactions.producer().id, BTreeMap::new());
+    loop {
+        sleep(LONGEST_COMMIT).await;
+        let map = Vec::from_iter(context.map.is_present().then(|| context.map.partition().clone()));
+        let looks =
+            join!(context.map.client().transaction_starts(&map, ours), exactly_once.worker.transaction_starts(ours));
+        let told = |look: Result<_, Error>| look.inspect_err(|error| tracing::debug!("{error}")).unwrap_or_default();
+        let starts = BTreeMap::from_iter([looks.0, looks.1].into_iter().flat_map(told));
+        if !starts.is_empty() && starts == earlier {
+            return starts.into_keys().for_each(|partition| context.hanging.note_progress(partition));
+        }
+        earlier = starts;
+    }
+}
 
 /// Lowers the target's cut in `all`, and takes out the partitions that cannot open yet.
 pub(super) async fn settle(
@@ -79,7 +106,7 @@ fn refuse_if_hanging(
     };
     let start_of = |id| producers.iter().find(|it| it.producer_id == id)?.transaction_start;
     if start_of(ours).is_some() {
-        context.abort_at_next_start(partition.clone());
+        context.hanging.note(partition.clone());
         return Err(NotOpened::HangingTransaction);
     }
     let Some(start) = landmark.and_then(|it| start_of(it.producer_id)) else { return Ok(()) };
@@ -92,27 +119,46 @@ fn refuse_if_hanging(
     Err(Blockage::new(ProblemKind::OpenTransaction, cause).remedy(remedy).into())
 }
 
-/// If the last copy that the map has below the cut is aborted, so is all of its transaction.
+/// If the last copy below the cut is aborted, so is all of its transaction.
 async fn cut_before_aborted(
     context: &CopyContext,
     partition: &TopicPartition,
-    findings: &mut OpeningFacts,
+    OpeningFacts { facts, .. }: &mut OpeningFacts,
 ) -> Result<(), Blockage> {
-    let facts = &mut findings.facts;
     let Some(log) = facts.target else { return Ok(()) };
-    let last = facts.map.runs.last_copy_before(facts.target_cut.map_or(log.end, |cut| cut.min(log.end)));
-    let Some(last) = last.filter(|last| *last >= log.start) else { return Ok(()) };
-    let mut reader = LogReader::new(context.target_reader.clone(), partition.clone(), last, Isolation::ReadCommitted);
+    let cut = facts.target_cut.map_or(log.end, |cut| cut.min(log.end));
+    let mapped = facts.map.runs.last_copy_before(cut).map(|last| (last, None));
+    // The map may have lost the same marker. The offset before a stored one need not be a copy, so its writer counts.
+    let stored = facts.stored.and_then(|it| it.provenance).filter(|it| it.target_id == log.id);
+    let unmapped = stored
+        .and_then(|it| Some((it.target_offset?.min(cut) - 1, Some(it.landmark?.producer_id))))
+        .filter(|(last, _)| mapped.is_none_or(|(mapped, _)| mapped < *last));
+    for (last, writer) in mapped.into_iter().chain(unmapped).filter(|(last, _)| *last >= log.start) {
+        let start = aborted_from(context, partition, last, writer).await?;
+        facts.target_cut = start.into_iter().chain(facts.target_cut).min();
+    }
+    Ok(())
+}
+
+/// Where the transaction of the record at `offset` starts, if it is aborted and of `writer`, or of anyone for `None`.
+async fn aborted_from(
+    context: &CopyContext,
+    partition: &TopicPartition,
+    offset: i64,
+    writer: Option<i64>,
+) -> Result<Option<i64>, Blockage> {
+    let mut reader = LogReader::new(context.target_reader.clone(), partition.clone(), offset, Isolation::ReadCommitted);
     let reply = match reader.next_batches(READ_WAIT).await {
-        Err(error) if error.code().is_some_and(|code| code.is_authorization()) => return Ok(()),
+        Err(error) if error.code().is_some_and(|code| code.is_authorization()) => return Ok(None),
         outcome => outcome?,
     };
-    let Some(Ok(batch)) = Batches::new(&reply.batches).next() else {
-        let cause = format!("{partition} has a new leader, and is not stable as far as offset {last} yet");
+    let Some(Ok(Batch { header, .. })) = Batches::new(&reply.batches).next() else {
+        let cause = format!("{partition} has a new leader, and is not stable as far as offset {offset} yet");
         return Err(Blockage::new(ProblemKind::TargetUnavailable, cause));
     };
-    let aborted =
-        reply.aborted.iter().filter(|it| it.producer_id == batch.header.producer.id && it.first_offset <= last);
-    facts.target_cut = aborted.map(|it| it.first_offset).chain(facts.target_cut).min();
-    Ok(())
+    if writer.is_some_and(|writer| writer != header.producer.id || header.is_control()) {
+        return Ok(None);
+    }
+    let aborted = reply.aborted.iter().filter(|it| it.producer_id == header.producer.id && it.first_offset <= offset);
+    Ok(aborted.map(|it| it.first_offset).min())
 }

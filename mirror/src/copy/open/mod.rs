@@ -127,6 +127,12 @@ impl OpenRequest {
     fn target(&self) -> Option<TopicPartition> {
         (!self.route.target.is_empty()).then(|| self.route.target_partition())
     }
+
+    /// Whether to look for committed copies that lack their progress. Routes to one partition share the task's producer,
+    /// so theirs cannot be told apart.
+    fn may_lack_progress(&self, context: &CopyContext) -> bool {
+        context.hanging.has_lost_progress() && !self.routed
+    }
 }
 
 impl OpenedPartition {
@@ -161,9 +167,14 @@ pub(super) async fn open(
     topics: [Vec<Arc<str>>; 2],
 ) -> OpenResults {
     let mut round = OpenResults::default();
-    if let Err(blockage) = try_open(context, &mut requests, topics, &mut round).await {
-        round.sift(&mut requests, |_| Err(blockage.clone().reach(Reach::Task).into()));
-    }
+    let outcome = tokio::select! {
+        biased;
+        tried = try_open(context, &mut requests, topics, &mut round) => {
+            tried.map_err(|blockage| blockage.reach(Reach::Task).into())
+        }
+        () = lost_markers::await_hanging_progress(context) => Err(NotOpened::HangingTransaction),
+    };
+    round.sift(&mut requests, |_| outcome.clone());
     round
 }
 

@@ -1,4 +1,4 @@
-//! Goes on from the map where another connector has copied further than our own offset says.
+//! Goes on from the map where it and our own offset differ, as when another connector has copied further.
 
 use tain_kafka::TopicId;
 
@@ -33,6 +33,18 @@ pub(super) fn position(
         ..Provenance::default()
     };
     if is_behind { Some(StoredPosition { next, provenance: Some(provenance) }) } else { stored }
+}
+
+/// Goes back to the map's end if our offset knows a later copy, so that a comparison can map what lies between.
+pub(super) fn before_unmapped_copies(
+    stored: Option<StoredPosition>,
+    map: &PartitionMap,
+    ids: [Option<TopicId>; 2],
+) -> Option<StoredPosition> {
+    let ours = stored.and_then(|it| it.provenance).filter(|it| [it.source_id, it.target_id] == ids);
+    let copy = ours.and_then(|it| it.landmark).map(|it| it.offset);
+    let is_unmapped = map.runs.after_newest_copy().is_some_and(|(_, end)| Some(end) <= copy);
+    position(None, map, ids, true).filter(|_| is_unmapped).or(stored)
 }
 
 #[cfg(test)]

@@ -69,7 +69,7 @@ impl PartitionCopy {
             }
             Err(NotOpened::HangingTransaction) => {
                 task.request_abort(|| {
-                    format!("the target has lost the marker of a transaction with copies of {partition}")
+                    format!("the target has lost a transaction's marker, which holds up {partition}")
                 });
                 self.close(Closing::Upset("a transaction is open on the target".to_owned()), task, now);
             }

@@ -212,7 +212,7 @@ pub fn compare(
         positions[side as usize] = last.unwrap().header.end_offset();
         match side {
             Side::Source => comparison.on_source(FetchedBatches::new(bytes, from, source.aborted_from(from))),
-            Side::Target => comparison.on_target(&bytes),
+            Side::Target => comparison.on_target(&bytes, Vec::new()),
         }
     }
     comparison.finish()
