@@ -19,8 +19,8 @@ use super::admin::{CommandError, CommandLock, FlowAdmin, describe_logs, now, unk
 use super::applications::{self, Applications, Recoveries};
 use super::moves::{
     CommitsByGroup, Finding, FlowInventory, GroupReport, GroupState, Growth, MAX_AGE, MoveLog, MoveReport, MoveRequest,
-    MoveScope, PartitionMove, PartitionPair, Readiness, Translated, active, divergences, drain, known_ends, note_skips,
-    pairs, routes_of,
+    MoveScope, PartitionMove, PartitionPair, Readiness, Skips, Translated, active, divergences, drain, known_ends,
+    pairs, pairs_of, routes_of,
 };
 use crate::groups::{
     CommitChange, CommitKept, GROUPS_PER_BATCH, PartitionPlacement, Placement, PlacementReason, Positions,
@@ -50,7 +50,8 @@ pub async fn translate(mirror: &FlowAdmin, group: &str, ignore_local: bool) -> R
         recoveries.judge(&plan, &mut group_report(group, &plan), mirror.target.alias());
         partitions.extend(plan.steps.iter().map(translation));
     }
-    note_skips(&inventory, &mut partitions).await?;
+    let pairs = pairs_of(&inventory, partitions.iter().map(|row| &row.from.topic)).await?;
+    Skips::of(&mirror.map.state(), &pairs).qualify_all(&mut partitions);
     let application = recoveries.reports().pop().inspect(|application| application.qualify(&mut partitions));
     Ok(Translated {
         source: mirror.flow().source_alias.clone(),

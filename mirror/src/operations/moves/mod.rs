@@ -28,14 +28,14 @@ pub use self::equal_offsets::{EqualOffsetsReport, Equality};
 pub(crate) use self::gaps::known_ends;
 pub(crate) use self::inventory::{CommitsByGroup, FlowInventory};
 pub(crate) use self::move_log::MoveLog;
-pub(crate) use self::pairs::{PartitionPair, divergences, pairs, routes_of};
+pub(crate) use self::pairs::{PartitionPair, divergences, pairs, pairs_of, routes_of};
 pub use self::readiness::{Finding, FindingKind, GroupReadiness, MAX_AGE, Readiness, TopicLoss, TopicOffsets, Verdict};
 pub use self::report::{
     CleanedUp, Gap, GroupReport, GroupState, MoveReport, PartitionMove, RightsReport, Translated, Unshared,
 };
 pub use self::schema_report::{SchemaReport, SubjectDifference};
 pub(crate) use self::scope::{MoveScope, TopicNames};
-pub(crate) use self::skips::{Skips, note_skips};
+pub(crate) use self::skips::Skips;
 
 #[derive(Clone, Default)]
 pub struct MoveRequest {

@@ -1,6 +1,7 @@
 //! Source partitions beside their copies: both logs, and the map that joins them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -25,6 +26,16 @@ pub struct PartitionPair {
     pub map: Option<PartitionMap>,
     /// Copying has stopped, and the map holds every copy.
     pub is_final: bool,
+}
+
+/// The pairs of those of `topics` that the flow copies.
+pub async fn pairs_of<'a>(
+    inventory: &FlowInventory<'_>,
+    topics: impl Iterator<Item = &'a Arc<str>>,
+) -> Result<Vec<PartitionPair>, Error> {
+    let topics = topics.filter(|topic| inventory.topics.contains(*topic)).cloned().collect();
+    let mirror = inventory.mirror();
+    pairs(mirror, inventory.outage.as_ref(), &routes_of(mirror, inventory, &topics)).await
 }
 
 /// The routes of `topics`, as far as each partition has one target.

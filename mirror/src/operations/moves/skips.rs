@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tain_kafka::{Error, TopicPartition};
+use tain_kafka::TopicPartition;
 
-use super::inventory::FlowInventory;
-use super::pairs::{PartitionPair, pairs, routes_of};
+use super::pairs::PartitionPair;
 use super::report::PartitionMove;
 use crate::flow::{differ, streams};
 use crate::state::map::MapState;
@@ -25,6 +24,11 @@ impl Skips {
         Self(current.filter_map(of_pair).collect())
     }
 
+    /// For rows that go from the source to the target.
+    pub fn qualify_all(&self, rows: &mut [PartitionMove]) {
+        rows.iter_mut().for_each(|row| _ = self.qualify(row));
+    }
+
     /// Names the first skipped offsets that `row` has yet to read, and notes them in it.
     pub fn qualify(&self, row: &mut PartitionMove) -> Option<String> {
         let skips = self.0.get(&row.from).filter(|_| row.new_offset.is_some() && row.offset >= 0)?;
@@ -33,15 +37,4 @@ impl Skips {
         (row.exact, row.note) = (false, Some(format!("it has not read {offsets}, which the mirror has skipped")));
         Some(offsets)
     }
-}
-
-/// For rows that go from the source to the target.
-pub async fn note_skips(inventory: &FlowInventory<'_>, rows: &mut [PartitionMove]) -> Result<(), Error> {
-    let topics = rows.iter().map(|row| &row.from.topic).filter(|topic| inventory.topics.contains(*topic));
-    let mirror = inventory.mirror();
-    let routes = routes_of(mirror, inventory, &topics.cloned().collect());
-    let pairs = pairs(mirror, inventory.outage.as_ref(), &routes).await?;
-    let skips = Skips::of(&mirror.map.state(), &pairs);
-    rows.iter_mut().for_each(|row| _ = skips.qualify(row));
-    Ok(())
 }

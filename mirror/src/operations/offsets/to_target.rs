@@ -9,7 +9,7 @@ use super::file::Entry;
 use super::{Place, check_within, row, source_cuts, way_back};
 use crate::groups::{GroupPosition, SourceCommits};
 use crate::operations::admin::{CommandError, FlowAdmin};
-use crate::operations::moves::{CommitsByGroup, FlowInventory, PartitionMove, Skips, pairs, routes_of};
+use crate::operations::moves::{CommitsByGroup, FlowInventory, PartitionMove, Skips, pairs_of};
 use crate::state::map::{GroupCommits, Inexact, SourceCommit, TopicCommits};
 
 pub(super) async fn translate(
@@ -18,9 +18,7 @@ pub(super) async fn translate(
     ignore_local: bool,
 ) -> Result<Vec<PartitionMove>, CommandError> {
     let mirror = inventory.mirror();
-    let topics = entries.iter().map(|it| &it.partition.topic).filter(|topic| inventory.topics.contains(*topic));
-    let pairs =
-        pairs(mirror, inventory.outage.as_ref(), &routes_of(mirror, inventory, &topics.cloned().collect())).await?;
+    let pairs = pairs_of(inventory, entries.iter().map(|it| &it.partition.topic)).await?;
     let by_source = BTreeMap::from_iter(pairs.iter().map(|pair| (&pair.source, pair)));
     // A position bears no leader epoch, so one past a cut may be of either log.
     let cuts = source_cuts(inventory, &pairs).await?;
@@ -66,8 +64,7 @@ pub(super) async fn translate(
         Ok((translated.partition.clone(), translated.offset, way_back.or(inexact.map(|why| why.to_string()))))
     };
     let mut rows = Vec::from_iter(entries.iter().map(|entry| row(entry, place(entry))));
-    let skips = Skips::of(&mirror.map.state(), &pairs);
-    rows.iter_mut().for_each(|row| _ = skips.qualify(row));
+    Skips::of(&mirror.map.state(), &pairs).qualify_all(&mut rows);
     Ok(rows)
 }
 
