@@ -47,14 +47,16 @@ impl SchemaRestore {
     }
 
     async fn pass(&self, dry_run: bool) -> Result<SchemaReport, String> {
-        let report =
+        let mut report =
             import(&self.settings, self.originals.clone(), dry_run).await.map_err(|error| error.to_string())?;
-        if report.differences.is_empty() {
-            let before = self.imported.fetch_add(if dry_run { 0 } else { report.imported }, Ordering::Relaxed);
-            return Ok(SchemaReport { imported: report.imported + if dry_run { 0 } else { before }, ..report });
+        if !report.differences.is_empty() {
+            let clashes = some_of(report.differences.iter().map(|it| format!("subject {}: {}", it.subject, it.cause)));
+            return Err(format!("{clashes}. Mend that, or leave a subject out with tain.schemas.subjects.exclude"));
         }
-        let clashes = some_of(report.differences.iter().map(|it| format!("subject {}: {}", it.subject, it.cause)));
-        Err(format!("{clashes}. Mend that, or leave a subject out with tain.schemas.subjects.exclude"))
+        if !dry_run {
+            report.imported += self.imported.fetch_add(report.imported, Ordering::Relaxed);
+        }
+        Ok(report)
     }
 }
 

@@ -19,27 +19,32 @@ const GATHER: Duration = Duration::from_millis(3);
 pub(super) struct Looks {
     /// When the last that succeeded began.
     pub began: Option<Instant>,
-    /// Since when they have failed, and why the last one did.
-    failure: Option<(Instant, RegistryError)>,
-    /// When the last that failed began.
-    tried: Option<Instant>,
+    failure: Option<FailedLooks>,
     pub next: Instant,
+}
+
+#[derive(Clone)]
+struct FailedLooks {
+    since: Instant,
+    last_began: Instant,
+    last_error: RegistryError,
 }
 
 impl Looks {
     pub fn succeed(&mut self, began: Instant, next: Instant) {
-        *self = Self { began: Some(began), failure: None, tried: None, next };
+        *self = Self { began: Some(began), failure: None, next };
     }
 
     pub fn fail(&mut self, (began, at): (Instant, Instant), error: RegistryError, next: Instant) {
-        self.failure = Some((self.failure.take().map_or(at, |(since, _)| since), error));
-        (self.tried, self.next) = (Some(began), next);
+        let since = self.failure.as_ref().map_or(at, |it| it.since);
+        (self.failure, self.next) = (Some(FailedLooks { since, last_began: began, last_error: error }), next);
     }
 
     /// The registry may be back, so even after a long failure a question waits a little for a look of its own.
     fn gives_up_at(&self, asked_at: Instant, patience: Duration) -> Option<Instant> {
-        let retried = if self.tried > Some(asked_at) { asked_at } else { asked_at + patience.min(SLOW_LOOK) };
-        self.failure.as_ref().map(|(since, _)| retried.max(*since + patience))
+        let failure = self.failure.as_ref()?;
+        let retried = if failure.last_began > asked_at { asked_at } else { asked_at + patience.min(SLOW_LOOK) };
+        Some(retried.max(failure.since + patience))
     }
 }
 
@@ -54,7 +59,7 @@ pub(super) struct Sight {
 
 impl Sight {
     pub fn new(now: Instant) -> Self {
-        let none = Looks { began: None, failure: None, tried: None, next: now };
+        let none = Looks { began: None, failure: None, next: now };
         Self { source: none.clone(), target: none, held: Arc::default() }
     }
 
@@ -81,7 +86,7 @@ impl Sight {
             return Ok(Clearance { held: Some(Arc::clone(&self.held)), problem: None, ask_again_at });
         };
         let (gives_up_at, cause) =
-            (awaited.gives_up_at(asked_at, patience), awaited.failure.as_ref().map(|it| it.1.diagnosis()));
+            (awaited.gives_up_at(asked_at, patience), awaited.failure.as_ref().map(|it| it.last_error.diagnosis()));
         if let Some(cause) = cause.clone().filter(|_| gives_up_at.is_some_and(|at| at <= now)) {
             let problem = Diagnosis {
                 kind: ProblemKind::SchemasUnordered,
