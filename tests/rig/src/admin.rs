@@ -134,7 +134,7 @@ impl Cluster {
     pub fn delete_records(&self, topic: &str, partition: i32, before: i64) {
         let offsets = offset_list(topic, &[(partition, before)]);
         eventually(&format!("{topic}-{partition} to start at {before}"), || {
-            block_on(self.admin().delete_records(&offsets, &options()))?.elements()[0].error()
+            self.ask(|admin| block_on(admin.delete_records(&offsets, &options()))?.elements()[0].error())
         });
     }
 
@@ -166,10 +166,14 @@ impl Cluster {
         admin.get_or_insert_with(|| Arc::new(connect().expect("create an admin client"))).clone()
     }
 
-    /// librdkafka keeps asking a broker that is frozen, so a failure replaces the client.
-    fn metadata(&self, topic: Option<&str>) -> KafkaResult<Metadata> {
-        let outcome = self.admin().inner().fetch_metadata(topic, ATTEMPT);
+    /// librdkafka keeps asking a broker that is frozen, or keeps missing a leader, so a failure replaces the client.
+    fn ask<T>(&self, call: impl FnOnce(&Admin) -> KafkaResult<T>) -> KafkaResult<T> {
+        let outcome = call(&self.admin());
         outcome.inspect_err(|_| discard(self.admin.lock().unwrap().take()))
+    }
+
+    fn metadata(&self, topic: Option<&str>) -> KafkaResult<Metadata> {
+        self.ask(|admin| admin.inner().fetch_metadata(topic, ATTEMPT))
     }
 
     fn wait_for_partitions(&self, topic: &str, count: usize) {
