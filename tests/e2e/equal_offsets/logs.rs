@@ -118,3 +118,18 @@ fn a_log_that_is_no_longer_compacted_has_its_gaps_filled_unseen() {
     let _tain = Tain.mirror(&same(&flow));
     assert_equal(&flow, &topic);
 }
+
+#[test]
+fn padding_holds_up_no_other_partition() {
+    let flow = Flow::shared();
+    let (head, plain) = (flow.topic("head", 1, &[]), flow.topic("plain", 1, &[]));
+    flow.source.produce_batches(&head, Codec::Zstd, 50_000, std::iter::repeat_n(Record::new(""), 500_001));
+    flow.source.delete_records(&head, 0, 500_000);
+    // It would take longer than a test may wait.
+    let worker = Tain.mirror(&same(&flow).with("tain.rate.limit.bytes", 500));
+    crate::operator::wait_for_status(&worker, &format!("is padding {head}-0 ("));
+
+    flow.source.produce(&plain, numbered(0..3, 1));
+    assert_equal(&flow, &plain);
+    assert!(flow.target.end_offsets(&flow.remote(&head))[0] < 500_000);
+}
